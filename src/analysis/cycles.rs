@@ -1,0 +1,122 @@
+//! The nest of cycles, irreducible ones included. A cycle's header is the block of it that a
+//! depth-first walk reaches first; it is reducible if that is its only entry.
+
+use super::Order;
+use crate::mir::{Block, Function};
+use cranelift_entity::packed_option::PackedOption;
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+
+/// Inner cycles have lower numbers than the cycles around them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cycle(u32);
+entity_impl!(Cycle);
+
+struct CycleData {
+    /// The header first.
+    entries: Vec<Block>,
+    parent: Option<Cycle>,
+    depth: u32,
+    /// Some cycle around this one, or itself; speeds up finding the outermost while building.
+    outer: Cycle,
+}
+
+pub struct Cycles {
+    cycles: PrimaryMap<Cycle, CycleData>,
+    innermost: SecondaryMap<Block, PackedOption<Cycle>>,
+}
+
+impl Cycles {
+    pub fn new(function: &Function, order: &Order) -> Self {
+        let mut nest = Cycles { cycles: PrimaryMap::new(), innermost: SecondaryMap::new() };
+        for &header in order.preorder.iter().rev() {
+            let latches: Vec<Block> = function.predecessors(header).iter().copied().filter(|&pred| order.is_ancestor(header, pred)).collect();
+            if !latches.is_empty() {
+                nest.gather(function, order, header, latches);
+            }
+        }
+        for cycle in nest.cycles.keys().rev() {
+            nest.cycles[cycle].depth = nest.parent(cycle).map_or(1, |parent| nest.cycles[parent].depth + 1);
+        }
+        nest
+    }
+
+    /// Walks back from the latches, adopting the blocks and the finished cycles on the way.
+    fn gather(&mut self, function: &Function, order: &Order, header: Block, mut pending: Vec<Block>) {
+        let cycle = self.cycles.next_key();
+        self.cycles.push(CycleData { entries: vec![header], parent: None, depth: 0, outer: cycle });
+        self.innermost[header] = cycle.into();
+        while let Some(block) = pending.pop() {
+            let adopted = match self.of(block).map(|inner| self.outermost(inner)) {
+                Some(known) if known == cycle => continue,
+                Some(child) => {
+                    (self.cycles[child].parent, self.cycles[child].outer) = (Some(cycle), cycle);
+                    self.cycles[child].entries.clone()
+                }
+                None => {
+                    self.innermost[block] = cycle.into();
+                    vec![block]
+                }
+            };
+            for member in adopted {
+                let preds = function.predecessors(member).iter().copied().filter(|&pred| order.is_reachable(pred));
+                if preds.clone().any(|pred| !order.is_ancestor(header, pred)) {
+                    self.cycles[cycle].entries.push(member);
+                }
+                pending.extend(preds.filter(|&pred| order.is_ancestor(header, pred)));
+            }
+        }
+    }
+
+    fn outermost(&mut self, inner: Cycle) -> Cycle {
+        let mut outer = inner;
+        while self.cycles[outer].outer != outer {
+            outer = self.cycles[outer].outer;
+        }
+        self.cycles[inner].outer = outer;
+        outer
+    }
+
+    /// Inner cycles first.
+    pub fn all(&self) -> impl DoubleEndedIterator<Item = Cycle> + use<> {
+        self.cycles.keys()
+    }
+
+    /// The innermost cycle that holds `block`.
+    pub fn of(&self, block: Block) -> Option<Cycle> {
+        self.innermost[block].expand()
+    }
+
+    /// The cycles that hold `block`, from the innermost.
+    pub fn around(&self, block: Block) -> impl Iterator<Item = Cycle> {
+        std::iter::successors(self.of(block), |&cycle| self.parent(cycle))
+    }
+
+    pub fn parent(&self, cycle: Cycle) -> Option<Cycle> {
+        self.cycles[cycle].parent
+    }
+
+    pub fn depth(&self, block: Block) -> u32 {
+        self.of(block).map_or(0, |cycle| self.cycles[cycle].depth)
+    }
+
+    pub fn header(&self, cycle: Cycle) -> Block {
+        self.cycles[cycle].entries[0]
+    }
+
+    pub fn is_header(&self, block: Block) -> bool {
+        self.of(block).is_some_and(|cycle| self.header(cycle) == block)
+    }
+
+    pub fn is_reducible(&self, cycle: Cycle) -> bool {
+        self.cycles[cycle].entries.len() == 1
+    }
+
+    pub fn contains(&self, cycle: Cycle, block: Block) -> bool {
+        self.around(block).find(|&each| each >= cycle) == Some(cycle)
+    }
+
+    /// Whether `block` can leave its innermost cycle.
+    pub fn is_exiting(&self, function: &Function, block: Block) -> bool {
+        self.of(block).is_some_and(|cycle| function.successors(block).any(|next| !self.contains(cycle, next)))
+    }
+}

@@ -1,0 +1,245 @@
+//! Builds the live interval of one virtual register from the instructions that name it.
+//!
+//! The cost is that of the blocks in which the register is live, so after an edit an interval is
+//! simply built again. PHIs must be gone.
+
+use super::{LiveRange, Numbering, Origin, Point, Segment, ValueDef};
+use crate::machine::Lanes;
+use crate::mir::{Block, Function, Inst, VReg};
+use cranelift_entity::SecondaryMap;
+
+#[derive(Clone, Debug, Default)]
+pub struct Interval {
+    /// The register as a whole; a partial definition reads the value before it.
+    pub whole: LiveRange,
+    /// Groups of lanes that are always named together. Empty unless lanes were asked for and differ.
+    pub parts: Vec<(Lanes, LiveRange)>,
+}
+
+impl Interval {
+    /// The ranges that decide interference.
+    pub fn ranges(&self) -> impl Iterator<Item = (Lanes, &LiveRange)> {
+        let whole = self.parts.is_empty().then_some((Lanes::ALL, &self.whole));
+        whole.into_iter().chain(self.parts.iter().map(|(lanes, range)| (*lanes, range)))
+    }
+
+    pub fn live_lanes(&self, point: Point) -> Lanes {
+        self.ranges().filter(|(_, range)| range.is_live_at(point)).fold(Lanes::NONE, |all, (lanes, _)| all | lanes)
+    }
+
+    pub fn move_points(&mut self, moved: &impl Fn(Point) -> Point) {
+        self.whole.move_points(moved);
+        self.parts.iter_mut().for_each(|(_, range)| range.move_points(moved));
+    }
+}
+
+/// What one instruction does to the lanes in hand.
+#[derive(Clone, Copy)]
+struct Event {
+    block: Block,
+    /// Where the old value must last until, if it is read.
+    read: Option<Point>,
+    /// The value that is written.
+    write: Option<u32>,
+}
+
+const NO_VALUE: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Default)]
+struct BlockState {
+    /// The state is stale unless this is the builder's current round.
+    round: u32,
+    is_live_in: bool,
+    is_live_out: bool,
+    first_event: u32,
+    value_in: u32,
+    last_written: u32,
+}
+
+/// Scratch space that is reused from one register to the next.
+#[derive(Default)]
+pub struct IntervalBuilder {
+    states: SecondaryMap<Block, BlockState>,
+    round: u32,
+    events: Vec<Event>,
+    touched: Vec<Block>,
+    pending: Vec<Block>,
+    /// For each value, the one that it turned out to be.
+    same_as: Vec<u32>,
+}
+
+/// Splits the lanes of `reg` into the groups that no operand takes apart.
+fn lane_groups(function: &Function, reg: VReg, insts: &[Inst]) -> Vec<Lanes> {
+    let mut groups = Vec::new();
+    for operand in insts.iter().flat_map(|&inst| function[inst].regs()).filter(|operand| operand.reg == reg && !operand.sub.is_whole()) {
+        if groups.is_empty() {
+            groups.push(function.machine.class_lanes(function.class(reg)));
+        }
+        let named = function.machine.subreg_lanes(operand.sub);
+        for position in 0..groups.len() {
+            if groups[position].meets(named) && !named.covers(groups[position]) {
+                groups.push(groups[position] & !named);
+                groups[position] = groups[position] & named;
+            }
+        }
+    }
+    groups
+}
+
+impl IntervalBuilder {
+    /// `insts` are the instructions that name `reg`, in layout order.
+    pub fn build(&mut self, function: &Function, numbering: &Numbering, reg: VReg, insts: &[Inst], by_lane: bool) -> Interval {
+        let whole = self.range(function, numbering, reg, insts, None);
+        let groups = if by_lane { lane_groups(function, reg, insts) } else { Vec::new() };
+        let parts = groups.iter().filter(|_| groups.len() > 1).map(|&lanes| (lanes, self.range(function, numbering, reg, insts, Some(lanes))));
+        Interval { whole, parts: parts.collect() }
+    }
+
+    fn range(&mut self, function: &Function, numbering: &Numbering, reg: VReg, insts: &[Inst], lanes: Option<Lanes>) -> LiveRange {
+        let mut range = LiveRange::default();
+        self.collect_events(function, numbering, reg, insts, lanes, &mut range);
+        self.round += 1;
+        self.touched.clear();
+        self.mark_blocks();
+        if !self.pending.is_empty() {
+            self.propagate(function);
+            self.touched.sort_unstable_by_key(|&block| numbering.span(block).start);
+            self.number_values(function, numbering, &mut range);
+        }
+        for position in 0..self.touched.len() {
+            self.add_segments(self.touched[position], numbering, &mut range);
+        }
+        range
+    }
+
+    fn collect_events(&mut self, function: &Function, numbering: &Numbering, reg: VReg, insts: &[Inst], lanes: Option<Lanes>, range: &mut LiveRange) {
+        self.events.clear();
+        for &inst in insts {
+            let (point, mut is_read, mut written) = (numbering.of(inst), false, None::<ValueDef>);
+            for operand in function[inst].regs().filter(|operand| operand.reg == reg) {
+                let is_named = lanes.is_none_or(|lanes| lanes.meets(function.machine.subreg_lanes(operand.sub)));
+                is_read |= operand.reads() && if operand.is_use() { is_named } else { lanes.is_none() };
+                if operand.is_def() && (is_named || operand.is_undef() && written.is_none()) {
+                    let at = if operand.is_early_clobber() { point.early() } else { point.register() };
+                    let at = written.map_or(at, |other| other.at.min(at));
+                    written = Some(ValueDef { at, origin: if is_named { Origin::Inst(inst) } else { Origin::Undefined } });
+                }
+            }
+            if is_read || written.is_some() {
+                let read = is_read.then(|| written.map_or(point.register(), |def| def.at));
+                self.events.push(Event { block: function.block_of(inst), read, write: written.map(|_| range.values.len() as u32) });
+                range.values.extend(written);
+            }
+        }
+    }
+
+    fn state(&mut self, block: Block) -> &mut BlockState {
+        let state = &mut self.states[block];
+        if state.round != self.round {
+            let [first_event, value_in, last_written] = [NO_VALUE; 3];
+            *state = BlockState { round: self.round, is_live_in: false, is_live_out: false, first_event, value_in, last_written };
+            self.touched.push(block);
+        }
+        state
+    }
+
+    fn mark_blocks(&mut self) {
+        for position in 0..self.events.len() {
+            let event = self.events[position];
+            let state = self.state(event.block);
+            let is_exposed = state.first_event == NO_VALUE && event.read.is_some();
+            state.first_event = state.first_event.min(position as u32);
+            state.last_written = event.write.unwrap_or(state.last_written);
+            if is_exposed {
+                state.is_live_in = true;
+                self.pending.push(event.block);
+            }
+        }
+    }
+
+    fn propagate(&mut self, function: &Function) {
+        while let Some(block) = self.pending.pop() {
+            for &pred in function.predecessors(block) {
+                let state = self.state(pred);
+                state.is_live_out = true;
+                if !state.is_live_in && state.last_written == NO_VALUE {
+                    state.is_live_in = true;
+                    self.pending.push(pred);
+                }
+            }
+        }
+    }
+
+    fn resolve(&mut self, value: u32) -> u32 {
+        let mut found = value;
+        while self.same_as[found as usize] != found {
+            found = self.same_as[found as usize];
+        }
+        self.same_as[value as usize] = found;
+        found
+    }
+
+    /// Supposes a merge at every live-in block, then drops those whose inputs are all one value.
+    fn number_values(&mut self, function: &Function, numbering: &Numbering, range: &mut LiveRange) {
+        let written = range.values.len() as u32;
+        let live_in: Vec<Block> = self.touched.iter().copied().filter(|&block| self.states[block].is_live_in).collect();
+        let starts_undefined = |block: Block| block == function.entry() || function.predecessors(block).is_empty();
+        if written == 1 && !live_in.iter().any(|&block| starts_undefined(block)) {
+            return live_in.iter().for_each(|&block| self.states[block].value_in = 0);
+        }
+        self.same_as.clear();
+        self.same_as.extend(0..written + live_in.len() as u32);
+        live_in.iter().zip(written..).for_each(|(&block, merge)| self.states[block].value_in = merge);
+        let mut merges = live_in.clone();
+        loop {
+            let count = merges.len();
+            merges.retain(|&block| starts_undefined(block) || !self.drop_if_trivial(function, block));
+            if merges.len() == count {
+                break;
+            }
+        }
+        // Point every supposed merge at the final number of the value that it is.
+        let mut numbers: Vec<u32> = (0..self.same_as.len() as u32).collect();
+        for &block in &merges {
+            numbers[self.states[block].value_in as usize] = range.values.len() as u32;
+            let origin = if function.predecessors(block).is_empty() { Origin::Undefined } else { Origin::Merge };
+            range.values.push(ValueDef { at: numbering.span(block).start, origin });
+        }
+        for block in live_in {
+            self.states[block].value_in = numbers[self.resolve(self.states[block].value_in) as usize];
+        }
+    }
+
+    fn drop_if_trivial(&mut self, function: &Function, block: Block) -> bool {
+        let (merge, mut only) = (self.states[block].value_in, None);
+        for &pred in function.predecessors(block) {
+            let state = self.states[pred];
+            let value = self.resolve(if state.last_written == NO_VALUE { state.value_in } else { state.last_written });
+            if value != merge && *only.get_or_insert(value) != value {
+                return false;
+            }
+        }
+        only.map(|value| self.same_as[merge as usize] = value).is_some()
+    }
+
+    fn add_segments(&self, block: Block, numbering: &Numbering, range: &mut LiveRange) {
+        let (state, span) = (self.states[block], numbering.span(block));
+        if state.is_live_in {
+            match range.segments.last_mut() {
+                Some(last) if last.end == span.start && last.value == state.value_in => {}
+                _ => range.segments.push(Segment { start: span.start, end: span.start, value: state.value_in }),
+            }
+        }
+        let extend = |range: &mut LiveRange, end| range.segments.last_mut().into_iter().for_each(|last| last.end = end);
+        for event in self.events.iter().skip(state.first_event as usize).take_while(|event| event.block == block) {
+            event.read.into_iter().for_each(|end| extend(range, end));
+            if let Some(value) = event.write {
+                let start = range.values[value as usize].at;
+                range.segments.push(Segment { start, end: start.dead(), value });
+            }
+        }
+        if state.is_live_out {
+            extend(range, span.end);
+        }
+    }
+}

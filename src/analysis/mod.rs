@@ -1,0 +1,43 @@
+//! Facts derived from a function. An analysis is a value, computed on demand and valid until the
+//! function changes in a way that it depends on; none is stored in the function.
+
+mod alias;
+mod cycles;
+mod dominators;
+mod frequency;
+mod intervals;
+mod live_range;
+mod live_units;
+mod numbering;
+mod occurrences;
+mod order;
+
+pub use alias::Aliases;
+pub use cycles::{Cycle, Cycles};
+pub use dominators::DominatorTree;
+pub use frequency::Frequencies;
+pub use intervals::{Interval, IntervalBuilder};
+pub use live_range::{LiveRange, Origin, Segment, ValueDef};
+pub use live_units::{is_live_at, live_in_list, live_in_units, live_out_units, step_back};
+pub use numbering::{Numbering, Point, Side};
+pub use occurrences::Occurrences;
+pub use order::Order;
+
+use crate::mir::Function;
+
+/// The analyses of control flow that most passes want together.
+pub struct Flow {
+    pub order: Order,
+    pub dominators: DominatorTree,
+    pub cycles: Cycles,
+    pub frequency: Frequencies,
+}
+
+impl Flow {
+    pub fn new(function: &Function) -> Self {
+        let order = Order::new(function);
+        let cycles = Cycles::new(function, &order);
+        let frequency = Frequencies::new(function, &order, &cycles);
+        Flow { dominators: DominatorTree::new(function), order, cycles, frequency }
+    }
+}

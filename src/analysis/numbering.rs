@@ -1,0 +1,168 @@
+//! Program points: numbers that grow along the layout, with room between them for new instructions.
+//!
+//! Each instruction has four points: its base, where early clobbers are written, where operands are
+//! read and results written, and where unread results die. Debug instructions have none, so they
+//! cannot change a decision.
+
+use crate::mir::{Block, Function, Inst, Place};
+use cranelift_entity::SecondaryMap;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Point(u64);
+
+const STRIDE: u64 = 1 << 32;
+const LARGEST_STEP: u64 = 1 << 22;
+/// Below this, a gap might not last through one more edit of a live range.
+const CROWDED: u64 = 1 << 12;
+
+impl Point {
+    pub const MAX: Point = Point(u64::MAX);
+
+    pub fn base(self) -> Point {
+        Point(self.0 & !3)
+    }
+
+    pub fn early(self) -> Point {
+        Point(self.0 & !3 | 1)
+    }
+
+    pub fn register(self) -> Point {
+        Point(self.0 & !3 | 2)
+    }
+
+    pub fn dead(self) -> Point {
+        Point(self.0 | 3)
+    }
+
+    pub fn just_before(self) -> Point {
+        Point(self.0.saturating_sub(1))
+    }
+
+    /// About how many instructions lie between the two.
+    pub fn distance_to(self, later: Point) -> f32 {
+        later.0.saturating_sub(self.0) as f32 / STRIDE as f32
+    }
+
+    /// The position among the points that were numbered at the start, and the letter llc gives the slot.
+    pub fn parts(self) -> (u64, char) {
+        (self.0 / STRIDE, ['B', 'e', 'r', 'd'][self.0 as usize & 3])
+    }
+}
+
+/// The neighbour that a new instruction belongs with. Others are likely to go between the two later,
+/// so the room is left on that side.
+#[derive(Clone, Copy)]
+pub enum Side {
+    Previous,
+    Next,
+}
+
+pub struct Numbering {
+    points: SecondaryMap<Inst, Point>,
+    bounds: SecondaryMap<Block, (Point, Point)>,
+    /// The block and instruction at each whole stride; a block's start has no instruction.
+    landmarks: Vec<(Block, Option<Inst>)>,
+    /// The points handed out since.
+    inserted: Vec<(Point, Block, Inst)>,
+    is_crowded: bool,
+}
+
+impl Numbering {
+    pub fn new(function: &Function) -> Self {
+        let mut landmarks = Vec::with_capacity(function.inst_count() + function.block_count());
+        for block in function.blocks() {
+            landmarks.push((block, None));
+            landmarks.extend(function.insts(block).filter(|&inst| !function[inst].is_debug()).map(|inst| (block, Some(inst))));
+        }
+        Self::from_landmarks(function, landmarks)
+    }
+
+    fn from_landmarks(function: &Function, landmarks: Vec<(Block, Option<Inst>)>) -> Self {
+        let (mut points, mut bounds) = (SecondaryMap::new(), SecondaryMap::<Block, (Point, Point)>::new());
+        points.resize(function.inst_count());
+        for (&(block, inst), position) in landmarks.iter().zip(0..) {
+            match inst {
+                Some(inst) => points[inst] = Point(position * STRIDE),
+                None => bounds[block].0 = Point(position * STRIDE),
+            }
+            bounds[block].1 = Point((position + 1) * STRIDE);
+        }
+        Numbering { points, bounds, landmarks, inserted: Vec::new(), is_crowded: false }
+    }
+
+    /// The base point of `inst`, which it keeps when it is removed.
+    pub fn of(&self, inst: Inst) -> Point {
+        self.points[inst]
+    }
+
+    /// A block ends where the next begins.
+    pub fn span(&self, block: Block) -> Range<Point> {
+        self.bounds[block].0..self.bounds[block].1
+    }
+
+    pub fn end(&self) -> Point {
+        Point(self.landmarks.len() as u64 * STRIDE)
+    }
+
+    pub fn block_at(&self, point: Point) -> Block {
+        self.landmarks[(point.0 / STRIDE) as usize].0
+    }
+
+    /// The first instruction at or after `place` that has a point.
+    pub fn numbered_from(function: &Function, place: Place) -> Option<Inst> {
+        std::iter::successors(place.before, |&inst| function.next(inst)).find(|&inst| !function[inst].is_debug())
+    }
+
+    /// A point at which exactly the values are live that are live at `place`.
+    pub fn at(&self, function: &Function, place: Place) -> Point {
+        Self::numbered_from(function, place).map_or(self.span(place.block).end.just_before(), |inst| self.of(inst))
+    }
+
+    /// The place before the first instruction whose base point is `point` or later, within the block of `point`.
+    pub fn place_at(&self, function: &Function, point: Point) -> Place {
+        let earlier = self.landmarks[..=(point.0 / STRIDE) as usize].iter().rev();
+        let block = self.block_at(point);
+        let anchor = earlier.map_while(|&(_, inst)| inst).find(|&inst| !function.is_removed(inst) && self.of(inst) <= point);
+        let mut onwards = std::iter::successors(anchor.or(function.first(block)), |&inst| function.next(inst));
+        Place { block, before: onwards.find(|&inst| !function[inst].is_debug() && self.of(inst) >= point) }
+    }
+
+    /// Numbers an instruction that has just been inserted.
+    pub fn insert(&mut self, function: &Function, inst: Inst, side: Side) {
+        let block = function.block_of(inst);
+        let previous = function.preceding(function.before(inst)).find(|&other| !function[other].is_debug());
+        let low = previous.map_or(self.span(block).start, |other| self.of(other)).0;
+        let high = Self::numbered_from(function, function.after(inst)).map_or(self.span(block).end, |other| self.of(other)).0;
+        let step = ((high - low) / 4).min(LARGEST_STEP) & !3;
+        assert!(step > 0, "no program point is left between two instructions");
+        self.is_crowded |= step < CROWDED;
+        self.points[inst] = Point(if let Side::Next = side { low + step } else { high - step });
+        self.inserted.push((self.points[inst], block, inst));
+    }
+
+    /// Gives `new` the point of the instruction that it replaced.
+    pub fn replace(&mut self, function: &Function, old: Inst, new: Inst) {
+        self.points[new] = self.points[old];
+        self.inserted.push((self.points[new], function.block_of(new), new));
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.is_crowded
+    }
+
+    /// Spreads all points evenly again, and returns the map from old points to new.
+    pub fn spread(&mut self, function: &Function) -> impl Fn(Point) -> Point + use<> {
+        let landmarks = self.landmarks.iter().zip(0..).map(|(&(block, inst), position)| (Point(position * STRIDE), block, inst));
+        let mut all: Vec<_> = landmarks.chain(self.inserted.iter().map(|&(point, block, inst)| (point, block, Some(inst)))).collect();
+        // Where a point was used again, the instruction that is still in the code stands for it.
+        all.sort_by_key(|&(point, _, inst)| (point, inst.is_some_and(|inst| function.is_removed(inst))));
+        all.dedup_by_key(|&mut (point, ..)| point);
+        let old: Vec<Point> = all.iter().map(|&(point, ..)| point).collect();
+        let moved = move |point: Point| Point(old.partition_point(|&each| each < point.base()) as u64 * STRIDE | point.0 & 3);
+        let mut points = std::mem::take(&mut self.points);
+        points.values_mut().for_each(|point| *point = moved(*point));
+        *self = Numbering { points, ..Self::from_landmarks(function, all.into_iter().map(|(_, block, inst)| (block, inst)).collect()) };
+        moved
+    }
+}

@@ -1,0 +1,49 @@
+//! Virtual registers: each one that is read has a definition, and in SSA form that dominates the read.
+
+use crate::analysis::DominatorTree;
+use crate::mir::{Block, Function, FunctionFlags, Inst, Problem, VReg};
+use crate::text::write_reg;
+use cranelift_entity::SecondaryMap;
+
+#[derive(Clone, Copy)]
+struct Def {
+    block: Block,
+    position: u32,
+}
+
+fn complain(function: &Function, inst: Inst, reg: VReg, complaint: &str) -> Problem {
+    let mut message = String::new();
+    write_reg(&mut message, function, reg.into());
+    function.problem_at(inst, message + complaint)
+}
+
+pub fn check(function: &Function, problems: &mut Vec<Problem>) {
+    if function.vregs.is_empty() {
+        return;
+    }
+    let is_ssa = function.flags.contains(FunctionFlags::SSA);
+    let mut defs = SecondaryMap::<VReg, Option<Def>>::with_capacity(function.vregs.len());
+    for (inst, position) in function.all_insts().zip(0..) {
+        for reg in function[inst].defs().filter_map(|def| def.reg.virt()) {
+            if defs[reg].replace(Def { block: function.block_of(inst), position }).is_some() && is_ssa {
+                problems.push(complain(function, inst, reg, " is defined twice in an SSA function"));
+            }
+        }
+    }
+    let dominators = is_ssa.then(|| DominatorTree::new(function));
+    for (inst, position) in function.all_insts().zip(0..).filter(|&(inst, _)| !function[inst].is_debug()) {
+        let (instr, block) = (&function[inst], function.block_of(inst));
+        for (index, reg) in instr.indexed_regs().filter(|(_, operand)| operand.is_use() && operand.reads()).filter_map(|(index, operand)| Some((index, operand.reg.virt()?))) {
+            let incoming = instr.operands.get(index + 1).and_then(|operand| operand.block()).filter(|_| instr.is_phi() || function.opcode_name(inst) == "G_PHI");
+            let reaches = |def: Def, dominators: &DominatorTree| match incoming {
+                Some(pred) => dominators.dominates(def.block, pred),
+                None => if def.block == block { def.position < position || !dominators.contains(block) } else { dominators.dominates(def.block, block) },
+            };
+            match (defs[reg], &dominators) {
+                (None, _) => problems.push(complain(function, inst, reg, " is read, but never defined")),
+                (Some(def), Some(dominators)) if !reaches(def, dominators) => problems.push(complain(function, inst, reg, " is not defined on every path to this use")),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Physical registers: each read finds a value, defined in the block or listed as live into it.
+
+use crate::machine::{Opcode, PReg, UnitSet};
+use crate::mir::{Block, Function, InstFlags, Instr, Problem, RegFlags};
+use crate::target::Target;
+
+/// For each live unit, the register as which it was defined.
+struct Live<'a> {
+    function: &'a Function,
+    definers: Vec<PReg>,
+}
+
+impl Live<'_> {
+    fn define(&mut self, reg: PReg) {
+        let machine = self.function.machine;
+        for unit in machine.units(reg) {
+            let definer = &mut self.definers[unit.index()];
+            if *definer == PReg::NONE || machine.index_within(*definer, reg).is_none() {
+                *definer = reg;
+            }
+        }
+    }
+
+    /// As in llc, the end of a part leaves a larger register readable.
+    fn end(&mut self, reg: PReg) {
+        let machine = self.function.machine;
+        for unit in machine.units(reg) {
+            let definer = &mut self.definers[unit.index()];
+            if *definer != PReg::NONE && machine.index_within(reg, *definer).is_some() {
+                *definer = PReg::NONE;
+            }
+        }
+    }
+
+    fn has_part_of(&self, reg: PReg) -> bool {
+        self.function.machine.units(reg).iter().any(|unit| self.definers[unit.index()] != PReg::NONE)
+    }
+
+    fn step(&mut self, instr: &Instr) {
+        let is_in_bundle = instr.flags.contains(InstFlags::BUNDLED) || instr.opcode == Opcode::BUNDLE;
+        let ending = instr.regs().filter(|operand| operand.flags.intersects(RegFlags::KILL | RegFlags::DEAD) && !is_in_bundle);
+        ending.filter_map(|operand| operand.reg.phys()).for_each(|reg| self.end(reg));
+        for preserved in instr.masks().map(|mask| self.function.preserved_units(mask)) {
+            let lost = self.definers.iter_mut().zip(0..).filter(|&(_, unit)| !preserved.contains(crate::machine::Unit(unit)));
+            lost.for_each(|(definer, _)| *definer = PReg::NONE);
+        }
+        instr.defs().filter(|def| !def.is_dead() || is_in_bundle).filter_map(|def| def.reg.phys()).for_each(|reg| self.define(reg));
+    }
+}
+
+/// Reserved registers, and after frame lowering the callee-saved ones that the function leaves alone.
+fn always_live(function: &Function, target: &dyn Target) -> UnitSet {
+    let mut units = target.reserved(function);
+    if function.frame.is_callee_saved_info_valid {
+        let listed = target.backend().and_then(|backend| backend.callee_saved(function)).ok();
+        let listed = listed.or_else(|| Some(function.machine.callee_saved("ccc")?.to_vec())).unwrap_or_default();
+        let is_saved = |reg: PReg| function.frame.callee_saves().any(|(_, save)| save.reg == reg);
+        listed.into_iter().filter(|&reg| !is_saved(reg)).for_each(|reg| units.add(function.machine, reg));
+    }
+    units
+}
+
+pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Problem>) {
+    let (machine, given) = (function.machine, always_live(function, target));
+    let mut live = Live { function, definers: vec![PReg::NONE; machine.unit_count()] };
+    for block in function.blocks() {
+        live.definers.fill(PReg::NONE);
+        function[block].live_ins.iter().for_each(|entry| live.define(entry.reg));
+        for inst in function.insts(block).filter(|&inst| !function[inst].is_debug()) {
+            let instr = &function[inst];
+            let is_covered = |reg: PReg| instr.uses().any(|other| other.is_implicit() && other.reg.phys().is_some_and(|other| other != reg && machine.overlap(other, reg)));
+            for reg in instr.phys_reads().filter(|&reg| !live.has_part_of(reg) && !given.meets(machine, reg) && !is_covered(reg)) {
+                let problem = function.problem_at(inst, format!("${} is read, but holds no value here", machine.reg_name(reg)));
+                problems.push(problem.help("define it earlier in the block, list it under 'liveins:', or mark the operand 'undef'"));
+            }
+            live.step(instr);
+        }
+        check_live_outs(function, block, &live, &given, problems);
+    }
+}
+
+/// A register that the allocator never handles, such as the flags, must be handed on by each predecessor.
+fn check_live_outs(function: &Function, block: Block, live: &Live, given: &UnitSet, problems: &mut Vec<Problem>) {
+    let machine = function.machine;
+    for next in function.successors(block) {
+        let unmanaged = function[next].live_ins.iter().map(|entry| entry.reg).filter(|&reg| !machine.is_allocatable(reg) && machine.units(reg).len() == 1);
+        for reg in unmanaged.filter(|&reg| !live.has_part_of(reg) && !given.meets(machine, reg)) {
+            let message = format!("${} is listed as live here, but bb.{} does not provide it", machine.reg_name(reg), block.as_u32());
+            problems.push(Problem::new(message).at(function[next].source));
+        }
+    }
+}

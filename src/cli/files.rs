@@ -1,0 +1,49 @@
+//! Reading the input, and writing the output so that a failure leaves the old file as it was.
+
+use super::diagnostics::Source;
+use crate::text::decode;
+use anyhow::{Context, Result, anyhow};
+use std::fs;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+
+fn is_standard(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+pub fn read(path: &Path) -> Result<Source> {
+    let name = if is_standard(path) { "<stdin>".into() } else { path.display().to_string() };
+    let mut bytes = Vec::new();
+    let result = if is_standard(path) { io::stdin().read_to_end(&mut bytes) } else { fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)) };
+    result.with_context(|| format!("cannot read {name}"))?;
+    let text = decode(bytes).map_err(|problem| anyhow!("{name}: {}; {}", problem.message, problem.help.unwrap_or_default()))?;
+    Ok(Source { name, text })
+}
+
+fn write_all(sink: impl Write, pieces: &[String]) -> io::Result<()> {
+    let mut buffered = BufWriter::with_capacity(1 << 18, sink);
+    pieces.iter().try_for_each(|piece| buffered.write_all(piece.as_bytes()))?;
+    buffered.flush()
+}
+
+/// Writes beside the file that `path` leads to, then renames; a device or pipe is written in place.
+fn replace(path: &Path, pieces: &[String]) -> io::Result<()> {
+    let existing = fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) || existing.is_none() && path.is_symlink() {
+        return write_all(fs::File::create(path)?, pieces);
+    }
+    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let temporary = tempfile::Builder::new().prefix(".mirtool").make_in(folder, |path| fs::File::create_new(path))?;
+    write_all(temporary.as_file(), pieces)?;
+    existing.map_or(Ok(()), |metadata| temporary.as_file().set_permissions(metadata.permissions()))?;
+    temporary.persist(target).map(drop).map_err(|failure| failure.error)
+}
+
+pub fn write(path: &Path, pieces: &[String]) -> Result<()> {
+    match if is_standard(path) { write_all(io::stdout().lock(), pieces) } else { replace(path, pieces) } {
+        // Whoever closed the pipe has read all that they want.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.with_context(|| format!("cannot write {}", if is_standard(path) { Path::new("<stdout>") } else { path }.display())),
+    }
+}

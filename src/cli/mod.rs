@@ -1,0 +1,87 @@
+//! The command line: arguments, files, diagnostics and exit status.
+
+mod arguments;
+mod diagnostics;
+mod files;
+
+use crate::pipeline::{Error, Output, run_into};
+use crate::report::tables;
+use clap::ArgMatches;
+use diagnostics::{Severity, Source};
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Done = 0,
+    BadInput = 1,
+    BadUsage = 2,
+    Fault = 3,
+}
+
+pub fn main(words: impl Iterator<Item = OsString>) -> ExitCode {
+    // A panic is caught and reported as an internal fault, with its function and pass.
+    if std::env::var_os("RUST_BACKTRACE").is_none() {
+        std::panic::set_hook(Box::new(|_| {}));
+    }
+    let words: Vec<OsString> = words.collect();
+    let status = std::panic::catch_unwind(|| match arguments::parse(words) {
+        Ok(matches) => run_passes(&matches).unwrap_or_else(|error| complain(&format!("{error:#}"), Status::BadInput)),
+        Err(error) => {
+            _ = error.print();
+            if error.use_stderr() { Status::BadUsage } else { Status::Done }
+        }
+    });
+    ExitCode::from(status.unwrap_or_else(|_| complain("internal fault; RUST_BACKTRACE=1 shows where", Status::Fault)) as u8)
+}
+
+/// Standard error may be closed, and there is nowhere left to say so.
+fn say(text: &str) {
+    _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+fn complain(message: &str, status: Status) -> Status {
+    say(&format!("error: {message}\n"));
+    status
+}
+
+fn report(error: Error, source: &Source) -> Status {
+    match error {
+        Error::Usage(message) => complain(&message, Status::BadUsage),
+        Error::Input(problems) => {
+            say(&source.render(&problems.0, Severity::Error));
+            Status::BadInput
+        }
+        Error::Internal { step, function, problems } => {
+            complain(&format!("internal fault in {step} on function '{function}'; this is a bug in mirtool"), Status::Fault);
+            say(&source.render(&problems.0, Severity::Error));
+            Status::Fault
+        }
+    }
+}
+
+fn run_passes(matches: &ArgMatches) -> anyhow::Result<Status> {
+    let options = match arguments::pipeline(matches) {
+        Ok(options) => options,
+        Err(error) => return Ok(complain(&error.to_string(), Status::BadUsage)),
+    };
+    let source = files::read(arguments::path(matches, "input"))?;
+    let mut output = Output::default();
+    let result = run_into(&source.text, &options, &mut output);
+    say(&output.log);
+    say(&source.render(&output.warnings, Severity::Warning));
+    if let Err(error) = result {
+        return Ok(report(error, &source));
+    }
+    files::write(arguments::path(matches, "o"), &output.pieces)?;
+    if arguments::is_set(matches, "stats-json") {
+        say(&tables::statistics_json(&output.statistics));
+    } else if arguments::is_set(matches, "stats") {
+        say(&tables::statistics(&output.statistics));
+    }
+    if arguments::is_set(matches, "time-passes") {
+        say(&tables::timings(&output.times));
+    }
+    Ok(Status::Done)
+}

@@ -1,0 +1,74 @@
+//! One IR function, and the local names that machine code may refer to.
+
+use super::header::Header;
+use super::tokens::name_at;
+use rustc_hash::FxHashSet;
+use std::cell::OnceCell;
+
+pub struct Definition<'a> {
+    text: &'a str,
+    header: Header<'a>,
+    body: &'a str,
+    names: OnceCell<FxHashSet<&'a str>>,
+    integers: OnceCell<FxHashSet<&'a str>>,
+    null_checks: OnceCell<Vec<&'a str>>,
+    highest_implicit_number: OnceCell<usize>,
+}
+
+impl<'a> Definition<'a> {
+    pub(super) fn new(text: &'a str) -> Self {
+        let (header, body) = Header::split(text);
+        Definition { text, header, body, names: OnceCell::new(), null_checks: OnceCell::new(), integers: OnceCell::new(), highest_implicit_number: OnceCell::new() }
+    }
+
+    pub(super) fn header(&self) -> Header<'a> {
+        self.header
+    }
+
+    pub(super) fn lines(&self) -> impl Iterator<Item = &'a str> {
+        super::lines(self.body.trim_start_matches('{')).map(|(_, line)| line)
+    }
+
+    /// Whether the function may have a value or block called `name`. Unnamed ones can be numbered
+    /// without a trace in the text, so a number is doubted only when it is too high for that.
+    pub fn has_local(&self, name: &str) -> bool {
+        let count = |byte, text: &str| memchr::memchr_iter(byte, text.as_bytes()).count();
+        let highest = || *self.highest_implicit_number.get_or_init(|| count(b'\n', self.body) + count(b',', self.header.parameters) + 1);
+        name.parse().is_ok_and(|number: usize| number <= highest())
+            || name.contains('\\')
+            || self.names.get_or_init(|| self.local_names()).contains(name)
+    }
+
+    fn local_names(&self) -> FxHashSet<&'a str> {
+        let values = memchr::memchr_iter(b'%', self.text.as_bytes()).map(|at| name_at(&self.text[at + 1..]).0);
+        let labels = self.lines().map(name_at).filter(|(_, rest)| rest.starts_with(':')).map(|(name, _)| name);
+        values.chain(labels).collect()
+    }
+
+    /// Whether the value called `name` is plainly an integer: loaded as one, or computed by arithmetic.
+    pub fn is_integer(&self, name: &str) -> bool {
+        let starts = ["load i", "add ", "sub ", "mul ", "and ", "or ", "xor ", "shl ", "icmp ", "ptrtoint "];
+        let integers = || self.assignments().filter(|(_, text)| starts.iter().any(|start| text.starts_with(start)));
+        self.integers.get_or_init(|| integers().map(|(name, _)| name).collect()).contains(name)
+    }
+
+    pub(super) fn null_check_blocks(&self) -> &[&'a str] {
+        const MARK: &str = "!make.implicit";
+        self.null_checks.get_or_init(|| {
+            let (mut block, mut found) = ("", Vec::new());
+            let is_marked = memchr::memmem::find(self.body.as_bytes(), MARK.as_bytes()).is_some();
+            for line in self.lines().take_while(|_| is_marked) {
+                block = Some(name_at(line)).filter(|(_, rest)| rest.starts_with(':')).map_or(block, |(name, _)| name);
+                found.extend(line.contains(MARK).then_some(block));
+            }
+            found
+        })
+    }
+
+    pub(super) fn assignments(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.lines().filter_map(|line| {
+            let (name, rest) = name_at(line.strip_prefix('%')?);
+            Some((name, rest.trim_start().strip_prefix('=')?.trim_start()))
+        })
+    }
+}

@@ -1,0 +1,257 @@
+//! AArch64 frames. From the top: general saves, the frame record, vector saves, then the locals.
+//! Saves go in pairs, and the lowest moves SP by pre- and post-indexing where it can.
+
+use super::AArch64;
+use super::addressing::Access;
+use super::names::*;
+use crate::isa::common::{call_frame_marker, def, unsupported};
+use crate::machine::{Opcode, PReg};
+use crate::mir::{Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
+use crate::target::{Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea};
+
+/// What an unscaled offset reaches.
+const SHORT_REACH: u64 = 255;
+/// What the offset of a pair of words reaches.
+const PAIR_REACH: u64 = 504;
+/// The ABI lets a function leave this much below its last probe.
+const UNPROBED: u64 = 1024;
+const NOT_EQUAL: i64 = 1;
+const UXTX: i64 = 3 << 3;
+
+/// For words, doubles and quads, alone and in pairs: store, load, and both with write-back.
+const TRANSFERS: [[[Opcode; 4]; 2]; 3] = [
+    [[STRXui, LDRXui, STRXpre, LDRXpost], [STPXi, LDPXi, STPXpre, LDPXpost]],
+    [[STRDui, LDRDui, STRDpre, LDRDpost], [STPDi, LDPDi, STPDpre, LDPDpost]],
+    [[STRQui, LDRQui, STRQpre, LDRQpost], [STPQi, LDPQi, STPQpre, LDPQpost]],
+];
+
+/// One or two neighbouring saves, the lower first.
+type Group = Vec<(PReg, Slot)>;
+
+/// How the prologue gets from the caller's SP to the saves.
+struct Descent {
+    /// From the lowest up.
+    groups: Vec<Group>,
+    step: u64,
+    /// The lowest save makes the step itself.
+    writes_back: bool,
+}
+
+impl AArch64 {
+    fn bank(&self, reg: PReg) -> Option<usize> {
+        [GPR64, FPR64, FPR128].into_iter().position(|class| self.machine.contains(class, reg))
+    }
+
+    fn descent(&self, function: &Function, plan: &FramePlan) -> Descent {
+        let mut groups: Vec<Group> = Vec::new();
+        for &(reg, slot) in plan.area.saves.iter().rev() {
+            match groups.last_mut() {
+                Some(open) if open.len() == 1 && self.bank(open[0].0) == self.bank(reg) && reg != FP => open.push((reg, slot)),
+                _ => groups.push(vec![(reg, slot)]),
+            }
+        }
+        let is_one_step = groups.is_empty() || plan.depth <= PAIR_REACH && plan.depth > plan.area.depth && !plan.loses_stack_pointer(function);
+        let reach = if groups.first().is_some_and(|lowest| lowest.len() == 2) { PAIR_REACH } else { SHORT_REACH };
+        let step = if is_one_step { plan.depth } else { plan.area.depth };
+        Descent { groups, step, writes_back: !is_one_step && step <= reach }
+    }
+
+    /// Stores or loads one group; with `write_back`, SP moves by `step` as well.
+    fn transfer(&self, emitter: &mut Emitter, group: &Group, flags: MemFlags, step: u64, write_back: bool) {
+        let (is_load, lowest) = (flags == MemFlags::LOAD, &emitter.function[group[0].1]);
+        let opcode = TRANSFERS[self.bank(group[0].0).unwrap_or(0)][group.len() - 1][usize::from(is_load) + 2 * usize::from(write_back)];
+        let bytes = if write_back { if is_load { step as i64 } else { -(step as i64) } } else { lowest.offset + step as i64 };
+        let immediate = if write_back && group.len() == 1 { bytes } else { bytes / lowest.size as i64 };
+        let values = group.iter().map(|&(reg, _)| if is_load { def(reg) } else { emitter.saved_value(reg) });
+        let operands = write_back.then(|| def(SP)).into_iter().chain(values).chain([SP.into(), immediate.into()]);
+        let memory = group.iter().map(|&(_, slot)| emitter.access(slot, flags)).collect();
+        let instr = Instr { memory, ..Instr::new(self.machine, opcode, operands) };
+        emitter.push(instr);
+    }
+
+    fn realign(&self, emitter: &mut Emitter, below: u64, alignment: u64) {
+        let (scratch, zeros) = (emitter.scratch(), i64::from(alignment.trailing_zeros()));
+        self.add(emitter, scratch.into(), SP, -(below as i64));
+        emitter.emit(ANDXri, [def(SP), scratch.into(), (1 << 12 | (64 - zeros) << 6 | (63 - zeros)).into()]);
+    }
+}
+
+fn signs_return_address(function: &Function, plan: &FramePlan) -> bool {
+    match function.attributes.get("sign-return-address") {
+        Some("all") => true,
+        Some("non-leaf") => plan.area.saves.iter().any(|&(reg, _)| reg == LR),
+        _ => false,
+    }
+}
+
+/// The offset that an `ADDXri` of a frame index adds.
+fn added(instr: &Instr) -> Option<i64> {
+    matches!(instr.opcode, ADDXri | ADDSXri).then(|| Some((instr.imm_at(2)? & 0xfff) << (instr.imm_at(3)? & 12))).flatten()
+}
+
+impl Frames for AArch64 {
+    fn frame_registers(&self) -> FrameRegisters {
+        FrameRegisters { stack: SP, frame: FP, base: BP, link: Some(LR), class: GPR64COMMON }
+    }
+
+    fn frame_shape(&self, function: &Function) -> FrameShape {
+        let (usual, frame) = (FrameShape::usual(function, 16), &function.frame);
+        FrameShape {
+            // llc keeps a frame pointer, and a base pointer, wherever an emergency slot might be out of reach without.
+            has_frame_pointer: usual.has_frame_pointer || frame.has_stack_map || frame.max_call_frame_size.is_none_or(|size| size > SHORT_REACH),
+            has_base_pointer: usual.has_base_pointer || frame.has_variable_sized_objects() && frame.local_frame_size > SHORT_REACH,
+            ..usual
+        }
+    }
+
+    fn sure_reach(&self, function: &Function) -> u64 {
+        let is_rigid = |instr: &Instr| {
+            instr.operands.iter().any(|operand| operand.slot().is_some()) && !instr.is_debug() && added(instr).is_none() && Access::of(self.machine, instr.opcode).is_none()
+        };
+        if function.all_insts().any(|inst| is_rigid(&function[inst])) { 0 } else { SHORT_REACH - 3 }
+    }
+
+    fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
+        let mut ordered = Vec::new();
+        for &reg in saved {
+            let bank = self.bank(reg).ok_or_else(|| unsupported(function, "saving a scalable register"))?;
+            ordered.push(((bank, reg == FP, reg == LR), reg, if bank == 2 { 16 } else { 8 }));
+        }
+        ordered.sort_by_key(|&(rank, ..)| rank);
+        let mut area = SaveArea::below_fixed_objects(function, 0);
+        let size = area.depth + ordered.iter().map(|&(.., size)| size).sum::<u64>();
+        // Padding goes at the top, so that the lowest save lies at SP.
+        area.depth += size.next_multiple_of(16) - size;
+        for (_, reg, size) in ordered {
+            let offset = area.push(function, reg, size, false);
+            if reg == FP && shape.has_frame_pointer {
+                area.frame_pointer_offset = offset;
+            }
+        }
+        Ok(area)
+    }
+
+    fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
+        let (Descent { groups, step, writes_back }, shape) = (self.descent(emitter.function, plan), plan.shape);
+        let unprobed = if emitter.function.frame.has_variable_sized_objects() { 0 } else { UNPROBED };
+        emitter.function.target_info.set("hasRedZone", false);
+        emitter.function.target_info.set("hasStackFrame", plan.depth > 0);
+        emitter.function.target_info.is_inline = false;
+        if signs_return_address(emitter.function, plan) {
+            emitter.emit(PAUTH_PROLOGUE, []);
+        }
+        emitter.allocate(if writes_back { 0 } else { step }, Some(0), UNPROBED)?;
+        for (position, group) in groups.iter().enumerate() {
+            self.transfer(emitter, group, MemFlags::STORE, step, writes_back && position == 0);
+            if writes_back && position == 0 {
+                emitter.cfi(Cfi::DefineOffset(step as i64));
+            }
+        }
+        if shape.has_frame_pointer {
+            self.add(emitter, FP.into(), SP, step as i64 + plan.area.frame_pointer_offset);
+            emitter.cfi(Cfi::Define(FP, -plan.area.frame_pointer_offset));
+        }
+        emitter.describe_saves(&plan.area.saves);
+        if shape.is_realigned && Emitter::probe_interval(emitter.function).is_none() {
+            self.realign(emitter, plan.depth - step, plan.alignment);
+        } else {
+            emitter.allocate(plan.depth - step, (!shape.has_frame_pointer).then_some(step), unprobed)?;
+            if shape.is_realigned {
+                emitter.probe_around(plan.alignment, |emitter| self.realign(emitter, 0, plan.alignment))?;
+            }
+        }
+        if shape.has_base_pointer {
+            self.add(emitter, BP.into(), SP, 0);
+        }
+        Ok(())
+    }
+
+    fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
+        let (Descent { groups, step, writes_back }, attributes) = (self.descent(emitter.function, plan), &emitter.function.attributes);
+        // Only for asynchronous tables does llc repair the unwind state of the blocks that follow an epilogue.
+        emitter.wants_cfi &= matches!(attributes.get("uwtable"), Some("" | "async")) && !attributes.has("minsize");
+        if plan.loses_stack_pointer(emitter.function) {
+            self.add(emitter, SP.into(), FP, -(step as i64 + plan.area.frame_pointer_offset));
+        } else {
+            emitter.move_stack_pointer((plan.depth - step) as i64);
+        }
+        if plan.shape.has_frame_pointer {
+            emitter.cfi(Cfi::Define(SP, step as i64));
+        } else if plan.depth > step {
+            emitter.cfi(Cfi::DefineOffset(step as i64));
+        }
+        for (position, group) in groups.iter().enumerate().rev() {
+            self.transfer(emitter, group, MemFlags::LOAD, step, writes_back && position == 0);
+        }
+        emitter.move_stack_pointer(if writes_back { 0 } else { step as i64 });
+        if step != 0 {
+            emitter.cfi(Cfi::DefineOffset(0));
+        }
+        emitter.describe_restores(&plan.area.saves);
+        if signs_return_address(emitter.function, plan) {
+            emitter.emit(PAUTH_EPILOGUE, []);
+        }
+    }
+
+    fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: i64) {
+        let (opcode, mut source, mut rest) = (if amount < 0 { SUBXri } else { ADDXri }, Reg::from(from), amount.abs());
+        // Building SP from another register in steps would leave live data below it for a moment.
+        let via = if to == SP && from != SP && rest > 0xfff { emitter.scratch().into() } else { to };
+        loop {
+            let (part, shift) = if rest > 0xfff { ((rest >> 12).min(0xfff), 12) } else { (rest, 0) };
+            rest -= part << shift;
+            emitter.emit(opcode, [def(if rest == 0 { to } else { via }), source.into(), part.into(), shift.into()]);
+            if rest == 0 {
+                return;
+            }
+            source = via;
+        }
+    }
+
+    fn probe(&self, emitter: &mut Emitter) {
+        let store = emitter.build(STRXui, [XZR.into(), SP.into(), 0.into()]);
+        emitter.push(store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, 8, 8)));
+    }
+
+    fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
+        emitter.emit(SUBSXrx64, [def(XZR), SP.into(), limit.into(), UXTX.into()]);
+        emitter.emit(Bcc, [NOT_EQUAL.into(), emitter.place.block.into()]);
+    }
+
+    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
+        call_frame_marker(instr, [ADJCALLSTACKDOWN, ADJCALLSTACKUP], usize::MAX)
+    }
+
+    fn rebased(&self, _: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr> {
+        if let Some(access) = Access::of(self.machine, instr.opcode) {
+            return access.at(instr, operand, base.reg.into(), base.offset.checked_add(access.offset(instr, operand)?)?);
+        }
+        let mut rebased = instr.clone();
+        rebased.operands[operand] = base.reg.into();
+        let Some(offset) = added(instr).map(|own| own + base.offset) else { return (base.offset == 0).then_some(rebased) };
+        (rebased.operands[2], rebased.operands[3]) = (offset.abs().into(), 0.into());
+        rebased.opcode = if offset < 0 { Some(SUBXri).filter(|_| instr.opcode == ADDXri)? } else { instr.opcode };
+        (offset.abs() <= 0xfff).then_some(rebased)
+    }
+
+    fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem> {
+        let instr = emitter.function[inst].clone();
+        if let Some(own) = added(&instr).filter(|_| instr.opcode == ADDXri) {
+            self.add(emitter, instr.reg_at(0).reg, base.reg, base.offset + own);
+            emitter.function.remove(inst);
+            return Ok(());
+        }
+        let address = Operand::from(emitter.scratch());
+        let access = Access::of(self.machine, instr.opcode).and_then(|access| Some((access, access.offset(&instr, operand)?.checked_add(base.offset)?)));
+        // Keeping the low bits in the access leaves one instruction for the rest.
+        let split = access.and_then(|(access, offset)| [offset & 0xfff, 0].into_iter().find_map(|kept| Some((access.at(&instr, operand, address, kept)?, offset - kept))));
+        let (rebased, distance) = split.unwrap_or_else(|| {
+            let mut rebased = instr.clone();
+            rebased.operands[operand] = address;
+            (rebased, base.offset)
+        });
+        self.add(emitter, rebased.reg_at(operand).reg, base.reg, distance);
+        emitter.function[inst] = rebased;
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! AArch64 branches, spills and folds.
+
+use super::addressing::{self, Penalties};
+use super::names::*;
+use super::{AArch64, SINK_FOLD};
+use crate::isa::common::{direction, slot_memory, with_opcode};
+use crate::knobs::Knob;
+use crate::machine::{Class, Opcode, PReg, Property, SubReg};
+use crate::mir::{Block, Function, Inst, Instr, Operand, Reg, RegOperand, Slot};
+use crate::target::{Branch, Instructions, SlotAccess, is_self_contained};
+
+const OPPOSITES: [[Opcode; 2]; 4] = [[CBZW, CBNZW], [CBZX, CBNZX], [TBZW, TBNZW], [TBZX, TBNZX]];
+
+/// Class, load and store. Those of tuples take no offset.
+const TRANSFERS: [(Class, Opcode, Opcode); 13] = [
+    (GPR64ALL, LDRXui, STRXui),
+    (GPR32ALL, LDRWui, STRWui),
+    (FPR128, LDRQui, STRQui),
+    (FPR64, LDRDui, STRDui),
+    (FPR32, LDRSui, STRSui),
+    (FPR16, LDRHui, STRHui),
+    (FPR8, LDRBui, STRBui),
+    (DD, LD1Twov1d, ST1Twov1d),
+    (DDD, LD1Threev1d, ST1Threev1d),
+    (DDDD, LD1Fourv1d, ST1Fourv1d),
+    (QQ, LD1Twov2d, ST1Twov2d),
+    (QQQ, LD1Threev2d, ST1Threev2d),
+    (QQQQ, LD1Fourv2d, ST1Fourv2d),
+];
+
+/// Whether `value` is a rotated run of ones, repeated: what a logical instruction can hold.
+fn is_bit_pattern(value: u64) -> bool {
+    let period = [2, 4, 8, 16, 32, 64].into_iter().find(|&period| value.rotate_left(period) == value).unwrap_or(64);
+    (value ^ value.rotate_left(1)).count_ones() == 2 * 64 / period
+}
+
+/// Whether two instructions are enough to build `value`.
+fn is_short_immediate(value: u64) -> bool {
+    let chunk = |at: u32| value >> at & 0xffff;
+    let matching = |fill: u64| [0, 16, 32, 48].into_iter().filter(|&at| chunk(at) == fill).count();
+    let is_patched_pattern = |at: u32| [0, 0xffff, chunk((at + 32) % 64)].into_iter().any(|fill| is_bit_pattern(value & !(0xffff << at) | fill << at));
+    matching(0).max(matching(0xffff)) >= 2 || is_bit_pattern(value) || [0, 16, 32, 48].into_iter().any(is_patched_pattern)
+}
+
+impl Instructions for AArch64 {
+    fn jump(&self, to: Block) -> Instr {
+        Instr::bare(B, [to.into()])
+    }
+
+    fn branch(&self, instr: &Instr) -> Option<Branch> {
+        match instr.opcode {
+            B => Some(Branch::Jump),
+            other => (other == Bcc || OPPOSITES.as_flattened().contains(&other)).then_some(Branch::Conditional),
+        }
+    }
+
+    fn inverted(&self, instr: &Instr) -> Option<Instr> {
+        if instr.opcode == Bcc {
+            let mut inverted = instr.clone();
+            inverted.operands[0] = (instr.imm_at(0).filter(|&condition| condition < 14)? ^ 1).into();
+            return Some(inverted);
+        }
+        let position = OPPOSITES.as_flattened().iter().position(|&opcode| opcode == instr.opcode)?;
+        Some(with_opcode(instr, OPPOSITES.as_flattened()[position ^ 1]))
+    }
+
+    fn flags_register(&self) -> Option<PReg> {
+        Some(NZCV)
+    }
+
+    fn slot_transfer(&self, function: &Function, reg: RegOperand, class: Class, slot: Slot) -> Option<Instr> {
+        let &(_, load, store) = TRANSFERS.iter().find(|&&(bank, ..)| self.machine.is_subclass(class, bank))?;
+        let operands = [reg.into(), slot.into(), Operand::Imm(0)].into_iter().take(self.machine.desc(load).operand_count());
+        let memory = slot_memory(function, slot, direction(reg), self.machine.spill_size(class));
+        Some(Instr::bare(if reg.is_def() { load } else { store }, operands).accessing(memory))
+    }
+
+    fn low_part_bits(&self, index: SubReg) -> Option<u64> {
+        match index {
+            sub_32 | ssub => Some(32),
+            dsub => Some(64),
+            _ => None,
+        }
+    }
+
+    fn slot_access(&self, instr: &Instr) -> Option<SlotAccess> {
+        let [Operand::Reg(reg), Operand::Frame(slot), ref offset @ ..] = instr.operands[..] else { return None };
+        let &(class, ..) = TRANSFERS.iter().find(|&&(_, load, store)| [load, store].contains(&instr.opcode))?;
+        offset.first().is_none_or(|offset| offset.is_implicit() || offset.imm() == Some(0)).then(|| SlotAccess { reg, slot, bytes: self.machine.spill_size(class), is_store: reg.is_use() })
+    }
+
+    fn is_rematerializable(&self, function: &Function, inst: Inst) -> bool {
+        is_self_contained(function, inst, &[], None)
+    }
+
+    fn is_cheap(&self, _: &Function, instr: &Instr) -> bool {
+        match instr.opcode {
+            ADDWrs | ADDXrs | SUBWrs | SUBXrs => self.features.has("alu-lsl-fast") && instr.imm_at(3).is_some_and(|shift| shift <= 4),
+            MOVi32imm => true,
+            MOVi64imm => instr.imm_at(1).is_some_and(|value| is_short_immediate(value as u64)),
+            other => self.machine.desc(other).is(Property::CheapAsMove),
+        }
+    }
+
+    fn fold_address(&self, function: &Function, access: &Instr, reg: Reg, adder: &Instr) -> Option<Instr> {
+        let penalties = Penalties { shifts_by_one_and_four: self.features.has("addr-lsl-slow-14"), indexed_quad_stores: self.features.has("slow-strqro-store") };
+        addressing::fold(function, access, reg, adder, penalties)
+    }
+
+    fn sink_fold_switch(&self) -> Option<&'static Knob> {
+        Some(&SINK_FOLD)
+    }
+}

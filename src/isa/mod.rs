@@ -1,0 +1,63 @@
+//! The targets. Nothing outside this module names one.
+
+mod aarch64;
+mod amdgpu;
+mod common;
+mod features;
+mod riscv;
+mod x86;
+
+use crate::knobs::Knob;
+use crate::mir::Problem;
+use crate::target::Target;
+use std::sync::Arc;
+
+pub const KNOBS: &[&Knob] = &[&riscv::SINK_FOLD, &aarch64::SINK_FOLD, &aarch64::TRACK_LANES];
+
+/// llc's default where neither the command line nor the module names a target.
+pub const DEFAULT_TRIPLE: &str = "x86_64-unknown-linux-gnu";
+
+/// All that decides a function's target.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Subtarget {
+    pub triple: String,
+    pub cpu: String,
+    /// Comma-separated, each with `+` or `-`; later ones win.
+    pub features: String,
+    pub abi: String,
+}
+
+impl Subtarget {
+    fn architecture(&self) -> &str {
+        self.triple.split('-').next().unwrap_or_default()
+    }
+
+    fn triple_mentions(&self, words: &[&str]) -> bool {
+        self.triple.split('-').skip(1).any(|part| words.iter().any(|word| part.starts_with(word)))
+    }
+
+    /// The name of the platform, if its frames differ from those of ELF systems.
+    fn foreign_platform(&self) -> Option<&'static str> {
+        let windows = self.triple_mentions(&["win", "mingw", "cygwin", "uefi"]).then_some("Windows");
+        windows.or(self.triple_mentions(&["apple", "darwin", "macos", "ios", "tvos", "watchos"]).then_some("Darwin"))
+    }
+}
+
+pub fn select(subtarget: &Subtarget) -> Result<Arc<dyn Target>, Problem> {
+    Ok(match subtarget.architecture() {
+        "riscv32" | "riscv64" => Arc::new(riscv::RiscV::new(subtarget)),
+        "aarch64" | "aarch64_be" | "aarch64_32" | "arm64" | "arm64e" | "arm64ec" | "arm64_32" => Arc::new(aarch64::AArch64::new(subtarget)),
+        "x86_64" | "x86_64h" | "x86-64" | "amd64" | "x86" | "i386" | "i486" | "i586" | "i686" => Arc::new(x86::X86::new(subtarget)),
+        "amdgcn" => Arc::new(amdgpu::AmdGpu::new(subtarget)),
+        _ => {
+            let help = "mirtool knows riscv32, riscv64, aarch64, x86_64, i386 and amdgcn; compile for one of them with `clang --target=...`";
+            return Err(Problem::new(format!("the target '{}' is not supported", subtarget.triple)).help(help));
+        }
+    })
+}
+
+/// `triple` with the architecture that `-march` names.
+pub fn with_architecture(triple: &str, march: &str) -> String {
+    let architecture = if march == "x86-64" { "x86_64" } else { march };
+    triple.find('-').map_or(architecture.to_owned(), |dash| format!("{architecture}{}", &triple[dash..]))
+}

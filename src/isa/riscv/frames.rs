@@ -1,0 +1,207 @@
+//! RISC-V frames. From the top: saved variadic arguments, the saves (RA and FP first, so that they
+//! form the frame record), then the locals. FP points just above the saves.
+
+use super::RiscV;
+use super::instructions::fits_immediate;
+use super::names::*;
+use crate::isa::common::{call_frame_marker, def, unsupported};
+use crate::machine::{Opcode, PReg};
+use crate::mir::{Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
+use crate::target::{Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea};
+
+/// The largest immediate that keeps SP aligned.
+const LARGEST_STEP: i64 = 2032;
+
+/// The low twelve bits, sign-extended.
+fn low_part(value: i64) -> i64 {
+    value << 52 >> 52
+}
+
+impl RiscV {
+    /// How far SP moves before the saves: all the way, unless that would put them out of reach.
+    fn first_step(plan: &FramePlan) -> u64 {
+        if plan.area.saves.is_empty() { plan.depth } else { plan.depth.min(LARGEST_STEP as u64) }
+    }
+
+    fn transfer(&self, emitter: &mut Emitter, reg: PReg, slot: Slot, step: u64, flags: MemFlags) {
+        let (size, offset) = (emitter.function[slot].size, emitter.function[slot].offset + step as i64);
+        let (load, store) = match (self.machine.contains(GPR, reg), size) {
+            (true, 8) => (LD, SD),
+            (true, _) => (LW, SW),
+            (false, 8) => (FLD, FSD),
+            (false, _) => (FLW, FSW),
+        };
+        let (opcode, value) = if flags == MemFlags::LOAD { (load, def(reg)) } else { (store, emitter.saved_value(reg)) };
+        emitter.push(emitter.build(opcode, [value, SP.into(), offset.into()]).accessing(emitter.access(slot, flags)));
+    }
+
+    fn load_immediate(&self, emitter: &mut Emitter, to: Reg, value: i64) {
+        let (low, high) = (low_part(value), (value - low_part(value)) >> 12);
+        if (-(1 << 19)..1 << 19).contains(&high) || !self.is_64_bit {
+            emitter.emit(LUI, [def(to), (high & 0xfffff).into()]);
+        } else {
+            self.load_immediate(emitter, to, high);
+            emitter.emit(SLLI, [def(to), to.into(), 12.into()]);
+        }
+        if low != 0 {
+            emitter.emit(ADDI, [def(to), to.into(), low.into()]);
+        }
+    }
+
+    fn realign(&self, emitter: &mut Emitter, alignment: u64) {
+        if fits_immediate(-(alignment as i64)) {
+            return emitter.emit(ANDI, [def(SP), SP.into(), (-(alignment as i64)).into()]);
+        }
+        let (scratch, bits) = (emitter.scratch(), i64::from(alignment.trailing_zeros()));
+        emitter.emit(SRLI, [def(scratch), SP.into(), bits.into()]);
+        emitter.emit(SLLI, [def(SP), scratch.into(), bits.into()]);
+    }
+}
+
+/// Whether `instr` can hold `offset`. Pairs are accessed as two words, and prefetches drop five bits.
+fn holds(opcode: Opcode, offset: i64) -> bool {
+    fits_immediate(offset)
+        && match opcode {
+            PseudoRV32ZdinxLD | PseudoRV32ZdinxSD => fits_immediate(offset + 4),
+            PREFETCH_I | PREFETCH_R | PREFETCH_W => offset % 32 == 0,
+            _ => true,
+        }
+}
+
+/// The offset that goes with the frame index at `operand`. Vector accesses have none.
+fn own_offset(function: &Function, instr: &Instr, operand: usize) -> Option<i64> {
+    let has_offset = instr.is_inline_asm() || !function.machine.opcode_name(instr.opcode).trim_start_matches("Pseudo").starts_with('V');
+    instr.imm_at(operand + 1).filter(|_| has_offset)
+}
+
+impl Frames for RiscV {
+    fn frame_registers(&self) -> FrameRegisters {
+        FrameRegisters { stack: SP, frame: FP, base: BP, link: Some(RA), class: GPR }
+    }
+
+    fn frame_shape(&self, function: &Function) -> FrameShape {
+        FrameShape::usual(function, if self.abi == "e" { self.word_size() } else { 16 })
+    }
+
+    fn sure_reach(&self, function: &Function) -> u64 {
+        let is_rigid = |instr: &Instr| {
+            let mut indices = (0..instr.operands.len()).filter(|&index| instr.operands[index].slot().is_some());
+            !instr.is_debug() && indices.any(|index| own_offset(function, instr, index).is_none() || !holds(instr.opcode, 4))
+        };
+        if function.all_insts().any(|inst| is_rigid(&function[inst])) { 0 } else { LARGEST_STEP as u64 }
+    }
+
+    fn place_saves(&self, function: &mut Function, _: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
+        let variadic = function.target_info.integer("varArgsSaveSize").unwrap_or(0);
+        let mut area = SaveArea { frame_pointer_offset: -variadic, ..SaveArea::below_fixed_objects(function, variadic.unsigned_abs()) };
+        for &reg in saved {
+            let class = [GPR, FPR64, FPR32].into_iter().find(|&class| self.machine.contains(class, reg));
+            let class = class.ok_or_else(|| unsupported(function, "saving a vector register, which takes a scalable frame,"))?;
+            area.push(function, reg, self.machine.spill_size(class), false);
+        }
+        if area.depth > LARGEST_STEP as u64 && !saved.is_empty() { Err(unsupported(function, "a fixed object this far below the arguments")) } else { Ok(area) }
+    }
+
+    fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
+        let (first, has_frame_pointer) = (Self::first_step(plan), plan.shape.has_frame_pointer);
+        let unprobed = if emitter.function.frame.has_variable_sized_objects() { 0 } else { u64::MAX };
+        emitter.allocate(first, Some(0), u64::MAX)?;
+        plan.area.saves.iter().for_each(|&(reg, slot)| self.transfer(emitter, reg, slot, first, MemFlags::STORE));
+        emitter.describe_saves(&plan.area.saves);
+        if has_frame_pointer {
+            self.add(emitter, FP.into(), SP, first as i64 + plan.area.frame_pointer_offset);
+            emitter.cfi(Cfi::Define(FP, -plan.area.frame_pointer_offset));
+        }
+        // The saves lie at the top of the first step, so they do not probe its bottom.
+        if plan.depth > first && Emitter::probe_interval(emitter.function).is_some() {
+            self.probe(emitter);
+        }
+        emitter.allocate(plan.depth - first, (!has_frame_pointer).then_some(first), unprobed)?;
+        if plan.shape.is_realigned {
+            emitter.probe_around(plan.alignment, |emitter| self.realign(emitter, plan.alignment))?;
+        }
+        if plan.shape.has_base_pointer {
+            self.add(emitter, BP.into(), SP, 0);
+        }
+        Ok(())
+    }
+
+    fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
+        let first = Self::first_step(plan);
+        if plan.loses_stack_pointer(emitter.function) {
+            self.add(emitter, SP.into(), FP, -(first as i64 + plan.area.frame_pointer_offset));
+        } else {
+            emitter.move_stack_pointer((plan.depth - first) as i64);
+        }
+        if plan.shape.has_frame_pointer {
+            emitter.cfi(Cfi::Define(SP, first as i64));
+        } else if plan.depth > first {
+            emitter.cfi(Cfi::DefineOffset(first as i64));
+        }
+        plan.area.saves.iter().for_each(|&(reg, slot)| self.transfer(emitter, reg, slot, first, MemFlags::LOAD));
+        emitter.describe_restores(&plan.area.saves);
+        if first != 0 {
+            emitter.move_stack_pointer(first as i64);
+            emitter.cfi(Cfi::DefineOffset(0));
+        }
+    }
+
+    fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: i64) {
+        let step = if amount < 0 { -2048 } else { LARGEST_STEP };
+        if fits_immediate(amount) {
+            emitter.emit(ADDI, [def(to), from.into(), amount.into()]);
+        } else if fits_immediate(amount - step) {
+            emitter.emit(ADDI, [def(to), from.into(), step.into()]);
+            emitter.emit(ADDI, [def(to), to.into(), (amount - step).into()]);
+        } else {
+            let scratch = if to == from || to == SP { emitter.scratch().into() } else { to };
+            self.load_immediate(emitter, scratch, amount.abs());
+            emitter.emit(if amount < 0 { SUB } else { ADD }, [def(to), from.into(), scratch.into()]);
+        }
+    }
+
+    fn probe(&self, emitter: &mut Emitter) {
+        let store = emitter.build(if self.is_64_bit { SD } else { SW }, [ZERO.into(), SP.into(), 0.into()]);
+        emitter.push(store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, self.word_size(), self.word_size())));
+    }
+
+    fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
+        emitter.emit(BNE, [SP.into(), limit.into(), emitter.place.block.into()]);
+    }
+
+    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
+        call_frame_marker(instr, [ADJCALLSTACKDOWN, ADJCALLSTACKUP], usize::MAX)
+    }
+
+    fn rebased(&self, function: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr> {
+        let mut rebased = instr.clone();
+        rebased.operands[operand] = base.reg.into();
+        match own_offset(function, instr, operand) {
+            Some(own) => rebased.operands[operand + 1] = base.offset.checked_add(own).filter(|&offset| holds(instr.opcode, offset))?.into(),
+            None if base.offset != 0 => return None,
+            None => {}
+        }
+        Some(rebased)
+    }
+
+    fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem> {
+        let instr = emitter.function[inst].clone();
+        let own = own_offset(emitter.function, &instr, operand);
+        let offset = base.offset + i64::from(own.unwrap_or(0) as i32);
+        let result = instr.operands[0].reg().filter(|result| result.is_def() && !instr.is_inline_asm()).and_then(|result| result.reg.phys());
+        let result = result.filter(|&result| self.machine.contains(GPR, result) && result != ZERO && result != SP && result != base.reg && !instr.reads(result));
+        if let Some(result) = result.filter(|_| instr.opcode == ADDI) {
+            self.add(emitter, result.into(), base.reg, offset);
+            emitter.function.remove(inst);
+            return Ok(());
+        }
+        // One more ADDI beats a LUI and an ADD, where it reaches.
+        let near = offset - offset.clamp(-2048, 2047);
+        let kept = [near, low_part(offset)].into_iter().find(|&kept| own.is_some() && holds(instr.opcode, kept)).unwrap_or(0);
+        let address = result.map_or_else(|| emitter.scratch().into(), Reg::from);
+        self.add(emitter, address, base.reg, offset - kept);
+        emitter.function[inst].operands[operand] = address.into();
+        own.into_iter().for_each(|_| emitter.function[inst].operands[operand + 1] = Operand::Imm(kept));
+        Ok(())
+    }
+}

@@ -1,0 +1,17 @@
+//! The opcodes, registers and classes that this target's code names.
+
+use crate::isa::common::names;
+use crate::machine::{Class, Opcode, PReg};
+
+names!(Opcode, opcode_named:
+    ADD ADDI ADDIW ADDW AND ANDI AUIPC LUI OR ORI SLLI SRAI SRLI SUB SUBW XOR XORI
+    LB LBU LH LHU LW LWU LD SB SH SW SD FLH FLW FLD FLQ FSH FSW FSD FSQ LH_INX LW_INX SH_INX SW_INX
+    FSGNJ_D FSGNJ_S FSGNJ_H PREFETCH_I PREFETCH_R PREFETCH_W PseudoRV32ZdinxLD PseudoRV32ZdinxSD
+    BEQ BNE BLT BGE BLTU BGEU PseudoBR ADJCALLSTACKDOWN ADJCALLSTACKUP
+    PseudoLLA PseudoLGA PseudoLA_TLS_IE PseudoLA_TLS_GD PseudoLA_TLSDESC PseudoTLSDESCCall
+);
+names!(PReg, reg_named: ZERO = "x0" RA = "x1" SP = "x2" TP = "x4" T0 = "x5" FP = "x8" BP = "x9" A0 = "x10" VTYPE = "vtype");
+names!(Class, class_named:
+    GPR = "gpr" GPRC = "gprc" GPRJALR = "gprjalr" GPRF16 = "gprf16" GPRF32 = "gprf32" GPRPAIR = "gprpair"
+    FPR16 = "fpr16" FPR32 = "fpr32" FPR64 = "fpr64" FPR128 = "fpr128" VR = "vr"
+);

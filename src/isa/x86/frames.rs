@@ -1,0 +1,182 @@
+//! x86-64 frames. From the top: the return address, the pushed saves (RBP first, if it is the frame
+//! pointer), saved vector registers, then the locals, the last 128 bytes of which a leaf need not allocate.
+
+use super::X86;
+use super::names::*;
+use super::spills::{DISPLACEMENT, address};
+use crate::isa::common::{call_frame_marker, def};
+use crate::machine::{Class, PReg, Property};
+use crate::mir::{Function, FunctionFlags, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, RegOperand, Slot};
+use crate::target::{Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, SaveArea};
+
+const WORD: u64 = 8;
+const RED_ZONE: u64 = 128;
+const NOT_EQUAL: i64 = 5;
+
+impl X86 {
+    fn bank(&self, reg: PReg) -> Class {
+        [GR64, VR128X, VR256X].into_iter().find(|&class| self.machine.contains(class, reg)).unwrap_or(VR512)
+    }
+
+    /// The saves that are pushed, and the others.
+    fn split_saves<'p>(&self, plan: &'p FramePlan) -> (&'p [(PReg, Slot)], &'p [(PReg, Slot)]) {
+        plan.area.saves.split_at(plan.area.saves.partition_point(|&(reg, _)| self.bank(reg) == GR64))
+    }
+
+    /// These keep their frame indices until all others are resolved.
+    fn transfer_vectors(&self, emitter: &mut Emitter, saves: &[(PReg, Slot)], operand: impl Fn(PReg) -> RegOperand) {
+        for &(reg, slot) in saves {
+            self.slot_transfer(emitter.function, operand(reg), self.bank(reg), slot).into_iter().for_each(|transfer| emitter.push(transfer));
+        }
+    }
+}
+
+impl Frames for X86 {
+    fn frame_registers(&self) -> FrameRegisters {
+        FrameRegisters { stack: RSP, frame: RBP, base: RBX, link: None, class: GR64_NOSP }
+    }
+
+    fn frame_shape(&self, function: &Function) -> FrameShape {
+        let (usual, frame) = (FrameShape::usual(function, 16), &function.frame);
+        let unwinds = function.flags.intersects(FunctionFlags::CALLS_UNWIND_INIT | FunctionFlags::CALLS_EH_RETURN);
+        FrameShape {
+            has_frame_pointer: usual.has_frame_pointer || frame.has_opaque_sp_adjustment || frame.has_stack_map || frame.has_patch_point || unwinds,
+            has_base_pointer: usual.has_base_pointer || usual.is_realigned && frame.has_opaque_sp_adjustment,
+            ..usual
+        }
+    }
+
+    fn return_address_size(&self) -> u64 {
+        WORD
+    }
+
+    fn red_zone(&self, function: &Function) -> u64 {
+        let (frame, shape) = (&function.frame, self.frame_shape(function));
+        let uses_stack = |inst: Inst| !function.is(inst, Property::Return) && (function[inst].writes(RSP) || function.is(inst, Property::Call));
+        let is_plain_leaf = !frame.adjusts_stack && !frame.has_calls && !frame.has_opaque_sp_adjustment && !shape.is_realigned && shape.reserves_call_frame;
+        if is_plain_leaf && !function.attributes.has("noredzone") && !function.all_insts().any(uses_stack) { RED_ZONE } else { 0 }
+    }
+
+    fn sure_reach(&self, _: &Function) -> u64 {
+        i32::MAX as u64
+    }
+
+    fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
+        let mut area = SaveArea { depth: WORD, frame_pointer_offset: -2 * WORD as i64, saves: Vec::new() };
+        let mut ordered: Vec<PReg> = saved.iter().rev().copied().collect();
+        ordered.sort_by_key(|&reg| (self.bank(reg) != GR64, !(reg == RBP && shape.has_frame_pointer)));
+        ordered.into_iter().for_each(|reg| _ = area.push(function, reg, self.machine.spill_size(self.bank(reg)), true));
+        Ok(area)
+    }
+
+    fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
+        let ((pushed, vectors), shape) = (self.split_saves(plan), plan.shape);
+        let mut depth = WORD;
+        for &(reg, _) in pushed {
+            emitter.emit(PUSH64r, [emitter.saved_value(reg)]);
+            depth += WORD;
+            if !shape.has_frame_pointer || reg == RBP {
+                emitter.cfi(Cfi::DefineOffset(depth as i64));
+            }
+            if shape.has_frame_pointer && reg == RBP {
+                emitter.describe_saves(&pushed[..1]);
+                emitter.emit(MOV64rr, [def(RBP), RSP.into()]);
+                emitter.cfi(Cfi::DefineRegister(RBP));
+            }
+        }
+        let unprobed = if emitter.function.frame.has_variable_sized_objects() { 0 } else { u64::MAX };
+        emitter.allocate(plan.depth - depth, (!shape.has_frame_pointer).then_some(depth), unprobed)?;
+        if shape.is_realigned {
+            let mask = i32::try_from(-(plan.alignment as i64)).ok().filter(|_| !emitter.keeps_flags).ok_or_else(|| Problem::new("the stack cannot be realigned here"))?;
+            emitter.probe_around(plan.alignment, |emitter| emitter.push(emitter.build(AND64ri32, [def(RSP), RSP.into(), i64::from(mask).into()]).with_dead(EFLAGS)))?;
+        }
+        if shape.has_base_pointer {
+            emitter.emit(MOV64rr, [def(RBX), RSP.into()]);
+        }
+        self.transfer_vectors(emitter, vectors, RegOperand::read);
+        emitter.describe_saves(&plan.area.saves[usize::from(shape.has_frame_pointer)..]);
+        Ok(())
+    }
+
+    fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
+        let ((pushed, vectors), has_frame_pointer) = (self.split_saves(plan), plan.shape.has_frame_pointer);
+        let mut depth = WORD * (1 + pushed.len() as u64);
+        self.transfer_vectors(emitter, vectors, RegOperand::write);
+        if plan.loses_stack_pointer(emitter.function) {
+            self.add(emitter, RSP.into(), RBP, -(depth as i64) - plan.area.frame_pointer_offset);
+        } else if plan.depth > depth {
+            emitter.move_stack_pointer((plan.depth - depth) as i64);
+            (!has_frame_pointer).then(|| emitter.cfi(Cfi::DefineOffset(depth as i64)));
+        }
+        for &(reg, _) in pushed.iter().rev() {
+            emitter.emit(POP64r, [def(reg)]);
+            depth -= WORD;
+            if !has_frame_pointer {
+                emitter.cfi(Cfi::DefineOffset(depth as i64));
+            } else if reg == RBP {
+                emitter.cfi(Cfi::Define(RSP, WORD as i64));
+            }
+        }
+        if emitter.function.successors(emitter.place.block).len() > 0 {
+            emitter.describe_restores(&plan.area.saves);
+        }
+    }
+
+    fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: i64) {
+        let sum = |index: Reg, displacement: i64| [def(to), from.into(), 1.into(), index.into(), displacement.into(), Reg::NONE.into()];
+        if amount == 0 {
+            emitter.emit(MOV64rr, [def(to), from.into()]);
+        } else if i32::try_from(amount.abs()).is_err() {
+            let scratch = if to == from { emitter.scratch().into() } else { to };
+            emitter.emit(MOV64ri, [def(scratch), amount.into()]);
+            emitter.emit(LEA64r, sum(scratch, 0));
+        } else if to != from || emitter.keeps_flags {
+            emitter.emit(LEA64r, sum(Reg::NONE, amount));
+        } else {
+            emitter.push(emitter.build(if amount < 0 { SUB64ri32 } else { ADD64ri32 }, [def(to), from.into(), amount.abs().into()]).with_dead(EFLAGS));
+        }
+    }
+
+    fn probe(&self, emitter: &mut Emitter) {
+        let store = Instr::bare(MOV64mi32, address(RSP, 0).into_iter().chain([0.into()]));
+        emitter.push(store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, WORD, WORD)));
+    }
+
+    fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
+        emitter.emit(CMP64rr, [RSP.into(), limit.into()]);
+        emitter.emit(JCC_1, [emitter.place.block.into(), NOT_EQUAL.into()]);
+    }
+
+    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
+        call_frame_marker(instr, [ADJCALLSTACKDOWN64, ADJCALLSTACKUP64], 2)
+    }
+
+    fn stack_growth(&self, instr: &Instr) -> i64 {
+        match instr.opcode {
+            PUSH64r | PUSH64i8 | PUSH64i32 | PUSH64rmm | PUSHF64 => WORD as i64,
+            POP64r | POPF64 => -(WORD as i64),
+            _ => 0,
+        }
+    }
+
+    fn rebased(&self, _: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr> {
+        let displacement = i32::try_from(base.offset.checked_add(instr.imm_at(operand + DISPLACEMENT)?)?).ok()?;
+        let mut rebased = instr.clone();
+        (rebased.operands[operand], rebased.operands[operand + DISPLACEMENT]) = (base.reg.into(), Operand::Imm(displacement.into()));
+        // A tail call reads its target after the epilogue has moved every base.
+        (!self.machine.desc(instr.opcode).is(Property::Return)).then_some(rebased)
+    }
+
+    fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem> {
+        let function = &mut *emitter.function;
+        if let Some((slot, own)) = function[inst].operands[operand].slot().zip(function[inst].imm_at(operand + DISPLACEMENT)).filter(|_| function.is(inst, Property::Return)) {
+            let displacement = function[slot].offset + WORD as i64 + own;
+            (function[inst].operands[operand], function[inst].operands[operand + DISPLACEMENT]) = (RSP.into(), displacement.into());
+            return if function[slot].is_fixed { Ok(()) } else { Err(function.problem_at(inst, "a tail call cannot read a local of the frame that it leaves")) };
+        }
+        let scratch = emitter.scratch();
+        self.add(emitter, scratch.into(), base.reg, base.offset);
+        emitter.function[inst].operands[operand] = scratch.into();
+        Ok(())
+    }
+}

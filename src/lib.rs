@@ -1,0 +1,38 @@
+//! Machine sinking, greedy register allocation and frame lowering for LLVM 22's Machine IR text.
+//!
+//! ```
+//! let source = "
+//! name: double
+//! tracksRegLiveness: true
+//! body: |
+//!   bb.0:
+//!     liveins: $x10
+//!     %0:gpr = COPY $x10
+//!     %1:gpr = ADD %0, %0
+//!     $x10 = COPY %1
+//!     PseudoRET implicit $x10
+//! ";
+//! let mut options = mirtool::Options::new("sink,greedy")?;
+//! options.set_triple("riscv64");
+//! let output = mirtool::run(source, &options)?;
+//! assert!(output.to_string().contains("$x10 = ADD killed renamable $x10, renamable $x10"));
+//! # Ok::<(), mirtool::Error>(())
+//! ```
+
+mod machine;
+mod knobs;
+mod mir;
+mod ir;
+mod analysis;
+mod target;
+mod text;
+mod check;
+mod isa;
+mod pass;
+mod report;
+mod pipeline;
+
+#[doc(hidden)]
+pub mod cli;
+
+pub use pipeline::{Error, Options, Output, run};

@@ -1,0 +1,110 @@
+//! Sets of registers and of register units.
+
+use super::{Lanes, Machine, PReg, Unit};
+use smallvec::{SmallVec, smallvec};
+
+pub(super) fn has_bit(words: &[u64], bit: usize) -> bool {
+    words.get(bit / 64).is_some_and(|word| word >> (bit % 64) & 1 != 0)
+}
+
+pub(super) fn set_bits(words: impl Iterator<Item = u64>) -> impl Iterator<Item = usize> {
+    words.enumerate().flat_map(|(position, word)| {
+        let remaining = std::iter::successors(Some(word), |&rest| Some(rest & rest.wrapping_sub(1)));
+        remaining.take_while(|&rest| rest != 0).map(move |rest| position * 64 + rest.trailing_zeros() as usize)
+    })
+}
+
+/// The registers that a call preserves, one bit each. A register can be lost while a part of it is kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct RegMask<'a>(pub &'a [u64]);
+
+impl RegMask<'_> {
+    pub fn preserves(self, reg: PReg) -> bool {
+        has_bit(self.0, reg.index())
+    }
+
+    pub fn preserved(self) -> impl Iterator<Item = PReg> {
+        set_bits(self.0.iter().copied()).map(|bit| PReg(bit as u16))
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct UnitSet(SmallVec<[u64; 5]>);
+
+impl UnitSet {
+    pub fn new(machine: Machine) -> Self {
+        UnitSet(smallvec![0; machine.unit_count().div_ceil(64)])
+    }
+
+    pub fn all(machine: Machine) -> Self {
+        let mut set = Self::new(machine);
+        (0..machine.unit_count() as u16).for_each(|unit| set.insert(Unit(unit)));
+        set
+    }
+
+    pub fn of(machine: Machine, regs: impl IntoIterator<Item = PReg>) -> Self {
+        let mut set = Self::new(machine);
+        regs.into_iter().for_each(|reg| set.add(machine, reg));
+        set
+    }
+
+    /// The units that survive a call with the named mask `number`.
+    pub fn preserved_by(machine: Machine, number: u16) -> Self {
+        let (mut set, words) = (Self::new(machine), machine.facts.mask_units[usize::from(number)].of(machine.facts.words));
+        set.0[..words.len()].copy_from_slice(words);
+        set
+    }
+
+    pub fn contains(&self, unit: Unit) -> bool {
+        has_bit(&self.0, unit.index())
+    }
+
+    pub fn insert(&mut self, unit: Unit) {
+        self.0[unit.index() / 64] |= 1 << (unit.0 % 64);
+    }
+
+    pub fn remove(&mut self, unit: Unit) {
+        self.0[unit.index() / 64] &= !(1 << (unit.0 % 64));
+    }
+
+    pub fn add(&mut self, machine: Machine, reg: PReg) {
+        machine.units(reg).iter().for_each(|&unit| self.insert(unit));
+    }
+
+    pub fn add_lanes(&mut self, machine: Machine, reg: PReg, lanes: Lanes) {
+        machine.unit_lanes(reg).filter(|(_, held)| held.meets(lanes)).for_each(|(unit, _)| self.insert(unit));
+    }
+
+    pub fn subtract(&mut self, machine: Machine, reg: PReg) {
+        machine.units(reg).iter().for_each(|&unit| self.remove(unit));
+    }
+
+    /// Whether any unit of `reg` is in the set.
+    pub fn meets(&self, machine: Machine, reg: PReg) -> bool {
+        machine.units(reg).iter().any(|&unit| self.contains(unit))
+    }
+
+    pub fn covers(&self, machine: Machine, reg: PReg) -> bool {
+        machine.units(reg).iter().all(|&unit| self.contains(unit))
+    }
+
+    pub fn intersects(&self, other: &UnitSet) -> bool {
+        self.0.iter().zip(&other.0).any(|(ours, theirs)| ours & theirs != 0)
+    }
+
+    pub fn union_with(&mut self, other: &UnitSet) {
+        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours |= theirs);
+    }
+
+    pub fn intersect_with(&mut self, other: &UnitSet) {
+        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours &= theirs);
+    }
+
+    pub fn difference_with(&mut self, other: &UnitSet) {
+        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours &= !theirs);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Unit> {
+        set_bits(self.0.iter().copied()).map(|bit| Unit(bit as u16))
+    }
+}

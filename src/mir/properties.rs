@@ -1,0 +1,164 @@
+//! What an instruction may do, from its opcode, flags and memory operands together.
+
+use rustc_hash::FxHashSet;
+use super::{Block, Edge, Operand, Probability, Function, Inst, InstFlags, Instr, MemBase, MemFlags, MemOperand, Place, Problem, VReg};
+use crate::machine::{Class, Desc, Opcode, Property};
+
+/// The bit of inline assembly's second operand that grants a property.
+fn asm_bit(property: Property) -> i64 {
+    match property {
+        Property::SideEffects => 1,
+        Property::MayLoad => 8,
+        Property::MayStore => 16,
+        Property::Convergent => 32,
+        _ => 0,
+    }
+}
+
+impl Function {
+    pub fn desc(&self, inst: Inst) -> Desc {
+        self.machine.desc(self[inst].opcode)
+    }
+
+    pub fn opcode_name(&self, inst: Inst) -> &'static str {
+        self.machine.opcode_name(self[inst].opcode)
+    }
+
+    #[inline]
+    pub fn is(&self, inst: Inst, property: Property) -> bool {
+        let instr = &self[inst];
+        let is_waived = match property {
+            Property::MayRaiseFpException => instr.flags.contains(InstFlags::NO_FP_EXCEPT),
+            Property::Convergent => instr.flags.contains(InstFlags::NO_CONVERGENT),
+            _ => false,
+        };
+        let by_asm = instr.is_inline_asm() && instr.imm_at(1).unwrap_or(0) & asm_bit(property) != 0;
+        !is_waived && (by_asm || self.desc(inst).is(property))
+    }
+
+    /// Whether the instruction carries a label, and so must exist exactly once.
+    pub fn is_labelled(&self, inst: Inst) -> bool {
+        !self[inst].annotations.is_empty() && self[self[inst].annotations].contains("-instr-symbol")
+    }
+
+    /// Whether other memory accesses must keep their order with this one. Unknown accesses must.
+    pub fn is_ordered_access(&self, inst: Inst) -> bool {
+        use Property::*;
+        let memory = &self[inst].memory;
+        [MayLoad, MayStore, Call, SideEffects].into_iter().any(|property| self.is(inst, property))
+            && (memory.is_empty() || memory.iter().any(MemOperand::is_ordered))
+    }
+
+    /// Whether the instruction loads only from memory that never changes and is always there.
+    pub fn is_invariant_load(&self, inst: Inst) -> bool {
+        let is_invariant = |access: &MemOperand| {
+            let is_constant = match access.base {
+                MemBase::Constant(_) => true,
+                MemBase::Slot(slot) => self[slot].is_immutable && !self.frame.has_tail_call,
+                _ => false,
+            };
+            !access.is_ordered()
+                && !access.flags.contains(MemFlags::STORE)
+                && (is_constant || access.flags.contains(MemFlags::INVARIANT | MemFlags::DEREFERENCEABLE))
+        };
+        self.is(inst, Property::MayLoad) && !self[inst].memory.is_empty() && self[inst].memory.iter().all(is_invariant)
+    }
+
+    /// Whether the instruction does more than read memory and define registers.
+    pub fn has_effects(&self, inst: Inst) -> bool {
+        use Property::*;
+        let instr = &self[inst];
+        [MayStore, Call, Terminator, SideEffects, MayRaiseFpException].into_iter().any(|property| self.is(inst, property))
+            || self.is(inst, MayLoad) && self.is_ordered_access(inst)
+            || instr.is_label()
+            || instr.is_debug()
+            || matches!(instr.opcode, Opcode::CFI_INSTRUCTION | Opcode::JUMP_TABLE_DEBUG_INFO | Opcode::FAKE_USE)
+    }
+
+    /// Whether the instruction may go once nothing reads what it defines.
+    pub fn is_removable(&self, inst: Inst) -> bool {
+        let is_marker = matches!(self[inst].opcode, Opcode::LOCAL_ESCAPE | Opcode::LIFETIME_START | Opcode::LIFETIME_END);
+        !self.has_effects(inst) && !self[inst].is_inline_asm() && !is_marker && !self.is_labelled(inst)
+    }
+
+    /// The class that the instruction demands of the operand at `index`.
+    pub fn operand_class(&self, instr: &Instr, index: usize) -> Option<Class> {
+        if !instr.is_inline_asm() {
+            return self.machine.desc(instr.opcode).class(index).filter(|_| !instr.operands[index].is_implicit());
+        }
+        let operand = instr.operands[index].reg()?;
+        let index = operand.tie.filter(|_| operand.is_use()).map_or(index, usize::from);
+        instr.asm_groups().find(|group| group.operands().contains(&index))?.class(self.machine)
+    }
+
+    /// Narrows `class` to what the operands of `instr` that name `reg` allow.
+    pub fn class_allowed_by(&self, instr: &Instr, reg: VReg, class: Class) -> Option<Class> {
+        let mut own = instr.indexed_regs().filter(|(_, operand)| operand.reg == reg);
+        let narrowed = own.try_fold(class, |class, (index, operand)| self.machine.subclass_with_part(class, operand.sub, self.operand_class(instr, index)));
+        narrowed.filter(|&class| self.machine.class_is_allocatable(class))
+    }
+
+    /// The classes that the virtual registers of `instr` need for it, if its registers can all be made to fit.
+    pub fn classes_for(&self, instr: &Instr) -> Option<Vec<(VReg, Class)>> {
+        let mut classes = Vec::new();
+        for (index, operand) in instr.indexed_regs() {
+            if let Some(reg) = operand.reg.virt() {
+                classes.push((reg, self.class_allowed_by(instr, reg, self.class(reg))?));
+            } else if operand.reg.phys().zip(self.operand_class(instr, index)).is_some_and(|(reg, class)| !self.machine.contains(class, reg)) {
+                return None;
+            }
+        }
+        Some(classes)
+    }
+
+    /// Narrows classes so that `instr` fits, and returns whether that was possible.
+    pub fn constrain_for(&mut self, instr: &Instr) -> bool {
+        self.classes_for(instr).map(|classes| classes.into_iter().for_each(|(reg, class)| self.set_class(reg, class))).is_some()
+    }
+
+    /// The call or `asm goto` from which control may leave `block` early, for a landing pad or a label.
+    pub fn early_exit(&self, block: Block) -> Option<Inst> {
+        let has_pad = self.successors(block).any(|next| self[next].is_landing_pad());
+        let may_leave = |&inst: &Inst| self[inst].opcode == Opcode::INLINEASM_BR || has_pad && self.is(inst, Property::Call);
+        self.successors(block).any(|next| self[next].is_entered_abnormally()).then(|| self.insts_reversed(block).find(may_leave)).flatten()
+    }
+
+    /// The first place in `block` where ordinary code may go.
+    pub fn after_labels(&self, block: Block) -> Place {
+        let is_header = |instr: &Instr| instr.is_phi() || instr.is_label();
+        Place { block, before: self.insts(block).find(|&inst| !is_header(&self[inst])) }
+    }
+
+    pub fn is_return_block(&self, block: Block) -> bool {
+        self.terminators(block).last().is_some_and(|inst| self.is(inst, Property::Return))
+    }
+
+    /// Whether control can run off the end of `block`, as far as its last instruction tells.
+    pub fn may_fall_through(&self, block: Block) -> bool {
+        for inst in self.insts_reversed(block).filter(|&inst| !self[inst].is_debug()) {
+            if self.is(inst, Property::Barrier) {
+                return false;
+            } else if !self[inst].flags.contains(InstFlags::BUNDLED) {
+                break;
+            }
+        }
+        true
+    }
+
+    /// The edges that llc infers for a block that lists no successors: all equally likely.
+    pub fn evident_edges(&self, block: Block) -> Vec<Edge> {
+        let branches = self.insts(block).map(|inst| &self[inst]).filter(|instr| !instr.is_phi() && !instr.flags.contains(InstFlags::BUNDLED));
+        let named = branches.flat_map(|instr| &instr.operands).filter_map(|operand| match *operand {
+            Operand::Block(to) | Operand::FlaggedBlock(to, _) => Some(to),
+            _ => None,
+        });
+        let mut seen = FxHashSet::default();
+        let fall_through = self.next_block(block).filter(|_| self.may_fall_through(block));
+        let targets: Vec<Block> = named.chain(fall_through).filter(|&to| seen.insert(to)).collect();
+        targets.iter().map(|&to| Edge { to, probability: Probability(Probability::ONE.0 / targets.len() as u32) }).collect()
+    }
+
+    pub fn problem_at(&self, inst: Inst, message: impl Into<String>) -> Problem {
+        Problem::new(message).at(self[inst].source.or(self.source))
+    }
+}

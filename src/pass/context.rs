@@ -1,0 +1,71 @@
+//! What a pass is given besides its function, and where it reports what it did.
+
+use crate::knobs::Settings;
+use crate::ir::Source;
+use crate::mir::{Function, Instr, Problem};
+use crate::target::Backend;
+use std::collections::BTreeMap;
+
+/// A statistic, under llc's name where llc has it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Counter {
+    pub topic: &'static str,
+    pub name: &'static str,
+    pub description: &'static str,
+}
+
+/// Declares the statistics of one topic.
+macro_rules! counters {
+    ($topic:literal: $($constant:ident $name:literal $description:literal,)*) => {
+        $(const $constant: &crate::pass::Counter = &crate::pass::Counter { topic: $topic, name: $name, description: $description };)*
+    };
+}
+pub(super) use counters;
+
+#[derive(Default)]
+pub struct Log {
+    counts: Vec<(&'static Counter, u64)>,
+    /// Traces and reports, for standard error.
+    pub text: String,
+    pub warnings: Vec<Problem>,
+}
+
+impl Log {
+    pub fn add_counts_to(&self, totals: &mut BTreeMap<&'static Counter, u64>) {
+        self.counts.iter().for_each(|&(counter, count)| *totals.entry(counter).or_default() += count);
+    }
+}
+
+pub struct Context<'a> {
+    pub backend: &'a dyn Backend,
+    pub settings: &'a Settings,
+    pub ir: Option<&'a dyn Source>,
+    /// Whether mirtool itself inserts prologues later in the pipeline.
+    pub frames_follow: bool,
+    /// The topics of `-debug-only`.
+    pub traced: &'a [String],
+    pub show: &'a dyn Fn(&Function, &Instr) -> String,
+    pub log: &'a mut Log,
+}
+
+impl Context<'_> {
+    pub fn count(&mut self, counter: &'static Counter) {
+        match self.log.counts.iter_mut().find(|(known, _)| std::ptr::eq(*known, counter)) {
+            Some((_, count)) => *count += 1,
+            None => self.log.counts.push((counter, 1)),
+        }
+    }
+
+    pub fn is_traced(&self, topic: &str) -> bool {
+        self.traced.iter().any(|traced| traced == topic)
+    }
+
+    /// Adds a line to the trace; `line` runs only if someone asked for `topic`.
+    #[inline]
+    pub fn trace(&mut self, topic: &str, line: impl FnOnce(&Self) -> String) {
+        if self.is_traced(topic) {
+            let line = line(self);
+            self.log.text.extend([&line, "\n"]);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Edits to debug instructions that several passes make.
+
+use crate::machine::Opcode;
+use crate::mir::{Function, Inst, Instr, Operand, Place, Reg, RegOperand, SymbolKind};
+
+/// Marks the variable as having no known location.
+pub fn make_undefined(instr: &mut Instr) {
+    instr.regs_mut().for_each(|operand| *operand = RegOperand::read(Reg::NONE));
+}
+
+/// Drops what a debug instruction says about a value that no longer exists.
+pub fn abandon(function: &mut Function, inst: Inst) {
+    if function[inst].opcode == Opcode::DBG_PHI { function.remove(inst) } else { make_undefined(&mut function[inst]) }
+}
+
+/// The positions of the expression and of the first location.
+fn layout(instr: &Instr) -> (usize, usize) {
+    if instr.opcode == Opcode::DBG_VALUE { (3, 0) } else { (1, 2) }
+}
+
+fn text_at<'f>(function: &'f Function, instr: &Instr, index: usize) -> &'f str {
+    if let Some(&Operand::Symbol(_, text)) = instr.operands.get(index) { &function[text] } else { "" }
+}
+
+/// The source variable that a `DBG_VALUE` or `DBG_VALUE_LIST` describes.
+pub fn variable<'f>(function: &'f Function, instr: &Instr) -> &'f str {
+    text_at(function, instr, layout(instr).0 - 1)
+}
+
+/// The elements of the expression, if it is written in place.
+pub fn expression<'f>(function: &'f Function, instr: &Instr) -> Option<&'f str> {
+    text_at(function, instr, layout(instr).0).strip_prefix("!DIExpression(")?.strip_suffix(')')
+}
+
+pub fn set_expression(function: &mut Function, inst: Inst, elements: &[&str]) {
+    let elements: Vec<&str> = elements.iter().copied().filter(|element| !element.is_empty()).collect();
+    let (index, text) = (layout(&function[inst]).0, function.keep(&format!("!DIExpression({})", elements.join(", "))));
+    function[inst].operands[index] = Operand::Symbol(SymbolKind::Metadata, text);
+}
+
+/// Applies `operations` to the location at `operand` before the rest of the expression sees it.
+/// Returns false, and changes nothing, if the expression cannot be edited.
+pub fn prepend(function: &mut Function, inst: Inst, operand: usize, operations: &str) -> bool {
+    let Some(old) = expression(function, &function[inst]).map(str::to_owned) else { return false };
+    if function[inst].opcode == Opcode::DBG_VALUE {
+        set_expression(function, inst, &[operations, &old]);
+        return true;
+    }
+    let (argument, words) = ((operand - layout(&function[inst]).1).to_string(), old.split(',').map(str::trim).collect::<Vec<_>>());
+    let mut elements = Vec::new();
+    for (position, &word) in words.iter().enumerate() {
+        elements.push(word);
+        if position > 0 && words[position - 1] == "DW_OP_LLVM_arg" && word == argument {
+            elements.push(operations);
+        }
+    }
+    set_expression(function, inst, &elements);
+    true
+}
+
+/// Whether a `DBG_VALUE` gives the variable's address rather than its value.
+pub fn is_indirect(instr: &Instr) -> bool {
+    instr.opcode == Opcode::DBG_VALUE && instr.imm_at(1).is_some()
+}
+
+/// Makes a debug value that names the result of `moved` name its source instead, if `moved` is a
+/// copy, or nothing otherwise.
+pub fn leave_behind(function: &mut Function, debug: Inst, moved: Inst) {
+    match function[moved].as_full_copy().filter(|(to, from)| to.is_virtual() == from.is_virtual() && function[debug].mentions(*to)) {
+        Some((to, from)) => function[debug].rename(to, from),
+        None => abandon(function, debug),
+    }
+}
+
+/// Moves `inst` to `place`. `followers` are the debug values after it in its block that name its
+/// results: each is repeated at the new place, unless a later one has overruled it.
+pub fn move_with_followers(function: &mut Function, inst: Inst, place: Place, followers: &[Inst]) {
+    function.move_to(inst, place);
+    for &debug in followers {
+        let own = variable(function, &function[debug]);
+        let is_overruled = function.following(debug).any(|later| function[later].is_debug_value() && variable(function, &function[later]) == own);
+        if function[debug].is_debug_value() && !is_overruled {
+            function.insert(place, function[debug].clone());
+        }
+        leave_behind(function, debug, inst);
+    }
+    // Code from two source lines belongs to neither, or a debugger would seem to step backwards.
+    let neighbour = std::iter::successors(place.before, |&next| function.next(next)).find(|&next| !function[next].is_debug());
+    if neighbour.is_none_or(|next| function[function[next].debug_location] != function[function[inst].debug_location]) {
+        function[inst].debug_location = crate::mir::Text::EMPTY;
+    }
+}

@@ -1,0 +1,128 @@
+//! Lowers the markers of call sequences, and turns each frame index into a register and an offset.
+
+use crate::analysis::Order;
+use crate::machine::Opcode;
+use crate::mir::{Block, Function, Inst, InstFlags, Problem, Slot};
+use crate::pass::debug_values;
+use crate::target::{Backend, Base, CallFrameMarker, Cfi, Emitter, FramePlan};
+use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
+
+pub fn eliminate(function: &mut Function, backend: &dyn Backend, plan: &FramePlan) -> Result<(), Problem> {
+    let order = Order::new(function);
+    let unreachable: Vec<Block> = function.blocks().filter(|&block| !order.is_reachable(block)).collect();
+    let mut lowered_on_entry = SecondaryMap::<Block, i64>::new();
+    let mut walker = Walker { is_dynamic: function.frame.has_variable_sized_objects(), function, backend, plan, lowered: 0 };
+    for block in order.reverse_postorder.into_iter().chain(unreachable) {
+        walker.lowered = lowered_on_entry[block];
+        walker.function[block].call_frame_size = 0;
+        walker.function.inst_list(block).into_iter().try_for_each(|inst| walker.visit(inst))?;
+        walker.function.successors(block).for_each(|next| lowered_on_entry[next] = walker.lowered);
+    }
+    Ok(())
+}
+
+/// The registers through which `slot` can be reached while call sequences have SP `lowered`, best first.
+pub fn bases(function: &Function, backend: &dyn Backend, plan: &FramePlan, slot: Slot, lowered: Option<i64>) -> SmallVec<[Base; 3]> {
+    let (registers, object, shape) = (backend.frame_registers(), &function[slot], plan.shape);
+    // Realignment leaves a gap of unknown size between the save area and the locals.
+    let is_above_gap = object.is_fixed || object.saves.is_some();
+    let from_bottom = (!shape.is_realigned || !is_above_gap).then_some(object.offset + plan.depth as i64);
+    let from_top = (shape.has_frame_pointer && (!shape.is_realigned || is_above_gap)).then_some(object.offset - plan.area.frame_pointer_offset);
+    let choices = [
+        (registers.stack, from_bottom.zip(lowered).map(|(offset, lowered)| offset + lowered)),
+        (registers.base, from_bottom.filter(|_| shape.has_base_pointer)),
+        (registers.frame, from_top),
+    ];
+    choices.into_iter().filter_map(|(reg, offset)| Some(Base { reg, offset: offset? })).collect()
+}
+
+struct Walker<'a> {
+    function: &'a mut Function,
+    backend: &'a dyn Backend,
+    plan: &'a FramePlan,
+    is_dynamic: bool,
+    /// How far the open call sequence has moved SP.
+    lowered: i64,
+}
+
+impl Walker<'_> {
+    fn visit(&mut self, inst: Inst) -> Result<(), Problem> {
+        let instr = &self.function[inst];
+        if let Some(marker) = self.backend.call_frame_marker(instr) {
+            return self.lower_marker(inst, marker);
+        } else if matches!(instr.opcode, Opcode::LIFETIME_START | Opcode::LIFETIME_END) {
+            self.function.remove(inst);
+            return Ok(());
+        }
+        let is_frame_code = instr.flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
+        let growth = if is_frame_code { 0 } else { self.backend.stack_growth(instr) };
+        for index in 0..instr.operands.len() {
+            if let Some(slot) = self.function[inst].operands.get(index).and_then(|operand| operand.slot()).filter(|_| !self.function.is_removed(inst)) {
+                self.resolve(inst, index, slot)?;
+            }
+        }
+        self.lowered += growth;
+        Ok(())
+    }
+
+    fn lower_marker(&mut self, inst: Inst, marker: CallFrameMarker) -> Result<(), Problem> {
+        let shape = self.plan.shape;
+        let space = if shape.reserves_call_frame { 0 } else { marker.bytes.next_multiple_of(shape.stack_alignment) as i64 };
+        let own_part = space - marker.moved_by_others as i64;
+        let growth = if marker.opens { own_part } else { -own_part };
+        let place = self.function.before(inst);
+        let mut emitter = Emitter::new(self.function, self.backend, place, InstFlags::empty());
+        match u64::try_from(growth) {
+            Ok(bytes) => emitter.allocate(bytes, None, 0).map_err(|problem| problem.at(emitter.function[inst].source))?,
+            Err(_) => emitter.move_stack_pointer(-growth),
+        }
+        if growth != 0 && !shape.has_frame_pointer {
+            emitter.cfi(Cfi::Adjust(growth));
+        }
+        // The unwinder must pop pushed arguments on its way to a landing pad.
+        if marker.opens && !shape.reserves_call_frame && !self.is_dynamic && emitter.function.attributes.has("personality") {
+            emitter.cfi(Cfi::ArgumentSize(space as u64));
+        }
+        self.lowered = if marker.opens { self.lowered + growth } else { 0 };
+        self.function.remove(inst);
+        Ok(())
+    }
+
+    fn resolve(&mut self, inst: Inst, index: usize, slot: Slot) -> Result<(), Problem> {
+        let knows_stack_pointer = !self.is_dynamic && !self.function.frame.has_opaque_sp_adjustment;
+        let bases = bases(self.function, self.backend, self.plan, slot, knows_stack_pointer.then_some(self.lowered));
+        let nearest = bases.iter().copied().min_by_key(|base| base.offset.unsigned_abs());
+        let nearest = nearest.ok_or_else(|| self.function.problem_at(inst, "no register reaches this stack object"))?;
+        let rebased = |&base: &Base| self.backend.rebased(self.function, &self.function[inst], index, base);
+        if self.function[inst].is_debug() {
+            describe_address(self.function, inst, index, bases.last().copied().unwrap_or(nearest));
+        } else if let Some(instr) = bases.iter().find_map(rebased) {
+            self.function[inst] = instr;
+        } else {
+            let (place, flags) = (self.function.before(inst), self.function[inst].flags & (InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY));
+            self.backend.rebase_far(&mut Emitter { keeps_flags: true, ..Emitter::new(self.function, self.backend, place, flags) }, inst, index, nearest)?;
+        }
+        Ok(())
+    }
+}
+
+/// llc resolves the slot of a `DBG_PHI` itself, so that stays.
+fn describe_address(function: &mut Function, inst: Inst, index: usize, base: Base) {
+    if !function[inst].is_debug_value() {
+        return;
+    }
+    let mut operations = match base.offset {
+        0 => String::new(),
+        offset @ 1.. => format!("DW_OP_plus_uconst, {offset}"),
+        offset => format!("DW_OP_constu, {}, DW_OP_minus", offset.unsigned_abs()),
+    };
+    let is_plain = debug_values::expression(function, &function[inst]).is_some_and(|old| old.is_empty() || old.starts_with("DW_OP_LLVM_fragment"));
+    if function[inst].opcode == Opcode::DBG_VALUE && !debug_values::is_indirect(&function[inst]) && is_plain {
+        operations += if operations.is_empty() { "DW_OP_stack_value" } else { ", DW_OP_stack_value" };
+    }
+    function[inst].operands[index] = base.reg.into();
+    if !debug_values::prepend(function, inst, index, &operations) {
+        debug_values::abandon(function, inst);
+    }
+}

@@ -1,0 +1,94 @@
+//! Gives every stack object its offset. From the top: the target's save area, the stack protector,
+//! the pre-allocated block of locals, other locals and spill slots, emergency slots, outgoing arguments.
+
+use crate::mir::{Function, ObjectKind, Operand, Problem, Slot};
+use crate::target::{Backend, FramePlan, FrameShape, SaveArea};
+use cranelift_entity::SecondaryMap;
+
+/// Within this many bytes of their base, all objects have the shortest encoding and order is moot.
+const SHORT_REACH: u64 = 128;
+const LARGEST_FRAME: u64 = 1 << 40;
+
+struct Cursor<'a> {
+    function: &'a mut Function,
+    depth: u64,
+}
+
+impl Cursor<'_> {
+    fn place(&mut self, slot: Slot) {
+        let object = &mut self.function[slot];
+        self.depth = (self.depth + object.size).next_multiple_of(object.alignment);
+        object.offset = -(self.depth as i64);
+    }
+
+    /// Code may already reach one of these objects from the address of another, so they keep their distances.
+    fn place_local_block(&mut self, members: &[Slot]) {
+        let Some(alignment) = members.iter().map(|&slot| self.function[slot].alignment).max() else { return };
+        let top = self.depth.next_multiple_of(alignment) as i64;
+        for &slot in members {
+            let object = &mut self.function[slot];
+            object.offset = object.local_offset.unwrap_or(0) - top;
+            self.depth = self.depth.max(object.offset.unsigned_abs());
+        }
+    }
+}
+
+/// Also returns the emergency slots, one for each scratch register that may be needed at once.
+pub fn plan(function: &mut Function, backend: &dyn Backend, shape: FrameShape, area: SaveArea) -> Result<(FramePlan, Vec<Slot>), Problem> {
+    let is_local = |&slot: &Slot| {
+        let object = &function[slot];
+        !object.is_fixed && object.kind != ObjectKind::VariableSized && object.stack_id.is_none() && !area.saves.iter().any(|&(_, save)| save == slot)
+    };
+    let (block, mut loose): (Vec<Slot>, Vec<Slot>) = function.frame.objects.keys().filter(is_local).partition(|&slot| function[slot].local_offset.is_some());
+    let call_frame = function.frame.max_call_frame_size.filter(|_| shape.reserves_call_frame).unwrap_or(0);
+    let extent = function.frame.objects.values().fold(area.depth + call_frame, |sum, object| sum.saturating_add(object.size + object.alignment + if object.is_fixed { object.offset.unsigned_abs() } else { 0 }));
+    if extent > LARGEST_FRAME {
+        return Err(Problem::new("the stack frame is larger than 2^40 bytes").at(function.source));
+    }
+    let is_frame_based = function.frame.has_variable_sized_objects() && !shape.has_base_pointer;
+    order_locals(function, &mut loose, is_frame_based);
+    let emergency_slots = add_emergency_slots(function, backend, extent + function.frame.max_call_frame_size.unwrap_or(0) + shape.stack_alignment);
+    let protector = function.frame.stack_protector.filter(|slot| loose.contains(slot));
+    let (first, last) = if is_frame_based { (&emergency_slots[..], &[][..]) } else { (&[][..], &emergency_slots[..]) };
+    let mut cursor = Cursor { function, depth: area.depth };
+    first.iter().copied().chain(protector).for_each(|slot| cursor.place(slot));
+    cursor.place_local_block(&block);
+    loose.iter().chain(last).filter(|&&slot| Some(slot) != protector).for_each(|&slot| cursor.place(slot));
+    let used = cursor.depth + call_frame;
+    Ok((finish(function, backend, shape, area, used), emergency_slots))
+}
+
+fn finish(function: &mut Function, backend: &dyn Backend, shape: FrameShape, area: SaveArea, used: u64) -> FramePlan {
+    let (frame, pushed) = (&function.frame, backend.return_address_size());
+    let alignment = if shape.is_realigned { frame.max_alignment.max(shape.stack_alignment) } else { shape.stack_alignment };
+    // Where calls push, SP is misaligned on entry anyway, and only calls need it put right.
+    let may_stay_misaligned = pushed > 0 && !frame.adjusts_stack && !frame.has_calls && !shape.is_realigned && !frame.has_variable_sized_objects();
+    let depth = if may_stay_misaligned { used.next_multiple_of(pushed) } else { used.next_multiple_of(alignment) };
+    let depth = depth.saturating_sub(backend.red_zone(function)).max(area.depth);
+    function.frame.stack_size = depth - pushed;
+    FramePlan { shape, area, depth, alignment }
+}
+
+/// Under a stack protector, large objects go next to the guard, where an overflow hits it first.
+/// Otherwise the most used bytes go nearest to the base register.
+fn order_locals(function: &Function, locals: &mut [Slot], is_frame_based: bool) {
+    if function.frame.stack_protector.is_some() {
+        locals.sort_by_key(|&slot| (function[slot].kind == ObjectKind::Spill, std::cmp::Reverse(function[slot].size)));
+    } else if locals.iter().map(|&slot| function[slot].size).sum::<u64>() > SHORT_REACH {
+        let mut uses = SecondaryMap::<Slot, u32>::new();
+        let code = function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug());
+        code.flat_map(|instr| &instr.operands).filter_map(Operand::slot).for_each(|slot| uses[slot] += 1);
+        let density = |&slot: &Slot| f64::from(uses[slot]) / function[slot].size.max(1) as f64;
+        locals.sort_by(|a, b| if is_frame_based { density(b).total_cmp(&density(a)) } else { density(a).total_cmp(&density(b)) });
+    }
+}
+
+fn add_emergency_slots(function: &mut Function, backend: &dyn Backend, extent: u64) -> Vec<Slot> {
+    if function.frame.objects.is_empty() || extent <= backend.sure_reach(function) {
+        return Vec::new();
+    }
+    let code = function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug());
+    let peak = code.map(|instr| instr.operands.iter().filter_map(Operand::slot).count()).max().unwrap_or(0);
+    let size = function.machine.spill_size(backend.frame_registers().class);
+    (0..peak).map(|_| function.frame.add_spill_slot(size, size)).collect()
+}

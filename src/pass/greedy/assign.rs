@@ -1,0 +1,73 @@
+//! Decides the fate of one range: the cheapest remedy that works, in the order of its stages.
+
+use super::evict::{self, Budget};
+use super::split::Splitter;
+use super::state::{Stage, State};
+use super::{hints, recolor, spill};
+use crate::machine::PReg;
+use crate::mir::{Problem, VReg};
+
+/// Bounds the splits that one range of the input can lead to.
+const LAST_GENERATION: u8 = 24;
+
+pub enum Outcome {
+    Register(PReg),
+    /// The range, or what became of it, is waiting again or is in memory.
+    Deferred,
+}
+
+pub fn select(state: &mut State, splitter: &mut Splitter, reg: VReg) -> Result<Outcome, Problem> {
+    let (candidates, hinted) = hints::candidates(state, reg);
+    let mut budget = Budget::Unlimited;
+    if let Some(position) = candidates.iter().position(|&candidate| state.is_free(reg, candidate)) {
+        let free = candidates[position];
+        let outcome = if position < hinted { Outcome::Register(free) } else { improve(state, splitter, reg, free, &candidates) };
+        match outcome {
+            Outcome::Register(chosen) if state.options.first_use_cost > 0.0 && state.is_first_use(chosen) => {
+                if state.ranges[reg].stage == Stage::Assign && splitter.avoid_first_use(state, reg, &candidates) {
+                    return Ok(Outcome::Deferred);
+                } else if state.ranges[reg].stage != Stage::Spill || spill::cost(state, reg) >= state.options.first_use_cost {
+                    return Ok(outcome);
+                }
+                budget = Budget::CheaperThan(1);
+            }
+            _ => return Ok(outcome),
+        }
+    }
+    let stage = state.ranges[reg].stage;
+    // A range that waited for its split has already failed to evict.
+    if stage != Stage::Split
+        && let Some(taken) = evict::for_best(state, reg, &candidates, hinted, budget)
+    {
+        if state.ranges[reg].hint.is_some() {
+            state.missed_hints.push(reg);
+        }
+        return Ok(Outcome::Register(taken));
+    }
+    if stage == Stage::Assign {
+        state.note(reg, |_| "finds no register, and waits to be split".into());
+        state.ranges[reg].stage = Stage::Split;
+        state.waiting.push(reg);
+    } else if !(stage < Stage::Spill && state.ranges[reg].generation < LAST_GENERATION && splitter.split(state, reg, &candidates)) {
+        if !state.ranges[reg].is_spillable() {
+            return recolor::last_chance(state, reg, &candidates);
+        }
+        spill::spill(state, reg)?;
+    }
+    Ok(Outcome::Deferred)
+}
+
+/// `free` is no hint: looks for a way to the hint after all, or to a register that is cheaper to use.
+fn improve(state: &mut State, splitter: &mut Splitter, reg: VReg, free: PReg, candidates: &[PReg]) -> Outcome {
+    if let Some(hint) = hints::preferred(state, reg).filter(|hint| candidates.contains(hint)) {
+        if evict::for_hint(state, reg, hint) {
+            return Outcome::Register(hint);
+        } else if state.ranges[reg].generation < LAST_GENERATION && splitter.around_hint(state, reg, hint) {
+            return Outcome::Deferred;
+        }
+        state.missed_hints.push(reg);
+    }
+    let cost = state.function.machine.cost_per_use(free);
+    let cheaper = (cost > 0).then(|| evict::for_best(state, reg, candidates, 0, Budget::CheaperThan(cost))).flatten();
+    Outcome::Register(cheaper.unwrap_or(free))
+}

@@ -1,0 +1,146 @@
+//! The edits that splitting and spilling are made of. Each keeps the numbering and the occurrence
+//! lists current; intervals are the caller's to refresh.
+
+use super::DEAD_DEFS;
+use super::state::{Range, Stage, State};
+use crate::analysis::{Origin, Point, Side};
+use crate::mir::{Inst, Instr, Place, RegOperand, VReg};
+use crate::pass::remat;
+use smallvec::{SmallVec, smallvec};
+
+/// A new, empty range in the family of `parent`.
+pub fn new_piece(state: &mut State, parent: VReg, stage: Stage) -> VReg {
+    let piece = state.function.new_vreg_like(parent);
+    state.family_mut(parent).pieces.push(piece);
+    let (original, generation) = (Some(state.original(parent)), state.ranges[parent].generation);
+    state.ranges[piece] = Range { original, stage, generation, ..Range::default() };
+    piece
+}
+
+pub fn insert(state: &mut State, place: Place, instr: Instr, side: Side) -> Inst {
+    let inst = state.function.insert(place, instr);
+    state.numbering.insert(state.function, inst, side);
+    state.occurrences.record(inst, &state.function[inst]);
+    inst
+}
+
+pub fn replace(state: &mut State, old: Inst, instr: Instr) -> Inst {
+    let new = state.function.replace(old, instr);
+    state.numbering.replace(state.function, old, new);
+    state.occurrences.record(new, &state.function[new]);
+    // The other registers keep their intervals, but their lists and values must name the new instruction.
+    for reg in state.function[old].regs().filter_map(|operand| operand.reg.virt()) {
+        let (insts, interval) = (&mut state.occurrences[reg], &mut state.ranges[reg].interval);
+        if insts.last() == Some(&new) && let Some(position) = insts.iter().position(|&inst| inst == old) {
+            insts.swap_remove(position);
+        }
+        let ranges = std::iter::once(&mut interval.whole).chain(interval.parts.iter_mut().map(|(_, range)| range));
+        ranges.flat_map(|range| &mut range.values).filter(|value| value.origin == Origin::Inst(old)).for_each(|value| value.origin = Origin::Inst(new));
+    }
+    new
+}
+
+pub fn rename(state: &mut State, inst: Inst, from: VReg, to: VReg) {
+    state.function[inst].rename(from, to);
+    state.occurrences[to].push(inst);
+}
+
+/// Gives `reg` the widest class that its instructions allow.
+pub fn inflate(state: &mut State, reg: VReg) {
+    let function = &*state.function;
+    let widest = function.machine.widest_class(function.class(reg));
+    if widest != function.class(reg)
+        && let Some(class) = state.occurrences[reg].iter().try_fold(widest, |class, &inst| function.class_allowed_by(&function[inst], reg, class))
+    {
+        state.function.set_class(reg, class);
+    }
+}
+
+/// The instruction that computes what the family of `reg` holds at `point`, if it can be repeated.
+pub fn recipe_at<'s>(state: &'s State, reg: VReg, point: Point) -> Option<&'s Instr> {
+    let family = state.family(reg)?;
+    family.recipes[family.values.value_at(point)? as usize].as_ref()
+}
+
+/// `recipe`, made to write `to` at `place`. An assigned register must suit it as it is; another's class is narrowed.
+pub fn repeat(state: &mut State, recipe: &Instr, to: RegOperand, place: Place) -> Option<Instr> {
+    let (instr, class) = remat::repeat(state.function, state.cx.backend, recipe, to, place)?;
+    if let Some((reg, class)) = to.reg.virt().zip(class) {
+        if state.ranges[reg].assigned.is_some_and(|assigned| !state.function.machine.contains(class, assigned)) {
+            return None;
+        }
+        state.function.set_class(reg, class);
+    }
+    Some(instr)
+}
+
+/// Refreshes `regs`, deleting the definitions that have lost their last reader, and what only fed those.
+pub fn refresh_and_prune(state: &mut State, regs: impl IntoIterator<Item = VReg>) {
+    let mut pending: Vec<VReg> = regs.into_iter().collect();
+    while let Some(reg) = pending.pop() {
+        // A family is founded on the range as it was before any edit.
+        state.family_mut(reg);
+        state.refresh(reg);
+        let whole = &state.ranges[reg].interval.whole;
+        let unread = whole.segments.iter().filter(|segment| segment.end == segment.start.dead());
+        for def in unread.filter_map(|segment| whole.values[segment.value as usize].inst()).collect::<Vec<_>>() {
+            let instr = &state.function[def];
+            if state.function.is_removable(def) && instr.defs().all(|operand| operand.reg == reg || operand.is_dead()) {
+                for other in instr.regs().filter_map(|operand| operand.reg.virt()).collect::<Vec<_>>() {
+                    state.family_mut(other);
+                    pending.extend(Some(other).filter(|other| !pending.contains(other)));
+                }
+                state.function.remove(def);
+                state.cx.count(DEAD_DEFS);
+            }
+        }
+    }
+}
+
+/// Numbers the values of `reg` by the connected part of its range that they belong to.
+fn components(state: &State, reg: VReg) -> Vec<u32> {
+    let whole = &state.ranges[reg].interval.whole;
+    let mut parents: Vec<u32> = (0..whole.values.len() as u32).collect();
+    let root = |parents: &mut [u32], mut value: u32| {
+        while parents[value as usize] != value {
+            parents[value as usize] = parents[parents[value as usize] as usize];
+            value = parents[value as usize];
+        }
+        value
+    };
+    for (value, def) in (0..).zip(&whole.values) {
+        let inputs: SmallVec<[Point; 4]> = match def.origin {
+            Origin::Merge => state.function.predecessors(state.numbering.block_at(def.at)).iter().map(|&pred| state.numbering.span(pred).end).collect(),
+            Origin::Inst(_) => smallvec![def.at],
+            Origin::Undefined => smallvec![],
+        };
+        for input in inputs.into_iter().filter_map(|point| whole.value_at(point.just_before())) {
+            let (a, b) = (root(&mut parents, value), root(&mut parents, input));
+            parents[a.max(b) as usize] = a.min(b);
+        }
+    }
+    (0..parents.len() as u32).map(|value| root(&mut parents, value)).collect()
+}
+
+/// Gives each connected part of the range of `reg` a register of its own, and returns them all.
+pub fn separate(state: &mut State, reg: VReg) -> SmallVec<[VReg; 2]> {
+    let mut pieces = smallvec![reg];
+    let roots = if state.ranges[reg].interval.whole.values.len() > 1 { components(state, reg) } else { Vec::new() };
+    if roots.iter().all(|&root| root == 0) {
+        return pieces;
+    }
+    let mut owners = vec![reg; roots.len()];
+    for value in (1..roots.len()).filter(|&value| roots[value] as usize == value) {
+        owners[value] = new_piece(state, reg, state.ranges[reg].stage);
+        pieces.push(owners[value]);
+    }
+    for inst in state.occurrences[reg].clone() {
+        let (whole, point) = (&state.ranges[reg].interval.whole, state.numbering.of(inst));
+        let value = if state.function[inst].writes(reg) { whole.value_at(point.register()) } else { whole.value_at(point) };
+        if let Some(owner) = value.map(|value| owners[roots[value as usize] as usize]).filter(|&owner| owner != reg) {
+            rename(state, inst, reg, owner);
+        }
+    }
+    pieces.iter().for_each(|&piece| state.refresh(piece));
+    pieces
+}

@@ -1,0 +1,71 @@
+//! Splitting: cutting a range into pieces that can be allocated apart. Each strategy only draws up a
+//! [`plan::Plan`]; one editor carries all plans out.
+
+mod blocks;
+mod bundles;
+mod interference;
+mod local;
+mod placement;
+mod plan;
+mod region;
+mod uses;
+
+use super::state::{Stage, State};
+use super::{BLOCK_SPLITS, HINT_SPLITS, INSTRUCTION_SPLITS, LOCAL_SPLITS, REGION_SPLITS, hints};
+use crate::machine::PReg;
+use crate::mir::{Inst, VReg};
+use crate::pass::Counter;
+use plan::Plan;
+use region::Regions;
+use uses::Uses;
+
+/// Holds what region splitting keeps from one range to the next; it is built when first needed.
+#[derive(Default)]
+pub struct Splitter {
+    regions: Option<Regions>,
+}
+
+fn carry_out(state: &mut State, reg: VReg, plan: Option<Plan>, counter: &'static Counter) -> bool {
+    let Some(plan) = plan else { return false };
+    let pieces = plan.apply(state, reg);
+    let names = || pieces.iter().map(|piece| format!(" %{}", piece.as_u32())).collect::<String>();
+    state.note(reg, |_| format!("is split ({}) into{}", counter.name, names()));
+    state.cx.count(counter);
+    true
+}
+
+impl Splitter {
+    fn regions(&mut self, state: &State) -> &mut Regions {
+        self.regions.get_or_insert_with(|| Regions::new(state.function))
+    }
+
+    /// Each method returns whether it split `reg`, whose pieces are then waiting.
+    pub fn split(&mut self, state: &mut State, reg: VReg, candidates: &[PReg]) -> bool {
+        if state.ranges[reg].is_local {
+            return carry_out(state, reg, local::by_gaps(state, reg, candidates), LOCAL_SPLITS)
+                || carry_out(state, reg, local::around_instructions(state, reg), INSTRUCTION_SPLITS);
+        }
+        let uses = Uses::new(state, reg);
+        let by_region = (state.ranges[reg].stage < Stage::SplitAgain).then(|| self.regions(state).best_split(state, &uses, candidates));
+        carry_out(state, reg, by_region.flatten(), REGION_SPLITS) || carry_out(state, reg, blocks::isolate_blocks(state, &uses), BLOCK_SPLITS)
+    }
+
+    /// Lets the hot part of `reg` have `hint`, if the new copies are colder than those it saves.
+    pub fn around_hint(&mut self, state: &mut State, reg: VReg, hint: PReg) -> bool {
+        let range = &state.ranges[reg];
+        if range.stage >= Stage::SplitAgain || range.is_local || state.function.attributes.optimises_for_size() {
+            return false;
+        }
+        let ends_there = |inst: Inst| state.function[inst].writes(reg) || !range.interval.whole.is_live_at(state.numbering.of(inst).register());
+        let budget = hints::saving(state, reg, hint, ends_there) * state.options.hint_split_share;
+        let plan = (budget > 0.0).then(|| self.regions(state).split_within(state, &Uses::new(state, reg), &[hint], budget));
+        carry_out(state, reg, plan.flatten(), HINT_SPLITS)
+    }
+
+    /// Splits `reg` where that is cheaper than saving one more callee-saved register.
+    pub fn avoid_first_use(&mut self, state: &mut State, reg: VReg, candidates: &[PReg]) -> bool {
+        let others: Vec<PReg> = candidates.iter().copied().filter(|&candidate| !state.is_first_use(candidate)).collect();
+        let plan = (!state.ranges[reg].is_local).then(|| self.regions(state).split_within(state, &Uses::new(state, reg), &others, state.options.first_use_cost));
+        carry_out(state, reg, plan.flatten(), REGION_SPLITS)
+    }
+}

@@ -1,0 +1,14 @@
+//! The passes, one folder each, and what they share. No pass imports another, a target or the text layer.
+
+mod context;
+mod debug_values;
+mod remat;
+
+pub mod frame;
+pub mod greedy;
+pub mod out_of_ssa;
+pub mod postra_sink;
+pub mod shrink_wrap;
+pub mod sink;
+
+pub use context::{Context, Counter, Log};

@@ -1,0 +1,102 @@
+//! The coalescer: joins the two sides of each copy, hottest first, where they never hold different
+//! values at once. All joins are decided on the unchanged code, which is then renamed in one sweep.
+//! A copy that stays is replaced by the definition of its value, if that is as cheap.
+
+use super::groups::Groups;
+use super::{rename, reserved_copies};
+use crate::analysis::{Flow, Occurrences, Origin};
+use crate::knobs::Knob;
+use crate::machine::Opcode;
+use crate::mir::{Function, FunctionFlags, Inst, Instr, Problem, VReg};
+use crate::pass::context::counters;
+use crate::pass::{Context, remat};
+
+const JOIN: Knob = Knob::flag("join-liveintervals", true, "Coalesce copies");
+pub const KNOBS: &[&Knob] = &[&JOIN];
+
+counters! { "regalloc":
+    JOINED "numJoins" "Number of interval joins performed",
+    REPEATED "NumReMats" "Number of instructions re-materialized",
+}
+
+pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
+    function.flags -= FunctionFlags::SSA;
+    if !cx.settings.flag(&JOIN) {
+        return Ok(());
+    }
+    reserved_copies::forward(function, &cx.backend.reserved(function));
+    let mut groups = Groups::new(function);
+    let mut cheap_values = Vec::new();
+    for copy in copies_by_heat(function) {
+        let (to, from) = (*function[copy].reg_at(0), *function[copy].reg_at(1));
+        if groups.join(function, to, from) {
+            cx.count(JOINED);
+        } else if let Some(def) = cheap_definition(function, cx, &mut groups, copy) {
+            cheap_values.push((copy, function[def].clone()));
+        }
+    }
+    let joined = rename::apply(function, &mut groups);
+    let mut unused = Vec::new();
+    cheap_values.retain(|&(copy, _)| !function.is_removed(copy));
+    for (copy, def) in cheap_values {
+        if let Some((repeat, class)) = remat::repeat(function, cx.backend, &def, *function[copy].reg_at(0), function.before(copy)) {
+            function[copy].operands[0].virt().zip(class).into_iter().for_each(|(reg, class)| function.set_class(reg, class));
+            unused.extend(function[copy].operands[1].virt());
+            function.replace(copy, repeat);
+            cx.count(REPEATED);
+        }
+    }
+    tidy(function, unused, &joined);
+    Ok(())
+}
+
+fn copies_by_heat(function: &Function) -> Vec<Inst> {
+    let (flow, mut blocks) = (Flow::new(function), function.block_list());
+    // A block that only holds an edge's copies disappears with them, which also saves its jump.
+    let is_edge = |block| function.predecessors(block).len() == 1 && function.insts(block).all(|inst| function[inst].is_debug() || function[inst].opcode == Opcode::COPY || function[inst].blocks().count() == 1 && function[inst].operands.len() == 1);
+    let heat = |block| flow.frequency[block] * if is_edge(block) { 2.0 } else { 1.0 };
+    blocks.sort_by_cached_key(|&block| std::cmp::Reverse(heat(block).to_bits()));
+    let is_plain = |instr: &Instr| instr.operands.len() == 2 && instr.as_copy().is_some_and(|(_, from)| from.reg.is_virtual() && from.reads());
+    blocks.into_iter().flat_map(|block| function.insts(block)).filter(|&inst| is_plain(&function[inst])).collect()
+}
+
+/// The instruction that computes all that `copy` moves, if repeating it costs no more than the copy.
+fn cheap_definition(function: &Function, cx: &Context, groups: &mut Groups, copy: Inst) -> Option<Inst> {
+    let (machine, from) = (function.machine, *function[copy].reg_at(1));
+    let intervals = &mut groups.intervals;
+    let value = intervals.value_at(function, from.reg.virt()?, machine.subreg_lanes(from.sub), intervals.numbering.of(copy))?;
+    let root = intervals.root(function, value);
+    let Origin::Inst(def) = root.origin else { return None };
+    let class = function.class(root.reg);
+    let to = *function[copy].reg_at(0);
+    let fits = match to.reg.virt() {
+        Some(reg) => machine.subclass_with_part(function.class(reg), to.sub, Some(class)).is_some(),
+        None => machine.contains(class, to.reg.phys()?),
+    };
+    let is_cheap = function[def].opcode == Opcode::COPY || cx.backend.is_cheap(function, &function[def]);
+    (fits && from.sub.is_whole() && root.lanes == machine.class_lanes(class) && is_cheap && cx.backend.is_rematerializable(function, def)).then_some(def)
+}
+
+/// Deletes the definitions of registers that nothing reads any more, and widens the classes that
+/// only vanished copies had narrowed.
+fn tidy(function: &mut Function, mut unused: Vec<VReg>, joined: &[VReg]) {
+    let mut occurrences = Occurrences::new(function);
+    while let Some(reg) = unused.pop() {
+        let is_mere_def = |&inst: &Inst| {
+            let instr = &function[inst];
+            !instr.uses().any(|operand| operand.reg == reg) && instr.defs().all(|def| def.reg == reg || def.is_dead()) && function.is_removable(inst)
+        };
+        if occurrences[reg].iter().all(is_mere_def) {
+            for def in std::mem::take(&mut occurrences[reg]) {
+                unused.extend(function[def].uses().filter_map(|operand| operand.reg.virt()));
+                occurrences.forget(def, &function[def]);
+                function.remove(def);
+            }
+        }
+    }
+    for &reg in joined {
+        let widest = function.machine.widest_class(function.class(reg));
+        let allowed = occurrences[reg].iter().try_fold(widest, |class, &inst| function.class_allowed_by(&function[inst], reg, class));
+        allowed.into_iter().for_each(|class| function.set_class(reg, class));
+    }
+}

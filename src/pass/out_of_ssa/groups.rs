@@ -1,0 +1,184 @@
+//! Groups of virtual registers that will become one. Each member lies at a sub-register index of
+//! its group's leader, and two members overlap in a lane only where they hold the same value.
+
+use super::LazyIntervals;
+use crate::analysis::{Origin, Point};
+use crate::machine::{Class, Lanes, SubReg};
+use crate::mir::{Function, RegOperand, VReg};
+use cranelift_entity::SecondaryMap;
+
+/// A stretch in which the group's register holds what `member` holds at `start`.
+#[derive(Clone, Copy)]
+struct Stretch {
+    start: Point,
+    end: Point,
+    member: VReg,
+}
+
+#[derive(Clone)]
+pub struct Group {
+    pub class: Class,
+    members: Vec<VReg>,
+    /// Disjoint lanes of the leader, each with its sorted stretches.
+    parts: Vec<(Lanes, Vec<Stretch>)>,
+}
+
+impl Group {
+    pub fn live_lanes(&self, point: Point) -> Lanes {
+        let is_live = |stretches: &[Stretch]| stretches.get(stretches.partition_point(|each| each.end <= point)).is_some_and(|next| next.start <= point);
+        self.parts.iter().filter(|(_, stretches)| is_live(stretches)).fold(Lanes::NONE, |all, (lanes, _)| all | *lanes)
+    }
+
+    fn size(&self) -> usize {
+        self.members.len() + self.parts.iter().map(|(_, stretches)| stretches.len()).sum::<usize>()
+    }
+
+    fn absorb(&mut self, mut lanes: Lanes, stretches: &[Stretch]) {
+        for position in 0..self.parts.len() {
+            let own = self.parts[position].0;
+            if own.meets(lanes) {
+                if !lanes.covers(own) {
+                    self.parts.push((own & !lanes, self.parts[position].1.clone()));
+                    self.parts[position].0 = own & lanes;
+                }
+                stretches.iter().for_each(|&stretch| insert(&mut self.parts[position].1, stretch));
+                lanes = lanes & !own;
+            }
+        }
+        if !lanes.is_empty() {
+            self.parts.push((lanes, stretches.to_vec()));
+        }
+    }
+}
+
+/// Stretches that overlap hold one value, so they fuse under the name of the earliest.
+fn insert(stretches: &mut Vec<Stretch>, new: Stretch) {
+    let first = stretches.partition_point(|each| each.end <= new.start);
+    let last = first + stretches[first..].iter().take_while(|each| each.start < new.end).count();
+    if first == last {
+        return stretches.insert(first, new);
+    }
+    let earliest = if stretches[first].start <= new.start { stretches[first] } else { new };
+    stretches[first] = Stretch { end: new.end.max(stretches[last - 1].end), ..earliest };
+    stretches.drain(first + 1..last);
+}
+
+pub struct Groups {
+    pub intervals: LazyIntervals,
+    /// Absent for a register that is its own leader.
+    places: SecondaryMap<VReg, Option<(VReg, SubReg)>>,
+    groups: SecondaryMap<VReg, Option<Box<Group>>>,
+}
+
+impl Groups {
+    pub fn new(function: &Function) -> Self {
+        Groups { intervals: LazyIntervals::new(function), places: SecondaryMap::new(), groups: SecondaryMap::new() }
+    }
+
+    pub fn place(&self, reg: VReg) -> (VReg, SubReg) {
+        self.places[reg].unwrap_or((reg, SubReg::WHOLE))
+    }
+
+    /// The leader and part that `operand` will name.
+    pub fn resolve(&self, function: &Function, operand: RegOperand) -> Option<(VReg, SubReg)> {
+        let (leader, index) = self.place(operand.reg.virt()?);
+        Some((leader, function.machine.compose(index, operand.sub)?))
+    }
+
+    /// The group that `leader` leads, if it has more than one member.
+    pub fn joined(&self, leader: VReg) -> Option<&Group> {
+        self.groups[leader].as_deref().filter(|group| group.members.len() > 1)
+    }
+
+    fn take(&mut self, function: &Function, leader: VReg) -> Box<Group> {
+        self.groups[leader].take().unwrap_or_else(|| {
+            let class = function.class(leader);
+            let parts = self.intervals.of(function, leader).ranges().map(|(lanes, range)| {
+                let defined = range.segments.iter().filter(|segment| range.values[segment.value as usize].origin != Origin::Undefined);
+                let stretches = defined.map(|segment| Stretch { start: segment.start, end: segment.end, member: leader });
+                (lanes & function.machine.class_lanes(class), stretches.collect())
+            });
+            Box::new(Group { class, members: vec![leader], parts: parts.collect() })
+        })
+    }
+
+    fn class(&self, function: &Function, leader: VReg) -> Class {
+        self.groups[leader].as_ref().map_or(function.class(leader), |group| group.class)
+    }
+
+    /// Makes the two operands of a copy the same register and part, if classes and liveness allow.
+    pub fn join(&mut self, function: &Function, a: RegOperand, b: RegOperand) -> bool {
+        let (Some(a), Some(b)) = (self.resolve(function, a), self.resolve(function, b)) else { return false };
+        if a.0 == b.0 {
+            return a.1 == b.1;
+        }
+        let machine = function.machine;
+        let fit = |(outer, outer_part): (VReg, SubReg), (inner, inner_part): (VReg, SubReg)| {
+            let index = match () {
+                () if outer_part == inner_part => SubReg::WHOLE,
+                () if inner_part.is_whole() => outer_part,
+                () => machine.subreg_indices().find(|&index| machine.compose(index, inner_part) == Some(outer_part))?,
+            };
+            let class = machine.subclass_with_part(self.class(function, outer), index, Some(self.class(function, inner)))?;
+            machine.class_is_allocatable(class).then_some((outer, inner, index, class))
+        };
+        let Some((outer, inner, index, class)) = fit(a, b).or_else(|| fit(b, a)) else { return false };
+        let (mut outer, mut inner) = ((outer, self.take(function, outer)), (inner, self.take(function, inner)));
+        if index.is_whole() && inner.1.size() > outer.1.size() {
+            std::mem::swap(&mut outer, &mut inner);
+        }
+        let can_join = !self.conflict(function, &outer.1, &inner.1, index);
+        if can_join {
+            self.merge(function, outer.0, &mut outer.1, &inner.1, index);
+            outer.1.class = class;
+        } else {
+            self.groups[inner.0] = Some(inner.1);
+        }
+        self.groups[outer.0] = Some(outer.1);
+        can_join
+    }
+
+    fn merge(&mut self, function: &Function, leader: VReg, outer: &mut Group, inner: &Group, index: SubReg) {
+        for (lanes, stretches) in &inner.parts {
+            outer.absorb(placed_lanes(function, inner, *lanes, index), stretches);
+        }
+        for &member in &inner.members {
+            let composed = function.machine.compose(index, self.place(member).1);
+            self.places[member] = Some((leader, composed.expect("a part of a part is a part")));
+        }
+        outer.members.extend(&inner.members);
+    }
+
+    fn conflict(&mut self, function: &Function, outer: &Group, inner: &Group, index: SubReg) -> bool {
+        for (lanes, incoming) in &inner.parts {
+            let lanes = placed_lanes(function, inner, *lanes, index);
+            for (own, resident) in outer.parts.iter().filter(|(own, _)| own.meets(lanes)) {
+                let shared = [*own & lanes, function.machine.lanes_in_part(index, *own & lanes)];
+                for new in incoming {
+                    let overlapping = resident[resident.partition_point(|old| old.end <= new.start)..].iter().take_while(|old| old.start < new.end);
+                    if overlapping.into_iter().any(|&old| !self.hold_one_value(function, [old, *new], shared)) {
+                        return true;
+                    }
+                }
+            }
+        }
+        false
+    }
+
+    /// `lanes` are those of each stretch's own leader.
+    fn hold_one_value(&mut self, function: &Function, stretches: [Stretch; 2], lanes: [Lanes; 2]) -> bool {
+        let [a, b] = [0, 1].map(|side| {
+            let Stretch { member, start, .. } = stretches[side];
+            let own_lanes = function.machine.lanes_in_part(self.place(member).1, lanes[side]);
+            self.intervals.value_at(function, member, own_lanes, start).map(|value| self.intervals.root(function, value))
+        });
+        a.is_some() && a == b
+    }
+}
+
+/// Where `lanes` of `inner` land when it is put at `index`.
+fn placed_lanes(function: &Function, inner: &Group, lanes: Lanes, index: SubReg) -> Lanes {
+    let machine = function.machine;
+    let is_all = !index.is_whole() && lanes.covers(machine.class_lanes(inner.class));
+    if is_all { machine.subreg_lanes(index) } else { machine.lanes_in_whole(index, lanes) }
+}

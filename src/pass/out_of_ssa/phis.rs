@@ -1,0 +1,108 @@
+//! PHI elimination. Each PHI gets a register of its own, which every predecessor writes and the
+//! block then copies out; that is right without ordering the copies, and coalescing removes most.
+
+use super::prepare::prepare;
+use crate::analysis::{Cycles, Occurrences, Order};
+use crate::knobs::Knob;
+use crate::machine::Opcode;
+use crate::mir::{Block, Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand, VReg};
+use crate::pass::Context;
+use crate::pass::context::counters;
+use crate::target::{can_split_edge, split_edge};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+const KEEP_EDGES: Knob = Knob::flag("disable-phi-elim-edge-splitting", false, "Never split a critical edge to hold a PHI's copy");
+pub const KNOBS: &[&Knob] = &[&KEEP_EDGES];
+
+counters! { "phi-node-elimination":
+    LOWERED "NumLowered" "Number of phis lowered",
+    EDGES_SPLIT "NumCriticalEdgesSplit" "Number of critical edges split",
+}
+
+pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
+    prepare(function, cx)?;
+    if function.blocks().any(|block| function.phis(block).next().is_some()) {
+        for (from, to) in if cx.settings.flag(&KEEP_EDGES) { Vec::new() } else { edges_to_split(function) } {
+            if can_split_edge(function, cx.backend, from, to) {
+                split_edge(function, cx.backend, from, to);
+                cx.count(EDGES_SPLIT);
+            }
+        }
+        for block in function.block_list() {
+            let place = function.after_labels(block);
+            for phi in function.phis(block).collect::<Vec<_>>() {
+                lower(function, phi, place);
+                cx.count(LOWERED);
+            }
+        }
+    }
+    function.flags = (function.flags - FunctionFlags::SSA) | FunctionFlags::NO_PHIS;
+    Ok(())
+}
+
+/// The blocks into which an SSA value is live, a PHI's use counting for its predecessor.
+fn live_in_blocks(function: &Function, occurrences: &Occurrences, reg: VReg) -> FxHashSet<Block> {
+    let home = occurrences.only_def(function, reg).map(|def| function.block_of(def));
+    let (mut live, mut pending) = (FxHashSet::default(), Vec::new());
+    for user in occurrences.users(function, reg) {
+        match &function[user] {
+            phi if phi.is_phi() => pending.extend(phi.phi_inputs().filter(|&(index, _)| phi.reg_at(index).reg == reg).map(|(_, pred)| pred)),
+            _ => pending.push(function.block_of(user)),
+        }
+    }
+    while let Some(block) = pending.pop() {
+        if Some(block) != home && live.insert(block) {
+            pending.extend(function.predecessors(block));
+        }
+    }
+    live
+}
+
+/// The critical edges whose copy could not be coalesced, because its source lives on along another
+/// edge, and would then run needlessly there.
+fn edges_to_split(function: &Function) -> Vec<(Block, Block)> {
+    let (cycles, occurrences) = (Cycles::new(function, &Order::new(function)), Occurrences::new(function));
+    let (mut live_in, mut seen, mut edges) = (FxHashMap::default(), FxHashSet::default(), Vec::new());
+    for (block, phi) in function.blocks().flat_map(|block| function.phis(block).map(move |phi| (block, &function[phi]))) {
+        for (index, pred) in phi.phi_inputs().filter(|&(_, pred)| function.successors(pred).len() > 1) {
+            let is_back_edge = pred == block || cycles.is_header(block) && cycles.of(pred) == cycles.of(block);
+            let Some(reg) = phi.operands[index].virt().filter(|_| !is_back_edge && phi.reg_at(index).reads()) else { continue };
+            let live: &FxHashSet<Block> = live_in.entry(reg).or_insert_with(|| live_in_blocks(function, &occurrences, reg));
+            let leaves_cycle = cycles.of(pred).is_some_and(|cycle| !cycles.contains(cycle, block));
+            if function.successors(pred).any(|next| live.contains(&next)) && (!live.contains(&block) || leaves_cycle) && seen.insert((pred, block)) {
+                edges.push((pred, block));
+            }
+        }
+    }
+    edges
+}
+
+/// As late as possible, yet before control can leave for `to`.
+fn copy_place(function: &Function, from: Block, to: Block, source: RegOperand) -> Place {
+    match function.early_exit(from).filter(|_| function[to].is_entered_abnormally()) {
+        Some(exit) if function[exit].writes(source.reg) => function.after(exit),
+        Some(exit) => function.following(exit).find(|&later| function[later].writes(source.reg)).map_or(function.before(exit), |def| function.after(def)),
+        None => function.before_terminators(from),
+    }
+}
+
+fn lower(function: &mut Function, phi: Inst, place: Place) {
+    let instr = function[phi].clone();
+    let result = *instr.reg_at(0);
+    let carrier = function.new_vreg_like(result.reg.virt().expect("the verifier admits only virtual registers to a PHI"));
+    if let Some(number) = instr.debug_number {
+        function.insert(place, Instr::bare(Opcode::DBG_PHI, [carrier.into(), Operand::Imm(number.get().into())]));
+    }
+    function.insert(place, Instr::copy(result, RegOperand::read(carrier)).located_as(&instr));
+    let mut seen = FxHashSet::default();
+    for (index, pred) in instr.phi_inputs().filter(|&(_, pred)| seen.insert(pred)) {
+        let source = instr.reg_at(index).as_source();
+        let write = if source.flags.contains(RegFlags::UNDEF) {
+            Instr::bare(Opcode::IMPLICIT_DEF, [RegOperand::write(carrier).into()])
+        } else {
+            Instr::copy(RegOperand::write(carrier), source)
+        };
+        function.insert(copy_place(function, pred, place.block, source), Instr { source: instr.source, ..write });
+    }
+    function.remove(phi);
+}

@@ -1,0 +1,66 @@
+//! Carries out the coalescer's joins: renames members to their leaders, repairs `undef` flags, and
+//! deletes the copies that have become idle.
+
+use super::groups::Groups;
+use crate::machine::Opcode;
+use crate::mir::{Function, Inst, Instr, RegFlags, RegOperand, VReg};
+use crate::pass::debug_values;
+
+/// Returns the leaders.
+pub fn apply(function: &mut Function, groups: &mut Groups) -> Vec<VReg> {
+    let insts = function.all_inst_list();
+    // Liveness is asked of the old names, so debug instructions are judged before anything changes.
+    let stale: Vec<Inst> = insts.iter().copied().filter(|&inst| function[inst].is_debug() && names_dead_value(function, groups, inst)).collect();
+    stale.into_iter().for_each(|inst| debug_values::abandon(function, inst));
+    for inst in insts {
+        if function.is_removed(inst) {
+            continue;
+        }
+        let mut operands = std::mem::take(&mut function[inst].operands);
+        let is_debug = function[inst].is_debug();
+        for operand in operands.iter_mut().filter_map(|operand| operand.reg_mut()).filter(|operand| operand.reg.is_virtual()) {
+            rename_operand(function, groups, (!is_debug).then_some(inst), operand);
+        }
+        function[inst].operands = operands;
+        simplify_copy(function, inst);
+    }
+    let leaders: Vec<VReg> = function.vregs.keys().filter(|&reg| groups.joined(reg).is_some()).collect();
+    leaders.iter().for_each(|&reg| groups.joined(reg).into_iter().for_each(|group| function.set_class(reg, group.class)));
+    for (_, receiver) in &mut function.live_ins {
+        *receiver = receiver.map(|reg| groups.place(reg).0);
+    }
+    leaders
+}
+
+/// After a join, the register may hold another member's value where this one is dead.
+fn names_dead_value(function: &Function, groups: &mut Groups, debug: Inst) -> bool {
+    let point = groups.intervals.numbering.at(function, function.before(debug));
+    function[debug].regs().filter_map(|operand| operand.reg.virt()).any(|reg| {
+        let is_joined = groups.joined(groups.place(reg).0).is_some();
+        is_joined && !groups.intervals.of(function, reg).whole.is_live_at(point)
+    })
+}
+
+fn rename_operand(function: &Function, groups: &Groups, inst: Option<Inst>, operand: &mut RegOperand) {
+    operand.flags -= RegFlags::KILL;
+    let Some((leader, sub)) = groups.resolve(function, *operand) else { return };
+    let Some(group) = groups.joined(leader) else { return };
+    (operand.reg, operand.sub) = (leader.into(), sub);
+    operand.flags -= RegFlags::DEAD;
+    let Some(point) = inst.map(|inst| groups.intervals.numbering.of(inst)) else { return };
+    let named = function.machine.subreg_lanes(sub);
+    if operand.is_def() {
+        operand.flags.set(RegFlags::UNDEF, !sub.is_whole() && (group.live_lanes(point) & !named).is_empty());
+    } else if !group.live_lanes(point).meets(named) {
+        operand.flags |= RegFlags::UNDEF;
+    }
+}
+
+fn simplify_copy(function: &mut Function, inst: Inst) {
+    let Some((to, from)) = function[inst].as_copy().filter(|_| function[inst].operands.len() == 2) else { return };
+    if !from.reads() {
+        function[inst] = Instr::bare(Opcode::IMPLICIT_DEF, [to.into()]).located_as(&function[inst]);
+    } else if to.reg.is_virtual() && (to.reg, to.sub) == (from.reg, from.sub) {
+        function.remove(inst);
+    }
+}

@@ -1,0 +1,181 @@
+//! Decides where an instruction sinks to, or why it stays.
+
+use super::{BY_FREQUENCY, Sinker};
+use crate::analysis::live_in_units;
+use crate::machine::Property;
+use crate::mir::{Block, Inst, RegOperand, VReg};
+use std::fmt;
+use std::rc::Rc;
+
+#[derive(Clone, Copy)]
+pub enum Verdict {
+    Sinks(Block),
+    AwaitsSplit(Block),
+    Stays(&'static str),
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Verdict::Sinks(to) => write!(out, "sinks into bb.{}", to.as_u32()),
+            Verdict::AwaitsSplit(to) => write!(out, "waits for the edge to bb.{} to be split", to.as_u32()),
+            Verdict::Stays(reason) => write!(out, "stays: {reason}"),
+        }
+    }
+}
+
+/// Where the uses of a value lie, seen from a candidate block.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Uses {
+    Dominated,
+    /// All are PHIs of the candidate, on the edge from the defining block.
+    OnEdge,
+    Elsewhere,
+    /// One is in the defining block.
+    Local,
+}
+
+#[derive(Clone, Copy)]
+struct Destination {
+    block: Block,
+    is_edge: bool,
+}
+
+impl Sinker<'_, '_> {
+    pub(super) fn decide(&mut self, inst: Inst, precedes_store: bool) -> Verdict {
+        let from = self.function.block_of(inst);
+        if !self.is_movable(inst, false) {
+            return Verdict::Stays("it has effects, or is tied to its place");
+        } else if !self.is_movable(inst, precedes_store) {
+            return Verdict::Stays("a later store, call or barrier in its block may change what it loads");
+        }
+        let Destination { block: to, is_edge } = match self.destination(inst, from) {
+            Ok(destination) => destination,
+            Err(reason) => return Verdict::Stays(reason),
+        };
+        if self.function[inst].phys_defs().any(|reg| live_in_units(self.function, to).meets(self.function.machine, reg)) {
+            return Verdict::Stays("it would clobber a register that is live into the destination");
+        } else if self.serves_null_check(inst) {
+            return Verdict::Stays("it may become an implicit null check");
+        }
+        if !is_edge && (self.function.predecessors(to).len() == 1 || self.may_enter_join(inst, from, to)) {
+            return Verdict::Sinks(to);
+        }
+        self.request_split(inst, from, to, is_edge).map_or_else(Verdict::Stays, |()| Verdict::AwaitsSplit(to))
+    }
+
+    fn may_enter_join(&self, inst: Inst, from: Block, to: Block) -> bool {
+        let cycles = &self.flow.cycles;
+        let enters_cycle = cycles.of(to).is_some_and(|cycle| !cycles.is_reducible(cycle) || cycles.header(cycle) == to);
+        let reads_memory = self.function.is(inst, Property::MayLoad) && !self.function.is_invariant_load(inst);
+        !enters_cycle && self.flow.dominators.dominates(from, to) && !(reads_memory && self.may_be_clobbered_between(inst, from, to))
+    }
+
+    /// The block after `from` to which every result of `inst` could go with profit.
+    fn destination(&mut self, inst: Inst, from: Block) -> Result<Destination, &'static str> {
+        let mut chosen = None::<Destination>;
+        for index in 0..self.function[inst].operands.len() {
+            let Some(&operand) = self.function[inst].operands[index].reg() else { continue };
+            match (operand.reg.virt().filter(|_| operand.is_def()), &mut chosen) {
+                (None, _) if self.pins(operand) => return Err("it reads or defines a physical register"),
+                (None, _) => {}
+                (Some(reg), Some(chosen)) => match self.uses_from(reg, chosen.block, from) {
+                    Uses::Dominated => {}
+                    Uses::OnEdge => chosen.is_edge = true,
+                    _ => return Err("its results are needed in different places"),
+                },
+                (Some(reg), None) => chosen = Some(self.destination_of(reg, inst, from)?),
+            }
+        }
+        let chosen = chosen.ok_or("it has no result")?;
+        if self.function[chosen.block].is_entered_abnormally() { Err("the destination is a landing pad or an asm goto target") } else { Ok(chosen) }
+    }
+
+    fn pins(&self, operand: RegOperand) -> bool {
+        operand.reg.phys().is_some_and(|reg| if operand.is_use() { !self.is_constant(reg) } else { !operand.is_dead() })
+    }
+
+    fn destination_of(&mut self, reg: VReg, inst: Inst, from: Block) -> Result<Destination, &'static str> {
+        if self.occurrences.users(self.function, reg).any(|user| self.function.block_of(user) == from && !self.function[user].is_phi()) {
+            return Err("its result is used in its own block");
+        }
+        let candidates = self.candidates_after(from, from == self.function.block_of(inst));
+        let mut fitting = candidates.iter().map(|&block| (block, self.uses_from(reg, block, from)));
+        let (block, uses) = fitting.find(|(_, uses)| matches!(uses, Uses::Dominated | Uses::OnEdge)).ok_or("no one block dominates all its uses")?;
+        if self.is_profitable(reg, inst, from, block) { Ok(Destination { block, is_edge: uses == Uses::OnEdge }) } else { Err("it would run just as often") }
+    }
+
+    /// The successors of `block`, and if asked the other blocks that it immediately dominates, coldest first.
+    fn candidates_after(&mut self, block: Block, with_dominated: bool) -> Rc<[Block]> {
+        let (function, flow) = (&*self.function, &self.flow);
+        let by_frequency = self.cx.settings.flag(&BY_FREQUENCY) && !function.attributes.optimises_for_size();
+        let sorted = || {
+            let dominated = flow.dominators.children(block).filter(|&child| with_dominated && !function.has_edge(block, child));
+            let mut blocks: Vec<Block> = function.successors(block).chain(dominated).collect();
+            let heat = |&block: &Block| if by_frequency { flow.frequency[block] as f32 } else { flow.cycles.depth(block) as f32 };
+            blocks.sort_by(|a, b| heat(a).total_cmp(&heat(b)));
+            blocks.into()
+        };
+        self.candidates.entry(block).or_insert_with(sorted).clone()
+    }
+
+    fn uses_from(&self, reg: VReg, candidate: Block, home: Block) -> Uses {
+        let function = &*self.function;
+        let (mut is_dominated, mut is_on_edge, mut is_used) = (true, true, false);
+        for user in self.occurrences.users(function, reg) {
+            let (instr, block) = (&function[user], function.block_of(user));
+            is_used = true;
+            if instr.is_phi() {
+                for (_, pred) in instr.phi_inputs().filter(|&(index, _)| instr.reg_at(index).reg == reg) {
+                    is_on_edge &= block == candidate && pred == home;
+                    is_dominated &= self.flow.dominators.dominates(candidate, pred);
+                }
+            } else if block == home {
+                return Uses::Local;
+            } else {
+                (is_on_edge, is_dominated) = (false, is_dominated && self.flow.dominators.dominates(candidate, block));
+            }
+            if !is_on_edge && !is_dominated {
+                return Uses::Elsewhere;
+            }
+        }
+        if is_used && is_on_edge { Uses::OnEdge } else { Uses::Dominated }
+    }
+
+    fn is_profitable(&mut self, reg: VReg, inst: Inst, from: Block, to: Block) -> bool {
+        let is_used_there = |user: Inst| self.function.block_of(user) == to && !self.function[user].is_phi();
+        if from == to {
+            return false;
+        }
+        !self.post_dominators.dominates(to, from)
+            || self.flow.cycles.depth(from) > self.flow.cycles.depth(to)
+            || !self.occurrences.users(self.function, reg).any(is_used_there)
+            || self.flow.cycles.of(from).is_some() && self.shortens_ranges(inst, from, to)
+    }
+
+    /// Within a cycle, a move that runs no less often still pays if it lengthens no range past the register limit.
+    fn shortens_ranges(&mut self, inst: Inst, from: Block, to: Block) -> bool {
+        let cycle = self.flow.cycles.of(from);
+        let operands: Vec<RegOperand> = self.function[inst].regs().copied().collect();
+        operands.into_iter().all(|operand| match operand.reg.virt() {
+            None => !(operand.is_use() && self.pins(operand)),
+            Some(reg) if operand.is_def() => matches!(self.uses_from(reg, to, from), Uses::Dominated | Uses::OnEdge),
+            Some(reg) => {
+                let cycles = &self.flow.cycles;
+                let is_live_throughout = self.def_of(reg).is_none_or(|def| {
+                    let home = self.function.block_of(def);
+                    let is_carried = self.function[def].is_phi() && cycles.is_header(home) && cycle.is_some_and(|cycle| cycles.is_reducible(cycle));
+                    cycles.of(home) != cycle || is_carried
+                });
+                is_live_throughout || !self.would_exceed_limit(to, self.function.class(reg), 1)
+            }
+        })
+    }
+
+    /// A load just after a branch marked `!make.implicit` is what a later pass folds the branch into.
+    fn serves_null_check(&self, inst: Inst) -> bool {
+        let &[pred] = self.function.predecessors(self.function.block_of(inst)) else { return false };
+        let name = &self.function[self.function[pred].name];
+        self.function.is(inst, Property::MayLoad) && self.cx.ir.is_some_and(|ir| ir.ends_in_null_check(name))
+    }
+}

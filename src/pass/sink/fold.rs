@@ -1,0 +1,94 @@
+//! Sink-and-fold: an instruction vanishes if each of its users can absorb it, either into an
+//! addressing mode or, for a copy to a physical register, by computing the value in place.
+
+use super::{FOLDED, Sinker, TOPIC};
+use crate::machine::{Class, Opcode, Property};
+use crate::mir::{Inst, Instr, Operand, RegFlags, RegOperand, SymbolKind, VReg};
+use smallvec::SmallVec;
+
+struct Plan {
+    replacements: Vec<(Inst, Instr)>,
+    /// Copies between virtual registers through which the value reached its users.
+    copies: Vec<Inst>,
+}
+
+impl Sinker<'_, '_> {
+    pub(super) fn fold_into_users(&mut self, inst: Inst) -> bool {
+        let Some(plan) = self.foldable_result(inst).and_then(|result| self.plan_folds(inst, result)) else { return false };
+        self.cx.trace(TOPIC, |cx| format!("{}\n  folds into {} users", (cx.show)(self.function, &self.function[inst]), plan.replacements.len()));
+        for (user, replacement) in plan.replacements {
+            self.function.constrain_for(&replacement);
+            self.occurrences.forget(user, &self.function[user]);
+            let new = self.function.replace(user, replacement);
+            self.occurrences.record(new, &self.function[new]);
+        }
+        self.distrust_kills(inst);
+        plan.copies.into_iter().chain([inst]).for_each(|dead| self.remove_unused(dead));
+        self.cx.count(FOLDED);
+        true
+    }
+
+    /// The one result of a pure instruction that reads two virtual registers at most.
+    fn foldable_result(&self, inst: Inst) -> Option<VReg> {
+        let instr = &self.function[inst];
+        let result = instr.operands.first()?.virt().filter(|_| instr.reg_at(0).is_def())?;
+        let is_plain = |operand: &Operand| match operand {
+            Operand::Reg(operand) => operand.is_use() && operand.tie.is_none() && operand.reg.phys().is_none_or(|reg| self.is_constant(reg)),
+            Operand::Imm(_) | Operand::Symbol(SymbolKind::Label, _) => true,
+            _ => false,
+        };
+        let is_candidate = !matches!(instr.opcode, Opcode::COPY | Opcode::REG_SEQUENCE)
+            && !self.function.is(inst, Property::MayLoad)
+            && instr.operands[1..].iter().all(is_plain)
+            && instr.uses().filter(|operand| operand.reg.is_virtual()).count() <= 2;
+        (is_candidate && self.is_movable(inst, true) && !self.function.is_labelled(inst)).then_some(result)
+    }
+
+    fn plan_folds(&mut self, inst: Inst, result: VReg) -> Option<Plan> {
+        let mut plan = Plan { replacements: Vec::new(), copies: Vec::new() };
+        let mut holders: SmallVec<[VReg; 4]> = SmallVec::from_slice(&[result]);
+        while let Some(reg) = holders.pop() {
+            for user in self.occurrences.users(self.function, reg) {
+                match self.function[user].as_full_copy().and_then(|(to, _)| to.virt()) {
+                    Some(copy) => {
+                        holders.push(copy);
+                        plan.copies.push(user);
+                    }
+                    None => plan.replacements.push((user, self.absorbed(inst, user, reg)?)),
+                }
+            }
+        }
+        let home = self.function.block_of(inst);
+        let away: Vec<_> = plan.replacements.iter().map(|&(user, _)| self.function.block_of(user)).filter(|&block| block != home).collect();
+        let longer = self.lengthened_classes(inst, result);
+        let count_of = |class| longer.iter().filter(|&&other| other == class).count() as u32;
+        let is_too_tight = away.into_iter().any(|block| longer.iter().any(|&class| self.would_exceed_limit(block, class, count_of(class))));
+        (!plan.replacements.is_empty() && !is_too_tight).then_some(plan)
+    }
+
+    /// The classes of the sources that live longer, less one that merely takes the result's place.
+    fn lengthened_classes(&self, inst: Inst, result: VReg) -> Vec<Class> {
+        let function = &*self.function;
+        let mut classes: Vec<Class> = function[inst].uses().filter_map(|operand| operand.reg.virt()).map(|reg| function.class(reg)).collect();
+        if let Some(position) = classes.iter().position(|&class| function.machine.is_subclass(function.class(result), class)) {
+            classes.remove(position);
+        }
+        classes
+    }
+
+    /// `user` rewritten so that it no longer needs `reg`, which holds the result of `inst`.
+    fn absorbed(&self, inst: Inst, user: Inst, reg: VReg) -> Option<Instr> {
+        let (function, backend) = (&*self.function, self.cx.backend);
+        let replacement = if let Some((to, _)) = function[user].as_full_copy() {
+            let class = function.class(function[inst].operands[0].virt()?);
+            let to = to.phys().filter(|&to| backend.is_cheap(function, &function[inst]) && function.machine.contains(class, to))?;
+            let mut repeated = Instr { debug_number: None, ..function[inst].clone() };
+            *repeated.reg_at_mut(0) = RegOperand::write(to);
+            repeated.regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL);
+            repeated
+        } else {
+            backend.fold_address(function, &function[user], reg.into(), &function[inst]).filter(|folded| !folded.mentions(reg))?
+        };
+        function.classes_for(&replacement).map(|_| replacement)
+    }
+}

@@ -1,0 +1,85 @@
+//! Sinking from a preheader into its cycle, which trades repeated work for shorter live ranges.
+
+use super::pressure::peak_pressure;
+use super::{CYCLE_LIMIT, CYCLE_SUNK, Sinker};
+use crate::analysis::{Cycle, live_in_units};
+use crate::machine::{Opcode, Property};
+use crate::mir::{Block, Inst, Instr, RegFlags, VReg};
+use rustc_hash::FxHashMap;
+
+impl Sinker<'_, '_> {
+    /// Copies sink first; the rest follows only if some preheader is still short of registers.
+    pub(super) fn sink_into_cycles(&mut self) {
+        let cycles = &self.flow.cycles;
+        let outermost = cycles.all().filter(|&cycle| cycles.parent(cycle).is_none());
+        let nests: Vec<(Cycle, Block)> = outermost.filter_map(|cycle| Some((cycle, self.preheader(cycle)?))).collect();
+        for &(cycle, preheader) in &nests {
+            let mut copies = self.invariants(preheader);
+            copies.truncate(self.cx.settings.number(&CYCLE_LIMIT) as usize);
+            copies.retain(|&inst| self.function[inst].opcode == Opcode::COPY);
+            copies.into_iter().for_each(|copy| self.repeat_in_cycle(copy, cycle));
+        }
+        let limits = self.function.machine.pressure_limits();
+        let is_crowded = |block| peak_pressure(self.function, block).into_iter().zip(limits).any(|(peak, &limit)| peak >= limit.into());
+        if nests.iter().any(|&(_, preheader)| is_crowded(preheader)) {
+            for (cycle, preheader) in nests {
+                self.invariants(preheader).into_iter().for_each(|inst| self.repeat_in_cycle(inst, cycle));
+            }
+        }
+    }
+
+    /// The only way into `cycle`, if it leads nowhere else.
+    fn preheader(&self, cycle: Cycle) -> Option<Block> {
+        let cycles = &self.flow.cycles;
+        let mut outside = self.function.predecessors(cycles.header(cycle)).iter().copied().filter(|&pred| !cycles.contains(cycle, pred));
+        outside.next().filter(|&only| outside.next().is_none() && cycles.is_reducible(cycle) && self.function.successors(only).len() == 1)
+    }
+
+    /// The instructions of `block` that give the same result anywhere after it, last first.
+    fn invariants(&self, block: Block) -> Vec<Inst> {
+        let function = &*self.function;
+        let is_invariant = |&inst: &Inst| {
+            let instr = &function[inst];
+            !function.is(inst, Property::Meta)
+                && self.is_movable(inst, true)
+                && instr.defs().next().is_some_and(|def| def.reg.is_virtual() && instr.operands[0].reg() == Some(def))
+                && instr.regs().all(|operand| operand.reg.phys().is_none_or(|reg| if operand.is_use() { self.is_constant(reg) } else { operand.is_dead() }))
+        };
+        function.insts_reversed(block).filter(is_invariant).collect()
+    }
+
+    /// Gives each block of `cycle` that uses the result of `inst` its own copy of `inst`.
+    fn repeat_in_cycle(&mut self, inst: Inst, cycle: Cycle) {
+        let Some(result) = self.function[inst].operands[0].virt() else { return };
+        if self.function[inst].defs().count() > 1 || self.function.is_labelled(inst) || self.function.is(inst, Property::NotDuplicable) {
+            return;
+        }
+        let mut repeats = FxHashMap::<Block, VReg>::default();
+        for user in self.occurrences.users(self.function, result).collect::<Vec<_>>() {
+            let block = self.function.block_of(user);
+            let clobbers = |reg| live_in_units(self.function, block).meets(self.function.machine, reg);
+            if self.function[user].is_phi() || !self.flow.cycles.contains(cycle, block) || self.function[inst].phys_defs().any(clobbers) {
+                continue;
+            }
+            let local = *repeats.entry(block).or_insert_with(|| self.repeat_in_block(inst, result, block));
+            self.function[user].rename(result, local);
+            self.occurrences[result].retain(|each| *each != user);
+            self.occurrences[local].push(user);
+        }
+        if self.occurrences.users(self.function, result).next().is_none() {
+            self.remove_unused(inst);
+        }
+        self.cx.count(CYCLE_SUNK);
+    }
+
+    fn repeat_in_block(&mut self, inst: Inst, result: VReg, block: Block) -> VReg {
+        let local = self.function.new_vreg_like(result);
+        let mut repeat = Instr { debug_number: None, ..self.function[inst].clone() };
+        repeat.rename(result, local);
+        repeat.regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL);
+        let repeat = self.function.insert(self.function.after_labels(block), repeat);
+        self.occurrences.record(repeat, &self.function[repeat]);
+        self.distrust_kills(repeat);
+        local
+    }
+}

@@ -1,0 +1,241 @@
+//! Machine sinking: moves instructions of an SSA function into the successor or dominated block
+//! that needs them, so that other paths do not run them. Makes llc's decisions.
+//!
+//! Blocks are swept bottom-up until nothing changes. An edge that must be split is only noted
+//! during a sweep; the instruction moves in the next one.
+
+mod destination;
+mod edges;
+mod fold;
+mod into_cycles;
+mod memory;
+mod pressure;
+
+use super::context::counters;
+use super::{Context, debug_values};
+use crate::knobs::Knob;
+use crate::analysis::{Aliases, DominatorTree, Flow, Occurrences};
+use crate::machine::{Opcode, PReg, Property, UnitSet};
+use crate::mir::{Block, Function, Inst, Problem, RegFlags, VReg};
+use crate::target::{can_split_edge, split_edge};
+use cranelift_entity::SecondaryMap;
+use destination::Verdict;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+const SPLIT: Knob = Knob::flag("machine-sink-split", true, "Split critical edges to sink onto them");
+const BY_FREQUENCY: Knob = Knob::flag("machine-sink-bfi", true, "Prefer destinations by block frequency, not by cycle depth");
+const SPLIT_PROBABILITY: Knob =
+    Knob::number("machine-sink-split-probability-threshold", 40, "Split an edge for one cheap instruction if it is taken this often at most, in percent");
+const LOAD_INSTRUCTIONS: Knob = Knob::number("machine-sink-load-instrs-threshold", 2000, "Do not sink a load past a block longer than this");
+const LOAD_BLOCKS: Knob = Knob::number("machine-sink-load-blocks-threshold", 20, "Do not sink a load past more blocks than this");
+const INTO_CYCLES: Knob = Knob::flag("sink-insts-to-avoid-spills", false, "Sink invariant instructions into cycles, to shorten live ranges");
+const CYCLE_LIMIT: Knob = Knob::number("machine-sink-cycle-limit", 50, "How many instructions of a preheader are searched for copies to sink");
+
+pub const KNOBS: &[&Knob] =
+    &[&SPLIT, &BY_FREQUENCY, &SPLIT_PROBABILITY, &LOAD_INSTRUCTIONS, &LOAD_BLOCKS, &INTO_CYCLES, &CYCLE_LIMIT];
+
+const TOPIC: &str = "machine-sink";
+
+counters! { "machine-sink":
+    SUNK "NumSunk" "Number of machine instructions sunk",
+    CYCLE_SUNK "NumCycleSunk" "Number of machine instructions sunk into a cycle",
+    EDGES_SPLIT "NumSplit" "Number of critical edges split",
+    COALESCED "NumCoalesces" "Number of copies coalesced",
+    FOLDED "NumSunkAndFolded" "Number of instructions folded into their users",
+}
+
+struct Sinker<'a, 'c> {
+    function: &'a mut Function,
+    cx: &'a mut Context<'c>,
+    flow: Flow,
+    post_dominators: DominatorTree,
+    occurrences: Occurrences,
+    debug_users: SecondaryMap<VReg, Vec<Inst>>,
+    aliases: Aliases<'c>,
+    /// Units that the function writes or may allocate; any other register keeps one value throughout.
+    changing: UnitSet,
+    folds: bool,
+    /// Registers whose last use may have moved.
+    stale_kills: FxHashSet<VReg>,
+    edges: edges::Requests,
+    /// Both are kept while one block is swept.
+    candidates: FxHashMap<Block, std::rc::Rc<[Block]>>,
+    pressure: FxHashMap<Block, Vec<u32>>,
+}
+
+pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
+    let mut sinker = Sinker::new(function, cx);
+    while sinker.sweep() {}
+    if sinker.cx.settings.flag(&INTO_CYCLES) {
+        sinker.sink_into_cycles();
+    }
+    sinker.clear_stale_kills();
+    Ok(())
+}
+
+impl<'a, 'c> Sinker<'a, 'c> {
+    fn new(function: &'a mut Function, cx: &'a mut Context<'c>) -> Self {
+        let machine = function.machine;
+        let reserved = cx.backend.reserved(function);
+        let mut changing = UnitSet::of(machine, machine.regs().filter(|&reg| machine.is_allocatable(reg) && !reserved.meets(machine, reg)));
+        let mut debug_users = SecondaryMap::<VReg, Vec<Inst>>::new();
+        for inst in function.all_insts() {
+            function[inst].phys_defs().for_each(|reg| changing.add(machine, reg));
+            if function[inst].is_debug() {
+                function[inst].regs().filter_map(|operand| operand.reg.virt()).for_each(|reg| debug_users[reg].push(inst));
+            }
+        }
+        Sinker {
+            flow: Flow::new(function),
+            post_dominators: DominatorTree::reversed(function),
+            occurrences: Occurrences::new(function),
+            debug_users,
+            aliases: Aliases::new(cx.ir),
+            changing,
+            folds: cx.backend.sink_fold_switch().is_some_and(|switch| cx.settings.flag(switch)),
+            stale_kills: FxHashSet::default(),
+            edges: edges::Requests::default(),
+            candidates: FxHashMap::default(),
+            pressure: FxHashMap::default(),
+            function,
+            cx,
+        }
+    }
+
+    /// Returns whether anything changed.
+    fn sweep(&mut self) -> bool {
+        let mut has_changed = false;
+        for block in self.function.block_list() {
+            has_changed |= self.flow.order.is_reachable(block) && self.sweep_block(block);
+        }
+        let blocks_before = self.function.block_count();
+        for (from, to) in std::mem::take(&mut self.edges).accepted {
+            if can_split_edge(self.function, self.cx.backend, from, to) {
+                split_edge(self.function, self.cx.backend, from, to);
+                self.cx.count(EDGES_SPLIT);
+            }
+        }
+        if self.function.block_count() > blocks_before {
+            (self.flow, self.post_dominators) = (Flow::new(self.function), DominatorTree::reversed(self.function));
+            return true;
+        }
+        has_changed
+    }
+
+    fn sweep_block(&mut self, block: Block) -> bool {
+        let branches = self.function.successors(block).len() > 1;
+        if !branches && !self.folds {
+            return false;
+        }
+        self.candidates.clear();
+        self.pressure.clear();
+        let (mut has_changed, mut precedes_store) = (false, false);
+        let mut cursor = self.function.last(block);
+        while let Some(inst) = cursor {
+            cursor = self.function.previous(inst);
+            if self.function[inst].is_debug() || self.function[inst].opcode == Opcode::PSEUDO_PROBE {
+                continue;
+            }
+            has_changed |= self.folds && self.fold_into_users(inst)
+                || branches && (self.coalesce_copy(inst) || self.try_sink(inst, precedes_store));
+            precedes_store |= self.orders_loads(inst);
+        }
+        has_changed
+    }
+
+    fn try_sink(&mut self, inst: Inst, precedes_store: bool) -> bool {
+        let verdict = self.decide(inst, precedes_store);
+        self.cx.trace(TOPIC, |cx| format!("bb.{}: {}\n  {verdict}", self.function.block_of(inst).as_u32(), (cx.show)(self.function, &self.function[inst])));
+        let Verdict::Sinks(to) = verdict else { return false };
+        self.move_into(inst, to);
+        self.cx.count(SUNK);
+        true
+    }
+
+    fn move_into(&mut self, inst: Inst, to: Block) {
+        let (from, place) = (self.function.block_of(inst), self.function.after_labels(to));
+        let results: Vec<VReg> = self.function[inst].defs().filter_map(|def| def.reg.virt()).collect();
+        let mut watchers: Vec<Inst> = results.iter().flat_map(|&reg| self.debug_users[reg].iter().copied()).collect();
+        watchers.retain(|&debug| !self.function.is_removed(debug) && !self.flow.dominators.dominates(to, self.function.block_of(debug)));
+        watchers.dedup();
+        let (followers, strays): (Vec<Inst>, Vec<Inst>) = watchers.iter().partition(|&&debug| self.function.block_of(debug) == from);
+        let first_new = self.function.inst_count() as u32;
+        debug_values::move_with_followers(self.function, inst, place, &followers);
+        strays.into_iter().for_each(|debug| debug_values::leave_behind(self.function, debug, inst));
+        for debug in watchers.into_iter().chain((first_new..self.function.inst_count() as u32).map(Inst::from_u32)) {
+            self.function[debug].regs().filter_map(|operand| operand.reg.virt()).for_each(|reg| self.debug_users[reg].push(debug));
+        }
+        for reg in results {
+            self.debug_users[reg].retain(|&debug| self.function[debug].mentions(reg));
+        }
+        self.distrust_kills(inst);
+    }
+
+    fn distrust_kills(&mut self, inst: Inst) {
+        self.stale_kills.extend(self.function[inst].uses().filter_map(|operand| operand.reg.virt()));
+    }
+
+    /// Removes a copy of a value that has no other use, so that the value's definition can sink.
+    fn coalesce_copy(&mut self, copy: Inst) -> bool {
+        let Some((Some(to), Some(from))) = self.function[copy].as_full_copy().map(|(to, from)| (to.virt(), from.virt())) else { return false };
+        let is_real = |def: Inst| !matches!(self.function[def].opcode, Opcode::COPY | Opcode::SUBREG_TO_REG);
+        if !self.has_one_use(from) || self.function.class(to) != self.function.class(from) || !self.def_of(from).is_some_and(is_real) {
+            return false;
+        }
+        self.remove(copy);
+        let (users, watchers) = (std::mem::take(&mut self.occurrences[to]), std::mem::take(&mut self.debug_users[to]));
+        users.iter().chain(&watchers).for_each(|&user| self.function[user].rename(to, from));
+        self.occurrences[from].extend(users);
+        self.debug_users[from].extend(watchers);
+        self.stale_kills.insert(from);
+        self.cx.count(COALESCED);
+        true
+    }
+
+    fn remove(&mut self, inst: Inst) {
+        self.occurrences.forget(inst, &self.function[inst]);
+        self.function.remove(inst);
+    }
+
+    /// Removes a definition that has no users left.
+    fn remove_unused(&mut self, def: Inst) {
+        for reg in self.function[def].defs().filter_map(|operand| operand.reg.virt()).collect::<Vec<_>>() {
+            for debug in std::mem::take(&mut self.debug_users[reg]) {
+                if !self.function.is_removed(debug) && self.function[debug].mentions(reg) {
+                    debug_values::abandon(self.function, debug);
+                }
+            }
+        }
+        self.remove(def);
+    }
+
+    fn def_of(&self, reg: VReg) -> Option<Inst> {
+        self.occurrences[reg].iter().copied().find(|&inst| self.function[inst].writes(reg))
+    }
+
+    fn has_one_use(&self, reg: VReg) -> bool {
+        let uses = self.occurrences[reg].iter().flat_map(|&inst| self.function[inst].uses()).filter(|operand| operand.reg == reg);
+        uses.take(2).count() == 1
+    }
+
+    fn is_constant(&self, reg: PReg) -> bool {
+        self.function.machine.is_constant(reg) || !self.changing.meets(self.function.machine, reg)
+    }
+
+    /// Whether `inst` may move at all, given whether it would pass something that orders loads.
+    fn is_movable(&self, inst: Inst, passes_store: bool) -> bool {
+        let function = &*self.function;
+        !function.has_effects(inst)
+            && !function[inst].is_phi()
+            && !function.is(inst, Property::Convergent)
+            && !(passes_store && function.is(inst, Property::MayLoad) && !function.is_invariant_load(inst))
+    }
+
+    fn clear_stale_kills(&mut self) {
+        for &reg in &self.stale_kills {
+            for &inst in &self.occurrences[reg] {
+                self.function[inst].regs_mut().filter(|operand| operand.reg == reg).for_each(|operand| operand.flags -= RegFlags::KILL);
+            }
+        }
+    }
+}

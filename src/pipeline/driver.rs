@@ -1,0 +1,167 @@
+//! The loop that takes one function through the passes: it admits, runs, times, dumps and checks each.
+
+use super::Options;
+use super::input::{Input, Loaded};
+use super::table::{Action, Form, PEI, Pass, Run};
+use crate::check::verify::{Depth, verify};
+use crate::ir::Source;
+use crate::mir::{Function, FunctionFlags, Instr, Problem};
+use crate::pass::{Context, Log};
+use crate::target::Target;
+use crate::text::{write_function, write_instr};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+pub enum Failure {
+    Input(Vec<Problem>),
+    /// mirtool's own fault, in the named step.
+    Internal(&'static str, Vec<Problem>),
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Failure::Input(vec![problem])
+    }
+}
+
+/// All that became of one function.
+#[derive(Default)]
+pub struct Outcome {
+    pub name: String,
+    pub source: Option<u32>,
+    pub text: String,
+    pub log: Log,
+    pub times: Vec<(&'static str, Duration)>,
+    pub failure: Option<Failure>,
+}
+
+pub fn process(input: &Input, number: usize, options: &Options) -> Outcome {
+    let (mut outcome, mut step) = (Outcome::default(), "read");
+    let result = catch_unwind(AssertUnwindSafe(|| drive(input, number, options, &mut outcome, &mut step)));
+    outcome.failure = result.map(Result::err).unwrap_or_else(|payload| {
+        let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Some(Failure::Internal(step, vec![Problem::new(message.unwrap_or("panic")).at(outcome.source)]))
+    });
+    outcome
+}
+
+fn drive(input: &Input, number: usize, options: &Options, outcome: &mut Outcome, step: &mut &'static str) -> Result<(), Failure> {
+    let start = Instant::now();
+    let Loaded { mut function, target, definition } = input.load(number)?;
+    (outcome.name, outcome.source) = (function.name.clone(), function.source);
+    outcome.times.push(("read", start.elapsed()));
+    let ir = input.module.as_ref().zip(definition.as_ref());
+    let mut driver = Driver { options, target: &*target, ir: ir.as_ref().map(|ir| ir as &dyn Source), outcome, step };
+    driver.run_all(&mut function)?;
+    driver.timed("print", |driver| {
+        driver.outcome.text.reserve(input.documents.functions[number].len());
+        write_function(&mut driver.outcome.text, &function, driver.target, options.style);
+    });
+    Ok(())
+}
+
+struct Driver<'a> {
+    options: &'a Options,
+    target: &'a dyn Target,
+    ir: Option<&'a dyn Source>,
+    outcome: &'a mut Outcome,
+    step: &'a mut &'static str,
+}
+
+impl Driver<'_> {
+    fn timed<T>(&mut self, name: &'static str, work: impl FnOnce(&mut Self) -> T) -> T {
+        *self.step = name;
+        let (start, result) = (Instant::now(), work(self));
+        self.outcome.times.push((name, start.elapsed()));
+        result
+    }
+
+    fn verify(&mut self, function: &Function, depth: Depth) -> Result<(), Vec<Problem>> {
+        let problems = self.timed("verify", |driver| verify(function, driver.target, depth));
+        if problems.is_empty() { Ok(()) } else { Err(problems) }
+    }
+
+    fn run_all(&mut self, function: &mut Function) -> Result<(), Failure> {
+        let passes = &self.options.passes[..];
+        if self.verifies(function) {
+            self.verify(function, Depth::Full).map_err(Failure::Input)?;
+        } else if passes.iter().any(|pass| pass.takes != Form::Any) {
+            self.verify(function, Depth::Essential).map_err(Failure::Input)?;
+        }
+        for (position, &pass) in passes.iter().enumerate().filter(|_| function.block_count() > 0).collect::<Vec<_>>() {
+            pass.admit(function)?;
+            let frames_follow = passes[position..].iter().any(|later| later.is(&PEI));
+            pass.prerequisites(function).into_iter().chain([pass]).try_for_each(|pass| self.run(function, pass, frames_follow))?;
+        }
+        if passes.iter().any(|pass| matches!(pass.action, Action::Transform(_))) {
+            self.warn_of_pushes(function);
+        }
+        Ok(())
+    }
+
+    fn verifies(&self, function: &Function) -> bool {
+        self.options.verifies_each_pass && !function.flags.contains(FunctionFlags::FAILS_VERIFICATION)
+    }
+
+    fn run(&mut self, function: &mut Function, pass: &'static Pass, frames_follow: bool) -> Result<(), Failure> {
+        let dumps = &self.options.dumps;
+        let is_watched = dumps.functions.is_empty() || dumps.functions.contains(&function.name);
+        let is_among = |list: &[&Pass]| is_watched && list.iter().any(|listed| listed.is(pass));
+        if is_among(&dumps.before) {
+            self.outcome.log.text += &format!("# *** IR Dump Before {} on {} ***\n{}", pass.name(), function.name, self.show(function));
+        }
+        let old_text = (dumps.changes && is_watched).then(|| self.show(function));
+        match pass.action {
+            Action::Nothing => {}
+            Action::Verify => self.verify(function, Depth::Full).map_err(Failure::Input)?,
+            Action::Report(run) => self.call(function, pass, run, frames_follow)?,
+            Action::Transform(run) => self.transform(function, pass, run, frames_follow)?,
+        }
+        let heading = |function: &Function| format!("# *** IR Dump After {} on {} ***\n", pass.name(), function.name);
+        if is_among(&dumps.after) {
+            self.outcome.log.text += &(heading(function) + &self.show(function));
+        }
+        if let Some((old, new)) = old_text.map(|old| (old, self.show(function))).filter(|(old, new)| old != new) {
+            self.outcome.log.text += &format!("{}{}", heading(function), similar::TextDiff::from_lines(&old, &new).unified_diff());
+        }
+        Ok(())
+    }
+
+    fn transform(&mut self, function: &mut Function, pass: &'static Pass, run: Run, frames_follow: bool) -> Result<(), Failure> {
+        self.call(function, pass, run, frames_follow)?;
+        if self.verifies(function) {
+            self.verify(function, Depth::Full).map_err(|problems| Failure::Internal(pass.name(), problems))?;
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, function: &mut Function, pass: &'static Pass, run: Run, frames_follow: bool) -> Result<(), Problem> {
+        let (target, options, ir) = (self.target, self.options, self.ir);
+        let backend = target.backend().map_err(|problem| problem.at(function.source))?;
+        let show = |function: &Function, instr: &Instr| {
+            let mut text = String::new();
+            write_instr(&mut text, function, target, instr);
+            text
+        };
+        self.timed(pass.name(), |driver| {
+            let cx = &mut Context { backend, settings: &options.settings, ir, frames_follow, traced: &options.traced, show: &show, log: &mut driver.outcome.log };
+            options.traced.iter().for_each(|topic| cx.trace(topic, |_| format!("********** {} on {} **********", pass.name(), function.name)));
+            run(function, cx)
+        })
+    }
+
+    fn show(&self, function: &Function) -> String {
+        let mut text = String::new();
+        write_function(&mut text, function, self.target, self.options.style);
+        text
+    }
+
+    fn warn_of_pushes(&mut self, function: &Function) {
+        let Ok(backend) = self.target.backend() else { return };
+        let pushes = |&inst: &_| backend.call_frame_marker(&function[inst]).is_some_and(|marker| marker.opens && marker.moved_by_others > 0);
+        if let Some(inst) = function.all_insts().find(pushes) {
+            let problem = function.problem_at(inst, "this call pushes its arguments, and llc unbalances the stack if it builds such a frame from text");
+            self.outcome.log.warnings.push(problem.help("add pei to the passes, or have llc avoid pushes with -no-x86-call-frame-opt"));
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! A MIR file that has been cut into functions, and the choice of each function's target.
+
+use super::options::TargetChoice;
+use crate::ir::{Definition, Module};
+use crate::isa::{self, Subtarget};
+use crate::mir::{Attributes, Function, Problem};
+use crate::target::Target;
+use crate::text::{Documents, FunctionText};
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub struct Input<'a> {
+    pub file: &'a str,
+    pub documents: Documents<'a>,
+    pub module: Option<Module<'a>>,
+    choice: &'a TargetChoice,
+    triple: String,
+    abi: String,
+    targets: Mutex<FxHashMap<Subtarget, Arc<dyn Target>>>,
+}
+
+pub struct Loaded<'a> {
+    pub function: Function,
+    pub target: Arc<dyn Target>,
+    pub definition: Option<Definition<'a>>,
+}
+
+impl<'a> Input<'a> {
+    pub fn new(file: &'a str, choice: &'a TargetChoice) -> Result<Self, Problem> {
+        let documents = Documents::split(file)?;
+        let module = documents.module.map(Module::index);
+        let written = module.as_ref().and_then(|module| module.triple).filter(|triple| !triple.is_empty());
+        let triple = choice.triple.as_deref().or(written).unwrap_or(isa::DEFAULT_TRIPLE);
+        let triple = choice.architecture.as_ref().map_or(triple.to_owned(), |architecture| isa::with_architecture(triple, architecture));
+        let abi = choice.abi.as_deref().or_else(|| module.as_ref()?.flag("target-abi")).unwrap_or_default().to_owned();
+        let input = Input { file, documents, module, choice, triple, abi, targets: Mutex::default() };
+        input.target(&Attributes::default())?;
+        Ok(input)
+    }
+
+    /// As in llc, a function's own CPU beats `-mcpu`, and `-mattr` is applied after its own features.
+    fn target(&self, attributes: &Attributes) -> Result<Arc<dyn Target>, Problem> {
+        let cpu = attributes.get("target-cpu").or(self.choice.cpu.as_deref()).unwrap_or_default().to_owned();
+        let features = attributes.get("target-features").into_iter().chain(self.choice.features.iter().map(String::as_str)).collect::<Vec<_>>().join(",");
+        let subtarget = Subtarget { triple: self.triple.clone(), cpu, features, abi: self.abi.clone() };
+        let mut targets = self.targets.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = targets.get(&subtarget) {
+            return Ok(known.clone());
+        }
+        let target = isa::select(&subtarget)?;
+        Ok(targets.entry(subtarget).or_insert(target).clone())
+    }
+
+    pub fn load(&self, number: usize) -> Result<Loaded<'a>, Problem> {
+        let text = FunctionText::parse(self.file, self.documents.functions[number])?;
+        let module = self.module.as_ref();
+        let definition = module.and_then(|module| module.definition(&text.name));
+        if module.is_some_and(|module| definition.is_none() && !module.declares(&text.name)) {
+            return Err(Problem::new(format!("the IR module does not define '{}'", text.name)).at(text.source));
+        }
+        let ir = module.zip(definition.as_ref());
+        let mut attributes = ir.map(|(module, definition)| module.attributes(definition)).unwrap_or_default();
+        if let Some(policy) = &self.choice.frame_pointer {
+            attributes.values.entry("frame-pointer".into()).or_insert_with(|| policy.clone());
+        }
+        let target = self.target(&attributes)?;
+        let is_guess = self.choice.triple.is_none() && self.choice.architecture.is_none() && module.is_none_or(|module| module.triple.is_none());
+        let with_hint = |problem: Problem| match problem.message.starts_with("unknown ") && is_guess {
+            true => problem.help("no target is named, so x86-64 is assumed; give one with -mtriple"),
+            false => problem,
+        };
+        let mut function = text.read(&*target, Arc::new(attributes), ir).map_err(with_hint)?;
+        function.number = number;
+        Ok(Loaded { function, target, definition })
+    }
+}

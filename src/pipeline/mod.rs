@@ -1,0 +1,126 @@
+//! Runs a pipeline over a file. Each function is read, transformed and printed on its own, in
+//! parallel, and the results are put together in file order; so the thread count changes no byte.
+
+mod driver;
+pub(crate) mod input;
+pub(crate) mod options;
+pub(crate) mod table;
+
+pub use options::Options;
+
+use crate::mir::Problem;
+use crate::report::tables::Statistics;
+use crate::text::write_module;
+use driver::{Failure, Outcome};
+use input::Input;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+/// Below this many bytes, starting threads takes longer than they save.
+const SMALL_FILE: usize = 1 << 16;
+
+/// Why a run gave no output.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An option is unknown or has a bad value.
+    #[error("{0}")]
+    Usage(String),
+    /// The input is malformed, or holds something that mirtool refuses.
+    #[error("{0}")]
+    Input(Problems),
+    /// mirtool itself went wrong.
+    #[error("internal fault in {step} on '{function}': {problems}")]
+    Internal { step: &'static str, function: String, problems: Problems },
+}
+
+/// One or more complaints about a file. They display one a line.
+#[derive(Debug)]
+pub struct Problems(pub(crate) Vec<Problem>);
+
+impl fmt::Display for Problems {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}", self.0.iter().map(|problem| problem.message.as_str()).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Error::Input(Problems(vec![problem]))
+    }
+}
+
+/// The rewritten MIR; it displays as its text.
+#[derive(Default)]
+pub struct Output {
+    pub(crate) pieces: Vec<String>,
+    pub(crate) log: String,
+    pub(crate) warnings: Vec<Problem>,
+    pub(crate) statistics: Statistics,
+    pub(crate) times: Vec<(&'static str, Duration)>,
+}
+
+impl fmt::Display for Output {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.pieces.iter().try_for_each(|piece| out.write_str(piece))
+    }
+}
+
+impl Output {
+    fn add_time(&mut self, step: &'static str, time: Duration) {
+        match self.times.iter_mut().find(|(known, _)| *known == step) {
+            Some((_, total)) => *total += time,
+            None => self.times.push((step, time)),
+        }
+    }
+
+    fn add(&mut self, outcome: Outcome) {
+        outcome.times.into_iter().for_each(|(step, time)| self.add_time(step, time));
+        outcome.log.add_counts_to(&mut self.statistics);
+        self.log += &outcome.log.text;
+        self.warnings.extend(outcome.log.warnings);
+        self.pieces.push(outcome.text);
+    }
+}
+
+/// Maps `work` over the functions of `input`, in order.
+pub(crate) fn for_each_function<T: Send>(input: &Input, threads: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    let count = input.documents.functions.len();
+    let threads = if threads == 0 { std::thread::available_parallelism().map_or(1, usize::from) } else { threads }.min(count);
+    let pool = (threads > 1 && input.file.len() > SMALL_FILE).then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()).flatten();
+    let Some(pool) = pool else { return (0..count).map(work).collect() };
+    // The largest first, so that no thread is left with one at the end.
+    let mut by_size: Vec<usize> = (0..count).collect();
+    by_size.sort_by_key(|&number| std::cmp::Reverse(input.documents.functions[number].len()));
+    let mut done: Vec<(usize, T)> = pool.install(|| by_size.into_iter().par_bridge().map(|number| (number, work(number))).collect());
+    done.sort_by_key(|&(number, _)| number);
+    done.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Runs the passes of `options` on the MIR in `source`.
+pub fn run(source: &str, options: &Options) -> Result<Output, Error> {
+    let mut output = Output::default();
+    run_into(source, options, &mut output).map(|()| output)
+}
+
+/// Like [`run`], but `output` keeps the log even where there is an error.
+pub(crate) fn run_into(source: &str, options: &Options, output: &mut Output) -> Result<(), Error> {
+    let start = Instant::now();
+    let input = Input::new(source, &options.target)?;
+    output.pieces.push(String::new());
+    input.documents.module.into_iter().for_each(|lines| write_module(&mut output.pieces[0], lines));
+    output.add_time("IR module", start.elapsed());
+    let (mut problems, mut fault, mut names) = (Vec::new(), None, FxHashSet::default());
+    for mut outcome in for_each_function(&input, options.threads, |number| driver::process(&input, number, options)) {
+        match outcome.failure.take() {
+            Some(Failure::Input(found)) => problems.extend(found),
+            Some(Failure::Internal(step, found)) => fault = fault.or(Some(Error::Internal { step, function: outcome.name.clone(), problems: Problems(found) })),
+            None if !names.insert(outcome.name.clone()) => problems.push(Problem::new(format!("the function '{}' is defined twice", outcome.name)).at(outcome.source)),
+            None => {}
+        }
+        output.add(outcome);
+    }
+    fault.or((!problems.is_empty()).then_some(Error::Input(Problems(problems)))).map_or(Ok(()), Err)
+}

@@ -1,0 +1,81 @@
+//! What to run, for which target, and what to say about it.
+
+use super::Error;
+use super::table::{PASSES, Pass, knobs};
+use crate::knobs::Settings;
+use crate::text::Style;
+
+/// Choices of the command line that stand in for, or override, what the IR module says.
+#[derive(Clone, Default)]
+pub(crate) struct TargetChoice {
+    pub triple: Option<String>,
+    pub architecture: Option<String>,
+    pub cpu: Option<String>,
+    pub features: Vec<String>,
+    pub abi: Option<String>,
+    pub frame_pointer: Option<String>,
+}
+
+/// Which states of a function go to the log.
+#[derive(Clone, Default)]
+pub(crate) struct Dumps {
+    pub before: Vec<&'static Pass>,
+    pub after: Vec<&'static Pass>,
+    pub changes: bool,
+    /// Empty for all.
+    pub functions: Vec<String>,
+}
+
+/// A pipeline of passes, with its target and knobs.
+#[derive(Clone, Default)]
+pub struct Options {
+    pub(crate) passes: Vec<&'static Pass>,
+    pub(crate) target: TargetChoice,
+    pub(crate) settings: Settings,
+    pub(crate) style: Style,
+    pub(crate) dumps: Dumps,
+    pub(crate) traced: Vec<String>,
+    pub(crate) verifies_each_pass: bool,
+    pub(crate) proves_each_pass: bool,
+    /// Zero for one a core.
+    pub(crate) threads: usize,
+}
+
+fn unknown<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    let nearest = known.map(|candidate| (strsim::jaro_winkler(name, candidate), candidate)).max_by(|a, b| a.0.total_cmp(&b.0));
+    let suggestion = nearest.filter(|&(likeness, _)| likeness > 0.7).map_or("`mirtool --help` lists them all".into(), |(_, name)| format!("did you mean '{name}'?"));
+    Error::Usage(format!("unknown {kind} '{name}'; {suggestion}"))
+}
+
+/// The passes of a comma-separated list.
+pub(crate) fn passes_named(list: &str) -> Result<Vec<&'static Pass>, Error> {
+    let find = |name: &str| {
+        let known = || PASSES.iter().flat_map(|pass| pass.names.iter().copied());
+        PASSES.iter().copied().find(|pass| pass.names.contains(&name)).ok_or_else(|| unknown("pass", name, known()))
+    };
+    list.split(',').map(str::trim).map(find).collect()
+}
+
+impl Options {
+    /// `passes` is a comma-separated list, as for `-passes`.
+    pub fn new(passes: &str) -> Result<Self, Error> {
+        Ok(Options { passes: passes_named(passes)?, ..Options::default() })
+    }
+
+    /// Overrides the module's target triple, as `-mtriple` does.
+    pub fn set_triple(&mut self, triple: &str) {
+        self.target.triple = Some(triple.to_owned());
+    }
+
+    /// Sets a knob by its command-line name, less the dash.
+    pub fn set_knob(&mut self, name: &str, value: &str) -> Result<(), Error> {
+        let knob = knobs().find(|knob| knob.name == name).ok_or_else(|| unknown("knob", name, knobs().map(|knob| knob.name)))?;
+        self.settings.set(knob, knob.parse(value).map_err(|complaint| Error::Usage(format!("-{name}: {complaint}")))?);
+        Ok(())
+    }
+
+    /// Has every pass's result verified, and proved to compute what its input did.
+    pub fn check_each_pass(&mut self) {
+        (self.verifies_each_pass, self.proves_each_pass) = (true, true);
+    }
+}

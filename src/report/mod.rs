@@ -1,0 +1,4 @@
+//! Reports for people: analyses, statistics and timings.
+
+pub mod analyses;
+pub mod tables;

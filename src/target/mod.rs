@@ -1,0 +1,82 @@
+//! The few traits through which shared code asks a target for an answer or an instruction.
+//!
+//! Every target can be read, verified and printed, which is what [`Target`] covers. One that the
+//! passes support also has a [`Backend`].
+
+mod branches;
+mod emitter;
+mod frames;
+mod instructions;
+
+pub use branches::{Branch, Exits, can_split_edge, redirect, split_edge};
+pub use emitter::{Cfi, Emitter};
+pub use frames::{Base, CallFrameMarker, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea};
+pub use instructions::{Instructions, SlotAccess, is_self_contained};
+
+use crate::knobs::Settings;
+use crate::machine::{Class, Machine, PReg, UnitSet};
+use crate::mir::{Function, Instr, Problem};
+
+pub trait Target: Send + Sync {
+    fn name(&self) -> &'static str;
+
+    fn machine(&self) -> Machine;
+
+    /// The units of the registers that `function` may neither allocate nor expect liveness for.
+    fn reserved(&self, function: &Function) -> UnitSet;
+
+    /// The passes' view of the target, or why they cannot work on it.
+    fn backend(&self) -> Result<&dyn Backend, Problem>;
+
+    /// Checks the target's own fields of a function that has just been read, and fills in their defaults.
+    fn complete_function(&self, function: &mut Function) -> Result<(), String>;
+
+    fn pointer_bits(&self, address_space: u32) -> u32;
+
+    fn stack_address_space(&self) -> u32 {
+        0
+    }
+
+    /// The words that a virtual register's `flags` may hold.
+    fn register_flags(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The comment that llc prints after an immediate of the target's operand kind `kind`.
+    fn immediate_comment(&self, _kind: u16, _value: i64) -> Option<String> {
+        None
+    }
+}
+
+/// The work that is about to be done on a function.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Allocation,
+    Frames,
+}
+
+pub trait Backend: Target + Instructions + Frames {
+    /// Refuses what mirtool cannot do right, and what llc's own passes must do first.
+    fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem>;
+
+    /// Expands the pseudo-instructions that llc expands between sinking and allocation.
+    fn expand_early_pseudos(&self, _function: &mut Function) {}
+
+    /// The registers that the calling convention makes `function` preserve, in save order.
+    fn convention_saves(&self, function: &Function) -> Result<Vec<PReg>, Problem>;
+
+    /// Whether the parts of a register are allocated by their own liveness.
+    fn tracks_lanes(&self, settings: &Settings) -> bool;
+
+    /// For an instruction with a shorter encoding when its result reuses a source register: how many
+    /// sources qualify, and the class that all its registers must then be in.
+    fn short_form(&self, _instr: &Instr) -> Option<(usize, Option<Class>)> {
+        None
+    }
+}
+
+impl dyn Backend + '_ {
+    pub fn callee_saved(&self, function: &Function) -> Result<Vec<PReg>, Problem> {
+        function.callee_saved.clone().map_or_else(|| self.convention_saves(function), Ok)
+    }
+}

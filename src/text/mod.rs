@@ -1,0 +1,18 @@
+//! MIR as text: a nom parser and a printer, by `grammar/mir.ebnf`.
+//!
+//! A file is first cut into documents, so that functions can be read in parallel. Reading brings a
+//! function into llc's canonical form: blocks, registers and stack objects are renumbered as llc
+//! renumbers them, and omitted fields take their defaults. Printing what was read loses nothing.
+
+mod document;
+mod lex;
+mod read;
+mod write;
+mod yaml;
+
+pub use document::{Documents, decode};
+pub use read::FunctionText;
+pub use write::{Style, write_function, write_instr, write_module, write_reg};
+
+/// The names that `stack-id` accepts besides `default`.
+const STACK_IDS: [&str; 5] = ["sgpr-spill", "scalable-vector", "scalable-predicate-vector", "wasm-local", "noalloc"];

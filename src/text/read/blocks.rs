@@ -1,0 +1,183 @@
+//! The body: block labels, successor and live-in lists, and bundles.
+
+use super::Reader;
+use super::header::Done;
+use super::references::numbered_name;
+use crate::machine::Lanes;
+use crate::mir::{Block, BlockFlags, Edge, InstFlags, LiveIn, Probability};
+use crate::text::lex::*;
+use nom::Parser;
+use nom::combinator::opt;
+use nom::sequence::{delimited, preceded};
+
+/// Label attributes in printing order, after the IR block.
+const ATTRIBUTES: [(&str, BlockFlags); 9] = [
+    ("machine-block-address-taken", BlockFlags::ADDRESS_TAKEN),
+    ("ir-block-address-taken", BlockFlags::ADDRESS_TAKEN),
+    ("landing-pad", BlockFlags::LANDING_PAD),
+    ("inlineasm-br-indirect-target", BlockFlags::ASM_GOTO_TARGET),
+    ("ehfunclet-entry", BlockFlags::FUNCLET_ENTRY),
+    ("ehscope-entry", BlockFlags::empty()),
+    ("align", BlockFlags::empty()),
+    ("bbsections", BlockFlags::empty()),
+    ("bb_id", BlockFlags::empty()),
+];
+
+/// Skips blank and comment lines.
+fn next_content(mut input: &str) -> &str {
+    loop {
+        input = blanks(span(input, |byte| byte == b' ' || byte == b'\n').0);
+        match input.as_bytes().first() {
+            Some(b'\n') => {}
+            Some(b'#') => input = rest_of_line(input).0,
+            _ => return input,
+        }
+    }
+}
+
+/// The comma-separated items of a `successors:` or `liveins:` line.
+fn line_of<'a, T>(mut input: &'a str, into: &mut Vec<T>, mut item: impl FnMut(&'a str) -> Parsed<'a, T>) -> Parsed<'a, ()> {
+    while !at_line_end(input) {
+        let (rest, found) = item(input)?;
+        into.push(found);
+        input = if at_line_end(rest) { rest } else { expect("',' or the end of the line", symbol(","))(rest)?.0 };
+    }
+    Ok((input, ()))
+}
+
+impl<'a> Reader<'a, '_> {
+    /// Creates the blocks, so that branches can refer forwards.
+    pub(super) fn declare_blocks(&mut self, body: &'a str) -> Done<'a> {
+        let starts_line = |&at: &usize| body[..at].trim_end_matches([' ', '\t']).ends_with('\n');
+        for at in memchr::memmem::find_iter(body.as_bytes(), "bb.").filter(starts_line) {
+            self.block_label(&body[at..])?;
+        }
+        self.function.reserve_insts(memchr::memchr_iter(b'\n', body.as_bytes()).count());
+        Ok(())
+    }
+
+    fn block_label(&mut self, input: &'a str) -> Done<'a> {
+        let (mut rest, (number, mut name)) = numbered_name(&input[3..])?;
+        let block = self.function.append_block();
+        if self.blocks.insert(number, block).is_some() {
+            return fail(input, format!("bb.{number} is defined twice"));
+        }
+        name.map_or(Ok(()), |name| self.check_local(name, name))?;
+        let mut attributes = [""; ATTRIBUTES.len() + 1];
+        let mut separator = '(';
+        while let Some(at) = rest.strip_prefix(separator).map(blanks) {
+            (rest, separator) = (self.block_attribute(at, block, &mut name, &mut attributes)?, ',');
+        }
+        if separator == ',' {
+            rest = demand(")")(rest)?.0;
+        }
+        let (rest, ()) = demand(":")(rest)?;
+        if rest.starts_with("bb.") {
+            return fail(rest, "a block's label must start its line");
+        }
+        let attributes = self.function.keep_with(|pool| {
+            for (position, attribute) in attributes.into_iter().filter(|text| !text.is_empty()).enumerate() {
+                pool.extend([if position > 0 { ", " } else { "" }, attribute]);
+            }
+        });
+        let name = self.function.keep(name.unwrap_or_default());
+        let data = &mut self.function[block];
+        (data.name, data.attributes, data.source) = (name, attributes, offset_in(self.file, input));
+        Ok(())
+    }
+
+    fn block_attribute(&mut self, input: &'a str, block: Block, name: &mut Option<&'a str>, kept: &mut [&'a str]) -> Result<&'a str, Failure<'a>> {
+        let ir_block = |input| expect("an IR block", |input| self.ir_local("%ir-block.", input))(input);
+        if input.starts_with('%') {
+            let (rest, local) = ir_block(input)?;
+            match local.starts_with(|first: char| first.is_ascii_digit()) || input.starts_with("%ir-block.\"") {
+                true => kept[0] = consumed(input, rest),
+                false => *name = Some(local),
+            }
+            return Ok(rest);
+        }
+        let (after_key, key) = expect("a block attribute", word)(input)?;
+        let number = || expect("a number", unsigned32);
+        let rest = match key {
+            "call-frame-size" => {
+                let rest;
+                (rest, self.function[block].call_frame_size) = number()(after_key)?;
+                return Ok(rest);
+            }
+            "ir-block-address-taken" => ir_block(after_key)?.0,
+            "align" => alignment(after_key)?.0,
+            "bbsections" => expect("a section", word)(after_key)?.0,
+            "bb_id" => (number(), opt(unsigned32)).parse(after_key)?.0,
+            _ => after_key,
+        };
+        let position = ATTRIBUTES.iter().position(|&(known, _)| known == key);
+        let position = position.ok_or_else(|| failure(input, format!("unknown block attribute '{key}'")))?;
+        self.function[block].flags |= ATTRIBUTES[position].1;
+        kept[position + 1] = consumed(input, rest);
+        Ok(rest)
+    }
+
+    pub(super) fn body(&mut self, body: &'a str) -> Done<'a> {
+        let mut rest = next_content(body);
+        for block in self.function.block_list() {
+            let Some(label) = rest.strip_prefix("bb.") else { break };
+            let (after_name, _) = numbered_name(label)?;
+            let after_label = if after_name.starts_with('(') { parenthesised(after_name)?.0 } else { after_name };
+            let (contents, successors) = self.block_lists(demand(":")(after_label)?.0, block)?;
+            rest = self.instructions(contents, block)?;
+            let edges = successors.unwrap_or_else(|| self.function.evident_edges(block));
+            edges.into_iter().for_each(|edge| self.function.add_edge(block, edge));
+        }
+        if rest.is_empty() { Ok(()) } else { fail(rest, "expected a block's label, such as 'bb.0:', at the start of a line") }
+    }
+
+    fn block_lists(&mut self, mut input: &'a str, block: Block) -> Parsed<'a, Option<Vec<Edge>>> {
+        let (mut successors, mut live_ins) = (None, Vec::new());
+        loop {
+            input = next_content(input);
+            if let Ok((list, ())) = keyword("successors")(input) {
+                input = line_of(demand(":")(list)?.0, successors.get_or_insert_default(), |item| self.successor(item))?.0;
+            } else if let Ok((list, ())) = keyword("liveins")(input) {
+                input = line_of(demand(":")(list)?.0, &mut live_ins, |item| self.live_in(item))?.0;
+            } else {
+                break;
+            }
+        }
+        self.function[block].live_ins = live_ins;
+        successors.iter_mut().for_each(|edges| Edge::normalise(edges));
+        Ok((input, successors))
+    }
+
+    fn successor(&self, input: &'a str) -> Parsed<'a, Edge> {
+        let weight = opt(delimited(symbol("("), expect("a probability", unsigned32), demand(")")));
+        let (rest, (to, weight)) = (|input| self.block_reference(input), weight).parse(input)?;
+        Ok((rest, Edge { to, probability: Probability(weight.unwrap_or(0)) }))
+    }
+
+    fn live_in(&self, input: &'a str) -> Parsed<'a, LiveIn> {
+        let lanes = opt(preceded(symbol(":"), expect("a lane mask", unsigned)));
+        let (rest, (reg, lanes)) = (|input| self.physical_register(input), lanes).parse(input)?;
+        Ok((rest, LiveIn { reg, lanes: lanes.map_or(Lanes::ALL, Lanes) }))
+    }
+
+    /// Reads up to the next label.
+    fn instructions(&mut self, mut input: &'a str, block: Block) -> Result<&'a str, Failure<'a>> {
+        let mut open_bundle = None;
+        while !input.is_empty() && !input.starts_with("bb.") {
+            if let Some(rest) = input.strip_prefix('}') {
+                open_bundle.take().ok_or_else(|| failure(input, "this brace closes no bundle"))?;
+                input = next_content(rest);
+                continue;
+            }
+            let (mut rest, mut instr) = self.instruction(input)?;
+            instr.flags.set(InstFlags::BUNDLED, open_bundle.is_some());
+            self.function.insert(self.function.end_of(block), instr);
+            if let Some(inside) = rest.strip_prefix('{') {
+                open_bundle.replace(rest).map_or(Ok(()), |_| fail(rest, "bundles cannot nest"))?;
+                rest = inside;
+            }
+            input = next_content(rest);
+        }
+        open_bundle.map_or(Ok(input), |brace| fail(brace, "this bundle is never closed"))
+    }
+}

@@ -1,0 +1,86 @@
+//! Reads one function's document. The name comes first, because it decides the subtarget.
+
+mod blocks;
+mod constants;
+mod frame;
+mod header;
+mod instruction;
+mod memory;
+mod references;
+mod registers;
+
+use super::lex::{Failure, failure, offset_in, to_problem};
+use super::yaml;
+use crate::ir::{Definition, Module};
+use crate::mir::{Attributes, Block, Function, Problem, Slot, VReg};
+use crate::target::Target;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::sync::Arc;
+
+/// A function's document with its YAML parsed and its instructions not yet read.
+pub struct FunctionText<'a> {
+    file: &'a str,
+    map: yaml::Map<'a>,
+    pub name: String,
+    pub source: Option<u32>,
+}
+
+/// The state of reading one function: what the text's numbers and names stand for.
+struct Reader<'a, 'c> {
+    file: &'a str,
+    target: &'c dyn Target,
+    ir: Option<(&'c Module<'a>, &'c Definition<'a>)>,
+    function: Function,
+    /// Registers up to here have the number that the text gives them; this spares most look-ups.
+    regs_in_order: u64,
+    numbered_regs: FxHashMap<u64, VReg>,
+    named_regs: FxHashMap<&'a str, VReg>,
+    /// Where each register that came without a class was first named.
+    unclassified: Vec<(VReg, &'a str)>,
+    blocks: FxHashMap<u64, Block>,
+    slots: FxHashMap<u64, Slot>,
+    fixed_slots: FxHashMap<u64, Slot>,
+    constants: FxHashMap<u64, u64>,
+    jump_tables: FxHashMap<u64, u64>,
+    metadata: FxHashSet<u32>,
+}
+
+impl<'a> FunctionText<'a> {
+    pub fn parse(file: &'a str, document: &'a str) -> Result<Self, Problem> {
+        let parse = || -> Result<Self, Failure<'a>> {
+            let map = yaml::document(document)?;
+            let named = map.entries.iter().find(|(key, _)| *key == "name");
+            let (_, node) = named.ok_or_else(|| failure(map.at, "a machine function needs a 'name'"))?;
+            let (name, source) = (node.text()?.into_owned(), offset_in(file, node.at()));
+            Ok(FunctionText { file, map, name, source })
+        };
+        parse().map_err(|failure| to_problem(file, failure))
+    }
+
+    pub fn read(
+        self,
+        target: &dyn Target,
+        attributes: Arc<Attributes>,
+        ir: Option<(&Module<'a>, &Definition<'a>)>,
+    ) -> Result<Function, Problem> {
+        let mut reader = Reader {
+            file: self.file,
+            target,
+            ir,
+            function: Function::new(target.machine(), self.name, attributes),
+            regs_in_order: 0,
+            numbered_regs: FxHashMap::default(),
+            named_regs: FxHashMap::default(),
+            unclassified: Vec::new(),
+            blocks: FxHashMap::default(),
+            slots: FxHashMap::default(),
+            fixed_slots: FxHashMap::default(),
+            constants: FxHashMap::default(),
+            jump_tables: FxHashMap::default(),
+            metadata: FxHashSet::default(),
+        };
+        reader.function.source = self.source;
+        reader.function_fields(&self.map).map_err(|failure| to_problem(self.file, failure))?;
+        Ok(reader.function)
+    }
+}

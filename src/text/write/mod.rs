@@ -1,0 +1,46 @@
+//! Prints functions exactly as llc does.
+
+mod body;
+mod comments;
+mod header;
+mod yaml;
+
+pub use body::{write_instr, write_reg};
+pub(super) use body::write_offset;
+
+use super::document::without_tabs;
+use crate::mir::Function;
+use crate::target::Target;
+
+#[derive(Clone, Copy, Default)]
+pub struct Style {
+    /// Leave out whatever reading would fill in, as `-simplify-mir` does.
+    pub is_simplified: bool,
+}
+
+pub fn write_function(out: &mut String, function: &Function, target: &dyn Target, style: Style) {
+    out.push_str("---\n");
+    header::write_header(out, function, style);
+    out.push_str("body:             |\n");
+    body::write_body(out, function, target, style);
+    out.push_str("...\n");
+}
+
+/// Prints the IR module as it was read, but for the white space at the ends of its lines.
+pub fn write_module(out: &mut String, lines: &str) {
+    out.reserve(lines.len() + 16);
+    out.push_str("--- |\n");
+    for line in lines.trim_matches('\n').lines() {
+        let line = line.trim_ascii_end();
+        if line.is_empty() {
+            out.push_str("  \n");
+        } else if !line.starts_with('#') {
+            out.extend([&without_tabs(line), "\n"]);
+        }
+    }
+    out.push_str("...\n");
+}
+
+fn write_number(out: &mut String, number: impl itoa::Integer) {
+    out.push_str(itoa::Buffer::new().format(number));
+}
