@@ -35,4 +35,4 @@ mod pipeline;
 #[doc(hidden)]
 pub mod cli;
 
-pub use pipeline::{Error, Options, Output, run};
+pub use pipeline::{Checked, Error, Options, Output, Problems, Verdict, check, run};

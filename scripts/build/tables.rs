@@ -58,6 +58,7 @@ impl Tables {
         tables.add_classes(folder);
         tables.add_opcodes(folder);
         tables.add_modes(folder);
+        tables.size_registers();
         tables.add_named_lists(folder);
         if folder.join("rewrites.jsonl").exists() {
             tables.add_rewrites(folder);
@@ -118,7 +119,7 @@ impl Tables {
         let lane_lists: Vec<Span> = read(folder, "unit-lanes").into_iter().map(|lanes| self.wide_list(lanes)).collect();
         for (name, units, lanes, encoding, flags) in read::<source::Register>(folder, "registers") {
             let (name, units) = (self.name(&name.to_lowercase()), self.list(units.expand()));
-            self.regs.push(RegRecord { name, units, unit_lanes: lane_lists[lanes].start, encoding, flags });
+            self.regs.push(RegRecord { name, units, unit_lanes: lane_lists[lanes].start, encoding, flags, class: NO_ENTRY.into() });
         }
     }
 
@@ -200,6 +201,19 @@ impl Tables {
                 callee_saved: append(&mut self.lists, &saved),
             };
             self.modes.push(record);
+        }
+    }
+
+    fn size_registers(&mut self) {
+        let list = |span: Span| &self.halves[span.start as usize..][..span.len as usize];
+        let bits = list(self.modes[0].class_bits);
+        for (class, record) in self.classes.iter().enumerate() {
+            for &member in list(record.members) {
+                let known = &mut self.regs[usize::from(member)].class;
+                if bits.get(*known as usize).is_none_or(|&size| size < bits[class]) {
+                    *known = class as u32;
+                }
+            }
         }
     }
 

@@ -24,8 +24,8 @@ struct Walk {
 }
 
 impl Walk {
-    fn new(function: &Function) -> Self {
-        Walk { vertices: SecondaryMap::with_capacity(function.block_count()), blocks: vec![function.entry()], parents: vec![TOP] }
+    fn new(count: usize) -> Self {
+        Walk { vertices: SecondaryMap::with_capacity(count), blocks: vec![Block::from_u32(0)], parents: vec![TOP] }
     }
 
     fn visit<I: Iterator<Item = Block>>(&mut self, root: Block, next: impl Fn(Block) -> I) {
@@ -86,16 +86,37 @@ impl Walk {
     }
 }
 
+/// For any graph on the vertices below `count`: each vertex that vertex 0 reaches, with its immediate
+/// dominator, dominators first.
+pub fn immediate_dominators(count: usize, mut edges: Vec<(u32, u32)>) -> impl Iterator<Item = (u32, u32)> {
+    let index = |edges: &mut Vec<(u32, u32)>| {
+        edges.sort_unstable();
+        let mut starts = vec![0; count + 1];
+        edges.iter().for_each(|&(from, _)| starts[from as usize + 1] += 1);
+        (0..count).for_each(|vertex| starts[vertex + 1] += starts[vertex]);
+        starts
+    };
+    let mut reversed: Vec<(u32, u32)> = edges.iter().map(|&(from, to)| (to, from)).collect();
+    let (forwards, backwards) = (index(&mut edges), index(&mut reversed));
+    fn neighbours<'e>(edges: &'e [(u32, u32)], starts: &[usize], vertex: Block) -> impl Iterator<Item = Block> + use<'e> {
+        edges[starts[vertex.as_u32() as usize]..starts[vertex.as_u32() as usize + 1]].iter().map(|&(_, other)| Block::from_u32(other))
+    }
+    let mut walk = Walk::new(count);
+    walk.visit(Block::from_u32(0), |vertex| neighbours(&edges, &forwards, vertex));
+    let dominators = walk.immediate_dominators(|vertex| neighbours(&reversed, &backwards, vertex));
+    (2..dominators.len()).map(move |vertex| (walk.blocks[vertex].as_u32(), walk.blocks[dominators[vertex]].as_u32()))
+}
+
 impl DominatorTree {
     pub fn new(function: &Function) -> Self {
-        let mut walk = Walk::new(function);
+        let mut walk = Walk::new(function.block_count());
         walk.visit(function.entry(), |block| function.successors(block));
         walk.into_tree(|block| function.predecessors(block).iter().copied())
     }
 
     /// The post-dominator tree. The last block of an endless loop counts as an exit.
     pub fn reversed(function: &Function) -> Self {
-        let (mut walk, blocks) = (Walk::new(function), function.block_list());
+        let (mut walk, blocks) = (Walk::new(function.block_count()), function.block_list());
         let exits = blocks.iter().filter(|&&block| function.successors(block).len() == 0);
         for &root in exits.chain(blocks.iter().rev()) {
             if walk.vertices[root] == TOP {

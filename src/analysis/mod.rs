@@ -11,10 +11,11 @@ mod live_units;
 mod numbering;
 mod occurrences;
 mod order;
+mod reaching;
 
 pub use alias::Aliases;
 pub use cycles::{Cycle, Cycles};
-pub use dominators::DominatorTree;
+pub use dominators::{DominatorTree, immediate_dominators};
 pub use frequency::Frequencies;
 pub use intervals::{Interval, IntervalBuilder};
 pub use live_range::{LiveRange, Origin, Segment, ValueDef};
@@ -22,6 +23,7 @@ pub use live_units::{is_live_at, live_in_list, live_in_units, live_out_units, st
 pub use numbering::{Numbering, Point, Side};
 pub use occurrences::Occurrences;
 pub use order::Order;
+pub use reaching::{Def, Location, ReachingDefs, slots_accessed};
 
 use crate::mir::Function;
 

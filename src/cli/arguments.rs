@@ -15,6 +15,7 @@ const EXAMPLES: &str = "Examples:
   mirtool -passes=sink,greedy in.mir
   mirtool -passes=sink,greedy,postra-sink,shrink-wrap,pei in.mir -o out.mir -stats
   mirtool -mtriple=riscv64 -run-pass=machine-sink -verify-machineinstrs -o - test.mir | FileCheck test.mir
+  mirtool check in.mir out.mir
 
 Exit status: 0 done, 1 bad input or a failed check, 2 bad usage, 3 a fault in mirtool itself.";
 
@@ -76,6 +77,29 @@ fn report_options() -> impl Iterator<Item = Arg> {
     .map(|arg| arg.help_heading("Reports, on standard error"))
 }
 
+fn jobs() -> Arg {
+    Arg::new("j").short('j').value_name("N").value_parser(value_parser!(u16).range(1..)).help("How many functions to work on at once [default: one a core]")
+}
+
+fn subcommands() -> [Command; 2] {
+    let file = |name, help| Arg::new(name).value_parser(value_parser!(PathBuf)).required(true).help(help);
+    let format = || option("format", "FORMAT", "How to answer").value_parser(["text", "json"]).default_value("text");
+    let check = [file("before", "The MIR before the passes"), file("after", "The MIR after them"), jobs(), format()];
+    let query = [
+        file("input", "Allocated MIR"),
+        option("function", "NAME", "The function").required(true),
+        option("at", "N", "The instruction, as print<reaching-defs> numbers it").value_parser(value_parser!(u32)).required(true),
+        option("reg", "REG", "A register such as x5, or a stack object such as %stack.0").required(true),
+        option("other", "N", "A second instruction, for the queries that take two").value_parser(value_parser!(u32)),
+        format(),
+    ];
+    [
+        Command::new("check").about("Decide whether the second file computes what the first does").args(check),
+        Command::new("query").about("Answer the reaching-definitions queries for one point").args(query),
+    ]
+    .map(|command| command.args(target_options()))
+}
+
 fn command() -> Command {
     let passes: String = PASSES.iter().map(|pass| format!("  {:30}{}\n", pass.name(), pass.summary)).collect();
     Command::new("mirtool")
@@ -83,11 +107,15 @@ fn command() -> Command {
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .after_help(format!("Passes:\n{passes}\n{EXAMPLES}"))
         .args_override_self(true)
+.subcommands(subcommands())
+.args_conflicts_with_subcommands(true)
+.subcommand_negates_reqs(true)
+.disable_help_subcommand(true)
         .args([
             Arg::new("input").value_name("FILE").value_parser(value_parser!(PathBuf)).default_value("-").help("The MIR to read; - is standard input"),
             list("passes", "PASSES", "The passes to run, in order").visible_alias("run-pass").required(true),
             Arg::new("o").short('o').value_name("FILE").value_parser(value_parser!(PathBuf)).default_value("-").help("Where the MIR goes; - is standard output"),
-            Arg::new("j").short('j').value_name("N").value_parser(value_parser!(u16).range(1..)).help("How many functions to work on at once [default: one a core]"),
+            jobs(),
             Arg::new("x").short('x').value_name("LANGUAGE").value_parser(["mir"]).help("The input's language, as llc needs to be told for standard input"),
             switch("simplify-mir", "Leave out what reading would fill in"),
             switch("verify-machineinstrs", "Verify the input, and the result of every pass"),
@@ -119,6 +147,14 @@ pub fn is_set(matches: &ArgMatches, name: &str) -> bool {
     matches.get_one(name) == Some(&true)
 }
 
+pub fn threads(matches: &ArgMatches) -> usize {
+    matches.get_one::<u16>("j").map_or(0, |&count| count.into())
+}
+
+pub fn wants_json(matches: &ArgMatches) -> bool {
+    matches.get_one::<String>("format").is_some_and(|format| format == "json")
+}
+
 pub fn path<'m>(matches: &'m ArgMatches, name: &str) -> &'m Path {
     matches.get_one::<PathBuf>(name).map_or(Path::new("-"), PathBuf::as_path)
 }
@@ -146,7 +182,7 @@ pub fn pipeline(matches: &ArgMatches) -> Result<Options, Error> {
         traced: words(matches, "debug-only"),
         verifies_each_pass: is_set(matches, "verify-machineinstrs"),
         proves_each_pass: is_set(matches, "verify-regalloc"),
-        threads: matches.get_one::<u16>("j").map_or(0, |&count| count.into()),
+        threads: threads(matches),
         ..Options::default()
     };
     for knob in knobs() {

@@ -30,6 +30,10 @@ impl Source {
         memchr::memchr_iter(b'\n', &self.text.as_bytes()[..offset as usize]).count() + 1
     }
 
+    pub fn rest_of_line(&self, offset: u32) -> &str {
+        self.text[offset as usize..].lines().next().unwrap_or_default()
+    }
+
     pub fn render(&self, problems: &[Problem], severity: Severity) -> String {
         let mut out = String::new();
         let Some(code) = problems.first().map(|_| Arc::new(NamedSource::new(&self.name, self.text.clone()))) else { return out };

@@ -1,8 +1,10 @@
 //! The command line: arguments, files, diagnostics and exit status.
 
 mod arguments;
+mod check;
 mod diagnostics;
 mod files;
+mod query;
 
 use crate::pipeline::{Error, Output, run_into};
 use crate::report::tables;
@@ -27,13 +29,21 @@ pub fn main(words: impl Iterator<Item = OsString>) -> ExitCode {
     }
     let words: Vec<OsString> = words.collect();
     let status = std::panic::catch_unwind(|| match arguments::parse(words) {
-        Ok(matches) => run_passes(&matches).unwrap_or_else(|error| complain(&format!("{error:#}"), Status::BadInput)),
+        Ok(matches) => dispatch(&matches).unwrap_or_else(|error| complain(&format!("{error:#}"), Status::BadInput)),
         Err(error) => {
             _ = error.print();
             if error.use_stderr() { Status::BadUsage } else { Status::Done }
         }
     });
     ExitCode::from(status.unwrap_or_else(|_| complain("internal fault; RUST_BACKTRACE=1 shows where", Status::Fault)) as u8)
+}
+
+fn dispatch(matches: &ArgMatches) -> anyhow::Result<Status> {
+    match matches.subcommand() {
+        Some(("check", matches)) => check::run(matches),
+        Some((_, matches)) => query::run(matches),
+        None => run_passes(matches),
+    }
 }
 
 /// Standard error may be closed, and there is nowhere left to say so.

@@ -8,7 +8,6 @@ use crate::target::{CallFrameMarker, Frames, Stage};
 /// `FACTS`. A name that the facts lack fails the build.
 macro_rules! names {
     ($type:ty, $look_up:ident: $($constant:ident $(= $name:literal)?)*) => {$(
-        #[allow(non_upper_case_globals)]
         pub const $constant: $type = super::FACTS.$look_up([$($name,)? stringify!($constant)][0]).unwrap();
     )*};
 }

@@ -1,5 +1,8 @@
 //! The targets. Nothing outside this module names one.
 
+// Opcodes keep LLVM's spelling.
+#![allow(non_upper_case_globals)]
+
 mod aarch64;
 mod amdgpu;
 mod common;

@@ -32,6 +32,10 @@ impl Machine {
         Machine { facts, mode: mode.expect("targets name only the modes that their facts have") }
     }
 
+    pub fn is_same(&self, other: Machine) -> bool {
+ std::ptr::eq(self.mode, other.mode)
+ }
+
     fn list<T: bytemuck::Pod>(&self, span: Span) -> &'static [T] {
         bytemuck::cast_slice(span.of(self.facts.halves))
     }

@@ -25,6 +25,8 @@ records! {
         unit_lanes: u32,
         encoding: u16,
         flags: u16,
+        /// The largest class that holds it, which gives its size; `NO_ENTRY` if none does.
+        class: u32,
     }
 
     SubRegRecord {

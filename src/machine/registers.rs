@@ -121,6 +121,11 @@ impl Machine {
         self.facts.name(self.reg(reg).name)
     }
 
+    /// A register that is in no class counts as a word.
+    pub fn reg_bytes(&self, reg: PReg) -> u16 {
+        self.list::<u16>(self.mode.class_bits).get(self.reg(reg).class as usize).map_or(4, |bits| bits.div_ceil(8))
+    }
+
     pub fn encoding(&self, reg: PReg) -> u16 {
         self.reg(reg).encoding
     }

@@ -254,7 +254,7 @@ impl Instr {
     }
 
     pub fn is_phi(&self) -> bool {
-        self.opcode == Opcode::PHI
+        matches!(self.opcode, Opcode::PHI | Opcode::G_PHI)
     }
 
     /// The incoming values of a `PHI`: operand index and predecessor.

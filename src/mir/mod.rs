@@ -17,7 +17,7 @@ pub use attributes::Attributes;
 pub use block::{BlockData, BlockFlags, Edge, LiveIn, Probability};
 pub use frame::{CalleeSave, DebugVariable, Frame, FrameObject, ObjectKind};
 pub use function::{Function, FunctionFlags, Place, RegConstraint, Text, VRegData};
-pub use instruction::{AsmGroup, AsmKind, InstFlags, Instr, Operands};
+pub use instruction::{AsmGroup, AsmKind, InstFlags, Instr};
 pub use memory::{MemBase, MemFlags, MemOperand};
 pub use operand::{Mask, Operand, Reg, RegFlags, RegOperand, SymbolKind};
 pub use record::{Record, Value};

@@ -4,6 +4,7 @@ mod context;
 mod debug_values;
 mod remat;
 
+pub mod cleanup;
 pub mod frame;
 pub mod greedy;
 pub mod out_of_ssa;

@@ -4,6 +4,7 @@ use super::Options;
 use super::input::{Input, Loaded};
 use super::table::{Action, Form, PEI, Pass, Run};
 use crate::check::verify::{Depth, verify};
+use crate::check::prove::{Doubt, Finding, prove};
 use crate::ir::Source;
 use crate::mir::{Function, FunctionFlags, Instr, Problem};
 use crate::pass::{Context, Log};
@@ -128,11 +129,30 @@ impl Driver<'_> {
     }
 
     fn transform(&mut self, function: &mut Function, pass: &'static Pass, run: Run, frames_follow: bool) -> Result<(), Failure> {
+        let before = self.options.proves_each_pass.then(|| function.clone());
         self.call(function, pass, run, frames_follow)?;
+        if let Some(before) = before {
+            self.prove(&before, function, pass)?;
+        }
         if self.verifies(function) {
             self.verify(function, Depth::Full).map_err(|problems| Failure::Internal(pass.name(), problems))?;
         }
         Ok(())
+    }
+
+    fn prove(&mut self, before: &Function, after: &Function, pass: &'static Pass) -> Result<(), Failure> {
+        let as_problems = |finding: Box<Finding>| {
+            let values = finding.expected.iter().zip(&finding.found).map(|(expected, found)| format!(": expected {}, found {}", expected.what, found.what));
+            vec![Problem::new(finding.message.clone() + &values.collect::<String>()).at(finding.before.or(finding.after).or(before.source))]
+        };
+        match self.timed("prove", |driver| prove(before, after, driver.target, driver.ir)) {
+            Ok(()) => Ok(()),
+            Err(Doubt::Wrong(finding)) => Err(Failure::Internal(pass.name(), as_problems(finding))),
+            Err(Doubt::Unsupported(mut finding)) => {
+                finding.message = format!("-verify-regalloc cannot follow {} on '{}': {}", pass.name(), before.name, finding.message);
+                Err(Failure::Input(as_problems(finding)))
+            }
+        }
     }
 
     fn call(&mut self, function: &mut Function, pass: &'static Pass, run: Run, frames_follow: bool) -> Result<(), Problem> {

@@ -1,11 +1,13 @@
 //! Runs a pipeline over a file. Each function is read, transformed and printed on its own, in
 //! parallel, and the results are put together in file order; so the thread count changes no byte.
 
+pub(crate) mod compare;
 mod driver;
 pub(crate) mod input;
 pub(crate) mod options;
 pub(crate) mod table;
 
+pub use compare::{Checked, Verdict, check};
 pub use options::Options;
 
 use crate::mir::Problem;

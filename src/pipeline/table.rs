@@ -4,8 +4,8 @@ use crate::knobs::Knob;
 use crate::machine::Property;
 use crate::mir::{Function, FunctionFlags, Inst, InstFlags, Problem};
 use crate::pass::out_of_ssa::{coalesce, phis, two_address};
-use crate::pass::{Context, frame, greedy, postra_sink, shrink_wrap, sink};
-use crate::report::analyses;
+use crate::pass::{Context, cleanup, frame, greedy, postra_sink, shrink_wrap, sink};
+use crate::report::{analyses, reaching};
 
 /// The form of code that a pass takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +53,8 @@ pub static SINK: Pass = pass(&["sink", "machine-sink"], Form::Ssa, Transform(sin
 pub static GREEDY: Pass = pass(&["greedy"], Form::Selected, Transform(greedy::run), "Allocate registers, leaving SSA form first where needed");
 pub static PEI: Pass = pass(&["pei", "prologepilog", "prolog-epilog"], Form::Unframed, Transform(frame::run), "Lay out the frame, and insert prologue and epilogue");
 
+pub static REACHING_DEFS: Pass = pass(&["print<reaching-defs>", "print<reaching-def>"], Form::Allocated, Report(reaching::print), "Print the definitions that reach each use");
+
 pub static PASSES: &[&Pass] = &[
     &SINK,
     &PHI_ELIM,
@@ -60,11 +62,13 @@ pub static PASSES: &[&Pass] = &[
     &COALESCE,
     &GREEDY,
     &pass(&["virtregrewriter", "virt-reg-rewriter"], Form::Allocated, Nothing, "Accepted after greedy, which does this work itself"),
+    &pass(&["cleanup"], Form::Allocated, Transform(cleanup::run), "Remove dead definitions, and reloads and copies of what is in place"),
     &pass(&["postra-sink", "postra-machine-sink"], Form::Allocated, Transform(postra_sink::run), "Sink copies into the successor that needs them"),
     &pass(&["shrink-wrap"], Form::Unframed, Transform(shrink_wrap::run), "Choose where prologue and epilogue go"),
     &PEI,
     &pass(&["none"], Form::Any, Nothing, "Read and print"),
     &pass(&["verify", "machineverifier"], Form::Any, Verify, "Check that the code is well formed"),
+    &REACHING_DEFS,
     &pass(&["print<live-intervals>"], Form::WithoutPhis, Report(analyses::intervals), "Print live intervals"),
     &pass(&["print<machine-dom-tree>"], Form::Selected, Report(analyses::dominators), "Print the dominator tree"),
     &pass(&["print<machine-post-dom-tree>"], Form::Selected, Report(analyses::post_dominators), "Print the post-dominator tree"),

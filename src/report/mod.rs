@@ -1,4 +1,5 @@
 //! Reports for people: analyses, statistics and timings.
 
 pub mod analyses;
+pub mod reaching;
 pub mod tables;

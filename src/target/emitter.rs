@@ -23,6 +23,15 @@ pub enum Cfi {
     ArgumentSize(u64),
 }
 
+const DEFINE_OFFSET: u8 = 0x0e;
+const ARGUMENT_SIZE: u8 = 0x2e;
+
+/// A DWARF instruction with one LEB128 operand.
+fn escape(instruction: u8, operand: u64) -> String {
+    let rests = std::iter::successors(Some(operand), |rest| Some(rest >> 7).filter(|&rest| rest != 0));
+    rests.fold(format!("escape {instruction:#04x}"), |text, rest| format!("{text}, {:#04x}", rest & 0x7f | u64::from(rest > 0x7f) << 7))
+}
+
 pub struct Emitter<'a> {
     pub function: &'a mut Function,
     pub backend: &'a dyn Backend,
@@ -73,16 +82,16 @@ impl<'a> Emitter<'a> {
         let machine = self.function.machine;
         let name = |reg| machine.reg_name(machine.cfi_register(reg).unwrap_or(reg));
         let text = match directive {
+            // MIR has no syntax for offsets beyond 32 bits, so these are spelled out in DWARF.
+            Cfi::DefineOffset(offset) if i32::try_from(offset).is_err() => escape(DEFINE_OFFSET, offset as u64),
+            Cfi::Define(reg, offset) if i32::try_from(offset).is_err() => return [Cfi::DefineRegister(reg), Cfi::DefineOffset(offset)].into_iter().for_each(|part| self.cfi(part)),
             Cfi::Define(reg, offset) => format!("def_cfa ${}, {offset}", name(reg)),
             Cfi::DefineOffset(offset) => format!("def_cfa_offset {offset}"),
             Cfi::DefineRegister(reg) => format!("def_cfa_register ${}", name(reg)),
             Cfi::Adjust(amount) => format!("adjust_cfa_offset {amount}"),
             Cfi::Saved(reg, offset) => format!("offset ${}, {offset}", name(reg)),
             Cfi::Restored(reg) => format!("restore ${}", name(reg)),
-            Cfi::ArgumentSize(size) => {
-                let rests = std::iter::successors(Some(size), |rest| Some(rest >> 7).filter(|&rest| rest != 0));
-                rests.fold("escape 0x2e".into(), |text, rest| format!("{text}, {:#04x}", rest & 0x7f | u64::from(rest > 0x7f) << 7))
-            }
+            Cfi::ArgumentSize(size) => escape(ARGUMENT_SIZE, size),
         };
         let operand = Operand::Symbol(SymbolKind::Cfi, self.function.keep(&text));
         self.function.insert(self.place, Instr::bare(Opcode::CFI_INSTRUCTION, [operand]).flagged(self.flags));

@@ -55,6 +55,11 @@ pub trait Instructions {
         function.machine.desc(instr.opcode).is(Property::CheapAsMove)
     }
 
+    /// Whether a cheap `instr` is still worth a block of its own on an edge.
+    fn deserves_edge(&self, _instr: &Instr) -> bool {
+        false
+    }
+
     /// A form of a rematerialisable instruction that leaves the flags alone.
     fn keeping_flags(&self, _instr: &Instr) -> Option<Instr> {
         None

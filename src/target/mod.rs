@@ -7,10 +7,12 @@ mod branches;
 mod emitter;
 mod frames;
 mod instructions;
+mod semantics;
 
 pub use branches::{Branch, Exits, can_split_edge, redirect, split_edge};
 pub use emitter::{Cfi, Emitter};
 pub use frames::{Base, CallFrameMarker, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea};
+pub use semantics::{Addressing, Extension, Linear, Role, Semantics};
 pub use instructions::{Instructions, SlotAccess, is_self_contained};
 
 use crate::knobs::Settings;
@@ -55,9 +57,13 @@ pub enum Stage {
     Frames,
 }
 
-pub trait Backend: Target + Instructions + Frames {
+pub trait Backend: Target + Instructions + Frames + Semantics {
     /// Refuses what mirtool cannot do right, and what llc's own passes must do first.
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem>;
+
+    fn has_early_pseudos(&self, _function: &Function) -> bool {
+ false
+ }
 
     /// Expands the pseudo-instructions that llc expands between sinking and allocation.
     fn expand_early_pseudos(&self, _function: &mut Function) {}

@@ -12,7 +12,7 @@ mod yaml;
 
 pub use document::{Documents, decode};
 pub use read::FunctionText;
-pub use write::{Style, write_function, write_instr, write_module, write_reg};
+pub use write::{Style, write_function, write_instr, write_module, write_reg, write_slot};
 
 /// The names that `stack-id` accepts besides `default`.
 const STACK_IDS: [&str; 5] = ["sgpr-spill", "scalable-vector", "scalable-predicate-vector", "wasm-local", "noalloc"];

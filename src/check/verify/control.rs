@@ -34,7 +34,7 @@ fn check_order(function: &Function, block: Block, problems: &mut Vec<Problem>) {
         } else if has_ended && !is_terminator && !is_bundle && !function[inst].is_debug() && !function.opcode_name(inst).starts_with("G_") {
             problems.push(function.problem_at(inst, "only terminators may follow a terminator"));
         }
-        has_body |= !function[inst].is_phi() && function.opcode_name(inst) != "G_PHI";
+        has_body |= !function[inst].is_phi();
         has_ended |= is_terminator && !function.desc(inst).is(Property::Generic);
     }
 }

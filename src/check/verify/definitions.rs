@@ -34,7 +34,7 @@ pub fn check(function: &Function, problems: &mut Vec<Problem>) {
     for (inst, position) in function.all_insts().zip(0..).filter(|&(inst, _)| !function[inst].is_debug()) {
         let (instr, block) = (&function[inst], function.block_of(inst));
         for (index, reg) in instr.indexed_regs().filter(|(_, operand)| operand.is_use() && operand.reads()).filter_map(|(index, operand)| Some((index, operand.reg.virt()?))) {
-            let incoming = instr.operands.get(index + 1).and_then(|operand| operand.block()).filter(|_| instr.is_phi() || function.opcode_name(inst) == "G_PHI");
+            let incoming = instr.operands.get(index + 1).and_then(|operand| operand.block()).filter(|_| instr.is_phi());
             let reaches = |def: Def, dominators: &DominatorTree| match incoming {
                 Some(pred) => dominators.dominates(def.block, pred),
                 None => if def.block == block { def.position < position || !dominators.contains(block) } else { dominators.dominates(def.block, block) },

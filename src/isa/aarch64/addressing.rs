@@ -15,13 +15,15 @@ pub enum Mode {
     Pair,
     /// A 64-bit index register.
     Indexed,
+    /// A 32-bit index register.
+    Extended,
 }
 
 #[derive(Clone, Copy)]
 pub struct Access {
     machine: Machine,
     pub mode: Mode,
-    size: i64,
+    pub size: i64,
     /// `LD` or `ST`, and the letters that give the width.
     stem: (&'static str, &'static str),
 }
@@ -30,7 +32,7 @@ impl Access {
     pub fn of(machine: Machine, opcode: Opcode) -> Option<Access> {
         let name = machine.opcode_name(opcode);
         let (direction, rest) = name.split_at_checked(2).filter(|(direction, _)| matches!(*direction, "LD" | "ST"))?;
-        let forms = [("R", "ui", Mode::Scaled), ("UR", "i", Mode::Unscaled), ("P", "i", Mode::Pair), ("NP", "i", Mode::Pair), ("R", "roX", Mode::Indexed)];
+        let forms = [("R", "ui", Mode::Scaled), ("UR", "i", Mode::Unscaled), ("P", "i", Mode::Pair), ("NP", "i", Mode::Pair), ("R", "roX", Mode::Indexed), ("R", "roW", Mode::Extended)];
         let (width, mode) = forms.into_iter().find_map(|(prefix, suffix, mode)| Some((rest.strip_prefix(prefix)?.strip_suffix(suffix)?, mode)))?;
         let size = match width {
             "B" | "BB" | "SBW" | "SBX" => 1,
@@ -43,13 +45,13 @@ impl Access {
         Some(Access { machine, mode, size, stem: (direction, width) })
     }
 
-    fn opcode(&self, prefix: &str, suffix: &str) -> Option<Opcode> {
+    pub fn opcode(&self, prefix: &str, suffix: &str) -> Option<Opcode> {
         self.machine.opcode_named(&[self.stem.0, prefix, self.stem.1, suffix].concat())
     }
 
     /// The offset in bytes of an access whose base is at `base`.
     pub fn offset(&self, instr: &Instr, base: usize) -> Option<i64> {
-        instr.imm_at(base + 1).filter(|_| self.mode != Mode::Indexed)?.checked_mul(if self.mode == Mode::Unscaled { 1 } else { self.size })
+        instr.imm_at(base + 1).filter(|_| !matches!(self.mode, Mode::Indexed | Mode::Extended))?.checked_mul(if self.mode == Mode::Unscaled { 1 } else { self.size })
     }
 
     /// `instr` with its address replaced, in whichever form holds the offset.
@@ -95,8 +97,8 @@ pub fn fold(function: &Function, instr: &Instr, reg: Reg, adder: &Instr, penalti
         let (index, shift) = (*instr.operands[2].reg()?, if instr.imm_at(4)? != 0 { access.size.ilog2().into() } else { 0 });
         let other = if index.reg == reg { base } else { Some(index).filter(|_| shift == 0)? };
         let is_sign_extension = adder.opcode == SBFMXri && (adder.imm_at(2), adder.imm_at(3)) == (Some(0), Some(31));
-        let narrow = if adder.opcode == Opcode::SUBREG_TO_REG { source(2).filter(|_| adder.imm_at(3) == Some(sub_32.0.into())) } else { source(1).filter(|_| is_sign_extension).map(|wide| wide.part(sub_32)) };
-        return access.indexed(instr, [other, narrow.filter(|_| instr.imm_at(3) == Some(0))?], shift, Some(is_sign_extension));
+        let wide = source(1).filter(|wide| is_sign_extension && wide.reg.is_virtual() && wide.sub.is_whole() && instr.imm_at(3) == Some(0))?;
+        return access.indexed(instr, [other, wide.part(sub_32)], shift, Some(true));
     }
     let old = access.offset(instr, 1).filter(|_| base.reg == reg)?;
     let for_size = function.attributes.optimises_for_size();
@@ -105,7 +107,12 @@ pub fn fold(function: &Function, instr: &Instr, reg: Reg, adder: &Instr, penalti
         ADDXri | SUBXri => {
             let distance = adder.imm_at(2)? << (adder.imm_at(3)? & 63);
             let new = if adder.opcode == ADDXri { old.checked_add(distance) } else { old.checked_sub(distance) }?;
-            access.at(instr, 1, source(1)?.as_source().into(), new).filter(|_| !access.spoils_pairing(old, new))
+            let mut folded = access.at(instr, 1, source(1)?.as_source().into(), new).filter(|_| !access.spoils_pairing(old, new))?;
+            // Here llc prefers the unscaled form, wherever it reaches.
+            if (-256..256).contains(&new) {
+                (folded.opcode, folded.operands[2]) = (access.opcode("UR", "i")?, new.into());
+            }
+            Some(folded)
         }
         ADDXrr if may_index => access.indexed(instr, [source(1)?, source(2)?], 0, None),
         ADDXrs if may_index => {

@@ -19,7 +19,7 @@ const NOT_EQUAL: i64 = 1;
 const UXTX: i64 = 3 << 3;
 
 /// For words, doubles and quads, alone and in pairs: store, load, and both with write-back.
-const TRANSFERS: [[[Opcode; 4]; 2]; 3] = [
+pub const TRANSFERS: [[[Opcode; 4]; 2]; 3] = [
     [[STRXui, LDRXui, STRXpre, LDRXpost], [STPXi, LDPXi, STPXpre, LDPXpost]],
     [[STRDui, LDRDui, STRDpre, LDRDpost], [STPDi, LDPDi, STPDpre, LDPDpost]],
     [[STRQui, LDRQui, STRQpre, LDRQpost], [STPQi, LDPQi, STPQpre, LDPQpost]],

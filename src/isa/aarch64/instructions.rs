@@ -12,7 +12,7 @@ use crate::target::{Branch, Instructions, SlotAccess, is_self_contained};
 const OPPOSITES: [[Opcode; 2]; 4] = [[CBZW, CBNZW], [CBZX, CBNZX], [TBZW, TBNZW], [TBZX, TBNZX]];
 
 /// Class, load and store. Those of tuples take no offset.
-const TRANSFERS: [(Class, Opcode, Opcode); 13] = [
+pub const TRANSFERS: [(Class, Opcode, Opcode); 13] = [
     (GPR64ALL, LDRXui, STRXui),
     (GPR32ALL, LDRWui, STRWui),
     (FPR128, LDRQui, STRQui),

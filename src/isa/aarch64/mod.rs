@@ -4,6 +4,7 @@ mod addressing;
 mod frames;
 mod instructions;
 mod names;
+mod semantics;
 
 use super::Subtarget;
 use super::common::{check_common, listed_saves, named_registers, unallocatable_units, unsupported, unsupported_at, with_frame_registers};

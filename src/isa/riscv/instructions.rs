@@ -11,7 +11,7 @@ use crate::target::{Branch, Instructions, SlotAccess, is_self_contained};
 const OPPOSITES: [[Opcode; 2]; 3] = [[BEQ, BNE], [BLT, BGE], [BLTU, BGEU]];
 
 /// Class, size, load and store.
-const TRANSFERS: [(Class, u64, Opcode, Opcode); 9] = [
+pub const TRANSFERS: [(Class, u64, Opcode, Opcode); 9] = [
     (GPR, 8, LD, SD),
     (GPR, 4, LW, SW),
     (FPR64, 8, FLD, FSD),
@@ -22,6 +22,9 @@ const TRANSFERS: [(Class, u64, Opcode, Opcode); 9] = [
     (GPRF16, 2, LH_INX, SH_INX),
     (GPRPAIR, 8, PseudoRV32ZdinxLD, PseudoRV32ZdinxSD),
 ];
+
+/// The loads and stores that take a base and an offset.
+pub const ACCESSES: [Opcode; 21] = [LB, LBU, LH, LHU, LW, LWU, LD, SB, SH, SW, SD, FLH, FLW, FLD, FSH, FSW, FSD, LH_INX, LW_INX, SH_INX, SW_INX];
 
 pub fn fits_immediate(value: i64) -> bool {
     (-2048..2048).contains(&value)
@@ -81,8 +84,11 @@ impl Instructions for RiscV {
         }
     }
 
+    fn deserves_edge(&self, instr: &Instr) -> bool {
+ instr.opcode == ADDI && instr.operands[1].phys() == Some(ZERO)
+ }
+
     fn fold_address(&self, _: &Function, access: &Instr, reg: Reg, adder: &Instr) -> Option<Instr> {
-        const ACCESSES: [Opcode; 21] = [LB, LBU, LH, LHU, LW, LWU, LD, SB, SH, SW, SD, FLH, FLW, FLD, FSH, FSW, FSD, LH_INX, LW_INX, SH_INX, SW_INX];
         if adder.opcode != ADDI || !ACCESSES.contains(&access.opcode) || access.operands[1].reg()?.reg != reg {
             return None;
         }

@@ -4,6 +4,7 @@ mod comments;
 mod frames;
 mod instructions;
 mod names;
+mod semantics;
 mod pseudos;
 
 use super::Subtarget;
@@ -127,6 +128,10 @@ impl Backend for RiscV {
         })
     }
 
+    fn has_early_pseudos(&self, function: &Function) -> bool {
+ function.all_insts().any(|inst| pseudos::relocation(function[inst].opcode, LD).is_some())
+}
+
     fn expand_early_pseudos(&self, function: &mut Function) {
         pseudos::expand_addresses(function, self.is_64_bit);
     }
@@ -138,7 +143,7 @@ impl Backend for RiscV {
         let mut saved = Vec::new();
         for class in [GPR, floats, VR] {
             let start = saved.len();
-            saved.extend(machine.members(class).iter().filter(|&&reg| mask.preserves(reg) && !self.fixed.contains(&reg)));
+            saved.extend(machine.members(class).iter().filter(|&&reg| mask.preserves(reg) && reg != ZERO && !self.fixed.contains(&reg)));
             saved[start..].sort_by_key(|&reg| machine.encoding(reg));
         }
         // The return address is not the caller's to keep, but the function must keep it for itself.

@@ -5,17 +5,21 @@ use crate::isa::common::def;
 use crate::machine::Opcode;
 use crate::mir::{Function, Inst, Instr, Operand, SymbolKind};
 
-pub fn expand_addresses(function: &mut Function, is_64_bit: bool) {
-    let load = if is_64_bit { LD } else { LW };
-    let relocation = |opcode| match opcode {
+/// The relocation of the `AUIPC`, and the instruction that completes it.
+pub fn relocation(opcode: Opcode, load: Opcode) -> Option<(&'static str, Opcode)> {
+    match opcode {
         PseudoLLA => Some(("pcrel-hi", ADDI)),
         PseudoLGA => Some(("got-hi", load)),
         PseudoLA_TLS_IE => Some(("tls-got-hi", load)),
         PseudoLA_TLS_GD => Some(("tls-gd-hi", ADDI)),
         PseudoLA_TLSDESC => Some(("tlsdesc-hi", load)),
         _ => None,
-    };
-    let pseudos: Vec<_> = function.all_insts().filter_map(|inst| Some((inst, relocation(function[inst].opcode)?))).collect();
+    }
+}
+
+pub fn expand_addresses(function: &mut Function, is_64_bit: bool) {
+    let load = if is_64_bit { LD } else { LW };
+    let pseudos: Vec<_> = function.all_insts().filter_map(|inst| Some((inst, relocation(function[inst].opcode, load)?))).collect();
     for (number, (inst, (high, second))) in pseudos.into_iter().enumerate() {
         let label = format!("<mcsymbol .Lpcrel_hi{}_{number}>", function.number);
         expand(function, inst, high, second, &label);

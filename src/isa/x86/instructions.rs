@@ -31,7 +31,7 @@ impl Instructions for X86 {
     fn branch(&self, instr: &Instr) -> Option<Branch> {
         match instr.opcode {
             JMP_1 => Some(Branch::Jump),
-            JCC_1 => Some(Branch::Conditional),
+            JCC_1 if instr.reads(EFLAGS) => Some(Branch::Conditional),
             _ => None,
         }
     }

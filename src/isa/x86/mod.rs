@@ -4,6 +4,7 @@ mod folding;
 mod frames;
 mod instructions;
 mod names;
+mod semantics;
 mod spills;
 mod untying;
 
@@ -47,7 +48,7 @@ impl X86 {
         let absent = [("r", !features.has("egpr")), ("xmm", !features.has("avx512f"))].into_iter().filter(|&(_, is_absent)| is_absent);
         let absent = absent.flat_map(|(bank, _)| (16..32).map(move |number| format!("{bank}{number}")));
         let mut reserved = unallocatable_units(machine, Some(EFLAGS));
-        named_registers(machine, absent).chain(named_registers(machine, ["rsp", "rip", "ssp"])).chain(fixed.iter().copied()).for_each(|reg| reserved.add(machine, reg));
+        named_registers(machine, absent).chain(named_registers(machine, ["rsp", "rip", "ssp", "cs", "ds", "es", "fs", "gs", "ss"])).chain(fixed.iter().copied()).for_each(|reg| reserved.add(machine, reg));
         let out_of_scope = UnitSet::of(machine, machine.members(RFP80).iter().chain(machine.members(TILE)).copied());
         X86 { machine, has_wide_pointers, vectors, platform: subtarget.foreign_platform(), fixed, reserved, out_of_scope }
     }

@@ -46,7 +46,7 @@ impl Sinker<'_, '_> {
         let threshold = Probability::ratio(self.cx.settings.number(&SPLIT_PROBABILITY).min(100), 100);
         let is_cold = function.has_edge(from, to) && function.edge_probability(from, to) <= threshold;
         let would_follow = |reg| self.has_one_use(reg) && self.def_of(reg).is_some_and(|def| function.block_of(def) == from);
-        (is_cold || function[inst].uses().filter_map(|operand| operand.reg.virt()).any(would_follow)).then_some(from)
+        (is_cold || self.cx.backend.deserves_edge(&function[inst]) || function[inst].uses().filter_map(|operand| operand.reg.virt()).any(would_follow)).then_some(from)
     }
 
     fn source_through_copies(&self, reg: Reg) -> Reg {

@@ -116,9 +116,9 @@ impl<'a> Reader<'a, '_> {
         let registers = || in_parentheses(separated_list0(symbol(","), preceded(peek(symbol("$")), |input| self.physical_register(input))));
         let (rest, has_offset) = match first {
             "CustomRegMask" => {
-                let (rest, preserved) = registers().parse(rest)?;
+                let (rest, preserved) = in_parentheses(terminated(separated_list0(symbol(","), opt(preceded(peek(symbol("$")), |input| self.physical_register(input)))), opt(symbol(",")))).parse(rest)?;
                 let mut words = vec![0; machine.reg_count().div_ceil(64)];
-                preserved.iter().for_each(|reg| words[reg.index() / 64] |= 1 << (reg.0 % 64));
+                preserved.iter().flatten().for_each(|reg| words[reg.index() / 64] |= 1 << (reg.0 % 64));
                 self.function.custom_masks.push(words);
                 return Ok((rest, Operand::Mask(Mask::Custom(self.function.custom_masks.len() as u32 - 1))));
             }

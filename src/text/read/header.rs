@@ -39,7 +39,6 @@ fn evident_flags(function: &Function) -> FunctionFlags {
         match instr.opcode {
             Opcode::FAKE_USE => flags |= FunctionFlags::FAKE_USES,
             _ if instr.is_phi() => flags -= FunctionFlags::NO_PHIS,
-            _ if function.machine.opcode_name(instr.opcode) == "G_PHI" => flags -= FunctionFlags::NO_PHIS,
             _ => {}
         }
         for (def, reg) in instr.defs().filter_map(|def| Some((def, def.reg.virt()?))) {

@@ -57,6 +57,12 @@ impl<'a> FunctionText<'a> {
         parse().map_err(|failure| to_problem(file, failure))
     }
 
+    /// Reads no more of the document than it must.
+    pub fn name_of(file: &'a str, document: &'a str) -> Result<String, Problem> {
+        let line = document.find("\nname:").map(|at| super::lex::rest_of_line(&document[at + 1..]).1);
+        Self::parse(file, line.unwrap_or(document)).map(|text| text.name)
+    }
+
     pub fn read(
         self,
         target: &dyn Target,

@@ -147,7 +147,7 @@ impl<'a> Reader<'a, '_> {
             (rest, operand.sub) = self.subreg_index(index)?;
             vreg("a sub-register index")?;
         }
-        if let Some(class) = rest.strip_prefix(':') {
+        if let Some(class) = rest.strip_prefix(':').filter(|class| !class.starts_with(':')) {
             let (after, name) = expect("a register class, a bank or '_'", word)(blanks(class))?;
             self.constrain(vreg("a class")?, name)?;
             rest = after;

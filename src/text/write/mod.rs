@@ -5,7 +5,7 @@ mod comments;
 mod header;
 mod yaml;
 
-pub use body::{write_instr, write_reg};
+pub use body::{write_instr, write_reg, write_slot};
 pub(super) use body::write_offset;
 
 use super::document::without_tabs;

@@ -1,0 +1,251 @@
+//! Reaching definitions on allocated code, by register unit and for stack slots.
+//!
+//! Entry to the function defines everything. A call defines what its mask clobbers. Debug
+//! instructions neither define nor use, and can be asked about like any other.
+
+use super::live_out_units;
+use crate::machine::{PReg, Property, Unit};
+use crate::mir::{Block, Function, Inst, MemBase, MemFlags, Place, Slot};
+use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+use std::collections::BTreeSet;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Location {
+    Reg(PReg),
+    Slot(Slot),
+}
+
+/// What is tracked: the smallest piece of a location.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Cell {
+    Unit(Unit),
+    Slot(Slot),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Def {
+    Entry,
+    /// The instruction with this number.
+    At(u32),
+}
+
+pub struct ReachingDefs<'f> {
+    function: &'f Function,
+    /// All instructions in layout order; a position is an instruction's number.
+    insts: Vec<Inst>,
+    numbers: SecondaryMap<Inst, u32>,
+    spans: SecondaryMap<Block, (u32, u32)>,
+    /// The numbers of each cell's definitions, each with whether it overwrites all of the cell.
+    defs: FxHashMap<Cell, Vec<(u32, bool)>>,
+}
+
+impl<'f> ReachingDefs<'f> {
+    pub fn new(function: &'f Function) -> Self {
+        let mut analysis = ReachingDefs { function, insts: Vec::new(), numbers: SecondaryMap::new(), spans: SecondaryMap::new(), defs: FxHashMap::default() };
+        for block in function.blocks() {
+            let start = analysis.insts.len() as u32;
+            function.insts(block).for_each(|inst| analysis.record(inst));
+            analysis.spans[block] = (start, analysis.insts.len() as u32);
+        }
+        analysis
+    }
+
+    fn record(&mut self, inst: Inst) {
+        let (function, number) = (self.function, self.insts.len() as u32);
+        self.insts.push(inst);
+        self.numbers[inst] = number;
+        let (instr, machine) = (&function[inst], function.machine);
+        let mut define = |cell, is_whole| self.defs.entry(cell).or_default().push((number, is_whole));
+        instr.phys_defs().filter(|&reg| !machine.is_constant(reg)).flat_map(|reg| machine.units(reg)).for_each(|&unit| define(Cell::Unit(unit), true));
+        for preserved in instr.masks().map(|mask| function.preserved_units(mask)) {
+            (0..machine.unit_count() as u16).map(Unit).filter(|&unit| !preserved.contains(unit)).for_each(|unit| define(Cell::Unit(unit), true));
+        }
+        for (slot, is_whole) in slots_accessed(function, inst, Property::MayStore) {
+            define(Cell::Slot(slot), is_whole);
+        }
+    }
+
+    pub fn number(&self, inst: Inst) -> u32 {
+        self.numbers[inst]
+    }
+
+    pub fn inst(&self, number: u32) -> Option<Inst> {
+        self.insts.get(number as usize).copied()
+    }
+
+    fn cells(&self, location: Location) -> SmallVec<[Cell; 4]> {
+        match location {
+            Location::Reg(reg) => self.function.machine.units(reg).iter().copied().map(Cell::Unit).collect(),
+            Location::Slot(slot) => smallvec![Cell::Slot(slot)],
+        }
+    }
+
+    fn position(&self, place: Place) -> u32 {
+        place.before.map_or(self.spans[place.block].1, |inst| self.number(inst))
+    }
+
+    fn defs_within(&self, cell: Cell, start: u32, end: u32) -> &[(u32, bool)] {
+        let all = self.defs.get(&cell).map_or(&[][..], Vec::as_slice);
+        &all[all.partition_point(|&(number, _)| number < start)..all.partition_point(|&(number, _)| number < end.max(start))]
+    }
+
+    /// Calls `visit` with each definition of `cell` that reaches `place`, until it returns false.
+    fn walk_back(&self, cell: Cell, place: Place, visit: &mut impl FnMut(Def) -> bool) -> bool {
+        let (mut pending, mut seen) = (vec![(place.block, self.position(place))], EntitySet::new());
+        'paths: while let Some((block, end)) = pending.pop() {
+            for &(number, is_whole) in self.defs_within(cell, self.spans[block].0, end).iter().rev() {
+                if !visit(Def::At(number)) {
+                    return false;
+                } else if is_whole {
+                    continue 'paths;
+                }
+            }
+            if block == self.function.entry() && !visit(Def::Entry) {
+                return false;
+            }
+            pending.extend(self.function.predecessors(block).iter().filter(|&&pred| seen.insert(pred)).map(|&pred| (pred, self.spans[pred].1)));
+        }
+        true
+    }
+
+    /// Every definition that some part of `location` may hold at `place`.
+    pub fn all(&self, place: Place, location: Location) -> BTreeSet<Def> {
+        let mut found = BTreeSet::new();
+        self.cells(location).into_iter().for_each(|cell| _ = self.walk_back(cell, place, &mut |def| found.insert(def) | true));
+        found
+    }
+
+    /// The one definition that reaches `place`, if there is just one.
+    pub fn unique(&self, place: Place, location: Location) -> Option<Def> {
+        let mut only = None;
+        let is_unique = self.cells(location).into_iter().all(|cell| self.walk_back(cell, place, &mut |def| *only.get_or_insert(def) == def));
+        only.filter(|_| is_unique)
+    }
+
+    /// The last definition before `place` in its own block.
+    pub fn local(&self, place: Place, location: Location) -> Option<u32> {
+        let last = |cell| self.defs_within(cell, self.spans[place.block].0, self.position(place)).last().map(|&(number, _)| number);
+        self.cells(location).into_iter().filter_map(last).max()
+    }
+
+    /// Whether `location` is sure to hold at `b` what it holds at `a`.
+    pub fn sees_same(&self, a: Inst, b: Inst, location: Location) -> bool {
+        let [at_a, at_b] = [a, b].map(|inst| self.function.before(inst));
+        let is_local = at_a.block == at_b.block && self.local(at_a, location) == self.local(at_b, location);
+        is_local || self.unique(at_a, location).is_some_and(|def| self.unique(at_b, location) == Some(def))
+    }
+
+    /// How many instructions have run, at the least, since `location` was defined.
+    pub fn clearance(&self, inst: Inst, location: Location) -> Option<u32> {
+        let counted = |start: u32, end: u32| self.insts[start as usize..end as usize].iter().filter(|&&inst| !self.function[inst].is_debug()).count() as u32;
+        let mut queue = BTreeSet::from([(0, self.function.block_of(inst), Some(inst))]);
+        let (mut seen, mut best) = (EntitySet::new(), None::<u32>);
+        while let Some((distance, block, before)) = queue.pop_first().filter(|&(distance, ..)| best.is_none_or(|best| distance < best)) {
+            let (place, start) = (Place { block, before }, self.spans[block].0);
+            let (local, through) = (self.local(place, location), distance + counted(start, self.position(place)));
+            let here = local.map(|def| distance + counted(def, self.position(place))).or((block == self.function.entry()).then_some(through + 1));
+            best = best.into_iter().chain(here).min();
+            queue.extend(self.function.predecessors(block).iter().filter(|&&pred| local.is_none() && seen.insert(pred)).map(|&pred| (through, pred, None)));
+        }
+        best
+    }
+
+    fn reads(&self, inst: Inst, cell: Cell) -> bool {
+        let function = self.function;
+        !function[inst].is_debug()
+            && match cell {
+                Cell::Unit(unit) => function[inst].phys_reads().any(|reg| function.machine.units(reg).contains(&unit)),
+                Cell::Slot(slot) => slots_accessed(function, inst, Property::MayLoad).any(|(read, _)| read == slot),
+            }
+    }
+
+    /// The instructions that may read what `location` holds at `place`; with `is_global`, in other blocks too.
+    pub fn uses_from(&self, place: Place, location: Location, is_global: bool) -> BTreeSet<u32> {
+        let mut found = BTreeSet::new();
+        for cell in self.cells(location) {
+            let (mut pending, mut seen) = (vec![(place.block, self.position(place))], EntitySet::new());
+            while let Some((block, start)) = pending.pop() {
+                let killer = self.defs_within(cell, start, self.spans[block].1).iter().find(|&&(_, is_whole)| is_whole);
+                found.extend((start..killer.map_or(self.spans[block].1, |&(number, _)| number + 1)).filter(|&number| self.reads(self.insts[number as usize], cell)));
+                let onwards = self.function.successors(block).filter(|&next| is_global && killer.is_none() && seen.insert(next));
+                pending.extend(onwards.map(|next| (next, self.spans[next].0)));
+            }
+        }
+        found
+    }
+
+    pub fn defines(&self, inst: Inst, location: Location) -> bool {
+        self.local(self.function.after(inst), location) == Some(self.number(inst))
+    }
+
+    /// Whether a later instruction of the block defines `location`.
+    pub fn is_defined_after(&self, inst: Inst, location: Location) -> bool {
+        self.local(self.function.end_of(self.function.block_of(inst)), location).is_some_and(|def| def > self.number(inst))
+    }
+
+    /// Whether anything after `block` needs `location`. A register that `kept` names is needed at a return.
+    pub fn is_live_out(&self, block: Block, location: Location, kept: &[PReg]) -> bool {
+        let (function, machine) = (self.function, self.function.machine);
+        match location {
+            Location::Reg(reg) => live_out_units(function, block).meets(machine, reg) || function.is_return_block(block) && kept.iter().any(|&other| machine.overlap(other, reg)),
+            Location::Slot(_) => !self.uses_from(function.end_of(block), location, true).is_empty(),
+        }
+    }
+
+    /// Whether what `location` holds at `place` is still to be read, by this function or its caller.
+    pub fn is_needed(&self, place: Place, location: Location, kept: &[PReg]) -> bool {
+        let survives = |cell| !self.defs_within(cell, self.position(place), self.spans[place.block].1).iter().any(|&(_, is_whole)| is_whole);
+        !self.uses_from(place, location, false).is_empty() || self.cells(location).into_iter().any(survives) && self.is_live_out(place.block, location, kept)
+    }
+
+    /// Whether `inst` can move to `place`, in its own block, past what lies between.
+    pub fn can_move(&self, inst: Inst, place: Place) -> bool {
+        let (function, machine) = (self.function, self.function.machine);
+        let (own, target) = (self.number(inst), self.position(place));
+        let is_load = function.is(inst, Property::MayLoad) && !function.is_invariant_load(inst);
+        let conflicts = |&other: &Inst| {
+            let writes = |writer: Inst, reg: PReg| self.defines(writer, Location::Reg(reg)) && !machine.is_constant(reg);
+            let orders = function.is(other, Property::Terminator) || function[other].is_label() || is_load && function.has_effects(other);
+            !function[other].is_debug()
+                && (orders || function[inst].regs().filter_map(|operand| operand.reg.phys()).any(|reg| writes(other, reg)) || function[other].phys_reads().any(|reg| writes(inst, reg)))
+        };
+        let between = if target > own { own + 1..target } else { target..own };
+        place.block == function.block_of(inst) && !function.has_effects(inst) && !self.insts[between.start as usize..between.end as usize].iter().any(conflicts)
+    }
+
+    /// `inst` and the instructions that only feed it, if nothing needs its results.
+    pub fn removable_with(&self, inst: Inst, kept: &[PReg]) -> Option<BTreeSet<u32>> {
+        let function = self.function;
+        let is_only_for = |def: Inst, doomed: &BTreeSet<u32>| {
+            let is_spare = |reg: PReg| {
+                let escapes = kept.iter().any(|&other| function.machine.overlap(other, reg)) && self.is_needed(function.after(def), Location::Reg(reg), kept);
+                function.machine.is_constant(reg) || !escapes && self.uses_from(function.after(def), Location::Reg(reg), true).is_subset(doomed)
+            };
+            function.is_removable(def) && function[def].phys_defs().all(is_spare)
+        };
+        let mut doomed = BTreeSet::from([self.number(inst)]);
+        let mut pending = Some(vec![inst]).filter(|_| is_only_for(inst, &doomed))?;
+        while let Some(user) = pending.pop() {
+            for reg in function[user].phys_reads() {
+                let Some(Def::At(number)) = self.unique(function.before(user), Location::Reg(reg)) else { continue };
+                pending.extend(self.inst(number).filter(|&def| is_only_for(def, &doomed) && doomed.insert(number)));
+            }
+        }
+        Some(doomed)
+    }
+}
+
+/// The stack objects that `inst` loads or stores, by `direction`, each with whether it covers the object.
+pub fn slots_accessed(function: &Function, inst: Inst, direction: Property) -> impl Iterator<Item = (Slot, bool)> {
+    let (instr, flag) = (&function[inst], if matches!(direction, Property::MayStore) { MemFlags::STORE } else { MemFlags::LOAD });
+    let described = instr.memory.iter().filter(move |access| access.flags.contains(flag)).filter_map(move |access| match access.base {
+        MemBase::Slot(slot) => Some((slot, access.offset == 0 && access.bytes().is_some_and(|bytes| bytes >= function[slot].size))),
+        _ => None,
+    });
+    let is_undescribed = function.is(inst, direction) && !instr.memory.iter().any(|access| matches!(access.base, MemBase::Slot(_)));
+    let named = instr.operands.iter().filter_map(|operand| operand.slot()).filter(move |_| is_undescribed);
+    // Without a memory operand, an access at offset zero is taken to cover the object, as llc takes it.
+    described.chain(named.map(move |slot| (slot, instr.memory.is_empty() && instr.operands.iter().filter_map(|operand| operand.imm()).all(|value| matches!(value, 0 | 1)))))
+}

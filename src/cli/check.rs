@@ -1,0 +1,70 @@
+//! `mirtool check`: its verdicts as text or JSON.
+
+use super::diagnostics::Source;
+use super::{Status, arguments, files, report};
+use crate::check::prove::{Description, Finding};
+use crate::pipeline::compare::compare;
+use crate::pipeline::{Checked, Error, Problems, Verdict};
+use clap::ArgMatches;
+use serde_json::{Value, json};
+use std::fmt::Write;
+use std::path::Path;
+
+const VERDICTS: [(Verdict, &str); 3] = [(Verdict::Proved, "proved"), (Verdict::Wrong, "wrong"), (Verdict::Unsupported, "unsupported")];
+
+pub fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
+    let sources = [files::read(arguments::path(matches, "before"))?, files::read(arguments::path(matches, "after"))?];
+    let checked = match compare([&sources[0].text, &sources[1].text], &arguments::target(matches), arguments::threads(matches)) {
+        Ok(checked) if checked.is_empty() => anyhow::bail!("{} holds no machine function", sources[0].name),
+        Ok(checked) => checked,
+        Err((side, problems)) => return Ok(report(Error::Input(Problems(problems)), &sources[side])),
+    };
+    let text = if arguments::wants_json(matches) { format!("{:#}\n", as_json(&checked, &sources)) } else { as_text(&checked, &sources) };
+    files::write(Path::new("-"), &[text])?;
+    Ok(if checked.iter().all(|each| each.verdict == Verdict::Proved) { Status::Done } else { Status::BadInput })
+}
+
+fn word(verdict: Verdict) -> &'static str {
+    VERDICTS.iter().find(|(known, _)| *known == verdict).map_or("", |(_, word)| word)
+}
+
+fn count(checked: &[Checked], verdict: Verdict) -> usize {
+    checked.iter().filter(|each| each.verdict == verdict).count()
+}
+
+fn as_text(checked: &[Checked], [before, after]: &[Source; 2]) -> String {
+    let quote = |source: &Source, at: u32| format!("{}:{}: {}", source.name, source.line_of(at), source.rest_of_line(at));
+    let mut out = String::new();
+    for (each, finding) in checked.iter().filter_map(|each| Some((each, each.finding.as_deref()?))) {
+        let described = |source, value: &Description| value.what.clone() + &value.at.map(|at| format!(", at {}", quote(source, at))).unwrap_or_default();
+        _ = writeln!(out, "{}: {}: {}", word(each.verdict), each.function, finding.message);
+        let details = [
+            ("before", finding.before.map(|at| quote(before, at))),
+            ("after", finding.after.map(|at| quote(after, at))),
+            ("expected", finding.expected.as_ref().map(|value| described(before, value))),
+            ("found", finding.found.as_ref().map(|value| described(after, value))),
+            ("lost at", finding.lost_at.map(|at| quote(after, at))),
+        ];
+        details.into_iter().for_each(|(label, detail)| detail.into_iter().for_each(|detail| _ = writeln!(out, "  {label:9}{detail}")));
+    }
+    out + &VERDICTS.map(|(verdict, word)| format!("{} {word}", count(checked, verdict))).join(", ") + "\n"
+}
+
+fn as_json(checked: &[Checked], [before, after]: &[Source; 2]) -> Value {
+    let line = |source: &Source, at: Option<u32>| at.map(|at| json!({ "line": source.line_of(at), "text": source.rest_of_line(at) }));
+    let value = |source, value: &Option<Description>| value.as_ref().map(|value| json!({ "what": value.what, "from": line(source, value.at) }));
+    let details = |finding: &Finding| {
+        json!({
+            "message": finding.message,
+            "before": line(before, finding.before),
+            "after": line(after, finding.after),
+            "expected": value(before, &finding.expected),
+            "found": value(after, &finding.found),
+            "lost_at": line(after, finding.lost_at),
+        })
+    };
+    let function = |each: &Checked| json!({ "name": each.function, "verdict": word(each.verdict), "finding": each.finding.as_deref().map(details) });
+    let mut report = json!({ "version": 1, "functions": checked.iter().map(function).collect::<Value>() });
+    VERDICTS.into_iter().for_each(|(verdict, word)| report[word] = count(checked, verdict).into());
+    report
+}
