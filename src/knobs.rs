@@ -33,10 +33,14 @@ impl Knob {
                 "false" | "False" | "FALSE" | "0" => Ok(0),
                 _ => Err("expected true, false, 1 or 0".into()),
             },
-            KnobKind::Number => text.parse::<u32>().map(u64::from).map_err(|_| "expected a whole number below 2^32".into()),
-            KnobKind::Choice(words) => {
-                words.iter().position(|&word| word == text).map(|at| at as u64).ok_or_else(|| format!("expected one of {}", words.join(", ")))
+            KnobKind::Number => {
+                text.parse::<u32>().map(u64::from).map_err(|_| "expected a whole number below 2^32".into())
             }
+            KnobKind::Choice(words) => words
+                .iter()
+                .position(|&word| word == text)
+                .map(|at| at as u64)
+                .ok_or_else(|| format!("expected one of {}", words.join(", "))),
         }
     }
 

@@ -19,18 +19,18 @@
 //! # Ok::<(), mirtool::Error>(())
 //! ```
 
-mod machine;
-mod knobs;
-mod mir;
-mod ir;
 mod analysis;
+mod check;
+mod ir;
+mod isa;
+mod knobs;
+mod machine;
+mod mir;
+mod pass;
+mod pipeline;
+mod report;
 mod target;
 mod text;
-mod check;
-mod isa;
-mod pass;
-mod report;
-mod pipeline;
 
 #[doc(hidden)]
 pub mod cli;

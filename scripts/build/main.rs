@@ -36,7 +36,8 @@ fn write_facts(out: &Path, isa: &str, tables: &Tables) -> io::Result<()> {
 fn write_common_opcodes(out: &Path, tables: &Tables) -> io::Result<()> {
     let names = tables.opcodes.iter().map(|opcode| tables.name_of(opcode.name)).take_while(|&name| name != "G_STORE");
     let wanted = names.enumerate().filter(|&(_, name)| name == "G_PHI" || !name.starts_with("G_"));
-    let constants: String = wanted.map(|(number, name)| format!("pub const {name}: Opcode = Opcode({number});\n")).collect();
+    let constants: String =
+        wanted.map(|(number, name)| format!("pub const {name}: Opcode = Opcode({number});\n")).collect();
     fs::write(out.join("common_opcodes.rs"), format!("#[allow(dead_code)]\nimpl Opcode {{\n{constants}}}"))
 }
 

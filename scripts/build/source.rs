@@ -21,7 +21,11 @@ impl Runs {
             Run::One(number) => (number, 1, 0),
             Run::Many(first, count, step) => (first, count, step),
         };
-        self.0.iter().map(bounds).flat_map(|(first, count, step)| (0..count).map(move |n| (first + n * step) as u16)).collect()
+        self.0
+            .iter()
+            .map(bounds)
+            .flat_map(|(first, count, step)| (0..count).map(move |n| (first + n * step) as u16))
+            .collect()
     }
 }
 
@@ -76,5 +80,7 @@ pub struct Mode {
 pub fn read<T: DeserializeOwned>(folder: &Path, name: &str) -> Vec<T> {
     let path = folder.join(format!("{name}.jsonl"));
     let text = std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
-    text.lines().map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{}: {error}", path.display()))).collect()
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{}: {error}", path.display())))
+        .collect()
 }

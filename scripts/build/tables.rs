@@ -119,7 +119,14 @@ impl Tables {
         let lane_lists: Vec<Span> = read(folder, "unit-lanes").into_iter().map(|lanes| self.wide_list(lanes)).collect();
         for (name, units, lanes, encoding, flags) in read::<source::Register>(folder, "registers") {
             let (name, units) = (self.name(&name.to_lowercase()), self.list(units.expand()));
-            self.regs.push(RegRecord { name, units, unit_lanes: lane_lists[lanes].start, encoding, flags, class: NO_ENTRY.into() });
+            self.regs.push(RegRecord {
+                name,
+                units,
+                unit_lanes: lane_lists[lanes].start,
+                encoding,
+                flags,
+                class: NO_ENTRY.into(),
+            });
         }
     }
 
@@ -140,19 +147,22 @@ impl Tables {
 
     fn add_classes(&mut self, folder: &Path) {
         for class in read::<source::Class>(folder, "classes") {
-            let record = ClassRecord {
-                lanes: class.members.expand().into_iter().fold(class.lanes, |lanes, reg| if class.lanes == 1 { 1 } else { lanes | self.part_lanes(reg) }),
-                name: self.name(&class.name.to_lowercase()),
-                display_name: self.name(&class.name),
-                members: self.list(class.members.expand()),
-                member_bits: self.bit_set(&class.members.expand()),
-                subclass_bits: self.bit_set(&class.subclasses.expand()),
-                pressure_sets: self.list(class.pressure.expand()),
-                priority: class.priority,
-                flags: class.flags,
-                target_flags: class.target,
-                weight: class.weight,
-            };
+            let record =
+                ClassRecord {
+                    lanes: class.members.expand().into_iter().fold(class.lanes, |lanes, reg| {
+                        if class.lanes == 1 { 1 } else { lanes | self.part_lanes(reg) }
+                    }),
+                    name: self.name(&class.name.to_lowercase()),
+                    display_name: self.name(&class.name),
+                    members: self.list(class.members.expand()),
+                    member_bits: self.bit_set(&class.members.expand()),
+                    subclass_bits: self.bit_set(&class.subclasses.expand()),
+                    pressure_sets: self.list(class.pressure.expand()),
+                    priority: class.priority,
+                    flags: class.flags,
+                    target_flags: class.target,
+                    weight: class.weight,
+                };
             self.classes.push(record);
         }
     }
@@ -160,11 +170,15 @@ impl Tables {
     fn add_opcodes(&mut self, folder: &Path) {
         let mut operand_lists = Vec::new();
         for list in read::<Vec<(i16, u16, i16, u16)>>(folder, "operands") {
-            let records: Vec<_> =
-                list.into_iter().map(|(class, kind, tied_to, flags)| OperandRecord { class, kind, tied_to, flags }).collect();
+            let records: Vec<_> = list
+                .into_iter()
+                .map(|(class, kind, tied_to, flags)| OperandRecord { class, kind, tied_to, flags })
+                .collect();
             operand_lists.push(append(&mut self.operands, &records));
         }
-        for (flags, target_flags, defs, operands, implicit_defs, implicit_uses) in read::<source::Shape>(folder, "shapes") {
+        for (flags, target_flags, defs, operands, implicit_defs, implicit_uses) in
+            read::<source::Shape>(folder, "shapes")
+        {
             let (implicit_defs, implicit_uses) = (self.list(implicit_defs.expand()), self.list(implicit_uses.expand()));
             let operands = operand_lists[operands];
             self.shapes.push(ShapeRecord { flags, target_flags, operands, implicit_defs, implicit_uses, defs });
@@ -183,8 +197,9 @@ impl Tables {
                 orders[*class].items = self.list(order.expand());
             }
             let conventions = mode.callee_saved.iter();
-            let saved: Vec<_> =
-                conventions.map(|(name, regs)| ListRecord { name: self.name(name), items: self.list(regs.expand()) }).collect();
+            let saved: Vec<_> = conventions
+                .map(|(name, regs)| ListRecord { name: self.name(name), items: self.list(regs.expand()) })
+                .collect();
             let record = ModeRecord {
                 name: self.name(&mode.name),
                 operand_classes: self.list(mode.operand_classes.expand()),

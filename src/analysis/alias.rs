@@ -13,7 +13,9 @@ pub struct Aliases<'a> {
 
 /// Whether two accesses at these offsets from one address can overlap.
 fn ranges_meet(a: &MemOperand, a_start: i64, b: &MemOperand, b_start: i64) -> bool {
-    let ends_before = |access: &MemOperand, start: i64, other: i64| access.bytes().is_some_and(|bytes| i128::from(start) + i128::from(bytes) <= other.into());
+    let ends_before = |access: &MemOperand, start: i64, other: i64| {
+        access.bytes().is_some_and(|bytes| i128::from(start) + i128::from(bytes) <= other.into())
+    };
     !ends_before(a, a_start, b_start) && !ends_before(b, b_start, a_start)
 }
 
@@ -22,7 +24,9 @@ fn are_distinct_objects(a: &Pointer, b: &Pointer) -> bool {
     a.root != b.root
         && matches!(
             (a.object, b.object),
-            (Global | Alloca | NoAliasArgument, Global | Alloca | NoAliasArgument) | (Argument, Alloca | NoAliasArgument) | (Alloca | NoAliasArgument, Argument)
+            (Global | Alloca | NoAliasArgument, Global | Alloca | NoAliasArgument)
+                | (Argument, Alloca | NoAliasArgument)
+                | (Alloca | NoAliasArgument, Argument)
         )
 }
 
@@ -45,7 +49,9 @@ impl<'a> Aliases<'a> {
     pub fn may_touch_stack(&self, function: &Function, inst: Inst) -> bool {
         let is_elsewhere = |access: &MemOperand| match access.base {
             MemBase::Constant(_) => true,
-            MemBase::Value(value) => self.trace(&function[value]).is_some_and(|pointer| matches!(pointer.object, Object::Global | Object::Argument | Object::NoAliasArgument)),
+            MemBase::Value(value) => self.trace(&function[value]).is_some_and(|pointer| {
+                matches!(pointer.object, Object::Global | Object::Argument | Object::NoAliasArgument)
+            }),
             _ => false,
         };
         let accesses = function.is(inst, Property::MayLoad) || function.is(inst, Property::MayStore);
@@ -69,7 +75,9 @@ impl<'a> Aliases<'a> {
         match (a.base, b.base) {
             (MemBase::Slot(x), MemBase::Slot(y)) if x == y => ranges_meet(a, a.offset, b, b.offset),
             (MemBase::Value(_), other) | (other, MemBase::Value(_)) if is_private(other) => false,
-            (MemBase::Value(x), MemBase::Value(y)) if function[x] == function[y] => ranges_meet(a, a.offset, b, b.offset),
+            (MemBase::Value(x), MemBase::Value(y)) if function[x] == function[y] => {
+                ranges_meet(a, a.offset, b, b.offset)
+            }
             (MemBase::Value(x), MemBase::Value(y)) => self.by_ir(a, &function[x], b, &function[y]).unwrap_or(true),
             _ => true,
         }

@@ -29,7 +29,8 @@ impl Cycles {
     pub fn new(function: &Function, order: &Order) -> Self {
         let mut nest = Cycles { cycles: PrimaryMap::new(), innermost: SecondaryMap::new() };
         for &header in order.preorder.iter().rev() {
-            let latches: Vec<Block> = function.predecessors(header).iter().copied().filter(|&pred| order.is_ancestor(header, pred)).collect();
+            let latches: Vec<Block> =
+                function.predecessors(header).iter().copied().filter(|&pred| order.is_ancestor(header, pred)).collect();
             if !latches.is_empty() {
                 nest.gather(function, order, header, latches);
             }

@@ -46,7 +46,9 @@ impl Walk {
         let (mut lowest, mut ancestors, mut path) = (semi.clone(), self.parents.clone(), Vec::new());
         for vertex in (1..self.blocks.len()).rev() {
             semi[vertex] = self.parents[vertex];
-            for source in previous(self.blocks[vertex]).map(|block| self.vertices[block]).filter(|&source| source != TOP) {
+            for source in
+                previous(self.blocks[vertex]).map(|block| self.vertices[block]).filter(|&source| source != TOP)
+            {
                 // Compress the path through the vertices already done, keeping its lowest semidominator.
                 let mut top = source;
                 while top > vertex && ancestors[top] > vertex {
@@ -98,8 +100,14 @@ pub fn immediate_dominators(count: usize, mut edges: Vec<(u32, u32)>) -> impl It
     };
     let mut reversed: Vec<(u32, u32)> = edges.iter().map(|&(from, to)| (to, from)).collect();
     let (forwards, backwards) = (index(&mut edges), index(&mut reversed));
-    fn neighbours<'e>(edges: &'e [(u32, u32)], starts: &[usize], vertex: Block) -> impl Iterator<Item = Block> + use<'e> {
-        edges[starts[vertex.as_u32() as usize]..starts[vertex.as_u32() as usize + 1]].iter().map(|&(_, other)| Block::from_u32(other))
+    fn neighbours<'e>(
+        edges: &'e [(u32, u32)],
+        starts: &[usize],
+        vertex: Block,
+    ) -> impl Iterator<Item = Block> + use<'e> {
+        edges[starts[vertex.as_u32() as usize]..starts[vertex.as_u32() as usize + 1]]
+            .iter()
+            .map(|&(_, other)| Block::from_u32(other))
     }
     let mut walk = Walk::new(count);
     walk.visit(Block::from_u32(0), |vertex| neighbours(&edges, &forwards, vertex));

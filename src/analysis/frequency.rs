@@ -44,7 +44,8 @@ impl Solver<'_> {
 
     /// The product of the trip counts of the cycles that an edge enters, inside `within`.
     fn entering(&self, from: Option<Block>, to: Block, within: Option<Cycle>) -> f64 {
-        let is_entered = |&cycle: &Cycle| Some(cycle) != within && !from.is_some_and(|from| self.cycles.contains(cycle, from));
+        let is_entered =
+            |&cycle: &Cycle| Some(cycle) != within && !from.is_some_and(|from| self.cycles.contains(cycle, from));
         self.cycles.around(to).take_while(is_entered).map(|cycle| self.trips[cycle]).product()
     }
 }

@@ -71,7 +71,11 @@ pub struct IntervalBuilder {
 /// Splits the lanes of `reg` into the groups that no operand takes apart.
 fn lane_groups(function: &Function, reg: VReg, insts: &[Inst]) -> Vec<Lanes> {
     let mut groups = Vec::new();
-    for operand in insts.iter().flat_map(|&inst| function[inst].regs()).filter(|operand| operand.reg == reg && !operand.sub.is_whole()) {
+    for operand in insts
+        .iter()
+        .flat_map(|&inst| function[inst].regs())
+        .filter(|operand| operand.reg == reg && !operand.sub.is_whole())
+    {
         if groups.is_empty() {
             groups.push(function.machine.class_lanes(function.class(reg)));
         }
@@ -88,14 +92,31 @@ fn lane_groups(function: &Function, reg: VReg, insts: &[Inst]) -> Vec<Lanes> {
 
 impl IntervalBuilder {
     /// `insts` are the instructions that name `reg`, in layout order.
-    pub fn build(&mut self, function: &Function, numbering: &Numbering, reg: VReg, insts: &[Inst], by_lane: bool) -> Interval {
+    pub fn build(
+        &mut self,
+        function: &Function,
+        numbering: &Numbering,
+        reg: VReg,
+        insts: &[Inst],
+        by_lane: bool,
+    ) -> Interval {
         let whole = self.range(function, numbering, reg, insts, None);
         let groups = if by_lane { lane_groups(function, reg, insts) } else { Vec::new() };
-        let parts = groups.iter().filter(|_| groups.len() > 1).map(|&lanes| (lanes, self.range(function, numbering, reg, insts, Some(lanes))));
+        let parts = groups
+            .iter()
+            .filter(|_| groups.len() > 1)
+            .map(|&lanes| (lanes, self.range(function, numbering, reg, insts, Some(lanes))));
         Interval { whole, parts: parts.collect() }
     }
 
-    fn range(&mut self, function: &Function, numbering: &Numbering, reg: VReg, insts: &[Inst], lanes: Option<Lanes>) -> LiveRange {
+    fn range(
+        &mut self,
+        function: &Function,
+        numbering: &Numbering,
+        reg: VReg,
+        insts: &[Inst],
+        lanes: Option<Lanes>,
+    ) -> LiveRange {
         let mut range = LiveRange::default();
         self.collect_events(function, numbering, reg, insts, lanes, &mut range);
         self.round += 1;
@@ -112,7 +133,15 @@ impl IntervalBuilder {
         range
     }
 
-    fn collect_events(&mut self, function: &Function, numbering: &Numbering, reg: VReg, insts: &[Inst], lanes: Option<Lanes>, range: &mut LiveRange) {
+    fn collect_events(
+        &mut self,
+        function: &Function,
+        numbering: &Numbering,
+        reg: VReg,
+        insts: &[Inst],
+        lanes: Option<Lanes>,
+        range: &mut LiveRange,
+    ) {
         self.events.clear();
         for &inst in insts {
             let (point, mut is_read, mut written) = (numbering.of(inst), false, None::<ValueDef>);
@@ -122,12 +151,17 @@ impl IntervalBuilder {
                 if operand.is_def() && (is_named || operand.is_undef() && written.is_none()) {
                     let at = if operand.is_early_clobber() { point.early() } else { point.register() };
                     let at = written.map_or(at, |other| other.at.min(at));
-                    written = Some(ValueDef { at, origin: if is_named { Origin::Inst(inst) } else { Origin::Undefined } });
+                    written =
+                        Some(ValueDef { at, origin: if is_named { Origin::Inst(inst) } else { Origin::Undefined } });
                 }
             }
             if is_read || written.is_some() {
                 let read = is_read.then(|| written.map_or(point.register(), |def| def.at));
-                self.events.push(Event { block: function.block_of(inst), read, write: written.map(|_| range.values.len() as u32) });
+                self.events.push(Event {
+                    block: function.block_of(inst),
+                    read,
+                    write: written.map(|_| range.values.len() as u32),
+                });
                 range.values.extend(written);
             }
         }
@@ -137,7 +171,14 @@ impl IntervalBuilder {
         let state = &mut self.states[block];
         if state.round != self.round {
             let [first_event, value_in, last_written] = [NO_VALUE; 3];
-            *state = BlockState { round: self.round, is_live_in: false, is_live_out: false, first_event, value_in, last_written };
+            *state = BlockState {
+                round: self.round,
+                is_live_in: false,
+                is_live_out: false,
+                first_event,
+                value_in,
+                last_written,
+            };
             self.touched.push(block);
         }
         state

@@ -73,7 +73,9 @@ impl LiveRange {
 
     pub fn overlaps(&self, other: &LiveRange) -> bool {
         let (few, many) = if self.segments.len() < other.segments.len() { (self, other) } else { (other, self) };
-        few.segments.iter().any(|segment| many.onwards(segment.start).first().is_some_and(|next| next.start < segment.end))
+        few.segments
+            .iter()
+            .any(|segment| many.onwards(segment.start).first().is_some_and(|next| next.start < segment.end))
     }
 
     /// The length in instructions.
@@ -82,7 +84,9 @@ impl LiveRange {
     }
 
     pub fn move_points(&mut self, moved: &impl Fn(Point) -> Point) {
-        self.segments.iter_mut().for_each(|segment| (segment.start, segment.end) = (moved(segment.start), moved(segment.end)));
+        self.segments
+            .iter_mut()
+            .for_each(|segment| (segment.start, segment.end) = (moved(segment.start), moved(segment.end)));
         self.values.iter_mut().for_each(|value| value.at = moved(value.at));
     }
 }

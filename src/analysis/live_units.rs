@@ -38,7 +38,9 @@ pub fn is_live_at(function: &Function, place: Place, reg: PReg) -> bool {
     for instr in std::iter::successors(place.before, |&inst| function.next(inst)).map(|inst| &function[inst]) {
         if !instr.is_debug() && instr.phys_reads().any(|read| machine.overlap(read, reg)) {
             return true;
-        } else if instr.phys_defs().any(covers) || instr.masks().any(|mask| !function.preserved_units(mask).meets(machine, reg)) {
+        } else if instr.phys_defs().any(covers)
+            || instr.masks().any(|mask| !function.preserved_units(mask).meets(machine, reg))
+        {
             return false;
         }
     }
@@ -49,7 +51,8 @@ pub fn is_live_at(function: &Function, place: Place, reg: PReg) -> bool {
 pub fn live_in_list(function: &Function, block: Block, reserved: &UnitSet) -> Vec<LiveIn> {
     let machine = function.machine;
     let mut live = live_out_units(function, block);
-    let mut named: Vec<PReg> = function.successors(block).flat_map(|next| &function[next].live_ins).map(|entry| entry.reg).collect();
+    let mut named: Vec<PReg> =
+        function.successors(block).flat_map(|next| &function[next].live_ins).map(|entry| entry.reg).collect();
     for instr in function.insts_reversed(block).map(|inst| &function[inst]).filter(|instr| !instr.is_debug()) {
         step_back(function, instr, &mut live);
         named.extend(instr.phys_reads());
@@ -57,8 +60,12 @@ pub fn live_in_list(function: &Function, block: Block, reserved: &UnitSet) -> Ve
     named.sort_unstable();
     named.dedup();
     let entry = |reg: PReg| {
-        let lanes = machine.unit_lanes(reg).filter(|&(unit, _)| live.contains(unit)).fold(Lanes::NONE, |all, (_, lanes)| all | lanes);
-        (!lanes.is_empty() && !reserved.meets(machine, reg)).then(|| if live.covers(machine, reg) { LiveIn::whole(reg) } else { LiveIn { reg, lanes } })
+        let lanes = machine
+            .unit_lanes(reg)
+            .filter(|&(unit, _)| live.contains(unit))
+            .fold(Lanes::NONE, |all, (_, lanes)| all | lanes);
+        (!lanes.is_empty() && !reserved.meets(machine, reg))
+            .then(|| if live.covers(machine, reg) { LiveIn::whole(reg) } else { LiveIn { reg, lanes } })
     };
     named.into_iter().filter_map(entry).collect()
 }

@@ -73,7 +73,9 @@ impl Numbering {
         let mut landmarks = Vec::with_capacity(function.inst_count() + function.block_count());
         for block in function.blocks() {
             landmarks.push((block, None));
-            landmarks.extend(function.insts(block).filter(|&inst| !function[inst].is_debug()).map(|inst| (block, Some(inst))));
+            landmarks.extend(
+                function.insts(block).filter(|&inst| !function[inst].is_debug()).map(|inst| (block, Some(inst))),
+            );
         }
         Self::from_landmarks(function, landmarks)
     }
@@ -123,7 +125,8 @@ impl Numbering {
     pub fn place_at(&self, function: &Function, point: Point) -> Place {
         let earlier = self.landmarks[..=(point.0 / STRIDE) as usize].iter().rev();
         let block = self.block_at(point);
-        let anchor = earlier.map_while(|&(_, inst)| inst).find(|&inst| !function.is_removed(inst) && self.of(inst) <= point);
+        let anchor =
+            earlier.map_while(|&(_, inst)| inst).find(|&inst| !function.is_removed(inst) && self.of(inst) <= point);
         let mut onwards = std::iter::successors(anchor.or(function.first(block)), |&inst| function.next(inst));
         Place { block, before: onwards.find(|&inst| !function[inst].is_debug() && self.of(inst) >= point) }
     }
@@ -133,7 +136,8 @@ impl Numbering {
         let block = function.block_of(inst);
         let previous = function.preceding(function.before(inst)).find(|&other| !function[other].is_debug());
         let low = previous.map_or(self.span(block).start, |other| self.of(other)).0;
-        let high = Self::numbered_from(function, function.after(inst)).map_or(self.span(block).end, |other| self.of(other)).0;
+        let high =
+            Self::numbered_from(function, function.after(inst)).map_or(self.span(block).end, |other| self.of(other)).0;
         let step = ((high - low) / 4).min(LARGEST_STEP) & !3;
         assert!(step > 0, "no program point is left between two instructions");
         self.is_crowded |= step < CROWDED;
@@ -153,16 +157,22 @@ impl Numbering {
 
     /// Spreads all points evenly again, and returns the map from old points to new.
     pub fn spread(&mut self, function: &Function) -> impl Fn(Point) -> Point + use<> {
-        let landmarks = self.landmarks.iter().zip(0..).map(|(&(block, inst), position)| (Point(position * STRIDE), block, inst));
-        let mut all: Vec<_> = landmarks.chain(self.inserted.iter().map(|&(point, block, inst)| (point, block, Some(inst)))).collect();
+        let landmarks =
+            self.landmarks.iter().zip(0..).map(|(&(block, inst), position)| (Point(position * STRIDE), block, inst));
+        let mut all: Vec<_> =
+            landmarks.chain(self.inserted.iter().map(|&(point, block, inst)| (point, block, Some(inst)))).collect();
         // Where a point was used again, the instruction that is still in the code stands for it.
         all.sort_by_key(|&(point, _, inst)| (point, inst.is_some_and(|inst| function.is_removed(inst))));
         all.dedup_by_key(|&mut (point, ..)| point);
         let old: Vec<Point> = all.iter().map(|&(point, ..)| point).collect();
-        let moved = move |point: Point| Point(old.partition_point(|&each| each < point.base()) as u64 * STRIDE | point.0 & 3);
+        let moved =
+            move |point: Point| Point(old.partition_point(|&each| each < point.base()) as u64 * STRIDE | point.0 & 3);
         let mut points = std::mem::take(&mut self.points);
         points.values_mut().for_each(|point| *point = moved(*point));
-        *self = Numbering { points, ..Self::from_landmarks(function, all.into_iter().map(|(_, block, inst)| (block, inst)).collect()) };
+        *self = Numbering {
+            points,
+            ..Self::from_landmarks(function, all.into_iter().map(|(_, block, inst)| (block, inst)).collect())
+        };
         moved
     }
 }

@@ -43,7 +43,13 @@ pub struct ReachingDefs<'f> {
 
 impl<'f> ReachingDefs<'f> {
     pub fn new(function: &'f Function) -> Self {
-        let mut analysis = ReachingDefs { function, insts: Vec::new(), numbers: SecondaryMap::new(), spans: SecondaryMap::new(), defs: FxHashMap::default() };
+        let mut analysis = ReachingDefs {
+            function,
+            insts: Vec::new(),
+            numbers: SecondaryMap::new(),
+            spans: SecondaryMap::new(),
+            defs: FxHashMap::default(),
+        };
         for block in function.blocks() {
             let start = analysis.insts.len() as u32;
             function.insts(block).for_each(|inst| analysis.record(inst));
@@ -58,9 +64,16 @@ impl<'f> ReachingDefs<'f> {
         self.numbers[inst] = number;
         let (instr, machine) = (&function[inst], function.machine);
         let mut define = |cell, is_whole| self.defs.entry(cell).or_default().push((number, is_whole));
-        instr.phys_defs().filter(|&reg| !machine.is_constant(reg)).flat_map(|reg| machine.units(reg)).for_each(|&unit| define(Cell::Unit(unit), true));
+        instr
+            .phys_defs()
+            .filter(|&reg| !machine.is_constant(reg))
+            .flat_map(|reg| machine.units(reg))
+            .for_each(|&unit| define(Cell::Unit(unit), true));
         for preserved in instr.masks().map(|mask| function.preserved_units(mask)) {
-            (0..machine.unit_count() as u16).map(Unit).filter(|&unit| !preserved.contains(unit)).for_each(|unit| define(Cell::Unit(unit), true));
+            (0..machine.unit_count() as u16)
+                .map(Unit)
+                .filter(|&unit| !preserved.contains(unit))
+                .for_each(|unit| define(Cell::Unit(unit), true));
         }
         for (slot, is_whole) in slots_accessed(function, inst, Property::MayStore) {
             define(Cell::Slot(slot), is_whole);
@@ -88,7 +101,8 @@ impl<'f> ReachingDefs<'f> {
 
     fn defs_within(&self, cell: Cell, start: u32, end: u32) -> &[(u32, bool)] {
         let all = self.defs.get(&cell).map_or(&[][..], Vec::as_slice);
-        &all[all.partition_point(|&(number, _)| number < start)..all.partition_point(|&(number, _)| number < end.max(start))]
+        &all[all.partition_point(|&(number, _)| number < start)
+            ..all.partition_point(|&(number, _)| number < end.max(start))]
     }
 
     /// Calls `visit` with each definition of `cell` that reaches `place`, until it returns false.
@@ -105,7 +119,13 @@ impl<'f> ReachingDefs<'f> {
             if block == self.function.entry() && !visit(Def::Entry) {
                 return false;
             }
-            pending.extend(self.function.predecessors(block).iter().filter(|&&pred| seen.insert(pred)).map(|&pred| (pred, self.spans[pred].1)));
+            pending.extend(
+                self.function
+                    .predecessors(block)
+                    .iter()
+                    .filter(|&&pred| seen.insert(pred))
+                    .map(|&pred| (pred, self.spans[pred].1)),
+            );
         }
         true
     }
@@ -113,20 +133,27 @@ impl<'f> ReachingDefs<'f> {
     /// Every definition that some part of `location` may hold at `place`.
     pub fn all(&self, place: Place, location: Location) -> BTreeSet<Def> {
         let mut found = BTreeSet::new();
-        self.cells(location).into_iter().for_each(|cell| _ = self.walk_back(cell, place, &mut |def| found.insert(def) | true));
+        self.cells(location)
+            .into_iter()
+            .for_each(|cell| _ = self.walk_back(cell, place, &mut |def| found.insert(def) | true));
         found
     }
 
     /// The one definition that reaches `place`, if there is just one.
     pub fn unique(&self, place: Place, location: Location) -> Option<Def> {
         let mut only = None;
-        let is_unique = self.cells(location).into_iter().all(|cell| self.walk_back(cell, place, &mut |def| *only.get_or_insert(def) == def));
+        let is_unique = self
+            .cells(location)
+            .into_iter()
+            .all(|cell| self.walk_back(cell, place, &mut |def| *only.get_or_insert(def) == def));
         only.filter(|_| is_unique)
     }
 
     /// The last definition before `place` in its own block.
     pub fn local(&self, place: Place, location: Location) -> Option<u32> {
-        let last = |cell| self.defs_within(cell, self.spans[place.block].0, self.position(place)).last().map(|&(number, _)| number);
+        let last = |cell| {
+            self.defs_within(cell, self.spans[place.block].0, self.position(place)).last().map(|&(number, _)| number)
+        };
         self.cells(location).into_iter().filter_map(last).max()
     }
 
@@ -139,15 +166,28 @@ impl<'f> ReachingDefs<'f> {
 
     /// How many instructions have run, at the least, since `location` was defined.
     pub fn clearance(&self, inst: Inst, location: Location) -> Option<u32> {
-        let counted = |start: u32, end: u32| self.insts[start as usize..end as usize].iter().filter(|&&inst| !self.function[inst].is_debug()).count() as u32;
+        let counted = |start: u32, end: u32| {
+            self.insts[start as usize..end as usize].iter().filter(|&&inst| !self.function[inst].is_debug()).count()
+                as u32
+        };
         let mut queue = BTreeSet::from([(0, self.function.block_of(inst), Some(inst))]);
         let (mut seen, mut best) = (EntitySet::new(), None::<u32>);
-        while let Some((distance, block, before)) = queue.pop_first().filter(|&(distance, ..)| best.is_none_or(|best| distance < best)) {
+        while let Some((distance, block, before)) =
+            queue.pop_first().filter(|&(distance, ..)| best.is_none_or(|best| distance < best))
+        {
             let (place, start) = (Place { block, before }, self.spans[block].0);
             let (local, through) = (self.local(place, location), distance + counted(start, self.position(place)));
-            let here = local.map(|def| distance + counted(def, self.position(place))).or((block == self.function.entry()).then_some(through + 1));
+            let here = local
+                .map(|def| distance + counted(def, self.position(place)))
+                .or((block == self.function.entry()).then_some(through + 1));
             best = best.into_iter().chain(here).min();
-            queue.extend(self.function.predecessors(block).iter().filter(|&&pred| local.is_none() && seen.insert(pred)).map(|&pred| (through, pred, None)));
+            queue.extend(
+                self.function
+                    .predecessors(block)
+                    .iter()
+                    .filter(|&&pred| local.is_none() && seen.insert(pred))
+                    .map(|&pred| (through, pred, None)),
+            );
         }
         best
     }
@@ -168,8 +208,12 @@ impl<'f> ReachingDefs<'f> {
             let (mut pending, mut seen) = (vec![(place.block, self.position(place))], EntitySet::new());
             while let Some((block, start)) = pending.pop() {
                 let killer = self.defs_within(cell, start, self.spans[block].1).iter().find(|&&(_, is_whole)| is_whole);
-                found.extend((start..killer.map_or(self.spans[block].1, |&(number, _)| number + 1)).filter(|&number| self.reads(self.insts[number as usize], cell)));
-                let onwards = self.function.successors(block).filter(|&next| is_global && killer.is_none() && seen.insert(next));
+                found.extend(
+                    (start..killer.map_or(self.spans[block].1, |&(number, _)| number + 1))
+                        .filter(|&number| self.reads(self.insts[number as usize], cell)),
+                );
+                let onwards =
+                    self.function.successors(block).filter(|&next| is_global && killer.is_none() && seen.insert(next));
                 pending.extend(onwards.map(|next| (next, self.spans[next].0)));
             }
         }
@@ -182,22 +226,32 @@ impl<'f> ReachingDefs<'f> {
 
     /// Whether a later instruction of the block defines `location`.
     pub fn is_defined_after(&self, inst: Inst, location: Location) -> bool {
-        self.local(self.function.end_of(self.function.block_of(inst)), location).is_some_and(|def| def > self.number(inst))
+        self.local(self.function.end_of(self.function.block_of(inst)), location)
+            .is_some_and(|def| def > self.number(inst))
     }
 
     /// Whether anything after `block` needs `location`. A register that `kept` names is needed at a return.
     pub fn is_live_out(&self, block: Block, location: Location, kept: &[PReg]) -> bool {
         let (function, machine) = (self.function, self.function.machine);
         match location {
-            Location::Reg(reg) => live_out_units(function, block).meets(machine, reg) || function.is_return_block(block) && kept.iter().any(|&other| machine.overlap(other, reg)),
+            Location::Reg(reg) => {
+                live_out_units(function, block).meets(machine, reg)
+                    || function.is_return_block(block) && kept.iter().any(|&other| machine.overlap(other, reg))
+            }
             Location::Slot(_) => !self.uses_from(function.end_of(block), location, true).is_empty(),
         }
     }
 
     /// Whether what `location` holds at `place` is still to be read, by this function or its caller.
     pub fn is_needed(&self, place: Place, location: Location, kept: &[PReg]) -> bool {
-        let survives = |cell| !self.defs_within(cell, self.position(place), self.spans[place.block].1).iter().any(|&(_, is_whole)| is_whole);
-        !self.uses_from(place, location, false).is_empty() || self.cells(location).into_iter().any(survives) && self.is_live_out(place.block, location, kept)
+        let survives = |cell| {
+            !self
+                .defs_within(cell, self.position(place), self.spans[place.block].1)
+                .iter()
+                .any(|&(_, is_whole)| is_whole)
+        };
+        !self.uses_from(place, location, false).is_empty()
+            || self.cells(location).into_iter().any(survives) && self.is_live_out(place.block, location, kept)
     }
 
     /// Whether `inst` can move to `place`, in its own block, past what lies between.
@@ -206,13 +260,20 @@ impl<'f> ReachingDefs<'f> {
         let (own, target) = (self.number(inst), self.position(place));
         let is_load = function.is(inst, Property::MayLoad) && !function.is_invariant_load(inst);
         let conflicts = |&other: &Inst| {
-            let writes = |writer: Inst, reg: PReg| self.defines(writer, Location::Reg(reg)) && !machine.is_constant(reg);
-            let orders = function.is(other, Property::Terminator) || function[other].is_label() || is_load && function.has_effects(other);
+            let writes =
+                |writer: Inst, reg: PReg| self.defines(writer, Location::Reg(reg)) && !machine.is_constant(reg);
+            let orders = function.is(other, Property::Terminator)
+                || function[other].is_label()
+                || is_load && function.has_effects(other);
             !function[other].is_debug()
-                && (orders || function[inst].regs().filter_map(|operand| operand.reg.phys()).any(|reg| writes(other, reg)) || function[other].phys_reads().any(|reg| writes(inst, reg)))
+                && (orders
+                    || function[inst].regs().filter_map(|operand| operand.reg.phys()).any(|reg| writes(other, reg))
+                    || function[other].phys_reads().any(|reg| writes(inst, reg)))
         };
         let between = if target > own { own + 1..target } else { target..own };
-        place.block == function.block_of(inst) && !function.has_effects(inst) && !self.insts[between.start as usize..between.end as usize].iter().any(conflicts)
+        place.block == function.block_of(inst)
+            && !function.has_effects(inst)
+            && !self.insts[between.start as usize..between.end as usize].iter().any(conflicts)
     }
 
     /// `inst` and the instructions that only feed it, if nothing needs its results.
@@ -220,8 +281,10 @@ impl<'f> ReachingDefs<'f> {
         let function = self.function;
         let is_only_for = |def: Inst, doomed: &BTreeSet<u32>| {
             let is_spare = |reg: PReg| {
-                let escapes = kept.iter().any(|&other| function.machine.overlap(other, reg)) && self.is_needed(function.after(def), Location::Reg(reg), kept);
-                function.machine.is_constant(reg) || !escapes && self.uses_from(function.after(def), Location::Reg(reg), true).is_subset(doomed)
+                let escapes = kept.iter().any(|&other| function.machine.overlap(other, reg))
+                    && self.is_needed(function.after(def), Location::Reg(reg), kept);
+                function.machine.is_constant(reg)
+                    || !escapes && self.uses_from(function.after(def), Location::Reg(reg), true).is_subset(doomed)
             };
             function.is_removable(def) && function[def].phys_defs().all(is_spare)
         };
@@ -239,13 +302,25 @@ impl<'f> ReachingDefs<'f> {
 
 /// The stack objects that `inst` loads or stores, by `direction`, each with whether it covers the object.
 pub fn slots_accessed(function: &Function, inst: Inst, direction: Property) -> impl Iterator<Item = (Slot, bool)> {
-    let (instr, flag) = (&function[inst], if matches!(direction, Property::MayStore) { MemFlags::STORE } else { MemFlags::LOAD });
-    let described = instr.memory.iter().filter(move |access| access.flags.contains(flag)).filter_map(move |access| match access.base {
-        MemBase::Slot(slot) => Some((slot, access.offset == 0 && access.bytes().is_some_and(|bytes| bytes >= function[slot].size))),
-        _ => None,
+    let (instr, flag) =
+        (&function[inst], if matches!(direction, Property::MayStore) { MemFlags::STORE } else { MemFlags::LOAD });
+    let described = instr.memory.iter().filter(move |access| access.flags.contains(flag)).filter_map(move |access| {
+        match access.base {
+            MemBase::Slot(slot) => {
+                Some((slot, access.offset == 0 && access.bytes().is_some_and(|bytes| bytes >= function[slot].size)))
+            }
+            _ => None,
+        }
     });
-    let is_undescribed = function.is(inst, direction) && !instr.memory.iter().any(|access| matches!(access.base, MemBase::Slot(_)));
+    let is_undescribed =
+        function.is(inst, direction) && !instr.memory.iter().any(|access| matches!(access.base, MemBase::Slot(_)));
     let named = instr.operands.iter().filter_map(|operand| operand.slot()).filter(move |_| is_undescribed);
     // Without a memory operand, an access at offset zero is taken to cover the object, as llc takes it.
-    described.chain(named.map(move |slot| (slot, instr.memory.is_empty() && instr.operands.iter().filter_map(|operand| operand.imm()).all(|value| matches!(value, 0 | 1)))))
+    described.chain(named.map(move |slot| {
+        (
+            slot,
+            instr.memory.is_empty()
+                && instr.operands.iter().filter_map(|operand| operand.imm()).all(|value| matches!(value, 0 | 1)),
+        )
+    }))
 }

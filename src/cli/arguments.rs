@@ -43,7 +43,12 @@ fn knob_option(knob: &'static Knob) -> Arg {
         KnobKind::Choice(words) => words.join("|"),
     };
     let help = format!("{} [default: {}]", knob.help, knob.show(knob.default));
-    let arg = Arg::new(knob.name).long(knob.name).value_name(values).help(help).help_heading("Knobs").value_parser(|text: &str| knob.parse(text));
+    let arg = Arg::new(knob.name)
+        .long(knob.name)
+        .value_name(values)
+        .help(help)
+        .help_heading("Knobs")
+        .value_parser(|text: &str| knob.parse(text));
     if let KnobKind::Flag = knob.kind { bare(arg) } else { arg }
 }
 
@@ -54,7 +59,13 @@ fn target_options() -> impl Iterator<Item = Arg> {
         option("mcpu", "CPU", "The CPU of functions that name none"),
         list("mattr", "+A,-B", "Features to turn on or off"),
         option("target-abi", "ABI", "The ABI, in place of the IR module's"),
-        option("frame-pointer", "WHEN", "Frame pointers of functions that do not say").value_parser(["all", "non-leaf", "non-leaf-no-reserve", "reserved", "none"]),
+        option("frame-pointer", "WHEN", "Frame pointers of functions that do not say").value_parser([
+            "all",
+            "non-leaf",
+            "non-leaf-no-reserve",
+            "reserved",
+            "none",
+        ]),
     ]
     .into_iter()
     .map(|arg| arg.help_heading("Target"))
@@ -70,7 +81,9 @@ fn report_options() -> impl Iterator<Item = Arg> {
         list("print-after", "PASSES", "Print each function after these passes"),
         switch("print-before-all", "Print each function before every pass"),
         switch("print-after-all", "Print each function after every pass"),
-        bare(option("print-changed", "FORM", "Print what each pass changed, as a diff")).default_missing_value("diff").value_parser(["diff", "diff-quiet"]),
+        bare(option("print-changed", "FORM", "Print what each pass changed, as a diff"))
+            .default_missing_value("diff")
+            .value_parser(["diff", "diff-quiet"]),
         list("filter-print-funcs", "NAMES", "Print only these functions"),
     ]
     .into_iter()
@@ -78,7 +91,11 @@ fn report_options() -> impl Iterator<Item = Arg> {
 }
 
 fn jobs() -> Arg {
-    Arg::new("j").short('j').value_name("N").value_parser(value_parser!(u16).range(1..)).help("How many functions to work on at once [default: one a core]")
+    Arg::new("j")
+        .short('j')
+        .value_name("N")
+        .value_parser(value_parser!(u16).range(1..))
+        .help("How many functions to work on at once [default: one a core]")
 }
 
 fn subcommands() -> [Command; 2] {
@@ -88,7 +105,9 @@ fn subcommands() -> [Command; 2] {
     let query = [
         file("input", "Allocated MIR"),
         option("function", "NAME", "The function").required(true),
-        option("at", "N", "The instruction, as print<reaching-defs> numbers it").value_parser(value_parser!(u32)).required(true),
+        option("at", "N", "The instruction, as print<reaching-defs> numbers it")
+            .value_parser(value_parser!(u32))
+            .required(true),
         option("reg", "REG", "A register such as x5, or a stack object such as %stack.0").required(true),
         option("other", "N", "A second instruction, for the queries that take two").value_parser(value_parser!(u32)),
         format(),
@@ -107,16 +126,29 @@ fn command() -> Command {
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .after_help(format!("Passes:\n{passes}\n{EXAMPLES}"))
         .args_override_self(true)
-.subcommands(subcommands())
-.args_conflicts_with_subcommands(true)
-.subcommand_negates_reqs(true)
-.disable_help_subcommand(true)
+        .subcommands(subcommands())
+        .args_conflicts_with_subcommands(true)
+        .subcommand_negates_reqs(true)
+        .disable_help_subcommand(true)
         .args([
-            Arg::new("input").value_name("FILE").value_parser(value_parser!(PathBuf)).default_value("-").help("The MIR to read; - is standard input"),
+            Arg::new("input")
+                .value_name("FILE")
+                .value_parser(value_parser!(PathBuf))
+                .default_value("-")
+                .help("The MIR to read; - is standard input"),
             list("passes", "PASSES", "The passes to run, in order").visible_alias("run-pass").required(true),
-            Arg::new("o").short('o').value_name("FILE").value_parser(value_parser!(PathBuf)).default_value("-").help("Where the MIR goes; - is standard output"),
+            Arg::new("o")
+                .short('o')
+                .value_name("FILE")
+                .value_parser(value_parser!(PathBuf))
+                .default_value("-")
+                .help("Where the MIR goes; - is standard output"),
             jobs(),
-            Arg::new("x").short('x').value_name("LANGUAGE").value_parser(["mir"]).help("The input's language, as llc needs to be told for standard input"),
+            Arg::new("x")
+                .short('x')
+                .value_name("LANGUAGE")
+                .value_parser(["mir"])
+                .help("The input's language, as llc needs to be told for standard input"),
             switch("simplify-mir", "Leave out what reading would fill in"),
             switch("verify-machineinstrs", "Verify the input, and the result of every pass"),
             switch("verify-regalloc", "Prove that every pass's result computes what its input did"),
@@ -132,9 +164,15 @@ fn with_two_dashes(words: Vec<OsString>) -> Vec<OsString> {
     let convert = |word: OsString| {
         let text = word.to_str().unwrap_or_default();
         let name = text.trim_start_matches('-').split('=').next().unwrap_or_default();
-        let is_option = !std::mem::replace(&mut is_value, matches!(text, "-mattr" | "--mattr" | "-o")) && text.starts_with('-') && !name.is_empty();
+        let is_option = !std::mem::replace(&mut is_value, matches!(text, "-mattr" | "--mattr" | "-o"))
+            && text.starts_with('-')
+            && !name.is_empty();
         let is_short = name.len() == 1 || name.strip_prefix('j').is_some_and(|count| count.parse::<u32>().is_ok());
-        if is_option { format!("{}{}", if is_short { "-" } else { "--" }, text.trim_start_matches('-')).into() } else { word }
+        if is_option {
+            format!("{}{}", if is_short { "-" } else { "--" }, text.trim_start_matches('-')).into()
+        } else {
+            word
+        }
     };
     words.into_iter().map(convert).collect()
 }
@@ -169,16 +207,29 @@ fn passes(matches: &ArgMatches, name: &str) -> Result<Vec<&'static Pass>, Error>
 
 pub fn target(matches: &ArgMatches) -> TargetChoice {
     let word = |name| matches.get_one::<String>(name).cloned();
-    TargetChoice { triple: word("mtriple"), architecture: word("march"), cpu: word("mcpu"), features: words(matches, "mattr"), abi: word("target-abi"), frame_pointer: word("frame-pointer") }
+    TargetChoice {
+        triple: word("mtriple"),
+        architecture: word("march"),
+        cpu: word("mcpu"),
+        features: words(matches, "mattr"),
+        abi: word("target-abi"),
+        frame_pointer: word("frame-pointer"),
+    }
 }
 
 pub fn pipeline(matches: &ArgMatches) -> Result<Options, Error> {
-    let watched = |name: &str| if is_set(matches, &format!("{name}-all")) { Ok(PASSES.to_vec()) } else { passes(matches, name) };
+    let watched =
+        |name: &str| if is_set(matches, &format!("{name}-all")) { Ok(PASSES.to_vec()) } else { passes(matches, name) };
     let mut options = Options {
         passes: passes(matches, "passes")?,
         target: target(matches),
         style: Style { is_simplified: is_set(matches, "simplify-mir") },
-        dumps: Dumps { before: watched("print-before")?, after: watched("print-after")?, changes: matches.contains_id("print-changed"), functions: words(matches, "filter-print-funcs") },
+        dumps: Dumps {
+            before: watched("print-before")?,
+            after: watched("print-after")?,
+            changes: matches.contains_id("print-changed"),
+            functions: words(matches, "filter-print-funcs"),
+        },
         traced: words(matches, "debug-only"),
         verifies_each_pass: is_set(matches, "verify-machineinstrs"),
         proves_each_pass: is_set(matches, "verify-regalloc"),

@@ -10,16 +10,22 @@ use serde_json::{Value, json};
 use std::fmt::Write;
 use std::path::Path;
 
-const VERDICTS: [(Verdict, &str); 3] = [(Verdict::Proved, "proved"), (Verdict::Wrong, "wrong"), (Verdict::Unsupported, "unsupported")];
+const VERDICTS: [(Verdict, &str); 3] =
+    [(Verdict::Proved, "proved"), (Verdict::Wrong, "wrong"), (Verdict::Unsupported, "unsupported")];
 
 pub fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
     let sources = [files::read(arguments::path(matches, "before"))?, files::read(arguments::path(matches, "after"))?];
-    let checked = match compare([&sources[0].text, &sources[1].text], &arguments::target(matches), arguments::threads(matches)) {
-        Ok(checked) if checked.is_empty() => anyhow::bail!("{} holds no machine function", sources[0].name),
-        Ok(checked) => checked,
-        Err((side, problems)) => return Ok(report(Error::Input(Problems(problems)), &sources[side])),
+    let checked =
+        match compare([&sources[0].text, &sources[1].text], &arguments::target(matches), arguments::threads(matches)) {
+            Ok(checked) if checked.is_empty() => anyhow::bail!("{} holds no machine function", sources[0].name),
+            Ok(checked) => checked,
+            Err((side, problems)) => return Ok(report(Error::Input(Problems(problems)), &sources[side])),
+        };
+    let text = if arguments::wants_json(matches) {
+        format!("{:#}\n", as_json(&checked, &sources))
+    } else {
+        as_text(&checked, &sources)
     };
-    let text = if arguments::wants_json(matches) { format!("{:#}\n", as_json(&checked, &sources)) } else { as_text(&checked, &sources) };
     files::write(Path::new("-"), &[text])?;
     Ok(if checked.iter().all(|each| each.verdict == Verdict::Proved) { Status::Done } else { Status::BadInput })
 }
@@ -33,10 +39,13 @@ fn count(checked: &[Checked], verdict: Verdict) -> usize {
 }
 
 fn as_text(checked: &[Checked], [before, after]: &[Source; 2]) -> String {
-    let quote = |source: &Source, at: u32| format!("{}:{}: {}", source.name, source.line_of(at), source.rest_of_line(at));
+    let quote =
+        |source: &Source, at: u32| format!("{}:{}: {}", source.name, source.line_of(at), source.rest_of_line(at));
     let mut out = String::new();
     for (each, finding) in checked.iter().filter_map(|each| Some((each, each.finding.as_deref()?))) {
-        let described = |source, value: &Description| value.what.clone() + &value.at.map(|at| format!(", at {}", quote(source, at))).unwrap_or_default();
+        let described = |source, value: &Description| {
+            value.what.clone() + &value.at.map(|at| format!(", at {}", quote(source, at))).unwrap_or_default()
+        };
         _ = writeln!(out, "{}: {}: {}", word(each.verdict), each.function, finding.message);
         let details = [
             ("before", finding.before.map(|at| quote(before, at))),
@@ -45,14 +54,20 @@ fn as_text(checked: &[Checked], [before, after]: &[Source; 2]) -> String {
             ("found", finding.found.as_ref().map(|value| described(after, value))),
             ("lost at", finding.lost_at.map(|at| quote(after, at))),
         ];
-        details.into_iter().for_each(|(label, detail)| detail.into_iter().for_each(|detail| _ = writeln!(out, "  {label:9}{detail}")));
+        details
+            .into_iter()
+            .for_each(|(label, detail)| detail.into_iter().for_each(|detail| _ = writeln!(out, "  {label:9}{detail}")));
     }
     out + &VERDICTS.map(|(verdict, word)| format!("{} {word}", count(checked, verdict))).join(", ") + "\n"
 }
 
 fn as_json(checked: &[Checked], [before, after]: &[Source; 2]) -> Value {
-    let line = |source: &Source, at: Option<u32>| at.map(|at| json!({ "line": source.line_of(at), "text": source.rest_of_line(at) }));
-    let value = |source, value: &Option<Description>| value.as_ref().map(|value| json!({ "what": value.what, "from": line(source, value.at) }));
+    let line = |source: &Source, at: Option<u32>| {
+        at.map(|at| json!({ "line": source.line_of(at), "text": source.rest_of_line(at) }))
+    };
+    let value = |source, value: &Option<Description>| {
+        value.as_ref().map(|value| json!({ "what": value.what, "from": line(source, value.at) }))
+    };
     let details = |finding: &Finding| {
         json!({
             "message": finding.message,

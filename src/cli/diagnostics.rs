@@ -1,7 +1,10 @@
 //! Problems as miette diagnostics, with file, line, column and a caret.
 
 use crate::mir::Problem;
-use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report, ThemeCharacters, ThemeStyles};
+use miette::{
+    GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report, ThemeCharacters,
+    ThemeStyles,
+};
 use std::io::IsTerminal;
 use std::sync::Arc;
 
@@ -21,7 +24,9 @@ fn handler() -> GraphicalReportHandler {
     let characters = ThemeCharacters { error: "error:".into(), warning: "warning:".into(), ..ThemeCharacters::ascii() };
     let has_colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let styles = if has_colour { ThemeStyles::ansi() } else { ThemeStyles::none() };
-    GraphicalReportHandler::new_themed(GraphicalTheme { characters, styles }).with_wrap_lines(false).with_context_lines(0)
+    GraphicalReportHandler::new_themed(GraphicalTheme { characters, styles })
+        .with_wrap_lines(false)
+        .with_context_lines(1)
 }
 
 impl Source {
@@ -36,12 +41,21 @@ impl Source {
 
     pub fn render(&self, problems: &[Problem], severity: Severity) -> String {
         let mut out = String::new();
-        let Some(code) = problems.first().map(|_| Arc::new(NamedSource::new(&self.name, self.text.clone()))) else { return out };
+        let Some(code) = problems.first().map(|_| Arc::new(NamedSource::new(&self.name, self.text.clone()))) else {
+            return out;
+        };
         for problem in problems.iter().take(MOST_SHOWN) {
-            let mut diagnostic = MietteDiagnostic { help: problem.help.clone(), ..MietteDiagnostic::new(&problem.message).with_severity(severity) };
+            let mut diagnostic = MietteDiagnostic {
+                help: problem.help.clone(),
+                ..MietteDiagnostic::new(&problem.message).with_severity(severity)
+            };
             match problem.at.map(|at| (at, self.token_length(at as usize))) {
-                Some((at, Some(length))) => diagnostic.labels = Some(vec![LabeledSpan::new_primary_with_span(None, (at as usize, length))]),
-                Some((at, None)) => diagnostic.message = format!("{}:{}: {}", self.name, self.line_of(at), problem.message),
+                Some((at, Some(length))) => {
+                    diagnostic.labels = Some(vec![LabeledSpan::new_primary_with_span(None, (at as usize, length))])
+                }
+                Some((at, None)) => {
+                    diagnostic.message = format!("{}:{}: {}", self.name, self.line_of(at), problem.message)
+                }
                 None => diagnostic.message = format!("{}: {}", self.name, problem.message),
             }
             _ = handler().render_report(&mut out, Report::new(diagnostic).with_source_code(code.clone()).as_ref());

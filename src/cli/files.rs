@@ -14,9 +14,14 @@ fn is_standard(path: &Path) -> bool {
 pub fn read(path: &Path) -> Result<Source> {
     let name = if is_standard(path) { "<stdin>".into() } else { path.display().to_string() };
     let mut bytes = Vec::new();
-    let result = if is_standard(path) { io::stdin().read_to_end(&mut bytes) } else { fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)) };
+    let result = if is_standard(path) {
+        io::stdin().read_to_end(&mut bytes)
+    } else {
+        fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes))
+    };
     result.with_context(|| format!("cannot read {name}"))?;
-    let text = decode(bytes).map_err(|problem| anyhow!("{name}: {}; {}", problem.message, problem.help.unwrap_or_default()))?;
+    let text = decode(bytes)
+        .map_err(|problem| anyhow!("{name}: {}; {}", problem.message, problem.help.unwrap_or_default()))?;
     Ok(Source { name, text })
 }
 
@@ -44,6 +49,8 @@ pub fn write(path: &Path, pieces: &[String]) -> Result<()> {
     match if is_standard(path) { write_all(io::stdout().lock(), pieces) } else { replace(path, pieces) } {
         // Whoever closed the pipe has read all that they want.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.with_context(|| format!("cannot write {}", if is_standard(path) { Path::new("<stdout>") } else { path }.display())),
+        result => result.with_context(|| {
+            format!("cannot write {}", if is_standard(path) { Path::new("<stdout>") } else { path }.display())
+        }),
     }
 }

@@ -35,7 +35,9 @@ pub fn main(words: impl Iterator<Item = OsString>) -> ExitCode {
             if error.use_stderr() { Status::BadUsage } else { Status::Done }
         }
     });
-    ExitCode::from(status.unwrap_or_else(|_| complain("internal fault; RUST_BACKTRACE=1 shows where", Status::Fault)) as u8)
+    ExitCode::from(
+        status.unwrap_or_else(|_| complain("internal fault; RUST_BACKTRACE=1 shows where", Status::Fault)) as u8
+    )
 }
 
 fn dispatch(matches: &ArgMatches) -> anyhow::Result<Status> {
@@ -64,7 +66,10 @@ fn report(error: Error, source: &Source) -> Status {
             Status::BadInput
         }
         Error::Internal { step, function, problems } => {
-            complain(&format!("internal fault in {step} on function '{function}'; this is a bug in mirtool"), Status::Fault);
+            complain(
+                &format!("internal fault in {step} on function '{function}'; this is a bug in mirtool"),
+                Status::Fault,
+            );
             say(&source.render(&problems.0, Severity::Error));
             Status::Fault
         }

@@ -18,7 +18,8 @@ pub fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
         Err(problem) => return Ok(report(problem.into(), &source)),
     };
     let text = if arguments::wants_json(matches) {
-        let object: Map<String, Value> = fields.into_iter().chain([("version", 1.into())]).map(|(name, value)| (name.to_owned(), value)).collect();
+        let object: Map<String, Value> =
+            fields.into_iter().chain([("version", 1.into())]).map(|(name, value)| (name.to_owned(), value)).collect();
         format!("{:#}\n", Value::from(object))
     } else {
         fields.iter().map(|(name, value)| format!("{name:25}{}\n", plain(value))).collect()
@@ -43,21 +44,33 @@ fn location(function: &Function, name: &str) -> Result<Location, Problem> {
     };
     let slot = || function.frame.objects.keys().find(is_called).map(Location::Slot);
     let found = function.machine.reg_named(name.trim_start_matches('$')).map(Location::Reg).or_else(slot);
-    found.ok_or_else(|| Problem::new(format!("'{name}' is neither a register nor a stack object of '{}'", function.name)))
+    found.ok_or_else(|| {
+        Problem::new(format!("'{name}' is neither a register nor a stack object of '{}'", function.name))
+    })
 }
 
 fn ask(input: &Input, matches: &ArgMatches) -> Result<Vec<(&'static str, Value)>, Problem> {
     let word = |name| matches.get_one::<String>(name).map_or("", String::as_str);
-    let is_wanted = |document: &&str| FunctionText::name_of(input.file, document).is_ok_and(|name| name == word("function"));
-    let number = input.documents.functions.iter().position(is_wanted).ok_or_else(|| Problem::new(format!("there is no function '{}'", word("function"))))?;
+    let is_wanted =
+        |document: &&str| FunctionText::name_of(input.file, document).is_ok_and(|name| name == word("function"));
+    let number = input
+        .documents
+        .functions
+        .iter()
+        .position(is_wanted)
+        .ok_or_else(|| Problem::new(format!("there is no function '{}'", word("function"))))?;
     let Loaded { function, target, .. } = input.load(number)?;
     REACHING_DEFS.admit(&function)?;
     let analysis = ReachingDefs::new(&function);
     let numbered = |&number: &u32| {
-        let missing = || Problem::new(format!("'{}' has no instruction {number}", function.name)).help("-passes='print<reaching-defs>' shows the numbers");
+        let missing = || {
+            Problem::new(format!("'{}' has no instruction {number}", function.name))
+                .help("-passes='print<reaching-defs>' shows the numbers")
+        };
         analysis.inst(number).ok_or_else(missing)
     };
-    let (inst, other) = (numbered(matches.get_one("at").unwrap_or(&0))?, matches.get_one("other").map(numbered).transpose()?);
+    let (inst, other) =
+        (numbered(matches.get_one("at").unwrap_or(&0))?, matches.get_one("other").map(numbered).transpose()?);
     let reserved = target.reserved(&function);
     let mut kept: Vec<_> = function.machine.regs().filter(|&reg| reserved.covers(function.machine, reg)).collect();
     if function.frame.is_callee_saved_info_valid {
@@ -65,5 +78,8 @@ fn ask(input: &Input, matches: &ArgMatches) -> Result<Vec<(&'static str, Value)>
     }
     let mut text = String::new();
     write_instr(&mut text, &function, &*target, &function[inst]);
-    Ok([("instruction", text.into())].into_iter().chain(answers(&function, &analysis, inst, location(&function, word("reg"))?, other, &kept)).collect())
+    Ok([("instruction", text.into())]
+        .into_iter()
+        .chain(answers(&function, &analysis, inst, location(&function, word("reg"))?, other, &kept))
+        .collect())
 }

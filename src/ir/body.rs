@@ -18,7 +18,15 @@ pub struct Definition<'a> {
 impl<'a> Definition<'a> {
     pub(super) fn new(text: &'a str) -> Self {
         let (header, body) = Header::split(text);
-        Definition { text, header, body, names: OnceCell::new(), null_checks: OnceCell::new(), integers: OnceCell::new(), highest_implicit_number: OnceCell::new() }
+        Definition {
+            text,
+            header,
+            body,
+            names: OnceCell::new(),
+            null_checks: OnceCell::new(),
+            integers: OnceCell::new(),
+            highest_implicit_number: OnceCell::new(),
+        }
     }
 
     pub(super) fn header(&self) -> Header<'a> {
@@ -33,7 +41,11 @@ impl<'a> Definition<'a> {
     /// without a trace in the text, so a number is doubted only when it is too high for that.
     pub fn has_local(&self, name: &str) -> bool {
         let count = |byte, text: &str| memchr::memchr_iter(byte, text.as_bytes()).count();
-        let highest = || *self.highest_implicit_number.get_or_init(|| count(b'\n', self.body) + count(b',', self.header.parameters) + 1);
+        let highest = || {
+            *self
+                .highest_implicit_number
+                .get_or_init(|| count(b'\n', self.body) + count(b',', self.header.parameters) + 1)
+        };
         name.parse().is_ok_and(|number: usize| number <= highest())
             || name.contains('\\')
             || self.names.get_or_init(|| self.local_names()).contains(name)

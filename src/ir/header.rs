@@ -25,7 +25,8 @@ impl<'a> Header<'a> {
     fn convention(&self) -> String {
         let mut words = self.prefix.split_ascii_whitespace();
         let is_convention = |word: &&str| {
-            word.ends_with("cc") || ["amdgpu_", "aarch64_", "riscv_", "x86_", "cc"].iter().any(|family| word.starts_with(family))
+            word.ends_with("cc")
+                || ["amdgpu_", "aarch64_", "riscv_", "x86_", "cc"].iter().any(|family| word.starts_with(family))
         };
         match words.find(|word| is_convention(word) && !["x86_fp80", "x86_amx"].contains(word)) {
             None | Some("ccc") => String::new(),

@@ -123,14 +123,16 @@ impl<'a> Module<'a> {
 
     /// The value of a module flag, less its type or quotes.
     pub fn flag(&self, key: &str) -> Option<&'a str> {
-        let value = self.flags.iter().find_map(|node| node.split_once(", !\"")?.1.strip_prefix(key)?.strip_prefix("\", "))?;
+        let value =
+            self.flags.iter().find_map(|node| node.split_once(", !\"")?.1.strip_prefix(key)?.strip_prefix("\", "))?;
         let value = value.trim_end_matches('}');
         Some(value.strip_prefix('!').map_or(value.rsplit(' ').next()?, |string| quoted_at(string).0))
     }
 
     /// The function called `name`, which is free of quotes and escapes.
     pub fn definition(&self, name: &str) -> Option<Definition<'a>> {
-        let by_escaped_name = || self.definitions.iter().find(|(known, _)| tokens::unescape(known) == name).map(|(_, text)| text);
+        let by_escaped_name =
+            || self.definitions.iter().find(|(known, _)| tokens::unescape(known) == name).map(|(_, text)| text);
         self.definitions.get(name).or_else(by_escaped_name).map(|text| Definition::new(text))
     }
 

@@ -51,7 +51,9 @@ impl<'a> Pointers<'a> {
         let (mut current, offset) = match value.strip_prefix("%ir.") {
             Some(local) => (('%', name_at(local).0), Some(0)),
             None if value.starts_with('@') => (value_of(value)?, Some(0)),
-            None => self.step(value.split_once("getelementptr")?.1.split_once('(')?.1.trim_end_matches('`').strip_suffix(')')?)?,
+            None => self.step(
+                value.split_once("getelementptr")?.1.split_once('(')?.1.trim_end_matches('`').strip_suffix(')')?,
+            )?,
         };
         let (mut base, mut offset, mut is_constant) = (current, offset?, true);
         for _ in 0..LONGEST_TRACE {
@@ -70,11 +72,18 @@ impl<'a> Pointers<'a> {
     fn classify(&self, (sigil, name): (char, &str)) -> Object {
         let has_word = |text: &str, word| text.split([' ', '(']).any(|each| each == word);
         if sigil == '@' {
-            let is_variable = |line: &&str| line.starts_with('@') && !has_word(line, "alias") && !has_word(line, "ifunc");
-            return if self.module.globals.get(name).is_some_and(is_variable) { Object::Global } else { Object::Opaque };
+            let is_variable =
+                |line: &&str| line.starts_with('@') && !has_word(line, "alias") && !has_word(line, "ifunc");
+            return if self.module.globals.get(name).is_some_and(is_variable) {
+                Object::Global
+            } else {
+                Object::Opaque
+            };
         }
         match (self.arguments.get(name), self.instructions.get(name)) {
-            (Some(parameter), _) if has_word(parameter, "noalias") || has_word(parameter, "byval") => Object::NoAliasArgument,
+            (Some(parameter), _) if has_word(parameter, "noalias") || has_word(parameter, "byval") => {
+                Object::NoAliasArgument
+            }
             (Some(_), _) => Object::Argument,
             (_, Some(instruction)) if instruction.starts_with("alloca ") => Object::Alloca,
             _ => Object::Opaque,

@@ -16,19 +16,30 @@ pub(super) use names;
 /// The units that no allocatable register has, but for those of `tracked`.
 pub fn unallocatable_units(machine: Machine, tracked: Option<PReg>) -> UnitSet {
     let mut units = UnitSet::all(machine);
-    machine.regs().filter(|&reg| machine.is_allocatable(reg)).chain(tracked).for_each(|reg| units.subtract(machine, reg));
+    machine
+        .regs()
+        .filter(|&reg| machine.is_allocatable(reg))
+        .chain(tracked)
+        .for_each(|reg| units.subtract(machine, reg));
     units
 }
 
-pub fn named_registers<T: AsRef<str>>(machine: Machine, names: impl IntoIterator<Item = T>) -> impl Iterator<Item = PReg> {
+pub fn named_registers<T: AsRef<str>>(
+    machine: Machine,
+    names: impl IntoIterator<Item = T>,
+) -> impl Iterator<Item = PReg> {
     names.into_iter().filter_map(move |name| machine.reg_named(name.as_ref()))
 }
 
 /// `always`, with FP and BP where the frame of `function` needs them.
 pub fn with_frame_registers(target: &dyn Frames, function: &Function, always: &UnitSet) -> UnitSet {
     let (shape, registers, mut reserved) = (target.frame_shape(function), target.frame_registers(), always.clone());
-    let pointers = [(shape.reserves_frame_pointer(function), registers.frame), (shape.has_base_pointer, registers.base)];
-    pointers.into_iter().filter(|&(is_reserved, _)| is_reserved).for_each(|(_, reg)| reserved.add(function.machine, reg));
+    let pointers =
+        [(shape.reserves_frame_pointer(function), registers.frame), (shape.has_base_pointer, registers.base)];
+    pointers
+        .into_iter()
+        .filter(|&(is_reserved, _)| is_reserved)
+        .for_each(|(_, reg)| reserved.add(function.machine, reg));
     reserved
 }
 
@@ -46,7 +57,9 @@ pub fn unsupported_convention(function: &Function) -> Problem {
 }
 
 pub fn unsupported(function: &Function, what: &str) -> Problem {
-    Problem::new(format!("{what} is not supported")).at(function.source).help("docs/targets.md lists what each target supports")
+    Problem::new(format!("{what} is not supported"))
+        .at(function.source)
+        .help("docs/targets.md lists what each target supports")
 }
 
 pub fn unsupported_at(function: &Function, inst: Inst, what: &str) -> Problem {
@@ -54,28 +67,57 @@ pub fn unsupported_at(function: &Function, inst: Inst, what: &str) -> Problem {
 }
 
 /// Refuses what is out of scope on every CPU target.
-pub fn check_common(function: &Function, stage: Stage, platform: Option<&str>, frame_attributes: &[&str]) -> Result<(), Problem> {
-    let is_runtime_patched = |&inst: &Inst| matches!(function[inst].opcode, Opcode::STATEPOINT | Opcode::STACKMAP | Opcode::PATCHPOINT | Opcode::LOCAL_ESCAPE);
+pub fn check_common(
+    function: &Function,
+    stage: Stage,
+    platform: Option<&str>,
+    frame_attributes: &[&str],
+) -> Result<(), Problem> {
+    let is_runtime_patched = |&inst: &Inst| {
+        matches!(
+            function[inst].opcode,
+            Opcode::STATEPOINT | Opcode::STACKMAP | Opcode::PATCHPOINT | Opcode::LOCAL_ESCAPE
+        )
+    };
     if let Some(inst) = function.all_insts().find(is_runtime_patched) {
         return Err(unsupported_at(function, inst, function.opcode_name(inst)));
     }
     let attributes = &function.attributes;
     let for_frames = || {
-        let attribute = frame_attributes.iter().chain(&["split-stack", "shadowcallstack", "zero-call-used-regs", "swiftasync"]).find(|name| attributes.has(name));
+        let attribute = frame_attributes
+            .iter()
+            .chain(&["split-stack", "shadowcallstack", "zero-call-used-regs", "swiftasync"])
+            .find(|name| attributes.has(name));
         None.or(attribute.map(|name| format!("the attribute '{name}'")))
-            .or(function.frame.objects.values().find_map(|object| object.stack_id.filter(|&id| id != "noalloc")).map(|id| format!("a {id} stack object")))
-            .or(attributes.get("probe-stack").filter(|&probe| probe != "inline-asm").map(|_| "a stack-probe function".into()))
+            .or(function
+                .frame
+                .objects
+                .values()
+                .find_map(|object| object.stack_id.filter(|&id| id != "noalloc"))
+                .map(|id| format!("a {id} stack object")))
+            .or(attributes
+                .get("probe-stack")
+                .filter(|&probe| probe != "inline-asm")
+                .map(|_| "a stack-probe function".into()))
             .or(function.flags.contains(FunctionFlags::CALLS_EH_RETURN).then(|| "eh_return".into()))
     };
-    let cause = platform.map(|platform| format!("the {platform} ABI")).or(attributes.has("swifterror").then(|| "swifterror".into()));
-    cause.or_else(|| (stage == Stage::Frames).then(for_frames).flatten()).map_or(Ok(()), |cause| Err(unsupported(function, &cause)))
+    let cause = platform
+        .map(|platform| format!("the {platform} ABI"))
+        .or(attributes.has("swifterror").then(|| "swifterror".into()));
+    cause
+        .or_else(|| (stage == Stage::Frames).then(for_frames).flatten())
+        .map_or(Ok(()), |cause| Err(unsupported(function, &cause)))
 }
 
 /// Reads a pair of `ADJCALLSTACK` opcodes; `pushed_at` is the operand of the first that counts pushed bytes.
 pub fn call_frame_marker(instr: &Instr, [down, up]: [Opcode; 2], pushed_at: usize) -> Option<CallFrameMarker> {
     let opens = instr.opcode == down;
     let amount = |index| instr.imm_at(index).map_or(0, |bytes| u64::from(bytes as u32));
-    (opens || instr.opcode == up).then(|| CallFrameMarker { opens, bytes: amount(0), moved_by_others: amount(if opens { pushed_at } else { 1 }) })
+    (opens || instr.opcode == up).then(|| CallFrameMarker {
+        opens,
+        bytes: amount(0),
+        moved_by_others: amount(if opens { pushed_at } else { 1 }),
+    })
 }
 
 pub fn slot_memory(function: &Function, slot: Slot, flags: MemFlags, bytes: u64) -> MemOperand {

@@ -36,7 +36,12 @@ impl Features {
 
     fn disable(&mut self, feature: &str) {
         if self.enabled.remove(feature) {
-            let dependants: Vec<String> = self.enabled.iter().filter(|other| self.implied_by(other).any(|implied| implied == feature)).cloned().collect();
+            let dependants: Vec<String> = self
+                .enabled
+                .iter()
+                .filter(|other| self.implied_by(other).any(|implied| implied == feature))
+                .cloned()
+                .collect();
             dependants.iter().for_each(|dependant| self.disable(dependant));
         }
     }

@@ -49,8 +49,12 @@ impl Subtarget {
 pub fn select(subtarget: &Subtarget) -> Result<Arc<dyn Target>, Problem> {
     Ok(match subtarget.architecture() {
         "riscv32" | "riscv64" => Arc::new(riscv::RiscV::new(subtarget)),
-        "aarch64" | "aarch64_be" | "aarch64_32" | "arm64" | "arm64e" | "arm64ec" | "arm64_32" => Arc::new(aarch64::AArch64::new(subtarget)),
-        "x86_64" | "x86_64h" | "x86-64" | "amd64" | "x86" | "i386" | "i486" | "i586" | "i686" => Arc::new(x86::X86::new(subtarget)),
+        "aarch64" | "aarch64_be" | "aarch64_32" | "arm64" | "arm64e" | "arm64ec" | "arm64_32" => {
+            Arc::new(aarch64::AArch64::new(subtarget))
+        }
+        "x86_64" | "x86_64h" | "x86-64" | "amd64" | "x86" | "i386" | "i486" | "i586" | "i686" => {
+            Arc::new(x86::X86::new(subtarget))
+        }
         "amdgcn" => Arc::new(amdgpu::AmdGpu::new(subtarget)),
         _ => {
             let help = "mirtool knows riscv32, riscv64, aarch64, x86_64, i386 and amdgcn; compile for one of them with `clang --target=...`";

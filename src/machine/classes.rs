@@ -137,8 +137,11 @@ impl Machine {
         if index.is_whole() {
             return self.common_subclass(whole, part.unwrap_or(whole));
         }
-        let fits = |&reg: &PReg| self.sub_register(reg, index).is_some_and(|sub| part.is_none_or(|part| self.contains(part, sub)));
-        self.subclasses(whole).find(|&subclass| !self.members(subclass).is_empty() && self.members(subclass).iter().all(fits))
+        let fits = |&reg: &PReg| {
+            self.sub_register(reg, index).is_some_and(|sub| part.is_none_or(|part| self.contains(part, sub)))
+        };
+        self.subclasses(whole)
+            .find(|&subclass| !self.members(subclass).is_empty() && self.members(subclass).iter().all(fits))
     }
 
     /// The member of `class` that has `part` at `index`.
@@ -158,9 +161,11 @@ impl Machine {
     /// Few indices of `class` that together select exactly `lanes`, if there are such.
     pub fn indices_covering(&self, class: Class, lanes: Lanes) -> Option<Vec<SubReg>> {
         let member = *self.members(class).first()?;
-        let everywhere = |&index: &SubReg| self.members(class).iter().all(|&reg| self.sub_register(reg, index).is_some());
+        let everywhere =
+            |&index: &SubReg| self.members(class).iter().all(|&reg| self.sub_register(reg, index).is_some());
         let real = self.sub_registers(member).filter(|&(_, part)| !self.is_artificial(part)).map(|(index, _)| index);
-        let mut usable: Vec<_> = real.filter(|&index| lanes.covers(self.subreg_lanes(index))).filter(everywhere).collect();
+        let mut usable: Vec<_> =
+            real.filter(|&index| lanes.covers(self.subreg_lanes(index))).filter(everywhere).collect();
         usable.sort_by_key(|&index| std::cmp::Reverse(self.subreg_lanes(index).0.count_ones()));
         let mut missing = lanes;
         usable.retain(|&index| {

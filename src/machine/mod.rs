@@ -33,8 +33,8 @@ impl Machine {
     }
 
     pub fn is_same(&self, other: Machine) -> bool {
- std::ptr::eq(self.mode, other.mode)
- }
+        std::ptr::eq(self.mode, other.mode)
+    }
 
     fn list<T: bytemuck::Pod>(&self, span: Span) -> &'static [T] {
         bytemuck::cast_slice(span.of(self.facts.halves))

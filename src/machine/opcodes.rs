@@ -165,7 +165,9 @@ impl Machine {
     /// Each pair of operands that may be exchanged, with the opcode that then computes the same.
     pub fn commutations(&self, opcode: Opcode) -> impl Iterator<Item = (usize, usize, Opcode)> + use<> {
         let all = self.facts.commutes;
-        let own = all[all.partition_point(|each| each.opcode < opcode.0)..].iter().take_while(move |each| each.opcode == opcode.0);
+        let own = all[all.partition_point(|each| each.opcode < opcode.0)..]
+            .iter()
+            .take_while(move |each| each.opcode == opcode.0);
         own.map(|each| (each.first.into(), each.second.into(), Opcode(each.commuted)))
     }
 }

@@ -194,7 +194,8 @@ impl Machine {
     pub fn subreg_bits(&self, index: SubReg) -> Option<Range<u32>> {
         let [offset, size] =
             [self.mode.subreg_offsets, self.mode.subreg_bits].map(|list| self.list::<u16>(list)[usize::from(index.0)]);
-        (size != 0 && size != u16::MAX && offset != u16::MAX).then(|| offset.into()..u32::from(offset) + u32::from(size))
+        (size != 0 && size != u16::MAX && offset != u16::MAX)
+            .then(|| offset.into()..u32::from(offset) + u32::from(size))
     }
 
     pub fn sub_register(&self, reg: PReg, index: SubReg) -> Option<PReg> {

@@ -50,7 +50,8 @@ impl UnitSet {
 
     /// The units that survive a call with the named mask `number`.
     pub fn preserved_by(machine: Machine, number: u16) -> Self {
-        let (mut set, words) = (Self::new(machine), machine.facts.mask_units[usize::from(number)].of(machine.facts.words));
+        let (mut set, words) =
+            (Self::new(machine), machine.facts.mask_units[usize::from(number)].of(machine.facts.words));
         set.0[..words.len()].copy_from_slice(words);
         set
     }

@@ -14,7 +14,10 @@ impl Probability {
     pub const ONE: Probability = Probability(1 << 31);
 
     pub fn ratio(numerator: u64, denominator: u64) -> Self {
-        Probability(((u128::from(numerator) * u128::from(Self::ONE.0) + u128::from(denominator / 2)) / u128::from(denominator)) as u32)
+        Probability(
+            ((u128::from(numerator) * u128::from(Self::ONE.0) + u128::from(denominator / 2)) / u128::from(denominator))
+                as u32,
+        )
     }
 
     pub fn fraction(self) -> f64 {
@@ -33,7 +36,8 @@ impl Edge {
     pub fn normalise(edges: &mut [Edge]) {
         let (sum, count) = (edges.iter().map(|edge| u64::from(edge.probability.0)).sum(), edges.len() as u64);
         for Edge { probability, .. } in edges {
-            *probability = if sum == 0 { Probability::ratio(1, count) } else { Probability::ratio(probability.0.into(), sum) };
+            *probability =
+                if sum == 0 { Probability::ratio(1, count) } else { Probability::ratio(probability.0.into(), sum) };
         }
     }
 }

@@ -50,9 +50,26 @@ bitflags! {
 impl FunctionFlags {
     /// The YAML key of each bit, from the lowest.
     pub const KEYS: [&str; 20] = [
-        "exposesReturnsTwice", "legalized", "regBankSelected", "selected", "failedISel", "tracksRegLiveness", "hasWinCFI",
-        "noPhis", "isSSA", "noVRegs", "hasFakeUses", "callsEHReturn", "callsUnwindInit", "hasEHContTarget", "hasEHScopes",
-        "hasEHFunclets", "isOutlined", "debugInstrRef", "failsVerification", "tracksDebugUserValues",
+        "exposesReturnsTwice",
+        "legalized",
+        "regBankSelected",
+        "selected",
+        "failedISel",
+        "tracksRegLiveness",
+        "hasWinCFI",
+        "noPhis",
+        "isSSA",
+        "noVRegs",
+        "hasFakeUses",
+        "callsEHReturn",
+        "callsUnwindInit",
+        "hasEHContTarget",
+        "hasEHScopes",
+        "hasEHFunclets",
+        "isOutlined",
+        "debugInstrRef",
+        "failsVerification",
+        "tracksDebugUserValues",
     ];
 }
 
@@ -283,7 +300,11 @@ impl Function {
 
     pub fn has_edge(&self, from: Block, to: Block) -> bool {
         let preds = self.predecessors(to);
-        if preds.len() < self.successors(from).len() { preds.contains(&from) } else { self.successors(from).any(|succ| succ == to) }
+        if preds.len() < self.successors(from).len() {
+            preds.contains(&from)
+        } else {
+            self.successors(from).any(|succ| succ == to)
+        }
     }
 
     pub fn edge_probability(&self, from: Block, to: Block) -> Probability {
@@ -405,7 +426,8 @@ impl Function {
     }
 
     pub fn terminators(&self, block: Block) -> impl Iterator<Item = Inst> {
-        successors(self.before_terminators(block).before, |&inst| self.next(inst)).filter(|&inst| !self[inst].is_debug())
+        successors(self.before_terminators(block).before, |&inst| self.next(inst))
+            .filter(|&inst| !self[inst].is_debug())
     }
 
     pub fn insert(&mut self, place: Place, instr: Instr) -> Inst {
@@ -432,12 +454,19 @@ impl Function {
     /// Puts `instr` where `old` is. It takes over the old one's location and call-site records, and
     /// debug references to the old one's first result, if it defines the same register.
     pub fn replace(&mut self, old: Inst, mut instr: Instr) -> Inst {
-        let first_def = |instr: &Instr| instr.operands.first()?.reg().filter(|operand| operand.is_def()).map(|def| def.reg);
-        instr.debug_number = self[old].debug_number.filter(|_| first_def(&instr).is_some() && first_def(&instr) == first_def(&self[old]));
+        let first_def =
+            |instr: &Instr| instr.operands.first()?.reg().filter(|operand| operand.is_def()).map(|def| def.reg);
+        instr.debug_number = self[old]
+            .debug_number
+            .filter(|_| first_def(&instr).is_some() && first_def(&instr) == first_def(&self[old]));
         let new = self.insert(self.before(old), instr.located_as(&self[old]));
         self.remove(old);
         if self.is(old, Property::Call) {
-            self.call_sites.iter_mut().chain(&mut self.called_globals).filter(|(call, _)| *call == old).for_each(|(call, _)| *call = new);
+            self.call_sites
+                .iter_mut()
+                .chain(&mut self.called_globals)
+                .filter(|(call, _)| *call == old)
+                .for_each(|(call, _)| *call = new);
         }
         new
     }
@@ -452,7 +481,8 @@ impl Function {
     fn link(&mut self, inst: Inst, Place { block, before }: Place) {
         let back_link = before.map_or(&mut self.blocks[block].last, |next| &mut self.links[next].previous);
         let previous = std::mem::replace(back_link, inst.into());
-        *previous.expand().map_or(&mut self.blocks[block].first, |previous| &mut self.links[previous].next) = inst.into();
+        *previous.expand().map_or(&mut self.blocks[block].first, |previous| &mut self.links[previous].next) =
+            inst.into();
         self.links[inst] = Links { block: block.into(), previous, next: before.into() };
     }
 }

@@ -23,8 +23,28 @@ bitflags! {
 impl InstFlags {
     /// The keyword of each bit, from the lowest.
     pub const KEYWORDS: [&str; 22] = [
-        "frame-setup", "frame-destroy", "nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc", "nuw", "nsw", "exact",
-        "nofpexcept", "nomerge", "unpredictable", "noconvergent", "nneg", "disjoint", "nusw", "samesign", "inbounds", "lr-split",
+        "frame-setup",
+        "frame-destroy",
+        "nnan",
+        "ninf",
+        "nsz",
+        "arcp",
+        "contract",
+        "afn",
+        "reassoc",
+        "nuw",
+        "nsw",
+        "exact",
+        "nofpexcept",
+        "nomerge",
+        "unpredictable",
+        "noconvergent",
+        "nneg",
+        "disjoint",
+        "nusw",
+        "samesign",
+        "inbounds",
+        "lr-split",
     ];
 }
 
@@ -68,7 +88,9 @@ pub enum AsmKind {
 impl AsmGroup {
     pub fn kind(&self) -> Option<AsmKind> {
         use AsmKind::*;
-        [Use, Def, EarlyDef, Clobber, Immediate, Memory, Function].get((self.word as usize & 7).checked_sub(1)?).copied()
+        [Use, Def, EarlyDef, Clobber, Immediate, Memory, Function]
+            .get((self.word as usize & 7).checked_sub(1)?)
+            .copied()
     }
 
     pub fn operands(&self) -> std::ops::Range<usize> {
@@ -122,7 +144,9 @@ impl Instr {
     pub fn apply_constraints(&mut self, machine: Machine) {
         let desc = machine.desc(self.opcode);
         for index in 0..desc.operand_count().min(self.operands.len()) {
-            let Some(operand) = self.operands[index].reg_mut().filter(|operand| !operand.is_implicit()) else { continue };
+            let Some(operand) = self.operands[index].reg_mut().filter(|operand| !operand.is_implicit()) else {
+                continue;
+            };
             if operand.is_def() && desc.is_early_clobber(index) {
                 operand.flags |= RegFlags::EARLY_CLOBBER;
             }
@@ -161,7 +185,9 @@ impl Instr {
 
     /// Marks every definition of `reg` as dead.
     pub fn with_dead(mut self, reg: PReg) -> Self {
-        self.regs_mut().filter(|operand| operand.is_def() && operand.reg == reg).for_each(|def| def.flags |= RegFlags::DEAD);
+        self.regs_mut()
+            .filter(|operand| operand.is_def() && operand.reg == reg)
+            .for_each(|def| def.flags |= RegFlags::DEAD);
         self
     }
 
@@ -250,7 +276,8 @@ impl Instr {
     /// The registers of a `COPY` that moves a whole register and does nothing else.
     pub fn as_full_copy(&self) -> Option<(Reg, Reg)> {
         let (to, from) = self.as_copy()?;
-        (to.sub.is_whole() && from.sub.is_whole() && !from.is_undef() && self.operands.len() == 2).then_some((to.reg, from.reg))
+        (to.sub.is_whole() && from.sub.is_whole() && !from.is_undef() && self.operands.len() == 2)
+            .then_some((to.reg, from.reg))
     }
 
     pub fn is_phi(&self) -> bool {
@@ -283,6 +310,8 @@ impl Instr {
             let word = self.imm_at(flag_index)? as u32;
             Some(AsmGroup { flag_index, count: (word >> 3 & 0x1fff) as usize, word })
         };
-        std::iter::successors(self.is_inline_asm().then(|| group_at(2)).flatten(), move |group| group_at(group.operands().end))
+        std::iter::successors(self.is_inline_asm().then(|| group_at(2)).flatten(), move |group| {
+            group_at(group.operands().end)
+        })
     }
 }

@@ -55,7 +55,17 @@ impl MemOperand {
     pub fn anywhere(flags: MemFlags, bytes: u64, alignment: u64) -> Self {
         let [target_flags, atomic, ty, tail] = [Text::EMPTY; 4];
         let bits = Some(bytes * 8);
-        MemOperand { flags, target_flags, atomic, ty, bits, base: MemBase::Unknown, offset: 0, base_alignment: alignment, tail }
+        MemOperand {
+            flags,
+            target_flags,
+            atomic,
+            ty,
+            bits,
+            base: MemBase::Unknown,
+            offset: 0,
+            base_alignment: alignment,
+            tail,
+        }
     }
 
     pub fn bytes(&self) -> Option<u64> {

@@ -1,8 +1,11 @@
 //! What an instruction may do, from its opcode, flags and memory operands together.
 
-use rustc_hash::FxHashSet;
-use super::{Block, Edge, Operand, Probability, Function, Inst, InstFlags, Instr, MemBase, MemFlags, MemOperand, Place, Problem, VReg};
+use super::{
+    Block, Edge, Function, Inst, InstFlags, Instr, MemBase, MemFlags, MemOperand, Operand, Place, Probability, Problem,
+    VReg,
+};
 use crate::machine::{Class, Desc, Opcode, Property};
+use rustc_hash::FxHashSet;
 
 /// The bit of inline assembly's second operand that grants a property.
 fn asm_bit(property: Property) -> i64 {
@@ -68,7 +71,9 @@ impl Function {
     pub fn has_effects(&self, inst: Inst) -> bool {
         use Property::*;
         let instr = &self[inst];
-        [MayStore, Call, Terminator, SideEffects, MayRaiseFpException].into_iter().any(|property| self.is(inst, property))
+        [MayStore, Call, Terminator, SideEffects, MayRaiseFpException]
+            .into_iter()
+            .any(|property| self.is(inst, property))
             || self.is(inst, MayLoad) && self.is_ordered_access(inst)
             || instr.is_label()
             || instr.is_debug()
@@ -77,7 +82,8 @@ impl Function {
 
     /// Whether the instruction may go once nothing reads what it defines.
     pub fn is_removable(&self, inst: Inst) -> bool {
-        let is_marker = matches!(self[inst].opcode, Opcode::LOCAL_ESCAPE | Opcode::LIFETIME_START | Opcode::LIFETIME_END);
+        let is_marker =
+            matches!(self[inst].opcode, Opcode::LOCAL_ESCAPE | Opcode::LIFETIME_START | Opcode::LIFETIME_END);
         !self.has_effects(inst) && !self[inst].is_inline_asm() && !is_marker && !self.is_labelled(inst)
     }
 
@@ -94,7 +100,9 @@ impl Function {
     /// Narrows `class` to what the operands of `instr` that name `reg` allow.
     pub fn class_allowed_by(&self, instr: &Instr, reg: VReg, class: Class) -> Option<Class> {
         let mut own = instr.indexed_regs().filter(|(_, operand)| operand.reg == reg);
-        let narrowed = own.try_fold(class, |class, (index, operand)| self.machine.subclass_with_part(class, operand.sub, self.operand_class(instr, index)));
+        let narrowed = own.try_fold(class, |class, (index, operand)| {
+            self.machine.subclass_with_part(class, operand.sub, self.operand_class(instr, index))
+        });
         narrowed.filter(|&class| self.machine.class_is_allocatable(class))
     }
 
@@ -104,7 +112,12 @@ impl Function {
         for (index, operand) in instr.indexed_regs() {
             if let Some(reg) = operand.reg.virt() {
                 classes.push((reg, self.class_allowed_by(instr, reg, self.class(reg))?));
-            } else if operand.reg.phys().zip(self.operand_class(instr, index)).is_some_and(|(reg, class)| !self.machine.contains(class, reg)) {
+            } else if operand
+                .reg
+                .phys()
+                .zip(self.operand_class(instr, index))
+                .is_some_and(|(reg, class)| !self.machine.contains(class, reg))
+            {
                 return None;
             }
         }
@@ -113,14 +126,20 @@ impl Function {
 
     /// Narrows classes so that `instr` fits, and returns whether that was possible.
     pub fn constrain_for(&mut self, instr: &Instr) -> bool {
-        self.classes_for(instr).map(|classes| classes.into_iter().for_each(|(reg, class)| self.set_class(reg, class))).is_some()
+        self.classes_for(instr)
+            .map(|classes| classes.into_iter().for_each(|(reg, class)| self.set_class(reg, class)))
+            .is_some()
     }
 
     /// The call or `asm goto` from which control may leave `block` early, for a landing pad or a label.
     pub fn early_exit(&self, block: Block) -> Option<Inst> {
         let has_pad = self.successors(block).any(|next| self[next].is_landing_pad());
-        let may_leave = |&inst: &Inst| self[inst].opcode == Opcode::INLINEASM_BR || has_pad && self.is(inst, Property::Call);
-        self.successors(block).any(|next| self[next].is_entered_abnormally()).then(|| self.insts_reversed(block).find(may_leave)).flatten()
+        let may_leave =
+            |&inst: &Inst| self[inst].opcode == Opcode::INLINEASM_BR || has_pad && self.is(inst, Property::Call);
+        self.successors(block)
+            .any(|next| self[next].is_entered_abnormally())
+            .then(|| self.insts_reversed(block).find(may_leave))
+            .flatten()
     }
 
     /// The first place in `block` where ordinary code may go.
@@ -147,7 +166,10 @@ impl Function {
 
     /// The edges that llc infers for a block that lists no successors: all equally likely.
     pub fn evident_edges(&self, block: Block) -> Vec<Edge> {
-        let branches = self.insts(block).map(|inst| &self[inst]).filter(|instr| !instr.is_phi() && !instr.flags.contains(InstFlags::BUNDLED));
+        let branches = self
+            .insts(block)
+            .map(|inst| &self[inst])
+            .filter(|instr| !instr.is_phi() && !instr.flags.contains(InstFlags::BUNDLED));
         let named = branches.flat_map(|instr| &instr.operands).filter_map(|operand| match *operand {
             Operand::Block(to) | Operand::FlaggedBlock(to, _) => Some(to),
             _ => None,
@@ -155,7 +177,10 @@ impl Function {
         let mut seen = FxHashSet::default();
         let fall_through = self.next_block(block).filter(|_| self.may_fall_through(block));
         let targets: Vec<Block> = named.chain(fall_through).filter(|&to| seen.insert(to)).collect();
-        targets.iter().map(|&to| Edge { to, probability: Probability(Probability::ONE.0 / targets.len() as u32) }).collect()
+        targets
+            .iter()
+            .map(|&to| Edge { to, probability: Probability(Probability::ONE.0 / targets.len() as u32) })
+            .collect()
     }
 
     pub fn problem_at(&self, inst: Inst, message: impl Into<String>) -> Problem {

@@ -40,10 +40,13 @@ impl Record {
 
     /// Exactly the fields of `defaults`, in their order, with the values that are given here.
     pub fn completed(self, defaults: &[(&str, &str)]) -> Result<Record, String> {
-        if let Some((unknown, _)) = self.fields.iter().find(|(key, _)| !defaults.iter().any(|(known, _)| known == key)) {
+        if let Some((unknown, _)) = self.fields.iter().find(|(key, _)| !defaults.iter().any(|(known, _)| known == key))
+        {
             return Err(format!("unknown key '{unknown}'"));
         }
-        let field = |&(key, default): &(&str, &str)| (key.to_owned(), self.get(key).cloned().unwrap_or_else(|| Value::Plain(default.into())));
+        let field = |&(key, default): &(&str, &str)| {
+            (key.to_owned(), self.get(key).cloned().unwrap_or_else(|| Value::Plain(default.into())))
+        };
         Ok(Record { fields: defaults.iter().map(field).collect(), is_inline: false })
     }
 

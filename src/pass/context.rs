@@ -1,7 +1,7 @@
 //! What a pass is given besides its function, and where it reports what it did.
 
-use crate::knobs::Settings;
 use crate::ir::Source;
+use crate::knobs::Settings;
 use crate::mir::{Function, Instr, Problem};
 use crate::target::Backend;
 use std::collections::BTreeMap;

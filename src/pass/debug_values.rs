@@ -46,7 +46,8 @@ pub fn prepend(function: &mut Function, inst: Inst, operand: usize, operations: 
         set_expression(function, inst, &[operations, &old]);
         return true;
     }
-    let (argument, words) = ((operand - layout(&function[inst]).1).to_string(), old.split(',').map(str::trim).collect::<Vec<_>>());
+    let (argument, words) =
+        ((operand - layout(&function[inst]).1).to_string(), old.split(',').map(str::trim).collect::<Vec<_>>());
     let mut elements = Vec::new();
     for (position, &word) in words.iter().enumerate() {
         elements.push(word);
@@ -66,7 +67,10 @@ pub fn is_indirect(instr: &Instr) -> bool {
 /// Makes a debug value that names the result of `moved` name its source instead, if `moved` is a
 /// copy, or nothing otherwise.
 pub fn leave_behind(function: &mut Function, debug: Inst, moved: Inst) {
-    match function[moved].as_full_copy().filter(|(to, from)| to.is_virtual() == from.is_virtual() && function[debug].mentions(*to)) {
+    match function[moved]
+        .as_full_copy()
+        .filter(|(to, from)| to.is_virtual() == from.is_virtual() && function[debug].mentions(*to))
+    {
         Some((to, from)) => function[debug].rename(to, from),
         None => abandon(function, debug),
     }
@@ -78,14 +82,17 @@ pub fn move_with_followers(function: &mut Function, inst: Inst, place: Place, fo
     function.move_to(inst, place);
     for &debug in followers {
         let own = variable(function, &function[debug]);
-        let is_overruled = function.following(debug).any(|later| function[later].is_debug_value() && variable(function, &function[later]) == own);
+        let is_overruled = function
+            .following(debug)
+            .any(|later| function[later].is_debug_value() && variable(function, &function[later]) == own);
         if function[debug].is_debug_value() && !is_overruled {
             function.insert(place, function[debug].clone());
         }
         leave_behind(function, debug, inst);
     }
     // Code from two source lines belongs to neither, or a debugger would seem to step backwards.
-    let neighbour = std::iter::successors(place.before, |&next| function.next(next)).find(|&next| !function[next].is_debug());
+    let neighbour =
+        std::iter::successors(place.before, |&next| function.next(next)).find(|&next| !function[next].is_debug());
     if neighbour.is_none_or(|next| function[function[next].debug_location] != function[function[inst].debug_location]) {
         function[inst].debug_location = crate::mir::Text::EMPTY;
     }

@@ -7,16 +7,25 @@ use crate::target::Backend;
 
 /// A repeat of `def` at `place` that writes `to`, and the class that `to` then needs if it is virtual.
 /// `def` must be rematerialisable; `to` stands for the whole register that it defines.
-pub fn repeat(function: &Function, backend: &dyn Backend, def: &Instr, to: RegOperand, place: Place) -> Option<(Instr, Option<Class>)> {
+pub fn repeat(
+    function: &Function,
+    backend: &dyn Backend,
+    def: &Instr,
+    to: RegOperand,
+    place: Place,
+) -> Option<(Instr, Option<Class>)> {
     let machine = function.machine;
-    let destroys_flags = backend.flags_register().is_some_and(|flags| def.writes(flags) && is_live_at(function, place, flags));
+    let destroys_flags =
+        backend.flags_register().is_some_and(|flags| def.writes(flags) && is_live_at(function, place, flags));
     let mut instr = if destroys_flags { backend.keeping_flags(def)? } else { def.clone() };
     let (result, demanded) = (*def.reg_at(0), function.operand_class(&instr, 0));
     instr.debug_number = None;
     instr.regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL);
     let Some(reg) = to.reg.virt() else {
         let whole = to.reg.phys()?;
-        let part = machine.sub_register(whole, result.sub).filter(|&part| demanded.is_none_or(|class| machine.contains(class, part)))?;
+        let part = machine
+            .sub_register(whole, result.sub)
+            .filter(|&part| demanded.is_none_or(|class| machine.contains(class, part)))?;
         *instr.reg_at_mut(0) = RegOperand::write(part);
         return Some((if part == whole { instr } else { instr.with_implicit(RegOperand::write(whole)) }, None));
     };
@@ -25,7 +34,9 @@ pub fn repeat(function: &Function, backend: &dyn Backend, def: &Instr, to: RegOp
         return None;
     }
     let sub = machine.compose(to.sub, result.sub)?;
-    let class = machine.subclass_with_part(function.class(reg), sub, demanded).filter(|&class| machine.class_is_allocatable(class))?;
+    let class = machine
+        .subclass_with_part(function.class(reg), sub, demanded)
+        .filter(|&class| machine.class_is_allocatable(class))?;
     let undefined = if sub.is_whole() { RegFlags::empty() } else { (to.flags | result.flags) & RegFlags::UNDEF };
     *instr.reg_at_mut(0) = RegOperand::write(reg).part(sub).with(undefined);
     Some((instr, Some(class)))

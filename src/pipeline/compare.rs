@@ -34,7 +34,9 @@ impl Checked {
         match result {
             Ok(()) => Checked { function, verdict: Verdict::Proved, finding: None },
             Err(Doubt::Wrong(finding)) => Checked { function, verdict: Verdict::Wrong, finding: Some(finding) },
-            Err(Doubt::Unsupported(finding)) => Checked { function, verdict: Verdict::Unsupported, finding: Some(finding) },
+            Err(Doubt::Unsupported(finding)) => {
+                Checked { function, verdict: Verdict::Unsupported, finding: Some(finding) }
+            }
         }
     }
 
@@ -59,12 +61,20 @@ fn names(input: &Input) -> Result<Vec<String>, Problem> {
 
 pub(crate) fn compare(files: [&str; 2], choice: &TargetChoice, threads: usize) -> Result<Vec<Checked>, Unreadable> {
     let in_file = |side: usize| move |problem| (side, vec![problem]);
-    let (before, after) = (Input::new(files[0], choice).map_err(in_file(0))?, Input::new(files[1], choice).map_err(in_file(1))?);
+    let (before, after) =
+        (Input::new(files[0], choice).map_err(in_file(0))?, Input::new(files[1], choice).map_err(in_file(1))?);
     let (old_names, new_names) = (names(&before).map_err(in_file(0))?, names(&after).map_err(in_file(1))?);
     let numbers: FxHashMap<&String, usize> = new_names.iter().zip(0..).collect();
-    let unpaired = |name: &String, message: &str| Checked::new(name.clone(), Err(Doubt::Wrong(Box::new(Finding { message: message.into(), ..Finding::default() }))));
+    let unpaired = |name: &String, message: &str| {
+        Checked::new(
+            name.clone(),
+            Err(Doubt::Wrong(Box::new(Finding { message: message.into(), ..Finding::default() }))),
+        )
+    };
     let check_one = |number: usize| {
-        let Some(&partner) = numbers.get(&old_names[number]) else { return Ok(unpaired(&old_names[number], "the second file lacks this function")) };
+        let Some(&partner) = numbers.get(&old_names[number]) else {
+            return Ok(unpaired(&old_names[number], "the second file lacks this function"));
+        };
         let (old, new) = (before.load(number).map_err(in_file(0))?, after.load(partner).map_err(in_file(1))?);
         let problems = verify(&old.function, &*old.target, Depth::Essential);
         if !problems.is_empty() {
@@ -73,10 +83,18 @@ pub(crate) fn compare(files: [&str; 2], choice: &TargetChoice, threads: usize) -
             return Err((1, vec![Problem::new("the two files are for different targets").at(new.function.source)]));
         }
         let ir = before.module.as_ref().zip(old.definition.as_ref());
-        Ok(Checked::new(old_names[number].clone(), prove(&old.function, &new.function, &*old.target, ir.as_ref().map(|ir| ir as &dyn Source))))
+        Ok(Checked::new(
+            old_names[number].clone(),
+            prove(&old.function, &new.function, &*old.target, ir.as_ref().map(|ir| ir as &dyn Source)),
+        ))
     };
     let mut checked = for_each_function(&before, threads, check_one).into_iter().collect::<Result<Vec<_>, _>>()?;
     let known: FxHashSet<&String> = old_names.iter().collect();
-    checked.extend(new_names.iter().filter(|name| !known.contains(name)).map(|name| unpaired(name, "the first file lacks this function")));
+    checked.extend(
+        new_names
+            .iter()
+            .filter(|name| !known.contains(name))
+            .map(|name| unpaired(name, "the first file lacks this function")),
+    );
     Ok(checked)
 }

@@ -3,8 +3,8 @@
 use super::Options;
 use super::input::{Input, Loaded};
 use super::table::{Action, Form, PEI, Pass, Run};
-use crate::check::verify::{Depth, verify};
 use crate::check::prove::{Doubt, Finding, prove};
+use crate::check::verify::{Depth, verify};
 use crate::ir::Source;
 use crate::mir::{Function, FunctionFlags, Instr, Problem};
 use crate::pass::{Context, Log};
@@ -46,7 +46,13 @@ pub fn process(input: &Input, number: usize, options: &Options) -> Outcome {
     outcome
 }
 
-fn drive(input: &Input, number: usize, options: &Options, outcome: &mut Outcome, step: &mut &'static str) -> Result<(), Failure> {
+fn drive(
+    input: &Input,
+    number: usize,
+    options: &Options,
+    outcome: &mut Outcome,
+    step: &mut &'static str,
+) -> Result<(), Failure> {
     let start = Instant::now();
     let Loaded { mut function, target, definition } = input.load(number)?;
     (outcome.name, outcome.source) = (function.name.clone(), function.source);
@@ -92,7 +98,10 @@ impl Driver<'_> {
         for (position, &pass) in passes.iter().enumerate().filter(|_| function.block_count() > 0).collect::<Vec<_>>() {
             pass.admit(function)?;
             let frames_follow = passes[position..].iter().any(|later| later.is(&PEI));
-            pass.prerequisites(function).into_iter().chain([pass]).try_for_each(|pass| self.run(function, pass, frames_follow))?;
+            pass.prerequisites(function)
+                .into_iter()
+                .chain([pass])
+                .try_for_each(|pass| self.run(function, pass, frames_follow))?;
         }
         if passes.iter().any(|pass| matches!(pass.action, Action::Transform(_))) {
             self.warn_of_pushes(function);
@@ -109,7 +118,8 @@ impl Driver<'_> {
         let is_watched = dumps.functions.is_empty() || dumps.functions.contains(&function.name);
         let is_among = |list: &[&Pass]| is_watched && list.iter().any(|listed| listed.is(pass));
         if is_among(&dumps.before) {
-            self.outcome.log.text += &format!("# *** IR Dump Before {} on {} ***\n{}", pass.name(), function.name, self.show(function));
+            self.outcome.log.text +=
+                &format!("# *** IR Dump Before {} on {} ***\n{}", pass.name(), function.name, self.show(function));
         }
         let old_text = (dumps.changes && is_watched).then(|| self.show(function));
         match pass.action {
@@ -123,12 +133,19 @@ impl Driver<'_> {
             self.outcome.log.text += &(heading(function) + &self.show(function));
         }
         if let Some((old, new)) = old_text.map(|old| (old, self.show(function))).filter(|(old, new)| old != new) {
-            self.outcome.log.text += &format!("{}{}", heading(function), similar::TextDiff::from_lines(&old, &new).unified_diff());
+            self.outcome.log.text +=
+                &format!("{}{}", heading(function), similar::TextDiff::from_lines(&old, &new).unified_diff());
         }
         Ok(())
     }
 
-    fn transform(&mut self, function: &mut Function, pass: &'static Pass, run: Run, frames_follow: bool) -> Result<(), Failure> {
+    fn transform(
+        &mut self,
+        function: &mut Function,
+        pass: &'static Pass,
+        run: Run,
+        frames_follow: bool,
+    ) -> Result<(), Failure> {
         let before = self.options.proves_each_pass.then(|| function.clone());
         self.call(function, pass, run, frames_follow)?;
         if let Some(before) = before {
@@ -142,20 +159,34 @@ impl Driver<'_> {
 
     fn prove(&mut self, before: &Function, after: &Function, pass: &'static Pass) -> Result<(), Failure> {
         let as_problems = |finding: Box<Finding>| {
-            let values = finding.expected.iter().zip(&finding.found).map(|(expected, found)| format!(": expected {}, found {}", expected.what, found.what));
-            vec![Problem::new(finding.message.clone() + &values.collect::<String>()).at(finding.before.or(finding.after).or(before.source))]
+            let values = finding
+                .expected
+                .iter()
+                .zip(&finding.found)
+                .map(|(expected, found)| format!(": expected {}, found {}", expected.what, found.what));
+            vec![
+                Problem::new(finding.message.clone() + &values.collect::<String>())
+                    .at(finding.before.or(finding.after).or(before.source)),
+            ]
         };
         match self.timed("prove", |driver| prove(before, after, driver.target, driver.ir)) {
             Ok(()) => Ok(()),
             Err(Doubt::Wrong(finding)) => Err(Failure::Internal(pass.name(), as_problems(finding))),
             Err(Doubt::Unsupported(mut finding)) => {
-                finding.message = format!("-verify-regalloc cannot follow {} on '{}': {}", pass.name(), before.name, finding.message);
+                finding.message =
+                    format!("-verify-regalloc cannot follow {} on '{}': {}", pass.name(), before.name, finding.message);
                 Err(Failure::Input(as_problems(finding)))
             }
         }
     }
 
-    fn call(&mut self, function: &mut Function, pass: &'static Pass, run: Run, frames_follow: bool) -> Result<(), Problem> {
+    fn call(
+        &mut self,
+        function: &mut Function,
+        pass: &'static Pass,
+        run: Run,
+        frames_follow: bool,
+    ) -> Result<(), Problem> {
         let (target, options, ir) = (self.target, self.options, self.ir);
         let backend = target.backend().map_err(|problem| problem.at(function.source))?;
         let show = |function: &Function, instr: &Instr| {
@@ -164,8 +195,18 @@ impl Driver<'_> {
             text
         };
         self.timed(pass.name(), |driver| {
-            let cx = &mut Context { backend, settings: &options.settings, ir, frames_follow, traced: &options.traced, show: &show, log: &mut driver.outcome.log };
-            options.traced.iter().for_each(|topic| cx.trace(topic, |_| format!("********** {} on {} **********", pass.name(), function.name)));
+            let cx = &mut Context {
+                backend,
+                settings: &options.settings,
+                ir,
+                frames_follow,
+                traced: &options.traced,
+                show: &show,
+                log: &mut driver.outcome.log,
+            };
+            options.traced.iter().for_each(|topic| {
+                cx.trace(topic, |_| format!("********** {} on {} **********", pass.name(), function.name))
+            });
             run(function, cx)
         })
     }
@@ -178,10 +219,18 @@ impl Driver<'_> {
 
     fn warn_of_pushes(&mut self, function: &Function) {
         let Ok(backend) = self.target.backend() else { return };
-        let pushes = |&inst: &_| backend.call_frame_marker(&function[inst]).is_some_and(|marker| marker.opens && marker.moved_by_others > 0);
+        let pushes = |&inst: &_| {
+            backend.call_frame_marker(&function[inst]).is_some_and(|marker| marker.opens && marker.moved_by_others > 0)
+        };
         if let Some(inst) = function.all_insts().find(pushes) {
-            let problem = function.problem_at(inst, "this call pushes its arguments, and llc unbalances the stack if it builds such a frame from text");
-            self.outcome.log.warnings.push(problem.help("add pei to the passes, or have llc avoid pushes with -no-x86-call-frame-opt"));
+            let problem = function.problem_at(
+                inst,
+                "this call pushes its arguments, and llc unbalances the stack if it builds such a frame from text",
+            );
+            self.outcome
+                .log
+                .warnings
+                .push(problem.help("add pei to the passes, or have llc avoid pushes with -no-x86-call-frame-opt"));
         }
     }
 }

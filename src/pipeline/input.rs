@@ -31,7 +31,10 @@ impl<'a> Input<'a> {
         let module = documents.module.map(Module::index);
         let written = module.as_ref().and_then(|module| module.triple).filter(|triple| !triple.is_empty());
         let triple = choice.triple.as_deref().or(written).unwrap_or(isa::DEFAULT_TRIPLE);
-        let triple = choice.architecture.as_ref().map_or(triple.to_owned(), |architecture| isa::with_architecture(triple, architecture));
+        let triple = choice
+            .architecture
+            .as_ref()
+            .map_or(triple.to_owned(), |architecture| isa::with_architecture(triple, architecture));
         let abi = choice.abi.as_deref().or_else(|| module.as_ref()?.flag("target-abi")).unwrap_or_default().to_owned();
         let input = Input { file, documents, module, choice, triple, abi, targets: Mutex::default() };
         input.target(&Attributes::default())?;
@@ -41,7 +44,12 @@ impl<'a> Input<'a> {
     /// As in llc, a function's own CPU beats `-mcpu`, and `-mattr` is applied after its own features.
     fn target(&self, attributes: &Attributes) -> Result<Arc<dyn Target>, Problem> {
         let cpu = attributes.get("target-cpu").or(self.choice.cpu.as_deref()).unwrap_or_default().to_owned();
-        let features = attributes.get("target-features").into_iter().chain(self.choice.features.iter().map(String::as_str)).collect::<Vec<_>>().join(",");
+        let features = attributes
+            .get("target-features")
+            .into_iter()
+            .chain(self.choice.features.iter().map(String::as_str))
+            .collect::<Vec<_>>()
+            .join(",");
         let subtarget = Subtarget { triple: self.triple.clone(), cpu, features, abi: self.abi.clone() };
         let mut targets = self.targets.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = targets.get(&subtarget) {
@@ -64,7 +72,9 @@ impl<'a> Input<'a> {
             attributes.values.entry("frame-pointer".into()).or_insert_with(|| policy.clone());
         }
         let target = self.target(&attributes)?;
-        let is_guess = self.choice.triple.is_none() && self.choice.architecture.is_none() && module.is_none_or(|module| module.triple.is_none());
+        let is_guess = self.choice.triple.is_none()
+            && self.choice.architecture.is_none()
+            && module.is_none_or(|module| module.triple.is_none());
         let with_hint = |problem: Problem| match problem.message.starts_with("unknown ") && is_guess {
             true => problem.help("no target is named, so x86-64 is assumed; give one with -mtriple"),
             false => problem,

@@ -90,13 +90,17 @@ impl Output {
 /// Maps `work` over the functions of `input`, in order.
 pub(crate) fn for_each_function<T: Send>(input: &Input, threads: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let count = input.documents.functions.len();
-    let threads = if threads == 0 { std::thread::available_parallelism().map_or(1, usize::from) } else { threads }.min(count);
-    let pool = (threads > 1 && input.file.len() > SMALL_FILE).then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()).flatten();
+    let threads =
+        if threads == 0 { std::thread::available_parallelism().map_or(1, usize::from) } else { threads }.min(count);
+    let pool = (threads > 1 && input.file.len() > SMALL_FILE)
+        .then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok())
+        .flatten();
     let Some(pool) = pool else { return (0..count).map(work).collect() };
     // The largest first, so that no thread is left with one at the end.
     let mut by_size: Vec<usize> = (0..count).collect();
     by_size.sort_by_key(|&number| std::cmp::Reverse(input.documents.functions[number].len()));
-    let mut done: Vec<(usize, T)> = pool.install(|| by_size.into_iter().par_bridge().map(|number| (number, work(number))).collect());
+    let mut done: Vec<(usize, T)> =
+        pool.install(|| by_size.into_iter().par_bridge().map(|number| (number, work(number))).collect());
     done.sort_by_key(|&(number, _)| number);
     done.into_iter().map(|(_, result)| result).collect()
 }
@@ -118,8 +122,12 @@ pub(crate) fn run_into(source: &str, options: &Options, output: &mut Output) -> 
     for mut outcome in for_each_function(&input, options.threads, |number| driver::process(&input, number, options)) {
         match outcome.failure.take() {
             Some(Failure::Input(found)) => problems.extend(found),
-            Some(Failure::Internal(step, found)) => fault = fault.or(Some(Error::Internal { step, function: outcome.name.clone(), problems: Problems(found) })),
-            None if !names.insert(outcome.name.clone()) => problems.push(Problem::new(format!("the function '{}' is defined twice", outcome.name)).at(outcome.source)),
+            Some(Failure::Internal(step, found)) => {
+                fault =
+                    fault.or(Some(Error::Internal { step, function: outcome.name.clone(), problems: Problems(found) }))
+            }
+            None if !names.insert(outcome.name.clone()) => problems
+                .push(Problem::new(format!("the function '{}' is defined twice", outcome.name)).at(outcome.source)),
             None => {}
         }
         output.add(outcome);

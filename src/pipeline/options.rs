@@ -42,8 +42,11 @@ pub struct Options {
 }
 
 fn unknown<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
-    let nearest = known.map(|candidate| (strsim::jaro_winkler(name, candidate), candidate)).max_by(|a, b| a.0.total_cmp(&b.0));
-    let suggestion = nearest.filter(|&(likeness, _)| likeness > 0.7).map_or("`mirtool --help` lists them all".into(), |(_, name)| format!("did you mean '{name}'?"));
+    let nearest =
+        known.map(|candidate| (strsim::jaro_winkler(name, candidate), candidate)).max_by(|a, b| a.0.total_cmp(&b.0));
+    let suggestion = nearest
+        .filter(|&(likeness, _)| likeness > 0.7)
+        .map_or("`mirtool --help` lists them all".into(), |(_, name)| format!("did you mean '{name}'?"));
     Error::Usage(format!("unknown {kind} '{name}'; {suggestion}"))
 }
 
@@ -69,7 +72,9 @@ impl Options {
 
     /// Sets a knob by its command-line name, less the dash.
     pub fn set_knob(&mut self, name: &str, value: &str) -> Result<(), Error> {
-        let knob = knobs().find(|knob| knob.name == name).ok_or_else(|| unknown("knob", name, knobs().map(|knob| knob.name)))?;
+        let knob = knobs()
+            .find(|knob| knob.name == name)
+            .ok_or_else(|| unknown("knob", name, knobs().map(|knob| knob.name)))?;
         self.settings.set(knob, knob.parse(value).map_err(|complaint| Error::Usage(format!("-{name}: {complaint}")))?);
         Ok(())
     }

@@ -45,15 +45,41 @@ const fn pass(names: &'static [&'static str], takes: Form, action: Action, summa
 
 use Action::{Nothing, Report, Transform, Verify};
 
-pub static PHI_ELIM: Pass = pass(&["phi-elim", "phi-node-elimination"], Form::Selected, Transform(phis::run), "Replace PHIs by copies");
-pub static TWO_ADDRESS: Pass =
-    pass(&["two-address", "twoaddressinstruction", "two-address-instruction"], Form::WithoutPhis, Transform(two_address::run), "Give tied operands one register");
-pub static COALESCE: Pass = pass(&["coalesce", "register-coalescer"], Form::WithoutPhis, Transform(coalesce::run), "Join the two sides of copies");
-pub static SINK: Pass = pass(&["sink", "machine-sink"], Form::Ssa, Transform(sink::run), "Sink instructions to the blocks that need them");
-pub static GREEDY: Pass = pass(&["greedy"], Form::Selected, Transform(greedy::run), "Allocate registers, leaving SSA form first where needed");
-pub static PEI: Pass = pass(&["pei", "prologepilog", "prolog-epilog"], Form::Unframed, Transform(frame::run), "Lay out the frame, and insert prologue and epilogue");
+pub static PHI_ELIM: Pass =
+    pass(&["phi-elim", "phi-node-elimination"], Form::Selected, Transform(phis::run), "Replace PHIs by copies");
+pub static TWO_ADDRESS: Pass = pass(
+    &["two-address", "twoaddressinstruction", "two-address-instruction"],
+    Form::WithoutPhis,
+    Transform(two_address::run),
+    "Give tied operands one register",
+);
+pub static COALESCE: Pass = pass(
+    &["coalesce", "register-coalescer"],
+    Form::WithoutPhis,
+    Transform(coalesce::run),
+    "Join the two sides of copies",
+);
+pub static SINK: Pass =
+    pass(&["sink", "machine-sink"], Form::Ssa, Transform(sink::run), "Sink instructions to the blocks that need them");
+pub static GREEDY: Pass = pass(
+    &["greedy"],
+    Form::Selected,
+    Transform(greedy::run),
+    "Allocate registers, leaving SSA form first where needed",
+);
+pub static PEI: Pass = pass(
+    &["pei", "prologepilog", "prolog-epilog"],
+    Form::Unframed,
+    Transform(frame::run),
+    "Lay out the frame, and insert prologue and epilogue",
+);
 
-pub static REACHING_DEFS: Pass = pass(&["print<reaching-defs>", "print<reaching-def>"], Form::Allocated, Report(reaching::print), "Print the definitions that reach each use");
+pub static REACHING_DEFS: Pass = pass(
+    &["print<reaching-defs>", "print<reaching-def>"],
+    Form::Allocated,
+    Report(reaching::print),
+    "Print the definitions that reach each use",
+);
 
 pub static PASSES: &[&Pass] = &[
     &SINK,
@@ -61,9 +87,24 @@ pub static PASSES: &[&Pass] = &[
     &TWO_ADDRESS,
     &COALESCE,
     &GREEDY,
-    &pass(&["virtregrewriter", "virt-reg-rewriter"], Form::Allocated, Nothing, "Accepted after greedy, which does this work itself"),
-    &pass(&["cleanup"], Form::Allocated, Transform(cleanup::run), "Remove dead definitions, and reloads and copies of what is in place"),
-    &pass(&["postra-sink", "postra-machine-sink"], Form::Allocated, Transform(postra_sink::run), "Sink copies into the successor that needs them"),
+    &pass(
+        &["virtregrewriter", "virt-reg-rewriter"],
+        Form::Allocated,
+        Nothing,
+        "Accepted after greedy, which does this work itself",
+    ),
+    &pass(
+        &["cleanup"],
+        Form::Allocated,
+        Transform(cleanup::run),
+        "Remove dead definitions, and reloads and copies of what is in place",
+    ),
+    &pass(
+        &["postra-sink", "postra-machine-sink"],
+        Form::Allocated,
+        Transform(postra_sink::run),
+        "Sink copies into the successor that needs them",
+    ),
     &pass(&["shrink-wrap"], Form::Unframed, Transform(shrink_wrap::run), "Choose where prologue and epilogue go"),
     &PEI,
     &pass(&["none"], Form::Any, Nothing, "Read and print"),
@@ -71,13 +112,26 @@ pub static PASSES: &[&Pass] = &[
     &REACHING_DEFS,
     &pass(&["print<live-intervals>"], Form::WithoutPhis, Report(analyses::intervals), "Print live intervals"),
     &pass(&["print<machine-dom-tree>"], Form::Selected, Report(analyses::dominators), "Print the dominator tree"),
-    &pass(&["print<machine-post-dom-tree>"], Form::Selected, Report(analyses::post_dominators), "Print the post-dominator tree"),
-    &pass(&["print<machine-cycles>", "print-machine-cycles"], Form::Selected, Report(analyses::cycles), "Print the nest of cycles"),
+    &pass(
+        &["print<machine-post-dom-tree>"],
+        Form::Selected,
+        Report(analyses::post_dominators),
+        "Print the post-dominator tree",
+    ),
+    &pass(
+        &["print<machine-cycles>", "print-machine-cycles"],
+        Form::Selected,
+        Report(analyses::cycles),
+        "Print the nest of cycles",
+    ),
     &pass(&["print<machine-block-freq>"], Form::Selected, Report(analyses::frequencies), "Print block frequencies"),
 ];
 
 pub fn knobs() -> impl Iterator<Item = &'static Knob> {
-    [sink::KNOBS, phis::KNOBS, coalesce::KNOBS, greedy::KNOBS, shrink_wrap::KNOBS, crate::isa::KNOBS].into_iter().flatten().copied()
+    [sink::KNOBS, phis::KNOBS, coalesce::KNOBS, greedy::KNOBS, shrink_wrap::KNOBS, crate::isa::KNOBS]
+        .into_iter()
+        .flatten()
+        .copied()
 }
 
 impl Pass {
@@ -104,26 +158,47 @@ impl Pass {
         if self.takes == Form::Any {
             return Ok(());
         }
-        let is_classless = |inst: Inst| function[inst].regs().filter_map(|operand| operand.reg.virt()).any(|reg| function.try_class(reg).is_none());
+        let is_classless = |inst: Inst| {
+            function[inst].regs().filter_map(|operand| operand.reg.virt()).any(|reg| function.try_class(reg).is_none())
+        };
         let has_classless = function.vregs.keys().any(|reg| function.try_class(reg).is_none());
         if let Some(inst) = find(&|inst| function.is(inst, Property::Generic) || has_classless && is_classless(inst)) {
-            return refuse(inst, format!("{name} cannot take generic (GlobalISel) code"), "run llc's instruction-select first, or compile with -global-isel=0");
+            return refuse(
+                inst,
+                format!("{name} cannot take generic (GlobalISel) code"),
+                "run llc's instruction-select first, or compile with -global-isel=0",
+            );
         } else if let Some(inst) = find(&|inst| function[inst].flags.contains(InstFlags::BUNDLED)) {
             return refuse(inst, format!("{name} cannot take bundles"), "run `llc -run-pass=unpack-mi-bundles` first");
         }
-        let first_virtual = || find(&|inst| !function.vregs.is_empty() && function[inst].regs().any(|operand| operand.reg.is_virtual()));
-        let has_prologue = |inst: Inst| function.frame.is_callee_saved_info_valid && function[inst].flags.contains(InstFlags::FRAME_SETUP);
+        let first_virtual = || {
+            find(&|inst| !function.vregs.is_empty() && function[inst].regs().any(|operand| operand.reg.is_virtual()))
+        };
+        let has_prologue = |inst: Inst| {
+            function.frame.is_callee_saved_info_valid && function[inst].flags.contains(InstFlags::FRAME_SETUP)
+        };
         match self.takes {
             Form::Ssa if !function.flags.contains(FunctionFlags::SSA) => {
                 let help = "run it before phi-elim and greedy, on the output of `llc -stop-before=machine-sink`; allocated code has postra-sink";
-                Err(Problem::new(format!("{name} takes SSA form, which '{}' is not in", function.name)).at(function.source).help(help))
+                Err(Problem::new(format!("{name} takes SSA form, which '{}' is not in", function.name))
+                    .at(function.source)
+                    .help(help))
             }
-            Form::WithoutPhis => find(&|inst| function[inst].is_phi()).map_or(Ok(()), |phi| refuse(phi, format!("{name} cannot take PHIs"), "run phi-elim first")),
-            Form::Allocated | Form::Unframed => match (first_virtual(), find(&has_prologue).filter(|_| self.takes == Form::Unframed)) {
-                (Some(inst), _) => refuse(inst, format!("{name} cannot take virtual registers"), "run greedy first"),
-                (_, Some(inst)) => refuse(inst, format!("{name} cannot take a function that already has its prologue"), "use the output of `llc -stop-before=shrink-wrap`"),
-                _ => Ok(()),
-            },
+            Form::WithoutPhis => find(&|inst| function[inst].is_phi())
+                .map_or(Ok(()), |phi| refuse(phi, format!("{name} cannot take PHIs"), "run phi-elim first")),
+            Form::Allocated | Form::Unframed => {
+                match (first_virtual(), find(&has_prologue).filter(|_| self.takes == Form::Unframed)) {
+                    (Some(inst), _) => {
+                        refuse(inst, format!("{name} cannot take virtual registers"), "run greedy first")
+                    }
+                    (_, Some(inst)) => refuse(
+                        inst,
+                        format!("{name} cannot take a function that already has its prologue"),
+                        "use the output of `llc -stop-before=shrink-wrap`",
+                    ),
+                    _ => Ok(()),
+                }
+            }
             _ => Ok(()),
         }
     }

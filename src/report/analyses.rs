@@ -1,6 +1,8 @@
 //! The `print<...>` passes.
 
-use crate::analysis::{Cycles, DominatorTree, Flow, IntervalBuilder, LiveRange, Numbering, Occurrences, Order, Origin, Point};
+use crate::analysis::{
+    Cycles, DominatorTree, Flow, IntervalBuilder, LiveRange, Numbering, Occurrences, Order, Origin, Point,
+};
 use crate::machine::Lanes;
 use crate::mir::{Block, Function, Problem};
 use crate::pass::Context;
@@ -36,7 +38,13 @@ pub fn cycles(function: &mut Function, cx: &mut Context) -> Result<(), Problem> 
     for cycle in cycles.all().rev() {
         let members: Vec<String> = function.blocks().filter(|&block| cycles.contains(cycle, block)).map(name).collect();
         let (header, kind) = (cycles.header(cycle), if cycles.is_reducible(cycle) { "" } else { " irreducible" });
-        _ = writeln!(out, "  depth={}{kind}: header {}, blocks {}", cycles.depth(header), name(header), members.join(" "));
+        _ = writeln!(
+            out,
+            "  depth={}{kind}: header {}, blocks {}",
+            cycles.depth(header),
+            name(header),
+            members.join(" ")
+        );
     }
     Ok(())
 }
@@ -44,7 +52,9 @@ pub fn cycles(function: &mut Function, cx: &mut Context) -> Result<(), Problem> 
 pub fn frequencies(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     let (flow, out) = (Flow::new(function), &mut cx.log.text);
     _ = writeln!(out, "block-frequency-info: {}", function.name);
-    function.blocks().for_each(|block| _ = writeln!(out, " - BB{}: float = {:.4}", block.as_u32(), flow.frequency[block]));
+    function
+        .blocks()
+        .for_each(|block| _ = writeln!(out, " - BB{}: float = {:.4}", block.as_u32(), flow.frequency[block]));
     Ok(())
 }
 
@@ -55,14 +65,18 @@ fn point(point: Point) -> String {
 }
 
 fn write_range(out: &mut String, range: &LiveRange) {
-    range.segments.iter().for_each(|segment| _ = write!(out, "[{},{}:{})", point(segment.start), point(segment.end), segment.value));
+    range
+        .segments
+        .iter()
+        .for_each(|segment| _ = write!(out, "[{},{}:{})", point(segment.start), point(segment.end), segment.value));
     for (number, value) in range.values.iter().enumerate() {
         _ = write!(out, " {number}@{}{}", point(value.at), if value.origin == Origin::Merge { "-phi" } else { "" });
     }
 }
 
 pub fn intervals(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
-    let (numbering, occurrences, mut builder) = (Numbering::new(function), Occurrences::new(function), IntervalBuilder::default());
+    let (numbering, occurrences, mut builder) =
+        (Numbering::new(function), Occurrences::new(function), IntervalBuilder::default());
     let mut out = format!("Live intervals for machine function: {}:\n", function.name);
     for reg in function.vregs.keys().filter(|&reg| !occurrences[reg].is_empty()) {
         let interval = builder.build(function, &numbering, reg, &occurrences[reg], true);

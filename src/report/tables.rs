@@ -23,7 +23,8 @@ pub fn statistics(counts: &Statistics) -> String {
 }
 
 pub fn statistics_json(counts: &Statistics) -> String {
-    let fields: BTreeMap<String, u64> = counts.iter().map(|(counter, &count)| (format!("{}.{}", counter.topic, counter.name), count)).collect();
+    let fields: BTreeMap<String, u64> =
+        counts.iter().map(|(counter, &count)| (format!("{}.{}", counter.topic, counter.name), count)).collect();
     format!("{:#}\n", serde_json::json!(fields))
 }
 
@@ -32,7 +33,12 @@ pub fn timings(steps: &[(&str, Duration)]) -> String {
     let total: Duration = steps.iter().map(|&(_, time)| time).sum();
     let mut table = banner("Pass execution timing report");
     for &(name, time) in steps.iter().chain(&[("Total", total)]) {
-        _ = writeln!(table, "  {:8.4} s ({:5.1}%)  {name}", time.as_secs_f64(), 100.0 * time.as_secs_f64() / total.as_secs_f64().max(1e-9));
+        _ = writeln!(
+            table,
+            "  {:8.4} s ({:5.1}%)  {name}",
+            time.as_secs_f64(),
+            100.0 * time.as_secs_f64() / total.as_secs_f64().max(1e-9)
+        );
     }
     table
 }

@@ -21,7 +21,10 @@ impl Exits {
     pub fn of(function: &Function, backend: &dyn Backend, block: Block) -> Option<Exits> {
         let mut exits = Exits { conditionals: SmallVec::new(), jump: None };
         for inst in function.terminators(block) {
-            match backend.branch(&function[inst]).filter(|_| exits.jump.is_none() && function[inst].blocks().count() == 1)? {
+            match backend
+                .branch(&function[inst])
+                .filter(|_| exits.jump.is_none() && function[inst].blocks().count() == 1)?
+            {
                 Branch::Conditional => exits.conditionals.push(inst),
                 Branch::Jump => exits.jump = Some(inst),
             }
@@ -40,7 +43,8 @@ impl Exits {
         let next = function.next_block(block);
         let location = self.conditionals.first().or(self.jump.as_ref()).map(|&inst| function[inst].clone());
         if let [only] = self.conditionals[..]
-            && let Some(taken) = next.filter(|&next| next != otherwise && function[only].blocks().any(|taken| taken == next))
+            && let Some(taken) =
+                next.filter(|&next| next != otherwise && function[only].blocks().any(|taken| taken == next))
             && let Some(inverted) = backend.inverted(&function[only])
         {
             function[only] = inverted;
@@ -50,13 +54,20 @@ impl Exits {
         self.jump.into_iter().for_each(|jump| function.remove(jump));
         if Some(otherwise) != next {
             let jump = backend.jump(otherwise);
-            function.insert(function.end_of(block), if let Some(location) = &location { jump.located_as(location) } else { jump });
+            function.insert(
+                function.end_of(block),
+                if let Some(location) = &location { jump.located_as(location) } else { jump },
+            );
         }
     }
 }
 
 fn retarget(function: &mut Function, inst: Inst, old: Block, new: Block) {
-    function[inst].operands.iter_mut().filter(|operand| operand.block() == Some(old)).for_each(|operand| *operand = new.into());
+    function[inst]
+        .operands
+        .iter_mut()
+        .filter(|operand| operand.block() == Some(old))
+        .for_each(|operand| *operand = new.into());
 }
 
 /// The jump table through which `block` leaves, if no other block can be using it.
@@ -67,7 +78,9 @@ fn own_jump_table(function: &Function, block: Block) -> Option<usize> {
         _ => None,
     };
     let marked = || {
-        let marker = function.preceding(function.before(jump)).find(|&inst| function[inst].opcode == crate::machine::Opcode::JUMP_TABLE_DEBUG_INFO)?;
+        let marker = function
+            .preceding(function.before(jump))
+            .find(|&inst| function[inst].opcode == crate::machine::Opcode::JUMP_TABLE_DEBUG_INFO)?;
         usize::try_from(function[marker].imm_at(0)?).ok()
     };
     let table = function[jump].operands.iter().find_map(named).or_else(marked)?;
@@ -87,7 +100,14 @@ pub fn can_split_edge(function: &Function, backend: &dyn Backend, from: Block, t
 
 /// Makes `from` go to `new` wherever it went to `old`. `otherwise` is where it went, before any change
 /// of layout, when no conditional branch was taken.
-fn reroute(function: &mut Function, backend: &dyn Backend, from: Block, otherwise: Option<Block>, old: Block, new: Block) {
+fn reroute(
+    function: &mut Function,
+    backend: &dyn Backend,
+    from: Block,
+    otherwise: Option<Block>,
+    old: Block,
+    new: Block,
+) {
     if let Some(exits) = Exits::of(function, backend, from) {
         exits.conditionals.iter().for_each(|&inst| retarget(function, inst, old, new));
         if let Some(otherwise) = otherwise {
@@ -101,8 +121,15 @@ fn reroute(function: &mut Function, backend: &dyn Backend, from: Block, otherwis
 
 /// Sends the edges from `sources` to `to` through one new block, placed after `previous`. Nothing
 /// may fall out of `previous` unless it is among the sources.
-pub fn redirect(function: &mut Function, backend: &dyn Backend, sources: &[Block], to: Block, previous: Block) -> Block {
-    let otherwise = |&from: &Block| Exits::of(function, backend, from).and_then(|exits| exits.otherwise(function, from));
+pub fn redirect(
+    function: &mut Function,
+    backend: &dyn Backend,
+    sources: &[Block],
+    to: Block,
+    previous: Block,
+) -> Block {
+    let otherwise =
+        |&from: &Block| Exits::of(function, backend, from).and_then(|exits| exits.otherwise(function, from));
     let defaults: SmallVec<[_; 2]> = sources.iter().map(otherwise).collect();
     let middle = function.add_block_after(previous);
     for (&from, otherwise) in sources.iter().zip(defaults) {

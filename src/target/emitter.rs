@@ -29,7 +29,9 @@ const ARGUMENT_SIZE: u8 = 0x2e;
 /// A DWARF instruction with one LEB128 operand.
 fn escape(instruction: u8, operand: u64) -> String {
     let rests = std::iter::successors(Some(operand), |rest| Some(rest >> 7).filter(|&rest| rest != 0));
-    rests.fold(format!("escape {instruction:#04x}"), |text, rest| format!("{text}, {:#04x}", rest & 0x7f | u64::from(rest > 0x7f) << 7))
+    rests.fold(format!("escape {instruction:#04x}"), |text, rest| {
+        format!("{text}, {:#04x}", rest & 0x7f | u64::from(rest > 0x7f) << 7)
+    })
 }
 
 pub struct Emitter<'a> {
@@ -50,8 +52,21 @@ pub struct Emitter<'a> {
 impl<'a> Emitter<'a> {
     pub fn new(function: &'a mut Function, backend: &'a dyn Backend, place: Place, flags: InstFlags) -> Self {
         let wants_cfi = function.attributes.needs_call_frame_information();
-        let location = place.before.filter(|_| flags != InstFlags::FRAME_SETUP).map_or(Text::EMPTY, |inst| function[inst].debug_location);
-        Emitter { function, backend, place, flags, location, wants_cfi, keeps_flags: false, loop_scratch: None, new_blocks: Vec::new() }
+        let location = place
+            .before
+            .filter(|_| flags != InstFlags::FRAME_SETUP)
+            .map_or(Text::EMPTY, |inst| function[inst].debug_location);
+        Emitter {
+            function,
+            backend,
+            place,
+            flags,
+            location,
+            wants_cfi,
+            keeps_flags: false,
+            loop_scratch: None,
+            new_blocks: Vec::new(),
+        }
     }
 
     pub fn build<const N: usize>(&self, opcode: Opcode, operands: [Operand; N]) -> Instr {
@@ -84,7 +99,11 @@ impl<'a> Emitter<'a> {
         let text = match directive {
             // MIR has no syntax for offsets beyond 32 bits, so these are spelled out in DWARF.
             Cfi::DefineOffset(offset) if i32::try_from(offset).is_err() => escape(DEFINE_OFFSET, offset as u64),
-            Cfi::Define(reg, offset) if i32::try_from(offset).is_err() => return [Cfi::DefineRegister(reg), Cfi::DefineOffset(offset)].into_iter().for_each(|part| self.cfi(part)),
+            Cfi::Define(reg, offset) if i32::try_from(offset).is_err() => {
+                return [Cfi::DefineRegister(reg), Cfi::DefineOffset(offset)]
+                    .into_iter()
+                    .for_each(|part| self.cfi(part));
+            }
             Cfi::Define(reg, offset) => format!("def_cfa ${}, {offset}", name(reg)),
             Cfi::DefineOffset(offset) => format!("def_cfa_offset {offset}"),
             Cfi::DefineRegister(reg) => format!("def_cfa_register ${}", name(reg)),
@@ -109,7 +128,8 @@ impl<'a> Emitter<'a> {
     /// `reg` as the source of its own save: it dies there, unless the function reads the caller's value.
     pub fn saved_value(&self, reg: PReg) -> Operand {
         let machine = self.function.machine;
-        let is_read = self.function.live_ins.iter().any(|&(argument, _)| machine.overlap(argument, reg)) || self.function.frame.is_return_address_taken;
+        let is_read = self.function.live_ins.iter().any(|&(argument, _)| machine.overlap(argument, reg))
+            || self.function.frame.is_return_address_taken;
         RegOperand::read(reg).with(if is_read { RegFlags::empty() } else { RegFlags::KILL }).into()
     }
 
@@ -120,9 +140,19 @@ impl<'a> Emitter<'a> {
         }
     }
 
+    /// Touches the memory at SP. A probe counts as frame set-up wherever it stands.
+    pub fn probe(&mut self) {
+        let store = self.backend.probe();
+        self.push(store.flagged(InstFlags::FRAME_SETUP));
+    }
+
     /// The distance between probes, if the function asks for them.
     pub fn probe_interval(function: &Function) -> Option<u64> {
-        let size = function.attributes.get("stack-probe-size").and_then(|size| size.parse().ok()).unwrap_or(DEFAULT_PROBE_INTERVAL);
+        let size = function
+            .attributes
+            .get("stack-probe-size")
+            .and_then(|size| size.parse().ok())
+            .unwrap_or(DEFAULT_PROBE_INTERVAL);
         (function.attributes.get("probe-stack") == Some("inline-asm")).then_some((size & !15).max(16))
     }
 
@@ -137,7 +167,7 @@ impl<'a> Emitter<'a> {
             depth = depth.map(|depth| depth + bytes);
             depth.into_iter().for_each(|depth| emitter.cfi(Cfi::DefineOffset(depth as i64)));
             if is_probed {
-                emitter.backend.probe(emitter);
+                emitter.probe();
             }
         };
         if let Some(interval) = interval.filter(|_| pages > MOST_UNROLLED_PROBES) {
@@ -164,7 +194,7 @@ impl<'a> Emitter<'a> {
         self.function.add_edge(body, Edge { to: tail, probability: Probability::ratio(1, pages) });
         self.place = self.function.end_of(body);
         self.move_stack_pointer(-(interval as i64));
-        self.backend.probe(self);
+        self.probe();
         self.backend.repeat_until(self, limit);
         self.place = self.function.start_of(tail);
         self.new_blocks.extend([body, tail]);
@@ -179,11 +209,13 @@ impl<'a> Emitter<'a> {
             return Ok(());
         };
         if alignment > interval {
-            return Err(Problem::new(format!("stack probes cannot cover an alignment above their interval of {interval} bytes")));
+            return Err(Problem::new(format!(
+                "stack probes cannot cover an alignment above their interval of {interval} bytes"
+            )));
         }
-        self.backend.probe(self);
+        self.probe();
         realign(self);
-        self.backend.probe(self);
+        self.probe();
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Emitter;
 use crate::machine::{Class, PReg};
-use crate::mir::{CalleeSave, FrameObject, ObjectKind, Function, Inst, Instr, Problem, Reg, Slot};
+use crate::mir::{CalleeSave, FrameObject, Function, Inst, Instr, ObjectKind, Problem, Reg, Slot};
 
 #[derive(Clone, Copy)]
 pub struct FrameRegisters {
@@ -35,7 +35,8 @@ impl FrameShape {
     /// The rules that all the CPU targets share.
     pub fn usual(function: &Function, stack_alignment: u64) -> Self {
         let (frame, attributes) = (&function.frame, &function.attributes);
-        let wants_realignment = frame.max_alignment > stack_alignment || attributes.has("stackrealign") || attributes.has("alignstack");
+        let wants_realignment =
+            frame.max_alignment > stack_alignment || attributes.has("stackrealign") || attributes.has("alignstack");
         let is_realigned = wants_realignment && !attributes.has("no-realign-stack");
         let is_dynamic = frame.has_variable_sized_objects();
         let is_asked_for = match attributes.get("frame-pointer") {
@@ -67,7 +68,12 @@ pub struct SaveArea {
 impl SaveArea {
     /// An empty area below the fixed objects, and below `depth` in any case.
     pub fn below_fixed_objects(function: &Function, depth: u64) -> Self {
-        let tops = function.frame.objects.values().filter(|object| object.is_fixed).map(|object| object.offset.min(0).unsigned_abs());
+        let tops = function
+            .frame
+            .objects
+            .values()
+            .filter(|object| object.is_fixed)
+            .map(|object| object.offset.min(0).unsigned_abs());
         SaveArea { depth: tops.fold(depth, u64::max), ..SaveArea::default() }
     }
 
@@ -76,7 +82,8 @@ impl SaveArea {
         let alignment = size.min(16);
         self.depth = (self.depth + size).next_multiple_of(alignment);
         let (offset, saves) = (-(self.depth as i64), Some(CalleeSave { reg, is_restored: true }));
-        let object = FrameObject { kind: ObjectKind::Spill, is_fixed, offset, size, alignment, saves, ..FrameObject::default() };
+        let object =
+            FrameObject { kind: ObjectKind::Spill, is_fixed, offset, size, alignment, saves, ..FrameObject::default() };
         self.saves.push((reg, function.frame.add(object)));
         offset
     }
@@ -93,7 +100,9 @@ pub struct FramePlan {
 impl FramePlan {
     /// Whether the epilogue must find its way back from FP.
     pub fn loses_stack_pointer(&self, function: &Function) -> bool {
-        self.shape.is_realigned || function.frame.has_variable_sized_objects() || function.frame.has_opaque_sp_adjustment
+        self.shape.is_realigned
+            || function.frame.has_variable_sized_objects()
+            || function.frame.has_opaque_sp_adjustment
     }
 }
 
@@ -133,8 +142,8 @@ pub trait Frames {
     /// Emits `to = from + amount`. Any scratch register is a new virtual one.
     fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: i64);
 
-    /// Touches the memory at SP.
-    fn probe(&self, emitter: &mut Emitter);
+    /// A store to the memory at SP.
+    fn probe(&self) -> Instr;
 
     /// Emits a branch to the start of the emitter's block, taken while SP differs from `limit`.
     fn repeat_until(&self, emitter: &mut Emitter, limit: PReg);

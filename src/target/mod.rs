@@ -12,8 +12,8 @@ mod semantics;
 pub use branches::{Branch, Exits, can_split_edge, redirect, split_edge};
 pub use emitter::{Cfi, Emitter};
 pub use frames::{Base, CallFrameMarker, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea};
-pub use semantics::{Addressing, Extension, Linear, Role, Semantics};
 pub use instructions::{Instructions, SlotAccess, is_self_contained};
+pub use semantics::{Addressing, Extension, Linear, Role, Semantics};
 
 use crate::knobs::Settings;
 use crate::machine::{Class, Machine, PReg, UnitSet};
@@ -62,8 +62,8 @@ pub trait Backend: Target + Instructions + Frames + Semantics {
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem>;
 
     fn has_early_pseudos(&self, _function: &Function) -> bool {
- false
- }
+        false
+    }
 
     /// Expands the pseudo-instructions that llc expands between sinking and allocation.
     fn expand_early_pseudos(&self, _function: &mut Function) {}

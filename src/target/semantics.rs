@@ -78,8 +78,8 @@ pub trait Semantics {
 
     /// An instruction that does the same as `instr`, where passes turn one into the other.
     fn plainer(&self, _instr: &Instr) -> Option<Instr> {
- None
- }
+        None
+    }
 
     /// The separate registers that make up `reg`, in memory order; just `reg` unless it is a tuple.
     fn elements(&self, reg: PReg) -> SmallVec<[PReg; 4]>;

@@ -18,11 +18,14 @@ pub fn decode(bytes: Vec<u8>) -> Result<String, Problem> {
         None => String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = memchr::memchr_iter(b'\n', valid).count() + 1;
-            Problem::new(format!("line {line} is not UTF-8")).help("save the file as UTF-8, or as UTF-16 with a byte-order mark")
+            Problem::new(format!("line {line} is not UTF-8"))
+                .help("save the file as UTF-8, or as UTF-16 with a byte-order mark")
         })?,
     };
     if memchr::memchr(0, text.as_bytes()).is_some() {
-        return Err(Problem::new("the file holds NUL bytes").help("save it as UTF-8, or as UTF-16 with a byte-order mark"));
+        return Err(
+            Problem::new("the file holds NUL bytes").help("save it as UTF-8, or as UTF-16 with a byte-order mark")
+        );
     }
     let has_returns = memchr::memchr(b'\r', text.as_bytes()).is_some();
     Ok(if has_returns { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
@@ -43,7 +46,8 @@ fn stretches(file: &str) -> Vec<&str> {
         matches!(bytes.get(at..at + 3), Some(b"---" | b"...")) && bytes.get(at + 3).is_none_or(u8::is_ascii_whitespace)
     };
     let line_starts = |marker| memchr::memmem::find_iter(bytes, marker).map(|at| at + 1);
-    let mut markers: Vec<usize> = [0].into_iter().chain(line_starts("\n--")).chain(line_starts("\n..")).filter(is_marker).collect();
+    let mut markers: Vec<usize> =
+        [0].into_iter().chain(line_starts("\n--")).chain(line_starts("\n..")).filter(is_marker).collect();
     markers.sort_unstable();
     let starts = [0].into_iter().chain(markers.iter().map(|at| at + 3));
     starts.zip(markers.iter().copied().chain([file.len()])).map(|(start, end)| &file[start..end]).collect()
@@ -55,7 +59,11 @@ fn recognise_other_format(file: &str, text: &str) -> Option<Problem> {
     const FROM_ASSEMBLY: &str = "compile the source with `clang -S -emit-llvm`, then `llc -stop-before=machine-sink`";
     let kinds: [(&[&str], _, _); 3] = [
         (&["# *** IR Dump", "# Machine code for"], "a -print-after dump", FROM_DUMP),
-        (&["; ModuleID", "source_filename", "target triple", "target datalayout", "define ", "declare "], "LLVM IR", FROM_IR),
+        (
+            &["; ModuleID", "source_filename", "target triple", "target datalayout", "define ", "declare "],
+            "LLVM IR",
+            FROM_IR,
+        ),
         (&[".text", ".file", ".globl", ".section", ".attribute", ".amdgcn_target"], "assembly", FROM_ASSEMBLY),
     ];
     text.lines().take(50).map(str::trim_start).take_while(|line| !line.starts_with("name:")).find_map(|line| {
@@ -86,7 +94,6 @@ impl<'a> Documents<'a> {
 
 /// The indentation of `line` in spaces, as YAML demands it.
 pub fn without_tabs(line: &str) -> Cow<'_, str> {
-    let content = line.trim_ascii_start();
-    let indentation = &line[..line.len() - content.len()];
-    if indentation.starts_with('\t') { (indentation.replace('\t', "    ") + content).into() } else { line.into() }
+    let content = line.trim_start_matches('\t');
+    if content.len() < line.len() { ("    ".repeat(line.len() - content.len()) + content).into() } else { line.into() }
 }

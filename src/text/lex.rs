@@ -135,7 +135,9 @@ pub fn demand<'a>(text: &'static str) -> impl Fn(&'a str) -> Parsed<'a, ()> {
 
 pub fn keyword<'a>(text: &'static str) -> impl Fn(&'a str) -> Parsed<'a, ()> {
     move |input| match input.strip_prefix(text) {
-        Some(rest) if rest.bytes().next().is_none_or(|next| BYTE_KINDS[usize::from(next)] == 0) => Ok((blanks(rest), ())),
+        Some(rest) if rest.bytes().next().is_none_or(|next| BYTE_KINDS[usize::from(next)] == 0) => {
+            Ok((blanks(rest), ()))
+        }
         _ => mismatch(input),
     }
 }
@@ -186,7 +188,8 @@ pub fn digits(input: &str) -> Parsed<'_, u64> {
 pub fn unsigned(input: &str) -> Parsed<'_, u64> {
     if let Some(hex) = input.strip_prefix("0x").or_else(|| input.strip_prefix("0X")) {
         let (rest, text) = span(hex, |byte| byte.is_ascii_hexdigit());
-        let value = u64::from_str_radix(text, 16).map_err(|_| failure(input, "expected a hexadecimal number of 64 bits at most"))?;
+        let value = u64::from_str_radix(text, 16)
+            .map_err(|_| failure(input, "expected a hexadecimal number of 64 bits at most"))?;
         return Ok((blanks(rest), value));
     }
     digits(input).map(|(rest, value)| (blanks(rest), value))
@@ -231,5 +234,8 @@ pub fn parenthesised(input: &str) -> Parsed<'_, &str> {
         depth += if is_quoted { 0 } else { i32::from(byte == b'(') - i32::from(byte == b')') };
         depth == 0
     });
-    end.map_or_else(|| fail(input, "this parenthesis is never closed"), |end| Ok((blanks(&input[end + 1..]), &input[..=end])))
+    end.map_or_else(
+        || fail(input, "this parenthesis is never closed"),
+        |end| Ok((blanks(&input[end + 1..]), &input[..=end])),
+    )
 }

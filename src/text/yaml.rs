@@ -57,7 +57,11 @@ fn block_key(input: &str) -> Option<(&str, &str)> {
 
 fn plain(input: &str, is_in_flow: bool) -> (&str, &str) {
     let bytes = input.as_bytes();
-    let end = (0..bytes.len()).find(|&at| match bytes[at] {
+    let start = bytes
+        .iter()
+        .position(|&byte| !byte.is_ascii_alphanumeric() && byte != b'-' && byte != b'_')
+        .unwrap_or(bytes.len());
+    let end = (start..bytes.len()).find(|&at| match bytes[at] {
         b'\n' => true,
         b',' | b']' | b'}' => is_in_flow,
         b':' => is_in_flow && bytes.get(at + 1).is_none_or(|next| b" \t\n,]}'\"".contains(next)),
@@ -112,7 +116,8 @@ fn flow_entry(input: &str, depth: usize) -> Parsed<'_, (&str, Node<'_>)> {
     let (rest, key) = plain(input, true);
     let rest = flow_blanks(rest.strip_prefix(':').ok_or_else(|| failure(input, "expected 'key: value'"))?);
     // llc also takes dashed items inside braces.
-    let (rest, value) = if after_dash(rest).is_some() { dashed_flow_list(rest, depth)? } else { inline(rest, true, depth)? };
+    let (rest, value) =
+        if after_dash(rest).is_some() { dashed_flow_list(rest, depth)? } else { inline(rest, true, depth)? };
     Ok((rest, (key, value)))
 }
 
@@ -129,7 +134,8 @@ fn dashed_flow_list(input: &str, depth: usize) -> Parsed<'_, Node<'_>> {
 fn inline(input: &str, is_in_flow: bool, depth: usize) -> Parsed<'_, Node<'_>> {
     match input.as_bytes().first() {
         Some(b'[' | b'{') if depth > DEEPEST_NESTING => fail(input, format!("nested more than {DEEPEST_NESTING} deep")),
-        Some(b'[') => flow_items(input, ']', |item| inline(item, true, depth + 1)).map(|(rest, items)| (rest, Node::List(input, items))),
+        Some(b'[') => flow_items(input, ']', |item| inline(item, true, depth + 1))
+            .map(|(rest, items)| (rest, Node::List(input, items))),
         Some(b'{') => {
             let (rest, entries) = flow_items(input, '}', |entry| flow_entry(entry, depth + 1))?;
             Ok((rest, Node::Map(Map { at: input, entries })))
@@ -176,7 +182,11 @@ fn value(input: &str, owner: usize, is_item: bool, depth: usize) -> Parsed<'_, N
     }
     let (rest, node) = inline(start, false, depth)?;
     let rest = spaces(rest);
-    if at_line_end(rest) || rest.starts_with('#') { Ok((rest, node)) } else { fail(rest, "expected the end of the line") }
+    if at_line_end(rest) || rest.starts_with('#') {
+        Ok((rest, node))
+    } else {
+        fail(rest, "expected the end of the line")
+    }
 }
 
 fn block_list(input: &str, column: usize, depth: usize) -> Parsed<'_, Node<'_>> {
@@ -219,7 +229,9 @@ fn unescape_double_quoted(raw: &str) -> String {
     let (mut text, mut chars) = (String::new(), raw.chars());
     while let Some(next) = chars.next() {
         let escape = if next == '\\' { chars.next() } else { None };
-        let mut code = |digits| u32::from_str_radix(&chars.by_ref().take(digits).collect::<String>(), 16).ok().and_then(char::from_u32);
+        let mut code = |digits| {
+            u32::from_str_radix(&chars.by_ref().take(digits).collect::<String>(), 16).ok().and_then(char::from_u32)
+        };
         text.extend(match escape {
             None => Some(next),
             Some('n') => Some('\n'),
@@ -235,7 +247,11 @@ fn unescape_double_quoted(raw: &str) -> String {
 impl<'a> Node<'a> {
     pub fn at(&self) -> &'a str {
         match *self {
-            Node::Plain(at) | Node::Quoted(at, _) | Node::Literal(at) | Node::List(at, _) | Node::Map(Map { at, .. }) => at,
+            Node::Plain(at)
+            | Node::Quoted(at, _)
+            | Node::Literal(at)
+            | Node::List(at, _)
+            | Node::Map(Map { at, .. }) => at,
         }
     }
 
@@ -343,6 +359,10 @@ impl<'n, 'a> Fields<'n, 'a> {
     /// Zero and absence both mean one.
     pub fn alignment(&self, key: &str) -> Result<u64, Failure<'a>> {
         let value = self.number::<u64>(key)?.max(1);
-        if value.is_power_of_two() && value <= 1 << 32 { Ok(value) } else { fail(self.raw(key)?, "an alignment must be a power of two, 2^32 at most") }
+        if value.is_power_of_two() && value <= 1 << 32 {
+            Ok(value)
+        } else {
+            fail(self.raw(key)?, "an alignment must be a power of two, 2^32 at most")
+        }
     }
 }

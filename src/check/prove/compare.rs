@@ -37,7 +37,15 @@ struct Comparison<'a> {
 }
 
 pub fn explain_differences(graph: &Graph, numbers: &Numbers, ir: Option<&dyn Source>) -> Result<(), Doubt> {
-    let mut comparison = Comparison { graph, numbers, aliases: Aliases::new(ir), assumed: IndexSet::default(), depth: 0, fuel: 64 * graph.nodes.len(), pending: Vec::new() };
+    let mut comparison = Comparison {
+        graph,
+        numbers,
+        aliases: Aliases::new(ir),
+        assumed: IndexSet::default(),
+        depth: 0,
+        fuel: 64 * graph.nodes.len(),
+        pending: Vec::new(),
+    };
     for obligation in graph.obligations.iter().filter(|obligation| !numbers.settles(graph, obligation)) {
         comparison.open(obligation)?;
         while let Some((claim, blamed)) = comparison.pending.pop() {
@@ -49,18 +57,32 @@ pub fn explain_differences(graph: &Graph, numbers: &Numbers, ir: Option<&dyn Sou
 
 fn with_complaint(doubt: Doubt, obligation: &Obligation) -> Doubt {
     match (doubt, obligation.complaint) {
-        (Doubt::Wrong(finding) | Doubt::Unsupported(finding), Some(complaint)) => Doubt::Wrong(Box::new(Finding { message: complaint.into(), ..*finding })),
+        (Doubt::Wrong(finding) | Doubt::Unsupported(finding), Some(complaint)) => {
+            Doubt::Wrong(Box::new(Finding { message: complaint.into(), ..*finding }))
+        }
         (doubt, _) => doubt,
     }
 }
 
 fn key_of(program: &Program, step: u32) -> Option<u32> {
-    if let Work::Operation(operation) = &program.steps[step as usize].work { Some(operation.variants.iter().map(|variant| variant.key).min().unwrap_or(operation.key)) } else { None }
+    if let Work::Operation(operation) = &program.steps[step as usize].work {
+        Some(operation.variants.iter().map(|variant| variant.key).min().unwrap_or(operation.key))
+    } else {
+        None
+    }
 }
 
 pub fn unequal_anchors(programs: &[Program; 2], anchors: [&[u32]; 2], blocks: [Block; 2]) -> Doubt {
-    let same = anchors[BEFORE].iter().zip(anchors[AFTER]).take_while(|&(&old, &new)| key_of(&programs[BEFORE], old) == key_of(&programs[AFTER], new)).count();
-    let [before, after] = [BEFORE, AFTER].map(|side| anchors[side].get(same).map_or(programs[side].function[blocks[side]].source, |&step| programs[side].source_of(step)));
+    let same = anchors[BEFORE]
+        .iter()
+        .zip(anchors[AFTER])
+        .take_while(|&(&old, &new)| key_of(&programs[BEFORE], old) == key_of(&programs[AFTER], new))
+        .count();
+    let [before, after] = [BEFORE, AFTER].map(|side| {
+        anchors[side]
+            .get(same)
+            .map_or(programs[side].function[blocks[side]].source, |&step| programs[side].source_of(step))
+    });
     if anchors[BEFORE].len() > anchors[AFTER].len() {
         Doubt::wrong("an instruction with effects is missing", before, after)
     } else {
@@ -72,18 +94,28 @@ impl<'a> Comparison<'a> {
     fn open(&mut self, obligation: &Obligation) -> Result<(), Doubt> {
         let (graph, readers) = (self.graph, obligation.steps);
         let Some(nodes) = obligation.nodes else {
-            let [expected, found] = obligation.values.each_ref().map(|range| graph.parts(range).iter().map(|&part| self.numbers.value(graph, part)).collect());
+            let [expected, found] = obligation
+                .values
+                .each_ref()
+                .map(|range| graph.parts(range).iter().map(|&part| self.numbers.value(graph, part)).collect());
             self.claim_all(&expected, &found, readers, None);
             return Ok(());
         };
-        let [before, after] = [BEFORE, AFTER].map(|side| readers[side].and_then(|step| graph.programs[side].source_of(step)));
-        self.claim_operands(nodes, None).ok_or_else(|| Doubt::unsupported("the two instructions differ in more than their registers", before, after))
+        let [before, after] =
+            [BEFORE, AFTER].map(|side| readers[side].and_then(|step| graph.programs[side].source_of(step)));
+        self.claim_operands(nodes, None).ok_or_else(|| {
+            Doubt::unsupported("the two instructions differ in more than their registers", before, after)
+        })
     }
 
     fn claim_all(&mut self, expected: &Values, found: &Values, readers: [Option<u32>; 2], blamed: Option<Claim>) {
         let undefined = Value { node: 0, result: 0, offset: 0 };
         let pairs = expected.iter().zip(found.iter().chain(std::iter::repeat(&undefined)));
-        self.pending.extend(pairs.filter(|(expected, found)| expected != found).map(|(&expected, &found)| (Claim { values: [expected, found], readers }, blamed)));
+        self.pending.extend(
+            pairs
+                .filter(|(expected, found)| expected != found)
+                .map(|(&expected, &found)| (Claim { values: [expected, found], readers }, blamed)),
+        );
     }
 
     fn step_of(&self, node: u32) -> Option<u32> {
@@ -96,18 +128,31 @@ impl<'a> Comparison<'a> {
         let [old, new] = nodes.map(|node| &graph.nodes[node as usize]);
         let (expected, found) = (self.numbers.operands(graph, old), self.numbers.operands(graph, new));
         let wanted = variants(graph.operation_of(old)?, &expected).next()?.0;
-        let likeness = |(a, b): (&Values, &Values)| if a == b { 4 } else { a.first().zip(b.first()).map_or(0, |(a, b)| self.likeness(a.node, b.node)) };
-        let fitting = variants(graph.operation_of(new)?, &found).filter(|(key, ordered)| *key == wanted && ordered.len() >= expected.len());
+        let likeness = |(a, b): (&Values, &Values)| {
+            if a == b { 4 } else { a.first().zip(b.first()).map_or(0, |(a, b)| self.likeness(a.node, b.node)) }
+        };
+        let fitting = variants(graph.operation_of(new)?, &found)
+            .filter(|(key, ordered)| *key == wanted && ordered.len() >= expected.len());
         let mut orders: Vec<Vec<Values>> = fitting.map(|(_, ordered)| ordered.into_iter().cloned().collect()).collect();
         orders.sort_by_cached_key(|ordered| std::cmp::Reverse(expected.iter().zip(ordered).map(likeness).sum::<u32>()));
         self.claim_one_of(&expected, orders, nodes.map(|node| self.step_of(node)), blamed)
     }
 
     /// Takes the first order of operands that can be proved; failing that the likeliest, to be blamed.
-    fn claim_one_of(&mut self, expected: &[Values], orders: Vec<Vec<Values>>, readers: [Option<u32>; 2], blamed: Option<Claim>) -> Option<()> {
-        let is_plain = orders.len() == 1 || expected.iter().zip(orders.first()?).take(2).any(|(expected, found)| expected == found);
+    fn claim_one_of(
+        &mut self,
+        expected: &[Values],
+        orders: Vec<Vec<Values>>,
+        readers: [Option<u32>; 2],
+        blamed: Option<Claim>,
+    ) -> Option<()> {
+        let is_plain = orders.len() == 1
+            || expected.iter().zip(orders.first()?).take(2).any(|(expected, found)| expected == found);
         if is_plain || !orders.iter().any(|ordered| self.holds_on_trial(expected, ordered, readers)) {
-            expected.iter().zip(orders.first()?).for_each(|(expected, found)| self.claim_all(expected, found, readers, blamed));
+            expected
+                .iter()
+                .zip(orders.first()?)
+                .for_each(|(expected, found)| self.claim_all(expected, found, readers, blamed));
         }
         Some(())
     }
@@ -145,21 +190,34 @@ impl<'a> Comparison<'a> {
         match (self.numbers.form(a), self.numbers.form(b)) {
             _ if a == b => 3,
             (Form::Operation(a, _), Form::Operation(b, _)) => 1 + u32::from(a == b),
-            (Form::Whole(_, a), Form::Whole(_, b)) => a.first().zip(b.first()).map_or(0, |(a, b)| self.likeness(a.node, b.node)),
+            (Form::Whole(_, a), Form::Whole(_, b)) => {
+                a.first().zip(b.first()).map_or(0, |(a, b)| self.likeness(a.node, b.node))
+            }
             (a, b) => u32::from(std::mem::discriminant(a) == std::mem::discriminant(b)),
         }
     }
 
     fn examine(&mut self, claim: Claim, blamed: Option<Claim>) -> Result<(), Doubt> {
         let found = claim.values[AFTER];
-        let is_misplaced = self.numbers.first_node(found.node, BEFORE).is_some() || matches!(self.numbers.form(found.node), Form::Entry(_) | Form::Undefined | Form::Merge(_));
-        let blamed = blamed.or((is_misplaced && !matches!(self.numbers.form(found.node), Form::Merge(_))).then_some(claim));
+        let is_misplaced = self.numbers.first_node(found.node, BEFORE).is_some()
+            || matches!(self.numbers.form(found.node), Form::Entry(_) | Form::Undefined | Form::Merge(_));
+        let blamed =
+            blamed.or((is_misplaced && !matches!(self.numbers.form(found.node), Form::Merge(_))).then_some(claim));
         if self.reduce(claim, blamed) {
             return Ok(());
         }
         let finding = self.finding(blamed.unwrap_or(claim));
-        let is_known = is_misplaced || blamed.is_some() || !matches!(self.numbers.form(found.node), Form::Operation(key, _) if !self.occurs_before(*key));
-        Err(if is_known { Doubt::Wrong(finding) } else { Doubt::Unsupported(Box::new(Finding { message: "the value is computed in a way that the first version does not have".into(), ..*finding })) })
+        let is_known = is_misplaced
+            || blamed.is_some()
+            || !matches!(self.numbers.form(found.node), Form::Operation(key, _) if !self.occurs_before(*key));
+        Err(if is_known {
+            Doubt::Wrong(finding)
+        } else {
+            Doubt::Unsupported(Box::new(Finding {
+                message: "the value is computed in a way that the first version does not have".into(),
+                ..*finding
+            }))
+        })
     }
 
     fn occurs_before(&self, key: u32) -> bool {
@@ -169,7 +227,10 @@ impl<'a> Comparison<'a> {
 
     fn merge_inputs(&self, node: u32) -> (u32, Values) {
         let Node { kind, ref inputs, .. } = self.graph.nodes[node as usize];
-        (if let Kind::Merge(station) = kind { station } else { 0 }, self.graph.parts(inputs).iter().map(|&part| self.numbers.value(self.graph, part)).collect())
+        (
+            if let Kind::Merge(station) = kind { station } else { 0 },
+            self.graph.parts(inputs).iter().map(|&part| self.numbers.value(self.graph, part)).collect(),
+        )
     }
 
     /// Whether `value` is complete before `station` is first reached, and so the same on every way into it.
@@ -190,20 +251,35 @@ impl<'a> Comparison<'a> {
     /// Reduces a claim to claims about the inputs of its two values, if they are built alike.
     fn descend(&mut self, Claim { values: [expected, found], readers }: Claim, blamed: Option<Claim>) -> Option<()> {
         let numbers = self.numbers;
-        let merge = |value: Value| if let Form::Merge(node) = numbers.form(value.node) { Some(self.merge_inputs(*node)) } else { None };
-        let is_same_part = (expected.result, expected.offset) == (found.result, found.offset);
-        let (old, new): (Values, Values) = match (merge(expected), merge(found), numbers.form(expected.node), numbers.form(found.node)) {
-            (Some((a, old)), Some((b, new)), ..) if a == b => (old, new),
-            (Some((station, old)), ..) if self.predates(found, station) => (old.clone(), old.iter().map(|_| found).collect()),
-            (_, Some((station, new)), ..) if self.predates(expected, station) => (new.iter().map(|_| expected).collect(), new),
-            (.., Form::Whole(a, old), Form::Whole(b, new)) if a == b => (old.clone(), new.clone()),
-            (.., Form::Sum(a, x, old), Form::Sum(b, y, new)) if (a, x, old.len()) == (b, y, new.len()) && is_same_part => self.pair_terms(old, new)?,
-            (.., Form::Operation(..), Form::Operation(..)) if is_same_part => {
-                return self.claim_operands([numbers.first_node(expected.node, BEFORE)?, numbers.first_node(found.node, AFTER)?], blamed);
-            }
-            _ => return None,
+        let merge = |value: Value| {
+            if let Form::Merge(node) = numbers.form(value.node) { Some(self.merge_inputs(*node)) } else { None }
         };
-        let own = [(expected, BEFORE), (found, AFTER)].map(|(value, side)| numbers.first_node(value.node, side).and_then(|node| self.step_of(node)));
+        let is_same_part = (expected.result, expected.offset) == (found.result, found.offset);
+        let (old, new): (Values, Values) =
+            match (merge(expected), merge(found), numbers.form(expected.node), numbers.form(found.node)) {
+                (Some((a, old)), Some((b, new)), ..) if a == b => (old, new),
+                (Some((station, old)), ..) if self.predates(found, station) => {
+                    (old.clone(), old.iter().map(|_| found).collect())
+                }
+                (_, Some((station, new)), ..) if self.predates(expected, station) => {
+                    (new.iter().map(|_| expected).collect(), new)
+                }
+                (.., Form::Whole(a, old), Form::Whole(b, new)) if a == b => (old.clone(), new.clone()),
+                (.., Form::Sum(a, x, old), Form::Sum(b, y, new))
+                    if (a, x, old.len()) == (b, y, new.len()) && is_same_part =>
+                {
+                    self.pair_terms(old, new)?
+                }
+                (.., Form::Operation(..), Form::Operation(..)) if is_same_part => {
+                    return self.claim_operands(
+                        [numbers.first_node(expected.node, BEFORE)?, numbers.first_node(found.node, AFTER)?],
+                        blamed,
+                    );
+                }
+                _ => return None,
+            };
+        let own = [(expected, BEFORE), (found, AFTER)]
+            .map(|(value, side)| numbers.first_node(value.node, side).and_then(|node| self.step_of(node)));
         self.claim_all(&old, &new, if own.contains(&None) { readers } else { own }, blamed);
         Some(())
     }
@@ -213,7 +289,9 @@ impl<'a> Comparison<'a> {
         let mut ordered = old.to_vec();
         ordered.sort_by_key(|term| !new.contains(term));
         let mut pair = |(term, factor): (u32, i64)| {
-            let best = (0..rest.len()).filter(|&index| rest[index].1 == factor).max_by_key(|&index| (rest[index].0 == term, self.likeness(term, rest[index].0)))?;
+            let best = (0..rest.len())
+                .filter(|&index| rest[index].1 == factor)
+                .max_by_key(|&index| (rest[index].0 == term, self.likeness(term, rest[index].0)))?;
             Some((whole(term), whole(rest.swap_remove(best).0)))
         };
         ordered.into_iter().map(&mut pair).collect()
@@ -225,7 +303,9 @@ impl<'a> Comparison<'a> {
         let (graph, old_load, load) = (self.graph, claim.readers[BEFORE]?, claim.readers[AFTER]?);
         let [before, after] = graph.programs;
         let (station, anchors_before) = match *self.numbers.form(claim.values[BEFORE].node) {
-            Form::Anchor(station, place) if claim.values[BEFORE].result == super::steps::MEMORY_RESULT => (station, place as usize + 1),
+            Form::Anchor(station, place) if claim.values[BEFORE].result == super::steps::MEMORY_RESULT => {
+                (station, place as usize + 1)
+            }
             Form::Merge(node) if self.graph.merges_memory(node) => (self.merge_inputs(node).0, 0),
             Form::Entry(Root::Memory) => (0, 0),
             _ => return None,
@@ -237,12 +317,20 @@ impl<'a> Comparison<'a> {
             let has_arrived = own == Some(station) && passed >= anchors_before;
             let clobbers = |place: usize| {
                 let writer = before.anchors_in(graph.pairing.stations[own.unwrap_or(0) as usize].blocks[BEFORE])[place];
-                before.last_write(Chunk::MEMORY, writer..writer + 1).is_some() && self.aliases.may_clobber(before.function, before.steps[writer as usize].inst, before.steps[old_load as usize].inst)
+                before.last_write(Chunk::MEMORY, writer..writer + 1).is_some()
+                    && self.aliases.may_clobber(
+                        before.function,
+                        before.steps[writer as usize].inst,
+                        before.steps[old_load as usize].inst,
+                    )
             };
             if (if has_arrived { anchors_before } else { 0 }..passed).any(clobbers) || !has_arrived && own == Some(0) {
                 return Some(false);
             }
-            let preds = after.function.predecessors(block).iter().filter(|&&pred| !has_arrived && graph.pairing.orders[AFTER].is_reachable(pred) && seen.insert(pred));
+            let preds =
+                after.function.predecessors(block).iter().filter(|&&pred| {
+                    !has_arrived && graph.pairing.orders[AFTER].is_reachable(pred) && seen.insert(pred)
+                });
             pending.extend(preds.map(|&pred| (pred, after.spans[pred].end)));
         }
         Some(true)
@@ -253,21 +341,40 @@ impl<'a> Comparison<'a> {
         let node = self.numbers.first_node(value.node, side).map(|node| graph.nodes[node as usize].kind);
         let at = match node {
             Some(Kind::Step(step)) => program.source_of(step),
-            Some(Kind::Merge(station)) => program.function[graph.pairing.stations[station as usize].blocks[side]].source,
+            Some(Kind::Merge(station)) => {
+                program.function[graph.pairing.stations[station as usize].blocks[side]].source
+            }
             _ => None,
         };
         let machine = program.function.machine;
-        let widest = |unit| machine.regs().filter(|&reg| machine.units(reg).first() == Some(&Unit(unit)) && machine.is_allocatable(reg)).max_by_key(|&reg| (!machine.reg_name(reg).contains("_x"), machine.reg_bytes(reg).min(8), std::cmp::Reverse(machine.reg_name(reg).len())));
+        let widest = |unit| {
+            machine
+                .regs()
+                .filter(|&reg| machine.units(reg).first() == Some(&Unit(unit)) && machine.is_allocatable(reg))
+                .max_by_key(|&reg| {
+                    (
+                        !machine.reg_name(reg).contains("_x"),
+                        machine.reg_bytes(reg).min(8),
+                        std::cmp::Reverse(machine.reg_name(reg).len()),
+                    )
+                })
+        };
         let what = match (self.numbers.form(value.node), node) {
             (Form::Undefined, _) => "an undefined value".into(),
-            (Form::Entry(Root::Physical(unit)), _) => format!("what ${} held on entry", machine.reg_name(widest(*unit).unwrap_or_default())),
+            (Form::Entry(Root::Physical(unit)), _) => {
+                format!("what ${} held on entry", machine.reg_name(widest(*unit).unwrap_or_default()))
+            }
             (Form::Entry(Root::Memory), _) => "memory as it was on entry".into(),
             (Form::Entry(Root::Slot(_)), _) => "a stack slot that was never written".into(),
             (Form::Entry(_), _) => "bytes that no one instruction wrote".into(),
             (Form::Merge(_), _) => "the values that meet at the start of a block".into(),
             (_, Some(Kind::Step(_))) if value.result & CLOBBERED != 0 => "what a call left behind".into(),
-            (_, Some(Kind::Step(_))) if value.result == super::steps::MEMORY_RESULT => "memory after a store or call".into(),
-            (_, Some(Kind::Step(step))) => format!("the result of {}", program.function.opcode_name(program.steps[step as usize].inst)),
+            (_, Some(Kind::Step(_))) if value.result == super::steps::MEMORY_RESULT => {
+                "memory after a store or call".into()
+            }
+            (_, Some(Kind::Step(step))) => {
+                format!("the result of {}", program.function.opcode_name(program.steps[step as usize].inst))
+            }
             _ => "a constant or a fixed address".into(),
         };
         Description { what, at }
@@ -287,10 +394,21 @@ impl<'a> Comparison<'a> {
     }
 
     fn finding(&self, Claim { values, readers }: Claim) -> Box<Finding> {
-        let [before, after] = [BEFORE, AFTER].map(|side| readers[side].and_then(|step| self.graph.programs[side].source_of(step)));
-        let (expected, found) = (self.describe(values[BEFORE], if readers[BEFORE].is_some() { BEFORE } else { AFTER }), self.describe(values[AFTER], AFTER));
+        let [before, after] =
+            [BEFORE, AFTER].map(|side| readers[side].and_then(|step| self.graph.programs[side].source_of(step)));
+        let (expected, found) = (
+            self.describe(values[BEFORE], if readers[BEFORE].is_some() { BEFORE } else { AFTER }),
+            self.describe(values[AFTER], AFTER),
+        );
         let lost_at = readers[AFTER].and_then(|reader| self.last_writer(reader, values[AFTER])).or(found.at);
         let expected = Description { at: expected.at.filter(|_| readers[BEFORE].is_some()), ..expected };
-        Box::new(Finding { message: "this instruction reads another value than before".into(), before, after, expected: Some(expected), found: Some(found), lost_at })
+        Box::new(Finding {
+            message: "this instruction reads another value than before".into(),
+            before,
+            after,
+            expected: Some(expected),
+            found: Some(found),
+            lost_at,
+        })
     }
 }

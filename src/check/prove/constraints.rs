@@ -8,10 +8,20 @@ use crate::target::Backend;
 
 pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Result<(), Doubt> {
     for function in [before, after] {
-        let is_classless = |inst: Inst| function[inst].regs().filter_map(|operand| operand.reg.virt()).any(|reg| function.try_class(reg).is_none());
-        let is_beyond = |&inst: &Inst| function.is(inst, Property::Generic) || function[inst].flags.contains(InstFlags::BUNDLED) || is_classless(inst);
+        let is_classless = |inst: Inst| {
+            function[inst].regs().filter_map(|operand| operand.reg.virt()).any(|reg| function.try_class(reg).is_none())
+        };
+        let is_beyond = |&inst: &Inst| {
+            function.is(inst, Property::Generic)
+                || function[inst].flags.contains(InstFlags::BUNDLED)
+                || is_classless(inst)
+        };
         if function.all_insts().any(|inst| is_beyond(&inst)) {
-            return Err(Doubt::unsupported("generic instructions and bundles cannot be checked", before.source, after.source));
+            return Err(Doubt::unsupported(
+                "generic instructions and bundles cannot be checked",
+                before.source,
+                after.source,
+            ));
         }
     }
     if let Some(problem) = verify(after, backend, Depth::Essential).into_iter().next() {
@@ -23,23 +33,37 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
     let mut untouchable = backend.reserved(before);
     before.all_insts().flat_map(|inst| before[inst].phys_defs()).for_each(|reg| untouchable.subtract(machine, reg));
     after.all_insts().try_for_each(|inst| {
-        let complaint = early_clobber_conflict(after, &after[inst]).or_else(|| reserved_write(after, &after[inst], &untouchable, backend));
+        let complaint = early_clobber_conflict(after, &after[inst])
+            .or_else(|| reserved_write(after, &after[inst], &untouchable, backend));
         complaint.map_or(Ok(()), |complaint| Err(Doubt::wrong(complaint, None, after[inst].source)))
     })
 }
 
 fn early_clobber_conflict(function: &Function, instr: &Instr) -> Option<String> {
     let machine = function.machine;
-    instr.defs().filter(|def| def.is_early_clobber() && !def.is_implicit()).filter_map(|def| def.reg.phys()).find_map(|early| {
-        let mut sources = instr.uses().filter(|source| source.reads() && source.tie.is_none() && !source.is_implicit()).filter_map(|source| source.reg.phys());
-        let is_tied_input = |reg| instr.uses().any(|source| source.tie.is_some() && source.reg == reg);
-        sources.any(|source| machine.overlap(source, early) && !is_tied_input(source)).then(|| format!("${} is written early, and is also read", machine.reg_name(early)))
-    })
+    instr.defs().filter(|def| def.is_early_clobber() && !def.is_implicit()).filter_map(|def| def.reg.phys()).find_map(
+        |early| {
+            let mut sources = instr
+                .uses()
+                .filter(|source| source.reads() && source.tie.is_none() && !source.is_implicit())
+                .filter_map(|source| source.reg.phys());
+            let is_tied_input = |reg| instr.uses().any(|source| source.tie.is_some() && source.reg == reg);
+            sources
+                .any(|source| machine.overlap(source, early) && !is_tied_input(source))
+                .then(|| format!("${} is written early, and is also read", machine.reg_name(early)))
+        },
+    )
 }
 
 fn reserved_write(function: &Function, instr: &Instr, untouchable: &UnitSet, backend: &dyn Backend) -> Option<String> {
     let machine = function.machine;
     let is_frame_code = instr.flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
-    let is_forbidden = |&reg: &_| untouchable.meets(machine, reg) && !machine.is_constant(reg) && reg != backend.frame_registers().stack;
-    instr.phys_defs().find(is_forbidden).filter(|_| !is_frame_code).map(|reg| format!("${} is reserved, and is written here", machine.reg_name(reg)))
+    let is_forbidden = |&reg: &_| {
+        untouchable.meets(machine, reg) && !machine.is_constant(reg) && reg != backend.frame_registers().stack
+    };
+    instr
+        .phys_defs()
+        .find(is_forbidden)
+        .filter(|_| !is_frame_code)
+        .map(|reg| format!("${} is reserved, and is written here", machine.reg_name(reg)))
 }

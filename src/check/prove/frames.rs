@@ -19,7 +19,8 @@ pub struct FrameFacts {
 impl FrameFacts {
     /// What the ABI has a call sequence's marker add to SP.
     pub fn stack_change(&self, marker: CallFrameMarker) -> i64 {
-        let space = if self.reserves_call_frame { 0 } else { marker.bytes.next_multiple_of(self.stack_alignment) as i64 };
+        let space =
+            if self.reserves_call_frame { 0 } else { marker.bytes.next_multiple_of(self.stack_alignment) as i64 };
         if marker.opens { marker.moved_by_others as i64 - space } else { space - marker.moved_by_others as i64 }
     }
 }
@@ -31,7 +32,9 @@ fn floating(function: &Function) -> impl Iterator<Item = &FrameObject> {
 pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Result<Option<FrameFacts>, Doubt> {
     let wrong = |message: &str| Err(Doubt::wrong(message, None, after.source));
     let mut kept = floating(before).zip(floating(after).map(Some).chain(std::iter::repeat(None)));
-    if kept.any(|(old, new)| old.kind != ObjectKind::Spill && new.is_none_or(|new| new.size < old.size || new.alignment < old.alignment)) {
+    if kept.any(|(old, new)| {
+        old.kind != ObjectKind::Spill && new.is_none_or(|new| new.size < old.size || new.alignment < old.alignment)
+    }) {
         return wrong("a stack object is gone, or has lost size or alignment");
     }
     if before.frame.is_callee_saved_info_valid || !after.frame.is_callee_saved_info_valid {
@@ -39,27 +42,52 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
     } else if floating(after).count() < floating(before).count() {
         return Err(Doubt::unsupported("spill slots have been merged or dropped", None, after.source));
     }
-    let (shape, depth) = (backend.frame_shape(after), after.frame.stack_size.wrapping_add(backend.return_address_size()) as i64);
+    let (shape, depth) =
+        (backend.frame_shape(after), after.frame.stack_size.wrapping_add(backend.return_address_size()) as i64);
     let markers = || before.all_insts().filter_map(|inst| backend.call_frame_marker(&before[inst]));
-    let reserves_call_frame = shape.reserves_call_frame && !markers().any(|marker| marker.opens && marker.moved_by_others > 0);
+    let reserves_call_frame =
+        shape.reserves_call_frame && !markers().any(|marker| marker.opens && marker.moved_by_others > 0);
     let outgoing = markers().map(|marker| marker.bytes as i64).max().filter(|_| reserves_call_frame).unwrap_or(0);
-    let lowest = outgoing.wrapping_sub(depth).wrapping_sub(if markers().next().is_none() { backend.red_zone(before) as i64 } else { 0 });
-    let is_placed = |object: &&FrameObject| object.size > 0 && object.stack_id.is_none() && (!object.is_fixed || object.offset < 0);
+    let lowest = outgoing.wrapping_sub(depth).wrapping_sub(if markers().next().is_none() {
+        backend.red_zone(before) as i64
+    } else {
+        0
+    });
+    let is_placed =
+        |object: &&FrameObject| object.size > 0 && object.stack_id.is_none() && (!object.is_fixed || object.offset < 0);
     let mut placed: Vec<&FrameObject> = after.frame.objects.values().filter(is_placed).collect();
     placed.sort_by_key(|object| object.offset);
     if placed.windows(2).any(|pair| pair[0].offset + pair[0].size as i64 > pair[1].offset) {
         return wrong("two stack objects overlap");
-    } else if placed.iter().any(|object| object.offset < lowest || object.offset + object.size as i64 > -(backend.return_address_size() as i64)) {
+    } else if placed.iter().any(|object| {
+        object.offset < lowest || object.offset + object.size as i64 > -(backend.return_address_size() as i64)
+    }) {
         return wrong("a stack object lies outside the frame, or among the outgoing arguments");
     } else if markers().next().is_some() && depth % shape.stack_alignment as i64 != 0 {
         return wrong("the frame leaves SP misaligned for calls");
     }
     let bottom = if shape.is_realigned { (Origin::Realigned, 0) } else { (Origin::Caller, depth.wrapping_neg()) };
-    let address = |object: &FrameObject| if shape.is_realigned && object.saves.is_none() { (Origin::Realigned, object.offset.wrapping_add(depth)) } else { (Origin::Caller, object.offset) };
+    let address = |object: &FrameObject| {
+        if shape.is_realigned && object.saves.is_none() {
+            (Origin::Realigned, object.offset.wrapping_add(depth))
+        } else {
+            (Origin::Caller, object.offset)
+        }
+    };
     let assured = if shape.is_realigned { u64::MAX } else { shape.stack_alignment };
     if placed.iter().any(|object| !object.is_fixed && address(object).1 % object.alignment.min(assured) as i64 != 0) {
         return wrong("a stack object is misaligned");
     }
-    let callee_saved = if after.attributes.has("naked") { Vec::new() } else { backend.callee_saved(before).map_err(Doubt::from_problem)? };
-    Ok(Some(FrameFacts { objects: floating(after).map(address).collect(), bottom, callee_saved, reserves_call_frame, stack_alignment: shape.stack_alignment }))
+    let callee_saved = if after.attributes.has("naked") {
+        Vec::new()
+    } else {
+        backend.callee_saved(before).map_err(Doubt::from_problem)?
+    };
+    Ok(Some(FrameFacts {
+        objects: floating(after).map(address).collect(),
+        bottom,
+        callee_saved,
+        reserves_call_frame,
+        stack_alignment: shape.stack_alignment,
+    }))
 }

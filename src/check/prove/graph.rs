@@ -76,7 +76,20 @@ impl<'p> Graph<'p> {
         let (nodes, inputs, obligations, pending) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let dominators = [BEFORE, AFTER].map(|side| DominatorTree::new(programs[side].function));
         let (step_nodes, constants, merges) = Default::default();
-        let mut graph = Graph { programs, pairing, nodes, inputs, obligations, cuts: 0, needs_finer_cuts: true, step_nodes, constants, merges, pending, dominators };
+        let mut graph = Graph {
+            programs,
+            pairing,
+            nodes,
+            inputs,
+            obligations,
+            cuts: 0,
+            needs_finer_cuts: true,
+            step_nodes,
+            constants,
+            merges,
+            pending,
+            dominators,
+        };
         while std::mem::take(&mut graph.needs_finer_cuts) {
             graph.restart();
             graph.add_obligations()?;
@@ -97,9 +110,17 @@ impl<'p> Graph<'p> {
             if old.len() != new.len() {
                 return Err(super::compare::unequal_anchors(programs, [old, new], station.blocks));
             }
-            pairs.extend(old.iter().zip(new).map(|(&old, &new)| ([old, new], [self.step_node(BEFORE, old), self.step_node(AFTER, new)])));
+            pairs.extend(
+                old.iter()
+                    .zip(new)
+                    .map(|(&old, &new)| ([old, new], [self.step_node(BEFORE, old), self.step_node(AFTER, new)])),
+            );
         }
-        for (step, demand, complaint) in programs[AFTER].demands.iter().filter(|(step, ..)| self.pairing.orders[AFTER].is_reachable(programs[AFTER].block_of(*step))) {
+        for (step, demand, complaint) in programs[AFTER]
+            .demands
+            .iter()
+            .filter(|(step, ..)| self.pairing.orders[AFTER].is_reachable(programs[AFTER].block_of(*step)))
+        {
             self.add_demand(*step, demand, complaint);
         }
         while let Some((node, merged)) = self.pending.pop() {
@@ -117,11 +138,19 @@ impl<'p> Graph<'p> {
         let found = self.read_all(AFTER, location, self.programs[AFTER].block_of(step), step);
         let granules: Vec<Chunk> = self.granules(location).collect();
         let expected: Vec<Part> = match *demand {
-            Demand::Holds(_, sum) => granules.iter().map(|granule| Part { node: self.step_node(AFTER, sum), result: 0, offset: granule.start }).collect(),
+            Demand::Holds(_, sum) => granules
+                .iter()
+                .map(|granule| Part { node: self.step_node(AFTER, sum), result: 0, offset: granule.start })
+                .collect(),
             Demand::Unchanged(_) => granules.into_iter().map(|granule| self.on_entry(AFTER, granule)).collect(),
         };
         let values = [&expected[..], &found].map(|parts| self.keep(parts));
-        self.obligations.push(Obligation { values, steps: [None, Some(step)], complaint: Some(complaint), nodes: None });
+        self.obligations.push(Obligation {
+            values,
+            steps: [None, Some(step)],
+            complaint: Some(complaint),
+            nodes: None,
+        });
     }
 
     fn keep(&mut self, parts: &[Part]) -> Range<u32> {
@@ -136,11 +165,17 @@ impl<'p> Graph<'p> {
     /// The offsets at which the granules of a value of `len` bytes start.
     pub fn granule_offsets(&self, len: u16) -> impl Iterator<Item = u16> + use<> {
         let cuts = self.cuts;
-        std::iter::successors(Some(0u16), move |&at| cuts.checked_shr(u32::from(at) + 1).filter(|&rest| rest != 0).map(|rest| at + 1 + rest.trailing_zeros() as u16)).take_while(move |&at| at < len)
+        std::iter::successors(Some(0u16), move |&at| {
+            cuts.checked_shr(u32::from(at) + 1)
+                .filter(|&rest| rest != 0)
+                .map(|rest| at + 1 + rest.trailing_zeros() as u16)
+        })
+        .take_while(move |&at| at < len)
     }
 
     pub fn granules<'l>(&self, location: &'l [Chunk]) -> impl Iterator<Item = Chunk> + use<'l> {
-        let offsets: SmallVec<[u16; 8]> = self.granule_offsets(location.iter().map(|chunk| chunk.len).max().unwrap_or(0)).collect();
+        let offsets: SmallVec<[u16; 8]> =
+            self.granule_offsets(location.iter().map(|chunk| chunk.len).max().unwrap_or(0)).collect();
         location.iter().flat_map(move |chunk| {
             let offsets = offsets.clone();
             (0..offsets.partition_point(|&at| at < chunk.len)).map(move |index| {
@@ -182,7 +217,9 @@ impl<'p> Graph<'p> {
 
     fn on_entry(&mut self, side: usize, chunk: Chunk) -> Part {
         match chunk.root {
-            _ if self.programs[side].initial_stack.as_ref().is_some_and(|(stack, _)| stack.root == chunk.root) => self.constant(Kind::InitialStack, side, chunk.start),
+            _ if self.programs[side].initial_stack.as_ref().is_some_and(|(stack, _)| stack.root == chunk.root) => {
+                self.constant(Kind::InitialStack, side, chunk.start)
+            }
             Root::Physical(_) | Root::Memory => self.constant(Kind::Entry(chunk.root), BEFORE, chunk.start),
             _ if side == BEFORE => self.constant(Kind::Undefined, BEFORE, 0),
             _ => self.constant(Kind::Entry(chunk.root), side, chunk.start),
@@ -193,14 +230,24 @@ impl<'p> Graph<'p> {
         let program = &self.programs[node.side];
         match node.kind {
             Kind::InitialStack => program.initial_stack.as_ref().map(|(_, sum)| sum),
-            Kind::Step(step) => if let Work::Sum(sum) = &program.steps[step as usize].work { Some(sum) } else { None },
+            Kind::Step(step) => {
+                if let Work::Sum(sum) = &program.steps[step as usize].work {
+                    Some(sum)
+                } else {
+                    None
+                }
+            }
             _ => None,
         }
     }
 
     pub fn operation_of(&self, node: &Node) -> Option<&'p Operation> {
         let Kind::Step(step) = node.kind else { return None };
-        if let Work::Operation(operation) = &self.programs[node.side].steps[step as usize].work { Some(operation) } else { None }
+        if let Work::Operation(operation) = &self.programs[node.side].steps[step as usize].work {
+            Some(operation)
+        } else {
+            None
+        }
     }
 
     pub fn merges_memory(&self, node: u32) -> bool {
@@ -214,7 +261,12 @@ impl<'p> Graph<'p> {
         match (kind, merged) {
             (Kind::Merge(station), Some((chunk, phi))) => {
                 let station = &self.pairing.stations[station as usize];
-                parts.extend(station.arrivals.iter().map(|(from, _)| self.arriving(side, from[side], station.blocks[side], chunk, phi)));
+                parts.extend(
+                    station
+                        .arrivals
+                        .iter()
+                        .map(|(from, _)| self.arriving(side, from[side], station.blocks[side], chunk, phi)),
+                );
             }
             (Kind::Step(step), _) => {
                 let operands: SmallVec<[&Location; 4]> = match &program.steps[step as usize].work {
@@ -237,10 +289,15 @@ impl<'p> Graph<'p> {
     fn arriving(&mut self, side: usize, from: Block, to: Block, chunk: Chunk, phi: Option<u32>) -> Part {
         let program = &self.programs[side];
         let chunk = match phi.map(|phi| &program.steps[phi as usize].work) {
-            Some(Work::Phi(inputs)) => inputs.iter().find(|(pred, _)| *pred == from).and_then(|(_, location)| slice(location, chunk.start, chunk.len).first().copied()),
+            Some(Work::Phi(inputs)) => inputs
+                .iter()
+                .find(|(pred, _)| *pred == from)
+                .and_then(|(_, location)| slice(location, chunk.start, chunk.len).first().copied()),
             _ => Some(chunk),
         };
-        chunk.map(|chunk| self.read(side, chunk, from, program.departure(from, to))).unwrap_or_else(|| self.constant(Kind::Undefined, BEFORE, 0))
+        chunk
+            .map(|chunk| self.read(side, chunk, from, program.departure(from, to)))
+            .unwrap_or_else(|| self.constant(Kind::Undefined, BEFORE, 0))
     }
 
     fn read_all(&mut self, side: usize, location: &[Chunk], block: Block, position: u32) -> SmallVec<[Part; 4]> {
@@ -253,7 +310,10 @@ impl<'p> Graph<'p> {
         while !program.zeros.contains(&chunk.root) {
             let Some(write) = program.last_write(chunk, program.spans[block].start..position) else {
                 let station = self.pairing.station_of(side, block);
-                let previous = self.pairing.only_predecessor(program, side, block).filter(|_| station.is_none() || walked < LONGEST_WALK);
+                let previous = self
+                    .pairing
+                    .only_predecessor(program, side, block)
+                    .filter(|_| station.is_none() || walked < LONGEST_WALK);
                 (block, position) = match (self.only_definition(side, chunk, block), previous, station) {
                     (Some(home), ..) => (home, program.spans[home].end),
                     (_, Some(previous), _) => (previous, program.departure(previous, block)),
@@ -269,9 +329,15 @@ impl<'p> Graph<'p> {
             let skipped = chunk.start - write.start;
             match (write.source, &program.steps[write.step as usize].work) {
                 (Source::Undefined, _) => return self.constant(Kind::Undefined, BEFORE, 0),
-                (Source::Copy(root, start), _) => (chunk, position) = (Chunk { root, start: start + skipped, len: chunk.len }, write.step),
-                (Source::Result(_, offset), Work::Phi(_)) => return self.phi_value(side, block, Chunk { start: offset + skipped, ..chunk }, write.step),
-                (Source::Result(result, offset), _) => return Part { node: self.step_node(side, write.step), result, offset: offset + skipped },
+                (Source::Copy(root, start), _) => {
+                    (chunk, position) = (Chunk { root, start: start + skipped, len: chunk.len }, write.step)
+                }
+                (Source::Result(_, offset), Work::Phi(_)) => {
+                    return self.phi_value(side, block, Chunk { start: offset + skipped, ..chunk }, write.step);
+                }
+                (Source::Result(result, offset), _) => {
+                    return Part { node: self.step_node(side, write.step), result, offset: offset + skipped };
+                }
             }
         }
         self.constant(Kind::Zero, BEFORE, 0)
@@ -287,8 +353,11 @@ impl<'p> Graph<'p> {
     /// The block of the one step that writes a virtual register, if it dominates `block`.
     fn only_definition(&self, side: usize, chunk: Chunk, block: Block) -> Option<Block> {
         let program = &self.programs[side];
-        let writes = program.writes.get(&chunk.root).filter(|writes| matches!(chunk.root, Root::Virtual(_)) && writes[0].step == writes[writes.len() - 1].step)?;
-        Some(program.block_of(writes[0].step)).filter(|&home| home != block && self.dominators[side].dominates(home, block))
+        let writes = program.writes.get(&chunk.root).filter(|writes| {
+            matches!(chunk.root, Root::Virtual(_)) && writes[0].step == writes[writes.len() - 1].step
+        })?;
+        Some(program.block_of(writes[0].step))
+            .filter(|&home| home != block && self.dominators[side].dominates(home, block))
     }
 
     /// A granule that one write covers only in part. Finer cuts may mend that; if not, it is garbage.

@@ -61,12 +61,42 @@ struct Lowerer<'a, 'f> {
     inst: Inst,
 }
 
-pub fn lower<'f>(function: &'f Function, backend: &dyn Backend, side: usize, frame: Option<&FrameFacts>, keys: &mut Keys) -> Program<'f> {
-    let (steps, writes) = (Vec::with_capacity(function.inst_count() * 3 / 2), FxHashMap::with_capacity_and_hasher(function.vregs.len(), Default::default()));
-    let program = Program { function, steps, writes, calls: Vec::new(), spans: Default::default(), anchors: Vec::new(), demands: Vec::new(), initial_stack: None, zeros: Vec::new() };
-    let mut lowerer = Lowerer { program, function, backend, storage: Storage::new(backend), keys, side, frame, masks: Vec::new(), inst: Inst::from_u32(0) };
+pub fn lower<'f>(
+    function: &'f Function,
+    backend: &dyn Backend,
+    side: usize,
+    frame: Option<&FrameFacts>,
+    keys: &mut Keys,
+) -> Program<'f> {
+    let (steps, writes) = (
+        Vec::with_capacity(function.inst_count() * 3 / 2),
+        FxHashMap::with_capacity_and_hasher(function.vregs.len(), Default::default()),
+    );
+    let program = Program {
+        function,
+        steps,
+        writes,
+        calls: Vec::new(),
+        spans: Default::default(),
+        anchors: Vec::new(),
+        demands: Vec::new(),
+        initial_stack: None,
+        zeros: Vec::new(),
+    };
+    let mut lowerer = Lowerer {
+        program,
+        function,
+        backend,
+        storage: Storage::new(backend),
+        keys,
+        side,
+        frame,
+        masks: Vec::new(),
+        inst: Inst::from_u32(0),
+    };
     if let Some(frame) = frame {
-        let (origin, constant) = if side == BEFORE { frame.bottom } else { (Origin::Caller, -(backend.return_address_size() as i64)) };
+        let (origin, constant) =
+            if side == BEFORE { frame.bottom } else { (Origin::Caller, -(backend.return_address_size() as i64)) };
         lowerer.program.initial_stack = Some((lowerer.stack()[0], lowerer.fixed_sum(origin, constant)));
     }
     for block in function.blocks() {
@@ -91,7 +121,12 @@ impl Lowerer<'_, '_> {
     fn write(&mut self, location: &[Chunk], source: impl Fn(u16) -> Source) {
         let (step, mut offset) = (self.position() - 1, 0);
         for chunk in location.iter().filter(|chunk| !self.program.zeros.contains(&chunk.root)) {
-            self.program.writes.entry(chunk.root).or_default().push(Write { step, start: chunk.start, end: chunk.end(), source: source(offset) });
+            self.program.writes.entry(chunk.root).or_default().push(Write {
+                step,
+                start: chunk.start,
+                end: chunk.end(),
+                source: source(offset),
+            });
             offset += chunk.len;
         }
     }
@@ -120,7 +155,8 @@ impl Lowerer<'_, '_> {
     }
 
     fn slot_address(&self, slot: Slot) -> (Origin, i64) {
-        let (object, fixed_before) = (&self.function[slot], self.function.frame.fixed_slots.partition_point(|&fixed| fixed < slot));
+        let (object, fixed_before) =
+            (&self.function[slot], self.function.frame.fixed_slots.partition_point(|&fixed| fixed < slot));
         let ordinal = slot.as_u32() - fixed_before as u32;
         match self.frame {
             _ if object.is_fixed => (Origin::Caller, object.offset),
@@ -131,7 +167,9 @@ impl Lowerer<'_, '_> {
 
     fn register(&mut self, operand: RegOperand) -> Location {
         let location = self.storage.of(self.function, operand);
-        if operand.reg.phys().is_some_and(|reg| self.function.machine.is_constant(reg)) && !self.program.zeros.contains(&location[0].root) {
+        if operand.reg.phys().is_some_and(|reg| self.function.machine.is_constant(reg))
+            && !self.program.zeros.contains(&location[0].root)
+        {
             self.program.zeros.push(location[0].root);
         }
         if operand.is_use() && operand.is_undef() { Location::new() } else { location }
@@ -139,7 +177,8 @@ impl Lowerer<'_, '_> {
 
     /// As many bytes as the instruction takes.
     fn operand(&mut self, view: &View, index: usize) -> Location {
-        let location = match (view.replaced.iter().find(|(replaced, _)| *replaced == index), view.instr.operands[index]) {
+        let location = match (view.replaced.iter().find(|(replaced, _)| *replaced == index), view.instr.operands[index])
+        {
             (Some((_, location)), _) => location.clone(),
             (None, Operand::Reg(operand)) => self.register(operand),
             (None, Operand::Frame(slot)) => {
@@ -164,7 +203,12 @@ impl Lowerer<'_, '_> {
 
     fn move_stack(&mut self, amount: i64) {
         let stack = self.stack();
-        self.push(Work::Sum(Sum { origin: None, terms: smallvec![(stack.clone(), 1, Extension::None)], constant: amount, bytes: width(&stack) }));
+        self.push(Work::Sum(Sum {
+            origin: None,
+            terms: smallvec![(stack.clone(), 1, Extension::None)],
+            constant: amount,
+            bytes: width(&stack),
+        }));
         self.write(&stack, |offset| Source::Result(0, offset));
     }
 
@@ -174,8 +218,16 @@ impl Lowerer<'_, '_> {
         if let Some(marker) = self.backend.call_frame_marker(instr) {
             return self.frame.into_iter().for_each(|frame| self.move_stack(frame.stack_change(marker)));
         }
-        let is_silent = matches!(instr.opcode, Opcode::CFI_INSTRUCTION | Opcode::LIFETIME_START | Opcode::LIFETIME_END | Opcode::FAKE_USE);
-        if is_silent || instr.is_debug() || self.backend.branch(instr) == Some(Branch::Jump) || self.is_frame_code() && instr.explicit_count() == 0 || self.moves(instr) {
+        let is_silent = matches!(
+            instr.opcode,
+            Opcode::CFI_INSTRUCTION | Opcode::LIFETIME_START | Opcode::LIFETIME_END | Opcode::FAKE_USE
+        );
+        if is_silent
+            || instr.is_debug()
+            || self.backend.branch(instr) == Some(Branch::Jump)
+            || self.is_frame_code() && instr.explicit_count() == 0
+            || self.moves(instr)
+        {
             return;
         }
         if self.function.is(inst, Property::Return) && self.side != BEFORE {
@@ -189,16 +241,26 @@ impl Lowerer<'_, '_> {
 
     /// Prologue or epilogue code that the first version does not have.
     fn is_frame_code(&self) -> bool {
-        self.frame.is_some() && self.side != BEFORE && self.function[self.inst].flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY)
+        self.frame.is_some()
+            && self.side != BEFORE
+            && self.function[self.inst].flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY)
     }
 
     fn demand_restored(&mut self) {
         let Some((frame, (stack, initial))) = self.frame.zip(self.program.initial_stack.clone()) else { return };
         let expected = self.push(Work::Sum(initial));
-        self.program.demands.push((expected, Demand::Holds(smallvec![stack], expected), "SP is not back where it was on entry"));
+        self.program.demands.push((
+            expected,
+            Demand::Holds(smallvec![stack], expected),
+            "SP is not back where it was on entry",
+        ));
         for &reg in &frame.callee_saved {
             let location = self.storage.physical(reg);
-            self.program.demands.push((expected, Demand::Unchanged(location), "a callee-saved register or the return address has not come back"));
+            self.program.demands.push((
+                expected,
+                Demand::Unchanged(location),
+                "a callee-saved register or the return address has not come back",
+            ));
         }
     }
 
@@ -207,14 +269,19 @@ impl Lowerer<'_, '_> {
         let part = |index: usize| SubReg(instr.imm_at(index).unwrap_or(0) as u16);
         let pieces: SmallVec<[(SubReg, RegOperand); 2]> = match instr.opcode {
             Opcode::IMPLICIT_DEF | Opcode::INIT_UNDEF => smallvec![],
-            Opcode::KILL if instr.operands.first().and_then(Operand::reg).is_none_or(RegOperand::is_use) => return true,
+            Opcode::KILL if instr.operands.first().and_then(Operand::reg).is_none_or(RegOperand::is_use) => {
+                return true;
+            }
             Opcode::COPY | Opcode::KILL => instr.uses().take(1).map(|&source| (SubReg::WHOLE, source)).collect(),
             Opcode::SUBREG_TO_REG => smallvec![(part(3), *instr.reg_at(2))],
             Opcode::INSERT_SUBREG => smallvec![(SubReg::WHOLE, *instr.reg_at(1)), (part(3), *instr.reg_at(2))],
             Opcode::EXTRACT_SUBREG => smallvec![(SubReg::WHOLE, self.part_of(*instr.reg_at(1), part(2)))],
-            Opcode::REG_SEQUENCE => (1..instr.explicit_count()).step_by(2).map(|index| (part(index + 1), *instr.reg_at(index))).collect(),
+            Opcode::REG_SEQUENCE => {
+                (1..instr.explicit_count()).step_by(2).map(|index| (part(index + 1), *instr.reg_at(index))).collect()
+            }
             Opcode::PHI => {
-                let inputs = instr.phi_inputs().map(|(index, pred)| (pred, self.register(*instr.reg_at(index)))).collect();
+                let inputs =
+                    instr.phi_inputs().map(|(index, pred)| (pred, self.register(*instr.reg_at(index)))).collect();
                 self.push(Work::Phi(inputs));
                 let result = self.register(*instr.reg_at(0));
                 self.write(&result, |offset| Source::Result(0, offset));
@@ -248,19 +315,33 @@ impl Lowerer<'_, '_> {
         let desc = self.function.machine.desc(instr.opcode);
         let own = if operand.is_def() { desc.implicit_defs() } else { desc.implicit_uses() };
         let takes_any = instr.is_inline_asm() || desc.is(Property::Call) || desc.is(Property::Return);
-        operand.is_implicit() && !takes_any && !own.iter().any(|&reg| operand.reg == reg)
+        let machine = self.function.machine;
+        let surrounds_result = || {
+            instr
+                .defs()
+                .filter(|def| !def.is_implicit())
+                .filter_map(|def| def.reg.phys().zip(operand.reg.phys()))
+                .any(|(def, reg)| machine.overlap(def, reg))
+        };
+        operand.is_implicit()
+            && (!takes_any || operand.is_def() && surrounds_result())
+            && !own.iter().any(|&reg| operand.reg == reg)
     }
 
     /// A narrow result, or a partial definition that keeps nothing, leaves the rest of its register undefined.
     fn undefine_rest(&mut self, instr: &Instr) {
         for (index, def) in instr.indexed_regs().filter(|(_, operand)| operand.is_def()) {
-            let class = self.function.operand_class(instr, index).filter(|_| def.reg.phys().is_some());
+            let class = self.function.operand_class(instr, index);
             if let Some(bytes) = class.map(|class| self.storage.class_bytes(class)) {
                 let unwritten = slice(&self.register(*def), bytes, u16::MAX);
                 self.write(&unwritten, |_| Source::Undefined);
             }
             let is_kept = || instr.uses().any(|used| used.is_implicit() && used.reg == def.reg && used.reads());
-            if def.is_undef() && !def.sub.is_whole() || self.is_padding(instr, def) && !is_kept() && !instr.defs().any(|other| !other.is_implicit() && other.reg == def.reg) {
+            if def.is_undef() && !def.sub.is_whole()
+                || self.is_padding(instr, def)
+                    && !is_kept()
+                    && !instr.defs().any(|other| !other.is_implicit() && other.reg == def.reg)
+            {
                 let whole = self.register(def.part(SubReg::WHOLE));
                 self.write(&whole, |_| Source::Undefined);
             }
@@ -269,21 +350,47 @@ impl Lowerer<'_, '_> {
 
     /// The spill slot and offset that the `position`th part of an access goes to.
     fn spill_slot(&self, instr: &Instr, addressing: &Addressing, position: usize) -> Option<(Slot, i64)> {
-        let named = instr.operands[addressing.operands.clone()].iter().find_map(Operand::slot).zip(addressing.address.as_ref().map(|address| address.constant));
-        let described = instr.memory.get(position).and_then(|access| if let MemBase::Slot(slot) = access.base { Some((slot, access.offset)) } else { None });
-        let saved = || self.function.frame.callee_saves().find(|(_, save)| self.is_frame_code() && instr.operands[0].phys() == Some(save.reg)).map(|(slot, _)| (slot, 0));
-        let is_spill = |&(slot, offset): &(Slot, i64)| self.function[slot].kind == ObjectKind::Spill && (0..1 << 12).contains(&offset);
+        let named = instr.operands[addressing.operands.clone()]
+            .iter()
+            .find_map(Operand::slot)
+            .zip(addressing.address.as_ref().map(|address| address.constant));
+        let described = instr
+            .memory
+            .iter()
+            .filter_map(|access| if let MemBase::Slot(slot) = access.base { Some((slot, access.offset)) } else { None })
+            .nth(position);
+        let saved = || {
+            self.function
+                .frame
+                .callee_saves()
+                .find(|(_, save)| self.is_frame_code() && instr.operands[0].phys() == Some(save.reg))
+                .map(|(slot, _)| (slot, 0))
+        };
+        let is_spill = |&(slot, offset): &(Slot, i64)| {
+            self.function[slot].kind == ObjectKind::Spill && (0..1 << 12).contains(&offset)
+        };
         named.filter(|_| position == 0).or(described).or_else(saved).filter(is_spill)
     }
 
     /// `len` bytes of a slot, which framed code must reach by the right address.
-    fn slot_bytes(&mut self, view: &View, addressing: &Addressing, (slot, offset): (Slot, i64), skipped: u16, len: u16) -> Location {
+    fn slot_bytes(
+        &mut self,
+        view: &View,
+        addressing: &Addressing,
+        (slot, offset): (Slot, i64),
+        skipped: u16,
+        len: u16,
+    ) -> Location {
         if let Some(address) = addressing.address.as_ref().filter(|_| self.frame.is_some() && self.side != BEFORE) {
             let (origin, base) = self.slot_address(slot);
             let actual = self.sum(view, address);
             let actual = self.into_temporary(Work::Sum(actual), address.bytes);
             let expected = self.push(Work::Sum(self.fixed_sum(origin, base + offset - i64::from(skipped))));
-            self.program.demands.push((expected, Demand::Holds(actual, expected), "the address is not that of the stack slot"));
+            self.program.demands.push((
+                expected,
+                Demand::Holds(actual, expected),
+                "the address is not that of the stack slot",
+            ));
         }
         let room = self.function[slot].size.saturating_sub(offset as u64).min(len.into()) as u16;
         smallvec![Chunk { root: Root::Slot(slot), start: offset as u16, len: room }]
@@ -297,30 +404,49 @@ impl Lowerer<'_, '_> {
             // A stack probe.
             _ if self.is_frame_code() => {}
             (Role::Folded(unfolded, operands), Some(place)) => {
-                let bytes = self.function.operand_class(unfolded, operands[0]).map_or(0, |class| self.storage.class_bytes(class));
+                let bytes = self
+                    .function
+                    .operand_class(unfolded, operands[0])
+                    .map_or(0, |class| self.storage.class_bytes(class));
                 let location = self.slot_bytes(&plain, &addressing, place, 0, bytes);
-                self.compute(&View { replaced: operands.iter().map(|&index| (index, location.clone())).collect(), ..View::plain(unfolded) });
+                self.compute(&View {
+                    replaced: operands.iter().map(|&index| (index, location.clone())).collect(),
+                    ..View::plain(unfolded)
+                });
             }
-            (Role::Transfer(values, bytes), None) if is_pure_load && values.len() == 1 && addressing.write_back == 0 => {
+            (Role::Transfer(values, bytes), None)
+                if is_pure_load && values.len() == 1 && addressing.write_back == 0 =>
+            {
                 let (loaded, result) = (self.load(&plain, &addressing, *bytes), self.operand(&plain, values[0]));
                 self.push(Work::Move);
                 self.undefine_rest(instr);
                 self.write_copy(&result, &loaded);
             }
-            (Role::Folded(unfolded, operands), None) if operands.len() == 1 && self.loads_whole_operand(unfolded, operands[0]) => {
+            (Role::Folded(unfolded, operands), None)
+                if operands.len() == 1 && self.loads_whole_operand(unfolded, operands[0]) =>
+            {
                 let loaded = self.load(&plain, &addressing, instr.memory[0].bytes().unwrap_or(0) as u16);
                 self.compute(&View { replaced: smallvec![(operands[0], loaded)], ..View::plain(unfolded) });
             }
             _ => {
                 let address = self.address(&plain, &addressing);
-                let replaced = (!addressing.operands.is_empty()).then(|| (addressing.operands.start, address)).into_iter().collect();
-                self.compute(&View { instr, opcode: addressing.family, replaced, address: addressing.operands.clone() });
+                let replaced = (!addressing.operands.is_empty())
+                    .then(|| (addressing.operands.start, address))
+                    .into_iter()
+                    .collect();
+                self.compute(&View {
+                    instr,
+                    opcode: addressing.family,
+                    replaced,
+                    address: addressing.operands.clone(),
+                });
             }
         }
     }
 
     fn loads_whole_operand(&self, unfolded: &Instr, operand: usize) -> bool {
-        let bytes = self.function.operand_class(unfolded, operand).map(|class| u64::from(self.storage.class_bytes(class)));
+        let bytes =
+            self.function.operand_class(unfolded, operand).map(|class| u64::from(self.storage.class_bytes(class)));
         matches!(self.function[self.inst].memory[..], [access] if access.bytes() == bytes && !access.is_ordered() && !access.flags.contains(MemFlags::STORE))
     }
 
@@ -328,7 +454,9 @@ impl Lowerer<'_, '_> {
         let mut moves = SmallVec::<[(Location, Location); 2]>::new();
         for (position, &value) in values.iter().enumerate() {
             let place = self.spill_slot(view.instr, addressing, position);
-            let slot = place.map(|place| self.slot_bytes(view, addressing, place, position as u16 * bytes, bytes)).unwrap_or_default();
+            let slot = place
+                .map(|place| self.slot_bytes(view, addressing, place, position as u16 * bytes, bytes))
+                .unwrap_or_default();
             let reg = slice(&self.operand(view, value), 0, bytes);
             moves.push(if view.instr.reg_at(value).is_def() { (reg, slot) } else { (slot, reg) });
         }
@@ -345,7 +473,12 @@ impl Lowerer<'_, '_> {
             Some(linear) => Work::Sum(self.sum(view, linear)),
             None => {
                 let (key, inputs) = self.key_and_inputs(view, ADDRESS, addressing.operands.clone());
-                Work::Operation(Operation { key, variants: Vec::new(), inputs: inputs.into_iter().map(|index| self.operand(view, index)).collect(), is_anchor: false })
+                Work::Operation(Operation {
+                    key,
+                    variants: Vec::new(),
+                    inputs: inputs.into_iter().map(|index| self.operand(view, index)).collect(),
+                    is_anchor: false,
+                })
             }
         };
         self.into_temporary(work, self.backend.pointer_bits(0) as u16 / 8)
@@ -362,17 +495,34 @@ impl Lowerer<'_, '_> {
     }
 
     /// The key of the given operands under `head`, and the positions of those that are inputs.
-    fn key_and_inputs(&mut self, view: &View, head: i64, operands: std::ops::Range<usize>) -> (u32, SmallVec<[usize; 4]>) {
-        let (function, mut words, mut inputs): (_, SmallVec<[i64; 6]>, _) = (self.function, smallvec![head], SmallVec::new());
+    fn key_and_inputs(
+        &mut self,
+        view: &View,
+        head: i64,
+        operands: std::ops::Range<usize>,
+    ) -> (u32, SmallVec<[usize; 4]>) {
+        let (function, mut words, mut inputs): (_, SmallVec<[i64; 6]>, _) =
+            (self.function, smallvec![head], SmallVec::new());
         let stack = self.backend.frame_registers().stack;
         for index in operands.filter(|&index| index == view.address.start || !view.address.contains(&index)) {
             let is_replaced = view.replaced.iter().any(|(replaced, _)| *replaced == index);
             match view.instr.operands[index] {
-                Operand::Reg(operand) if operand.is_def() || self.is_padding(view.instr, &operand) || operand.is_implicit() && operand.reg == stack => {}
-                Operand::Reg(operand) if operand.reg == Reg::NONE && !is_replaced => words.extend([0, inputs.len() as i64]),
+                Operand::Reg(operand)
+                    if operand.is_def()
+                        || self.is_padding(view.instr, &operand)
+                        || operand.is_implicit() && operand.reg == stack => {}
+                Operand::Reg(operand) if operand.reg == Reg::NONE && !is_replaced => {
+                    words.extend([0, inputs.len() as i64])
+                }
                 Operand::Reg(_) | Operand::Frame(_) => inputs.push(index),
                 Operand::Imm(value) => words.extend([1, value]),
-                Operand::Block(to) | Operand::FlaggedBlock(to, _) => words.extend([2, function.successors(function.block_of(self.inst)).position(|next| next == to).map_or(-1, |at| at as i64)]),
+                Operand::Block(to) | Operand::FlaggedBlock(to, _) => words.extend([
+                    2,
+                    function
+                        .successors(function.block_of(self.inst))
+                        .position(|next| next == to)
+                        .map_or(-1, |at| at as i64),
+                ]),
                 Operand::Mask(mask) => words.extend(function.mask(mask).0.iter().map(|&word| word as i64)),
                 // Labels are renamed freely; what they stand for also flows through a register.
                 Operand::Symbol(SymbolKind::Label | SymbolKind::Metadata, _) => {}
@@ -393,7 +543,11 @@ impl Lowerer<'_, '_> {
             for (first, &index) in inputs.iter().enumerate() {
                 for (other, commuted) in self.backend.commuted(&form, index) {
                     let mut order = order.clone();
-                    inputs.iter().position(|&input| input == other).into_iter().for_each(|second| order.swap(first, second));
+                    inputs
+                        .iter()
+                        .position(|&input| input == other)
+                        .into_iter()
+                        .for_each(|second| order.swap(first, second));
                     if !forms.iter().any(|(_, known)| *known == order) {
                         forms.push((commuted, order));
                     }
@@ -404,7 +558,10 @@ impl Lowerer<'_, '_> {
         let everywhere: SmallVec<_> = inputs.iter().map(|&index| (index, Location::new())).collect();
         let variant = |(form, order): (Instr, _)| {
             let view = View { replaced: everywhere.clone(), ..View::plain(&form) };
-            Variant { key: self.key_and_inputs(&view, self.backend.canonical(form.opcode).0.into(), 0..form.operands.len()).0, order }
+            Variant {
+                key: self.key_and_inputs(&view, self.backend.canonical(form.opcode).0.into(), 0..form.operands.len()).0,
+                order,
+            }
         };
         forms.into_iter().map(variant).collect()
     }
@@ -414,18 +571,27 @@ impl Lowerer<'_, '_> {
         let block = self.function.block_of(self.inst);
         let is_conditional = |inst: Inst| self.backend.branch(&self.function[inst]) == Some(Branch::Conditional);
         let [first, second] = self.function[block].successors[..] else { return self.backend.plainer(instr) };
-        if !is_conditional(self.inst) || instr.blocks().next() != Some(second.to) || self.function.terminators(block).filter(|&inst| is_conditional(inst)).count() > 1 {
+        if !is_conditional(self.inst)
+            || instr.blocks().next() != Some(second.to)
+            || self.function.terminators(block).filter(|&inst| is_conditional(inst)).count() > 1
+        {
             return self.backend.plainer(instr);
         }
         let mut inverted = self.backend.inverted(instr)?;
-        inverted.operands.iter_mut().filter(|operand| operand.block().is_some()).for_each(|operand| *operand = first.to.into());
+        inverted
+            .operands
+            .iter_mut()
+            .filter(|operand| operand.block().is_some())
+            .for_each(|operand| *operand = first.to.into());
         Some(inverted)
     }
 
     fn compute(&mut self, view: &View) {
         if let Some(normal) = view.address.is_empty().then(|| self.normal_form(view.instr)).flatten() {
             let mut replaced = view.replaced.clone();
-            replaced.extend(view.replaced.iter().filter(|(index, _)| *index == 0).map(|(_, location)| (1, location.clone())));
+            replaced.extend(
+                view.replaced.iter().filter(|(index, _)| *index == 0).map(|(_, location)| (1, location.clone())),
+            );
             return self.compute_normal(&View { replaced, ..View::plain(&normal) });
         }
         self.compute_normal(view);
@@ -434,8 +600,14 @@ impl Lowerer<'_, '_> {
     fn compute_normal(&mut self, view: &View) {
         let (instr, stack) = (view.instr, self.backend.frame_registers().stack);
         let linear = view.address.is_empty().then(|| self.backend.linear(instr)).flatten();
-        let sum = linear.map(|linear| self.sum(view, &linear)).or_else(|| (self.is_frame_code() && instr.writes(stack)).then(|| self.fixed_sum(Origin::Realigned, 0)));
-        let results: SmallVec<[(usize, RegOperand); 3]> = instr.indexed_regs().filter(|(_, def)| def.is_def() && !self.is_padding(instr, def) && !(def.is_implicit() && def.reg == stack)).map(|(index, def)| (index, *def)).collect();
+        let sum = linear
+            .map(|linear| self.sum(view, &linear))
+            .or_else(|| (self.is_frame_code() && instr.writes(stack)).then(|| self.fixed_sum(Origin::Realigned, 0)));
+        let results: SmallVec<[(usize, RegOperand); 3]> = instr
+            .indexed_regs()
+            .filter(|(_, def)| def.is_def() && !self.is_padding(instr, def) && !(def.is_implicit() && def.reg == stack))
+            .map(|(index, def)| (index, *def))
+            .collect();
         let is_all_sum = sum.is_some() && results.len() == 1;
         let summed = sum.map(|sum| {
             let bytes = sum.bytes;
@@ -449,7 +621,9 @@ impl Lowerer<'_, '_> {
             let location = self.operand(view, index);
             match (&summed, location.first()) {
                 (Some(summed), _) if index == 0 => self.write_copy(&location, summed),
-                (_, Some(Chunk { root: Root::Physical(unit), start, .. })) if def.is_implicit() => self.write(&location, |offset| Source::Result(IMPLICIT | unit, start + offset)),
+                (_, Some(Chunk { root: Root::Physical(unit), start, .. })) if def.is_implicit() => {
+                    self.write(&location, |offset| Source::Result(IMPLICIT | unit, start + offset))
+                }
                 _ => self.write(&location, |offset| Source::Result(index as u16 % IMPLICIT, offset)),
             }
         }
@@ -461,11 +635,14 @@ impl Lowerer<'_, '_> {
     fn operation(&mut self, view: &View) -> Operation {
         use Property::*;
         let (function, inst, instr) = (self.function, self.inst, view.instr);
-        let (key, indices) = self.key_and_inputs(view, self.backend.canonical(view.opcode).0.into(), 0..instr.operands.len());
+        let (key, indices) =
+            self.key_and_inputs(view, self.backend.canonical(view.opcode).0.into(), 0..instr.operands.len());
         let desc = function.machine.desc(instr.opcode);
         let is_unfolded = instr.opcode != function[inst].opcode && instr.memory.is_empty();
-        let acts = [MayStore, Call, Terminator, SideEffects].into_iter().any(|property| desc.is(property)) || function.is(inst, MayRaiseFpException);
-        let is_anchor = !self.is_frame_code() && (instr.is_inline_asm() || if is_unfolded { acts } else { function.has_effects(inst) });
+        let acts = [MayStore, Call, Terminator, SideEffects].into_iter().any(|property| desc.is(property))
+            || function.is(inst, MayRaiseFpException);
+        let is_anchor = !self.is_frame_code()
+            && (instr.is_inline_asm() || if is_unfolded { acts } else { function.has_effects(inst) });
         let mut inputs: SmallVec<[Location; 2]> = indices.iter().map(|&index| self.operand(view, index)).collect();
         inputs.extend(self.memory_input().filter(|_| !is_anchor && desc.is(MayLoad)));
         if self.frame.is_some() && desc.is(Call) && !desc.is(Return) {
@@ -478,7 +655,11 @@ impl Lowerer<'_, '_> {
         let (function, desc) = (self.function, self.function.machine.desc(instr.opcode));
         self.program.anchors.push(step);
         let is_barrier = function.is_ordered_access(self.inst) && !self.backend.spares_memory(instr);
-        if desc.is(Property::MayStore) || desc.is(Property::Call) || is_barrier || instr.is_inline_asm() && function.is(self.inst, Property::MayStore) {
+        if desc.is(Property::MayStore)
+            || desc.is(Property::Call)
+            || is_barrier
+            || instr.is_inline_asm() && function.is(self.inst, Property::MayStore)
+        {
             self.write(&[Chunk::MEMORY], |_| Source::Result(MEMORY_RESULT, 0));
         }
         for mask in instr.masks() {

@@ -83,7 +83,8 @@ pub fn prove(before: &Function, after: &Function, target: &dyn Target, ir: Optio
     let frame = frames::check(before, after, backend)?;
     let (before, after) = reshape::align(before, after, backend);
     let mut keys = Keys::default();
-    let programs: [Program; 2] = [(&*before, BEFORE), (&*after, AFTER)].map(|(function, side)| lower::lower(function, backend, side, frame.as_ref(), &mut keys));
+    let programs: [Program; 2] = [(&*before, BEFORE), (&*after, AFTER)]
+        .map(|(function, side)| lower::lower(function, backend, side, frame.as_ref(), &mut keys));
     let pairing = Pairing::new(&programs)?;
     let mut graph = Graph::build(&programs, &pairing)?;
     let mut numbers = None;

@@ -48,12 +48,15 @@ fn evaluation_order(graph: &Graph) -> Vec<u32> {
         let Node { kind, side, .. } = graph.nodes[node as usize];
         let order = &graph.pairing.orders[side];
         match kind {
-            Kind::Merge(station) => (side + 1, order.position(graph.pairing.stations[station as usize].blocks[side]), 0),
+            Kind::Merge(station) => {
+                (side + 1, order.position(graph.pairing.stations[station as usize].blocks[side]), 0)
+            }
             Kind::Step(step) => (side + 1, order.position(graph.programs[side].block_of(step)), step + 1),
             _ => (0, 0, 0),
         }
     };
-    let mut nodes: Vec<u32> = (0..graph.nodes.len() as u32).filter(|&node| graph.nodes[node as usize].same_as.is_none()).collect();
+    let mut nodes: Vec<u32> =
+        (0..graph.nodes.len() as u32).filter(|&node| graph.nodes[node as usize].same_as.is_none()).collect();
     nodes.sort_by_cached_key(rank);
     nodes
 }
@@ -62,11 +65,18 @@ impl Numbers {
     pub fn new(graph: &Graph) -> Self {
         let mut forms = IndexSet::with_capacity_and_hasher(graph.nodes.len(), FxBuildHasher);
         forms.extend([Form::Undefined, Form::Sum(0, 0, smallvec![])]);
-        let mut numbers = Numbers { forms, of_node: vec![UNDEFINED; graph.nodes.len()], first: Vec::new(), offsets: graph.granule_offsets(8).collect() };
+        let mut numbers = Numbers {
+            forms,
+            of_node: vec![UNDEFINED; graph.nodes.len()],
+            first: Vec::new(),
+            offsets: graph.granule_offsets(8).collect(),
+        };
         let (order, mut classes, mut is_first) = (evaluation_order(graph), usize::MAX, true);
         loop {
             let count = numbers.sweep(graph, &order, std::mem::take(&mut is_first));
-            let has_cycles = || graph.pairing.stations.iter().any(|station| station.arrivals.iter().any(|&(_, goes_back)| goes_back));
+            let has_cycles = || {
+                graph.pairing.stations.iter().any(|station| station.arrivals.iter().any(|&(_, goes_back)| goes_back))
+            };
             if std::mem::replace(&mut classes, count) == count || !has_cycles() {
                 break;
             }
@@ -86,10 +96,19 @@ impl Numbers {
             let inputs = graph.parts(&node.inputs);
             self.of_node[index as usize] = if let Kind::Merge(station) = node.kind {
                 let arrivals = inputs.iter().zip(&graph.pairing.stations[station as usize].arrivals);
-                let values = arrivals.filter(|(_, (_, goes_back))| !(is_first && *goes_back)).map(|(&input, &(_, goes_back))| self.value_by(if goes_back { &previous } else { &self.of_node }, graph, input));
+                let values = arrivals.filter(|(_, (_, goes_back))| !(is_first && *goes_back)).map(
+                    |(&input, &(_, goes_back))| {
+                        self.value_by(if goes_back { &previous } else { &self.of_node }, graph, input)
+                    },
+                );
                 let first = *classes.entry((station, previous[index as usize], values.collect())).or_insert(index);
                 self.intern(Form::Merge(first))
-            } else if is_first || inputs.iter().map(|&input| graph.resolve(input).node as usize).any(|input| self.of_node[input] != previous[input]) {
+            } else if is_first
+                || inputs
+                    .iter()
+                    .map(|&input| graph.resolve(input).node as usize)
+                    .any(|input| self.of_node[input] != previous[input])
+            {
                 self.evaluate(graph, node)
             } else {
                 continue;
@@ -113,7 +132,8 @@ impl Numbers {
             Form::Undefined => Value { node: UNDEFINED, result: 0, offset: 0 },
             Form::Sum(_, 0, terms) if terms.is_empty() => Value { node: ZERO, result: 0, offset: 0 },
             Form::Whole(Extension::None, granules) => {
-                let granule = self.offsets.iter().position(|&offset| offset == part.offset).and_then(|index| granules.get(index));
+                let granule =
+                    self.offsets.iter().position(|&offset| offset == part.offset).and_then(|index| granules.get(index));
                 granule.copied().unwrap_or(Value { node: number, ..part })
             }
             _ => Value { node: number, ..part },
@@ -130,13 +150,20 @@ impl Numbers {
 
     pub fn first_with_value_of(&self, graph: &Graph, part: Part) -> Part {
         let value = self.value(graph, part);
-        self.first[value.node as usize].into_iter().flatten().next().map_or(graph.resolve(part), |node| Part { node, ..value })
+        self.first[value.node as usize]
+            .into_iter()
+            .flatten()
+            .next()
+            .map_or(graph.resolve(part), |node| Part { node, ..value })
     }
 
     /// The values of each operand of `node`. An undefined operand has none.
     pub fn operands(&self, graph: &Graph, node: &Node) -> SmallVec<[Values; 4]> {
         let mut parts = graph.parts(&node.inputs).iter();
-        node.operand_lengths.iter().map(|&length| parts.by_ref().take(length.into()).map(|&part| self.value(graph, part)).collect()).collect()
+        node.operand_lengths
+            .iter()
+            .map(|&length| parts.by_ref().take(length.into()).map(|&part| self.value(graph, part)).collect())
+            .collect()
     }
 
     fn evaluate(&mut self, graph: &Graph, node: &Node) -> u32 {
@@ -147,7 +174,10 @@ impl Numbers {
             (Kind::Step(step), _) => match &graph.programs[node.side].steps[step as usize].work {
                 Work::Operation(operation) if operation.is_anchor => {
                     let (program, block) = (&graph.programs[node.side], graph.programs[node.side].block_of(step));
-                    Form::Anchor(graph.pairing.station_of(node.side, block).unwrap_or(u32::MAX), program.anchors_in(block).partition_point(|&anchor| anchor < step) as u32)
+                    Form::Anchor(
+                        graph.pairing.station_of(node.side, block).unwrap_or(u32::MAX),
+                        program.anchors_in(block).partition_point(|&anchor| anchor < step) as u32,
+                    )
                 }
                 Work::Operation(operation) => {
                     let (key, values) = least_variant(operation, &self.operands(graph, node));
@@ -163,13 +193,20 @@ impl Numbers {
     /// The form of `granules` as one number: that of a sum, if they are all of it.
     fn whole(&mut self, granules: Values, extension: Extension, bytes: u16) -> u32 {
         let Some(&first) = granules.first() else { return UNDEFINED };
-        let is_all_of = |(granule, &offset): (&Value, &u16)| granule.node == first.node && (granule.offset == offset || first.node == ZERO);
-        let is_sum = matches!(self.form(first.node), Form::Sum(width, ..) if *width == bytes || first.node == ZERO) || matches!(self.form(first.node), Form::Origin(_));
+        let is_all_of = |(granule, &offset): (&Value, &u16)| {
+            granule.node == first.node && (granule.offset == offset || first.node == ZERO)
+        };
+        let is_sum = matches!(self.form(first.node), Form::Sum(width, ..) if *width == bytes || first.node == ZERO)
+            || matches!(self.form(first.node), Form::Origin(_));
         if extension == Extension::None && is_sum && granules.iter().zip(&self.offsets).all(is_all_of) {
             return first.node;
         }
         // A 32-bit result is zero-extended by leaving the upper half of its register undefined.
-        let padding = self.offsets.iter().filter(|&&offset| extension == Extension::Unsigned && offset >= 4).map(|_| Value { node: UNDEFINED, result: 0, offset: 0 });
+        let padding = self
+            .offsets
+            .iter()
+            .filter(|&&offset| extension == Extension::Unsigned && offset >= 4)
+            .map(|_| Value { node: UNDEFINED, result: 0, offset: 0 });
         let granules = granules.iter().copied().chain(padding).collect();
         self.intern(Form::Whole(if extension == Extension::Signed { extension } else { Extension::None }, granules))
     }
@@ -204,7 +241,10 @@ impl Numbers {
 
     pub fn settles(&self, graph: &Graph, obligation: &super::graph::Obligation) -> bool {
         let Some(nodes) = obligation.nodes else {
-            let [expected, found] = obligation.values.each_ref().map(|range| graph.parts(range).iter().map(|&part| self.value(graph, part)));
+            let [expected, found] = obligation
+                .values
+                .each_ref()
+                .map(|range| graph.parts(range).iter().map(|&part| self.value(graph, part)));
             return expected.eq(found);
         };
         let [before, after] = nodes.map(|node| {
@@ -216,13 +256,35 @@ impl Numbers {
 }
 
 /// Each way to write `operation`: its key and its operands in order.
-pub fn variants<'a>(operation: &'a Operation, operands: &'a [Values]) -> impl Iterator<Item = (u32, SmallVec<[&'a Values; 4]>)> {
-    let reordered = operation.variants.iter().map(|variant| (variant.key, variant.order.iter().map(|&index| &operands[usize::from(index)]).chain(&operands[variant.order.len()..]).collect()));
+pub fn variants<'a>(
+    operation: &'a Operation,
+    operands: &'a [Values],
+) -> impl Iterator<Item = (u32, SmallVec<[&'a Values; 4]>)> {
+    let reordered = operation.variants.iter().map(|variant| {
+        (
+            variant.key,
+            variant
+                .order
+                .iter()
+                .map(|&index| &operands[usize::from(index)])
+                .chain(&operands[variant.order.len()..])
+                .collect(),
+        )
+    });
     reordered.chain(operation.variants.is_empty().then(|| (operation.key, operands.iter().collect())))
 }
 
 fn least_variant(operation: &Operation, operands: &[Values]) -> (u32, Values) {
     // An undefined operand takes one place, so that the others keep theirs.
-    let flat = |operand: &Values| if operand.iter().all(|value| value.node == UNDEFINED) { smallvec![Value { node: UNDEFINED, result: 0, offset: 0 }] } else { operand.clone() };
-    variants(operation, operands).map(|(key, ordered)| (key, ordered.into_iter().flat_map(flat).collect())).min().expect("an operation is its own variant")
+    let flat = |operand: &Values| {
+        if operand.iter().all(|value| value.node == UNDEFINED) {
+            smallvec![Value { node: UNDEFINED, result: 0, offset: 0 }]
+        } else {
+            operand.clone()
+        }
+    };
+    variants(operation, operands)
+        .map(|(key, ordered)| (key, ordered.into_iter().flat_map(flat).collect()))
+        .min()
+        .expect("an operation is its own variant")
 }

@@ -42,14 +42,21 @@ impl Pairing {
 
     /// The block before a passage.
     pub fn only_predecessor(&self, program: &Program, side: usize, block: Block) -> Option<Block> {
-        let mut reachable = program.function.predecessors(block).iter().copied().filter(|&pred| self.orders[side].is_reachable(pred));
+        let mut reachable =
+            program.function.predecessors(block).iter().copied().filter(|&pred| self.orders[side].is_reachable(pred));
         reachable.next().filter(|_| reachable.next().is_none())
     }
 
     /// The station that the edge `from → to` leads to, and the last block before it.
     fn through_passages(&self, program: &Program, side: usize, mut from: Block, mut to: Block) -> (Block, Block) {
-        let is_passage = |block| self.only_predecessor(program, side, block).is_some() && program.anchors_in(block).is_empty() && block != program.function.entry();
-        while let [only] = program.function[to].successors[..] && is_passage(to) {
+        let is_passage = |block| {
+            self.only_predecessor(program, side, block).is_some()
+                && program.anchors_in(block).is_empty()
+                && block != program.function.entry()
+        };
+        while let [only] = program.function[to].successors[..]
+            && is_passage(to)
+        {
             (from, to) = (to, only.to);
         }
         (to, from)
@@ -73,9 +80,12 @@ impl Pairing {
             return Err(mismatch(programs, blocks, "the control flow differs"));
         }
         for targets in old.zip(new).map(<[Block; 2]>::from) {
-            let [old, new] = [BEFORE, AFTER].map(|side| self.through_passages(&programs[side], side, blocks[side], targets[side]));
+            let [old, new] =
+                [BEFORE, AFTER].map(|side| self.through_passages(&programs[side], side, blocks[side], targets[side]));
             let number = self.station(programs, [old.0, new.0])?;
-            let goes_back = [(BEFORE, old), (AFTER, new)].into_iter().any(|(side, (to, from))| self.orders[side].position(from) >= self.orders[side].position(to));
+            let goes_back = [(BEFORE, old), (AFTER, new)]
+                .into_iter()
+                .any(|(side, (to, from))| self.orders[side].position(from) >= self.orders[side].position(to));
             self.stations[number].arrivals.push(([old.1, new.1], goes_back));
         }
         Ok(())
@@ -83,10 +93,24 @@ impl Pairing {
 
     fn check_jump_tables(&self, programs: &[Program; 2]) -> Result<(), Doubt> {
         let [old, new] = [BEFORE, AFTER].map(|side| {
-            let station = |&entry: &Block| self.station_of(side, self.through_passages(&programs[side], side, entry, entry).0);
-            programs[side].function.jump_tables.iter().map(|table| table.iter().map(station).collect::<Vec<_>>()).collect::<Vec<_>>()
+            let station =
+                |&entry: &Block| self.station_of(side, self.through_passages(&programs[side], side, entry, entry).0);
+            programs[side]
+                .function
+                .jump_tables
+                .iter()
+                .map(|table| table.iter().map(station).collect::<Vec<_>>())
+                .collect::<Vec<_>>()
         });
-        if old == new { Ok(()) } else { Err(Doubt::wrong("a jump table leads elsewhere", programs[BEFORE].function.source, programs[AFTER].function.source)) }
+        if old == new {
+            Ok(())
+        } else {
+            Err(Doubt::wrong(
+                "a jump table leads elsewhere",
+                programs[BEFORE].function.source,
+                programs[AFTER].function.source,
+            ))
+        }
     }
 }
 

@@ -8,9 +8,15 @@ use rustc_hash::FxHashMap;
 
 /// With `numbers`, equal values count as one. Returns whether any merge was removed.
 pub fn remove(graph: &mut Graph, numbers: Option<&Numbers>) -> bool {
-    let canonical = |part: Part| numbers.map_or(graph.resolve(part), |numbers| numbers.first_with_value_of(graph, part));
-    let is_merge = |node: u32| matches!(graph.nodes[node as usize].kind, Kind::Merge(_)) && graph.nodes[node as usize].same_as.is_none();
-    let merges: Vec<Part> = (0..graph.nodes.len() as u32).filter(|&node| is_merge(node)).map(|node| Part { node, result: 0, offset: 0 }).collect();
+    let canonical =
+        |part: Part| numbers.map_or(graph.resolve(part), |numbers| numbers.first_with_value_of(graph, part));
+    let is_merge = |node: u32| {
+        matches!(graph.nodes[node as usize].kind, Kind::Merge(_)) && graph.nodes[node as usize].same_as.is_none()
+    };
+    let merges: Vec<Part> = (0..graph.nodes.len() as u32)
+        .filter(|&node| is_merge(node))
+        .map(|node| Part { node, result: 0, offset: 0 })
+        .collect();
     // Vertex 0 is above all computed values.
     let (mut vertices, mut parts, mut edges) = (FxHashMap::<Part, u32>::default(), vec![None], Vec::new());
     let mut vertex = |part: Part, edges: &mut Vec<(u32, u32)>| {
@@ -34,5 +40,8 @@ pub fn remove(graph: &mut Graph, numbers: Option<&Numbers>) -> bool {
         highest[vertex as usize] = highest[dominator as usize];
     }
     let redundant = merges.into_iter().zip(merge_vertices).filter(|&(_, vertex)| highest[vertex as usize] != vertex);
-    redundant.map(|(merge, vertex)| graph.nodes[merge.node as usize].same_as = parts[highest[vertex as usize] as usize]).count() > 0
+    redundant
+        .map(|(merge, vertex)| graph.nodes[merge.node as usize].same_as = parts[highest[vertex as usize] as usize])
+        .count()
+        > 0
 }

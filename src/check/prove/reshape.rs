@@ -6,15 +6,22 @@ use crate::mir::{Block, Edge, Function, InstFlags, Instr, RegOperand};
 use crate::target::{Backend, Branch, can_split_edge, redirect};
 use std::borrow::Cow;
 
-pub fn align<'f>(before: &'f Function, after: &'f Function, backend: &dyn Backend) -> (Cow<'f, Function>, Cow<'f, Function>) {
-    let is_allocated = before.vregs.is_empty();
+pub fn align<'f>(
+    before: &'f Function,
+    after: &'f Function,
+    backend: &dyn Backend,
+) -> (Cow<'f, Function>, Cow<'f, Function>) {
+    let (is_allocated, has_new_blocks) = (before.vregs.is_empty(), after.blocks().count() > before.blocks().count());
     let [before, mut after] = [before, after].map(|function| {
         let mut function = Cow::Borrowed(function);
         if backend.has_early_pseudos(&function) {
             backend.expand_early_pseudos(function.to_mut());
         }
         // Before allocation, an empty join may yet receive copies, and then it stays a join.
-        let joins: Vec<Block> = function.blocks().filter(|&block| is_bare_join(&function, backend, block, is_allocated)).collect();
+        let joins: Vec<Block> = function
+            .blocks()
+            .filter(|&block| has_new_blocks && is_bare_join(&function, backend, block, is_allocated))
+            .collect();
         joins.into_iter().for_each(|join| unjoin(function.to_mut(), backend, join));
         function
     });
@@ -31,7 +38,12 @@ fn is_bare_join(function: &Function, backend: &dyn Backend, block: Block, may_be
         && data.name.is_empty()
         && data.attributes.is_empty()
         && matches!(data.successors[..], [only] if only.to != block)
-        && instrs().all(|instr| is_epilogue(instr) || backend.branch(instr) == Some(Branch::Jump))
+        && instrs().all(|instr| {
+            is_epilogue(instr)
+                || instr.opcode == Opcode::COPY
+                || instr.is_debug()
+                || backend.branch(instr) == Some(Branch::Jump)
+        })
         && (may_be_empty || instrs().any(is_epilogue))
         && data.predecessors.iter().all(|&pred| can_split_edge(function, backend, pred, block))
 }
@@ -48,7 +60,10 @@ fn unjoin(function: &mut Function, backend: &dyn Backend, join: Block) {
 }
 
 fn probe_loop(function: &Function) -> Option<Block> {
-    let is_prologue = |block| function.first(block).is_some() && function.insts(block).all(|inst| function[inst].flags.contains(InstFlags::FRAME_SETUP));
+    let is_prologue = |block| {
+        function.first(block).is_some()
+            && function.insts(block).all(|inst| function[inst].flags.contains(InstFlags::FRAME_SETUP))
+    };
     let is_simple = |block| function.successors(block).len() == 2 && function.predecessors(block).len() == 2;
     function.blocks().find(|&block| is_simple(block) && function.has_edge(block, block) && is_prologue(block))
 }
@@ -60,7 +75,10 @@ fn skip_loop(function: &mut Function, backend: &dyn Backend, body: Block) {
     let limit = function.insts(body).flat_map(|inst| function[inst].phys_reads()).find(is_limit).unwrap_or(stack);
     let head = function.predecessors(body).iter().copied().find(|&pred| pred != body).unwrap_or(body);
     let tail = function.successors(body).find(|&next| next != body).unwrap_or(body);
-    function.insert(function.end_of(head), Instr::bare(Opcode::COPY, [RegOperand::write(stack).into(), limit.into()]).flagged(InstFlags::FRAME_SETUP));
+    function.insert(
+        function.end_of(head),
+        Instr::bare(Opcode::COPY, [RegOperand::write(stack).into(), limit.into()]).flagged(InstFlags::FRAME_SETUP),
+    );
     function.inst_list(tail).into_iter().for_each(|inst| function.move_to(inst, function.end_of(head)));
     let edges: Vec<Edge> = function.take_edges(tail);
     function.take_edges(head);

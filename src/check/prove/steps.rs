@@ -108,7 +108,8 @@ pub struct Program<'f> {
 
 impl Program<'_> {
     pub fn anchors_in(&self, block: Block) -> &[u32] {
-        let [first, last] = [self.spans[block].start, self.spans[block].end].map(|step| self.anchors.partition_point(|&anchor| anchor < step));
+        let [first, last] = [self.spans[block].start, self.spans[block].end]
+            .map(|step| self.anchors.partition_point(|&anchor| anchor < step));
         &self.anchors[first..last]
     }
 
@@ -123,20 +124,29 @@ impl Program<'_> {
     /// The position in `from` at which control leaves it for `to`.
     pub fn departure(&self, from: Block, to: Block) -> u32 {
         let exit = self.function[to].is_entered_abnormally().then(|| self.function.early_exit(from)).flatten();
-        let own_step = exit.and_then(|exit| self.spans[from].clone().rfind(|&step| self.steps[step as usize].inst == exit));
+        let own_step =
+            exit.and_then(|exit| self.spans[from].clone().rfind(|&step| self.steps[step as usize].inst == exit));
         own_step.map_or(self.spans[from].end, |step| step + 1)
     }
 
     /// The last write among `steps` to any byte of `chunk`; a call writes what it clobbers.
     pub fn last_write(&self, chunk: Chunk, steps: Range<u32>) -> Option<Write> {
         let writes = self.writes.get(&chunk.root).map_or(&[][..], |writes| writes);
-        let earlier = writes[..writes.partition_point(|write| write.step < steps.end)].iter().rev().take_while(|write| write.step >= steps.start);
+        let earlier = writes[..writes.partition_point(|write| write.step < steps.end)]
+            .iter()
+            .rev()
+            .take_while(|write| write.step >= steps.start);
         let written = earlier.copied().find(|write| write.start < chunk.end() && chunk.start < write.end);
         let Root::Physical(unit) = chunk.root else { return written };
-        let clobbering = self.calls.iter().filter(|calls| calls.preserved.get(&chunk.root).is_none_or(|&kept| kept < chunk.end()));
-        let last_call = clobbering.filter_map(|calls| calls.steps[..calls.steps.partition_point(|&call| call < steps.end)].last().copied()).max();
+        let clobbering =
+            self.calls.iter().filter(|calls| calls.preserved.get(&chunk.root).is_none_or(|&kept| kept < chunk.end()));
+        let last_call = clobbering
+            .filter_map(|calls| calls.steps[..calls.steps.partition_point(|&call| call < steps.end)].last().copied())
+            .max();
         let clobber = last_call.filter(|&call| call >= steps.start && written.is_none_or(|write| write.step < call));
-        clobber.map(|step| Write { step, start: 0, end: u16::MAX, source: Source::Result(CLOBBERED | unit, 0) }).or(written)
+        clobber
+            .map(|step| Write { step, start: 0, end: u16::MAX, source: Source::Result(CLOBBERED | unit, 0) })
+            .or(written)
     }
 }
 

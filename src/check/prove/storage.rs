@@ -69,9 +69,16 @@ impl<'a> Storage<'a> {
         let (machine, backend) = (self.machine, self.backend);
         let chunk = |element: PReg| {
             let (holder, start) = backend.storage(element);
-            Some(Chunk { root: Root::Physical(machine.units(holder).first()?.0), start, len: machine.reg_bytes(element) })
+            Some(Chunk {
+                root: Root::Physical(machine.units(holder).first()?.0),
+                start,
+                len: machine.reg_bytes(element),
+            })
         };
-        self.physical.entry(reg).or_insert_with(|| backend.elements(reg).into_iter().filter_map(chunk).collect()).clone()
+        self.physical
+            .entry(reg)
+            .or_insert_with(|| backend.elements(reg).into_iter().filter_map(chunk).collect())
+            .clone()
     }
 
     /// A virtual register is laid out as a member of its class would be stored.
@@ -79,7 +86,11 @@ impl<'a> Storage<'a> {
         let size = self.class_bytes(class);
         let Some(&member) = self.machine.members(class).first() else { return smallvec![(0, size)] };
         let whole = slice(&self.physical(member), 0, size);
-        let part = self.machine.sub_register(member, sub).filter(|_| !sub.is_whole()).map_or(whole.clone(), |part| self.physical(part));
+        let part = self
+            .machine
+            .sub_register(member, sub)
+            .filter(|_| !sub.is_whole())
+            .map_or(whole.clone(), |part| self.physical(part));
         let place = |chunk: &Chunk| {
             let holder = whole.iter().position(|other| other.root == chunk.root)?;
             Some((width(&whole[..holder]) + chunk.start.saturating_sub(whole[holder].start), chunk.len))
@@ -92,7 +103,9 @@ impl<'a> Storage<'a> {
     }
 
     pub fn of(&mut self, function: &Function, operand: RegOperand) -> Location {
-        let Some(reg) = operand.reg.virt() else { return operand.reg.phys().map_or_else(Location::new, |reg| self.physical(reg)) };
+        let Some(reg) = operand.reg.virt() else {
+            return operand.reg.phys().map_or_else(Location::new, |reg| self.physical(reg));
+        };
         let key = (function.class(reg), operand.sub);
         if !self.parts.contains_key(&key) {
             let layout = self.layout(key.0, key.1);

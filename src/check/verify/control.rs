@@ -31,7 +31,12 @@ fn check_order(function: &Function, block: Block, problems: &mut Vec<Problem>) {
         let is_terminator = function.is(inst, Property::Terminator);
         if function[inst].is_phi() && has_body {
             problems.push(function.problem_at(inst, "a PHI must come before all other instructions of its block"));
-        } else if has_ended && !is_terminator && !is_bundle && !function[inst].is_debug() && !function.opcode_name(inst).starts_with("G_") {
+        } else if has_ended
+            && !is_terminator
+            && !is_bundle
+            && !function[inst].is_debug()
+            && !function.opcode_name(inst).starts_with("G_")
+        {
             problems.push(function.problem_at(inst, "only terminators may follow a terminator"));
         }
         has_body |= !function[inst].is_phi();
@@ -45,38 +50,60 @@ fn check_edges(function: &Function, block: Block, problems: &mut Vec<Problem>) {
     if let Some(pair) = successors.windows(2).find(|pair| pair[0] == pair[1]) {
         problems.push(at_block(function, block, format!("bb.{} is listed twice as a successor", pair[0].as_u32())));
     }
-    let is_direct = |inst| function.is(inst, Property::Branch) && !function.is(inst, Property::IndirectBranch) && !function.is(inst, Property::Generic) && function[inst].blocks().count() == 1;
+    let is_direct = |inst| {
+        function.is(inst, Property::Branch)
+            && !function.is(inst, Property::IndirectBranch)
+            && !function.is(inst, Property::Generic)
+            && function[inst].blocks().count() == 1
+    };
     let ends_in_bundle = function.last(block).is_some_and(|last| function[last].flags.contains(InstFlags::BUNDLED));
-    let has_dead_branch = function.terminators(block).skip_while(|&inst| !function.is(inst, Property::Barrier)).count() > 1;
+    let has_dead_branch =
+        function.terminators(block).skip_while(|&inst| !function.is(inst, Property::Barrier)).count() > 1;
     if ends_in_bundle || has_dead_branch || !function.terminators(block).all(is_direct) {
         return;
     }
     let targets: Vec<Block> = function.terminators(block).flat_map(|inst| function[inst].blocks()).collect();
     let next = function.next_block(block).filter(|_| function.may_fall_through(block));
-    for missing in targets.iter().chain(next.iter().filter(|_| !targets.is_empty())).filter(|to| !successors.contains(to)) {
-        problems.push(at_block(function, block, format!("control can pass to bb.{}, which is not listed as a successor", missing.as_u32())));
+    for missing in
+        targets.iter().chain(next.iter().filter(|_| !targets.is_empty())).filter(|to| !successors.contains(to))
+    {
+        problems.push(at_block(
+            function,
+            block,
+            format!("control can pass to bb.{}, which is not listed as a successor", missing.as_u32()),
+        ));
     }
     if !targets.is_empty() && next.is_none() && function.may_fall_through(block) {
         problems.push(at_block(function, block, "a conditional branch falls off the end of the function".into()));
     }
-    for stray in successors.iter().filter(|&&to| !targets.contains(&to) && Some(to) != next && !function[to].is_entered_abnormally()) {
-        problems.push(at_block(function, block, format!("bb.{} is listed as a successor, but nothing leads there", stray.as_u32())));
+    for stray in successors
+        .iter()
+        .filter(|&&to| !targets.contains(&to) && Some(to) != next && !function[to].is_entered_abnormally())
+    {
+        problems.push(at_block(
+            function,
+            block,
+            format!("bb.{} is listed as a successor, but nothing leads there", stray.as_u32()),
+        ));
     }
 }
 
 fn check_phis(function: &Function, block: Block, problems: &mut Vec<Problem>) {
     if function.phis(block).next().is_none() {
- return;
-}
+        return;
+    }
     let mut predecessors = function.predecessors(block).to_vec();
     predecessors.sort_unstable();
     for phi in function.phis(block) {
         let mut named: Vec<Block> = function[phi].blocks().collect();
         named.sort_unstable();
         let strays = named.iter().filter(|from| predecessors.binary_search(from).is_err());
-        problems.extend(strays.map(|from| function.problem_at(phi, format!("bb.{} is not a predecessor", from.as_u32()))));
+        problems
+            .extend(strays.map(|from| function.problem_at(phi, format!("bb.{} is not a predecessor", from.as_u32()))));
         let missing = predecessors.iter().filter(|from| named.binary_search(from).is_err());
-        problems.extend(missing.map(|from| function.problem_at(phi, format!("the PHI has no value for bb.{}", from.as_u32()))));
+        problems.extend(
+            missing.map(|from| function.problem_at(phi, format!("the PHI has no value for bb.{}", from.as_u32()))),
+        );
     }
 }
 
@@ -84,16 +111,25 @@ fn check_call_sequences(function: &Function, backend: &dyn Backend, order: &Orde
     let mut open_on_entry = SecondaryMap::<Block, Option<bool>>::new();
     for &block in &order.reverse_postorder {
         let mut is_open = *open_on_entry[block].get_or_insert(false);
-        for (inst, marker) in function.insts(block).filter_map(|inst| Some((inst, backend.call_frame_marker(&function[inst])?))) {
+        for (inst, marker) in
+            function.insts(block).filter_map(|inst| Some((inst, backend.call_frame_marker(&function[inst])?)))
+        {
             if std::mem::replace(&mut is_open, marker.opens) == marker.opens {
-                problems.push(function.problem_at(inst, if marker.opens { "a call sequence is already open" } else { "no call sequence is open" }));
+                problems.push(function.problem_at(
+                    inst,
+                    if marker.opens { "a call sequence is already open" } else { "no call sequence is open" },
+                ));
             }
         }
         if is_open && function.is_return_block(block) {
             problems.push(at_block(function, block, "the block returns inside a call sequence".into()));
         }
         for next in function.successors(block).filter(|&next| *open_on_entry[next].get_or_insert(is_open) != is_open) {
-            problems.push(at_block(function, next, "a call sequence is open on some ways into this block, and not on others".into()));
+            problems.push(at_block(
+                function,
+                next,
+                "a call sequence is open on some ways into this block, and not on others".into(),
+            ));
         }
     }
 }

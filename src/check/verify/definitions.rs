@@ -33,15 +33,27 @@ pub fn check(function: &Function, problems: &mut Vec<Problem>) {
     let dominators = is_ssa.then(|| DominatorTree::new(function));
     for (inst, position) in function.all_insts().zip(0..).filter(|&(inst, _)| !function[inst].is_debug()) {
         let (instr, block) = (&function[inst], function.block_of(inst));
-        for (index, reg) in instr.indexed_regs().filter(|(_, operand)| operand.is_use() && operand.reads()).filter_map(|(index, operand)| Some((index, operand.reg.virt()?))) {
+        for (index, reg) in instr
+            .indexed_regs()
+            .filter(|(_, operand)| operand.is_use() && operand.reads())
+            .filter_map(|(index, operand)| Some((index, operand.reg.virt()?)))
+        {
             let incoming = instr.operands.get(index + 1).and_then(|operand| operand.block()).filter(|_| instr.is_phi());
             let reaches = |def: Def, dominators: &DominatorTree| match incoming {
                 Some(pred) => dominators.dominates(def.block, pred),
-                None => if def.block == block { def.position < position || !dominators.contains(block) } else { dominators.dominates(def.block, block) },
+                None => {
+                    if def.block == block {
+                        def.position < position || !dominators.contains(block)
+                    } else {
+                        dominators.dominates(def.block, block)
+                    }
+                }
             };
             match (defs[reg], &dominators) {
                 (None, _) => problems.push(complain(function, inst, reg, " is read, but never defined")),
-                (Some(def), Some(dominators)) if !reaches(def, dominators) => problems.push(complain(function, inst, reg, " is not defined on every path to this use")),
+                (Some(def), Some(dominators)) if !reaches(def, dominators) => {
+                    problems.push(complain(function, inst, reg, " is not defined on every path to this use"))
+                }
                 _ => {}
             }
         }

@@ -38,13 +38,19 @@ impl Live<'_> {
 
     fn step(&mut self, instr: &Instr) {
         let is_in_bundle = instr.flags.contains(InstFlags::BUNDLED) || instr.opcode == Opcode::BUNDLE;
-        let ending = instr.regs().filter(|operand| operand.flags.intersects(RegFlags::KILL | RegFlags::DEAD) && !is_in_bundle);
+        let ending =
+            instr.regs().filter(|operand| operand.flags.intersects(RegFlags::KILL | RegFlags::DEAD) && !is_in_bundle);
         ending.filter_map(|operand| operand.reg.phys()).for_each(|reg| self.end(reg));
         for preserved in instr.masks().map(|mask| self.function.preserved_units(mask)) {
-            let lost = self.definers.iter_mut().zip(0..).filter(|&(_, unit)| !preserved.contains(crate::machine::Unit(unit)));
+            let lost =
+                self.definers.iter_mut().zip(0..).filter(|&(_, unit)| !preserved.contains(crate::machine::Unit(unit)));
             lost.for_each(|(definer, _)| *definer = PReg::NONE);
         }
-        instr.defs().filter(|def| !def.is_dead() || is_in_bundle).filter_map(|def| def.reg.phys()).for_each(|reg| self.define(reg));
+        instr
+            .defs()
+            .filter(|def| !def.is_dead() || is_in_bundle)
+            .filter_map(|def| def.reg.phys())
+            .for_each(|reg| self.define(reg));
     }
 }
 
@@ -68,10 +74,22 @@ pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Proble
         function[block].live_ins.iter().for_each(|entry| live.define(entry.reg));
         for inst in function.insts(block).filter(|&inst| !function[inst].is_debug()) {
             let instr = &function[inst];
-            let is_covered = |reg: PReg| instr.uses().any(|other| other.is_implicit() && other.reg.phys().is_some_and(|other| other != reg && machine.overlap(other, reg)));
-            for reg in instr.phys_reads().filter(|&reg| !live.has_part_of(reg) && !given.meets(machine, reg) && !is_covered(reg)) {
-                let problem = function.problem_at(inst, format!("${} is read, but holds no value here", machine.reg_name(reg)));
-                problems.push(problem.help("define it earlier in the block, list it under 'liveins:', or mark the operand 'undef'"));
+            let is_covered = |reg: PReg| {
+                instr.uses().any(|other| {
+                    other.is_implicit()
+                        && other.reg.phys().is_some_and(|other| other != reg && machine.overlap(other, reg))
+                })
+            };
+            for reg in instr
+                .phys_reads()
+                .filter(|&reg| !live.has_part_of(reg) && !given.meets(machine, reg) && !is_covered(reg))
+            {
+                let problem =
+                    function.problem_at(inst, format!("${} is read, but holds no value here", machine.reg_name(reg)));
+                problems.push(
+                    problem
+                        .help("define it earlier in the block, list it under 'liveins:', or mark the operand 'undef'"),
+                );
             }
             live.step(instr);
         }
@@ -83,9 +101,17 @@ pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Proble
 fn check_live_outs(function: &Function, block: Block, live: &Live, given: &UnitSet, problems: &mut Vec<Problem>) {
     let machine = function.machine;
     for next in function.successors(block) {
-        let unmanaged = function[next].live_ins.iter().map(|entry| entry.reg).filter(|&reg| !machine.is_allocatable(reg) && machine.units(reg).len() == 1);
+        let unmanaged = function[next]
+            .live_ins
+            .iter()
+            .map(|entry| entry.reg)
+            .filter(|&reg| !machine.is_allocatable(reg) && machine.units(reg).len() == 1);
         for reg in unmanaged.filter(|&reg| !live.has_part_of(reg) && !given.meets(machine, reg)) {
-            let message = format!("${} is listed as live here, but bb.{} does not provide it", machine.reg_name(reg), block.as_u32());
+            let message = format!(
+                "${} is listed as live here, but bb.{} does not provide it",
+                machine.reg_name(reg),
+                block.as_u32()
+            );
             problems.push(Problem::new(message).at(function[next].source));
         }
     }

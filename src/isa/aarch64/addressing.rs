@@ -32,8 +32,17 @@ impl Access {
     pub fn of(machine: Machine, opcode: Opcode) -> Option<Access> {
         let name = machine.opcode_name(opcode);
         let (direction, rest) = name.split_at_checked(2).filter(|(direction, _)| matches!(*direction, "LD" | "ST"))?;
-        let forms = [("R", "ui", Mode::Scaled), ("UR", "i", Mode::Unscaled), ("P", "i", Mode::Pair), ("NP", "i", Mode::Pair), ("R", "roX", Mode::Indexed), ("R", "roW", Mode::Extended)];
-        let (width, mode) = forms.into_iter().find_map(|(prefix, suffix, mode)| Some((rest.strip_prefix(prefix)?.strip_suffix(suffix)?, mode)))?;
+        let forms = [
+            ("R", "ui", Mode::Scaled),
+            ("UR", "i", Mode::Unscaled),
+            ("P", "i", Mode::Pair),
+            ("NP", "i", Mode::Pair),
+            ("R", "roX", Mode::Indexed),
+            ("R", "roW", Mode::Extended),
+        ];
+        let (width, mode) = forms
+            .into_iter()
+            .find_map(|(prefix, suffix, mode)| Some((rest.strip_prefix(prefix)?.strip_suffix(suffix)?, mode)))?;
         let size = match width {
             "B" | "BB" | "SBW" | "SBX" => 1,
             "H" | "HH" | "SHW" | "SHX" => 2,
@@ -51,7 +60,10 @@ impl Access {
 
     /// The offset in bytes of an access whose base is at `base`.
     pub fn offset(&self, instr: &Instr, base: usize) -> Option<i64> {
-        instr.imm_at(base + 1).filter(|_| !matches!(self.mode, Mode::Indexed | Mode::Extended))?.checked_mul(if self.mode == Mode::Unscaled { 1 } else { self.size })
+        instr
+            .imm_at(base + 1)
+            .filter(|_| !matches!(self.mode, Mode::Indexed | Mode::Extended))?
+            .checked_mul(if self.mode == Mode::Unscaled { 1 } else { self.size })
     }
 
     /// `instr` with its address replaced, in whichever form holds the offset.
@@ -70,9 +82,23 @@ impl Access {
     }
 
     /// `instr` with the address `base + (index << shift)`; `extension` says whether a 32-bit index is signed.
-    fn indexed(&self, instr: &Instr, [base, index]: [RegOperand; 2], shift: i64, extension: Option<bool>) -> Option<Instr> {
-        let opcode = self.opcode("R", if extension.is_some() { "roW" } else { "roX" }).filter(|_| shift == 0 || 1 << shift == self.size)?;
-        let operands = [instr.operands[0], base.as_source().into(), index.as_source().into(), i64::from(extension == Some(true)).into(), i64::from(shift != 0).into()];
+    fn indexed(
+        &self,
+        instr: &Instr,
+        [base, index]: [RegOperand; 2],
+        shift: i64,
+        extension: Option<bool>,
+    ) -> Option<Instr> {
+        let opcode = self
+            .opcode("R", if extension.is_some() { "roW" } else { "roX" })
+            .filter(|_| shift == 0 || 1 << shift == self.size)?;
+        let operands = [
+            instr.operands[0],
+            base.as_source().into(),
+            index.as_source().into(),
+            i64::from(extension == Some(true)).into(),
+            i64::from(shift != 0).into(),
+        ];
         Some(Instr { opcode, operands: operands.into_iter().collect(), ..instr.clone() })
     }
 
@@ -94,10 +120,13 @@ pub fn fold(function: &Function, instr: &Instr, reg: Reg, adder: &Instr, penalti
     let source = |index: usize| adder.operands.get(index)?.reg().copied();
     let base = *instr.operands[1].reg()?;
     if access.mode == Mode::Indexed {
-        let (index, shift) = (*instr.operands[2].reg()?, if instr.imm_at(4)? != 0 { access.size.ilog2().into() } else { 0 });
+        let (index, shift) =
+            (*instr.operands[2].reg()?, if instr.imm_at(4)? != 0 { access.size.ilog2().into() } else { 0 });
         let other = if index.reg == reg { base } else { Some(index).filter(|_| shift == 0)? };
         let is_sign_extension = adder.opcode == SBFMXri && (adder.imm_at(2), adder.imm_at(3)) == (Some(0), Some(31));
-        let wide = source(1).filter(|wide| is_sign_extension && wide.reg.is_virtual() && wide.sub.is_whole() && instr.imm_at(3) == Some(0))?;
+        let wide = source(1).filter(|wide| {
+            is_sign_extension && wide.reg.is_virtual() && wide.sub.is_whole() && instr.imm_at(3) == Some(0)
+        })?;
         return access.indexed(instr, [other, wide.part(sub_32)], shift, Some(true));
     }
     let old = access.offset(instr, 1).filter(|_| base.reg == reg)?;
@@ -107,7 +136,8 @@ pub fn fold(function: &Function, instr: &Instr, reg: Reg, adder: &Instr, penalti
         ADDXri | SUBXri => {
             let distance = adder.imm_at(2)? << (adder.imm_at(3)? & 63);
             let new = if adder.opcode == ADDXri { old.checked_add(distance) } else { old.checked_sub(distance) }?;
-            let mut folded = access.at(instr, 1, source(1)?.as_source().into(), new).filter(|_| !access.spoils_pairing(old, new))?;
+            let mut folded =
+                access.at(instr, 1, source(1)?.as_source().into(), new).filter(|_| !access.spoils_pairing(old, new))?;
             // Here llc prefers the unscaled form, wherever it reaches.
             if (-256..256).contains(&new) {
                 (folded.opcode, folded.operands[2]) = (access.opcode("UR", "i")?, new.into());
@@ -116,11 +146,16 @@ pub fn fold(function: &Function, instr: &Instr, reg: Reg, adder: &Instr, penalti
         }
         ADDXrr if may_index => access.indexed(instr, [source(1)?, source(2)?], 0, None),
         ADDXrs if may_index => {
-            let shift = adder.imm_at(3).filter(|&shift| (0..=4).contains(&shift) && (for_size || matches!(shift, 2 | 3) || !penalties.shifts_by_one_and_four))?;
+            let shift = adder.imm_at(3).filter(|&shift| {
+                (0..=4).contains(&shift) && (for_size || matches!(shift, 2 | 3) || !penalties.shifts_by_one_and_four)
+            })?;
             access.indexed(instr, [source(1)?, source(2)?], shift, None)
         }
         ADDXrx if may_index => {
-            let (extension, shift) = adder.imm_at(3).map(|both| (both >> 3, both & 7)).filter(|(extension, _)| matches!(extension, 2 | 6))?;
+            let (extension, shift) = adder
+                .imm_at(3)
+                .map(|both| (both >> 3, both & 7))
+                .filter(|(extension, _)| matches!(extension, 2 | 6))?;
             access.indexed(instr, [source(1)?, source(2)?], shift, Some(extension == 6))
         }
         _ => None,

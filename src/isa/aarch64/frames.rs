@@ -46,11 +46,14 @@ impl AArch64 {
         let mut groups: Vec<Group> = Vec::new();
         for &(reg, slot) in plan.area.saves.iter().rev() {
             match groups.last_mut() {
-                Some(open) if open.len() == 1 && self.bank(open[0].0) == self.bank(reg) && reg != FP => open.push((reg, slot)),
+                Some(open) if open.len() == 1 && self.bank(open[0].0) == self.bank(reg) && reg != FP => {
+                    open.push((reg, slot))
+                }
                 _ => groups.push(vec![(reg, slot)]),
             }
         }
-        let is_one_step = groups.is_empty() || plan.depth <= PAIR_REACH && plan.depth > plan.area.depth && !plan.loses_stack_pointer(function);
+        let is_one_step = groups.is_empty()
+            || plan.depth <= PAIR_REACH && plan.depth > plan.area.depth && !plan.loses_stack_pointer(function);
         let reach = if groups.first().is_some_and(|lowest| lowest.len() == 2) { PAIR_REACH } else { SHORT_REACH };
         let step = if is_one_step { plan.depth } else { plan.area.depth };
         Descent { groups, step, writes_back: !is_one_step && step <= reach }
@@ -59,8 +62,10 @@ impl AArch64 {
     /// Stores or loads one group; with `write_back`, SP moves by `step` as well.
     fn transfer(&self, emitter: &mut Emitter, group: &Group, flags: MemFlags, step: u64, write_back: bool) {
         let (is_load, lowest) = (flags == MemFlags::LOAD, &emitter.function[group[0].1]);
-        let opcode = TRANSFERS[self.bank(group[0].0).unwrap_or(0)][group.len() - 1][usize::from(is_load) + 2 * usize::from(write_back)];
-        let bytes = if write_back { if is_load { step as i64 } else { -(step as i64) } } else { lowest.offset + step as i64 };
+        let opcode = TRANSFERS[self.bank(group[0].0).unwrap_or(0)][group.len() - 1]
+            [usize::from(is_load) + 2 * usize::from(write_back)];
+        let bytes =
+            if write_back { if is_load { step as i64 } else { -(step as i64) } } else { lowest.offset + step as i64 };
         let immediate = if write_back && group.len() == 1 { bytes } else { bytes / lowest.size as i64 };
         let values = group.iter().map(|&(reg, _)| if is_load { def(reg) } else { emitter.saved_value(reg) });
         let operands = write_back.then(|| def(SP)).into_iter().chain(values).chain([SP.into(), immediate.into()]);
@@ -86,7 +91,9 @@ fn signs_return_address(function: &Function, plan: &FramePlan) -> bool {
 
 /// The offset that an `ADDXri` of a frame index adds.
 fn added(instr: &Instr) -> Option<i64> {
-    matches!(instr.opcode, ADDXri | ADDSXri).then(|| Some((instr.imm_at(2)? & 0xfff) << (instr.imm_at(3)? & 12))).flatten()
+    matches!(instr.opcode, ADDXri | ADDSXri)
+        .then(|| Some((instr.imm_at(2)? & 0xfff) << (instr.imm_at(3)? & 12)))
+        .flatten()
 }
 
 impl Frames for AArch64 {
@@ -98,15 +105,21 @@ impl Frames for AArch64 {
         let (usual, frame) = (FrameShape::usual(function, 16), &function.frame);
         FrameShape {
             // llc keeps a frame pointer, and a base pointer, wherever an emergency slot might be out of reach without.
-            has_frame_pointer: usual.has_frame_pointer || frame.has_stack_map || frame.max_call_frame_size.is_none_or(|size| size > SHORT_REACH),
-            has_base_pointer: usual.has_base_pointer || frame.has_variable_sized_objects() && frame.local_frame_size > SHORT_REACH,
+            has_frame_pointer: usual.has_frame_pointer
+                || frame.has_stack_map
+                || frame.max_call_frame_size.is_none_or(|size| size > SHORT_REACH),
+            has_base_pointer: usual.has_base_pointer
+                || frame.has_variable_sized_objects() && frame.local_frame_size > SHORT_REACH,
             ..usual
         }
     }
 
     fn sure_reach(&self, function: &Function) -> u64 {
         let is_rigid = |instr: &Instr| {
-            instr.operands.iter().any(|operand| operand.slot().is_some()) && !instr.is_debug() && added(instr).is_none() && Access::of(self.machine, instr.opcode).is_none()
+            instr.operands.iter().any(|operand| operand.slot().is_some())
+                && !instr.is_debug()
+                && added(instr).is_none()
+                && Access::of(self.machine, instr.opcode).is_none()
         };
         if function.all_insts().any(|inst| is_rigid(&function[inst])) { 0 } else { SHORT_REACH - 3 }
     }
@@ -167,7 +180,8 @@ impl Frames for AArch64 {
     }
 
     fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
-        let (Descent { groups, step, writes_back }, attributes) = (self.descent(emitter.function, plan), &emitter.function.attributes);
+        let (Descent { groups, step, writes_back }, attributes) =
+            (self.descent(emitter.function, plan), &emitter.function.attributes);
         // Only for asynchronous tables does llc repair the unwind state of the blocks that follow an epilogue.
         emitter.wants_cfi &= matches!(attributes.get("uwtable"), Some("" | "async")) && !attributes.has("minsize");
         if plan.loses_stack_pointer(emitter.function) {
@@ -208,9 +222,9 @@ impl Frames for AArch64 {
         }
     }
 
-    fn probe(&self, emitter: &mut Emitter) {
-        let store = emitter.build(STRXui, [XZR.into(), SP.into(), 0.into()]);
-        emitter.push(store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, 8, 8)));
+    fn probe(&self) -> Instr {
+        let store = Instr::bare(STRXui, [XZR.into(), SP.into(), 0.into()]);
+        store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, 8, 8))
     }
 
     fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
@@ -224,11 +238,18 @@ impl Frames for AArch64 {
 
     fn rebased(&self, _: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr> {
         if let Some(access) = Access::of(self.machine, instr.opcode) {
-            return access.at(instr, operand, base.reg.into(), base.offset.checked_add(access.offset(instr, operand)?)?);
+            return access.at(
+                instr,
+                operand,
+                base.reg.into(),
+                base.offset.checked_add(access.offset(instr, operand)?)?,
+            );
         }
         let mut rebased = instr.clone();
         rebased.operands[operand] = base.reg.into();
-        let Some(offset) = added(instr).map(|own| own + base.offset) else { return (base.offset == 0).then_some(rebased) };
+        let Some(offset) = added(instr).map(|own| own + base.offset) else {
+            return (base.offset == 0).then_some(rebased);
+        };
         (rebased.operands[2], rebased.operands[3]) = (offset.abs().into(), 0.into());
         rebased.opcode = if offset < 0 { Some(SUBXri).filter(|_| instr.opcode == ADDXri)? } else { instr.opcode };
         (offset.abs() <= 0xfff).then_some(rebased)
@@ -242,9 +263,14 @@ impl Frames for AArch64 {
             return Ok(());
         }
         let address = Operand::from(emitter.scratch());
-        let access = Access::of(self.machine, instr.opcode).and_then(|access| Some((access, access.offset(&instr, operand)?.checked_add(base.offset)?)));
+        let access = Access::of(self.machine, instr.opcode)
+            .and_then(|access| Some((access, access.offset(&instr, operand)?.checked_add(base.offset)?)));
         // Keeping the low bits in the access leaves one instruction for the rest.
-        let split = access.and_then(|(access, offset)| [offset & 0xfff, 0].into_iter().find_map(|kept| Some((access.at(&instr, operand, address, kept)?, offset - kept))));
+        let split = access.and_then(|(access, offset)| {
+            [offset & 0xfff, 0]
+                .into_iter()
+                .find_map(|kept| Some((access.at(&instr, operand, address, kept)?, offset - kept)))
+        });
         let (rebased, distance) = split.unwrap_or_else(|| {
             let mut rebased = instr.clone();
             rebased.operands[operand] = address;

@@ -38,8 +38,12 @@ fn is_bit_pattern(value: u64) -> bool {
 fn is_short_immediate(value: u64) -> bool {
     let chunk = |at: u32| value >> at & 0xffff;
     let matching = |fill: u64| [0, 16, 32, 48].into_iter().filter(|&at| chunk(at) == fill).count();
-    let is_patched_pattern = |at: u32| [0, 0xffff, chunk((at + 32) % 64)].into_iter().any(|fill| is_bit_pattern(value & !(0xffff << at) | fill << at));
-    matching(0).max(matching(0xffff)) >= 2 || is_bit_pattern(value) || [0, 16, 32, 48].into_iter().any(is_patched_pattern)
+    let is_patched_pattern = |at: u32| {
+        [0, 0xffff, chunk((at + 32) % 64)].into_iter().any(|fill| is_bit_pattern(value & !(0xffff << at) | fill << at))
+    };
+    matching(0).max(matching(0xffff)) >= 2
+        || is_bit_pattern(value)
+        || [0, 16, 32, 48].into_iter().any(is_patched_pattern)
 }
 
 impl Instructions for AArch64 {
@@ -70,7 +74,8 @@ impl Instructions for AArch64 {
 
     fn slot_transfer(&self, function: &Function, reg: RegOperand, class: Class, slot: Slot) -> Option<Instr> {
         let &(_, load, store) = TRANSFERS.iter().find(|&&(bank, ..)| self.machine.is_subclass(class, bank))?;
-        let operands = [reg.into(), slot.into(), Operand::Imm(0)].into_iter().take(self.machine.desc(load).operand_count());
+        let operands =
+            [reg.into(), slot.into(), Operand::Imm(0)].into_iter().take(self.machine.desc(load).operand_count());
         let memory = slot_memory(function, slot, direction(reg), self.machine.spill_size(class));
         Some(Instr::bare(if reg.is_def() { load } else { store }, operands).accessing(memory))
     }
@@ -86,7 +91,12 @@ impl Instructions for AArch64 {
     fn slot_access(&self, instr: &Instr) -> Option<SlotAccess> {
         let [Operand::Reg(reg), Operand::Frame(slot), ref offset @ ..] = instr.operands[..] else { return None };
         let &(class, ..) = TRANSFERS.iter().find(|&&(_, load, store)| [load, store].contains(&instr.opcode))?;
-        offset.first().is_none_or(|offset| offset.is_implicit() || offset.imm() == Some(0)).then(|| SlotAccess { reg, slot, bytes: self.machine.spill_size(class), is_store: reg.is_use() })
+        offset.first().is_none_or(|offset| offset.is_implicit() || offset.imm() == Some(0)).then(|| SlotAccess {
+            reg,
+            slot,
+            bytes: self.machine.spill_size(class),
+            is_store: reg.is_use(),
+        })
     }
 
     fn is_rematerializable(&self, function: &Function, inst: Inst) -> bool {
@@ -95,7 +105,9 @@ impl Instructions for AArch64 {
 
     fn is_cheap(&self, _: &Function, instr: &Instr) -> bool {
         match instr.opcode {
-            ADDWrs | ADDXrs | SUBWrs | SUBXrs => self.features.has("alu-lsl-fast") && instr.imm_at(3).is_some_and(|shift| shift <= 4),
+            ADDWrs | ADDXrs | SUBWrs | SUBXrs => {
+                self.features.has("alu-lsl-fast") && instr.imm_at(3).is_some_and(|shift| shift <= 4)
+            }
             MOVi32imm => true,
             MOVi64imm => instr.imm_at(1).is_some_and(|value| is_short_immediate(value as u64)),
             other => self.machine.desc(other).is(Property::CheapAsMove),
@@ -103,7 +115,10 @@ impl Instructions for AArch64 {
     }
 
     fn fold_address(&self, function: &Function, access: &Instr, reg: Reg, adder: &Instr) -> Option<Instr> {
-        let penalties = Penalties { shifts_by_one_and_four: self.features.has("addr-lsl-slow-14"), indexed_quad_stores: self.features.has("slow-strqro-store") };
+        let penalties = Penalties {
+            shifts_by_one_and_four: self.features.has("addr-lsl-slow-14"),
+            indexed_quad_stores: self.features.has("slow-strqro-store"),
+        };
         addressing::fold(function, access, reg, adder, penalties)
     }
 

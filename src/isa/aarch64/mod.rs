@@ -7,7 +7,9 @@ mod names;
 mod semantics;
 
 use super::Subtarget;
-use super::common::{check_common, listed_saves, named_registers, unallocatable_units, unsupported, unsupported_at, with_frame_registers};
+use super::common::{
+    check_common, listed_saves, named_registers, unallocatable_units, unsupported, unsupported_at, with_frame_registers,
+};
 use super::features::Features;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Facts, Machine, PReg, Property, UnitSet};
@@ -17,13 +19,27 @@ use names::*;
 
 static FACTS: Facts = include!(concat!(env!("OUT_DIR"), "/aarch64.rs"));
 
-pub const SINK_FOLD: Knob = Knob::flag("aarch64-enable-sink-fold", true, "AArch64: fold address arithmetic and cheap instructions into their users");
-pub const TRACK_LANES: Knob = Knob::flag("aarch64-enable-subreg-liveness-tracking", false, "AArch64: allocate the parts of a register by their own liveness");
+pub const SINK_FOLD: Knob = Knob::flag(
+    "aarch64-enable-sink-fold",
+    true,
+    "AArch64: fold address arithmetic and cheap instructions into their users",
+);
+pub const TRACK_LANES: Knob = Knob::flag(
+    "aarch64-enable-subreg-liveness-tracking",
+    false,
+    "AArch64: allocate the parts of a register by their own liveness",
+);
 
 /// Attributes that change the frame in ways that are not implemented: memory tags, SME state, signed returns of other kinds.
 const FRAME_ATTRIBUTES: [&str; 8] = [
-    "sanitize_memtag", "aarch64_pstate_sm_body", "aarch64_pstate_sm_enabled", "aarch64_pstate_sm_compatible", "aarch64_new_za",
-    "aarch64_inout_za", "ptrauth-returns", "branch-protection-pauth-lr",
+    "sanitize_memtag",
+    "aarch64_pstate_sm_body",
+    "aarch64_pstate_sm_enabled",
+    "aarch64_pstate_sm_compatible",
+    "aarch64_new_za",
+    "aarch64_inout_za",
+    "ptrauth-returns",
+    "branch-protection-pauth-lr",
 ];
 
 pub struct AArch64 {
@@ -40,11 +56,22 @@ impl AArch64 {
     pub fn new(subtarget: &Subtarget) -> Self {
         let (machine, features) = (Machine::new(&FACTS, "default"), Features::new(&FACTS, subtarget, "generic"));
         let is_narrow = subtarget.architecture().ends_with("_32") || subtarget.triple_mentions(&["gnu_ilp32"]);
-        let platform = subtarget.foreign_platform().or(is_narrow.then_some("ILP32")).or((subtarget.architecture() == "aarch64_be").then_some("big-endian"));
-        let keeps_x18 = subtarget.foreign_platform().is_some() || subtarget.triple_mentions(&["android", "fuchsia", "ohos"]);
-        let fixed: Vec<PReg> = named_registers(machine, features.reserved_names().chain(keeps_x18.then_some("x18"))).collect();
+        let platform = subtarget
+            .foreign_platform()
+            .or(is_narrow.then_some("ILP32"))
+            .or((subtarget.architecture() == "aarch64_be").then_some("big-endian"));
+        let keeps_x18 =
+            subtarget.foreign_platform().is_some() || subtarget.triple_mentions(&["android", "fuchsia", "ohos"]);
+        let fixed: Vec<PReg> =
+            named_registers(machine, features.reserved_names().chain(keeps_x18.then_some("x18"))).collect();
         let mut reserved = unallocatable_units(machine, Some(NZCV));
-        let others = [("lr", features.has("reserve-lr-for-ra")), ("fp", subtarget.foreign_platform().is_some()), ("ffr", true), ("za", true), ("zt0", true)];
+        let others = [
+            ("lr", features.has("reserve-lr-for-ra")),
+            ("fp", subtarget.foreign_platform().is_some()),
+            ("ffr", true),
+            ("za", true),
+            ("zt0", true),
+        ];
         let others = named_registers(machine, others.into_iter().filter(|&(_, applies)| applies).map(|(name, _)| name));
         others.chain([SP, XZR]).chain(fixed.iter().copied()).for_each(|reg| reserved.add(machine, reg));
         AArch64 { machine, features, platform, pointer_bits: if is_narrow { 32 } else { 64 }, fixed, reserved }
@@ -75,7 +102,8 @@ impl Target for AArch64 {
     /// Whether there is a frame pointer depends on the largest call frame, so llc measures that on reading.
     fn complete_function(&self, function: &mut Function) -> Result<(), String> {
         let markers = function.all_insts().filter_map(|inst| self.call_frame_marker(&function[inst]));
-        function.frame.max_call_frame_size = function.frame.max_call_frame_size.or_else(|| Some(markers.map(|marker| marker.bytes).max().unwrap_or(0)));
+        function.frame.max_call_frame_size =
+            function.frame.max_call_frame_size.or_else(|| Some(markers.map(|marker| marker.bytes).max().unwrap_or(0)));
         if function.attributes.has("noredzone") && function.target_info.get("hasRedZone").is_none() {
             function.target_info.set("hasRedZone", false);
         }
@@ -95,13 +123,23 @@ impl Backend for AArch64 {
         if function.live_ins.iter().any(|&(reg, _)| is_scalable(reg)) || function.attributes.has("scalable-signature") {
             return Err(unsupported(function, "the SVE calling convention"));
         }
-        let shifts_arguments = |&inst: &_| function.is(inst, Property::Return) && function.is(inst, Property::Call) && function[inst].imm_at(1).is_some_and(|shift| shift != 0);
+        let shifts_arguments = |&inst: &_| {
+            function.is(inst, Property::Return)
+                && function.is(inst, Property::Call)
+                && function[inst].imm_at(1).is_some_and(|shift| shift != 0)
+        };
         let moving_call = function.all_insts().find(shifts_arguments).filter(|_| stage == Stage::Frames);
-        moving_call.map_or(Ok(()), |inst| Err(unsupported_at(function, inst, "a guaranteed tail call that moves the arguments")))
+        moving_call.map_or(Ok(()), |inst| {
+            Err(unsupported_at(function, inst, "a guaranteed tail call that moves the arguments"))
+        })
     }
 
     fn convention_saves(&self, function: &Function) -> Result<Vec<PReg>, Problem> {
-        let listed = if function.attributes.convention == "coldcc" { self.machine.callee_saved("ccc").unwrap_or_default() } else { listed_saves(function)? };
+        let listed = if function.attributes.convention == "coldcc" {
+            self.machine.callee_saved("ccc").unwrap_or_default()
+        } else {
+            listed_saves(function)?
+        };
         Ok(listed.iter().copied().filter(|reg| !self.fixed.contains(reg)).collect())
     }
 

@@ -31,7 +31,8 @@ impl RiscV {
             (false, 8) => (FLD, FSD),
             (false, _) => (FLW, FSW),
         };
-        let (opcode, value) = if flags == MemFlags::LOAD { (load, def(reg)) } else { (store, emitter.saved_value(reg)) };
+        let (opcode, value) =
+            if flags == MemFlags::LOAD { (load, def(reg)) } else { (store, emitter.saved_value(reg)) };
         emitter.push(emitter.build(opcode, [value, SP.into(), offset.into()]).accessing(emitter.access(slot, flags)));
     }
 
@@ -70,7 +71,8 @@ fn holds(opcode: Opcode, offset: i64) -> bool {
 
 /// The offset that goes with the frame index at `operand`. Vector accesses have none.
 fn own_offset(function: &Function, instr: &Instr, operand: usize) -> Option<i64> {
-    let has_offset = instr.is_inline_asm() || !function.machine.opcode_name(instr.opcode).trim_start_matches("Pseudo").starts_with('V');
+    let has_offset = instr.is_inline_asm()
+        || !function.machine.opcode_name(instr.opcode).trim_start_matches("Pseudo").starts_with('V');
     instr.imm_at(operand + 1).filter(|_| has_offset)
 }
 
@@ -86,20 +88,29 @@ impl Frames for RiscV {
     fn sure_reach(&self, function: &Function) -> u64 {
         let is_rigid = |instr: &Instr| {
             let mut indices = (0..instr.operands.len()).filter(|&index| instr.operands[index].slot().is_some());
-            !instr.is_debug() && indices.any(|index| own_offset(function, instr, index).is_none() || !holds(instr.opcode, 4))
+            !instr.is_debug()
+                && indices.any(|index| own_offset(function, instr, index).is_none() || !holds(instr.opcode, 4))
         };
         if function.all_insts().any(|inst| is_rigid(&function[inst])) { 0 } else { LARGEST_STEP as u64 }
     }
 
     fn place_saves(&self, function: &mut Function, _: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
         let variadic = function.target_info.integer("varArgsSaveSize").unwrap_or(0);
-        let mut area = SaveArea { frame_pointer_offset: -variadic, ..SaveArea::below_fixed_objects(function, variadic.unsigned_abs()) };
+        let mut area = SaveArea {
+            frame_pointer_offset: -variadic,
+            ..SaveArea::below_fixed_objects(function, variadic.unsigned_abs())
+        };
         for &reg in saved {
             let class = [GPR, FPR64, FPR32].into_iter().find(|&class| self.machine.contains(class, reg));
-            let class = class.ok_or_else(|| unsupported(function, "saving a vector register, which takes a scalable frame,"))?;
+            let class = class
+                .ok_or_else(|| unsupported(function, "saving a vector register, which takes a scalable frame,"))?;
             area.push(function, reg, self.machine.spill_size(class), false);
         }
-        if area.depth > LARGEST_STEP as u64 && !saved.is_empty() { Err(unsupported(function, "a fixed object this far below the arguments")) } else { Ok(area) }
+        if area.depth > LARGEST_STEP as u64 && !saved.is_empty() {
+            Err(unsupported(function, "a fixed object this far below the arguments"))
+        } else {
+            Ok(area)
+        }
     }
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
@@ -114,7 +125,7 @@ impl Frames for RiscV {
         }
         // The saves lie at the top of the first step, so they do not probe its bottom.
         if plan.depth > first && Emitter::probe_interval(emitter.function).is_some() {
-            self.probe(emitter);
+            emitter.probe();
         }
         emitter.allocate(plan.depth - first, (!has_frame_pointer).then_some(first), unprobed)?;
         if plan.shape.is_realigned {
@@ -160,9 +171,9 @@ impl Frames for RiscV {
         }
     }
 
-    fn probe(&self, emitter: &mut Emitter) {
-        let store = emitter.build(if self.is_64_bit { SD } else { SW }, [ZERO.into(), SP.into(), 0.into()]);
-        emitter.push(store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, self.word_size(), self.word_size())));
+    fn probe(&self) -> Instr {
+        let store = Instr::bare(if self.is_64_bit { SD } else { SW }, [ZERO.into(), SP.into(), 0.into()]);
+        store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, self.word_size(), self.word_size()))
     }
 
     fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
@@ -177,7 +188,10 @@ impl Frames for RiscV {
         let mut rebased = instr.clone();
         rebased.operands[operand] = base.reg.into();
         match own_offset(function, instr, operand) {
-            Some(own) => rebased.operands[operand + 1] = base.offset.checked_add(own).filter(|&offset| holds(instr.opcode, offset))?.into(),
+            Some(own) => {
+                rebased.operands[operand + 1] =
+                    base.offset.checked_add(own).filter(|&offset| holds(instr.opcode, offset))?.into()
+            }
             None if base.offset != 0 => return None,
             None => {}
         }
@@ -188,8 +202,17 @@ impl Frames for RiscV {
         let instr = emitter.function[inst].clone();
         let own = own_offset(emitter.function, &instr, operand);
         let offset = base.offset + i64::from(own.unwrap_or(0) as i32);
-        let result = instr.operands[0].reg().filter(|result| result.is_def() && !instr.is_inline_asm()).and_then(|result| result.reg.phys());
-        let result = result.filter(|&result| self.machine.contains(GPR, result) && result != ZERO && result != SP && result != base.reg && !instr.reads(result));
+        let result = instr.operands[0]
+            .reg()
+            .filter(|result| result.is_def() && !instr.is_inline_asm())
+            .and_then(|result| result.reg.phys());
+        let result = result.filter(|&result| {
+            self.machine.contains(GPR, result)
+                && result != ZERO
+                && result != SP
+                && result != base.reg
+                && !instr.reads(result)
+        });
         if let Some(result) = result.filter(|_| instr.opcode == ADDI) {
             self.add(emitter, result.into(), base.reg, offset);
             emitter.function.remove(inst);
@@ -197,7 +220,8 @@ impl Frames for RiscV {
         }
         // One more ADDI beats a LUI and an ADD, where it reaches.
         let near = offset - offset.clamp(-2048, 2047);
-        let kept = [near, low_part(offset)].into_iter().find(|&kept| own.is_some() && holds(instr.opcode, kept)).unwrap_or(0);
+        let kept =
+            [near, low_part(offset)].into_iter().find(|&kept| own.is_some() && holds(instr.opcode, kept)).unwrap_or(0);
         let address = result.map_or_else(|| emitter.scratch().into(), Reg::from);
         self.add(emitter, address, base.reg, offset - kept);
         emitter.function[inst].operands[operand] = address.into();

@@ -24,7 +24,8 @@ pub const TRANSFERS: [(Class, u64, Opcode, Opcode); 9] = [
 ];
 
 /// The loads and stores that take a base and an offset.
-pub const ACCESSES: [Opcode; 21] = [LB, LBU, LH, LHU, LW, LWU, LD, SB, SH, SW, SD, FLH, FLW, FLD, FSH, FSW, FSD, LH_INX, LW_INX, SH_INX, SW_INX];
+pub const ACCESSES: [Opcode; 21] =
+    [LB, LBU, LH, LHU, LW, LWU, LD, SB, SH, SW, SD, FLH, FLW, FLD, FSH, FSW, FSD, LH_INX, LW_INX, SH_INX, SW_INX];
 
 pub fn fits_immediate(value: i64) -> bool {
     (-2048..2048).contains(&value)
@@ -36,7 +37,11 @@ impl Instructions for RiscV {
     }
 
     fn branch(&self, instr: &Instr) -> Option<Branch> {
-        if instr.opcode == PseudoBR { Some(Branch::Jump) } else { OPPOSITES.as_flattened().contains(&instr.opcode).then_some(Branch::Conditional) }
+        if instr.opcode == PseudoBR {
+            Some(Branch::Jump)
+        } else {
+            OPPOSITES.as_flattened().contains(&instr.opcode).then_some(Branch::Conditional)
+        }
     }
 
     fn inverted(&self, instr: &Instr) -> Option<Instr> {
@@ -50,14 +55,17 @@ impl Instructions for RiscV {
 
     fn slot_transfer(&self, function: &Function, reg: RegOperand, class: Class, slot: Slot) -> Option<Instr> {
         let bytes = self.machine.spill_size(class);
-        let &(.., load, store) = TRANSFERS.iter().find(|&&(bank, size, ..)| size == bytes && self.machine.is_subclass(class, bank))?;
+        let &(.., load, store) =
+            TRANSFERS.iter().find(|&&(bank, size, ..)| size == bytes && self.machine.is_subclass(class, bank))?;
         let instr = Instr::bare(if reg.is_def() { load } else { store }, [reg.into(), slot.into(), Operand::Imm(0)]);
         Some(instr.accessing(slot_memory(function, slot, direction(reg), bytes)))
     }
 
     fn slot_access(&self, instr: &Instr) -> Option<SlotAccess> {
         let [Operand::Reg(reg), Operand::Frame(slot), Operand::Imm(0)] = instr.operands[..] else { return None };
-        let is_whole = |&&(class, size, load, store): &&(Class, u64, Opcode, Opcode)| [load, store].contains(&instr.opcode) && self.machine.spill_size(class) == size;
+        let is_whole = |&&(class, size, load, store): &&(Class, u64, Opcode, Opcode)| {
+            [load, store].contains(&instr.opcode) && self.machine.spill_size(class) == size
+        };
         TRANSFERS.iter().find(is_whole).map(|&(_, bytes, ..)| SlotAccess { reg, slot, bytes, is_store: reg.is_use() })
     }
 
@@ -85,8 +93,8 @@ impl Instructions for RiscV {
     }
 
     fn deserves_edge(&self, instr: &Instr) -> bool {
- instr.opcode == ADDI && instr.operands[1].phys() == Some(ZERO)
- }
+        instr.opcode == ADDI && instr.operands[1].phys() == Some(ZERO)
+    }
 
     fn fold_address(&self, _: &Function, access: &Instr, reg: Reg, adder: &Instr) -> Option<Instr> {
         if adder.opcode != ADDI || !ACCESSES.contains(&access.opcode) || access.operands[1].reg()?.reg != reg {

@@ -4,11 +4,14 @@ mod comments;
 mod frames;
 mod instructions;
 mod names;
-mod semantics;
 mod pseudos;
+mod semantics;
 
 use super::Subtarget;
-use super::common::{check_common, named_registers, unallocatable_units, unsupported, unsupported_at, unsupported_convention, with_frame_registers};
+use super::common::{
+    check_common, named_registers, unallocatable_units, unsupported, unsupported_at, unsupported_convention,
+    with_frame_registers,
+};
 use super::features::Features;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Class, Facts, Machine, PReg, UnitSet};
@@ -18,7 +21,11 @@ use names::*;
 
 static FACTS: Facts = include!(concat!(env!("OUT_DIR"), "/riscv.rs"));
 
-pub const SINK_FOLD: Knob = Knob::flag("riscv-enable-sink-fold", true, "RISC-V: fold address arithmetic and cheap instructions into their users");
+pub const SINK_FOLD: Knob = Knob::flag(
+    "riscv-enable-sink-fold",
+    true,
+    "RISC-V: fold address arithmetic and cheap instructions into their users",
+);
 
 /// The target flag of vector pseudo-instructions that depend on `vtype`.
 const HAS_ELEMENT_WIDTH: u64 = 1 << 14;
@@ -39,7 +46,10 @@ impl RiscV {
         let is_64_bit = subtarget.architecture() == "riscv64";
         let features = Features::new(&FACTS, subtarget, "generic");
         let is_compressed = features.has("c") || features.has("zca");
-        let machine = Machine::new(&FACTS, [["rv32", "rv32c"], ["rv64", "rv64c"]][usize::from(is_64_bit)][usize::from(is_compressed)]);
+        let machine = Machine::new(
+            &FACTS,
+            [["rv32", "rv32c"], ["rv64", "rv64c"]][usize::from(is_64_bit)][usize::from(is_compressed)],
+        );
         let fixed: Vec<PReg> = named_registers(machine, features.reserved_names()).collect();
         let mut reserved = unallocatable_units(machine, None);
         let absent = (16..32).filter(|_| features.has("e")).map(|number| format!("x{number}"));
@@ -65,10 +75,19 @@ impl RiscV {
     fn convention_mask(&self, function: &Function) -> Result<String, Problem> {
         let embedded = if self.abi == "e" { "_rve" } else { "" };
         if function.attributes.has("interrupt") {
-            let floats = if self.features.has("d") { "_f64" } else if self.features.has("f") { "_f32" } else { "" };
+            let floats = if self.features.has("d") {
+                "_f64"
+            } else if self.features.has("f") {
+                "_f32"
+            } else {
+                ""
+            };
             let vectors = if self.features.has("zve32x") { "_v" } else { "" };
             let width = if floats.is_empty() && vectors.is_empty() { "" } else { "_xlen" };
-            return Ok(format!("csr{width}{floats}{vectors}_interrupt{}", if self.features.has("e") { "_rve" } else { "" }));
+            return Ok(format!(
+                "csr{width}{floats}{vectors}_interrupt{}",
+                if self.features.has("e") { "_rve" } else { "" }
+            ));
         }
         let abi = &self.abi;
         match function.attributes.convention.as_str() {
@@ -102,7 +121,11 @@ impl Target for RiscV {
         let given = std::mem::take(&mut function.target_info);
         function.target_info = given.completed(&[("varArgsFrameIndex", "0"), ("varArgsSaveSize", "0")])?;
         let is_number = |info: &Record, key| info.integer(key).is_some_and(|number| i32::try_from(number).is_ok());
-        if is_number(&function.target_info, "varArgsSaveSize") { Ok(()) } else { Err("'varArgsSaveSize' must be a number".into()) }
+        if is_number(&function.target_info, "varArgsSaveSize") {
+            Ok(())
+        } else {
+            Err("'varArgsSaveSize' must be a number".into())
+        }
     }
 
     fn pointer_bits(&self, _address_space: u32) -> u32 {
@@ -118,10 +141,13 @@ impl Backend for RiscV {
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem> {
         check_common(function, stage, None, &["hw-shadow-stack"])?;
         if stage == Stage::Frames {
-            let kind = function.attributes.get("interrupt").filter(|kind| !matches!(*kind, "machine" | "supervisor" | "rnmi"));
-            return kind.map_or(Ok(()), |kind| Err(unsupported(function, &format!("an interrupt handler of kind '{kind}'"))));
+            let kind =
+                function.attributes.get("interrupt").filter(|kind| !matches!(*kind, "machine" | "supervisor" | "rnmi"));
+            return kind
+                .map_or(Ok(()), |kind| Err(unsupported(function, &format!("an interrupt handler of kind '{kind}'"))));
         }
-        let lacks_configuration = |&inst: &_| function.desc(inst).target_flags() & HAS_ELEMENT_WIDTH != 0 && !function[inst].mentions(VTYPE);
+        let lacks_configuration =
+            |&inst: &_| function.desc(inst).target_flags() & HAS_ELEMENT_WIDTH != 0 && !function[inst].mentions(VTYPE);
         function.all_insts().find(lacks_configuration).map_or(Ok(()), |inst| {
             let help = "llc allocates vector registers and inserts vsetvli first: use `llc -stop-before=greedy,1`";
             Err(unsupported_at(function, inst, "vector code before llc's riscv-insert-vsetvli").help(help))
@@ -129,8 +155,8 @@ impl Backend for RiscV {
     }
 
     fn has_early_pseudos(&self, function: &Function) -> bool {
- function.all_insts().any(|inst| pseudos::relocation(function[inst].opcode, LD).is_some())
-}
+        function.all_insts().any(|inst| pseudos::relocation(function[inst].opcode, LD).is_some())
+    }
 
     fn expand_early_pseudos(&self, function: &mut Function) {
         pseudos::expand_addresses(function, self.is_64_bit);
@@ -138,12 +164,18 @@ impl Backend for RiscV {
 
     fn convention_saves(&self, function: &Function) -> Result<Vec<PReg>, Problem> {
         let machine = self.machine;
-        let mask = machine.mask_named(&self.convention_mask(function)?).ok_or_else(|| unsupported_convention(function))?;
+        let mask =
+            machine.mask_named(&self.convention_mask(function)?).ok_or_else(|| unsupported_convention(function))?;
         let floats = if machine.members(FPR64).iter().any(|&reg| mask.preserves(reg)) { FPR64 } else { FPR32 };
         let mut saved = Vec::new();
         for class in [GPR, floats, VR] {
             let start = saved.len();
-            saved.extend(machine.members(class).iter().filter(|&&reg| mask.preserves(reg) && reg != ZERO && !self.fixed.contains(&reg)));
+            saved.extend(
+                machine
+                    .members(class)
+                    .iter()
+                    .filter(|&&reg| mask.preserves(reg) && reg != ZERO && !self.fixed.contains(&reg)),
+            );
             saved[start..].sort_by_key(|&reg| machine.encoding(reg));
         }
         // The return address is not the caller's to keep, but the function must keep it for itself.

@@ -19,7 +19,8 @@ pub fn relocation(opcode: Opcode, load: Opcode) -> Option<(&'static str, Opcode)
 
 pub fn expand_addresses(function: &mut Function, is_64_bit: bool) {
     let load = if is_64_bit { LD } else { LW };
-    let pseudos: Vec<_> = function.all_insts().filter_map(|inst| Some((inst, relocation(function[inst].opcode, load)?))).collect();
+    let pseudos: Vec<_> =
+        function.all_insts().filter_map(|inst| Some((inst, relocation(function[inst].opcode, load)?))).collect();
     for (number, (inst, (high, second))) in pseudos.into_iter().enumerate() {
         let label = format!("<mcsymbol .Lpcrel_hi{}_{number}>", function.number);
         expand(function, inst, high, second, &label);
@@ -33,13 +34,18 @@ fn relocated(function: &mut Function, kind: SymbolKind, flag: &str, symbol: &str
 fn expand(function: &mut Function, inst: Inst, high: &str, second: Opcode, label: &str) {
     let (machine, pseudo) = (function.machine, function[inst].clone());
     let Operand::Symbol(kind, symbol) = pseudo.operands[1] else { return };
-    let symbol = function[symbol].strip_prefix("target-flags").and_then(|flagged| flagged.split_once(") ")).map_or(&function[symbol], |(_, bare)| bare).to_owned();
+    let symbol = function[symbol]
+        .strip_prefix("target-flags")
+        .and_then(|flagged| flagged.split_once(") "))
+        .map_or(&function[symbol], |(_, bare)| bare)
+        .to_owned();
     let (page, result) = (function.new_vreg(GPR), pseudo.operands[0]);
     let upper = Instr::new(machine, AUIPC, [def(page), relocated(function, kind, high, &symbol)]);
     let mut sequence = vec![Instr { annotations: function.keep(&format!("pre-instr-symbol {label}")), ..upper }];
     let last = if pseudo.opcode == PseudoLA_TLSDESC {
         let resolver = function.new_vreg(GPRJALR);
-        let [load, add, call] = ["tlsdesc-load-lo", "tlsdesc-add-lo", "tlsdesc-call"].map(|flag| relocated(function, SymbolKind::Label, flag, label));
+        let [load, add, call] = ["tlsdesc-load-lo", "tlsdesc-add-lo", "tlsdesc-call"]
+            .map(|flag| relocated(function, SymbolKind::Label, flag, label));
         sequence.push(Instr::new(machine, second, [def(resolver), page.into(), load]));
         sequence.push(Instr::new(machine, ADDI, [def(A0), page.into(), add]));
         sequence.push(Instr::new(machine, PseudoTLSDESCCall, [def(T0), resolver.into(), Operand::Imm(0), call]));

@@ -22,8 +22,15 @@ impl Semantics for RiscV {
     }
 
     fn addressing(&self, instr: &Instr) -> Option<Addressing> {
-        let transfer = TRANSFERS.iter().find(|&&(class, size, load, store)| [load, store].contains(&instr.opcode) && self.machine.spill_size(class) == size);
-        let extension = |opcode, immediate: i64| Role::Folded(Box::new(Instr::bare(opcode, [instr.operands[0], ZERO.into(), Operand::Imm(immediate)])), smallvec![1]);
+        let transfer = TRANSFERS.iter().find(|&&(class, size, load, store)| {
+            [load, store].contains(&instr.opcode) && self.machine.spill_size(class) == size
+        });
+        let extension = |opcode, immediate: i64| {
+            Role::Folded(
+                Box::new(Instr::bare(opcode, [instr.operands[0], ZERO.into(), Operand::Imm(immediate)])),
+                smallvec![1],
+            )
+        };
         let role = match (transfer, instr.opcode) {
             (Some(&(_, bytes, ..)), _) => Role::Transfer(smallvec![0], bytes as u16),
             (_, LW) => extension(ADDIW, 0),
@@ -37,7 +44,13 @@ impl Semantics for RiscV {
 
     fn elements(&self, reg: PReg) -> SmallVec<[PReg; 4]> {
         let machine = self.machine;
-        let singles = || machine.sub_registers(reg).filter(|&(_, part)| machine.contains(VR, part) || machine.contains(GPR, part)).map(|(_, part)| part).collect();
+        let singles = || {
+            machine
+                .sub_registers(reg)
+                .filter(|&(_, part)| machine.contains(VR, part) || machine.contains(GPR, part))
+                .map(|(_, part)| part)
+                .collect()
+        };
         if machine.units(reg).len() > 1 { singles() } else { smallvec![reg] }
     }
 }

@@ -17,7 +17,13 @@ struct Place {
 
 impl X86 {
     /// `instr` as `opcode`, with the operands in `replaced` giving way to `inserted`.
-    fn spliced(&self, instr: &Instr, opcode: Opcode, replaced: std::ops::RangeInclusive<usize>, inserted: impl IntoIterator<Item = Operand>) -> Instr {
+    fn spliced(
+        &self,
+        instr: &Instr,
+        opcode: Opcode,
+        replaced: std::ops::RangeInclusive<usize>,
+        inserted: impl IntoIterator<Item = Operand>,
+    ) -> Instr {
         let (before, after) = (&instr.operands[..*replaced.start()], &instr.operands[replaced.end() + 1..]);
         let operands = before.iter().copied().chain(inserted).chain(after.iter().copied()).collect();
         let mut folded = Instr { opcode, operands, ..instr.clone() };
@@ -30,9 +36,17 @@ impl X86 {
     fn fold(&self, instr: &Instr, first: usize, last: usize, place: &Place) -> Option<(Instr, u64)> {
         let (operand, desc) = (instr.reg_at(first), self.machine.desc(instr.opcode));
         let bytes = self.machine.spill_size(desc.class(first)?);
-        let fits = if operand.is_def() { operand.sub.is_whole() && bytes == place.bytes } else { bytes <= place.bytes && (operand.sub.is_whole() || self.low_part_bits(operand.sub).is_some()) };
+        let fits = if operand.is_def() {
+            operand.sub.is_whole() && bytes == place.bytes
+        } else {
+            bytes <= place.bytes && (operand.sub.is_whole() || self.low_part_bits(operand.sub).is_some())
+        };
         // A tail call would read the slot after the epilogue.
-        if !fits || desc.is(Property::Return) || operand.tie.map_or(first, usize::from) != last || !instr.reg_at(last).sub.is_whole() && first != last {
+        if !fits
+            || desc.is(Property::Return)
+            || operand.tie.map_or(first, usize::from) != last
+            || !instr.reg_at(last).sub.is_whole() && first != last
+        {
             return None;
         }
         let mut listed = self.machine.folds_from(instr.opcode).take_while(|fold| fold.register_form == instr.opcode);
@@ -45,31 +59,59 @@ impl X86 {
 
     /// Folds one source, after exchanging it with another if only that one has a memory form.
     fn fold_source(&self, instr: &Instr, index: usize, place: &Place) -> Option<(Instr, u64)> {
-        let commuted = || self.commuted(instr, index).into_iter().filter(|(other, _)| instr.reg_at(*other).tie.is_none() && instr.reg_at(index).tie.is_none());
-        self.fold(instr, index, index, place).or_else(|| commuted().find_map(|(other, commuted)| self.fold(&commuted, other, other, place)))
+        let commuted = || {
+            self.commuted(instr, index)
+                .into_iter()
+                .filter(|(other, _)| instr.reg_at(*other).tie.is_none() && instr.reg_at(index).tie.is_none())
+        };
+        self.fold(instr, index, index, place)
+            .or_else(|| commuted().find_map(|(other, commuted)| self.fold(&commuted, other, other, place)))
     }
 
-    pub(super) fn with_slot(&self, function: &Function, instr: &Instr, operands: &[usize], slot: Slot) -> Option<Instr> {
-        let place = Place { address: address(slot, 0), bytes: function[slot].size, alignment: function[slot].alignment };
-        let against_zero = [(TEST8rr, CMP8mi, 1), (TEST16rr, CMP16mi, 2), (TEST32rr, CMP32mi, 4), (TEST64rr, CMP64mi32, 8)];
+    pub(super) fn with_slot(
+        &self,
+        function: &Function,
+        instr: &Instr,
+        operands: &[usize],
+        slot: Slot,
+    ) -> Option<Instr> {
+        let place =
+            Place { address: address(slot, 0), bytes: function[slot].size, alignment: function[slot].alignment };
+        let against_zero =
+            [(TEST8rr, CMP8mi, 1), (TEST16rr, CMP16mi, 2), (TEST32rr, CMP32mi, 4), (TEST64rr, CMP64mi32, 8)];
         let zero_test = against_zero.into_iter().find(|&(test, ..)| test == instr.opcode);
-        let is_low = |index: usize| instr.reg_at(index).sub == instr.reg_at(0).sub && (instr.reg_at(0).sub.is_whole() || self.low_part_bits(instr.reg_at(0).sub).is_some());
+        let is_low = |index: usize| {
+            instr.reg_at(index).sub == instr.reg_at(0).sub
+                && (instr.reg_at(0).sub.is_whole() || self.low_part_bits(instr.reg_at(0).sub).is_some())
+        };
         let with_zero = || place.address.into_iter().chain([0.into()]);
         let (folded, bytes) = match (operands, zero_test) {
-            ([0, 1], Some((_, compare, bytes))) if is_low(1) => (self.spliced(instr, compare, 0..=1, with_zero()), bytes),
-            ([0], _) if instr.opcode == MOV32r0 && instr.reg_at(0).sub.is_whole() => (Instr::bare(MOV32mi, with_zero()), 4),
+            ([0, 1], Some((_, compare, bytes))) if is_low(1) => {
+                (self.spliced(instr, compare, 0..=1, with_zero()), bytes)
+            }
+            ([0], _) if instr.opcode == MOV32r0 && instr.reg_at(0).sub.is_whole() => {
+                (Instr::bare(MOV32mi, with_zero()), 4)
+            }
             (&[index], _) => self.fold_source(instr, index, &place)?,
             ([0, 1], _) => self.fold(instr, 0, 1, &place)?,
             _ => return None,
         };
-        let flags = operands.iter().fold(MemFlags::empty(), |flags, &index| flags | if instr.reg_at(index).is_def() { MemFlags::STORE } else { MemFlags::LOAD });
+        let flags = operands.iter().fold(MemFlags::empty(), |flags, &index| {
+            flags | if instr.reg_at(index).is_def() { MemFlags::STORE } else { MemFlags::LOAD }
+        });
         Some(folded.accessing(slot_memory(function, slot, flags, bytes)))
     }
 
     pub(super) fn with_load(&self, instr: &Instr, index: usize, load: &Instr) -> Option<Instr> {
         let &[access]: &[MemOperand] = &load.memory else { return None };
-        let is_plain = self.machine.desc(load.opcode).is(Property::FoldableAsLoad) && load.reg_at(0).sub.is_whole() && super::spills::moved_bytes(load.opcode).is_some();
-        let place = Place { address: load.operands.get(1..=ADDRESS_OPERANDS).filter(|_| is_plain)?.try_into().ok()?, bytes: access.bytes()?, alignment: access.alignment() };
+        let is_plain = self.machine.desc(load.opcode).is(Property::FoldableAsLoad)
+            && load.reg_at(0).sub.is_whole()
+            && super::spills::moved_bytes(load.opcode).is_some();
+        let place = Place {
+            address: load.operands.get(1..=ADDRESS_OPERANDS).filter(|_| is_plain)?.try_into().ok()?,
+            bytes: access.bytes()?,
+            alignment: access.alignment(),
+        };
         self.fold_source(instr, index, &place).map(|(folded, _)| folded.accessing(access))
     }
 }

@@ -7,7 +7,9 @@ use super::spills::{DISPLACEMENT, address};
 use crate::isa::common::{call_frame_marker, def};
 use crate::machine::{Class, PReg, Property};
 use crate::mir::{Function, FunctionFlags, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, RegOperand, Slot};
-use crate::target::{Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, SaveArea};
+use crate::target::{
+    Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, SaveArea,
+};
 
 const WORD: u64 = 8;
 const RED_ZONE: u64 = 128;
@@ -26,7 +28,9 @@ impl X86 {
     /// These keep their frame indices until all others are resolved.
     fn transfer_vectors(&self, emitter: &mut Emitter, saves: &[(PReg, Slot)], operand: impl Fn(PReg) -> RegOperand) {
         for &(reg, slot) in saves {
-            self.slot_transfer(emitter.function, operand(reg), self.bank(reg), slot).into_iter().for_each(|transfer| emitter.push(transfer));
+            self.slot_transfer(emitter.function, operand(reg), self.bank(reg), slot)
+                .into_iter()
+                .for_each(|transfer| emitter.push(transfer));
         }
     }
 }
@@ -40,7 +44,11 @@ impl Frames for X86 {
         let (usual, frame) = (FrameShape::usual(function, 16), &function.frame);
         let unwinds = function.flags.intersects(FunctionFlags::CALLS_UNWIND_INIT | FunctionFlags::CALLS_EH_RETURN);
         FrameShape {
-            has_frame_pointer: usual.has_frame_pointer || frame.has_opaque_sp_adjustment || frame.has_stack_map || frame.has_patch_point || unwinds,
+            has_frame_pointer: usual.has_frame_pointer
+                || frame.has_opaque_sp_adjustment
+                || frame.has_stack_map
+                || frame.has_patch_point
+                || unwinds,
             has_base_pointer: usual.has_base_pointer || usual.is_realigned && frame.has_opaque_sp_adjustment,
             ..usual
         }
@@ -52,9 +60,19 @@ impl Frames for X86 {
 
     fn red_zone(&self, function: &Function) -> u64 {
         let (frame, shape) = (&function.frame, self.frame_shape(function));
-        let uses_stack = |inst: Inst| !function.is(inst, Property::Return) && (function[inst].writes(RSP) || function.is(inst, Property::Call));
-        let is_plain_leaf = !frame.adjusts_stack && !frame.has_calls && !frame.has_opaque_sp_adjustment && !shape.is_realigned && shape.reserves_call_frame;
-        if is_plain_leaf && !function.attributes.has("noredzone") && !function.all_insts().any(uses_stack) { RED_ZONE } else { 0 }
+        let uses_stack = |inst: Inst| {
+            !function.is(inst, Property::Return) && (function[inst].writes(RSP) || function.is(inst, Property::Call))
+        };
+        let is_plain_leaf = !frame.adjusts_stack
+            && !frame.has_calls
+            && !frame.has_opaque_sp_adjustment
+            && !shape.is_realigned
+            && shape.reserves_call_frame;
+        if is_plain_leaf && !function.attributes.has("noredzone") && !function.all_insts().any(uses_stack) {
+            RED_ZONE
+        } else {
+            0
+        }
     }
 
     fn sure_reach(&self, _: &Function) -> u64 {
@@ -87,8 +105,13 @@ impl Frames for X86 {
         let unprobed = if emitter.function.frame.has_variable_sized_objects() { 0 } else { u64::MAX };
         emitter.allocate(plan.depth - depth, (!shape.has_frame_pointer).then_some(depth), unprobed)?;
         if shape.is_realigned {
-            let mask = i32::try_from(-(plan.alignment as i64)).ok().filter(|_| !emitter.keeps_flags).ok_or_else(|| Problem::new("the stack cannot be realigned here"))?;
-            emitter.probe_around(plan.alignment, |emitter| emitter.push(emitter.build(AND64ri32, [def(RSP), RSP.into(), i64::from(mask).into()]).with_dead(EFLAGS)))?;
+            let mask = i32::try_from(-(plan.alignment as i64))
+                .ok()
+                .filter(|_| !emitter.keeps_flags)
+                .ok_or_else(|| Problem::new("the stack cannot be realigned here"))?;
+            emitter.probe_around(plan.alignment, |emitter| {
+                emitter.push(emitter.build(AND64ri32, [def(RSP), RSP.into(), i64::from(mask).into()]).with_dead(EFLAGS))
+            })?;
         }
         if shape.has_base_pointer {
             emitter.emit(MOV64rr, [def(RBX), RSP.into()]);
@@ -123,7 +146,9 @@ impl Frames for X86 {
     }
 
     fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: i64) {
-        let sum = |index: Reg, displacement: i64| [def(to), from.into(), 1.into(), index.into(), displacement.into(), Reg::NONE.into()];
+        let sum = |index: Reg, displacement: i64| {
+            [def(to), from.into(), 1.into(), index.into(), displacement.into(), Reg::NONE.into()]
+        };
         if amount == 0 {
             emitter.emit(MOV64rr, [def(to), from.into()]);
         } else if i32::try_from(amount.abs()).is_err() {
@@ -133,13 +158,17 @@ impl Frames for X86 {
         } else if to != from || emitter.keeps_flags {
             emitter.emit(LEA64r, sum(Reg::NONE, amount));
         } else {
-            emitter.push(emitter.build(if amount < 0 { SUB64ri32 } else { ADD64ri32 }, [def(to), from.into(), amount.abs().into()]).with_dead(EFLAGS));
+            emitter.push(
+                emitter
+                    .build(if amount < 0 { SUB64ri32 } else { ADD64ri32 }, [def(to), from.into(), amount.abs().into()])
+                    .with_dead(EFLAGS),
+            );
         }
     }
 
-    fn probe(&self, emitter: &mut Emitter) {
+    fn probe(&self) -> Instr {
         let store = Instr::bare(MOV64mi32, address(RSP, 0).into_iter().chain([0.into()]));
-        emitter.push(store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, WORD, WORD)));
+        store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, WORD, WORD))
     }
 
     fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
@@ -162,17 +191,27 @@ impl Frames for X86 {
     fn rebased(&self, _: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr> {
         let displacement = i32::try_from(base.offset.checked_add(instr.imm_at(operand + DISPLACEMENT)?)?).ok()?;
         let mut rebased = instr.clone();
-        (rebased.operands[operand], rebased.operands[operand + DISPLACEMENT]) = (base.reg.into(), Operand::Imm(displacement.into()));
+        (rebased.operands[operand], rebased.operands[operand + DISPLACEMENT]) =
+            (base.reg.into(), Operand::Imm(displacement.into()));
         // A tail call reads its target after the epilogue has moved every base.
         (!self.machine.desc(instr.opcode).is(Property::Return)).then_some(rebased)
     }
 
     fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem> {
         let function = &mut *emitter.function;
-        if let Some((slot, own)) = function[inst].operands[operand].slot().zip(function[inst].imm_at(operand + DISPLACEMENT)).filter(|_| function.is(inst, Property::Return)) {
+        if let Some((slot, own)) = function[inst].operands[operand]
+            .slot()
+            .zip(function[inst].imm_at(operand + DISPLACEMENT))
+            .filter(|_| function.is(inst, Property::Return))
+        {
             let displacement = function[slot].offset + WORD as i64 + own;
-            (function[inst].operands[operand], function[inst].operands[operand + DISPLACEMENT]) = (RSP.into(), displacement.into());
-            return if function[slot].is_fixed { Ok(()) } else { Err(function.problem_at(inst, "a tail call cannot read a local of the frame that it leaves")) };
+            (function[inst].operands[operand], function[inst].operands[operand + DISPLACEMENT]) =
+                (RSP.into(), displacement.into());
+            return if function[slot].is_fixed {
+                Ok(())
+            } else {
+                Err(function.problem_at(inst, "a tail call cannot read a local of the frame that it leaves"))
+            };
         }
         let scratch = emitter.scratch();
         self.add(emitter, scratch.into(), base.reg, base.offset);

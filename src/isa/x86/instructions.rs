@@ -19,7 +19,8 @@ fn negated(instr: &Instr, index: usize) -> Option<Instr> {
 /// Ties belong to positions, so they stay.
 fn exchanged(mut instr: Instr, a: usize, b: usize) -> Option<Instr> {
     let (first, second) = (*instr.operands.get(a)?.reg()?, *instr.operands.get(b)?.reg()?);
-    (instr.operands[a], instr.operands[b]) = (RegOperand { tie: first.tie, ..second }.into(), RegOperand { tie: second.tie, ..first }.into());
+    (instr.operands[a], instr.operands[b]) =
+        (RegOperand { tie: first.tie, ..second }.into(), RegOperand { tie: second.tie, ..first }.into());
     Some(instr)
 }
 
@@ -51,18 +52,29 @@ impl Instructions for X86 {
         }
         let [load, store] = self.moves(if is_high_byte { GR8_ABCD_H } else { class }, function[slot].alignment)?;
         let (value, address) = ([Operand::from(reg)].into_iter(), address(slot, 0).into_iter());
-        let instr = if reg.is_def() { Instr::bare(load, value.chain(address)) } else { Instr::bare(store, address.chain(value)) };
+        let instr = if reg.is_def() {
+            Instr::bare(load, value.chain(address))
+        } else {
+            Instr::bare(store, address.chain(value))
+        };
         Some(instr.accessing(slot_memory(function, slot, direction(reg), self.machine.spill_size(class))))
     }
 
     fn low_part_bits(&self, index: SubReg) -> Option<u64> {
-        [(sub_8bit, 8), (sub_16bit, 16), (sub_32bit, 32), (sub_xmm, 128), (sub_ymm, 256)].into_iter().find(|&(low, _)| low == index).map(|(_, bits)| bits)
+        [(sub_8bit, 8), (sub_16bit, 16), (sub_32bit, 32), (sub_xmm, 128), (sub_ymm, 256)]
+            .into_iter()
+            .find(|&(low, _)| low == index)
+            .map(|(_, bits)| bits)
     }
 
     fn slot_access(&self, instr: &Instr) -> Option<SlotAccess> {
         let is_store = instr.operands.first()?.slot().is_some();
         let (start, value) = if is_store { (0, ADDRESS_OPERANDS) } else { (1, 0) };
-        let slot = instr.operands.get(start)?.slot().filter(|&slot| instr.operands.get(start..start + ADDRESS_OPERANDS) == Some(&address(slot, 0)))?;
+        let slot = instr
+            .operands
+            .get(start)?
+            .slot()
+            .filter(|&slot| instr.operands.get(start..start + ADDRESS_OPERANDS) == Some(&address(slot, 0)))?;
         Some(SlotAccess { bytes: moved_bytes(instr.opcode)?, reg: *instr.operands.get(value)?.reg()?, slot, is_store })
     }
 
@@ -79,16 +91,22 @@ impl Instructions for X86 {
     }
 
     fn keeping_flags(&self, instr: &Instr) -> Option<Instr> {
-        let (_, value) = [(MOV32r0, 0), (MOV32r1, 1), (MOV32r_1, -1)].into_iter().find(|&(opcode, _)| opcode == instr.opcode)?;
+        let (_, value) =
+            [(MOV32r0, 0), (MOV32r1, 1), (MOV32r_1, -1)].into_iter().find(|&(opcode, _)| opcode == instr.opcode)?;
         Some(Instr::bare(MOV32ri, [instr.operands[0], Operand::Imm(value)]).located_as(instr))
     }
 
     fn commuted(&self, instr: &Instr, operand: usize) -> SmallVec<[(usize, Instr); 2]> {
         if matches!((instr.opcode, operand), (CMOV16rr | CMOV32rr | CMOV64rr, 1 | 2)) {
-            return negated(instr, 3).and_then(|negated| exchanged(negated, 1, 2)).map(|commuted| (3 - operand, commuted)).into_iter().collect();
+            return negated(instr, 3)
+                .and_then(|negated| exchanged(negated, 1, 2))
+                .map(|commuted| (3 - operand, commuted))
+                .into_iter()
+                .collect();
         }
         let own = self.machine.commutations(instr.opcode).filter(|&(a, b, _)| a == operand || b == operand);
-        own.filter_map(|(a, b, opcode)| Some((a + b - operand, exchanged(Instr { opcode, ..instr.clone() }, a, b)?))).collect()
+        own.filter_map(|(a, b, opcode)| Some((a + b - operand, exchanged(Instr { opcode, ..instr.clone() }, a, b)?)))
+            .collect()
     }
 
     fn untied(&self, function: &mut Function, inst: Inst) -> Option<Vec<Instr>> {

@@ -9,7 +9,9 @@ mod spills;
 mod untying;
 
 use super::Subtarget;
-use super::common::{check_common, listed_saves, named_registers, unallocatable_units, unsupported_at, with_frame_registers};
+use super::common::{
+    check_common, listed_saves, named_registers, unallocatable_units, unsupported_at, with_frame_registers,
+};
 use super::features::Features;
 use crate::knobs::Settings;
 use crate::machine::{Facts, Machine, PReg, Property, UnitSet};
@@ -36,44 +38,78 @@ impl X86 {
     pub fn new(subtarget: &Subtarget) -> Self {
         let is_64_bit = subtarget.architecture().contains("64");
         let features = Features::new(&FACTS, subtarget, if is_64_bit { "x86-64" } else { "i686" });
-        let (vectors, vector_mode) = match ["avx512vl", "avx512f", "avx"].into_iter().position(|feature| features.has(feature)) {
-            Some(0) => (Vectors::Avx512, "avx512"),
-            Some(1) => (Vectors::Avx512WithoutVl, "avx512-no-vl"),
-            Some(_) => (Vectors::Avx, "avx"),
-            None => (Vectors::Sse, "sse"),
-        };
+        let (vectors, vector_mode) =
+            match ["avx512vl", "avx512f", "avx"].into_iter().position(|feature| features.has(feature)) {
+                Some(0) => (Vectors::Avx512, "avx512"),
+                Some(1) => (Vectors::Avx512WithoutVl, "avx512-no-vl"),
+                Some(_) => (Vectors::Avx, "avx"),
+                None => (Vectors::Sse, "sse"),
+            };
         let has_wide_pointers = is_64_bit && !subtarget.triple.ends_with("x32");
-        let machine = Machine::new(&FACTS, if has_wide_pointers { vector_mode } else if is_64_bit { "x32" } else { "i386" });
+        let machine = Machine::new(
+            &FACTS,
+            if has_wide_pointers {
+                vector_mode
+            } else if is_64_bit {
+                "x32"
+            } else {
+                "i386"
+            },
+        );
         let fixed: Vec<PReg> = named_registers(machine, features.reserved_names()).collect();
-        let absent = [("r", !features.has("egpr")), ("xmm", !features.has("avx512f"))].into_iter().filter(|&(_, is_absent)| is_absent);
+        let absent = [("r", !features.has("egpr")), ("xmm", !features.has("avx512f"))]
+            .into_iter()
+            .filter(|&(_, is_absent)| is_absent);
         let absent = absent.flat_map(|(bank, _)| (16..32).map(move |number| format!("{bank}{number}")));
         let mut reserved = unallocatable_units(machine, Some(EFLAGS));
-        named_registers(machine, absent).chain(named_registers(machine, ["rsp", "rip", "ssp", "cs", "ds", "es", "fs", "gs", "ss"])).chain(fixed.iter().copied()).for_each(|reg| reserved.add(machine, reg));
+        named_registers(machine, absent)
+            .chain(named_registers(machine, ["rsp", "rip", "ssp", "cs", "ds", "es", "fs", "gs", "ss"]))
+            .chain(fixed.iter().copied())
+            .for_each(|reg| reserved.add(machine, reg));
         let out_of_scope = UnitSet::of(machine, machine.members(RFP80).iter().chain(machine.members(TILE)).copied());
-        X86 { machine, has_wide_pointers, vectors, platform: subtarget.foreign_platform(), fixed, reserved, out_of_scope }
+        X86 {
+            machine,
+            has_wide_pointers,
+            vectors,
+            platform: subtarget.foreign_platform(),
+            fixed,
+            reserved,
+            out_of_scope,
+        }
     }
 
     fn check_instruction(&self, function: &Function, inst: Inst, stage: Stage) -> Result<(), Problem> {
         const PAST_THEM: &str = "llc lowers it before `livevars`: use `llc -stop-before=livevars`";
         let instr = &function[inst];
-        let member = |reg: Reg| reg.virt().map_or(reg.phys(), |reg| self.machine.members(function.class(reg)).first().copied());
-        let mut named = instr.regs().filter(|operand| !operand.is_implicit() && !instr.is_debug()).filter_map(|operand| member(operand.reg));
+        let member =
+            |reg: Reg| reg.virt().map_or(reg.phys(), |reg| self.machine.members(function.class(reg)).first().copied());
+        let mut named = instr
+            .regs()
+            .filter(|operand| !operand.is_implicit() && !instr.is_debug())
+            .filter_map(|operand| member(operand.reg));
         match named.find(|&reg| self.out_of_scope.meets(self.machine, reg)) {
             Some(reg) if self.machine.contains(TILE, reg) => Err(unsupported_at(function, inst, "AMX")),
             Some(_) if !instr.is_inline_asm() => {
                 let help = "let llc allocate such a function, and give mirtool its frame: `llc -stop-before=postra-machine-sink`";
                 Err(unsupported_at(function, inst, "x87 code before llc's x86-fp-stackifier").help(help))
             }
-            _ if instr.as_copy().is_some() && instr.mentions(EFLAGS) => Err(unsupported_at(function, inst, "a copy of EFLAGS").help(PAST_THEM)),
+            _ if instr.as_copy().is_some() && instr.mentions(EFLAGS) => {
+                Err(unsupported_at(function, inst, "a copy of EFLAGS").help(PAST_THEM))
+            }
             _ if instr.opcode == DYN_ALLOCA_64 => Err(unsupported_at(function, inst, "DYN_ALLOCA_64").help(PAST_THEM)),
-            _ if stage == Stage::Frames && self.moves_return_address(function, inst) => Err(unsupported_at(function, inst, "a guaranteed tail call that moves the arguments")),
+            _ if stage == Stage::Frames && self.moves_return_address(function, inst) => {
+                Err(unsupported_at(function, inst, "a guaranteed tail call that moves the arguments"))
+            }
             _ => Ok(()),
         }
     }
 
     fn moves_return_address(&self, function: &Function, inst: Inst) -> bool {
         let shift = || function[inst].imm_at(function.desc(inst).operand_count() - 1);
-        function.is(inst, Property::Return) && function.opcode_name(inst).starts_with("TCRETURN") && !function.opcode_name(inst).ends_with("cc") && shift() != Some(0)
+        function.is(inst, Property::Return)
+            && function.opcode_name(inst).starts_with("TCRETURN")
+            && !function.opcode_name(inst).ends_with("cc")
+            && shift() != Some(0)
     }
 }
 
@@ -91,7 +127,10 @@ impl Target for X86 {
     }
 
     fn backend(&self) -> Result<&dyn Backend, Problem> {
-        let refusal = || Problem::new("the passes do not support 32-bit x86 or x32").help("such code can be read, verified and printed: -passes=none or -passes=verify");
+        let refusal = || {
+            Problem::new("the passes do not support 32-bit x86 or x32")
+                .help("such code can be read, verified and printed: -passes=none or -passes=verify")
+        };
         if self.has_wide_pointers { Ok(self) } else { Err(refusal()) }
     }
 

@@ -13,7 +13,10 @@ use std::sync::OnceLock;
 /// The address that starts at operand `start`, unless it has a symbol or a segment.
 fn address_at(instr: &Instr, start: usize, bytes: u16) -> Option<Linear> {
     let is_absent = |index: usize| instr.operands[start + index].reg().is_some_and(|operand| operand.reg == Reg::NONE);
-    let mut sum = Linear::constant(instr.imm_at(start + 3).filter(|_| instr.operands.len() >= start + ADDRESS_OPERANDS && is_absent(4))?, bytes);
+    let mut sum = Linear::constant(
+        instr.imm_at(start + 3).filter(|_| instr.operands.len() >= start + ADDRESS_OPERANDS && is_absent(4))?,
+        bytes,
+    );
     for (index, factor) in [(0, 1), (2, instr.imm_at(start + 1)?)] {
         sum = if is_absent(index) { sum } else { sum.plus(start + index, factor) };
     }
@@ -26,7 +29,12 @@ impl X86 {
         static TABLE: OnceLock<FxHashMap<Opcode, Fold>> = OnceLock::new();
         let build = || {
             let mut folds: Vec<Fold> = self.machine.folds_from(Opcode(0)).collect();
-            folds.sort_by_cached_key(|fold| self.machine.folds_from(fold.register_form).take_while(|other| other.register_form == fold.register_form).count());
+            folds.sort_by_cached_key(|fold| {
+                self.machine
+                    .folds_from(fold.register_form)
+                    .take_while(|other| other.register_form == fold.register_form)
+                    .count()
+            });
             folds.into_iter().map(|fold| (fold.memory_form, fold)).collect()
         };
         TABLE.get_or_init(build).get(&opcode).copied()
@@ -38,9 +46,21 @@ impl X86 {
         }
         let Some(fold) = self.unfolding(instr.opcode).filter(|fold| fold.operand == start) else { return Role::Other };
         let desc = self.machine.desc(fold.register_form);
-        let operands: SmallVec<[usize; 2]> = (start..desc.operand_count()).filter(|&index| index == start || desc.tied_def(index) == Some(start)).collect();
-        let stand_ins = operands.iter().map(|&index| Operand::from(if index < desc.def_count() { RegOperand::write(Reg::NONE) } else { RegOperand::read(Reg::NONE) }));
-        let all = instr.operands[..start].iter().copied().chain(stand_ins).chain(instr.operands[start + ADDRESS_OPERANDS..].iter().copied());
+        let operands: SmallVec<[usize; 2]> = (start..desc.operand_count())
+            .filter(|&index| index == start || desc.tied_def(index) == Some(start))
+            .collect();
+        let stand_ins = operands.iter().map(|&index| {
+            Operand::from(if index < desc.def_count() {
+                RegOperand::write(Reg::NONE)
+            } else {
+                RegOperand::read(Reg::NONE)
+            })
+        });
+        let all = instr.operands[..start]
+            .iter()
+            .copied()
+            .chain(stand_ins)
+            .chain(instr.operands[start + ADDRESS_OPERANDS..].iter().copied());
         Role::Folded(Box::new(Instr { flags: instr.flags, ..Instr::bare(fold.register_form, all) }), operands)
     }
 }
@@ -68,15 +88,31 @@ impl Semantics for X86 {
 
     fn addressing(&self, instr: &Instr) -> Option<Addressing> {
         if matches!(instr.opcode, PUSH64r | POP64r) {
-            let (stack, step) = (instr.operands.iter().position(|operand| operand.phys() == Some(RSP))?, if instr.opcode == PUSH64r { -8 } else { 8 });
+            let (stack, step) = (
+                instr.operands.iter().position(|operand| operand.phys() == Some(RSP))?,
+                if instr.opcode == PUSH64r { -8 } else { 8 },
+            );
             let address = Linear::constant(step.min(0), 8).plus(stack, 1);
-            return Some(Addressing { operands: 1..1, address: Some(address), family: instr.opcode, role: Role::Transfer(smallvec![0], 8), write_back: step });
+            return Some(Addressing {
+                operands: 1..1,
+                address: Some(address),
+                family: instr.opcode,
+                role: Role::Transfer(smallvec![0], 8),
+                write_back: step,
+            });
         }
         let desc = self.machine.desc(instr.opcode);
-        let is_address = |&start: &usize| (start..start + ADDRESS_OPERANDS).all(|index| desc.kind(index) == OperandKind::Memory);
+        let is_address =
+            |&start: &usize| (start..start + ADDRESS_OPERANDS).all(|index| desc.kind(index) == OperandKind::Memory);
         let start = (0..(desc.operand_count() + 1).saturating_sub(ADDRESS_OPERANDS)).find(is_address)?;
         let role = self.role(instr, start);
-        Some(Addressing { operands: start..start + ADDRESS_OPERANDS, address: address_at(instr, start, 8), family: instr.opcode, role, write_back: 0 })
+        Some(Addressing {
+            operands: start..start + ADDRESS_OPERANDS,
+            address: address_at(instr, start, 8),
+            family: instr.opcode,
+            role,
+            write_back: 0,
+        })
     }
 
     /// Forms that fold to the same instruction are the same operation.
@@ -87,14 +123,20 @@ impl Semantics for X86 {
 
     /// A test of a register against itself sets the flags as a comparison with zero does, and folds as one.
     fn plainer(&self, instr: &Instr) -> Option<Instr> {
-        let (test, _) = [(TEST8rr, CMP8ri), (TEST16rr, CMP16ri), (TEST32rr, CMP32ri), (TEST64rr, CMP64ri32)].into_iter().find(|&(_, compare)| compare == instr.opcode)?;
+        let (test, _) = [(TEST8rr, CMP8ri), (TEST16rr, CMP16ri), (TEST32rr, CMP32ri), (TEST64rr, CMP64ri32)]
+            .into_iter()
+            .find(|&(_, compare)| compare == instr.opcode)?;
         let mut tested = Instr { opcode: test, ..instr.clone() };
         tested.operands[1] = instr.operands[0];
         (instr.imm_at(1) == Some(0)).then_some(tested)
     }
 
     fn elements(&self, reg: PReg) -> SmallVec<[PReg; 4]> {
-        if self.machine.contains(VK16PAIR, reg) { self.machine.sub_registers(reg).map(|(_, mask)| mask).collect() } else { smallvec![reg] }
+        if self.machine.contains(VK16PAIR, reg) {
+            self.machine.sub_registers(reg).map(|(_, mask)| mask).collect()
+        } else {
+            smallvec![reg]
+        }
     }
 
     fn storage(&self, reg: PReg) -> (PReg, u16) {

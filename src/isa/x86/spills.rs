@@ -68,14 +68,25 @@ impl X86 {
     pub(super) fn moves(&self, class: Class, alignment: u64) -> Option<Moves> {
         let (bytes, &member) = (self.machine.spill_size(class), self.machine.members(class).first()?);
         if [VR128X, VR256X, VR512].into_iter().any(|bank| self.machine.contains(bank, member)) {
-            return Some(VECTOR_MOVES.get(bytes.ilog2().checked_sub(2)? as usize)?[self.vectors as usize][usize::from(alignment >= bytes)]);
+            return Some(
+                VECTOR_MOVES.get(bytes.ilog2().checked_sub(2)? as usize)?[self.vectors as usize]
+                    [usize::from(alignment >= bytes)],
+            );
         }
-        OTHER_MOVES.iter().find(|&&(bank, size, _)| size == bytes && self.machine.contains(bank, member)).map(|&(.., moves)| moves)
+        OTHER_MOVES
+            .iter()
+            .find(|&&(bank, size, _)| size == bytes && self.machine.contains(bank, member))
+            .map(|&(.., moves)| moves)
     }
 }
 
 /// How many bytes `opcode` moves, if it is one of the plain moves.
 pub fn moved_bytes(opcode: Opcode) -> Option<u64> {
     let other = OTHER_MOVES.iter().find(|(.., moves)| moves.contains(&opcode)).map(|&(_, bytes, _)| bytes);
-    other.or_else(|| VECTOR_MOVES.iter().position(|sized| sized.as_flattened().as_flattened().contains(&opcode)).map(|position| 4 << position))
+    other.or_else(|| {
+        VECTOR_MOVES
+            .iter()
+            .position(|sized| sized.as_flattened().as_flattened().contains(&opcode))
+            .map(|position| 4 << position)
+    })
 }

@@ -17,11 +17,19 @@ counters! { "cleanup":
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     if !function.flags.contains(FunctionFlags::TRACKS_LIVENESS) {
-        return Err(Problem::new("cleanup needs the live-in lists of blocks").at(function.source).help("set 'tracksRegLiveness: true', and list them"));
+        return Err(Problem::new("cleanup needs the live-in lists of blocks")
+            .at(function.source)
+            .help("set 'tracksRegLiveness: true', and list them"));
     }
     let reserved = cx.backend.reserved(function);
     let analysis = ReachingDefs::new(function);
-    let in_place = |inst: Inst| Some((inst, redundant_result(function, cx.backend, &analysis, inst).filter(|&reg| !reserved.meets(function.machine, reg))?));
+    let in_place = |inst: Inst| {
+        Some((
+            inst,
+            redundant_result(function, cx.backend, &analysis, inst)
+                .filter(|&reg| !reserved.meets(function.machine, reg))?,
+        ))
+    };
     for (inst, reg) in function.all_insts().filter_map(in_place).collect::<Vec<_>>() {
         cx.count(if function[inst].as_copy().is_some() { COPIES } else { RELOADS });
         keep_alive(function, reg, inst);
@@ -40,10 +48,14 @@ fn as_move(function: &Function, backend: &dyn Backend, inst: Inst) -> Option<[Lo
     let (instr, machine) = (&function[inst], function.machine);
     if let Some((to, from)) = instr.as_full_copy() {
         let (to, from) = (to.phys()?, from.phys()?);
-        return (machine.reg_bytes(to) == machine.reg_bytes(from) && !machine.overlap(to, from)).then_some([Location::Reg(to), Location::Reg(from)]);
+        return (machine.reg_bytes(to) == machine.reg_bytes(from) && !machine.overlap(to, from))
+            .then_some([Location::Reg(to), Location::Reg(from)]);
     }
-    let access = backend.slot_access(instr).filter(|access| function[access.slot].kind == ObjectKind::Spill && instr.regs().all(|operand| !operand.is_implicit()))?;
-    let (reg, slot) = (Location::Reg(access.reg.reg.phys().filter(|_| !access.reg.is_undef())?), Location::Slot(access.slot));
+    let access = backend.slot_access(instr).filter(|access| {
+        function[access.slot].kind == ObjectKind::Spill && instr.regs().all(|operand| !operand.is_implicit())
+    })?;
+    let (reg, slot) =
+        (Location::Reg(access.reg.reg.phys().filter(|_| !access.reg.is_undef())?), Location::Slot(access.slot));
     (access.bytes == function[access.slot].size).then_some(if access.is_store { [slot, reg] } else { [reg, slot] })
 }
 
@@ -52,7 +64,11 @@ fn redundant_result(function: &Function, backend: &dyn Backend, analysis: &Reach
     let [to @ Location::Reg(reg), from] = as_move(function, backend, inst)? else { return None };
     let made_equal = |[written, read]: [Location; 2]| {
         let Some(Def::At(number)) = analysis.unique(function.before(inst), written) else { return false };
-        analysis.inst(number).is_some_and(|earlier| earlier != inst && as_move(function, backend, earlier) == Some([written, read]) && analysis.sees_same(earlier, inst, read))
+        analysis.inst(number).is_some_and(|earlier| {
+            earlier != inst
+                && as_move(function, backend, earlier) == Some([written, read])
+                && analysis.sees_same(earlier, inst, read)
+        })
     };
     // A narrow move may also clear the rest of its register, which the move in the other direction did not do.
     let machine = function.machine;
@@ -66,14 +82,24 @@ fn keep_alive(function: &mut Function, reg: PReg, user: Inst) {
     'paths: while let Some(place) = pending.pop() {
         for inst in function.preceding(place).collect::<Vec<_>>() {
             let is_def = function[inst].phys_defs().any(|def| machine.index_within(def, reg).is_some());
-            let named = function[inst].regs_mut().filter(|operand| operand.reg.phys().is_some_and(|other| machine.overlap(other, reg)));
-            named.filter(|operand| operand.is_def() || !is_def).for_each(|operand| operand.flags -= RegFlags::KILL | RegFlags::DEAD);
+            let named = function[inst]
+                .regs_mut()
+                .filter(|operand| operand.reg.phys().is_some_and(|other| machine.overlap(other, reg)));
+            named
+                .filter(|operand| operand.is_def() || !is_def)
+                .for_each(|operand| operand.flags -= RegFlags::KILL | RegFlags::DEAD);
             if is_def {
                 continue 'paths;
             }
         }
         function[place.block].add_live_in(reg);
-        pending.extend(function.predecessors(place.block).iter().filter(|&&pred| seen.insert(pred)).map(|&pred| function.end_of(pred)));
+        pending.extend(
+            function
+                .predecessors(place.block)
+                .iter()
+                .filter(|&&pred| seen.insert(pred))
+                .map(|&pred| function.end_of(pred)),
+        );
     }
 }
 
@@ -83,7 +109,11 @@ fn remove_dead(function: &mut Function, cx: &mut Context, block: Block, kept: &U
         let instr = &function[inst];
         let is_unread = |reg: PReg| machine.is_constant(reg) || !live.meets(machine, reg) && !kept.meets(machine, reg);
         let is_frame_code = instr.flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
-        if instr.phys_defs().next().is_some() && instr.phys_defs().all(is_unread) && function.is_removable(inst) && !is_frame_code {
+        if instr.phys_defs().next().is_some()
+            && instr.phys_defs().all(is_unread)
+            && function.is_removable(inst)
+            && !is_frame_code
+        {
             forget_results(function, inst);
             function.remove(inst);
             cx.count(DEAD);
@@ -96,7 +126,10 @@ fn remove_dead(function: &mut Function, cx: &mut Context, block: Block, kept: &U
 /// The debug values right after `def` that name its results no longer have a value to name.
 fn forget_results(function: &mut Function, def: Inst) {
     let results = UnitSet::of(function.machine, function[def].phys_defs());
-    let names_result = |&debug: &Inst| function[debug].regs().filter_map(|operand| operand.reg.phys()).any(|reg| results.meets(function.machine, reg));
-    let stale: Vec<Inst> = function.following(def).take_while(|&inst| function[inst].is_debug()).filter(names_result).collect();
+    let names_result = |&debug: &Inst| {
+        function[debug].regs().filter_map(|operand| operand.reg.phys()).any(|reg| results.meets(function.machine, reg))
+    };
+    let stale: Vec<Inst> =
+        function.following(def).take_while(|&inst| function[inst].is_debug()).filter(names_result).collect();
     stale.into_iter().for_each(|debug| debug_values::abandon(function, debug));
 }

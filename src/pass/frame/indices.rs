@@ -12,7 +12,8 @@ pub fn eliminate(function: &mut Function, backend: &dyn Backend, plan: &FramePla
     let order = Order::new(function);
     let unreachable: Vec<Block> = function.blocks().filter(|&block| !order.is_reachable(block)).collect();
     let mut lowered_on_entry = SecondaryMap::<Block, i64>::new();
-    let mut walker = Walker { is_dynamic: function.frame.has_variable_sized_objects(), function, backend, plan, lowered: 0 };
+    let mut walker =
+        Walker { is_dynamic: function.frame.has_variable_sized_objects(), function, backend, plan, lowered: 0 };
     for block in order.reverse_postorder.into_iter().chain(unreachable) {
         walker.lowered = lowered_on_entry[block];
         walker.function[block].call_frame_size = 0;
@@ -23,12 +24,19 @@ pub fn eliminate(function: &mut Function, backend: &dyn Backend, plan: &FramePla
 }
 
 /// The registers through which `slot` can be reached while call sequences have SP `lowered`, best first.
-pub fn bases(function: &Function, backend: &dyn Backend, plan: &FramePlan, slot: Slot, lowered: Option<i64>) -> SmallVec<[Base; 3]> {
+pub fn bases(
+    function: &Function,
+    backend: &dyn Backend,
+    plan: &FramePlan,
+    slot: Slot,
+    lowered: Option<i64>,
+) -> SmallVec<[Base; 3]> {
     let (registers, object, shape) = (backend.frame_registers(), &function[slot], plan.shape);
     // Realignment leaves a gap of unknown size between the save area and the locals.
     let is_above_gap = object.is_fixed || object.saves.is_some();
     let from_bottom = (!shape.is_realigned || !is_above_gap).then_some(object.offset + plan.depth as i64);
-    let from_top = (shape.has_frame_pointer && (!shape.is_realigned || is_above_gap)).then_some(object.offset - plan.area.frame_pointer_offset);
+    let from_top = (shape.has_frame_pointer && (!shape.is_realigned || is_above_gap))
+        .then_some(object.offset - plan.area.frame_pointer_offset);
     let choices = [
         (registers.stack, from_bottom.zip(lowered).map(|(offset, lowered)| offset + lowered)),
         (registers.base, from_bottom.filter(|_| shape.has_base_pointer)),
@@ -58,7 +66,12 @@ impl Walker<'_> {
         let is_frame_code = instr.flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
         let growth = if is_frame_code { 0 } else { self.backend.stack_growth(instr) };
         for index in 0..instr.operands.len() {
-            if let Some(slot) = self.function[inst].operands.get(index).and_then(|operand| operand.slot()).filter(|_| !self.function.is_removed(inst)) {
+            if let Some(slot) = self.function[inst]
+                .operands
+                .get(index)
+                .and_then(|operand| operand.slot())
+                .filter(|_| !self.function.is_removed(inst))
+            {
                 self.resolve(inst, index, slot)?;
             }
         }
@@ -68,20 +81,27 @@ impl Walker<'_> {
 
     fn lower_marker(&mut self, inst: Inst, marker: CallFrameMarker) -> Result<(), Problem> {
         let shape = self.plan.shape;
-        let space = if shape.reserves_call_frame { 0 } else { marker.bytes.next_multiple_of(shape.stack_alignment) as i64 };
+        let space =
+            if shape.reserves_call_frame { 0 } else { marker.bytes.next_multiple_of(shape.stack_alignment) as i64 };
         let own_part = space - marker.moved_by_others as i64;
         let growth = if marker.opens { own_part } else { -own_part };
         let place = self.function.before(inst);
         let mut emitter = Emitter::new(self.function, self.backend, place, InstFlags::empty());
         match u64::try_from(growth) {
-            Ok(bytes) => emitter.allocate(bytes, None, 0).map_err(|problem| problem.at(emitter.function[inst].source))?,
+            Ok(bytes) => {
+                emitter.allocate(bytes, None, 0).map_err(|problem| problem.at(emitter.function[inst].source))?
+            }
             Err(_) => emitter.move_stack_pointer(-growth),
         }
         if growth != 0 && !shape.has_frame_pointer {
             emitter.cfi(Cfi::Adjust(growth));
         }
         // The unwinder must pop pushed arguments on its way to a landing pad.
-        if marker.opens && !shape.reserves_call_frame && !self.is_dynamic && emitter.function.attributes.has("personality") {
+        if marker.opens
+            && !shape.reserves_call_frame
+            && !self.is_dynamic
+            && emitter.function.attributes.has("personality")
+        {
             emitter.cfi(Cfi::ArgumentSize(space as u64));
         }
         self.lowered = if marker.opens { self.lowered + growth } else { 0 };
@@ -100,8 +120,16 @@ impl Walker<'_> {
         } else if let Some(instr) = bases.iter().find_map(rebased) {
             self.function[inst] = instr;
         } else {
-            let (place, flags) = (self.function.before(inst), self.function[inst].flags & (InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY));
-            self.backend.rebase_far(&mut Emitter { keeps_flags: true, ..Emitter::new(self.function, self.backend, place, flags) }, inst, index, nearest)?;
+            let (place, flags) = (
+                self.function.before(inst),
+                self.function[inst].flags & (InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY),
+            );
+            self.backend.rebase_far(
+                &mut Emitter { keeps_flags: true, ..Emitter::new(self.function, self.backend, place, flags) },
+                inst,
+                index,
+                nearest,
+            )?;
         }
         Ok(())
     }
@@ -117,7 +145,8 @@ fn describe_address(function: &mut Function, inst: Inst, index: usize, base: Bas
         offset @ 1.. => format!("DW_OP_plus_uconst, {offset}"),
         offset => format!("DW_OP_constu, {}, DW_OP_minus", offset.unsigned_abs()),
     };
-    let is_plain = debug_values::expression(function, &function[inst]).is_some_and(|old| old.is_empty() || old.starts_with("DW_OP_LLVM_fragment"));
+    let is_plain = debug_values::expression(function, &function[inst])
+        .is_some_and(|old| old.is_empty() || old.starts_with("DW_OP_LLVM_fragment"));
     if function[inst].opcode == Opcode::DBG_VALUE && !debug_values::is_indirect(&function[inst]) && is_plain {
         operations += if operations.is_empty() { "DW_OP_stack_value" } else { ", DW_OP_stack_value" };
     }

@@ -34,20 +34,37 @@ impl Cursor<'_> {
 }
 
 /// Also returns the emergency slots, one for each scratch register that may be needed at once.
-pub fn plan(function: &mut Function, backend: &dyn Backend, shape: FrameShape, area: SaveArea) -> Result<(FramePlan, Vec<Slot>), Problem> {
+pub fn plan(
+    function: &mut Function,
+    backend: &dyn Backend,
+    shape: FrameShape,
+    area: SaveArea,
+) -> Result<(FramePlan, Vec<Slot>), Problem> {
     let is_local = |&slot: &Slot| {
         let object = &function[slot];
-        !object.is_fixed && object.kind != ObjectKind::VariableSized && object.stack_id.is_none() && !area.saves.iter().any(|&(_, save)| save == slot)
+        !object.is_fixed
+            && object.kind != ObjectKind::VariableSized
+            && object.stack_id.is_none()
+            && !area.saves.iter().any(|&(_, save)| save == slot)
     };
-    let (block, mut loose): (Vec<Slot>, Vec<Slot>) = function.frame.objects.keys().filter(is_local).partition(|&slot| function[slot].local_offset.is_some());
+    let (block, mut loose): (Vec<Slot>, Vec<Slot>) =
+        function.frame.objects.keys().filter(is_local).partition(|&slot| function[slot].local_offset.is_some());
     let call_frame = function.frame.max_call_frame_size.filter(|_| shape.reserves_call_frame).unwrap_or(0);
-    let extent = function.frame.objects.values().fold(area.depth + call_frame, |sum, object| sum.saturating_add(object.size + object.alignment + if object.is_fixed { object.offset.unsigned_abs() } else { 0 }));
+    let extent = function.frame.objects.values().fold(area.depth + call_frame, |sum, object| {
+        sum.saturating_add(
+            object.size + object.alignment + if object.is_fixed { object.offset.unsigned_abs() } else { 0 },
+        )
+    });
     if extent > LARGEST_FRAME {
         return Err(Problem::new("the stack frame is larger than 2^40 bytes").at(function.source));
     }
     let is_frame_based = function.frame.has_variable_sized_objects() && !shape.has_base_pointer;
     order_locals(function, &mut loose, is_frame_based);
-    let emergency_slots = add_emergency_slots(function, backend, extent + function.frame.max_call_frame_size.unwrap_or(0) + shape.stack_alignment);
+    let emergency_slots = add_emergency_slots(
+        function,
+        backend,
+        extent + function.frame.max_call_frame_size.unwrap_or(0) + shape.stack_alignment,
+    );
     let protector = function.frame.stack_protector.filter(|slot| loose.contains(slot));
     let (first, last) = if is_frame_based { (&emergency_slots[..], &[][..]) } else { (&[][..], &emergency_slots[..]) };
     let mut cursor = Cursor { function, depth: area.depth };
@@ -60,9 +77,14 @@ pub fn plan(function: &mut Function, backend: &dyn Backend, shape: FrameShape, a
 
 fn finish(function: &mut Function, backend: &dyn Backend, shape: FrameShape, area: SaveArea, used: u64) -> FramePlan {
     let (frame, pushed) = (&function.frame, backend.return_address_size());
-    let alignment = if shape.is_realigned { frame.max_alignment.max(shape.stack_alignment) } else { shape.stack_alignment };
+    let alignment =
+        if shape.is_realigned { frame.max_alignment.max(shape.stack_alignment) } else { shape.stack_alignment };
     // Where calls push, SP is misaligned on entry anyway, and only calls need it put right.
-    let may_stay_misaligned = pushed > 0 && !frame.adjusts_stack && !frame.has_calls && !shape.is_realigned && !frame.has_variable_sized_objects();
+    let may_stay_misaligned = pushed > 0
+        && !frame.adjusts_stack
+        && !frame.has_calls
+        && !shape.is_realigned
+        && !frame.has_variable_sized_objects();
     let depth = if may_stay_misaligned { used.next_multiple_of(pushed) } else { used.next_multiple_of(alignment) };
     let depth = depth.saturating_sub(backend.red_zone(function)).max(area.depth);
     function.frame.stack_size = depth - pushed;
@@ -79,7 +101,9 @@ fn order_locals(function: &Function, locals: &mut [Slot], is_frame_based: bool) 
         let code = function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug());
         code.flat_map(|instr| &instr.operands).filter_map(Operand::slot).for_each(|slot| uses[slot] += 1);
         let density = |&slot: &Slot| f64::from(uses[slot]) / function[slot].size.max(1) as f64;
-        locals.sort_by(|a, b| if is_frame_based { density(b).total_cmp(&density(a)) } else { density(a).total_cmp(&density(b)) });
+        locals.sort_by(|a, b| {
+            if is_frame_based { density(b).total_cmp(&density(a)) } else { density(a).total_cmp(&density(b)) }
+        });
     }
 }
 

@@ -58,32 +58,52 @@ fn measure_calls(function: &mut Function, backend: &dyn Backend) -> bool {
 
 fn check_pointers_survive(function: &Function, backend: &dyn Backend, shape: FrameShape) -> Result<(), Problem> {
     let (machine, registers) = (function.machine, backend.frame_registers());
-    let pointers = [(shape.has_base_pointer, registers.base, "base"), (shape.is_realigned || function.frame.has_variable_sized_objects(), registers.frame, "frame")];
+    let pointers = [
+        (shape.has_base_pointer, registers.base, "base"),
+        (shape.is_realigned || function.frame.has_variable_sized_objects(), registers.frame, "frame"),
+    ];
     for (_, pointer, role) in pointers.into_iter().filter(|&(is_needed, ..)| is_needed) {
         let clobbers = |&inst: &_| {
             let instr: &crate::mir::Instr = &function[inst];
-            instr.is_inline_asm() && instr.phys_defs().any(|def| machine.overlap(def, pointer)) || instr.masks().any(|mask| !function.mask(mask).preserves(pointer))
+            instr.is_inline_asm() && instr.phys_defs().any(|def| machine.overlap(def, pointer))
+                || instr.masks().any(|mask| !function.mask(mask).preserves(pointer))
         };
         if let Some(inst) = function.all_insts().find(clobbers) {
-            let message = format!("this clobbers ${}, which the frame needs as its {role} pointer", machine.reg_name(pointer));
-            return Err(function.problem_at(inst, message).help("use another register, or drop the over-aligned or variable-sized local"));
+            let message =
+                format!("this clobbers ${}, which the frame needs as its {role} pointer", machine.reg_name(pointer));
+            return Err(function
+                .problem_at(inst, message)
+                .help("use another register, or drop the over-aligned or variable-sized local"));
         }
     }
     Ok(())
 }
 
-fn emit_frame(function: &mut Function, backend: &dyn Backend, plan: &FramePlan, saved: &[PReg], callee_saved: &[PReg]) -> Result<(), Problem> {
+fn emit_frame(
+    function: &mut Function,
+    backend: &dyn Backend,
+    plan: &FramePlan,
+    saved: &[PReg],
+    callee_saved: &[PReg],
+) -> Result<(), Problem> {
     let (save_block, restore_blocks) = saves::frame_blocks(function)?;
     saves::keep_alive_outside(function, backend, saved, save_block, &restore_blocks);
-    let keeps_flags = |function: &Function, place: Place| backend.flags_register().is_some_and(|flags| is_live_at(function, place, flags));
+    let keeps_flags = |function: &Function, place: Place| {
+        backend.flags_register().is_some_and(|flags| is_live_at(function, place, flags))
+    };
     for block in restore_blocks {
         let place = function.before_terminators(block);
         let keeps_flags = keeps_flags(function, place);
-        backend.epilogue(&mut Emitter { keeps_flags, ..Emitter::new(function, backend, place, InstFlags::FRAME_DESTROY) }, plan);
+        backend.epilogue(
+            &mut Emitter { keeps_flags, ..Emitter::new(function, backend, place, InstFlags::FRAME_DESTROY) },
+            plan,
+        );
     }
     let place = function.start_of(save_block);
-    let (keeps_flags, loop_scratch) = (keeps_flags(function, place), free_on_entry(function, backend, save_block, callee_saved));
-    let mut emitter = Emitter { keeps_flags, loop_scratch, ..Emitter::new(function, backend, place, InstFlags::FRAME_SETUP) };
+    let (keeps_flags, loop_scratch) =
+        (keeps_flags(function, place), free_on_entry(function, backend, save_block, callee_saved));
+    let mut emitter =
+        Emitter { keeps_flags, loop_scratch, ..Emitter::new(function, backend, place, InstFlags::FRAME_SETUP) };
     backend.prologue(&mut emitter, plan).map_err(|problem| problem.at(emitter.function.source))?;
     let (new_blocks, reserved) = (emitter.new_blocks, backend.reserved(function));
     for block in new_blocks.into_iter().rev() {
@@ -96,12 +116,22 @@ fn free_on_entry(function: &Function, backend: &dyn Backend, block: Block, calle
     let mut taken = backend.reserved(function);
     taken.union_with(&live_in_units(function, block));
     callee_saved.iter().for_each(|&reg| taken.add(function.machine, reg));
-    function.machine.raw_order(backend.frame_registers().class).iter().copied().find(|&reg| !taken.meets(function.machine, reg))
+    function
+        .machine
+        .raw_order(backend.frame_registers().class)
+        .iter()
+        .copied()
+        .find(|&reg| !taken.meets(function.machine, reg))
 }
 
 fn warn_of_size(function: &Function, cx: &mut Context) {
     let size = function.frame.stack_size;
-    if let Some(limit) = function.attributes.get("warn-stack-size").and_then(|limit| limit.parse().ok()).filter(|&limit: &u64| size > limit) {
+    if let Some(limit) = function
+        .attributes
+        .get("warn-stack-size")
+        .and_then(|limit| limit.parse().ok())
+        .filter(|&limit: &u64| size > limit)
+    {
         let message = format!("stack frame size ({size}) exceeds limit ({limit}) in function '{}'", function.name);
         cx.log.warnings.push(Problem::new(message).at(function.source));
     }

@@ -17,10 +17,14 @@ pub fn choose(function: &Function, backend: &dyn Backend, shape: FrameShape, cal
         masks.extend(function[inst].masks().filter(|mask| !masks.contains(mask)).collect::<Vec<_>>());
     }
     let saves_all = function.flags.contains(FunctionFlags::CALLS_UNWIND_INIT);
-    let is_modified = |reg: PReg| saves_all || written.meets(machine, reg) || masks.iter().any(|&mask| !function.mask(mask).preserves(reg));
+    let is_modified = |reg: PReg| {
+        saves_all || written.meets(machine, reg) || masks.iter().any(|&mask| !function.mask(mask).preserves(reg))
+    };
     let record = [Some(registers.frame), registers.link].map(|reg| reg.filter(|_| shape.has_frame_pointer));
-    let pointers: Vec<PReg> = record.into_iter().flatten().chain(shape.has_base_pointer.then_some(registers.base)).collect();
-    let mut saved: Vec<PReg> = callee_saved.iter().copied().filter(|&reg| is_modified(reg) || pointers.contains(&reg)).collect();
+    let pointers: Vec<PReg> =
+        record.into_iter().flatten().chain(shape.has_base_pointer.then_some(registers.base)).collect();
+    let mut saved: Vec<PReg> =
+        callee_saved.iter().copied().filter(|&reg| is_modified(reg) || pointers.contains(&reg)).collect();
     saved.extend(record.into_iter().flatten().filter(|reg| !callee_saved.contains(reg)));
     saved
 }
@@ -30,15 +34,24 @@ pub fn frame_blocks(function: &Function) -> Result<(Block, Vec<Block>), Problem>
     let goes_on = |&block: &Block| function.is_return_block(block) || function.successors(block).len() > 0;
     match function.frame.save_points[..] {
         [] => Ok((function.entry(), function.blocks().filter(|&block| function.is_return_block(block)).collect())),
-        [(save, _)] => Ok((save, function.frame.restore_points.iter().map(|&(block, _)| block).filter(goes_on).collect())),
+        [(save, _)] => {
+            Ok((save, function.frame.restore_points.iter().map(|&(block, _)| block).filter(goes_on).collect()))
+        }
         _ => Err(Problem::new("a function can have one save point only").at(function.source)),
     }
 }
 
 /// The caller's values stay in their registers up to the saves and from the restores on.
-pub fn keep_alive_outside(function: &mut Function, backend: &dyn Backend, saved: &[PReg], save: Block, restores: &[Block]) {
+pub fn keep_alive_outside(
+    function: &mut Function,
+    backend: &dyn Backend,
+    saved: &[PReg],
+    save: Block,
+    restores: &[Block],
+) {
     let after_restores = restores.iter().flat_map(|&block| function.successors(block));
-    let (mut pending, mut outside): (Vec<Block>, _) = (after_restores.chain([function.entry()]).collect(), EntitySet::new());
+    let (mut pending, mut outside): (Vec<Block>, _) =
+        (after_restores.chain([function.entry()]).collect(), EntitySet::new());
     while let Some(block) = pending.pop() {
         if outside.insert(block) && block != save {
             pending.extend(function.successors(block));

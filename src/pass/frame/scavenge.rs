@@ -9,7 +9,13 @@ use crate::mir::{Block, Function, Inst, Instr, Problem, RegFlags, RegOperand, Sl
 use crate::pass::Context;
 use crate::target::FramePlan;
 
-pub fn assign_scratch(function: &mut Function, cx: &mut Context, plan: &FramePlan, unsaved: &UnitSet, emergency_slots: &[Slot]) -> Result<(), Problem> {
+pub fn assign_scratch(
+    function: &mut Function,
+    cx: &mut Context,
+    plan: &FramePlan,
+    unsaved: &UnitSet,
+    emergency_slots: &[Slot],
+) -> Result<(), Problem> {
     if function.vregs.is_empty() {
         return Ok(());
     }
@@ -55,7 +61,13 @@ impl Scavenger<'_, '_> {
     }
 
     /// `last` is the last instruction that names `reg`, and `live` is what is live after it.
-    fn assign(&mut self, reg: VReg, last: Inst, live: &UnitSet, free_slots: &mut impl Iterator<Item = Slot>) -> Result<(), Problem> {
+    fn assign(
+        &mut self,
+        reg: VReg,
+        last: Inst,
+        live: &UnitSet,
+        free_slots: &mut impl Iterator<Item = Slot>,
+    ) -> Result<(), Problem> {
         let (function, machine) = (&*self.function, self.function.machine);
         let mut stretch = vec![last];
         for inst in function.preceding(function.before(last)) {
@@ -65,17 +77,34 @@ impl Scavenger<'_, '_> {
             stretch.push(inst);
         }
         let mut named = self.forbidden.clone();
-        stretch.iter().flat_map(|&inst| function[inst].regs()).filter_map(|operand| operand.reg.phys()).for_each(|other| named.add(machine, other));
-        let mut usable = machine.raw_order(function.class(reg)).iter().copied().filter(|&candidate| !named.meets(machine, candidate));
+        stretch
+            .iter()
+            .flat_map(|&inst| function[inst].regs())
+            .filter_map(|operand| operand.reg.phys())
+            .for_each(|other| named.add(machine, other));
+        let mut usable = machine
+            .raw_order(function.class(reg))
+            .iter()
+            .copied()
+            .filter(|&candidate| !named.meets(machine, candidate));
         let chosen = match usable.clone().find(|&candidate| !live.meets(machine, candidate)) {
             Some(free) => free,
             None => {
-                let parked = usable.next().zip(free_slots.next()).and_then(|(victim, slot)| self.park(victim, slot, stretch[stretch.len() - 1], last));
-                parked.ok_or_else(|| self.function.problem_at(last, "no scratch register is free here, and no emergency slot is within reach"))?
+                let parked = usable
+                    .next()
+                    .zip(free_slots.next())
+                    .and_then(|(victim, slot)| self.park(victim, slot, stretch[stretch.len() - 1], last));
+                parked.ok_or_else(|| {
+                    self.function
+                        .problem_at(last, "no scratch register is free here, and no emergency slot is within reach")
+                })?
             }
         };
         stretch.iter().for_each(|&inst| self.function[inst].rename(reg, chosen));
-        self.function[last].regs_mut().filter(|operand| operand.reg == chosen && operand.is_use()).for_each(|operand| operand.flags |= RegFlags::KILL);
+        self.function[last]
+            .regs_mut()
+            .filter(|operand| operand.reg == chosen && operand.is_use())
+            .for_each(|operand| operand.flags |= RegFlags::KILL);
         self.cx.count(SCAVENGED);
         Ok(())
     }

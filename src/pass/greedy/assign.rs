@@ -21,12 +21,15 @@ pub fn select(state: &mut State, splitter: &mut Splitter, reg: VReg) -> Result<O
     let mut budget = Budget::Unlimited;
     if let Some(position) = candidates.iter().position(|&candidate| state.is_free(reg, candidate)) {
         let free = candidates[position];
-        let outcome = if position < hinted { Outcome::Register(free) } else { improve(state, splitter, reg, free, &candidates) };
+        let outcome =
+            if position < hinted { Outcome::Register(free) } else { improve(state, splitter, reg, free, &candidates) };
         match outcome {
             Outcome::Register(chosen) if state.options.first_use_cost > 0.0 && state.is_first_use(chosen) => {
                 if state.ranges[reg].stage == Stage::Assign && splitter.avoid_first_use(state, reg, &candidates) {
                     return Ok(Outcome::Deferred);
-                } else if state.ranges[reg].stage != Stage::Spill || spill::cost(state, reg) >= state.options.first_use_cost {
+                } else if state.ranges[reg].stage != Stage::Spill
+                    || spill::cost(state, reg) >= state.options.first_use_cost
+                {
                     return Ok(outcome);
                 }
                 budget = Budget::CheaperThan(1);
@@ -48,7 +51,10 @@ pub fn select(state: &mut State, splitter: &mut Splitter, reg: VReg) -> Result<O
         state.note(reg, |_| "finds no register, and waits to be split".into());
         state.ranges[reg].stage = Stage::Split;
         state.waiting.push(reg);
-    } else if !(stage < Stage::Spill && state.ranges[reg].generation < LAST_GENERATION && splitter.split(state, reg, &candidates)) {
+    } else if !(stage < Stage::Spill
+        && state.ranges[reg].generation < LAST_GENERATION
+        && splitter.split(state, reg, &candidates))
+    {
         if !state.ranges[reg].is_spillable() {
             return recolor::last_chance(state, reg, &candidates);
         }

@@ -9,13 +9,17 @@ use crate::pass::debug_values;
 fn location(state: &State, operand: RegOperand, reg: VReg, point: Point) -> Option<Operand> {
     let machine = state.function.machine;
     let family = state.family(reg);
-    let pieces = family.map_or(std::slice::from_ref(&reg), |family| &family.pieces).iter().map(|&piece| &state.ranges[piece]);
+    let pieces =
+        family.map_or(std::slice::from_ref(&reg), |family| &family.pieces).iter().map(|&piece| &state.ranges[piece]);
     let mut holders = pieces.filter(|range| range.interval.live_lanes(point).meets(machine.subreg_lanes(operand.sub)));
     match holders.clone().find_map(|range| range.assigned) {
         Some(whole) => machine.sub_register(whole, operand.sub).map(Operand::from),
         None => {
             let starts_slot = operand.sub.is_whole() || state.cx.backend.low_part_bits(operand.sub).is_some();
-            family?.slot.filter(|_| starts_slot && holders.any(|range| range.stage == Stage::Spilled)).map(Operand::Frame)
+            family?
+                .slot
+                .filter(|_| starts_slot && holders.any(|range| range.stage == Stage::Spilled))
+                .map(Operand::Frame)
         }
     }
 }
@@ -41,7 +45,9 @@ fn set_location(state: &mut State, inst: Inst, index: usize, location: Operand) 
             let bits = function[slot].size as i64 * 8;
             function[inst].operands.push(bits.into());
         }
-        Opcode::DBG_VALUE if !debug_values::is_indirect(&function[inst]) => function[inst].operands[1] = Operand::Imm(0),
+        Opcode::DBG_VALUE if !debug_values::is_indirect(&function[inst]) => {
+            function[inst].operands[1] = Operand::Imm(0)
+        }
         _ => return debug_values::prepend(function, inst, index, "DW_OP_deref"),
     }
     true

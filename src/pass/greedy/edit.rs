@@ -31,11 +31,16 @@ pub fn replace(state: &mut State, old: Inst, instr: Instr) -> Inst {
     // The other registers keep their intervals, but their lists and values must name the new instruction.
     for reg in state.function[old].regs().filter_map(|operand| operand.reg.virt()) {
         let (insts, interval) = (&mut state.occurrences[reg], &mut state.ranges[reg].interval);
-        if insts.last() == Some(&new) && let Some(position) = insts.iter().position(|&inst| inst == old) {
+        if insts.last() == Some(&new)
+            && let Some(position) = insts.iter().position(|&inst| inst == old)
+        {
             insts.swap_remove(position);
         }
         let ranges = std::iter::once(&mut interval.whole).chain(interval.parts.iter_mut().map(|(_, range)| range));
-        ranges.flat_map(|range| &mut range.values).filter(|value| value.origin == Origin::Inst(old)).for_each(|value| value.origin = Origin::Inst(new));
+        ranges
+            .flat_map(|range| &mut range.values)
+            .filter(|value| value.origin == Origin::Inst(old))
+            .for_each(|value| value.origin = Origin::Inst(new));
     }
     new
 }
@@ -50,7 +55,9 @@ pub fn inflate(state: &mut State, reg: VReg) {
     let function = &*state.function;
     let widest = function.machine.widest_class(function.class(reg));
     if widest != function.class(reg)
-        && let Some(class) = state.occurrences[reg].iter().try_fold(widest, |class, &inst| function.class_allowed_by(&function[inst], reg, class))
+        && let Some(class) = state.occurrences[reg]
+            .iter()
+            .try_fold(widest, |class, &inst| function.class_allowed_by(&function[inst], reg, class))
     {
         state.function.set_class(reg, class);
     }
@@ -110,7 +117,12 @@ fn components(state: &State, reg: VReg) -> Vec<u32> {
     };
     for (value, def) in (0..).zip(&whole.values) {
         let inputs: SmallVec<[Point; 4]> = match def.origin {
-            Origin::Merge => state.function.predecessors(state.numbering.block_at(def.at)).iter().map(|&pred| state.numbering.span(pred).end).collect(),
+            Origin::Merge => state
+                .function
+                .predecessors(state.numbering.block_at(def.at))
+                .iter()
+                .map(|&pred| state.numbering.span(pred).end)
+                .collect(),
             Origin::Inst(_) => smallvec![def.at],
             Origin::Undefined => smallvec![],
         };
@@ -136,7 +148,8 @@ pub fn separate(state: &mut State, reg: VReg) -> SmallVec<[VReg; 2]> {
     }
     for inst in state.occurrences[reg].clone() {
         let (whole, point) = (&state.ranges[reg].interval.whole, state.numbering.of(inst));
-        let value = if state.function[inst].writes(reg) { whole.value_at(point.register()) } else { whole.value_at(point) };
+        let value =
+            if state.function[inst].writes(reg) { whole.value_at(point.register()) } else { whole.value_at(point) };
         if let Some(owner) = value.map(|value| owners[roots[value as usize] as usize]).filter(|&owner| owner != reg) {
             rename(state, inst, reg, owner);
         }

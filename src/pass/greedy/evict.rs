@@ -49,8 +49,21 @@ fn victims(state: &State, request: &Request, candidate: PReg, limit: Cost) -> Op
         cost.broken_hints += u32::from(breaks_hint) + if cascade < victim.cascade { CASCADE_PENALTY } else { 0 };
         cost.heaviest = cost.heaviest.max(victim.weight);
         // Shuffling local ranges for a slight gain upsets their in-order colouring.
-        let is_shuffle = || request.is_optional && evictor.is_local && victim.is_local && !(state.options.reassigns_local && has_other_home(state, other, candidate));
-        cost < limit && (is_urgent || state.options.eviction.allows(Contest { evictor, victim, follows_hint: request.follows_hint, breaks_hint }) && !is_shuffle())
+        let is_shuffle = || {
+            request.is_optional
+                && evictor.is_local
+                && victim.is_local
+                && !(state.options.reassigns_local && has_other_home(state, other, candidate))
+        };
+        // One copy saved is no reason to break another, or to send a range to a register that needs saving.
+        let is_bad_trade = || {
+            let loss = victim.assigned.map_or(0.0, |home| hints::saving(state, other, home, |_| true));
+            request.follows_hint
+                && (loss >= hints::saving(state, request.reg, candidate, |_| true)
+                    || victim.weight > evictor.weight && !has_other_home(state, other, candidate))
+        };
+        let contest = Contest { evictor, victim, follows_hint: request.follows_hint, breaks_hint };
+        cost < limit && (is_urgent || state.options.eviction.allows(contest) && !is_shuffle() && !is_bad_trade())
     };
     if state.matrix.is_clobbered(evictor.crossed, candidate) {
         return None;
@@ -61,7 +74,11 @@ fn victims(state: &State, request: &Request, candidate: PReg, limit: Cost) -> Op
 
 fn has_other_home(state: &State, reg: VReg, lost: PReg) -> bool {
     let mut order = state.registers.order(state.function.class(reg)).iter();
-    order.any(|&candidate| !state.function.machine.overlap(candidate, lost) && state.is_free(reg, candidate))
+    order.any(|&candidate| {
+        !state.function.machine.overlap(candidate, lost)
+            && !state.is_first_use(candidate)
+            && state.is_free(reg, candidate)
+    })
 }
 
 pub fn evict(state: &mut State, reg: VReg, victims: &[VReg]) {
@@ -78,17 +95,24 @@ pub fn evict(state: &mut State, reg: VReg, victims: &[VReg]) {
 
 /// Clears `hint` for `reg` if that breaks no other hint.
 pub fn for_hint(state: &mut State, reg: VReg, hint: PReg) -> bool {
-    let found = victims(state, &Request { reg, follows_hint: true, is_optional: true }, hint, Cost { broken_hints: 1, heaviest: 0.0 });
+    let found = victims(
+        state,
+        &Request { reg, follows_hint: true, is_optional: true },
+        hint,
+        Cost { broken_hints: 1, heaviest: 0.0 },
+    );
     found.map(|(victims, _)| evict(state, reg, &victims)).is_some()
 }
 
 /// Clears the register that costs least to clear. The first `hinted` candidates are taken on sight.
 pub fn for_best(state: &mut State, reg: VReg, candidates: &[PReg], hinted: usize, budget: Budget) -> Option<PReg> {
     let request = Request { reg, follows_hint: false, is_optional: budget != Budget::Unlimited };
-    let mut limit = Cost { broken_hints: if request.is_optional { 0 } else { u32::MAX }, heaviest: state.ranges[reg].weight };
+    let mut limit =
+        Cost { broken_hints: if request.is_optional { 0 } else { u32::MAX }, heaviest: state.ranges[reg].weight };
     let mut best = None;
     for (position, &candidate) in candidates.iter().enumerate() {
-        let is_too_dear = |cost| state.function.machine.cost_per_use(candidate) >= cost || state.is_first_use(candidate);
+        let is_too_dear =
+            |cost| state.function.machine.cost_per_use(candidate) >= cost || state.is_first_use(candidate);
         if matches!(budget, Budget::CheaperThan(cost) if is_too_dear(cost)) {
             continue;
         }

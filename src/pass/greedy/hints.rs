@@ -25,13 +25,20 @@ fn hint_of(state: &State, inst: Inst, reg: VReg) -> Option<Hint> {
         _ => instr.as_copy()?,
     };
     let (own, other) = if to.reg == reg { (to, from) } else { (from, to) };
-    let is_usable = other.reg != reg && other.reg.phys().is_none_or(|partner| !state.registers.reserved.meets(state.function.machine, partner));
-    is_usable.then(|| Hint { partner: other.reg, own: own.sub, other: other.sub, frequency: state.frequency_at(inst) as f32 })
+    let is_usable = other.reg != reg
+        && other.reg.phys().is_none_or(|partner| !state.registers.reserved.meets(state.function.machine, partner));
+    is_usable.then(|| Hint {
+        partner: other.reg,
+        own: own.sub,
+        other: other.sub,
+        frequency: state.frequency_at(inst) as f32,
+    })
 }
 
 /// The hints of `reg`, the most valuable first.
 pub fn collect(state: &State, reg: VReg) -> SmallVec<[Hint; 4]> {
-    let mut hints: SmallVec<[Hint; 4]> = state.occurrences[reg].iter().filter_map(|&inst| hint_of(state, inst, reg)).collect();
+    let mut hints: SmallVec<[Hint; 4]> =
+        state.occurrences[reg].iter().filter_map(|&inst| hint_of(state, inst, reg)).collect();
     let given = state.function.vregs[reg].hint;
     if given != Reg::NONE {
         hints.push(Hint { partner: given, own: SubReg::WHOLE, other: SubReg::WHOLE, frequency: 0.0 });
@@ -40,7 +47,9 @@ pub fn collect(state: &State, reg: VReg) -> SmallVec<[Hint; 4]> {
         let key = |hint: &Hint| (hint.partner, hint.own, hint.other);
         hints.sort_by_key(key);
         hints.dedup_by(|later, first| (key(later) == key(first)).then(|| first.frequency += later.frequency).is_some());
-        hints.sort_by(|a, b| a.partner.is_virtual().cmp(&b.partner.is_virtual()).then(b.frequency.total_cmp(&a.frequency)));
+        hints.sort_by(|a, b| {
+            a.partner.is_virtual().cmp(&b.partner.is_virtual()).then(b.frequency.total_cmp(&a.frequency))
+        });
     }
     hints
 }
@@ -58,7 +67,8 @@ pub fn preferred(state: &State, reg: VReg) -> Option<PReg> {
 
 /// How often the copies run that vanish if `reg` is in `candidate`.
 pub fn saving(state: &State, reg: VReg, candidate: PReg, counts: impl Fn(Inst) -> bool) -> f64 {
-    let hints = state.occurrences[reg].iter().filter(|&&inst| counts(inst)).filter_map(|&inst| hint_of(state, inst, reg));
+    let hints =
+        state.occurrences[reg].iter().filter(|&&inst| counts(inst)).filter_map(|&inst| hint_of(state, inst, reg));
     hints.filter(|&hint| resolve(state, reg, hint) == Some(candidate)).map(|hint| f64::from(hint.frequency)).sum()
 }
 
@@ -114,7 +124,12 @@ pub fn mend(state: &mut State) {
         let (mut seen, mut pending) = (FxHashSet::from_iter([seed]), vec![seed]);
         while let Some(reg) = pending.pop() {
             if recolour(state, reg, colour) {
-                pending.extend(collect(state, reg).iter().filter_map(|hint| hint.partner.virt()).filter(|&partner| seen.insert(partner)));
+                pending.extend(
+                    collect(state, reg)
+                        .iter()
+                        .filter_map(|hint| hint.partner.virt())
+                        .filter(|&partner| seen.insert(partner)),
+                );
             }
         }
     }
@@ -122,7 +137,9 @@ pub fn mend(state: &mut State) {
 
 /// Returns whether `reg` ends up in `colour`.
 fn recolour(state: &mut State, reg: VReg, colour: PReg) -> bool {
-    let Some(current) = state.ranges[reg].assigned.filter(|&current| current != colour) else { return state.ranges[reg].assigned.is_some() };
+    let Some(current) = state.ranges[reg].assigned.filter(|&current| current != colour) else {
+        return state.ranges[reg].assigned.is_some();
+    };
     let is_worthwhile = state.registers.order(state.function.class(reg)).contains(&colour)
         && state.is_free(reg, colour)
         && saving(state, reg, colour, |_| true) >= saving(state, reg, current, |_| true);

@@ -32,7 +32,10 @@ pub fn place_spills(state: &mut State) {
         let Some(slot) = family.slot else { continue };
         let mut by_value = BTreeMap::<u32, Vec<Stored>>::new();
         let stores = family.stores.iter().filter(|&&store| !state.function.is_removed(store));
-        for (point, store) in stores.map(|&store| (state.numbering.of(store).register(), Some(store))).chain(family.stored_at.iter().map(|&point| (point, None))) {
+        for (point, store) in stores
+            .map(|&store| (state.numbering.of(store).register(), Some(store)))
+            .chain(family.stored_at.iter().map(|&point| (point, None)))
+        {
             let stored = Stored { block: state.numbering.block_at(point), point, store };
             family.values.value_at(point).into_iter().for_each(|value| by_value.entry(value).or_default().push(stored));
         }
@@ -64,7 +67,12 @@ fn settle(state: &mut State, original: VReg, slot: Slot, value: u32, mut stored:
         match choice {
             Store::Existing(store) => needless.retain(|&other| other != store),
             Store::New(place, source) => {
-                let store = state.cx.backend.slot_transfer(state.function, RegOperand::read(source), state.function.class(source), slot);
+                let store = state.cx.backend.slot_transfer(
+                    state.function,
+                    RegOperand::read(source),
+                    state.function.class(source),
+                    slot,
+                );
                 edit::insert(state, place, store.expect("a piece of a spilled family can be stored"), Side::Previous);
                 state.refresh(source);
                 state.cx.count(SPILLS_HOISTED);
@@ -80,12 +88,16 @@ fn cheapest_stores(state: &State, original: VReg, value: u32, stored: &[Stored])
     let (dominators, frequency) = (&state.flow.dominators, &state.flow.frequency);
     let Some(family) = state.family(original) else { return Vec::new() };
     let home = state.numbering.block_at(family.values.values[value as usize].at);
-    let existing = |each: &Stored| Some((dominators.rank(each.block), (each.block, frequency[each.block], vec![Store::Existing(each.store?)])));
+    let existing = |each: &Stored| {
+        Some((dominators.rank(each.block), (each.block, frequency[each.block], vec![Store::Existing(each.store?)])))
+    };
     let mut subtrees: BTreeMap<u32, (Block, f64, Vec<Store>)> = stored.iter().filter_map(existing).collect();
     let mut chosen = Vec::new();
     while let Some((_, (block, mut cost, mut stores))) = subtrees.pop_last() {
         let margin = if stores.len() > 1 { MERGE_MARGIN } else { 1.0 };
-        if frequency[block] * margin < cost * (1.0 - 1e-6) && let Some(store) = store_in(state, original, value, block) {
+        if frequency[block] * margin < cost * (1.0 - 1e-6)
+            && let Some(store) = store_in(state, original, value, block)
+        {
             (cost, stores) = (frequency[block], vec![store]);
         }
         match dominators.parent(block).filter(|_| block != home && dominators.dominates(home, block)) {
@@ -103,16 +115,22 @@ fn cheapest_stores(state: &State, original: VReg, value: u32, stored: &[Stored])
 /// A place in `block` at which some piece holds all of `value` in a register.
 fn store_in(state: &State, original: VReg, value: u32, block: Block) -> Option<Store> {
     let (function, family) = (&*state.function, state.family(original)?);
-    let last = function.early_exit(block).map_or_else(|| function.before_terminators(block), |exit| function.before(exit));
-    let def = family.values.values[value as usize].inst().filter(|&def| !function.is_removed(def) && function.block_of(def) == block);
-    let after_def = def.filter(|&def| state.numbering.of(def) < state.numbering.at(function, last)).map(|def| function.after(def));
+    let last =
+        function.early_exit(block).map_or_else(|| function.before_terminators(block), |exit| function.before(exit));
+    let def = family.values.values[value as usize]
+        .inst()
+        .filter(|&def| !function.is_removed(def) && function.block_of(def) == block);
+    let after_def =
+        def.filter(|&def| state.numbering.of(def) < state.numbering.at(function, last)).map(|def| function.after(def));
     after_def.into_iter().chain([last]).find_map(|place| {
         let point = state.numbering.at(function, place);
         let holds_all = |&piece: &VReg| {
-            let (range, lanes): (_, Lanes) = (&state.ranges[piece], function.machine.class_lanes(function.class(piece)));
+            let (range, lanes): (_, Lanes) =
+                (&state.ranges[piece], function.machine.class_lanes(function.class(piece)));
             range.assigned.is_some() && range.interval.live_lanes(point).covers(lanes)
         };
-        let source = family.pieces.iter().copied().find(holds_all).filter(|_| family.values.value_at(point) == Some(value))?;
+        let source =
+            family.pieces.iter().copied().find(holds_all).filter(|_| family.values.value_at(point) == Some(value))?;
         Some(Store::New(place, source))
     })
 }

@@ -116,7 +116,13 @@ impl Matrix {
     pub fn new(function: &Function, numbering: &Numbering, reserved: &UnitSet) -> Self {
         let units = function.machine.unit_count();
         let timelines = vec![Timeline::default(); units];
-        let mut matrix = Matrix { machine: function.machine, fixed: timelines.clone(), assigned: timelines, versions: vec![0; units], calls: Vec::new() };
+        let mut matrix = Matrix {
+            machine: function.machine,
+            fixed: timelines.clone(),
+            assigned: timelines,
+            versions: vec![0; units],
+            calls: Vec::new(),
+        };
         let mut ends = vec![None; units];
         for block in function.block_list().into_iter().rev() {
             matrix.scan_block(function, numbering, reserved, block, &mut ends);
@@ -127,19 +133,40 @@ impl Matrix {
     }
 
     /// Walks backwards; `ends` holds where each live unit is last needed.
-    fn scan_block(&mut self, function: &Function, numbering: &Numbering, reserved: &UnitSet, block: Block, ends: &mut [Option<Point>]) {
+    fn scan_block(
+        &mut self,
+        function: &Function,
+        numbering: &Numbering,
+        reserved: &UnitSet,
+        block: Block,
+        ends: &mut [Option<Point>],
+    ) {
         let (machine, span) = (self.machine, numbering.span(block));
-        let units_of = |reg| machine.units(reg).iter().copied().filter(move |&unit| machine.is_allocatable(reg) && !reserved.contains(unit));
+        let units_of = |reg| {
+            machine
+                .units(reg)
+                .iter()
+                .copied()
+                .filter(move |&unit| machine.is_allocatable(reg) && !reserved.contains(unit))
+        };
         let mut opened: Vec<Unit> = live_out_units(function, block).iter().collect();
         opened.iter().for_each(|unit| ends[unit.index()] = Some(span.end));
         for inst in function.insts_reversed(block).filter(|&inst| !function[inst].is_debug()) {
             let (instr, point) = (&function[inst], numbering.of(inst));
-            for (def, unit) in instr.defs().filter_map(|def| Some((def, def.reg.phys()?))).flat_map(|(def, reg)| units_of(reg).map(move |unit| (def, unit))) {
+            for (def, unit) in instr
+                .defs()
+                .filter_map(|def| Some((def, def.reg.phys()?)))
+                .flat_map(|(def, reg)| units_of(reg).map(move |unit| (def, unit)))
+            {
                 let start = if def.is_early_clobber() { point.early() } else { point.register() };
                 let timeline = &mut self.fixed[unit.index()].0;
                 match timeline.last_mut().filter(|last| last.start.base() == point) {
                     Some(same_instruction) => same_instruction.start = same_instruction.start.min(start),
-                    None => timeline.push(Tenancy { start, end: ends[unit.index()].take().unwrap_or(point.dead()), tenant: None }),
+                    None => timeline.push(Tenancy {
+                        start,
+                        end: ends[unit.index()].take().unwrap_or(point.dead()),
+                        tenant: None,
+                    }),
                 }
             }
             instr.masks().for_each(|mask| self.add_call(function, mask, point.register()));
@@ -152,7 +179,11 @@ impl Matrix {
             }
         }
         for unit in opened {
-            self.fixed[unit.index()].0.extend(ends[unit.index()].take().map(|end| Tenancy { start: span.start, end, tenant: None }));
+            self.fixed[unit.index()].0.extend(ends[unit.index()].take().map(|end| Tenancy {
+                start: span.start,
+                end,
+                tenant: None,
+            }));
         }
     }
 
@@ -173,12 +204,14 @@ impl Matrix {
     }
 
     pub fn crossed_by(&self, range: &LiveRange) -> Crossed {
-        let crosses = |calls: &Calls| range.segments.iter().any(|segment| !calls.within(segment.start, segment.end).is_empty());
+        let crosses =
+            |calls: &Calls| range.segments.iter().any(|segment| !calls.within(segment.start, segment.end).is_empty());
         Crossed(self.calls.iter().enumerate().fold(0, |bits, (kind, calls)| bits | u64::from(crosses(calls)) << kind))
     }
 
     pub fn is_clobbered(&self, crossed: Crossed, reg: PReg) -> bool {
-        crossed.0 != 0 && self.calls.iter().enumerate().any(|(kind, calls)| crossed.0 >> kind & 1 != 0 && calls.clobber(reg))
+        crossed.0 != 0
+            && self.calls.iter().enumerate().any(|(kind, calls)| crossed.0 >> kind & 1 != 0 && calls.clobber(reg))
     }
 
     /// The points of the calls within `span` that clobber `reg`, one list a kind of call.
@@ -187,7 +220,11 @@ impl Matrix {
     }
 
     /// Each unit that `interval` would occupy in `reg`, with the range that it would hold there.
-    pub fn footprint<'a>(&self, interval: &'a Interval, reg: PReg) -> impl Iterator<Item = (Unit, &'a LiveRange)> + use<'a> {
+    pub fn footprint<'a>(
+        &self,
+        interval: &'a Interval,
+        reg: PReg,
+    ) -> impl Iterator<Item = (Unit, &'a LiveRange)> + use<'a> {
         self.machine.unit_lanes(reg).filter_map(move |(unit, lanes)| {
             let mut parts = interval.parts.iter().filter(|(part, _)| part.meets(lanes));
             match (parts.next(), parts.next()) {
@@ -217,7 +254,10 @@ impl Matrix {
     }
 
     pub fn is_used(&self, reg: PReg) -> bool {
-        self.machine.units(reg).iter().any(|unit| !self.assigned[unit.index()].is_empty() || !self.fixed[unit.index()].is_empty())
+        self.machine
+            .units(reg)
+            .iter()
+            .any(|unit| !self.assigned[unit.index()].is_empty() || !self.fixed[unit.index()].is_empty())
     }
 
     pub fn move_points(&mut self, moved: &impl Fn(Point) -> Point) {

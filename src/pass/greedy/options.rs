@@ -6,8 +6,11 @@ use crate::knobs::{Knob, KnobKind, Settings};
 /// One run of the entry block, in the unit of `-regalloc-csr-first-time-cost`.
 const ENTRY_FREQUENCY: f64 = 16384.0;
 
-const FIRST_USE_COST: Knob =
-    Knob::number("regalloc-csr-first-time-cost", 0, "Cost of the first use of a callee-saved register; 16384 is one run of the entry block");
+const FIRST_USE_COST: Knob = Knob::number(
+    "regalloc-csr-first-time-cost",
+    16384,
+    "Cost of the first use of a callee-saved register; 16384 is one run of the entry block",
+);
 const SPILL_MODE: Knob = Knob {
     name: "split-spill-mode",
     kind: KnobKind::Choice(&["default", "size", "speed"]),
@@ -15,23 +18,59 @@ const SPILL_MODE: Knob = Knob {
     help: "Copies back into the remainder of a split: all stay (default), the fewest (size), or the coldest (speed)",
 };
 const RECOLOR_DEPTH: Knob = Knob::number("lcr-max-depth", 5, "How deep last-chance recolouring searches");
-const RECOLOR_INTERFERENCE: Knob = Knob::number("lcr-max-interf", 8, "Last-chance recolouring skips a register with this many ranges in the way");
+const RECOLOR_INTERFERENCE: Knob =
+    Knob::number("lcr-max-interf", 8, "Last-chance recolouring skips a register with this many ranges in the way");
 const EXHAUSTIVE: Knob = Knob::flag("exhaustive-register-search", false, "Lift both limits of last-chance recolouring");
-const GROWTH_BUDGET: Knob = Knob::number("grow-region-complexity-budget", 10000, "How many block visits may go into growing one split region");
-const HINT_SPLIT_THRESHOLD: Knob =
-    Knob::number("split-threshold-for-reg-with-hint", 75, "Split around a hint if that costs less than this percentage of the copies saved");
-const REVERSE_LOCAL: Knob = Knob::flag("greedy-reverse-local-assignment", false, "Allocate the ranges within a block from last to first");
-const CLASS_FIRST: Knob =
-    Knob::flag("greedy-regclass-priority-trumps-globalness", false, "Queue by the class's priority before global against local");
-const EVICTION_CUTOFF: Knob = Knob::number("regalloc-eviction-max-interference-cutoff", 10, "Never evict from a register with this many ranges in the way");
-const LOCAL_REASSIGN: Knob = Knob::flag("enable-local-reassign", true, "Evict a local range for a cheaper register if another is free for it");
+const GROWTH_BUDGET: Knob =
+    Knob::number("grow-region-complexity-budget", 10000, "How many block visits may go into growing one split region");
+const HINT_SPLIT_THRESHOLD: Knob = Knob::number(
+    "split-threshold-for-reg-with-hint",
+    75,
+    "Split around a hint if that costs less than this percentage of the copies saved",
+);
+const REVERSE_LOCAL: Knob =
+    Knob::flag("greedy-reverse-local-assignment", false, "Allocate the ranges within a block from last to first");
+const CLASS_FIRST: Knob = Knob::flag(
+    "greedy-regclass-priority-trumps-globalness",
+    false,
+    "Queue by the class's priority before global against local",
+);
+const EVICTION_CUTOFF: Knob = Knob::number(
+    "regalloc-eviction-max-interference-cutoff",
+    10,
+    "Never evict from a register with this many ranges in the way",
+);
+const LOCAL_REASSIGN: Knob =
+    Knob::flag("enable-local-reassign", true, "Evict a local range for a cheaper register if another is free for it");
 const STRESS: Knob = Knob::number("stress-regalloc", 0, "Limit every class to this many registers; 0 is no limit");
-const PRIORITY: Knob = Knob { name: "regalloc-priority", kind: KnobKind::Choice(&policy::PRIORITY_NAMES), default: 0, help: "The order in which ranges are allocated" };
-const EVICTION: Knob = Knob { name: "regalloc-eviction", kind: KnobKind::Choice(&policy::EVICTION_NAMES), default: 0, help: "Which ranges may evict which" };
+const PRIORITY: Knob = Knob {
+    name: "regalloc-priority",
+    kind: KnobKind::Choice(&policy::PRIORITY_NAMES),
+    default: 0,
+    help: "The order in which ranges are allocated",
+};
+const EVICTION: Knob = Knob {
+    name: "regalloc-eviction",
+    kind: KnobKind::Choice(&policy::EVICTION_NAMES),
+    default: 0,
+    help: "Which ranges may evict which",
+};
 
 pub const KNOBS: &[&Knob] = &[
-    &FIRST_USE_COST, &SPILL_MODE, &RECOLOR_DEPTH, &RECOLOR_INTERFERENCE, &EXHAUSTIVE, &GROWTH_BUDGET, &HINT_SPLIT_THRESHOLD,
-    &REVERSE_LOCAL, &CLASS_FIRST, &EVICTION_CUTOFF, &LOCAL_REASSIGN, &STRESS, &PRIORITY, &EVICTION,
+    &FIRST_USE_COST,
+    &SPILL_MODE,
+    &RECOLOR_DEPTH,
+    &RECOLOR_INTERFERENCE,
+    &EXHAUSTIVE,
+    &GROWTH_BUDGET,
+    &HINT_SPLIT_THRESHOLD,
+    &REVERSE_LOCAL,
+    &CLASS_FIRST,
+    &EVICTION_CUTOFF,
+    &LOCAL_REASSIGN,
+    &STRESS,
+    &PRIORITY,
+    &EVICTION,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]

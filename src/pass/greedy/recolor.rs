@@ -43,7 +43,8 @@ impl Search {
             return true;
         }
         self.hit_depth |= depth >= state.options.recolor_depth;
-        depth < state.options.recolor_depth && order.iter().any(|&candidate| self.displace(state, reg, candidate, depth))
+        depth < state.options.recolor_depth
+            && order.iter().any(|&candidate| self.displace(state, reg, candidate, depth))
     }
 
     fn displace(&mut self, state: &mut State, reg: VReg, candidate: PReg, depth: usize) -> bool {
@@ -82,10 +83,15 @@ pub fn last_chance(state: &mut State, reg: VReg, candidates: &[PReg]) -> Result<
         return spill::spill(state, reg).map(|()| Outcome::Deferred);
     }
     let clearable = |&candidate: &PReg| {
-        let victims = state.interferers(reg, candidate, usize::MAX, |other| state.ranges[other].stage != Stage::Final)?;
+        let victims =
+            state.interferers(reg, candidate, usize::MAX, |other| state.ranges[other].stage != Stage::Final)?;
         (!state.is_blocked(reg, candidate)).then_some((candidate, victims))
     };
-    let (candidate, victims) = candidates.iter().filter_map(clearable).min_by_key(|(_, victims)| victims.len()).ok_or_else(|| exhausted(state, reg, candidates, &search))?;
+    let (candidate, victims) = candidates
+        .iter()
+        .filter_map(clearable)
+        .min_by_key(|(_, victims)| victims.len())
+        .ok_or_else(|| exhausted(state, reg, candidates, &search))?;
     evict::evict(state, reg, &victims);
     Ok(Outcome::Register(candidate))
 }
@@ -97,7 +103,11 @@ fn exhausted(state: &State, reg: VReg, candidates: &[PReg], search: &Search) -> 
     for &candidate in candidates {
         let holders = state.interferers(reg, candidate, usize::MAX, |_| true).unwrap_or_default();
         let names: Vec<String> = holders.iter().map(|&other| format!("%{}", state.original(other).as_u32())).collect();
-        let holder = if state.is_blocked(reg, candidate) { "named or clobbered by the code".into() } else { format!("holds {}", names.join(", ")) };
+        let holder = if state.is_blocked(reg, candidate) {
+            "named or clobbered by the code".into()
+        } else {
+            format!("holds {}", names.join(", "))
+        };
         _ = writeln!(help, "${}: {holder}", machine.reg_name(candidate));
     }
     for (was_hit, knob) in [(search.hit_depth, "-lcr-max-depth"), (search.hit_interference, "-lcr-max-interf")] {

@@ -16,13 +16,26 @@ pub struct Registers {
 impl Registers {
     pub fn new(machine: Machine, reserved: UnitSet, callee_saved: Vec<PReg>, limit: usize) -> Self {
         let saved_units = UnitSet::of(machine, callee_saved.iter().copied());
-        Registers { machine, reserved, callee_saved, saved_units, limit, orders: vec![OnceCell::new(); machine.class_count()] }
+        Registers {
+            machine,
+            reserved,
+            callee_saved,
+            saved_units,
+            limit,
+            orders: vec![OnceCell::new(); machine.class_count()],
+        }
     }
 
     /// The target's order, with the registers that need a save last.
     pub fn order(&self, class: Class) -> &Rc<[PReg]> {
         self.orders[class.index()].get_or_init(|| {
-            let mut order: Vec<PReg> = self.machine.raw_order(class).iter().copied().filter(|&reg| !self.reserved.meets(self.machine, reg)).collect();
+            let mut order: Vec<PReg> = self
+                .machine
+                .raw_order(class)
+                .iter()
+                .copied()
+                .filter(|&reg| !self.reserved.meets(self.machine, reg))
+                .collect();
             order.sort_by_key(|&reg| self.saved_units.meets(self.machine, reg));
             order.truncate(self.limit);
             order.into()

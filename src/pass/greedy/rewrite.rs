@@ -31,11 +31,15 @@ fn add_live_ins(state: &mut State, reg: VReg) {
     let Some(assigned) = range.assigned.filter(|_| !range.is_local) else { return };
     for segment in &range.interval.whole.segments {
         let mut next = Some(state.numbering.block_at(segment.start));
-        while let Some((block, start)) = next.map(|block| (block, state.numbering.span(block).start)).filter(|&(_, start)| start < segment.end) {
+        while let Some((block, start)) =
+            next.map(|block| (block, state.numbering.span(block).start)).filter(|&(_, start)| start < segment.end)
+        {
             let lanes = range.interval.live_lanes(start);
             if start >= segment.start && !lanes.is_empty() {
                 let is_whole = lanes.covers(state.function.machine.class_lanes(state.function.class(reg)));
-                state.function[block].live_ins.push(LiveIn { reg: assigned, lanes: if is_whole { Lanes::ALL } else { lanes } });
+                state.function[block]
+                    .live_ins
+                    .push(LiveIn { reg: assigned, lanes: if is_whole { Lanes::ALL } else { lanes } });
             }
             next = state.function.next_block(block);
         }
@@ -59,10 +63,17 @@ fn rewrite_block(state: &mut State, block: Block) -> Result<(), Problem> {
 /// A register that is only ever read as `undef` has no assignment, and any will do that is not written early.
 fn any_register(state: &State, inst: Inst, reg: VReg) -> Result<PReg, Problem> {
     let (function, class) = (&*state.function, state.function.class(reg));
-    let early = || function[inst].defs().filter(|def| def.is_early_clobber()).filter_map(|def| def.reg.virt().map_or(def.reg.phys(), |def| state.ranges[def].assigned));
+    let early = || {
+        function[inst]
+            .defs()
+            .filter(|def| def.is_early_clobber())
+            .filter_map(|def| def.reg.virt().map_or(def.reg.phys(), |def| state.ranges[def].assigned))
+    };
     let order = state.registers.order(class).iter().chain(function.machine.members(class));
     let found = order.copied().find(|&candidate| !early().any(|def| function.machine.overlap(def, candidate)));
-    found.ok_or_else(|| function.problem_at(inst, format!("ran out of registers of class {}", function.machine.class_name(class))))
+    found.ok_or_else(|| {
+        function.problem_at(inst, format!("ran out of registers of class {}", function.machine.class_name(class)))
+    })
 }
 
 /// Returns the positions of the operands that it changed or added.
@@ -73,13 +84,23 @@ fn rewrite_operands(state: &mut State, inst: Inst) -> Result<SmallVec<[usize; 4]
         let Some(reg) = state.function[inst].operands[index].virt() else { continue };
         let operand = *state.function[inst].reg_at(index);
         let whole = state.ranges[reg].assigned.map_or_else(|| any_register(state, inst, reg), Ok)?;
-        let part = machine.sub_register(whole, operand.sub).ok_or_else(|| state.function.problem_at(inst, "the register's class has no such sub-register"))?;
+        let part = machine
+            .sub_register(whole, operand.sub)
+            .ok_or_else(|| state.function.problem_at(inst, "the register's class has no such sub-register"))?;
         let mut flags = operand.flags - RegFlags::KILL - RegFlags::DEAD;
         if operand.is_def() && !operand.sub.is_whole() {
             flags -= RegFlags::UNDEF;
-            extra.extend(rest_of_register(state, inst, operand, reg, whole).into_iter().filter(|new| !extra.contains(new)).collect::<Vec<_>>());
+            extra.extend(
+                rest_of_register(state, inst, operand, reg, whole)
+                    .into_iter()
+                    .filter(|new| !extra.contains(new))
+                    .collect::<Vec<_>>(),
+            );
         }
-        flags.set(RegFlags::RENAMABLE, !state.function.is(inst, if operand.is_def() { Property::FixedResults } else { Property::FixedSources }));
+        flags.set(
+            RegFlags::RENAMABLE,
+            !state.function.is(inst, if operand.is_def() { Property::FixedResults } else { Property::FixedSources }),
+        );
         *state.function[inst].reg_at_mut(index) = RegOperand { flags, tie: operand.tie, ..RegOperand::read(part) };
         rewritten.push(index);
     }
@@ -98,11 +119,17 @@ fn rest_of_register(state: &State, inst: Inst, def: RegOperand, reg: VReg, whole
     // Lanes that start here undefined and are read later must count as defined.
     let after = state.numbering.of(inst).dead();
     let starts_here = |range: &crate::analysis::LiveRange| {
-        range.value_at(after).map(|value| range.values[value as usize]).is_some_and(|value| value.origin == Origin::Undefined && value.at.dead() == after)
+        range
+            .value_at(after)
+            .map(|value| range.values[value as usize])
+            .is_some_and(|value| value.origin == Origin::Undefined && value.at.dead() == after)
     };
-    let lanes = interval.parts.iter().filter(|(_, range)| starts_here(range)).fold(Lanes::NONE, |all, (lanes, _)| all | *lanes);
+    let lanes =
+        interval.parts.iter().filter(|(_, range)| starts_here(range)).fold(Lanes::NONE, |all, (lanes, _)| all | *lanes);
     match machine.indices_covering(state.function.class(reg), lanes) {
-        Some(indices) => indices.into_iter().filter_map(|index| machine.sub_register(whole, index)).map(RegOperand::write).collect(),
+        Some(indices) => {
+            indices.into_iter().filter_map(|index| machine.sub_register(whole, index)).map(RegOperand::write).collect()
+        }
         None => vec![RegOperand::write(whole)],
     }
 }
@@ -112,7 +139,11 @@ fn remove_if_idle(state: &mut State, inst: Inst) -> bool {
     state.cx.count(IDENTITY_COPIES);
     // With more operands, or an undefined source, it still tells later passes what becomes live.
     let still_informs = from.is_undef() || state.function[inst].operands.len() > 2;
-    if still_informs { state.function[inst].opcode = Opcode::KILL } else { state.function.remove(inst) }
+    if still_informs {
+        state.function[inst].opcode = Opcode::KILL
+    } else {
+        state.function.remove(inst)
+    }
     !still_informs
 }
 
@@ -125,7 +156,9 @@ fn set_flags(state: &mut State, inst: Inst, rewritten: &[usize], live: &mut Unit
     let after = live.clone();
     let mut kept = live.clone();
     function[inst].phys_defs().for_each(|reg| kept.subtract(machine, reg));
-    for (index, operand) in function[inst].operands.iter_mut().enumerate().filter_map(|(index, operand)| Some((index, operand.reg_mut()?))) {
+    for (index, operand) in
+        function[inst].operands.iter_mut().enumerate().filter_map(|(index, operand)| Some((index, operand.reg_mut()?)))
+    {
         let Some(reg) = operand.reg.phys() else { continue };
         if operand.is_use() && kept.meets(machine, reg) {
             operand.flags -= RegFlags::KILL;

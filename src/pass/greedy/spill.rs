@@ -15,10 +15,16 @@ const SHARING_WINDOW: usize = 256;
 /// How often the loads and stores would run that spilling `reg` takes.
 pub fn cost(state: &State, reg: VReg) -> f64 {
     let is_recomputed = weights::is_rematerialisable(state, reg);
-    let accesses = |inst: Inst| u8::from(state.function[inst].reads(reg)) + u8::from(!is_recomputed && state.function[inst].writes(reg));
+    let accesses = |inst: Inst| {
+        u8::from(state.function[inst].reads(reg)) + u8::from(!is_recomputed && state.function[inst].writes(reg))
+    };
     let is_copy = |inst: Inst| state.function[inst].as_full_copy().is_some();
     let insts = state.occurrences[reg].iter().filter(|&&inst| !is_copy(inst));
-    if state.ranges[reg].is_spillable() { insts.map(|&inst| f64::from(accesses(inst)) * state.frequency_at(inst)).sum() } else { f64::INFINITY }
+    if state.ranges[reg].is_spillable() {
+        insts.map(|&inst| f64::from(accesses(inst)) * state.frequency_at(inst)).sum()
+    } else {
+        f64::INFINITY
+    }
 }
 
 pub fn spill(state: &mut State, reg: VReg) -> Result<(), Problem> {
@@ -32,7 +38,14 @@ pub fn spill(state: &mut State, reg: VReg) -> Result<(), Problem> {
         return Ok(());
     }
     let slot = slot_for(state, reg);
-    let merges: Vec<_> = state.ranges[reg].interval.whole.values.iter().filter(|value| value.origin == Origin::Merge).map(|value| value.at).collect();
+    let merges: Vec<_> = state.ranges[reg]
+        .interval
+        .whole
+        .values
+        .iter()
+        .filter(|value| value.origin == Origin::Merge)
+        .map(|value| value.at)
+        .collect();
     state.family_mut(reg).stored_at.extend(merges);
     state.ranges[reg].stage = Stage::Spilled;
     for inst in std::mem::take(&mut state.occurrences[reg]) {
@@ -44,7 +57,11 @@ pub fn spill(state: &mut State, reg: VReg) -> Result<(), Problem> {
 /// Where a reload for `inst` goes: terminators must stay together.
 fn place_before(state: &State, inst: Inst) -> Place {
     let function = &*state.function;
-    if function.is(inst, Property::Terminator) { function.before_terminators(function.block_of(inst)) } else { function.before(inst) }
+    if function.is(inst, Property::Terminator) {
+        function.before_terminators(function.block_of(inst))
+    } else {
+        function.before(inst)
+    }
 }
 
 /// Moves `inst` to a new range that is as short as can be.
@@ -58,11 +75,21 @@ fn isolate(state: &mut State, reg: VReg, inst: Inst) -> VReg {
 
 fn rematerialise(state: &mut State, reg: VReg, inst: Inst) {
     let instr = state.function[inst].clone();
-    let Some(recipe) = edit::recipe_at(state, reg, state.numbering.of(inst)).filter(|_| instr.reads(reg)).cloned() else { return };
+    let Some(recipe) = edit::recipe_at(state, reg, state.numbering.of(inst)).filter(|_| instr.reads(reg)).cloned()
+    else {
+        return;
+    };
     let place = place_before(state, inst);
-    let same_bank = |to: RegOperand| to.reg.virt().is_none_or(|to| state.function.machine.spill_size(state.function.class(to)) == state.function.machine.spill_size(state.function.class(reg)));
+    let same_bank = |to: RegOperand| {
+        to.reg.virt().is_none_or(|to| {
+            state.function.machine.spill_size(state.function.class(to))
+                == state.function.machine.spill_size(state.function.class(reg))
+        })
+    };
     let in_place = match instr.as_full_copy() {
-        Some(_) if same_bank(*instr.reg_at(0)) && !instr.writes(reg) => edit::repeat(state, &recipe, *instr.reg_at(0), place),
+        Some(_) if same_bank(*instr.reg_at(0)) && !instr.writes(reg) => {
+            edit::repeat(state, &recipe, *instr.reg_at(0), place)
+        }
         _ => fold_recipe(state, reg, &instr, &recipe),
     };
     if let Some(replacement) = in_place {
@@ -75,7 +102,12 @@ fn rematerialise(state: &mut State, reg: VReg, inst: Inst) {
     edit::rename(state, inst, reg, own);
     // A tied instruction leaves a new value behind, which `reg` must take over.
     if instr.writes(reg) {
-        edit::insert(state, state.function.after(inst), Instr::copy(RegOperand::write(reg), RegOperand::read(own)), Side::Previous);
+        edit::insert(
+            state,
+            state.function.after(inst),
+            Instr::copy(RegOperand::write(reg), RegOperand::read(own)),
+            Side::Previous,
+        );
     }
     edit::inflate(state, own);
     state.refresh(own);
@@ -86,14 +118,18 @@ fn rematerialise(state: &mut State, reg: VReg, inst: Inst) {
 /// `instr` reading its operand straight from the constant that `recipe` loads.
 fn fold_recipe(state: &mut State, reg: VReg, instr: &Instr, recipe: &Instr) -> Option<Instr> {
     let mut own = instr.indexed_regs().filter(|(_, operand)| operand.reg == reg);
-    let (index, _) = own.next().filter(|(_, operand)| operand.sub.is_whole() && operand.tie.is_none() && own.next().is_none())?;
+    let (index, _) =
+        own.next().filter(|(_, operand)| operand.sub.is_whole() && operand.tie.is_none() && own.next().is_none())?;
     state.cx.backend.fold_load(state.function, instr, index, recipe).filter(|folded| admit(state, folded))
 }
 
 /// Narrows the classes of the registers in `instr`, unless one of them is assigned outside its new class.
 fn admit(state: &mut State, instr: &Instr) -> bool {
-    let still_fits = |&(reg, class): &(VReg, _)| state.ranges[reg].assigned.is_none_or(|assigned| state.function.machine.contains(class, assigned));
-    state.function.classes_for(instr).is_some_and(|classes| classes.iter().all(still_fits)) && state.function.constrain_for(instr)
+    let still_fits = |&(reg, class): &(VReg, _)| {
+        state.ranges[reg].assigned.is_none_or(|assigned| state.function.machine.contains(class, assigned))
+    };
+    state.function.classes_for(instr).is_some_and(|classes| classes.iter().all(still_fits))
+        && state.function.constrain_for(instr)
 }
 
 /// The slot of the family of `reg`, shared with families that are never live at the same time.
@@ -105,19 +141,26 @@ fn slot_for(state: &mut State, reg: VReg) -> Slot {
     let family = state.families[original].as_mut().expect("the family was just founded");
     let (class, shape) = (function.class(reg), state.cx.backend.frame_shape(function));
     // It is too late to reserve a frame pointer, so the slot cannot make the frame need realignment.
-    let available = if shape.is_realigned { function.frame.max_alignment.max(shape.stack_alignment) } else { shape.stack_alignment };
-    let (size, alignment) = (function.machine.spill_size(class), function.machine.spill_alignment(class).min(available));
+    let available = if shape.is_realigned {
+        function.frame.max_alignment.max(shape.stack_alignment)
+    } else {
+        shape.stack_alignment
+    };
+    let (size, alignment) =
+        (function.machine.spill_size(class), function.machine.spill_alignment(class).min(available));
     // After a second return from setjmp, a value may be read that seemed dead.
     let window = if function.flags.contains(FunctionFlags::RETURNS_TWICE) { 0 } else { SHARING_WINDOW };
     let is_vacant = |(slot, timeline): &(Slot, Timeline)| {
-        (function[*slot].size, function[*slot].alignment) == (size, alignment) && !timeline.any_overlap(&family.values, |_, _| true)
+        (function[*slot].size, function[*slot].alignment) == (size, alignment)
+            && !timeline.any_overlap(&family.values, |_, _| true)
     };
     let first = state.slots.len().saturating_sub(window);
-    let position = state.slots[first..].iter().position(is_vacant).map(|position| first + position).unwrap_or_else(|| {
-        state.slots.push((function.frame.add_spill_slot(size, alignment), Timeline::default()));
-        state.cx.count(SLOTS);
-        state.slots.len() - 1
-    });
+    let position =
+        state.slots[first..].iter().position(is_vacant).map(|position| first + position).unwrap_or_else(|| {
+            state.slots.push((function.frame.add_spill_slot(size, alignment), Timeline::default()));
+            state.cx.count(SLOTS);
+            state.slots.len() - 1
+        });
     let (slot, timeline) = &mut state.slots[position];
     timeline.add(&family.values, original);
     *family.slot.insert(*slot)
@@ -135,8 +178,12 @@ impl Site<'_, '_, '_> {
     fn rewrite(&mut self) -> Result<(), Problem> {
         let instr = self.state.function[self.inst].clone();
         let point = self.state.numbering.of(self.inst);
-        let is_own_transfer = self.state.cx.backend.slot_access(&instr).is_some_and(|access| access.slot == self.slot && access.reg.reg == self.reg && access.reg.sub.is_whole());
-        let is_idle = instr.as_full_copy().is_some_and(|(to, from)| to == from) || instr.opcode == Opcode::IMPLICIT_DEF && instr.operands.len() == 1;
+        let is_own_transfer =
+            self.state.cx.backend.slot_access(&instr).is_some_and(|access| {
+                access.slot == self.slot && access.reg.reg == self.reg && access.reg.sub.is_whole()
+            });
+        let is_idle = instr.as_full_copy().is_some_and(|(to, from)| to == from)
+            || instr.opcode == Opcode::IMPLICIT_DEF && instr.operands.len() == 1;
         if is_own_transfer || is_idle || instr.opcode == Opcode::FAKE_USE {
             self.state.function.remove(self.inst);
             if is_own_transfer && instr.writes(self.reg) {
@@ -163,7 +210,8 @@ impl Site<'_, '_, '_> {
     /// A copy to or from the range as a plain store or load of its other side.
     fn copy_as_transfer(&mut self, instr: &Instr) -> Option<Instr> {
         let (function, machine) = (&*self.state.function, self.state.function.machine);
-        let (to, from) = instr.as_copy().filter(|(to, from)| instr.operands.len() == 2 && from.reads() && to.reg != from.reg)?;
+        let (to, from) =
+            instr.as_copy().filter(|(to, from)| instr.operands.len() == 2 && from.reads() && to.reg != from.reg)?;
         let (own, other) = if to.reg == self.reg { (to, from.as_source()) } else { (from, to) };
         let class = function.class(self.reg);
         let other_class = match other.reg.virt().filter(|_| other.sub.is_whole()) {
@@ -172,23 +220,37 @@ impl Site<'_, '_, '_> {
             None => return None,
         };
         let is_same_size = own.sub.is_whole() && machine.spill_size(other_class) == machine.spill_size(class);
-        let reads_low_part = own.is_use() && self.state.cx.backend.low_part_bits(own.sub) == Some(machine.spill_size(other_class) * 8);
-        let transfer = self.state.cx.backend.slot_transfer(function, other, other_class, self.slot).filter(|_| is_same_size || reads_low_part)?;
+        let reads_low_part =
+            own.is_use() && self.state.cx.backend.low_part_bits(own.sub) == Some(machine.spill_size(other_class) * 8);
+        let transfer = self
+            .state
+            .cx
+            .backend
+            .slot_transfer(function, other, other_class, self.slot)
+            .filter(|_| is_same_size || reads_low_part)?;
         admit(self.state, &transfer).then_some(transfer)
     }
 
     fn folded(&mut self, instr: &Instr) -> Option<Instr> {
-        let own: SmallVec<[usize; 3]> = instr.indexed_regs().filter(|(_, operand)| operand.reg == self.reg).map(|(index, _)| index).collect();
+        let own: SmallVec<[usize; 3]> =
+            instr.indexed_regs().filter(|(_, operand)| operand.reg == self.reg).map(|(index, _)| index).collect();
         let function = &*self.state.function;
         let is_plain = instr.annotations.is_empty() && own.iter().all(|&index| !instr.reg_at(index).is_implicit());
-        self.state.cx.backend.fold_slot(function, instr, &own, self.slot).filter(|folded| is_plain && admit(self.state, folded))
+        self.state
+            .cx
+            .backend
+            .fold_slot(function, instr, &own, self.slot)
+            .filter(|folded| is_plain && admit(self.state, folded))
     }
 
     fn transfer(&mut self, operand: RegOperand, own: VReg, place: Place, side: Side) -> Result<Inst, Problem> {
         let function = &*self.state.function;
         let class = function.class(own);
         let transfer = self.state.cx.backend.slot_transfer(function, operand, class, self.slot);
-        let refusal = function.problem_at(self.inst, format!("registers of class {} cannot be spilled", function.machine.class_name(class)));
+        let refusal = function.problem_at(
+            self.inst,
+            format!("registers of class {} cannot be spilled", function.machine.class_name(class)),
+        );
         let transfer = transfer.filter(|transfer| self.state.function.constrain_for(transfer)).ok_or(refusal)?;
         Ok(edit::insert(self.state, place, transfer, side))
     }
@@ -201,7 +263,10 @@ impl Site<'_, '_, '_> {
             self.record_transfer(reload, false);
         }
         if instr.writes(self.reg) && self.state.ranges[self.reg].interval.whole.is_live_at(point.dead()) {
-            self.state.function[inst].regs_mut().filter(|operand| operand.reg == own).for_each(|operand| operand.flags -= RegFlags::DEAD);
+            self.state.function[inst]
+                .regs_mut()
+                .filter(|operand| operand.reg == own)
+                .for_each(|operand| operand.flags -= RegFlags::DEAD);
             for place in self.places_after()? {
                 let store = self.transfer(RegOperand::read(own), own, place, Side::Previous)?;
                 if instr.opcode != Opcode::INLINEASM_BR {
@@ -216,10 +281,20 @@ impl Site<'_, '_, '_> {
     /// Every place where control goes on after the instruction, and still needs the value.
     fn places_after(&self) -> Result<Vec<Place>, Problem> {
         let (function, numbering): (_, &Numbering) = (&*self.state.function, &self.state.numbering);
-        let needs_value = |&next: &Block| function[next].is_entered_abnormally() && self.state.ranges[self.reg].interval.whole.is_live_at(numbering.span(next).start);
-        let jumps = function.successors(function.block_of(self.inst)).filter(|_| function[self.inst].opcode == Opcode::INLINEASM_BR).filter(needs_value);
-        if function.is(self.inst, Property::Terminator) || jumps.clone().any(|next| function.predecessors(next).len() > 1) {
-            return Err(function.problem_at(self.inst, "ran out of registers: the result of this branch cannot be spilled"));
+        let needs_value = |&next: &Block| {
+            function[next].is_entered_abnormally()
+                && self.state.ranges[self.reg].interval.whole.is_live_at(numbering.span(next).start)
+        };
+        let jumps = function
+            .successors(function.block_of(self.inst))
+            .filter(|_| function[self.inst].opcode == Opcode::INLINEASM_BR)
+            .filter(needs_value);
+        if function.is(self.inst, Property::Terminator)
+            || jumps.clone().any(|next| function.predecessors(next).len() > 1)
+        {
+            return Err(
+                function.problem_at(self.inst, "ran out of registers: the result of this branch cannot be spilled")
+            );
         }
         Ok(jumps.map(|next| function.after_labels(next)).chain([function.after(self.inst)]).collect())
     }

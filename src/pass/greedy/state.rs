@@ -95,12 +95,18 @@ pub type Interferers = SmallVec<[VReg; 8]>;
 
 impl<'a, 'c> State<'a, 'c> {
     pub fn new(function: &'a mut Function, cx: &'a mut Context<'c>) -> Result<Self, Problem> {
-        let (options, numbering, reserved) = (Options::new(cx.settings), Numbering::new(function), cx.backend.reserved(function));
+        let (options, numbering, reserved) =
+            (Options::new(cx.settings), Numbering::new(function), cx.backend.reserved(function));
         let mut state = State {
             flow: Flow::new(function),
             occurrences: Occurrences::new(function),
             matrix: Matrix::new(function, &numbering, &reserved),
-            registers: Registers::new(function.machine, reserved, cx.backend.callee_saved(function)?, options.register_limit),
+            registers: Registers::new(
+                function.machine,
+                reserved,
+                cx.backend.callee_saved(function)?,
+                options.register_limit,
+            ),
             ranges: SecondaryMap::new(),
             families: SecondaryMap::new(),
             slots: Vec::new(),
@@ -141,7 +147,8 @@ impl<'a, 'c> State<'a, 'c> {
     }
 
     fn measure(&mut self, reg: VReg) {
-        let by_lane = self.cx.backend.tracks_lanes(self.cx.settings) && self.function.machine.has_disjoint_parts(self.function.class(reg));
+        let by_lane = self.cx.backend.tracks_lanes(self.cx.settings)
+            && self.function.machine.has_disjoint_parts(self.function.class(reg));
         let interval = self.builder.build(self.function, &self.numbering, reg, &self.occurrences[reg], by_lane);
         let whole = &interval.whole;
         let block = self.numbering.span(self.numbering.block_at(whole.start()));
@@ -168,28 +175,43 @@ impl<'a, 'c> State<'a, 'c> {
         let range = &self.ranges[reg];
         // The two may overlap where the later of them starts as a copy of the other.
         let is_copied_in = |start: Point| {
-            let value = range.interval.whole.values.iter().find(|value| value.at == start).and_then(|value| value.inst());
+            let value =
+                range.interval.whole.values.iter().find(|value| value.at == start).and_then(|value| value.inst());
             value.and_then(|def| self.function[def].as_full_copy()).is_some_and(|(_, from)| from == candidate)
         };
         let is_copied_out = |point: Point| {
             let insts = &self.occurrences[reg];
-            let copy = insts.get(insts.partition_point(|&inst| self.numbering.of(inst) < point.base())).filter(|&&inst| self.numbering.of(inst) == point.base());
+            let copy = insts
+                .get(insts.partition_point(|&inst| self.numbering.of(inst) < point.base()))
+                .filter(|&&inst| self.numbering.of(inst) == point.base());
             copy.is_some_and(|&copy| self.function[copy].as_full_copy() == Some((candidate.into(), reg.into())))
         };
         self.matrix.is_clobbered(range.crossed, candidate)
             || self.matrix.footprint(&range.interval, candidate).any(|(unit, live)| {
-                self.matrix.fixed[unit.index()].any_overlap(live, |start, fixed| !if start > fixed.start { is_copied_in(start) } else { is_copied_out(fixed.start) })
+                self.matrix.fixed[unit.index()].any_overlap(live, |start, fixed| {
+                    !if start > fixed.start { is_copied_in(start) } else { is_copied_out(fixed.start) }
+                })
             })
     }
 
     pub fn is_free(&self, reg: VReg, candidate: PReg) -> bool {
         let range = &self.ranges[reg];
-        let is_taken = |(unit, live): (crate::machine::Unit, &LiveRange)| self.matrix.assigned[unit.index()].any_overlap(live, |_, other| other.tenant != Some(reg));
-        !self.matrix.is_clobbered(range.crossed, candidate) && !self.matrix.footprint(&range.interval, candidate).any(is_taken) && !self.is_blocked(reg, candidate)
+        let is_taken = |(unit, live): (crate::machine::Unit, &LiveRange)| {
+            self.matrix.assigned[unit.index()].any_overlap(live, |_, other| other.tenant != Some(reg))
+        };
+        !self.matrix.is_clobbered(range.crossed, candidate)
+            && !self.matrix.footprint(&range.interval, candidate).any(is_taken)
+            && !self.is_blocked(reg, candidate)
     }
 
     /// The ranges that keep `reg` out of `candidate`, unless there are `limit` or more, or one fails `accept`.
-    pub fn interferers(&self, reg: VReg, candidate: PReg, limit: usize, mut accept: impl FnMut(VReg) -> bool) -> Option<Interferers> {
+    pub fn interferers(
+        &self,
+        reg: VReg,
+        candidate: PReg,
+        limit: usize,
+        mut accept: impl FnMut(VReg) -> bool,
+    ) -> Option<Interferers> {
         let mut found = Interferers::new();
         let gave_up = self.matrix.footprint(&self.ranges[reg].interval, candidate).any(|(unit, live)| {
             self.matrix.assigned[unit.index()].any_overlap(live, |_, tenancy| {
@@ -228,7 +250,8 @@ impl<'a, 'c> State<'a, 'c> {
     /// The last place in `block` at which a copy of `range` still reaches every successor that needs it.
     pub fn last_split_place(&self, range: &LiveRange, block: Block) -> Place {
         let function = &*self.function;
-        let is_needed_early = |next: Block| function[next].is_entered_abnormally() && range.is_live_at(self.numbering.span(next).start);
+        let is_needed_early =
+            |next: Block| function[next].is_entered_abnormally() && range.is_live_at(self.numbering.span(next).start);
         let exit = function.successors(block).any(is_needed_early).then(|| function.early_exit(block)).flatten();
         exit.map_or_else(|| function.before_terminators(block), |exit| function.before(exit))
     }

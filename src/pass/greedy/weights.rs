@@ -20,17 +20,26 @@ pub fn weigh(state: &mut State, reg: VReg) {
     state.ranges[reg].hint = hints::collect(state, reg).first().copied();
     let range = &state.ranges[reg];
     let is_unspillable = range.stage == Stage::Final || is_tiny(state, reg);
-    state.ranges[reg].weight = if is_unspillable { f32::INFINITY } else { normalised(use_frequency(state, reg), range.size) };
+    state.ranges[reg].weight =
+        if is_unspillable { f32::INFINITY } else { normalised(use_frequency(state, reg), range.size) };
 }
 
 /// Whether no instruction lies strictly inside the range, so that a spill would shorten nothing.
 fn is_tiny(state: &State, reg: VReg) -> bool {
     let (function, range) = (&*state.function, &state.ranges[reg]);
     let is_empty_inside = |segment: &Segment| {
-        let Some(def) = range.interval.whole.values[segment.value as usize].inst().filter(|&def| state.numbering.of(def) == segment.start.base()) else { return false };
-        state.numbering.at(function, function.after(def)).dead() >= segment.end && segment.end < state.numbering.span(function.block_of(def)).end
+        let Some(def) = range.interval.whole.values[segment.value as usize]
+            .inst()
+            .filter(|&def| state.numbering.of(def) == segment.start.base())
+        else {
+            return false;
+        };
+        state.numbering.at(function, function.after(def)).dead() >= segment.end
+            && segment.end < state.numbering.span(function.block_of(def)).end
     };
-    range.size <= range.interval.whole.segments.len() as f32 + 0.5 && range.crossed.is_empty() && range.interval.whole.segments.iter().all(is_empty_inside)
+    range.size <= range.interval.whole.segments.len() as f32 + 0.5
+        && range.crossed.is_empty()
+        && range.interval.whole.segments.iter().all(is_empty_inside)
 }
 
 fn use_frequency(state: &State, reg: VReg) -> f64 {
@@ -39,7 +48,11 @@ fn use_frequency(state: &State, reg: VReg) -> f64 {
     for &inst in &state.occurrences[reg] {
         let (reads, writes, block) = (function[inst].reads(reg), function[inst].writes(reg), function.block_of(inst));
         let is_live_out = || range.interval.whole.is_live_at(state.numbering.span(block).end.just_before());
-        let factor = if writes && !range.is_local && state.flow.cycles.is_exiting(function, block) && is_live_out() { INDUCTION_FACTOR } else { 1.0 };
+        let factor = if writes && !range.is_local && state.flow.cycles.is_exiting(function, block) && is_live_out() {
+            INDUCTION_FACTOR
+        } else {
+            1.0
+        };
         total += f64::from(u8::from(reads) + u8::from(writes)) * state.flow.frequency[block] * factor;
     }
     let hinted = if range.hint.is_some() { HINTED_FACTOR } else { 1.0 };
@@ -49,7 +62,10 @@ fn use_frequency(state: &State, reg: VReg) -> f64 {
 pub fn is_rematerialisable(state: &State, reg: VReg) -> bool {
     let mut values = state.ranges[reg].interval.whole.values.iter();
     match state.family(reg) {
-        Some(family) => values.all(|value| family.values.value_at(value.at).is_some_and(|value| family.recipes[value as usize].is_some())),
-        None => values.all(|value| value.inst().is_some_and(|def| state.cx.backend.is_rematerializable(state.function, def))),
+        Some(family) => values.all(|value| {
+            family.values.value_at(value.at).is_some_and(|value| family.recipes[value as usize].is_some())
+        }),
+        None => values
+            .all(|value| value.inst().is_some_and(|def| state.cx.backend.is_rematerializable(state.function, def))),
     }
 }

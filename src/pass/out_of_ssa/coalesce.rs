@@ -39,8 +39,14 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     let mut unused = Vec::new();
     cheap_values.retain(|&(copy, _)| !function.is_removed(copy));
     for (copy, def) in cheap_values {
-        if let Some((repeat, class)) = remat::repeat(function, cx.backend, &def, *function[copy].reg_at(0), function.before(copy)) {
-            function[copy].operands[0].virt().zip(class).into_iter().for_each(|(reg, class)| function.set_class(reg, class));
+        if let Some((repeat, class)) =
+            remat::repeat(function, cx.backend, &def, *function[copy].reg_at(0), function.before(copy))
+        {
+            function[copy].operands[0]
+                .virt()
+                .zip(class)
+                .into_iter()
+                .for_each(|(reg, class)| function.set_class(reg, class));
             unused.extend(function[copy].operands[1].virt());
             function.replace(copy, repeat);
             cx.count(REPEATED);
@@ -53,10 +59,19 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 fn copies_by_heat(function: &Function) -> Vec<Inst> {
     let (flow, mut blocks) = (Flow::new(function), function.block_list());
     // A block that only holds an edge's copies disappears with them, which also saves its jump.
-    let is_edge = |block| function.predecessors(block).len() == 1 && function.insts(block).all(|inst| function[inst].is_debug() || function[inst].opcode == Opcode::COPY || function[inst].blocks().count() == 1 && function[inst].operands.len() == 1);
+    let is_edge = |block| {
+        function.predecessors(block).len() == 1
+            && function.insts(block).all(|inst| {
+                function[inst].is_debug()
+                    || function[inst].opcode == Opcode::COPY
+                    || function[inst].blocks().count() == 1 && function[inst].operands.len() == 1
+            })
+    };
     let heat = |block| flow.frequency[block] * if is_edge(block) { 2.0 } else { 1.0 };
     blocks.sort_by_cached_key(|&block| std::cmp::Reverse(heat(block).to_bits()));
-    let is_plain = |instr: &Instr| instr.operands.len() == 2 && instr.as_copy().is_some_and(|(_, from)| from.reg.is_virtual() && from.reads());
+    let is_plain = |instr: &Instr| {
+        instr.operands.len() == 2 && instr.as_copy().is_some_and(|(_, from)| from.reg.is_virtual() && from.reads())
+    };
     blocks.into_iter().flat_map(|block| function.insts(block)).filter(|&inst| is_plain(&function[inst])).collect()
 }
 
@@ -64,7 +79,8 @@ fn copies_by_heat(function: &Function) -> Vec<Inst> {
 fn cheap_definition(function: &Function, cx: &Context, groups: &mut Groups, copy: Inst) -> Option<Inst> {
     let (machine, from) = (function.machine, *function[copy].reg_at(1));
     let intervals = &mut groups.intervals;
-    let value = intervals.value_at(function, from.reg.virt()?, machine.subreg_lanes(from.sub), intervals.numbering.of(copy))?;
+    let value =
+        intervals.value_at(function, from.reg.virt()?, machine.subreg_lanes(from.sub), intervals.numbering.of(copy))?;
     let root = intervals.root(function, value);
     let Origin::Inst(def) = root.origin else { return None };
     let class = function.class(root.reg);
@@ -74,7 +90,12 @@ fn cheap_definition(function: &Function, cx: &Context, groups: &mut Groups, copy
         None => machine.contains(class, to.reg.phys()?),
     };
     let is_cheap = function[def].opcode == Opcode::COPY || cx.backend.is_cheap(function, &function[def]);
-    (fits && from.sub.is_whole() && root.lanes == machine.class_lanes(class) && is_cheap && cx.backend.is_rematerializable(function, def)).then_some(def)
+    (fits
+        && from.sub.is_whole()
+        && root.lanes == machine.class_lanes(class)
+        && is_cheap
+        && cx.backend.is_rematerializable(function, def))
+    .then_some(def)
 }
 
 /// Deletes the definitions of registers that nothing reads any more, and widens the classes that
@@ -84,7 +105,9 @@ fn tidy(function: &mut Function, mut unused: Vec<VReg>, joined: &[VReg]) {
     while let Some(reg) = unused.pop() {
         let is_mere_def = |&inst: &Inst| {
             let instr = &function[inst];
-            !instr.uses().any(|operand| operand.reg == reg) && instr.defs().all(|def| def.reg == reg || def.is_dead()) && function.is_removable(inst)
+            !instr.uses().any(|operand| operand.reg == reg)
+                && instr.defs().all(|def| def.reg == reg || def.is_dead())
+                && function.is_removable(inst)
         };
         if occurrences[reg].iter().all(is_mere_def) {
             for def in std::mem::take(&mut occurrences[reg]) {
@@ -96,7 +119,9 @@ fn tidy(function: &mut Function, mut unused: Vec<VReg>, joined: &[VReg]) {
     }
     for &reg in joined {
         let widest = function.machine.widest_class(function.class(reg));
-        let allowed = occurrences[reg].iter().try_fold(widest, |class, &inst| function.class_allowed_by(&function[inst], reg, class));
+        let allowed = occurrences[reg]
+            .iter()
+            .try_fold(widest, |class, &inst| function.class_allowed_by(&function[inst], reg, class));
         allowed.into_iter().for_each(|class| function.set_class(reg, class));
     }
 }

@@ -2,8 +2,8 @@
 //! its group's leader, and two members overlap in a lane only where they hold the same value.
 
 use super::LazyIntervals;
-use crate::analysis::{Origin, Point};
-use crate::machine::{Class, Lanes, SubReg};
+use crate::analysis::{Origin, Point, ValueDef};
+use crate::machine::{Class, Lanes, Opcode, SubReg};
 use crate::mir::{Function, RegOperand, VReg};
 use cranelift_entity::SecondaryMap;
 
@@ -25,7 +25,9 @@ pub struct Group {
 
 impl Group {
     pub fn live_lanes(&self, point: Point) -> Lanes {
-        let is_live = |stretches: &[Stretch]| stretches.get(stretches.partition_point(|each| each.end <= point)).is_some_and(|next| next.start <= point);
+        let is_live = |stretches: &[Stretch]| {
+            stretches.get(stretches.partition_point(|each| each.end <= point)).is_some_and(|next| next.start <= point)
+        };
         self.parts.iter().filter(|(_, stretches)| is_live(stretches)).fold(Lanes::NONE, |all, (lanes, _)| all | *lanes)
     }
 
@@ -94,8 +96,13 @@ impl Groups {
         self.groups[leader].take().unwrap_or_else(|| {
             let class = function.class(leader);
             let parts = self.intervals.of(function, leader).ranges().map(|(lanes, range)| {
-                let defined = range.segments.iter().filter(|segment| range.values[segment.value as usize].origin != Origin::Undefined);
-                let stretches = defined.map(|segment| Stretch { start: segment.start, end: segment.end, member: leader });
+                let is_defined = |value: ValueDef| {
+                    value.origin != Origin::Undefined
+                        && value.inst().is_none_or(|def| function[def].opcode != Opcode::IMPLICIT_DEF)
+                };
+                let defined = range.segments.iter().filter(|segment| is_defined(range.values[segment.value as usize]));
+                let stretches =
+                    defined.map(|segment| Stretch { start: segment.start, end: segment.end, member: leader });
                 (lanes & function.machine.class_lanes(class), stretches.collect())
             });
             Box::new(Group { class, members: vec![leader], parts: parts.collect() })
@@ -119,7 +126,8 @@ impl Groups {
                 () if inner_part.is_whole() => outer_part,
                 () => machine.subreg_indices().find(|&index| machine.compose(index, inner_part) == Some(outer_part))?,
             };
-            let class = machine.subclass_with_part(self.class(function, outer), index, Some(self.class(function, inner)))?;
+            let class =
+                machine.subclass_with_part(self.class(function, outer), index, Some(self.class(function, inner)))?;
             machine.class_is_allocatable(class).then_some((outer, inner, index, class))
         };
         let Some((outer, inner, index, class)) = fit(a, b).or_else(|| fit(b, a)) else { return false };
@@ -155,7 +163,9 @@ impl Groups {
             for (own, resident) in outer.parts.iter().filter(|(own, _)| own.meets(lanes)) {
                 let shared = [*own & lanes, function.machine.lanes_in_part(index, *own & lanes)];
                 for new in incoming {
-                    let overlapping = resident[resident.partition_point(|old| old.end <= new.start)..].iter().take_while(|old| old.start < new.end);
+                    let overlapping = resident[resident.partition_point(|old| old.end <= new.start)..]
+                        .iter()
+                        .take_while(|old| old.start < new.end);
                     if overlapping.into_iter().any(|&old| !self.hold_one_value(function, [old, *new], shared)) {
                         return true;
                     }
@@ -170,7 +180,9 @@ impl Groups {
         let [a, b] = [0, 1].map(|side| {
             let Stretch { member, start, .. } = stretches[side];
             let own_lanes = function.machine.lanes_in_part(self.place(member).1, lanes[side]);
-            self.intervals.value_at(function, member, own_lanes, start).map(|value| self.intervals.root(function, value))
+            self.intervals
+                .value_at(function, member, own_lanes, start)
+                .map(|value| self.intervals.root(function, value))
         });
         a.is_some() && a == b
     }

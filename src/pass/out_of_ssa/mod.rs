@@ -29,6 +29,8 @@ impl LazyIntervals {
     }
 
     fn of(&mut self, function: &Function, reg: VReg) -> &Interval {
-        self.built[reg].get_or_insert_with(|| self.builder.build(function, &self.numbering, reg, &self.occurrences[reg], true).into())
+        self.built[reg].get_or_insert_with(|| {
+            self.builder.build(function, &self.numbering, reg, &self.occurrences[reg], true).into()
+        })
     }
 }

@@ -11,7 +11,8 @@ use crate::pass::context::counters;
 use crate::target::{can_split_edge, split_edge};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-const KEEP_EDGES: Knob = Knob::flag("disable-phi-elim-edge-splitting", false, "Never split a critical edge to hold a PHI's copy");
+const KEEP_EDGES: Knob =
+    Knob::flag("disable-phi-elim-edge-splitting", false, "Never split a critical edge to hold a PHI's copy");
 pub const KNOBS: &[&Knob] = &[&KEEP_EDGES];
 
 counters! { "phi-node-elimination":
@@ -46,7 +47,8 @@ fn live_in_blocks(function: &Function, occurrences: &Occurrences, reg: VReg) -> 
     let (mut live, mut pending) = (FxHashSet::default(), Vec::new());
     for user in occurrences.users(function, reg) {
         match &function[user] {
-            phi if phi.is_phi() => pending.extend(phi.phi_inputs().filter(|&(index, _)| phi.reg_at(index).reg == reg).map(|(_, pred)| pred)),
+            phi if phi.is_phi() => pending
+                .extend(phi.phi_inputs().filter(|&(index, _)| phi.reg_at(index).reg == reg).map(|(_, pred)| pred)),
             _ => pending.push(function.block_of(user)),
         }
     }
@@ -63,13 +65,20 @@ fn live_in_blocks(function: &Function, occurrences: &Occurrences, reg: VReg) -> 
 fn edges_to_split(function: &Function) -> Vec<(Block, Block)> {
     let (cycles, occurrences) = (Cycles::new(function, &Order::new(function)), Occurrences::new(function));
     let (mut live_in, mut seen, mut edges) = (FxHashMap::default(), FxHashSet::default(), Vec::new());
-    for (block, phi) in function.blocks().flat_map(|block| function.phis(block).map(move |phi| (block, &function[phi]))) {
+    for (block, phi) in function.blocks().flat_map(|block| function.phis(block).map(move |phi| (block, &function[phi])))
+    {
         for (index, pred) in phi.phi_inputs().filter(|&(_, pred)| function.successors(pred).len() > 1) {
             let is_back_edge = pred == block || cycles.is_header(block) && cycles.of(pred) == cycles.of(block);
-            let Some(reg) = phi.operands[index].virt().filter(|_| !is_back_edge && phi.reg_at(index).reads()) else { continue };
-            let live: &FxHashSet<Block> = live_in.entry(reg).or_insert_with(|| live_in_blocks(function, &occurrences, reg));
+            let Some(reg) = phi.operands[index].virt().filter(|_| !is_back_edge && phi.reg_at(index).reads()) else {
+                continue;
+            };
+            let live: &FxHashSet<Block> =
+                live_in.entry(reg).or_insert_with(|| live_in_blocks(function, &occurrences, reg));
             let leaves_cycle = cycles.of(pred).is_some_and(|cycle| !cycles.contains(cycle, block));
-            if function.successors(pred).any(|next| live.contains(&next)) && (!live.contains(&block) || leaves_cycle) && seen.insert((pred, block)) {
+            if function.successors(pred).any(|next| live.contains(&next))
+                && (!live.contains(&block) || leaves_cycle)
+                && seen.insert((pred, block))
+            {
                 edges.push((pred, block));
             }
         }
@@ -81,7 +90,10 @@ fn edges_to_split(function: &Function) -> Vec<(Block, Block)> {
 fn copy_place(function: &Function, from: Block, to: Block, source: RegOperand) -> Place {
     match function.early_exit(from).filter(|_| function[to].is_entered_abnormally()) {
         Some(exit) if function[exit].writes(source.reg) => function.after(exit),
-        Some(exit) => function.following(exit).find(|&later| function[later].writes(source.reg)).map_or(function.before(exit), |def| function.after(def)),
+        Some(exit) => function
+            .following(exit)
+            .find(|&later| function[later].writes(source.reg))
+            .map_or(function.before(exit), |def| function.after(def)),
         None => function.before_terminators(from),
     }
 }
@@ -89,7 +101,8 @@ fn copy_place(function: &Function, from: Block, to: Block, source: RegOperand) -
 fn lower(function: &mut Function, phi: Inst, place: Place) {
     let instr = function[phi].clone();
     let result = *instr.reg_at(0);
-    let carrier = function.new_vreg_like(result.reg.virt().expect("the verifier admits only virtual registers to a PHI"));
+    let carrier =
+        function.new_vreg_like(result.reg.virt().expect("the verifier admits only virtual registers to a PHI"));
     if let Some(number) = instr.debug_number {
         function.insert(place, Instr::bare(Opcode::DBG_PHI, [carrier.into(), Operand::Imm(number.get().into())]));
     }

@@ -21,7 +21,11 @@ pub fn prepare(function: &mut Function, cx: &mut Context) -> Result<(), Problem>
 fn remove_unreachable_blocks(function: &mut Function) {
     let order = Order::new(function);
     // A block that something else names has to stay, and with it all that it leads to.
-    let mut kept: Vec<_> = function.blocks().filter(|&block| !function[block].flags.is_empty()).chain(function.jump_tables.concat()).collect();
+    let mut kept: Vec<_> = function
+        .blocks()
+        .filter(|&block| !function[block].flags.is_empty())
+        .chain(function.jump_tables.concat())
+        .collect();
     let mut doomed: rustc_hash::FxHashSet<_> = function.blocks().filter(|&block| !order.is_reachable(block)).collect();
     while let Some(block) = kept.pop() {
         if doomed.remove(&block) {
@@ -30,7 +34,8 @@ fn remove_unreachable_blocks(function: &mut Function) {
     }
     for block in function.block_list().into_iter().filter(|block| doomed.contains(block)) {
         for phi in function.successors(block).flat_map(|next| function.phis(next)).collect::<Vec<_>>() {
-            let inputs: Vec<usize> = function[phi].phi_inputs().filter(|&(_, pred)| pred == block).map(|(index, _)| index).collect();
+            let inputs: Vec<usize> =
+                function[phi].phi_inputs().filter(|&(_, pred)| pred == block).map(|(index, _)| index).collect();
             inputs.into_iter().rev().for_each(|index| _ = function[phi].operands.drain(index..index + 2));
         }
         function.remove_block(block);
@@ -39,7 +44,8 @@ fn remove_unreachable_blocks(function: &mut Function) {
 
 /// Turns each `IMPLICIT_DEF` into `undef` flags on its users, so that it takes no register.
 fn propagate_undefined(function: &mut Function, occurrences: &mut Occurrences) {
-    let mut pending: Vec<Inst> = function.all_insts().filter(|&inst| function[inst].opcode == Opcode::IMPLICIT_DEF).collect();
+    let mut pending: Vec<Inst> =
+        function.all_insts().filter(|&inst| function[inst].opcode == Opcode::IMPLICIT_DEF).collect();
     while let Some(def) = pending.pop() {
         let Some(reg) = function[def].operands[0].virt().filter(|_| !function.is_removed(def)) else { continue };
         function.remove(def);
@@ -47,8 +53,13 @@ fn propagate_undefined(function: &mut Function, occurrences: &mut Occurrences) {
         for &user in &occurrences[reg] {
             let instr = &mut function[user];
             instr.regs_mut().filter(|operand| operand.reg == reg).for_each(|operand| operand.flags |= RegFlags::UNDEF);
-            let only_moves = matches!(instr.opcode, Opcode::COPY | Opcode::PHI | Opcode::INSERT_SUBREG | Opcode::REG_SEQUENCE);
-            if only_moves && !instr.uses().any(|operand| operand.reads()) && !function.is_removed(user) && function[user].operands[0].virt().is_some() {
+            let only_moves =
+                matches!(instr.opcode, Opcode::COPY | Opcode::PHI | Opcode::INSERT_SUBREG | Opcode::REG_SEQUENCE);
+            if only_moves
+                && !instr.uses().any(|operand| operand.reads())
+                && !function.is_removed(user)
+                && function[user].operands[0].virt().is_some()
+            {
                 pending.push(user);
             }
         }
@@ -60,10 +71,13 @@ fn remove_dead_code(function: &mut Function, occurrences: &Occurrences) {
     while let Some(inst) = pending.pop() {
         let instr: &Instr = &function[inst];
         let is_unread = |reg: VReg| occurrences[reg].iter().all(|&other| other == inst || function.is_removed(other));
-        let is_dead = instr.defs().all(|def| def.reg.virt().map_or(def.is_dead(), is_unread)) && instr.defs().any(|def| def.reg.is_virtual());
+        let is_dead = instr.defs().all(|def| def.reg.virt().map_or(def.is_dead(), is_unread))
+            && instr.defs().any(|def| def.reg.is_virtual());
         if is_dead && !function.is_removed(inst) && function.is_removable(inst) {
             let sources = instr.uses().filter_map(|operand| operand.reg.virt());
-            pending.extend(sources.filter_map(|reg| occurrences[reg].iter().copied().find(|&def| function[def].writes(reg))));
+            pending.extend(
+                sources.filter_map(|reg| occurrences[reg].iter().copied().find(|&def| function[def].writes(reg))),
+            );
             function.remove(inst);
         }
     }

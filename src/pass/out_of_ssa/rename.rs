@@ -1,7 +1,7 @@
 //! Carries out the coalescer's joins: renames members to their leaders, repairs `undef` flags, and
 //! deletes the copies that have become idle.
 
-use super::groups::Groups;
+use super::groups::{Group, Groups};
 use crate::machine::Opcode;
 use crate::mir::{Function, Inst, Instr, RegFlags, RegOperand, VReg};
 use crate::pass::debug_values;
@@ -10,22 +10,33 @@ use crate::pass::debug_values;
 pub fn apply(function: &mut Function, groups: &mut Groups) -> Vec<VReg> {
     let insts = function.all_inst_list();
     // Liveness is asked of the old names, so debug instructions are judged before anything changes.
-    let stale: Vec<Inst> = insts.iter().copied().filter(|&inst| function[inst].is_debug() && names_dead_value(function, groups, inst)).collect();
+    let stale: Vec<Inst> = insts
+        .iter()
+        .copied()
+        .filter(|&inst| function[inst].is_debug() && names_dead_value(function, groups, inst))
+        .collect();
     stale.into_iter().for_each(|inst| debug_values::abandon(function, inst));
     for inst in insts {
         if function.is_removed(inst) {
             continue;
+        } else if would_undefine_member(function, groups, inst) {
+            function.remove(inst);
+            continue;
         }
         let mut operands = std::mem::take(&mut function[inst].operands);
         let is_debug = function[inst].is_debug();
-        for operand in operands.iter_mut().filter_map(|operand| operand.reg_mut()).filter(|operand| operand.reg.is_virtual()) {
+        for operand in
+            operands.iter_mut().filter_map(|operand| operand.reg_mut()).filter(|operand| operand.reg.is_virtual())
+        {
             rename_operand(function, groups, (!is_debug).then_some(inst), operand);
         }
         function[inst].operands = operands;
         simplify_copy(function, inst);
     }
     let leaders: Vec<VReg> = function.vregs.keys().filter(|&reg| groups.joined(reg).is_some()).collect();
-    leaders.iter().for_each(|&reg| groups.joined(reg).into_iter().for_each(|group| function.set_class(reg, group.class)));
+    leaders
+        .iter()
+        .for_each(|&reg| groups.joined(reg).into_iter().for_each(|group| function.set_class(reg, group.class)));
     for (_, receiver) in &mut function.live_ins {
         *receiver = receiver.map(|reg| groups.place(reg).0);
     }
@@ -38,6 +49,17 @@ fn names_dead_value(function: &Function, groups: &mut Groups, debug: Inst) -> bo
     function[debug].regs().filter_map(|operand| operand.reg.virt()).any(|reg| {
         let is_joined = groups.joined(groups.place(reg).0).is_some();
         is_joined && !groups.intervals.of(function, reg).whole.is_live_at(point)
+    })
+}
+
+/// An `IMPLICIT_DEF` conflicts with nothing, so another member's value may be live across it.
+fn would_undefine_member(function: &Function, groups: &Groups, inst: Inst) -> bool {
+    let place = (function[inst].opcode == Opcode::IMPLICIT_DEF)
+        .then(|| groups.resolve(function, *function[inst].reg_at(0)))
+        .flatten();
+    let live = |group: &Group| group.live_lanes(groups.intervals.numbering.of(inst).dead());
+    place.is_some_and(|(leader, sub)| {
+        groups.joined(leader).is_some_and(|group| live(group).meets(function.machine.subreg_lanes(sub)))
     })
 }
 

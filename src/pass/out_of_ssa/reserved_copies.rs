@@ -18,9 +18,14 @@ pub fn forward(function: &mut Function, reserved: &UnitSet) {
     let occurrences = Occurrences::new(function);
     for block in Order::new(function).reverse_postorder {
         for copy in function.inst_list(block) {
-            let Some((reg, source)) = is_reserved_copy(function, copy).filter(|&(reg, _)| occurrences.only_def(function, reg).is_some()) else { continue };
+            let Some((reg, source)) =
+                is_reserved_copy(function, copy).filter(|&(reg, _)| occurrences.only_def(function, reg).is_some())
+            else {
+                continue;
+            };
             let users: Vec<Inst> = occurrences[reg].iter().copied().filter(|&user| user != copy).collect();
-            let rewritten: Option<Vec<Instr>> = users.iter().map(|&user| with_source(function, user, reg, source)).collect();
+            let rewritten: Option<Vec<Instr>> =
+                users.iter().map(|&user| with_source(function, user, reg, source)).collect();
             if let Some(rewritten) = rewritten.filter(|_| keeps_value(function, copy, source, &users)) {
                 users.into_iter().zip(rewritten).for_each(|(user, instr)| function[user] = instr);
                 function.remove(copy);
@@ -34,8 +39,13 @@ fn with_source(function: &Function, user: Inst, reg: VReg, source: PReg) -> Opti
     for index in (0..instr.operands.len()).filter(|&index| function[user].operands[index].virt() == Some(reg)) {
         let operand = *instr.reg_at(index);
         let part = function.machine.sub_register(source, operand.sub).filter(|_| operand.tie.is_none())?;
-        let fits = function.operand_class(&instr, index).map_or(function.machine.contains(function.class(reg), source), |class| function.machine.contains(class, part));
-        *instr.reg_at_mut(index) = fits.then(|| RegOperand::read(part).with(operand.flags & crate::mir::RegFlags::IMPLICIT))?;
+        let fits = function
+            .operand_class(&instr, index)
+            .map_or(function.machine.contains(function.class(reg), source), |class| {
+                function.machine.contains(class, part)
+            });
+        *instr.reg_at_mut(index) =
+            fits.then(|| RegOperand::read(part).with(operand.flags & crate::mir::RegFlags::IMPLICIT))?;
     }
     Some(instr)
 }
@@ -43,7 +53,10 @@ fn with_source(function: &Function, user: Inst, reg: VReg, source: PReg) -> Opti
 /// Whether `source` is unchanged from `copy` to all of `users`.
 fn keeps_value(function: &Function, copy: Inst, source: PReg, users: &[Inst]) -> bool {
     let machine = function.machine;
-    let spares = |&inst: &Inst| !function[inst].phys_defs().any(|def| machine.overlap(def, source)) && function[inst].masks().next().is_none();
-    let stretch = || function.following(copy).filter(|&inst| !function[inst].is_debug()).take(LONGEST_REACH).take_while(spares);
+    let spares = |&inst: &Inst| {
+        !function[inst].phys_defs().any(|def| machine.overlap(def, source)) && function[inst].masks().next().is_none()
+    };
+    let stretch =
+        || function.following(copy).filter(|&inst| !function[inst].is_debug()).take(LONGEST_REACH).take_while(spares);
     machine.is_constant(source) || stretch().filter(|inst| users.contains(inst)).count() == users.len()
 }

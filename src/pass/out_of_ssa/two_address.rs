@@ -20,18 +20,28 @@ counters! { "twoaddressinstruction":
 const LONGEST_CHAIN: usize = 6;
 
 fn is_subreg_pseudo(instr: &Instr) -> bool {
-    matches!(instr.opcode, Opcode::REG_SEQUENCE | Opcode::INSERT_SUBREG | Opcode::SUBREG_TO_REG | Opcode::EXTRACT_SUBREG)
+    matches!(
+        instr.opcode,
+        Opcode::REG_SEQUENCE | Opcode::INSERT_SUBREG | Opcode::SUBREG_TO_REG | Opcode::EXTRACT_SUBREG
+    )
 }
 
 /// The (definition, use) pairs whose registers still differ.
 fn open_ties(instr: &Instr) -> impl Iterator<Item = (usize, usize)> {
-    let pairs = instr.indexed_regs().filter(|(_, operand)| operand.is_use()).filter_map(|(used, operand)| Some((usize::from(operand.tie?), used)));
-    pairs.filter(|&(def, used)| (instr.reg_at(def).reg, instr.reg_at(def).sub) != (instr.reg_at(used).reg, instr.reg_at(used).sub))
+    let pairs = instr
+        .indexed_regs()
+        .filter(|(_, operand)| operand.is_use())
+        .filter_map(|(used, operand)| Some((usize::from(operand.tie?), used)));
+    pairs.filter(|&(def, used)| {
+        (instr.reg_at(def).reg, instr.reg_at(def).sub) != (instr.reg_at(used).reg, instr.reg_at(used).sub)
+    })
 }
 
 /// Whether the allocator could not take `function` as it is.
 pub fn is_needed(function: &Function) -> bool {
-    let is_open = |instr: &Instr| is_subreg_pseudo(instr) && instr.opcode != Opcode::SUBREG_TO_REG || open_ties(instr).next().is_some();
+    let is_open = |instr: &Instr| {
+        is_subreg_pseudo(instr) && instr.opcode != Opcode::SUBREG_TO_REG || open_ties(instr).next().is_some()
+    };
     function.all_insts().any(|inst| is_open(&function[inst]))
 }
 
@@ -50,7 +60,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     let mut intervals = None;
     let mut choose = |&inst: &Inst| match is_subreg_pseudo(&function[inst]) {
         true => Choice::Copy,
-        false => Chooser { function, cx, intervals: intervals.get_or_insert_with(|| LazyIntervals::new(function)) }.choose(inst),
+        false => Chooser { function, cx, intervals: intervals.get_or_insert_with(|| LazyIntervals::new(function)) }
+            .choose(inst),
     };
     let choices: Vec<Choice> = work.iter().map(&mut choose).collect();
     for (inst, choice) in work.into_iter().zip(choices) {
@@ -82,12 +93,17 @@ fn apply(function: &mut Function, cx: &mut Context, inst: Inst, choice: Choice) 
         }
         _ => {}
     }
-    open_ties(&function[inst]).collect::<Vec<_>>().into_iter().try_for_each(|(def, used)| close_tie(function, inst, def, used))
+    open_ties(&function[inst])
+        .collect::<Vec<_>>()
+        .into_iter()
+        .try_for_each(|(def, used)| close_tie(function, inst, def, used))
 }
 
 fn close_tie(function: &mut Function, inst: Inst, def: usize, used: usize) -> Result<(), Problem> {
     let (mut result, source) = (*function[inst].reg_at(def), function[inst].reg_at(used).as_source());
-    let Some(reg) = result.reg.virt() else { return Err(function.problem_at(inst, "a tied physical register differs from its partner")) };
+    let Some(reg) = result.reg.virt() else {
+        return Err(function.problem_at(inst, "a tied physical register differs from its partner"));
+    };
     // Outside SSA form the result may also be an input, which a copy ahead would destroy.
     if function[inst].reads(reg) {
         let class = function.operand_class(&function[inst], def).filter(|_| !result.sub.is_whole());
@@ -101,9 +117,18 @@ fn close_tie(function: &mut Function, inst: Inst, def: usize, used: usize) -> Re
         function.insert(function.before(inst), Instr::copy(to, source).located_as(&function[inst]));
     }
     // Other reads of the source can use the copy too, and then need not keep the source alive.
-    let shares = source.reads() && !function[inst].defs().any(RegOperand::is_early_clobber) && source.reg.virt().is_some_and(|from| function.class(from) == function.class(reg));
-    for (index, operand) in function[inst].operands.iter_mut().enumerate().filter_map(|(index, operand)| Some((index, operand.reg_mut()?))) {
-        if index == used || shares && operand.is_use() && operand.tie.is_none() && (operand.reg, operand.sub) == (source.reg, source.sub) {
+    let shares = source.reads()
+        && !function[inst].defs().any(RegOperand::is_early_clobber)
+        && source.reg.virt().is_some_and(|from| function.class(from) == function.class(reg));
+    for (index, operand) in
+        function[inst].operands.iter_mut().enumerate().filter_map(|(index, operand)| Some((index, operand.reg_mut()?)))
+    {
+        if index == used
+            || shares
+                && operand.is_use()
+                && operand.tie.is_none()
+                && (operand.reg, operand.sub) == (source.reg, source.sub)
+        {
             (operand.reg, operand.sub, operand.flags) = (result.reg, result.sub, operand.flags - RegFlags::KILL);
         }
     }
@@ -115,10 +140,15 @@ fn lower_pseudo(function: &mut Function, inst: Inst) {
     let index_at = |operand: usize| SubReg(instr.imm_at(operand).unwrap_or(0) as u16);
     let source_at = |operand: usize| instr.reg_at(operand).as_source();
     let pieces: Vec<(SubReg, RegOperand)> = match instr.opcode {
-        Opcode::REG_SEQUENCE => (1..instr.operands.len()).step_by(2).map(|at| (index_at(at + 1), source_at(at))).collect(),
+        Opcode::REG_SEQUENCE => {
+            (1..instr.operands.len()).step_by(2).map(|at| (index_at(at + 1), source_at(at))).collect()
+        }
         Opcode::INSERT_SUBREG => vec![(SubReg::WHOLE, source_at(1)), (index_at(3), source_at(2))],
         Opcode::SUBREG_TO_REG => vec![(index_at(3), source_at(2))],
-        _ => vec![(SubReg::WHOLE, source_at(1).part(function.machine.compose(source_at(1).sub, index_at(2)).unwrap_or_default()))],
+        _ => vec![(
+            SubReg::WHOLE,
+            source_at(1).part(function.machine.compose(source_at(1).sub, index_at(2)).unwrap_or_default()),
+        )],
     };
     let (result, place) = (instr.reg_at(0).reg, function.before(inst));
     let mut is_defined = false;
@@ -147,7 +177,9 @@ impl Chooser<'_, '_> {
     fn choose(&mut self, inst: Inst) -> Choice {
         let instr = &self.function[inst];
         let &[(def, used)] = &open_ties(instr).collect::<Vec<_>>()[..] else { return Choice::Copy };
-        let (Some(result), Some(source)) = (instr.operands[def].virt(), instr.operands[used].virt()) else { return Choice::Copy };
+        let (Some(result), Some(source)) = (instr.operands[def].virt(), instr.operands[used].virt()) else {
+            return Choice::Copy;
+        };
         let mut best = (self.affinity(inst, source, result), Choice::Copy);
         for (other, commuted) in self.cx.backend.commuted(instr, used) {
             let affinity = instr.operands[other].virt().map_or(0, |other| self.affinity(inst, other, result));
@@ -203,9 +235,11 @@ impl Chooser<'_, '_> {
         let mut found = vec![Reg::from(reg)];
         for position in 0..2 * LONGEST_CHAIN {
             let Some(&from) = found.get(position) else { break };
-            for &user in from.virt().iter().flat_map(|&reg| self.intervals.occurrences[reg].iter().take(LONGEST_CHAIN)) {
+            for &user in from.virt().iter().flat_map(|&reg| self.intervals.occurrences[reg].iter().take(LONGEST_CHAIN))
+            {
                 let instr = &self.function[user];
-                let is_tied = instr.uses().any(|operand| operand.reg == from) && instr.uses().any(|operand| operand.tie == Some(0));
+                let is_tied = instr.uses().any(|operand| operand.reg == from)
+                    && instr.uses().any(|operand| operand.tie == Some(0));
                 if (copied_from(instr) == Some(from) || is_tied) && !found.contains(&instr.reg_at(0).reg) {
                     found.push(instr.reg_at(0).reg);
                 }

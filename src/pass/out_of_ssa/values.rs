@@ -20,9 +20,18 @@ impl LazyIntervals {
     /// What `lanes` of `reg` hold at `point`, if they were all defined together.
     pub fn value_at(&mut self, function: &Function, reg: VReg, lanes: Lanes, point: Point) -> Option<Value> {
         let lanes = lanes & function.machine.class_lanes(function.class(reg));
-        let mut defs = self.of(function, reg).ranges().filter(|(part, _)| part.meets(lanes)).map(|(_, range)| range.value_at(point).map(|value| range.values[value as usize]));
+        let mut defs = self
+            .of(function, reg)
+            .ranges()
+            .filter(|(part, _)| part.meets(lanes))
+            .map(|(_, range)| range.value_at(point).map(|value| range.values[value as usize]));
         let first = defs.next()??;
-        defs.all(|def| def.is_some_and(|def| (def.at, def.origin) == (first.at, first.origin))).then_some(Value { reg, lanes, at: first.at, origin: first.origin })
+        defs.all(|def| def.is_some_and(|def| (def.at, def.origin) == (first.at, first.origin))).then_some(Value {
+            reg,
+            lanes,
+            at: first.at,
+            origin: first.origin,
+        })
     }
 
     pub fn root(&mut self, function: &Function, mut value: Value) -> Value {
@@ -38,14 +47,23 @@ impl LazyIntervals {
         let machine = function.machine;
         let (to, from) = function[def].as_copy().filter(|(to, from)| to.reg == value.reg && from.reads())?;
         let source = from.reg.virt()?;
-        let is_all_written = value.lanes == machine.subreg_lanes(to.sub) & machine.class_lanes(function.class(value.reg));
-        let bits = |reg, sub| machine.subreg_bits(sub).map_or(machine.class_bits(function.class(reg)), |bits| bits.len() as u32);
+        let is_all_written =
+            value.lanes == machine.subreg_lanes(to.sub) & machine.class_lanes(function.class(value.reg));
+        let bits = |reg, sub| {
+            machine.subreg_bits(sub).map_or(machine.class_bits(function.class(reg)), |bits| bits.len() as u32)
+        };
         let lanes = match is_all_written {
             // A copy between classes of different widths does not carry the whole of its source.
             _ if bits(value.reg, to.sub) != bits(source, from.sub) => return None,
             true => machine.subreg_lanes(from.sub),
             // Lanes of unrelated classes do not correspond.
-            false if to.sub.is_whole() && from.sub.is_whole() && machine.common_subclass(function.class(value.reg), function.class(source)).is_none() => return None,
+            false
+                if to.sub.is_whole()
+                    && from.sub.is_whole()
+                    && machine.common_subclass(function.class(value.reg), function.class(source)).is_none() =>
+            {
+                return None;
+            }
             false => machine.lanes_in_whole(from.sub, machine.lanes_in_part(to.sub, value.lanes)),
         };
         self.value_at(function, source, lanes, self.numbering.of(def))

@@ -21,7 +21,10 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 }
 
 fn is_private_successor(function: &Function, block: Block) -> bool {
-    function.predecessors(block).len() == 1 && !function[block].live_ins.is_empty() && !function[block].is_entered_abnormally() && block != function.entry()
+    function.predecessors(block).len() == 1
+        && !function[block].live_ins.is_empty()
+        && !function[block].is_entered_abnormally()
+        && block != function.entry()
 }
 
 fn sink_copies(function: &mut Function, cx: &mut Context, block: Block) {
@@ -53,7 +56,9 @@ fn sink_copies(function: &mut Function, cx: &mut Context, block: Block) {
 fn only_user(function: &Function, block: Block, copy: Inst) -> Option<Block> {
     let machine = function.machine;
     let user_of = |reg: PReg| {
-        let mut users = function.successors(block).filter(|&next| function[next].live_ins.iter().any(|live| machine.overlap(live.reg, reg)));
+        let mut users = function
+            .successors(block)
+            .filter(|&next| function[next].live_ins.iter().any(|live| machine.overlap(live.reg, reg)));
         users.next().filter(|_| users.next().is_none())
     };
     let mut users = function[copy].phys_defs().map(user_of);
@@ -67,14 +72,21 @@ fn move_copy(function: &mut Function, copy: Inst, to: Block) {
     let sources: Vec<PReg> = function[copy].phys_reads().collect();
     let mut followers = Vec::new();
     for later in function.following(copy).collect::<Vec<_>>() {
-        if function[later].is_debug() && function[later].regs().filter_map(|operand| operand.reg.phys()).any(|reg| results.meets(machine, reg)) {
+        if function[later].is_debug()
+            && function[later].regs().filter_map(|operand| operand.reg.phys()).any(|reg| results.meets(machine, reg))
+        {
             followers.push(later);
         }
         let is_source = |reg: PReg| sources.iter().any(|&source| machine.overlap(source, reg));
-        function[later].regs_mut().filter(|operand| operand.reg.phys().is_some_and(is_source)).for_each(|operand| operand.flags -= RegFlags::KILL);
+        function[later]
+            .regs_mut()
+            .filter(|operand| operand.reg.phys().is_some_and(is_source))
+            .for_each(|operand| operand.flags -= RegFlags::KILL);
     }
     let live = live_in_units(function, to);
-    for operand in function[copy].regs_mut().filter(|operand| operand.reg.phys().is_some_and(|reg| live.meets(machine, reg))) {
+    for operand in
+        function[copy].regs_mut().filter(|operand| operand.reg.phys().is_some_and(|reg| live.meets(machine, reg)))
+    {
         operand.flags -= RegFlags::KILL;
     }
     let place = function.after_labels(to);

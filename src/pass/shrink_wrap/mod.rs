@@ -15,9 +15,15 @@ use crate::mir::{Block, Function, FunctionFlags, Problem};
 use crate::target::{Backend, Emitter, Exits, Stage, redirect};
 use std::collections::BTreeMap;
 
-const ENABLE: Knob = Knob::flag("enable-shrink-wrap", true, "Choose save and restore points away from the function's ends");
-const SPLIT: Knob = Knob::flag("enable-shrink-wrap-region-split", true, "Add a block to hold the epilogue where paths with and without a frame join");
-const SINGLE: Knob = Knob::flag("shrink-wrap-single-point", false, "Keep to one restore point, as llc does, even when pei follows");
+const ENABLE: Knob =
+    Knob::flag("enable-shrink-wrap", true, "Choose save and restore points away from the function's ends");
+const SPLIT: Knob = Knob::flag(
+    "enable-shrink-wrap-region-split",
+    true,
+    "Add a block to hold the epilogue where paths with and without a frame join",
+);
+const SINGLE: Knob =
+    Knob::flag("shrink-wrap-single-point", false, "Keep to one restore point, as llc does, even when pei follows");
 pub const KNOBS: &[&Knob] = &[&ENABLE, &SPLIT, &SINGLE];
 
 counters! { "shrink-wrap":
@@ -39,13 +45,25 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     let Some(needy) = needs::blocks_needing_frame(function, cx)? else { return Ok(()) };
     let (order, dominators) = (Order::new(function), DominatorTree::new(function));
     let cycles = Cycles::new(function, &order);
-    let lowest = needy.into_iter().filter(|&block| order.is_reachable(block)).try_fold(None, |above: Option<Block>, block| dominators.meet(above.unwrap_or(block), block).map(Some));
+    let lowest = needy
+        .into_iter()
+        .filter(|&block| order.is_reachable(block))
+        .try_fold(None, |above: Option<Block>, block| dominators.meet(above.unwrap_or(block), block).map(Some));
     // llc's own prologue insertion would silently ignore all restore points but the first.
     let is_single = cx.settings.flag(&SINGLE) || !cx.frames_follow;
-    let is_allowed = |exits: &Vec<Exit>| (!is_single || exits.len() == 1) && (cx.settings.flag(&SPLIT) || exits.iter().all(|exit| matches!(exit, Exit::AtEndOf(_))));
-    let candidates = std::iter::successors(lowest.flatten(), |&block| dominators.parent(block)).take_while(|&block| block != function.entry());
-    let mut hosts = candidates.filter(|&block| cycles.of(block).is_none() && can_host_prologue(function, cx.backend, block));
-    let Some((save, exits)) = hosts.find_map(|save| Some((save, exits(function, cx.backend, &dominators, save).filter(is_allowed)?))) else { return Ok(()) };
+    let is_allowed = |exits: &Vec<Exit>| {
+        (!is_single || exits.len() == 1)
+            && (cx.settings.flag(&SPLIT) || exits.iter().all(|exit| matches!(exit, Exit::AtEndOf(_))))
+    };
+    let candidates = std::iter::successors(lowest.flatten(), |&block| dominators.parent(block))
+        .take_while(|&block| block != function.entry());
+    let mut hosts =
+        candidates.filter(|&block| cycles.of(block).is_none() && can_host_prologue(function, cx.backend, block));
+    let Some((save, exits)) =
+        hosts.find_map(|save| Some((save, exits(function, cx.backend, &dominators, save).filter(is_allowed)?)))
+    else {
+        return Ok(());
+    };
     let restores: Vec<Block> = exits.into_iter().map(|exit| restore_block(function, cx.backend, exit)).collect();
     function.frame.save_points = vec![(save, Vec::new())];
     function.frame.restore_points = restores.into_iter().map(|block| (block, Vec::new())).collect();
@@ -54,8 +72,17 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 }
 
 fn must_start_with_frame(function: &Function) -> bool {
-    const ATTRIBUTES: [&str; 9] =
-        ["interrupt", "naked", "optnone", "split-stack", "sanitize_address", "sanitize_thread", "sanitize_memory", "sanitize_type", "sanitize_hwaddress"];
+    const ATTRIBUTES: [&str; 9] = [
+        "interrupt",
+        "naked",
+        "optnone",
+        "split-stack",
+        "sanitize_address",
+        "sanitize_thread",
+        "sanitize_memory",
+        "sanitize_type",
+        "sanitize_hwaddress",
+    ];
     function.flags.intersects(FunctionFlags::RETURNS_TWICE | FunctionFlags::CALLS_UNWIND_INIT)
         || ATTRIBUTES.iter().any(|attribute| function.attributes.has(attribute))
         || Emitter::probe_interval(function).is_some()
@@ -63,7 +90,8 @@ fn must_start_with_frame(function: &Function) -> bool {
 }
 
 fn can_host_prologue(function: &Function, backend: &dyn Backend, block: Block) -> bool {
-    let flags_are_live = || backend.flags_register().is_some_and(|flags| is_live_at(function, function.start_of(block), flags));
+    let flags_are_live =
+        || backend.flags_register().is_some_and(|flags| is_live_at(function, function.start_of(block), flags));
     !(function[block].is_entered_abnormally() || backend.frame_shape(function).is_realigned && flags_are_live())
 }
 
@@ -71,7 +99,10 @@ fn exits(function: &Function, backend: &dyn Backend, dominators: &DominatorTree,
     let is_inside = |block: Block| dominators.contains(block) && dominators.dominates(save, block);
     let (mut exits, mut leaving, mut dead_end) = (Vec::new(), BTreeMap::<Block, Vec<Block>>::new(), None);
     for block in function.blocks().filter(|&block| is_inside(block)) {
-        function.successors(block).filter(|&next| !is_inside(next)).for_each(|next| leaving.entry(next).or_default().push(block));
+        function
+            .successors(block)
+            .filter(|&next| !is_inside(next))
+            .for_each(|next| leaving.entry(next).or_default().push(block));
         if function.is_return_block(block) {
             exits.push(Exit::AtEndOf(block));
         } else if function.successors(block).len() == 0 {
@@ -79,10 +110,13 @@ fn exits(function: &Function, backend: &dyn Backend, dominators: &DominatorTree,
         }
     }
     for (target, sources) in leaving {
-        if function[target].is_entered_abnormally() || sources.iter().any(|&source| Exits::of(function, backend, source).is_none()) {
+        if function[target].is_entered_abnormally()
+            || sources.iter().any(|&source| Exits::of(function, backend, source).is_none())
+        {
             return None;
         }
-        let only_jumps = |source| Exits::of(function, backend, source).is_some_and(|exits| exits.conditionals.is_empty());
+        let only_jumps =
+            |source| Exits::of(function, backend, source).is_some_and(|exits| exits.conditionals.is_empty());
         exits.push(match sources[..] {
             [only] if function.successors(only).len() == 1 && only_jumps(only) => Exit::AtEndOf(only),
             _ => Exit::OnEdges(sources, target),

@@ -53,7 +53,8 @@ impl Sinker<'_, '_> {
             Ok(destination) => destination,
             Err(reason) => return Verdict::Stays(reason),
         };
-        if self.function[inst].phys_defs().any(|reg| live_in_units(self.function, to).meets(self.function.machine, reg)) {
+        if self.function[inst].phys_defs().any(|reg| live_in_units(self.function, to).meets(self.function.machine, reg))
+        {
             return Verdict::Stays("it would clobber a register that is live into the destination");
         } else if self.serves_null_check(inst) {
             return Verdict::Stays("it may become an implicit null check");
@@ -68,7 +69,9 @@ impl Sinker<'_, '_> {
         let cycles = &self.flow.cycles;
         let enters_cycle = cycles.of(to).is_some_and(|cycle| !cycles.is_reducible(cycle) || cycles.header(cycle) == to);
         let reads_memory = self.function.is(inst, Property::MayLoad) && !self.function.is_invariant_load(inst);
-        !enters_cycle && self.flow.dominators.dominates(from, to) && !(reads_memory && self.may_be_clobbered_between(inst, from, to))
+        !enters_cycle
+            && self.flow.dominators.dominates(from, to)
+            && !(reads_memory && self.may_be_clobbered_between(inst, from, to))
     }
 
     /// The block after `from` to which every result of `inst` could go with profit.
@@ -88,7 +91,11 @@ impl Sinker<'_, '_> {
             }
         }
         let chosen = chosen.ok_or("it has no result")?;
-        if self.function[chosen.block].is_entered_abnormally() { Err("the destination is a landing pad or an asm goto target") } else { Ok(chosen) }
+        if self.function[chosen.block].is_entered_abnormally() {
+            Err("the destination is a landing pad or an asm goto target")
+        } else {
+            Ok(chosen)
+        }
     }
 
     fn pins(&self, operand: RegOperand) -> bool {
@@ -96,13 +103,23 @@ impl Sinker<'_, '_> {
     }
 
     fn destination_of(&mut self, reg: VReg, inst: Inst, from: Block) -> Result<Destination, &'static str> {
-        if self.occurrences.users(self.function, reg).any(|user| self.function.block_of(user) == from && !self.function[user].is_phi()) {
+        if self
+            .occurrences
+            .users(self.function, reg)
+            .any(|user| self.function.block_of(user) == from && !self.function[user].is_phi())
+        {
             return Err("its result is used in its own block");
         }
         let candidates = self.candidates_after(from, from == self.function.block_of(inst));
         let mut fitting = candidates.iter().map(|&block| (block, self.uses_from(reg, block, from)));
-        let (block, uses) = fitting.find(|(_, uses)| matches!(uses, Uses::Dominated | Uses::OnEdge)).ok_or("no one block dominates all its uses")?;
-        if self.is_profitable(reg, inst, from, block) { Ok(Destination { block, is_edge: uses == Uses::OnEdge }) } else { Err("it would run just as often") }
+        let (block, uses) = fitting
+            .find(|(_, uses)| matches!(uses, Uses::Dominated | Uses::OnEdge))
+            .ok_or("no one block dominates all its uses")?;
+        if self.is_profitable(reg, inst, from, block) {
+            Ok(Destination { block, is_edge: uses == Uses::OnEdge })
+        } else {
+            Err("it would run just as often")
+        }
     }
 
     /// The successors of `block`, and if asked the other blocks that it immediately dominates, coldest first.
@@ -110,9 +127,12 @@ impl Sinker<'_, '_> {
         let (function, flow) = (&*self.function, &self.flow);
         let by_frequency = self.cx.settings.flag(&BY_FREQUENCY) && !function.attributes.optimises_for_size();
         let sorted = || {
-            let dominated = flow.dominators.children(block).filter(|&child| with_dominated && !function.has_edge(block, child));
+            let dominated =
+                flow.dominators.children(block).filter(|&child| with_dominated && !function.has_edge(block, child));
             let mut blocks: Vec<Block> = function.successors(block).chain(dominated).collect();
-            let heat = |&block: &Block| if by_frequency { flow.frequency[block] as f32 } else { flow.cycles.depth(block) as f32 };
+            let heat = |&block: &Block| {
+                if by_frequency { flow.frequency[block] as f32 } else { flow.cycles.depth(block) as f32 }
+            };
             blocks.sort_by(|a, b| heat(a).total_cmp(&heat(b)));
             blocks.into()
         };
@@ -164,7 +184,9 @@ impl Sinker<'_, '_> {
                 let cycles = &self.flow.cycles;
                 let is_live_throughout = self.def_of(reg).is_none_or(|def| {
                     let home = self.function.block_of(def);
-                    let is_carried = self.function[def].is_phi() && cycles.is_header(home) && cycle.is_some_and(|cycle| cycles.is_reducible(cycle));
+                    let is_carried = self.function[def].is_phi()
+                        && cycles.is_header(home)
+                        && cycle.is_some_and(|cycle| cycles.is_reducible(cycle));
                     cycles.of(home) != cycle || is_carried
                 });
                 is_live_throughout || !self.would_exceed_limit(to, self.function.class(reg), 1)

@@ -17,14 +17,25 @@ pub struct Requests {
 
 impl Sinker<'_, '_> {
     /// `for_phis` says that only PHIs on this edge use the results.
-    pub(super) fn request_split(&mut self, inst: Inst, from: Block, to: Block, for_phis: bool) -> Result<(), &'static str> {
-        let companion = self.worth_splitting(inst, from, to).ok_or("one cheap instruction is not worth splitting a likely edge")?;
+    pub(super) fn request_split(
+        &mut self,
+        inst: Inst,
+        from: Block,
+        to: Block,
+        for_phis: bool,
+    ) -> Result<(), &'static str> {
+        let companion =
+            self.worth_splitting(inst, from, to).ok_or("one cheap instruction is not worth splitting a likely edge")?;
         let sources = [from, companion];
-        let is_legal = |&source: &Block| source != from && self.edges.is_accepted.contains(&(source, to)) || self.may_split(source, to, for_phis);
+        let is_legal = |&source: &Block| {
+            source != from && self.edges.is_accepted.contains(&(source, to)) || self.may_split(source, to, for_phis)
+        };
         if !sources.iter().all(is_legal) {
             return Err("it needs a block on an edge that may not be split");
         }
-        self.edges.accepted.extend(sources.map(|source| (source, to)).into_iter().filter(|&edge| self.edges.is_accepted.insert(edge)));
+        self.edges
+            .accepted
+            .extend(sources.map(|source| (source, to)).into_iter().filter(|&edge| self.edges.is_accepted.insert(edge)));
         Ok(())
     }
 
@@ -45,8 +56,12 @@ impl Sinker<'_, '_> {
         }
         let threshold = Probability::ratio(self.cx.settings.number(&SPLIT_PROBABILITY).min(100), 100);
         let is_cold = function.has_edge(from, to) && function.edge_probability(from, to) <= threshold;
-        let would_follow = |reg| self.has_one_use(reg) && self.def_of(reg).is_some_and(|def| function.block_of(def) == from);
-        (is_cold || self.cx.backend.deserves_edge(&function[inst]) || function[inst].uses().filter_map(|operand| operand.reg.virt()).any(would_follow)).then_some(from)
+        let would_follow =
+            |reg| self.has_one_use(reg) && self.def_of(reg).is_some_and(|def| function.block_of(def) == from);
+        (is_cold
+            || self.cx.backend.deserves_edge(&function[inst])
+            || function[inst].uses().filter_map(|operand| operand.reg.virt()).any(would_follow))
+        .then_some(from)
     }
 
     fn source_through_copies(&self, reg: Reg) -> Reg {
@@ -66,7 +81,13 @@ impl Sinker<'_, '_> {
         let shared = cycles.of(from).filter(|&cycle| cycles.of(to) == Some(cycle));
         let is_back_edge = shared.is_some_and(|cycle| !cycles.is_reducible(cycle) || cycles.header(cycle) == to);
         // The new block must dominate the uses, so every other way into `to` must come from within it.
-        let is_only_way_in = || self.function.predecessors(to).iter().all(|&pred| pred == from || self.flow.dominators.dominates(to, pred));
-        self.cx.settings.flag(&SPLIT) && from != to && self.function.has_edge(from, to) && !is_back_edge && (for_phis || is_only_way_in())
+        let is_only_way_in = || {
+            self.function.predecessors(to).iter().all(|&pred| pred == from || self.flow.dominators.dominates(to, pred))
+        };
+        self.cx.settings.flag(&SPLIT)
+            && from != to
+            && self.function.has_edge(from, to)
+            && !is_back_edge
+            && (for_phis || is_only_way_in())
     }
 }

@@ -14,8 +14,16 @@ struct Plan {
 
 impl Sinker<'_, '_> {
     pub(super) fn fold_into_users(&mut self, inst: Inst) -> bool {
-        let Some(plan) = self.foldable_result(inst).and_then(|result| self.plan_folds(inst, result)) else { return false };
-        self.cx.trace(TOPIC, |cx| format!("{}\n  folds into {} users", (cx.show)(self.function, &self.function[inst]), plan.replacements.len()));
+        let Some(plan) = self.foldable_result(inst).and_then(|result| self.plan_folds(inst, result)) else {
+            return false;
+        };
+        self.cx.trace(TOPIC, |cx| {
+            format!(
+                "{}\n  folds into {} users",
+                (cx.show)(self.function, &self.function[inst]),
+                plan.replacements.len()
+            )
+        });
         for (user, replacement) in plan.replacements {
             self.function.constrain_for(&replacement);
             self.occurrences.forget(user, &self.function[user]);
@@ -33,7 +41,9 @@ impl Sinker<'_, '_> {
         let instr = &self.function[inst];
         let result = instr.operands.first()?.virt().filter(|_| instr.reg_at(0).is_def())?;
         let is_plain = |operand: &Operand| match operand {
-            Operand::Reg(operand) => operand.is_use() && operand.tie.is_none() && operand.reg.phys().is_none_or(|reg| self.is_constant(reg)),
+            Operand::Reg(operand) => {
+                operand.is_use() && operand.tie.is_none() && operand.reg.phys().is_none_or(|reg| self.is_constant(reg))
+            }
             Operand::Imm(_) | Operand::Symbol(SymbolKind::Label, _) => true,
             _ => false,
         };
@@ -59,18 +69,28 @@ impl Sinker<'_, '_> {
             }
         }
         let home = self.function.block_of(inst);
-        let away: Vec<_> = plan.replacements.iter().map(|&(user, _)| self.function.block_of(user)).filter(|&block| block != home).collect();
+        let away: Vec<_> = plan
+            .replacements
+            .iter()
+            .map(|&(user, _)| self.function.block_of(user))
+            .filter(|&block| block != home)
+            .collect();
         let longer = self.lengthened_classes(inst, result);
         let count_of = |class| longer.iter().filter(|&&other| other == class).count() as u32;
-        let is_too_tight = away.into_iter().any(|block| longer.iter().any(|&class| self.would_exceed_limit(block, class, count_of(class))));
+        let is_too_tight = away
+            .into_iter()
+            .any(|block| longer.iter().any(|&class| self.would_exceed_limit(block, class, count_of(class))));
         (!plan.replacements.is_empty() && !is_too_tight).then_some(plan)
     }
 
     /// The classes of the sources that live longer, less one that merely takes the result's place.
     fn lengthened_classes(&self, inst: Inst, result: VReg) -> Vec<Class> {
         let function = &*self.function;
-        let mut classes: Vec<Class> = function[inst].uses().filter_map(|operand| operand.reg.virt()).map(|reg| function.class(reg)).collect();
-        if let Some(position) = classes.iter().position(|&class| function.machine.is_subclass(function.class(result), class)) {
+        let mut classes: Vec<Class> =
+            function[inst].uses().filter_map(|operand| operand.reg.virt()).map(|reg| function.class(reg)).collect();
+        if let Some(position) =
+            classes.iter().position(|&class| function.machine.is_subclass(function.class(result), class))
+        {
             classes.remove(position);
         }
         classes
@@ -81,13 +101,17 @@ impl Sinker<'_, '_> {
         let (function, backend) = (&*self.function, self.cx.backend);
         let replacement = if let Some((to, _)) = function[user].as_full_copy() {
             let class = function.class(function[inst].operands[0].virt()?);
-            let to = to.phys().filter(|&to| backend.is_cheap(function, &function[inst]) && function.machine.contains(class, to))?;
+            let to = to
+                .phys()
+                .filter(|&to| backend.is_cheap(function, &function[inst]) && function.machine.contains(class, to))?;
             let mut repeated = Instr { debug_number: None, ..function[inst].clone() };
             *repeated.reg_at_mut(0) = RegOperand::write(to);
             repeated.regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL);
             repeated
         } else {
-            backend.fold_address(function, &function[user], reg.into(), &function[inst]).filter(|folded| !folded.mentions(reg))?
+            backend
+                .fold_address(function, &function[user], reg.into(), &function[inst])
+                .filter(|folded| !folded.mentions(reg))?
         };
         function.classes_for(&replacement).map(|_| replacement)
     }

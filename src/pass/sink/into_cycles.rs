@@ -20,7 +20,9 @@ impl Sinker<'_, '_> {
             copies.into_iter().for_each(|copy| self.repeat_in_cycle(copy, cycle));
         }
         let limits = self.function.machine.pressure_limits();
-        let is_crowded = |block| peak_pressure(self.function, block).into_iter().zip(limits).any(|(peak, &limit)| peak >= limit.into());
+        let is_crowded = |block| {
+            peak_pressure(self.function, block).into_iter().zip(limits).any(|(peak, &limit)| peak >= limit.into())
+        };
         if nests.iter().any(|&(_, preheader)| is_crowded(preheader)) {
             for (cycle, preheader) in nests {
                 self.invariants(preheader).into_iter().for_each(|inst| self.repeat_in_cycle(inst, cycle));
@@ -31,8 +33,15 @@ impl Sinker<'_, '_> {
     /// The only way into `cycle`, if it leads nowhere else.
     fn preheader(&self, cycle: Cycle) -> Option<Block> {
         let cycles = &self.flow.cycles;
-        let mut outside = self.function.predecessors(cycles.header(cycle)).iter().copied().filter(|&pred| !cycles.contains(cycle, pred));
-        outside.next().filter(|&only| outside.next().is_none() && cycles.is_reducible(cycle) && self.function.successors(only).len() == 1)
+        let mut outside = self
+            .function
+            .predecessors(cycles.header(cycle))
+            .iter()
+            .copied()
+            .filter(|&pred| !cycles.contains(cycle, pred));
+        outside.next().filter(|&only| {
+            outside.next().is_none() && cycles.is_reducible(cycle) && self.function.successors(only).len() == 1
+        })
     }
 
     /// The instructions of `block` that give the same result anywhere after it, last first.
@@ -43,7 +52,12 @@ impl Sinker<'_, '_> {
             !function.is(inst, Property::Meta)
                 && self.is_movable(inst, true)
                 && instr.defs().next().is_some_and(|def| def.reg.is_virtual() && instr.operands[0].reg() == Some(def))
-                && instr.regs().all(|operand| operand.reg.phys().is_none_or(|reg| if operand.is_use() { self.is_constant(reg) } else { operand.is_dead() }))
+                && instr.regs().all(|operand| {
+                    operand
+                        .reg
+                        .phys()
+                        .is_none_or(|reg| if operand.is_use() { self.is_constant(reg) } else { operand.is_dead() })
+                })
         };
         function.insts_reversed(block).filter(is_invariant).collect()
     }
@@ -51,14 +65,20 @@ impl Sinker<'_, '_> {
     /// Gives each block of `cycle` that uses the result of `inst` its own copy of `inst`.
     fn repeat_in_cycle(&mut self, inst: Inst, cycle: Cycle) {
         let Some(result) = self.function[inst].operands[0].virt() else { return };
-        if self.function[inst].defs().count() > 1 || self.function.is_labelled(inst) || self.function.is(inst, Property::NotDuplicable) {
+        if self.function[inst].defs().count() > 1
+            || self.function.is_labelled(inst)
+            || self.function.is(inst, Property::NotDuplicable)
+        {
             return;
         }
         let mut repeats = FxHashMap::<Block, VReg>::default();
         for user in self.occurrences.users(self.function, result).collect::<Vec<_>>() {
             let block = self.function.block_of(user);
             let clobbers = |reg| live_in_units(self.function, block).meets(self.function.machine, reg);
-            if self.function[user].is_phi() || !self.flow.cycles.contains(cycle, block) || self.function[inst].phys_defs().any(clobbers) {
+            if self.function[user].is_phi()
+                || !self.flow.cycles.contains(cycle, block)
+                || self.function[inst].phys_defs().any(clobbers)
+            {
                 continue;
             }
             let local = *repeats.entry(block).or_insert_with(|| self.repeat_in_block(inst, result, block));

@@ -11,7 +11,8 @@ impl Sinker<'_, '_> {
         let function = &*self.function;
         function.is(inst, MayStore)
             || function.is(inst, Call)
-            || function.is_ordered_access(inst) && (function.is(inst, MayLoad) || !self.cx.backend.spares_memory(&function[inst]))
+            || function.is_ordered_access(inst)
+                && (function.is(inst, MayLoad) || !self.cx.backend.spares_memory(&function[inst]))
     }
 
     /// Looks at every block on a path from `from` to `to`, around cycles too.
@@ -21,7 +22,10 @@ impl Sinker<'_, '_> {
         }
         let (function, settings) = (&*self.function, self.cx.settings);
         let outermost = self.flow.cycles.around(to).last();
-        let may_lead_to_end = |block| self.post_dominators.dominates(to, block) || outermost.is_some_and(|cycle| self.flow.cycles.contains(cycle, block));
+        let may_lead_to_end = |block| {
+            self.post_dominators.dominates(to, block)
+                || outermost.is_some_and(|cycle| self.flow.cycles.contains(cycle, block))
+        };
         let (mut seen, mut pending, mut passed) = (FxHashSet::from_iter([from]), vec![from], 0);
         while let Some(block) = pending.pop() {
             pending.extend(function.successors(block).filter(|&next| may_lead_to_end(next) && seen.insert(next)));
@@ -30,7 +34,10 @@ impl Sinker<'_, '_> {
             }
             passed += 1;
             let mut code = function.insts(block).filter(|&inst| !function[inst].is_debug()).zip(1..);
-            let stops = |(inst, count)| count > settings.number(&LOAD_INSTRUCTIONS) || self.orders_loads(inst) && self.aliases.may_clobber(function, inst, load);
+            let stops = |(inst, count)| {
+                count > settings.number(&LOAD_INSTRUCTIONS)
+                    || self.orders_loads(inst) && self.aliases.may_clobber(function, inst, load)
+            };
             if passed > settings.number(&LOAD_BLOCKS) || code.any(stops) {
                 return true;
             }

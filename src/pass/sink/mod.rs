@@ -13,8 +13,8 @@ mod pressure;
 
 use super::context::counters;
 use super::{Context, debug_values};
-use crate::knobs::Knob;
 use crate::analysis::{Aliases, DominatorTree, Flow, Occurrences};
+use crate::knobs::Knob;
 use crate::machine::{Opcode, PReg, Property, UnitSet};
 use crate::mir::{Block, Function, Inst, Problem, RegFlags, VReg};
 use crate::target::{can_split_edge, split_edge};
@@ -23,13 +23,24 @@ use destination::Verdict;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const SPLIT: Knob = Knob::flag("machine-sink-split", true, "Split critical edges to sink onto them");
-const BY_FREQUENCY: Knob = Knob::flag("machine-sink-bfi", true, "Prefer destinations by block frequency, not by cycle depth");
-const SPLIT_PROBABILITY: Knob =
-    Knob::number("machine-sink-split-probability-threshold", 40, "Split an edge for one cheap instruction if it is taken this often at most, in percent");
-const LOAD_INSTRUCTIONS: Knob = Knob::number("machine-sink-load-instrs-threshold", 2000, "Do not sink a load past a block longer than this");
-const LOAD_BLOCKS: Knob = Knob::number("machine-sink-load-blocks-threshold", 20, "Do not sink a load past more blocks than this");
-const INTO_CYCLES: Knob = Knob::flag("sink-insts-to-avoid-spills", false, "Sink invariant instructions into cycles, to shorten live ranges");
-const CYCLE_LIMIT: Knob = Knob::number("machine-sink-cycle-limit", 50, "How many instructions of a preheader are searched for copies to sink");
+const BY_FREQUENCY: Knob =
+    Knob::flag("machine-sink-bfi", true, "Prefer destinations by block frequency, not by cycle depth");
+const SPLIT_PROBABILITY: Knob = Knob::number(
+    "machine-sink-split-probability-threshold",
+    40,
+    "Split an edge for one cheap instruction if it is taken this often at most, in percent",
+);
+const LOAD_INSTRUCTIONS: Knob =
+    Knob::number("machine-sink-load-instrs-threshold", 2000, "Do not sink a load past a block longer than this");
+const LOAD_BLOCKS: Knob =
+    Knob::number("machine-sink-load-blocks-threshold", 20, "Do not sink a load past more blocks than this");
+const INTO_CYCLES: Knob =
+    Knob::flag("sink-insts-to-avoid-spills", false, "Sink invariant instructions into cycles, to shorten live ranges");
+const CYCLE_LIMIT: Knob = Knob::number(
+    "machine-sink-cycle-limit",
+    50,
+    "How many instructions of a preheader are searched for copies to sink",
+);
 
 pub const KNOBS: &[&Knob] =
     &[&SPLIT, &BY_FREQUENCY, &SPLIT_PROBABILITY, &LOAD_INSTRUCTIONS, &LOAD_BLOCKS, &INTO_CYCLES, &CYCLE_LIMIT];
@@ -77,12 +88,18 @@ impl<'a, 'c> Sinker<'a, 'c> {
     fn new(function: &'a mut Function, cx: &'a mut Context<'c>) -> Self {
         let machine = function.machine;
         let reserved = cx.backend.reserved(function);
-        let mut changing = UnitSet::of(machine, machine.regs().filter(|&reg| machine.is_allocatable(reg) && !reserved.meets(machine, reg)));
+        let mut changing = UnitSet::of(
+            machine,
+            machine.regs().filter(|&reg| machine.is_allocatable(reg) && !reserved.meets(machine, reg)),
+        );
         let mut debug_users = SecondaryMap::<VReg, Vec<Inst>>::new();
         for inst in function.all_insts() {
             function[inst].phys_defs().for_each(|reg| changing.add(machine, reg));
             if function[inst].is_debug() {
-                function[inst].regs().filter_map(|operand| operand.reg.virt()).for_each(|reg| debug_users[reg].push(inst));
+                function[inst]
+                    .regs()
+                    .filter_map(|operand| operand.reg.virt())
+                    .for_each(|reg| debug_users[reg].push(inst));
             }
         }
         Sinker {
@@ -145,7 +162,13 @@ impl<'a, 'c> Sinker<'a, 'c> {
 
     fn try_sink(&mut self, inst: Inst, precedes_store: bool) -> bool {
         let verdict = self.decide(inst, precedes_store);
-        self.cx.trace(TOPIC, |cx| format!("bb.{}: {}\n  {verdict}", self.function.block_of(inst).as_u32(), (cx.show)(self.function, &self.function[inst])));
+        self.cx.trace(TOPIC, |cx| {
+            format!(
+                "bb.{}: {}\n  {verdict}",
+                self.function.block_of(inst).as_u32(),
+                (cx.show)(self.function, &self.function[inst])
+            )
+        });
         let Verdict::Sinks(to) = verdict else { return false };
         self.move_into(inst, to);
         self.cx.count(SUNK);
@@ -156,14 +179,20 @@ impl<'a, 'c> Sinker<'a, 'c> {
         let (from, place) = (self.function.block_of(inst), self.function.after_labels(to));
         let results: Vec<VReg> = self.function[inst].defs().filter_map(|def| def.reg.virt()).collect();
         let mut watchers: Vec<Inst> = results.iter().flat_map(|&reg| self.debug_users[reg].iter().copied()).collect();
-        watchers.retain(|&debug| !self.function.is_removed(debug) && !self.flow.dominators.dominates(to, self.function.block_of(debug)));
+        watchers.retain(|&debug| {
+            !self.function.is_removed(debug) && !self.flow.dominators.dominates(to, self.function.block_of(debug))
+        });
         watchers.dedup();
-        let (followers, strays): (Vec<Inst>, Vec<Inst>) = watchers.iter().partition(|&&debug| self.function.block_of(debug) == from);
+        let (followers, strays): (Vec<Inst>, Vec<Inst>) =
+            watchers.iter().partition(|&&debug| self.function.block_of(debug) == from);
         let first_new = self.function.inst_count() as u32;
         debug_values::move_with_followers(self.function, inst, place, &followers);
         strays.into_iter().for_each(|debug| debug_values::leave_behind(self.function, debug, inst));
         for debug in watchers.into_iter().chain((first_new..self.function.inst_count() as u32).map(Inst::from_u32)) {
-            self.function[debug].regs().filter_map(|operand| operand.reg.virt()).for_each(|reg| self.debug_users[reg].push(debug));
+            self.function[debug]
+                .regs()
+                .filter_map(|operand| operand.reg.virt())
+                .for_each(|reg| self.debug_users[reg].push(debug));
         }
         for reg in results {
             self.debug_users[reg].retain(|&debug| self.function[debug].mentions(reg));
@@ -177,9 +206,16 @@ impl<'a, 'c> Sinker<'a, 'c> {
 
     /// Removes a copy of a value that has no other use, so that the value's definition can sink.
     fn coalesce_copy(&mut self, copy: Inst) -> bool {
-        let Some((Some(to), Some(from))) = self.function[copy].as_full_copy().map(|(to, from)| (to.virt(), from.virt())) else { return false };
+        let Some((Some(to), Some(from))) =
+            self.function[copy].as_full_copy().map(|(to, from)| (to.virt(), from.virt()))
+        else {
+            return false;
+        };
         let is_real = |def: Inst| !matches!(self.function[def].opcode, Opcode::COPY | Opcode::SUBREG_TO_REG);
-        if !self.has_one_use(from) || self.function.class(to) != self.function.class(from) || !self.def_of(from).is_some_and(is_real) {
+        if !self.has_one_use(from)
+            || self.function.class(to) != self.function.class(from)
+            || !self.def_of(from).is_some_and(is_real)
+        {
             return false;
         }
         self.remove(copy);
@@ -214,7 +250,10 @@ impl<'a, 'c> Sinker<'a, 'c> {
     }
 
     fn has_one_use(&self, reg: VReg) -> bool {
-        let uses = self.occurrences[reg].iter().flat_map(|&inst| self.function[inst].uses()).filter(|operand| operand.reg == reg);
+        let uses = self.occurrences[reg]
+            .iter()
+            .flat_map(|&inst| self.function[inst].uses())
+            .filter(|operand| operand.reg == reg);
         uses.take(2).count() == 1
     }
 
@@ -234,7 +273,10 @@ impl<'a, 'c> Sinker<'a, 'c> {
     fn clear_stale_kills(&mut self) {
         for &reg in &self.stale_kills {
             for &inst in &self.occurrences[reg] {
-                self.function[inst].regs_mut().filter(|operand| operand.reg == reg).for_each(|operand| operand.flags -= RegFlags::KILL);
+                self.function[inst]
+                    .regs_mut()
+                    .filter(|operand| operand.reg == reg)
+                    .for_each(|operand| operand.flags -= RegFlags::KILL);
             }
         }
     }

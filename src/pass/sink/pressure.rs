@@ -40,6 +40,8 @@ impl Sinker<'_, '_> {
         let machine = self.function.machine;
         let peak = self.pressure.entry(block).or_insert_with(|| peak_pressure(self.function, block));
         let (sets, weight) = machine.pressure(class);
-        sets.iter().map(|&set| usize::from(set)).any(|set| peak[set] + count * u32::from(weight) >= machine.pressure_limits()[set].into())
+        sets.iter()
+            .map(|&set| usize::from(set))
+            .any(|set| peak[set] + count * u32::from(weight) >= machine.pressure_limits()[set].into())
     }
 }

@@ -36,7 +36,11 @@ fn next_content(mut input: &str) -> &str {
 }
 
 /// The comma-separated items of a `successors:` or `liveins:` line.
-fn line_of<'a, T>(mut input: &'a str, into: &mut Vec<T>, mut item: impl FnMut(&'a str) -> Parsed<'a, T>) -> Parsed<'a, ()> {
+fn line_of<'a, T>(
+    mut input: &'a str,
+    into: &mut Vec<T>,
+    mut item: impl FnMut(&'a str) -> Parsed<'a, T>,
+) -> Parsed<'a, ()> {
     while !at_line_end(input) {
         let (rest, found) = item(input)?;
         into.push(found);
@@ -86,7 +90,13 @@ impl<'a> Reader<'a, '_> {
         Ok(())
     }
 
-    fn block_attribute(&mut self, input: &'a str, block: Block, name: &mut Option<&'a str>, kept: &mut [&'a str]) -> Result<&'a str, Failure<'a>> {
+    fn block_attribute(
+        &mut self,
+        input: &'a str,
+        block: Block,
+        name: &mut Option<&'a str>,
+        kept: &mut [&'a str],
+    ) -> Result<&'a str, Failure<'a>> {
         let ir_block = |input| expect("an IR block", |input| self.ir_local("%ir-block.", input))(input);
         if input.starts_with('%') {
             let (rest, local) = ir_block(input)?;
@@ -128,7 +138,11 @@ impl<'a> Reader<'a, '_> {
             let edges = successors.unwrap_or_else(|| self.function.evident_edges(block));
             edges.into_iter().for_each(|edge| self.function.add_edge(block, edge));
         }
-        if rest.is_empty() { Ok(()) } else { fail(rest, "expected a block's label, such as 'bb.0:', at the start of a line") }
+        if rest.is_empty() {
+            Ok(())
+        } else {
+            fail(rest, "expected a block's label, such as 'bb.0:', at the start of a line")
+        }
     }
 
     fn block_lists(&mut self, mut input: &'a str, block: Block) -> Parsed<'a, Option<Vec<Edge>>> {
@@ -136,7 +150,8 @@ impl<'a> Reader<'a, '_> {
         loop {
             input = next_content(input);
             if let Ok((list, ())) = keyword("successors")(input) {
-                input = line_of(demand(":")(list)?.0, successors.get_or_insert_default(), |item| self.successor(item))?.0;
+                input =
+                    line_of(demand(":")(list)?.0, successors.get_or_insert_default(), |item| self.successor(item))?.0;
             } else if let Ok((list, ())) = keyword("liveins")(input) {
                 input = line_of(demand(":")(list)?.0, &mut live_ins, |item| self.live_in(item))?.0;
             } else {

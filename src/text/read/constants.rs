@@ -37,7 +37,9 @@ const CFI_DIRECTIVES: [(&str, &str); 16] = [
     ("negate_ra_sign_state_with_pc", ""),
 ];
 
-fn in_parentheses<'a, T>(inside: impl Parser<&'a str, Output = T, Error = SyntaxError<'a>>) -> impl Parser<&'a str, Output = T, Error = SyntaxError<'a>> {
+fn in_parentheses<'a, T>(
+    inside: impl Parser<&'a str, Output = T, Error = SyntaxError<'a>>,
+) -> impl Parser<&'a str, Output = T, Error = SyntaxError<'a>> {
     delimited(demand("("), inside, demand(")"))
 }
 
@@ -57,7 +59,9 @@ pub(super) fn label(input: &str) -> Parsed<'_, &str> {
 /// The new number of a constant or jump table.
 fn renumbered<'a>(input: &'a str, prefix: &'static str, numbers: &FxHashMap<u64, u64>) -> Parsed<'a, u64> {
     let (rest, (number, _)) = preceded(symbol(prefix), numbered_name).parse(input)?;
-    numbers.get(&number).map_or_else(|| fail(input, format!("{prefix}{number} is not declared")), |&new| Ok((rest, new)))
+    numbers
+        .get(&number)
+        .map_or_else(|| fail(input, format!("{prefix}{number} is not declared")), |&new| Ok((rest, new)))
 }
 
 impl<'a> Reader<'a, '_> {
@@ -81,11 +85,15 @@ impl<'a> Reader<'a, '_> {
         Some(match kind {
             "bb" => self.block_reference(input).map(|(rest, block)| (rest, block.into())),
             "stack" | "fixed-stack" => self.slot_reference(input).map(|(rest, slot)| (rest, slot.into())),
-            "subreg" => self.subreg_index(&input["%subreg.".len()..]).map(|(rest, index)| (rest, Operand::Imm(index.0.into()))),
-            "const" => renumbered(input, "%const.", &self.constants)
-                .and_then(|(rest, number)| self.offset_operand(SymbolKind::ConstantPool, &format!("%const.{number}"), rest)),
-            "jump-table" => renumbered(input, "%jump-table.", &self.jump_tables)
-                .map(|(rest, number)| (rest, self.symbol_operand(SymbolKind::JumpTable, &format!("%jump-table.{number}")))),
+            "subreg" => {
+                self.subreg_index(&input["%subreg.".len()..]).map(|(rest, index)| (rest, Operand::Imm(index.0.into())))
+            }
+            "const" => renumbered(input, "%const.", &self.constants).and_then(|(rest, number)| {
+                self.offset_operand(SymbolKind::ConstantPool, &format!("%const.{number}"), rest)
+            }),
+            "jump-table" => renumbered(input, "%jump-table.", &self.jump_tables).map(|(rest, number)| {
+                (rest, self.symbol_operand(SymbolKind::JumpTable, &format!("%jump-table.{number}")))
+            }),
             "ir" | "ir-block" => fail(input, "expected a machine operand, not a value of the IR"),
             _ => return None,
         })
@@ -95,9 +103,16 @@ impl<'a> Reader<'a, '_> {
     pub(super) fn marked_operand(&mut self, input: &'a str) -> Parsed<'a, Operand> {
         let (kind, (rest, text)) = match input.as_bytes().first() {
             Some(b'@') => (SymbolKind::Global, self.global(input)?),
-            Some(b'&') => (SymbolKind::External, expect("a name", name)(&input[1..]).map(|(rest, _)| (rest, consumed(input, rest)))?),
+            Some(b'&') => (
+                SymbolKind::External,
+                expect("a name", name)(&input[1..]).map(|(rest, _)| (rest, consumed(input, rest)))?,
+            ),
             Some(b'<') => (SymbolKind::Label, expect("a machine operand", label)(input)?),
-            Some(b'!') => return self.metadata_node(input).map(|(rest, text)| (rest, self.symbol_operand(SymbolKind::Metadata, text))),
+            Some(b'!') => {
+                return self
+                    .metadata_node(input)
+                    .map(|(rest, text)| (rest, self.symbol_operand(SymbolKind::Metadata, text)));
+            }
             // An immediate in a target's own notation.
             Some(b'.') => return word(input).map(|(rest, text)| (rest, self.symbol_operand(SymbolKind::Other, text))),
             _ => return fail(input, "expected a machine operand"),
@@ -113,10 +128,22 @@ impl<'a> Reader<'a, '_> {
         } else if let Some(number) = machine.mask_number(first) {
             return Ok((rest, Operand::Mask(Mask::Named(number))));
         }
-        let registers = || in_parentheses(separated_list0(symbol(","), preceded(peek(symbol("$")), |input| self.physical_register(input))));
+        let registers = || {
+            in_parentheses(separated_list0(
+                symbol(","),
+                preceded(peek(symbol("$")), |input| self.physical_register(input)),
+            ))
+        };
         let (rest, has_offset) = match first {
             "CustomRegMask" => {
-                let (rest, preserved) = in_parentheses(terminated(separated_list0(symbol(","), opt(preceded(peek(symbol("$")), |input| self.physical_register(input)))), opt(symbol(",")))).parse(rest)?;
+                let (rest, preserved) = in_parentheses(terminated(
+                    separated_list0(
+                        symbol(","),
+                        opt(preceded(peek(symbol("$")), |input| self.physical_register(input))),
+                    ),
+                    opt(symbol(",")),
+                ))
+                .parse(rest)?;
                 let mut words = vec![0; machine.reg_count().div_ceil(64)];
                 preserved.iter().flatten().for_each(|reg| words[reg.index() / 64] |= 1 << (reg.0 % 64));
                 self.function.custom_masks.push(words);
@@ -124,7 +151,12 @@ impl<'a> Reader<'a, '_> {
             }
             "liveout" => (registers().parse(rest)?.0, false),
             "blockaddress" => (self.block_address(rest)?.0, true),
-            "target-index" => (in_parentheses(word_among("a target index", |name| machine.spells("target-indices", name))).parse(rest)?.0, true),
+            "target-index" => (
+                in_parentheses(word_among("a target index", |name| machine.spells("target-indices", name)))
+                    .parse(rest)?
+                    .0,
+                true,
+            ),
             _ => match CFI_DIRECTIVES.iter().find(|&&(name, _)| name == first) {
                 Some((_, arguments)) => return self.cfi(first, arguments, rest),
                 None => (self_contained(first, rest)?.0, false),
@@ -137,11 +169,15 @@ impl<'a> Reader<'a, '_> {
 
     fn block_address(&self, input: &'a str) -> Parsed<'a, ()> {
         let (at_function, ()) = demand("(")(input)?;
-        let (at_block, function) = terminated(expect("a function", |input| self.global(input)), demand(",")).parse(at_function)?;
+        let (at_block, function) =
+            terminated(expect("a function", |input| self.global(input)), demand(",")).parse(at_function)?;
         let (rest, block) = expect("an IR block", preceded(symbol("%ir-block."), name))(at_block)?;
         if let Some((module, _)) = self.ir {
             let definition = module.definition(function[1..].trim_matches('"'));
-            if !definition.ok_or_else(|| failure(at_function, "expected a function that the module defines"))?.has_local(block) {
+            if !definition
+                .ok_or_else(|| failure(at_function, "expected a function that the module defines"))?
+                .has_local(block)
+            {
                 return fail(at_block, format!("{function} has no block '{block}'"));
             }
         }
@@ -158,12 +194,17 @@ impl<'a> Reader<'a, '_> {
             if argument == 'r' {
                 let reg;
                 (rest, reg) = self.physical_register(at)?;
-                let named = machine.cfi_register(reg).ok_or_else(|| failure(at, "this register has no DWARF number"))?;
+                let named =
+                    machine.cfi_register(reg).ok_or_else(|| failure(at, "this register has no DWARF number"))?;
                 _ = write!(text, "${}", machine.reg_name(named));
             } else {
                 let number;
                 (rest, number) = expect("a number", integer)(at)?;
-                _ = write!(text, "{}", i32::try_from(number).map_err(|_| failure(at, "a CFI offset must fit in 32 bits"))?);
+                _ = write!(
+                    text,
+                    "{}",
+                    i32::try_from(number).map_err(|_| failure(at, "a CFI offset must fit in 32 bits"))?
+                );
             }
         }
         Ok((rest, self.symbol_operand(SymbolKind::Cfi, &text)))
@@ -171,7 +212,9 @@ impl<'a> Reader<'a, '_> {
 
     fn flagged_operand(&mut self, input: &'a str) -> Parsed<'a, Operand> {
         let machine = self.function.machine;
-        let flag = word_among("a target flag", |flag| machine.spells("direct-flags", flag) || machine.spells("bitmask-flags", flag));
+        let flag = word_among("a target flag", |flag| {
+            machine.spells("direct-flags", flag) || machine.spells("bitmask-flags", flag)
+        });
         let (at_operand, mut flags) = in_parentheses(separated_list1(symbol(","), flag)).parse(input)?;
         if flags.len() > 1 {
             flags.sort_by_key(|flag| machine.words("bitmask-flags").position(|known| known == *flag));
@@ -197,9 +240,15 @@ fn self_contained<'a>(first: &'a str, input: &'a str) -> Parsed<'a, ()> {
     let element = || expect("a number or 'undef'", integer.map(|_| ()).or(keyword("undef")));
     let number = || expect("an unsigned number", unsigned);
     let rest = match first {
-        "intrinsic" => in_parentheses(expect("an intrinsic, such as @llvm.trap", preceded(symbol("@"), name))).parse(input)?.0,
-        "intpred" => in_parentheses(word_among("an integer predicate", |name| INT_PREDICATES.contains(&name))).parse(input)?.0,
-        "floatpred" => in_parentheses(word_among("a float predicate", |name| FLOAT_PREDICATES.contains(&name))).parse(input)?.0,
+        "intrinsic" => {
+            in_parentheses(expect("an intrinsic, such as @llvm.trap", preceded(symbol("@"), name))).parse(input)?.0
+        }
+        "intpred" => {
+            in_parentheses(word_among("an integer predicate", |name| INT_PREDICATES.contains(&name))).parse(input)?.0
+        }
+        "floatpred" => {
+            in_parentheses(word_among("a float predicate", |name| FLOAT_PREDICATES.contains(&name))).parse(input)?.0
+        }
         "shufflemask" => in_parentheses(separated_list1(symbol(","), element())).parse(input)?.0,
         "dbg-instr-ref" => in_parentheses((number(), demand(","), number())).parse(input)?.0,
         "lanemask" => in_parentheses(number()).parse(input)?.0,

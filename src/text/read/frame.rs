@@ -9,15 +9,45 @@ use crate::text::lex::{Failure, expect, fail, failure};
 use crate::text::yaml::{Fields, Node};
 
 const FRAME_KEYS: [&str; 21] = [
-    "isFrameAddressTaken", "isReturnAddressTaken", "hasStackMap", "hasPatchPoint", "stackSize", "offsetAdjustment",
-    "maxAlignment", "adjustsStack", "hasCalls", "stackProtector", "functionContext", "maxCallFrameSize",
-    "cvBytesOfCalleeSavedRegisters", "hasOpaqueSPAdjustment", "hasVAStart", "hasMustTailInVarArgFunc", "hasTailCall",
-    "isCalleeSavedInfoValid", "localFrameSize", "savePoint", "restorePoint",
+    "isFrameAddressTaken",
+    "isReturnAddressTaken",
+    "hasStackMap",
+    "hasPatchPoint",
+    "stackSize",
+    "offsetAdjustment",
+    "maxAlignment",
+    "adjustsStack",
+    "hasCalls",
+    "stackProtector",
+    "functionContext",
+    "maxCallFrameSize",
+    "cvBytesOfCalleeSavedRegisters",
+    "hasOpaqueSPAdjustment",
+    "hasVAStart",
+    "hasMustTailInVarArgFunc",
+    "hasTailCall",
+    "isCalleeSavedInfoValid",
+    "localFrameSize",
+    "savePoint",
+    "restorePoint",
 ];
 /// The first two are for fixed objects only, the last two for the others.
 const OBJECT_KEYS: [&str; 15] = [
-    "isImmutable", "isAliased", "id", "type", "offset", "size", "alignment", "stack-id", "callee-saved-register",
-    "callee-saved-restored", "debug-info-variable", "debug-info-expression", "debug-info-location", "name", "local-offset",
+    "isImmutable",
+    "isAliased",
+    "id",
+    "type",
+    "offset",
+    "size",
+    "alignment",
+    "stack-id",
+    "callee-saved-register",
+    "callee-saved-restored",
+    "debug-info-variable",
+    "debug-info-expression",
+    "debug-info-location",
+    "name",
+    "local-offset",
 ];
 /// Keeps sums of sizes and offsets far from overflow.
 const LARGEST_OBJECT: u64 = 1 << 40;
@@ -36,7 +66,10 @@ impl<'a> Reader<'a, '_> {
             max_alignment: info.alignment("maxAlignment")?,
             adjusts_stack: info.flag("adjustsStack")?,
             has_calls: info.flag("hasCalls")?,
-            max_call_frame_size: info.optional::<u32>("maxCallFrameSize")?.filter(|&size| size != u32::MAX).map(u64::from),
+            max_call_frame_size: info
+                .optional::<u32>("maxCallFrameSize")?
+                .filter(|&size| size != u32::MAX)
+                .map(u64::from),
             codeview_saved_bytes: info.number("cvBytesOfCalleeSavedRegisters")?,
             has_opaque_sp_adjustment: info.flag("hasOpaqueSPAdjustment")?,
             has_va_start: info.flag("hasVAStart")?,
@@ -62,12 +95,17 @@ impl<'a> Reader<'a, '_> {
     fn frame_points(&self, node: Option<&Node<'a>>) -> Result<Vec<(Block, Vec<PReg>)>, Failure<'a>> {
         let entry = |entry: &Node<'a>| {
             let fields = entry.fields(&["point", "registers"])?;
-            Ok((whole(self.block_reference(fields.required("point")?.raw()?))?, self.physical_registers(fields.list("registers")?)?))
+            Ok((
+                whole(self.block_reference(fields.required("point")?.raw()?))?,
+                self.physical_registers(fields.list("registers")?)?,
+            ))
         };
         match node {
             Some(Node::List(_, entries)) => entries.iter().map(entry).collect(),
             // Before LLVM 22 there was one point, written as a string.
-            Some(single) if !single.raw()?.is_empty() => Ok(vec![(whole(self.block_reference(single.raw()?))?, Vec::new())]),
+            Some(single) if !single.raw()?.is_empty() => {
+                Ok(vec![(whole(self.block_reference(single.raw()?))?, Vec::new())])
+            }
             _ => Ok(Vec::new()),
         }
     }
@@ -88,14 +126,20 @@ impl<'a> Reader<'a, '_> {
             is_aliased: !is_fixed_spill && fields.flag("isAliased")?,
             name: self.object_name(fields)?,
             offset: fields.number("offset")?,
-            size: if is_fixed || kind == ObjectKind::VariableSized { fields.number("size")? } else { fields.required("size")?.number()? },
+            size: if is_fixed || kind == ObjectKind::VariableSized {
+                fields.number("size")?
+            } else {
+                fields.required("size")?.number()?
+            },
             alignment: fields.alignment("alignment")?,
             stack_id: stack_id(fields.raw("stack-id")?)?,
             saves: self.callee_save(fields)?,
             local_offset: fields.optional("local-offset")?,
             debug: self.debug_variable(fields)?,
         };
-        if object.size.max(object.offset.unsigned_abs()).max(object.local_offset.unwrap_or(0).unsigned_abs()) > LARGEST_OBJECT {
+        if object.size.max(object.offset.unsigned_abs()).max(object.local_offset.unwrap_or(0).unsigned_abs())
+            > LARGEST_OBJECT
+        {
             return fail(node.at(), "a stack object's size and offset must be 2^40 at most");
         }
         self.function.frame.is_callee_saved_info_valid |= object.saves.is_some();
@@ -125,7 +169,11 @@ impl<'a> Reader<'a, '_> {
             "" => Ok(Text::EMPTY),
             text => {
                 let (rest, node) = expect("a metadata node", |input| self.metadata_node(input))(text)?;
-                if rest.is_empty() || rest.starts_with('!') { Ok(self.function.keep(node)) } else { fail(rest, "expected the end of the value") }
+                if rest.is_empty() || rest.starts_with('!') {
+                    Ok(self.function.keep(node))
+                } else {
+                    fail(rest, "expected the end of the value")
+                }
             }
         };
         let (variable, expression) = (first_node("debug-info-variable")?, first_node("debug-info-expression")?);
@@ -137,5 +185,9 @@ fn stack_id(name: &str) -> Result<Option<&'static str>, Failure<'_>> {
     if matches!(name, "" | "default") {
         return Ok(None);
     }
-    STACK_IDS.into_iter().find(|&known| known == name).map(Some).ok_or_else(|| failure(name, format!("unknown stack-id '{name}'")))
+    STACK_IDS
+        .into_iter()
+        .find(|&known| known == name)
+        .map(Some)
+        .ok_or_else(|| failure(name, format!("unknown stack-id '{name}'")))
 }

@@ -3,7 +3,9 @@
 use super::Reader;
 use crate::machine::Opcode;
 use crate::mir::{Function, FunctionFlags, Inst, Record, RegConstraint, Value};
-use crate::text::lex::{Failure, Parsed, at_line_end, blanks, demand, expect, fail, failure, keyword, symbol, unsigned32};
+use crate::text::lex::{
+    Failure, Parsed, at_line_end, blanks, demand, expect, fail, failure, keyword, symbol, unsigned32,
+};
 use crate::text::yaml::{Fields, Map, Node};
 use crate::{machine::Property, mir::Block};
 use nom::Parser;
@@ -11,14 +13,33 @@ use nom::combinator::opt;
 use nom::multi::separated_list0;
 
 const OTHER_KEYS: [&str; 17] = [
-    "name", "alignment", "registers", "liveins", "calleeSavedRegisters", "frameInfo", "fixedStack", "stack", "entry_values",
-    "callSites", "debugValueSubstitutions", "constants", "machineFunctionInfo", "jumpTable", "machineMetadataNodes",
-    "calledGlobals", "body",
+    "name",
+    "alignment",
+    "registers",
+    "liveins",
+    "calleeSavedRegisters",
+    "frameInfo",
+    "fixedStack",
+    "stack",
+    "entry_values",
+    "callSites",
+    "debugValueSubstitutions",
+    "constants",
+    "machineFunctionInfo",
+    "jumpTable",
+    "machineMetadataNodes",
+    "calledGlobals",
+    "body",
 ];
 /// LLVM 19 and 20 called `hasEHContTarget` this.
 const FORMER_KEY: &str = "hasEHCatchret";
 const JUMP_TABLE_KINDS: [&str; 7] = [
-    "block-address", "gp-rel64-block-address", "gp-rel32-block-address", "label-difference32", "label-difference64", "inline",
+    "block-address",
+    "gp-rel64-block-address",
+    "gp-rel32-block-address",
+    "label-difference32",
+    "label-difference64",
+    "inline",
     "custom32",
 ];
 
@@ -52,7 +73,8 @@ fn evident_flags(function: &Function) -> FunctionFlags {
 
 impl<'a> Reader<'a, '_> {
     pub(super) fn function_fields(&mut self, map: &Map<'a>) -> Done<'a> {
-        let fields = map.fields(|key| FunctionFlags::KEYS.contains(&key) || OTHER_KEYS.contains(&key) || key == FORMER_KEY)?;
+        let fields =
+            map.fields(|key| FunctionFlags::KEYS.contains(&key) || OTHER_KEYS.contains(&key) || key == FORMER_KEY)?;
         self.function.alignment = fields.alignment("alignment")?;
         self.register_list(fields.list("registers")?)?;
         self.argument_registers(fields)?;
@@ -99,7 +121,7 @@ impl<'a> Reader<'a, '_> {
             let hint = fields.raw("preferred-register")?;
             if !hint.is_empty() {
                 let hint = whole(expect("a register", |input| self.register(input))(hint))?;
-self.function.vregs[reg].hint = hint;
+                self.function.vregs[reg].hint = hint;
             }
             let flags = fields.list("flags")?;
             if !flags.is_empty() {
@@ -119,7 +141,9 @@ self.function.vregs[reg].hint = hint;
             let physical = whole(self.physical_register(entry.required("reg")?.raw()?))?;
             let receiver = match entry.raw("virtual-reg")? {
                 "" => None,
-                text => Some(whole(self.register(text))?.virt().ok_or_else(|| failure(text, "expected a virtual register"))?),
+                text => Some(
+                    whole(self.register(text))?.virt().ok_or_else(|| failure(text, "expected a virtual register"))?,
+                ),
             };
             self.function.live_ins.push((physical, receiver));
         }
@@ -155,7 +179,14 @@ self.function.vregs[reg].hint = hint;
     fn machine_metadata(&mut self, entries: &[Node<'a>]) -> Done<'a> {
         let mut definitions = Vec::new();
         for entry in entries {
-            let mut head = (demand("!"), expect("a metadata number", unsigned32), demand("="), opt(keyword("distinct")), demand("!"), demand("{"));
+            let mut head = (
+                demand("!"),
+                expect("a metadata number", unsigned32),
+                demand("="),
+                opt(keyword("distinct")),
+                demand("!"),
+                demand("{"),
+            );
             let (elements, (_, number, ..)) = head.parse(entry.raw()?)?;
             if !self.metadata.insert(number) {
                 return fail(entry.at(), format!("!{number} is defined twice"));
@@ -200,13 +231,20 @@ self.function.vregs[reg].hint = hint;
             self.function.debug_substitutions.push(numbers);
         }
         for entry in fields.list("entry_values")? {
-            let known = entry.fields(&["entry-value-register", "debug-info-variable", "debug-info-expression", "debug-info-location"])?;
+            let known = entry.fields(&[
+                "entry-value-register",
+                "debug-info-variable",
+                "debug-info-expression",
+                "debug-info-location",
+            ])?;
             whole(self.physical_register(known.required("entry-value-register")?.raw()?))?;
             let value = self.value(entry, true)?;
             self.function.entry_values.push(value);
         }
-        self.function.call_sites = self.per_call(fields.list("callSites")?, &["bb", "offset", "fwdArgRegs", "calleeTypeIds"])?;
-        self.function.called_globals = self.per_call(fields.list("calledGlobals")?, &["bb", "offset", "callee", "flags"])?;
+        self.function.call_sites =
+            self.per_call(fields.list("callSites")?, &["bb", "offset", "fwdArgRegs", "calleeTypeIds"])?;
+        self.function.called_globals =
+            self.per_call(fields.list("calledGlobals")?, &["bb", "offset", "callee", "flags"])?;
         Ok(())
     }
 
@@ -214,10 +252,13 @@ self.function.vregs[reg].hint = hint;
     fn per_call(&self, entries: &[Node<'a>], keys: &[&str]) -> Result<Vec<(Inst, Record)>, Failure<'a>> {
         let attach = |entry: &Node<'a>| {
             let fields = entry.fields(keys)?;
-            let (block, offset): (u32, usize) = (fields.required("bb")?.number()?, fields.required("offset")?.number()?);
-            let inst = ((block as usize) < self.function.block_count()).then(|| self.function.insts(Block::from_u32(block)).nth(offset));
+            let (block, offset): (u32, usize) =
+                (fields.required("bb")?.number()?, fields.required("offset")?.number()?);
+            let inst = ((block as usize) < self.function.block_count())
+                .then(|| self.function.insts(Block::from_u32(block)).nth(offset));
             let call = inst.flatten().filter(|&inst| self.function.is(inst, Property::Call));
-            let call = call.ok_or_else(|| failure(entry.at(), format!("there is no call at offset {offset} of bb.{block}")))?;
+            let call =
+                call.ok_or_else(|| failure(entry.at(), format!("there is no call at offset {offset} of bb.{block}")))?;
             let mut record = Record::default();
             for (key, node) in keys[2..].iter().filter_map(|&key| Some((key, fields.get(key)?))) {
                 record.fields.push((key.to_owned(), self.value(node, true)?));
@@ -243,15 +284,21 @@ self.function.vregs[reg].hint = hint;
     /// Data that is carried along; registers and stack objects in it are checked.
     fn value(&self, node: &Node<'a>, is_inline: bool) -> Result<Value, Failure<'a>> {
         Ok(match node {
-            Node::List(_, items) => Value::List(items.iter().map(|item| self.value(item, is_inline)).collect::<Result<_, _>>()?),
+            Node::List(_, items) => {
+                Value::List(items.iter().map(|item| self.value(item, is_inline)).collect::<Result<_, _>>()?)
+            }
             Node::Map(map) => {
                 let field = |(key, node): &(&str, Node<'a>)| Ok((key.to_string(), self.value(node, is_inline)?));
                 let fields = map.entries.iter().map(field).collect::<Result<_, _>>()?;
                 Value::Record(Record { fields, is_inline: is_inline || map.at.starts_with('{') })
             }
             _ => match node.raw()? {
-                text if text.starts_with('$') => whole(self.physical_register(text)).map(|_| Value::Text(text.into()))?,
-                text if text.starts_with("%stack.") || text.starts_with("%fixed-stack.") => Value::Slot(whole(self.slot_reference(text))?),
+                text if text.starts_with('$') => {
+                    whole(self.physical_register(text)).map(|_| Value::Text(text.into()))?
+                }
+                text if text.starts_with("%stack.") || text.starts_with("%fixed-stack.") => {
+                    Value::Slot(whole(self.slot_reference(text))?)
+                }
                 text if matches!(node, Node::Plain(_)) => Value::Plain(text.into()),
                 _ => Value::Text(node.text()?.into_owned()),
             },

@@ -63,7 +63,9 @@ impl<'a> Reader<'a, '_> {
 
     fn definitions(&mut self, mut input: &'a str, instr: &mut Instr) -> Parsed<'a, ()> {
         let is_flag = |input| word(input).is_ok_and(|(_, first)| register_flag(first).is_some() || first == "_");
-        while input.starts_with(['%', '$']) || !input.starts_with(|first: char| first.is_ascii_uppercase()) && is_flag(input) {
+        while input.starts_with(['%', '$'])
+            || !input.starts_with(|first: char| first.is_ascii_uppercase()) && is_flag(input)
+        {
             let (rest, def) = self.register_operand(input, RegFlags::DEF)?;
             instr.operands.push(def.into());
             match rest.strip_prefix(',') {
@@ -113,7 +115,12 @@ impl<'a> Reader<'a, '_> {
     }
 
     /// Reads what may follow the operands, if `input` starts with such a thing.
-    fn annotation(&mut self, input: &'a str, instr: &mut Instr, others: &mut String) -> Result<Option<&'a str>, Failure<'a>> {
+    fn annotation(
+        &mut self,
+        input: &'a str,
+        instr: &mut Instr,
+        others: &mut String,
+    ) -> Result<Option<&'a str>, Failure<'a>> {
         if !matches!(input.as_bytes(), [b'd', b'e', b'a' | b'b', ..] | [b'p' | b'h' | b'm', ..] | [b'c', b'f', ..]) {
             return Ok(None);
         }
@@ -122,7 +129,8 @@ impl<'a> Reader<'a, '_> {
         let (rest, value) = match key {
             "debug-location" => {
                 let (rest, location) = node(at)?;
-                let definition = location[1..].parse().ok().and_then(|number| self.metadata_definition(number)).unwrap_or(location);
+                let definition =
+                    location[1..].parse().ok().and_then(|number| self.metadata_definition(number)).unwrap_or(location);
                 if !definition.trim_start_matches("distinct ").starts_with("!DILocation") {
                     return fail(at, "expected a DILocation");
                 }
@@ -157,8 +165,12 @@ impl<'a> Reader<'a, '_> {
                     continue;
                 }
                 // For 32-lane waves llc prints half of a register, and then demands the whole.
-                let is_half = |part: PReg| machine.units(part).len() * 2 == machine.units(reg).len() && machine.overlap(part, reg);
-                let stands_in = |operand: &&mut RegOperand| operand.is_implicit() && operand.is_def() == is_def && operand.reg.phys().is_some_and(is_half);
+                let is_half = |part: PReg| {
+                    machine.units(part).len() * 2 == machine.units(reg).len() && machine.overlap(part, reg)
+                };
+                let stands_in = |operand: &&mut RegOperand| {
+                    operand.is_implicit() && operand.is_def() == is_def && operand.reg.phys().is_some_and(is_half)
+                };
                 let flag = if is_def { "implicit-def" } else { "implicit" };
                 let missing = || failure(at, format!("the operand '{flag} ${}' is missing", machine.reg_name(reg)));
                 instr.regs_mut().find(stands_in).ok_or_else(missing)?.reg = reg.into();
@@ -169,14 +181,19 @@ impl<'a> Reader<'a, '_> {
 
     /// Completes the ties that the text gives, adds the opcode's, and puts implicit operands last.
     fn settle_ties(&self, instr: &mut Instr, at: &'a str) -> Done<'a> {
-        let ties: SmallVec<[_; 2]> = instr.indexed_regs().filter_map(|(used, operand)| Some((usize::from(operand.tie?), used))).collect();
+        let ties: SmallVec<[_; 2]> =
+            instr.indexed_regs().filter_map(|(used, operand)| Some((usize::from(operand.tie?), used))).collect();
         if ties.is_empty() && !instr.is_inline_asm() && !instr.operands.is_sorted_by_key(Operand::is_implicit) {
             instr.operands.sort_by_key(Operand::is_implicit);
         }
         for (def, used) in ties {
-            let is_free_def = instr.operands.get(def).and_then(Operand::reg).is_some_and(|def| def.is_def() && def.tie.is_none());
+            let is_free_def =
+                instr.operands.get(def).and_then(Operand::reg).is_some_and(|def| def.is_def() && def.tie.is_none());
             if !is_free_def || used.max(def) > LAST_TIEABLE {
-                return fail(at, format!("operand {used} is tied to operand {def}, which is not a definition free to be tied"));
+                return fail(
+                    at,
+                    format!("operand {used} is tied to operand {def}, which is not a definition free to be tied"),
+                );
             }
             instr.tie(def, used);
         }

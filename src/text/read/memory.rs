@@ -43,7 +43,9 @@ impl<'a> Reader<'a, '_> {
                 "dereferenceable" => MemFlags::DEREFERENCEABLE,
                 "invariant" => MemFlags::INVARIANT,
                 _ if !input.starts_with('"') => return fail(input, "expected 'load' or 'store'"),
-                _ if !self.function.machine.spells("memory-flags", found) => return fail(input, format!("unknown memory flag '{found}'")),
+                _ if !self.function.machine.spells("memory-flags", found) => {
+                    return fail(input, format!("unknown memory flag '{found}'"));
+                }
                 _ => MemFlags::empty(),
             };
             if access.flags.intersects(flag) {
@@ -107,7 +109,10 @@ impl<'a> Reader<'a, '_> {
                 (rest, "stack") => return Ok((rest, MemBase::Stack)),
                 (rest, "unknown-address") => return Ok((rest, MemBase::Unknown)),
                 (rest, "got" | "jump-table" | "constant-pool") => (rest, MemBase::Constant),
-                (rest, "call-entry") => (expect("a global or external symbol", preceded(symbol("@").or(symbol("&")), name))(rest)?.0, MemBase::Other),
+                (rest, "call-entry") => (
+                    expect("a global or external symbol", preceded(symbol("@").or(symbol("&")), name))(rest)?.0,
+                    MemBase::Other,
+                ),
                 (rest, "custom") => (expect("a quoted name", quoted('"'))(rest)?.0, MemBase::Other),
                 _ => return fail(input, format!("expected {WHAT}")),
             },
@@ -118,7 +123,9 @@ impl<'a> Reader<'a, '_> {
     fn check_pointer(&self, local: &str, at: &'a str) -> Result<(), Failure<'a>> {
         let is_named = !local.starts_with(|first: char| first.is_ascii_digit());
         match self.ir {
-            Some((_, definition)) if is_named && definition.is_integer(local) => fail(at, format!("%{local} is not a pointer")),
+            Some((_, definition)) if is_named && definition.is_integer(local) => {
+                fail(at, format!("%{local} is not a pointer"))
+            }
             _ => Ok(()),
         }
     }

@@ -5,9 +5,9 @@ use super::header::Done;
 use crate::mir::{Block, Slot};
 use crate::text::lex::*;
 use nom::Parser;
+use nom::character::complete::char;
 use nom::combinator::opt;
 use nom::sequence::preceded;
-use nom::character::complete::char;
 
 /// A number and the optional `.name` after it.
 pub(super) fn numbered_name(input: &str) -> Parsed<'_, (u64, Option<&str>)> {
@@ -17,10 +17,14 @@ pub(super) fn numbered_name(input: &str) -> Parsed<'_, (u64, Option<&str>)> {
 
 impl<'a> Reader<'a, '_> {
     pub(super) fn block_reference(&self, input: &'a str) -> Parsed<'a, Block> {
-        let (rest, (number, name)) = preceded(expect("a block, such as %bb.0", symbol("%bb.")), numbered_name).parse(input)?;
-        let &block = self.blocks.get(&number).ok_or_else(|| failure(input, format!("there is no block bb.{number}")))?;
+        let (rest, (number, name)) =
+            preceded(expect("a block, such as %bb.0", symbol("%bb.")), numbered_name).parse(input)?;
+        let &block =
+            self.blocks.get(&number).ok_or_else(|| failure(input, format!("there is no block bb.{number}")))?;
         match name {
-            Some(name) if name != &self.function[self.function[block].name] => fail(input, format!("bb.{number} is not called '{name}'")),
+            Some(name) if name != &self.function[self.function[block].name] => {
+                fail(input, format!("bb.{number} is not called '{name}'"))
+            }
             _ => Ok((rest, block)),
         }
     }
@@ -29,9 +33,12 @@ impl<'a> Reader<'a, '_> {
         let fixed = symbol("%fixed-stack.").map(|()| &self.fixed_slots);
         let kind = expect("a stack object, such as %stack.0", fixed.or(symbol("%stack.").map(|()| &self.slots)));
         let (rest, (slots, (number, name))) = (kind, numbered_name).parse(input)?;
-        let &slot = slots.get(&number).ok_or_else(|| failure(input, format!("{} is not declared", consumed(input, rest))))?;
+        let &slot =
+            slots.get(&number).ok_or_else(|| failure(input, format!("{} is not declared", consumed(input, rest))))?;
         match name {
-            Some(name) if name != &self.function[self.function[slot].name] => fail(input, format!("this stack object is not called '{name}'")),
+            Some(name) if name != &self.function[self.function[slot].name] => {
+                fail(input, format!("this stack object is not called '{name}'"))
+            }
             _ => Ok((rest, slot)),
         }
     }
@@ -64,7 +71,9 @@ impl<'a> Reader<'a, '_> {
 
     /// The definition of `!number`; empty for the function's own nodes.
     pub(super) fn metadata_definition(&self, number: u32) -> Option<&'a str> {
-        self.ir.and_then(|(module, _)| module.metadata(number)).or_else(|| self.metadata.contains(&number).then_some(""))
+        self.ir
+            .and_then(|(module, _)| module.metadata(number))
+            .or_else(|| self.metadata.contains(&number).then_some(""))
     }
 
     /// `!7`, or a node written in place such as `!DIExpression()`.
@@ -72,9 +81,14 @@ impl<'a> Reader<'a, '_> {
         let (after_mark, _) = char('!')(input)?;
         if let (rest, Some(number)) = opt(digits).parse(after_mark)? {
             let is_defined = u32::try_from(number).ok().and_then(|number| self.metadata_definition(number)).is_some();
-            return if is_defined { Ok((blanks(rest), consumed(input, rest))) } else { fail(input, format!("!{number} is not defined")) };
+            return if is_defined {
+                Ok((blanks(rest), consumed(input, rest)))
+            } else {
+                fail(input, format!("!{number} is not defined"))
+            };
         }
-        let kind = expect("a number, DIExpression or DILocation after '!'", keyword("DIExpression").or(keyword("DILocation")));
+        let kind =
+            expect("a number, DIExpression or DILocation after '!'", keyword("DIExpression").or(keyword("DILocation")));
         let (rest, fields) = preceded(kind, parenthesised).parse(after_mark)?;
         if after_mark.starts_with("DILocation") && !(fields.contains("line:") && fields.contains("scope:")) {
             return fail(input, "a DILocation needs a line and a scope");

@@ -59,7 +59,11 @@ impl<'a> Reader<'a, '_> {
 
     pub(super) fn physical_register(&self, input: &'a str) -> Parsed<'a, PReg> {
         let (rest, name) = expect("a named register, such as $sp", preceded(char('$'), register_name))(input)?;
-        let reg = self.function.machine.reg_named(name).ok_or_else(|| failure(input, format!("unknown register '${name}'")))?;
+        let reg = self
+            .function
+            .machine
+            .reg_named(name)
+            .ok_or_else(|| failure(input, format!("unknown register '${name}'")))?;
         Ok((rest, reg))
     }
 
@@ -71,7 +75,9 @@ impl<'a> Reader<'a, '_> {
         let known = self.function.vregs.len();
         let (rest, reg) = match input.as_bytes() {
             [b'$', ..] => return self.physical_register(input).map(|(rest, reg)| (rest, reg.into())),
-            [b'%', b'0'..=b'9', ..] => digits(&input[1..]).map(|(rest, number)| (blanks(rest), self.numbered_vreg(number)))?,
+            [b'%', b'0'..=b'9', ..] => {
+                digits(&input[1..]).map(|(rest, number)| (blanks(rest), self.numbered_vreg(number)))?
+            }
             [b'%', ..] => register_name(&input[1..]).map(|(rest, name)| (rest, self.named_vreg(name)))?,
             _ => return keyword("_").map(|()| Reg::NONE).parse(input),
         };
@@ -94,7 +100,9 @@ impl<'a> Reader<'a, '_> {
             (Some(old), _) => return fail(name, format!("this register was given '{old}' before")),
             (None, _) => match machine.class_named(name) {
                 Some(class) if machine.class_is_allocatable(class) => RegConstraint::Class(class),
-                Some(_) => return fail(name, format!("a virtual register cannot have the unallocatable class '{name}'")),
+                Some(_) => {
+                    return fail(name, format!("a virtual register cannot have the unallocatable class '{name}'"));
+                }
                 None if name == "_" || machine.spells("banks", name) => RegConstraint::Bank(self.function.keep(name)),
                 None => return fail(name, format!("unknown register class or bank '{name}'")),
             },
@@ -104,7 +112,10 @@ impl<'a> Reader<'a, '_> {
 
     pub(super) fn check_classes(&self) -> Done<'a> {
         let is_unknown = |&&(reg, _): &&(VReg, &str)| self.function.vregs[reg].constraint == RegConstraint::Unknown;
-        self.unclassified.iter().find(is_unknown).map_or(Ok(()), |&(_, at)| fail(at, format!("{at} is never given a class or bank")))
+        self.unclassified
+            .iter()
+            .find(is_unknown)
+            .map_or(Ok(()), |&(_, at)| fail(at, format!("{at} is never given a class or bank")))
     }
 
     pub(super) fn subreg_index(&self, input: &'a str) -> Parsed<'a, SubReg> {
@@ -141,7 +152,8 @@ impl<'a> Reader<'a, '_> {
 
     fn register_suffixes(&mut self, input: &'a str, operand: &mut RegOperand) -> Parsed<'a, ()> {
         let reg = operand.reg;
-        let vreg = |what: &str| reg.virt().ok_or_else(|| failure(input, format!("only a virtual register can have {what}")));
+        let vreg =
+            |what: &str| reg.virt().ok_or_else(|| failure(input, format!("only a virtual register can have {what}")));
         let mut rest = input;
         if let Some(index) = rest.strip_prefix('.') {
             (rest, operand.sub) = self.subreg_index(index)?;
@@ -156,7 +168,11 @@ impl<'a> Reader<'a, '_> {
         let tie = opt(preceded(keyword("tied-def"), expect("an operand number", unsigned32))).parse(inside)?;
         if let (after, Some(def)) = tie {
             operand.tie = Some(def.min(u16::MAX.into()) as u16);
-            return if operand.is_use() { demand(")")(after) } else { fail(inside, "only a use can be tied to a definition") };
+            return if operand.is_use() {
+                demand(")")(after)
+            } else {
+                fail(inside, "only a use can be tied to a definition")
+            };
         }
         let (after, ty) = self.low_level_type(inside)?;
         let reg = vreg("a type")?;
@@ -171,7 +187,8 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn scalar_type(&self, input: &'a str) -> Parsed<'a, u64> {
-        let (rest, (kind, number)) = (alt((char('s'), char('p'))), expect("a number after 's' or 'p'", unsigned)).parse(input)?;
+        let (rest, (kind, number)) =
+            (alt((char('s'), char('p'))), expect("a number after 's' or 'p'", unsigned)).parse(input)?;
         match kind {
             's' if number < 1 << 16 => Ok((rest, number)),
             'p' if number < 1 << 24 => Ok((rest, self.target.pointer_bits(number as u32).into())),
@@ -184,7 +201,8 @@ impl<'a> Reader<'a, '_> {
         let scalar = |input| self.scalar_type(input);
         let scalable = opt((keyword("vscale"), keyword("x")));
         let vector = (symbol("<"), scalable, terminated(unsigned, keyword("x")), scalar, symbol(">"));
-        let vector = vector.map_opt(|(_, _, count, bits, _)| ((1..1 << 16).contains(&count) && bits != 0).then(|| count * bits));
+        let vector =
+            vector.map_opt(|(_, _, count, bits, _)| ((1..1 << 16).contains(&count) && bits != 0).then(|| count * bits));
         let (rest, bits) = expect(WHAT, scalar.or(vector))(input)?;
         Ok((rest, LowLevelType { text: consumed(input, rest), bits }))
     }

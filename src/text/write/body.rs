@@ -88,7 +88,9 @@ pub fn write_instr(out: &mut String, function: &Function, target: &dyn Target, i
 
 /// Ties print only where they are not the opcode's own.
 fn has_own_ties(instr: &Instr, desc: Desc) -> bool {
-    let differs = |(index, operand): (usize, &RegOperand)| operand.is_use() && operand.tie.map(usize::from) != desc.tied_def(index);
+    let differs = |(index, operand): (usize, &RegOperand)| {
+        operand.is_use() && operand.tie.map(usize::from) != desc.tied_def(index)
+    };
     instr.opcode == Opcode::STATEPOINT || instr.indexed_regs().any(differs)
 }
 
@@ -121,7 +123,8 @@ impl Printer<'_> {
     fn successors(&mut self, block: Block, style: Style) -> bool {
         let edges = &self.function[block].successors;
         let is_uniform = edges.iter().all(|edge| edge.probability.0.abs_diff(edges[0].probability.0) <= 1);
-        let are_evident = || self.function.evident_edges(block).iter().map(|edge| edge.to).eq(self.function.successors(block));
+        let are_evident =
+            || self.function.evident_edges(block).iter().map(|edge| edge.to).eq(self.function.successors(block));
         if (edges.is_empty() || style.is_simplified && is_uniform) && are_evident() {
             return false;
         }
@@ -179,7 +182,8 @@ impl Printer<'_> {
             self.out.push_str(if index + 1 < leading { ", " } else { " = " });
         }
         if !(instr.flags - InstFlags::BUNDLED).is_empty() {
-            let keywords = InstFlags::KEYWORDS.into_iter().enumerate().filter(|(bit, _)| instr.flags.bits() >> bit & 1 != 0);
+            let keywords =
+                InstFlags::KEYWORDS.into_iter().enumerate().filter(|(bit, _)| instr.flags.bits() >> bit & 1 != 0);
             self.out.extend(keywords.flat_map(|(_, keyword)| [keyword, " "]));
         }
         self.out.push_str(function.machine.opcode_name(instr.opcode));
@@ -241,7 +245,9 @@ impl Printer<'_> {
             self.out.extend([".", function.machine.subreg_name(operand.sub)]);
         }
         let data = operand.reg.virt().and_then(|reg| Some((reg, function.vregs.get(reg)?)));
-        if let Some((_, data)) = data.filter(|(reg, _)| is_leading || self.is_defined.get(reg.as_u32() as usize) == Some(&false)) {
+        if let Some((_, data)) =
+            data.filter(|(reg, _)| is_leading || self.is_defined.get(reg.as_u32() as usize) == Some(&false))
+        {
             self.out.push(':');
             self.out.push_str(match data.constraint {
                 RegConstraint::Class(class) => function.machine.class_name(class),
@@ -268,18 +274,20 @@ impl Printer<'_> {
         let (function, machine) = (self.function, self.function.machine);
         match instr.operands[index] {
             Operand::Reg(operand) => write_reg(self.out, function, operand.reg),
-            Operand::Imm(value) => match machine.subreg_numbered(value).filter(|_| is_subreg_index(instr.opcode, index)) {
-                Some(subreg) => self.out.extend(["%subreg.", machine.subreg_name(subreg)]),
-                None => {
-                    write_number(self.out, value);
-                    let comment = match desc.kind(index) {
-                        _ if instr.is_inline_asm() => asm_comment(machine, instr, index),
-                        OperandKind::Target(kind) => self.target.immediate_comment(kind, value),
-                        _ => None,
-                    };
-                    self.out.extend(comment.iter().flat_map(|comment| [" /* ", comment, " */"]));
+            Operand::Imm(value) => {
+                match machine.subreg_numbered(value).filter(|_| is_subreg_index(instr.opcode, index)) {
+                    Some(subreg) => self.out.extend(["%subreg.", machine.subreg_name(subreg)]),
+                    None => {
+                        write_number(self.out, value);
+                        let comment = match desc.kind(index) {
+                            _ if instr.is_inline_asm() => asm_comment(machine, instr, index),
+                            OperandKind::Target(kind) => self.target.immediate_comment(kind, value),
+                            _ => None,
+                        };
+                        self.out.extend(comment.iter().flat_map(|comment| [" /* ", comment, " */"]));
+                    }
                 }
-            },
+            }
             Operand::Block(block) => write_block(self.out, block),
             Operand::FlaggedBlock(block, flags) => {
                 self.out.push_str(&function[flags]);
@@ -288,7 +296,8 @@ impl Printer<'_> {
             Operand::Frame(slot) => write_slot(self.out, function, slot),
             Operand::Mask(Mask::Named(number)) => self.out.push_str(machine.mask_name(number)),
             Operand::Mask(custom) => {
-                let names: Vec<_> = function.mask(custom).preserved().map(|reg| format!("${}", machine.reg_name(reg))).collect();
+                let names: Vec<_> =
+                    function.mask(custom).preserved().map(|reg| format!("${}", machine.reg_name(reg))).collect();
                 _ = write!(self.out, "CustomRegMask({})", names.join(","));
             }
             Operand::Symbol(_, text) => self.out.push_str(&function[text]),
@@ -298,16 +307,20 @@ impl Printer<'_> {
     fn memory(&mut self, access: &MemOperand) {
         let function = self.function;
         let word = |flag, word| if access.flags.contains(flag) { word } else { "" };
-        self.out.extend([
-            "(",
-            word(MemFlags::VOLATILE, "volatile "),
-            word(MemFlags::NON_TEMPORAL, "non-temporal "),
-            word(MemFlags::DEREFERENCEABLE, "dereferenceable "),
-            word(MemFlags::INVARIANT, "invariant "),
-            &function[access.target_flags],
-            word(MemFlags::LOAD, "load "),
-            word(MemFlags::STORE, "store "),
-        ].into_iter().filter(|text| !text.is_empty()));
+        self.out.extend(
+            [
+                "(",
+                word(MemFlags::VOLATILE, "volatile "),
+                word(MemFlags::NON_TEMPORAL, "non-temporal "),
+                word(MemFlags::DEREFERENCEABLE, "dereferenceable "),
+                word(MemFlags::INVARIANT, "invariant "),
+                &function[access.target_flags],
+                word(MemFlags::LOAD, "load "),
+                word(MemFlags::STORE, "store "),
+            ]
+            .into_iter()
+            .filter(|text| !text.is_empty()),
+        );
         if !access.atomic.is_empty() {
             self.out.extend([&function[access.atomic], " "]);
         }
@@ -322,7 +335,9 @@ impl Printer<'_> {
                 MemBase::Unknown => self.out.push_str("unknown-address"),
                 MemBase::Stack => self.out.push_str("stack"),
                 MemBase::Slot(slot) => write_slot(self.out, function, slot),
-                MemBase::Constant(text) | MemBase::Value(text) | MemBase::Other(text) => self.out.push_str(&function[text]),
+                MemBase::Constant(text) | MemBase::Value(text) | MemBase::Other(text) => {
+                    self.out.push_str(&function[text])
+                }
             }
             write_offset(self.out, access.offset);
         }

@@ -4,16 +4,24 @@ use crate::machine::Machine;
 use crate::mir::{AsmGroup, AsmKind, Instr};
 
 const MEMORY_CONSTRAINTS: [&str; 29] = [
-    "?", "es", "i", "k", "m", "o", "v", "A", "Q", "R", "S", "T", "Um", "Un", "Uq", "Us", "Ut", "Uv", "Uy", "X", "Z", "ZB", "ZC",
-    "Zy", "p", "ZQ", "ZR", "ZS", "ZT",
+    "?", "es", "i", "k", "m", "o", "v", "A", "Q", "R", "S", "T", "Um", "Un", "Uq", "Us", "Ut", "Uv", "Uy", "X", "Z",
+    "ZB", "ZC", "Zy", "p", "ZQ", "ZR", "ZS", "ZT",
 ];
 
 pub fn asm_comment(machine: Machine, instr: &Instr, index: usize) -> Option<String> {
     if index == 1 {
         let word = instr.imm_at(1)?;
-        let named = [(1, "sideeffect"), (8, "mayload"), (16, "maystore"), (32, "isconvergent"), (2, "alignstack"), (64, "unwind")];
+        let named = [
+            (1, "sideeffect"),
+            (8, "mayload"),
+            (16, "maystore"),
+            (32, "isconvergent"),
+            (2, "alignstack"),
+            (64, "unwind"),
+        ];
         let dialect = if word & 4 == 0 { "attdialect" } else { "inteldialect" };
-        let names: Vec<_> = named.into_iter().filter(|(bit, _)| word & bit != 0).map(|(_, name)| name).chain([dialect]).collect();
+        let names: Vec<_> =
+            named.into_iter().filter(|(bit, _)| word & bit != 0).map(|(_, name)| name).chain([dialect]).collect();
         return Some(names.join(" "));
     }
     describe_group(machine, instr.asm_groups().find(|group| group.flag_index == index)?)

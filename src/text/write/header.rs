@@ -34,8 +34,12 @@ pub fn write_header(out: &mut String, function: &Function, style: Style) {
     write_registers(yaml, function);
     yaml.nested("frameInfo", |yaml| write_frame_info(yaml, function));
     let slots = || function.frame.objects.keys();
-    yaml.list("fixedStack", slots().rev().filter(|&slot| function[slot].is_fixed), |yaml, slot| write_object(yaml, function, slot));
-    yaml.list("stack", slots().filter(|&slot| !function[slot].is_fixed), |yaml, slot| write_object(yaml, function, slot));
+    yaml.list("fixedStack", slots().rev().filter(|&slot| function[slot].is_fixed), |yaml, slot| {
+        write_object(yaml, function, slot)
+    });
+    yaml.list("stack", slots().filter(|&slot| !function[slot].is_fixed), |yaml, slot| {
+        write_object(yaml, function, slot)
+    });
     yaml.list("entry_values", &function.entry_values, Yaml::value);
     write_per_call(yaml, function, "callSites", &function.call_sites);
     write_substitutions(yaml, function);
@@ -145,7 +149,10 @@ fn write_object(yaml: &mut Yaml, function: &Function, slot: Slot) {
             yaml.field("isImmutable", Flag(object.is_immutable));
             yaml.field("isAliased", Flag(object.is_aliased));
         }
-        yaml.field("callee-saved-register", Text(&reg_name(function, object.saves.map_or(PReg::NONE, |save| save.reg))));
+        yaml.field(
+            "callee-saved-register",
+            Text(&reg_name(function, object.saves.map_or(PReg::NONE, |save| save.reg))),
+        );
         let is_restored = object.saves.is_none_or(|save| save.is_restored);
         yaml.unless_default("callee-saved-restored", Flag(is_restored), is_restored);
         if let Some(offset) = object.local_offset {
@@ -162,7 +169,9 @@ fn write_per_call(yaml: &mut Yaml, function: &Function, key: &str, entries: &[(I
     let records: FxHashMap<Inst, &Record> = entries.iter().map(|(call, record)| (*call, record)).collect();
     let mut placed = Vec::new();
     for block in function.blocks().take_while(|_| !records.is_empty()) {
-        placed.extend(function.insts(block).enumerate().filter_map(|(offset, inst)| Some((block, offset, *records.get(&inst)?))));
+        placed.extend(
+            function.insts(block).enumerate().filter_map(|(offset, inst)| Some((block, offset, *records.get(&inst)?))),
+        );
     }
     placed.sort_by_key(|&(block, offset, _)| (block, offset));
     // llc looks a block up by its position in the layout.

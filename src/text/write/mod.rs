@@ -5,8 +5,8 @@ mod comments;
 mod header;
 mod yaml;
 
-pub use body::{write_instr, write_reg, write_slot};
 pub(super) use body::write_offset;
+pub use body::{write_instr, write_reg, write_slot};
 
 use super::document::without_tabs;
 use crate::mir::Function;
@@ -30,12 +30,14 @@ pub fn write_function(out: &mut String, function: &Function, target: &dyn Target
 pub fn write_module(out: &mut String, lines: &str) {
     out.reserve(lines.len() + 16);
     out.push_str("--- |\n");
-    for line in lines.trim_matches('\n').lines() {
-        let line = line.trim_ascii_end();
+    let (lines, mut start) = (lines.trim_matches('\n'), 0);
+    for end in memchr::memchr_iter(b'\n', lines.as_bytes()).chain([lines.len()]) {
+        let line = lines[std::mem::replace(&mut start, end + 1)..end].trim_ascii_end();
         if line.is_empty() {
             out.push_str("  \n");
         } else if !line.starts_with('#') {
-            out.extend([&without_tabs(line), "\n"]);
+            out.push_str(&without_tabs(line));
+            out.push('\n');
         }
     }
     out.push_str("...\n");

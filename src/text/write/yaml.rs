@@ -26,7 +26,8 @@ impl Scalar<'_> {
 fn write_text(out: &mut String, text: &str) {
     let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"_-^., \t".contains(&byte);
     let is_keyword = matches!(text, "null" | "Null" | "NULL" | "true" | "True" | "TRUE" | "false" | "False" | "FALSE");
-    let is_number = text.starts_with(|first: char| first.is_ascii_digit() || first == '.') && text.parse::<f64>().is_ok();
+    let is_number =
+        text.starts_with(|first: char| first.is_ascii_digit() || first == '.') && text.parse::<f64>().is_ok();
     if text.bytes().any(|byte| byte >= 0x7f || byte < 0x20 && byte != b'\t') {
         out.push('"');
         for character in text.chars() {
@@ -37,9 +38,19 @@ fn write_text(out: &mut String, text: &str) {
             }
         }
         out.push('"');
-    } else if text.is_empty() || !text.bytes().all(is_safe) || text.starts_with([' ', '-', ',']) || text.ends_with(' ') || is_keyword || is_number {
+    } else if text.is_empty()
+        || !text.bytes().all(is_safe)
+        || text.starts_with([' ', '-', ','])
+        || text.ends_with(' ')
+        || is_keyword
+        || is_number
+    {
         out.push('\'');
-        if text.contains('\'') { out.push_str(&text.replace('\'', "''")) } else { out.push_str(text) }
+        if text.contains('\'') {
+            out.push_str(&text.replace('\'', "''"))
+        } else {
+            out.push_str(text)
+        }
         out.push('\'');
     } else {
         out.push_str(text);
@@ -61,7 +72,15 @@ pub struct Yaml<'o> {
 
 impl<'o> Yaml<'o> {
     pub fn new(out: &'o mut String, function: &'o Function, is_simplified: bool) -> Self {
-        Yaml { line_start: out.len(), out, function, is_simplified, flows: Vec::new(), indentation: 0, is_after_dash: false }
+        Yaml {
+            line_start: out.len(),
+            out,
+            function,
+            is_simplified,
+            flows: Vec::new(),
+            indentation: 0,
+            is_after_dash: false,
+        }
     }
 
     fn end_line(&mut self) {
@@ -199,7 +218,9 @@ impl<'o> Yaml<'o> {
     pub fn fields(&mut self, record: &Record) {
         for (key, value) in &record.fields {
             match value {
-                Value::List(items) if !self.flows.is_empty() && !matches!(items.first(), None | Some(Value::Record(_))) => {
+                Value::List(items)
+                    if !self.flows.is_empty() && !matches!(items.first(), None | Some(Value::Record(_))) =>
+                {
                     self.key(key);
                     self.value(value);
                 }
@@ -226,7 +247,9 @@ impl<'o> Yaml<'o> {
 
     pub fn value(&mut self, value: &Value) {
         match value {
-            Value::Record(record) if record.is_inline || !self.flows.is_empty() => return self.braces(|yaml| yaml.fields(record)),
+            Value::Record(record) if record.is_inline || !self.flows.is_empty() => {
+                return self.braces(|yaml| yaml.fields(record));
+            }
             Value::Record(record) => return self.fields(record),
             Value::Plain(text) => self.scalar(Scalar::Plain(text)),
             Value::Text(text) => self.scalar(Scalar::Text(text)),

@@ -22,14 +22,16 @@ impl Priority for Standard {
         }
         // Ranges of one block colour best in order, as in linear scan, unless they are so long that they may spill.
         let is_giant = !options.reverses_local && range.size > 2.0 * state.registers.order(class).len() as f32;
-        let in_order = range.stage == Stage::Assign && range.is_local && !is_giant && !machine.has_global_priority(class);
+        let in_order =
+            range.stage == Stage::Assign && range.is_local && !is_giant && !machine.has_global_priority(class);
         let rank = match (in_order, options.reverses_local) {
             (false, _) => range.size,
             (true, false) => whole.start().distance_to(state.numbering.end()),
             (true, true) => crate::analysis::Point::default().distance_to(whole.end()),
         };
         let (is_global, class_priority) = (u64::from(!in_order), u64::from(machine.class_priority(class)));
-        let tier = if options.puts_class_first { class_priority << 1 | is_global } else { is_global << 8 | class_priority };
+        let tier =
+            if options.puts_class_first { class_priority << 1 | is_global } else { is_global << 8 | class_priority };
         1 << 48 | u64::from(hints::preferred(state, reg).is_some()) << 47 | tier << 32 | fixed_point(rank)
     }
 }

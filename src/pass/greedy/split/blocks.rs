@@ -46,7 +46,10 @@ fn isolate(state: &State, plan: &mut Plan, used: &UseBlock) {
 /// Gives the uses in each block a piece of their own, and leaves the rest to be spilled.
 pub fn isolate_blocks(state: &State, uses: &Uses) -> Option<Plan> {
     let mut plan = Plan::new(Stage::Spill);
-    uses.blocks.iter().filter(|used| is_worth_isolating(state, uses, used)).for_each(|used| isolate(state, &mut plan, used));
+    uses.blocks
+        .iter()
+        .filter(|used| is_worth_isolating(state, uses, used))
+        .for_each(|used| isolate(state, &mut plan, used));
     plan.has_pieces().then_some(plan)
 }
 
@@ -57,7 +60,8 @@ pub fn cut_through(state: &State, uses: &Uses, plan: &mut Plan, block: Block, [e
     plan.enter(block, entry.piece);
     let last_place = state.last_split_place(&state.ranges[uses.reg].interval.whole, block);
     let (leave_by, enter_after) = (entry.taken.map(|(from, _)| from), exit.taken.map(|(_, until)| until));
-    let is_clear_between = leave_by.zip(enter_after).is_none_or(|(leave_by, enter_after)| enter_after.dead() < leave_by.base());
+    let is_clear_between =
+        leave_by.zip(enter_after).is_none_or(|(leave_by, enter_after)| enter_after.dead() < leave_by.base());
     if entry.piece == REMAINDER {
         plan.switch(last_place, exit.piece);
     } else if exit.piece == REMAINDER {
@@ -85,14 +89,16 @@ pub fn cut_used(state: &State, uses: &Uses, plan: &mut Plan, used: &UseBlock, [e
             }
             plan.switch(function.after(used.last), REMAINDER);
         }
-        (REMAINDER, _) => match exit.taken.filter(|&(_, until)| until > if used.is_live_in { first.base() } else { first }) {
-            Some((_, until)) => {
-                let local = plan.add_piece(Stage::Assign);
-                plan.switch(function.before(used.first), local);
-                plan.switch(place_after(state, block, until), exit.piece);
+        (REMAINDER, _) => {
+            match exit.taken.filter(|&(_, until)| until > if used.is_live_in { first.base() } else { first }) {
+                Some((_, until)) => {
+                    let local = plan.add_piece(Stage::Assign);
+                    plan.switch(function.before(used.first), local);
+                    plan.switch(place_after(state, block, until), exit.piece);
+                }
+                None => plan.switch(function.before(used.first), exit.piece),
             }
-            None => plan.switch(function.before(used.first), exit.piece),
-        },
+        }
         _ => cut_through(state, uses, plan, block, [entry, exit]),
     }
 }

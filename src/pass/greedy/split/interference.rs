@@ -42,8 +42,16 @@ impl Cursor<'_> {
 
 fn look_up(state: &State, reg: PReg, block: Block) -> Taken {
     let (matrix, span) = (&state.matrix, state.numbering.span(block));
-    let timelines = state.function.machine.units(reg).iter().flat_map(|unit| [&matrix.assigned[unit.index()], &matrix.fixed[unit.index()]]);
-    let held = timelines.map(|timeline| timeline.during(&span)).filter_map(|found| Some((found.first()?.start, found.last()?.end)));
-    let clobbered = matrix.clobbers(reg, span.clone()).filter_map(|calls| Some((*calls.first()?, calls.last()?.dead())));
+    let timelines = state
+        .function
+        .machine
+        .units(reg)
+        .iter()
+        .flat_map(|unit| [&matrix.assigned[unit.index()], &matrix.fixed[unit.index()]]);
+    let held = timelines
+        .map(|timeline| timeline.during(&span))
+        .filter_map(|found| Some((found.first()?.start, found.last()?.end)));
+    let clobbered =
+        matrix.clobbers(reg, span.clone()).filter_map(|calls| Some((*calls.first()?, calls.last()?.dead())));
     held.chain(clobbered).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }

@@ -97,7 +97,11 @@ pub fn by_gaps(state: &State, reg: VReg, candidates: &[PReg]) -> Option<Plan> {
 pub fn around_instructions(state: &State, reg: VReg) -> Option<Plan> {
     let (function, interval) = (&*state.function, &state.ranges[reg].interval);
     let widest = function.machine.widest_class(function.class(reg));
-    let narrows = |inst: Inst| function.class_allowed_by(&function[inst], reg, widest).is_none_or(|class| state.registers.is_constrained(class));
+    let narrows = |inst: Inst| {
+        function
+            .class_allowed_by(&function[inst], reg, widest)
+            .is_none_or(|class| state.registers.is_constrained(class))
+    };
     let mut plan = Plan::new(Stage::Spill);
     for &inst in state.occurrences[reg].iter().filter(|&&inst| interval.whole.size() > 1.5 && narrows(inst)) {
         let piece = plan.add_piece(Stage::Spill);

@@ -46,8 +46,10 @@ impl Splitter {
                 || carry_out(state, reg, local::around_instructions(state, reg), INSTRUCTION_SPLITS);
         }
         let uses = Uses::new(state, reg);
-        let by_region = (state.ranges[reg].stage < Stage::SplitAgain).then(|| self.regions(state).best_split(state, &uses, candidates));
-        carry_out(state, reg, by_region.flatten(), REGION_SPLITS) || carry_out(state, reg, blocks::isolate_blocks(state, &uses), BLOCK_SPLITS)
+        let by_region = (state.ranges[reg].stage < Stage::SplitAgain)
+            .then(|| self.regions(state).best_split(state, &uses, candidates));
+        carry_out(state, reg, by_region.flatten(), REGION_SPLITS)
+            || carry_out(state, reg, blocks::isolate_blocks(state, &uses), BLOCK_SPLITS)
     }
 
     /// Lets the hot part of `reg` have `hint`, if the new copies are colder than those it saves.
@@ -56,16 +58,22 @@ impl Splitter {
         if range.stage >= Stage::SplitAgain || range.is_local || state.function.attributes.optimises_for_size() {
             return false;
         }
-        let ends_there = |inst: Inst| state.function[inst].writes(reg) || !range.interval.whole.is_live_at(state.numbering.of(inst).register());
+        let ends_there = |inst: Inst| {
+            state.function[inst].writes(reg) || !range.interval.whole.is_live_at(state.numbering.of(inst).register())
+        };
         let budget = hints::saving(state, reg, hint, ends_there) * state.options.hint_split_share;
-        let plan = (budget > 0.0).then(|| self.regions(state).split_within(state, &Uses::new(state, reg), &[hint], budget));
+        let plan =
+            (budget > 0.0).then(|| self.regions(state).split_within(state, &Uses::new(state, reg), &[hint], budget));
         carry_out(state, reg, plan.flatten(), HINT_SPLITS)
     }
 
     /// Splits `reg` where that is cheaper than saving one more callee-saved register.
     pub fn avoid_first_use(&mut self, state: &mut State, reg: VReg, candidates: &[PReg]) -> bool {
-        let others: Vec<PReg> = candidates.iter().copied().filter(|&candidate| !state.is_first_use(candidate)).collect();
-        let plan = (!state.ranges[reg].is_local).then(|| self.regions(state).split_within(state, &Uses::new(state, reg), &others, state.options.first_use_cost));
+        let others: Vec<PReg> =
+            candidates.iter().copied().filter(|&candidate| !state.is_first_use(candidate)).collect();
+        let plan = (!state.ranges[reg].is_local).then(|| {
+            self.regions(state).split_within(state, &Uses::new(state, reg), &others, state.options.first_use_cost)
+        });
         carry_out(state, reg, plan.flatten(), REGION_SPLITS)
     }
 }

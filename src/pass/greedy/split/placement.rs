@@ -88,7 +88,10 @@ impl Placement {
         for _ in 0..self.active.len() * 10 {
             let Some(bundle) = self.queue.pop() else { break };
             let node = &self.nodes[bundle as usize];
-            let pull = node.links.iter().fold(node.bias, |pull, &(other, weight)| pull + f64::from(self.nodes[other as usize].state) * weight);
+            let pull = node
+                .links
+                .iter()
+                .fold(node.bias, |pull, &(other, weight)| pull + f64::from(self.nodes[other as usize].state) * weight);
             let state = i8::from(pull >= DEAD_ZONE) - i8::from(pull <= -DEAD_ZONE);
             let node = &mut self.nodes[bundle as usize];
             node.is_queued = false;

@@ -81,7 +81,11 @@ impl Plan {
         edit::refresh_and_prune(state, regs.iter().copied());
         let mut pieces = Vec::new();
         for (reg, (_, parent_blocks)) in regs.into_iter().zip(self.pieces) {
-            for piece in edit::separate(state, reg).into_iter().filter(|&piece| state.ranges[piece].needs_register()).collect::<Vec<_>>() {
+            for piece in edit::separate(state, reg)
+                .into_iter()
+                .filter(|&piece| state.ranges[piece].needs_register())
+                .collect::<Vec<_>>()
+            {
                 edit::inflate(state, piece);
                 if parent_blocks != usize::MAX && Uses::new(state, piece).live_block_count() >= parent_blocks {
                     state.ranges[piece].stage = Stage::SplitAgain;
@@ -108,7 +112,8 @@ impl Plan {
                 let wanted = numbering.at(function, place);
                 let place = if wanted > numbering.at(function, last_place) { last_place } else { place };
                 let point = numbering.at(function, place);
-                let late_def = (position_of(point).max(next)..position_of(wanted)).find(|&position| function[insts[position]].writes(parent));
+                let late_def = (position_of(point).max(next)..position_of(wanted))
+                    .find(|&position| function[insts[position]].writes(parent));
                 let until = late_def.unwrap_or(position_of(wanted)).max(next);
                 owners[next..until].fill(current);
                 if let Some(value) = whole.value_at(point).filter(|_| current != to) {
@@ -125,13 +130,20 @@ impl Plan {
     /// no copy that another definition of the same value dominates, and one copy can stand for several.
     fn thin_out(&self, state: &State, parent: VReg, copies: Vec<Copy>, owners: &[Piece]) -> Vec<Copy> {
         let (dominators, whole) = (&state.flow.dominators, &state.ranges[parent].interval.whole);
-        let (mut returning, mut kept): (Vec<_>, Vec<_>) = copies.into_iter().enumerate().partition(|(_, copy)| copy.to == REMAINDER && dominators.contains(copy.place.block));
+        let (mut returning, mut kept): (Vec<_>, Vec<_>) = copies
+            .into_iter()
+            .enumerate()
+            .partition(|(_, copy)| copy.to == REMAINDER && dominators.contains(copy.place.block));
         returning.sort_by_key(|(_, copy)| (copy.value, dominators.rank(copy.place.block), copy.point));
-        returning.dedup_by(|(_, later), (_, earlier)| later.value == earlier.value && dominators.dominates(earlier.place.block, later.place.block));
+        returning.dedup_by(|(_, later), (_, earlier)| {
+            later.value == earlier.value && dominators.dominates(earlier.place.block, later.place.block)
+        });
         for same_value in returning.chunk_by(|(_, a), (_, b)| a.value == b.value) {
             let def = whole.values[same_value[0].1.value as usize];
             let first_owner = match def.inst() {
-                Some(_) => owners[state.occurrences[parent].partition_point(|&inst| state.numbering.of(inst) < def.at.base())],
+                Some(_) => {
+                    owners[state.occurrences[parent].partition_point(|&inst| state.numbering.of(inst) < def.at.base())]
+                }
                 None => self.blocks.get(&state.numbering.block_at(def.at)).map_or(REMAINDER, |plan| plan.entry),
             };
             match self.one_copy_for(state, parent, same_value) {
@@ -148,19 +160,34 @@ impl Plan {
     fn one_copy_for(&self, state: &State, parent: VReg, copies: &[(usize, Copy)]) -> Option<Copy> {
         let (frequency, whole) = (&state.flow.frequency, &state.ranges[parent].interval.whole);
         let blocks = || copies.iter().map(|(_, copy)| copy.place.block);
-        let block = blocks().try_fold(copies[0].1.place.block, |above, block| state.flow.dominators.meet(above, block)).filter(|_| copies.len() > 1)?;
-        let from = self.blocks.get(&block).map(|plan| plan.switches.last().map_or(plan.entry, |&(_, piece)| piece)).filter(|&piece| piece != REMAINDER)?;
+        let block = blocks()
+            .try_fold(copies[0].1.place.block, |above, block| state.flow.dominators.meet(above, block))
+            .filter(|_| copies.len() > 1)?;
+        let from = self
+            .blocks
+            .get(&block)
+            .map(|plan| plan.switches.last().map_or(plan.entry, |&(_, piece)| piece))
+            .filter(|&piece| piece != REMAINDER)?;
         let place = state.last_split_place(whole, block);
         let point = state.numbering.at(state.function, place);
-        let is_better = state.options.spill_mode == SpillMode::Size || frequency[block] <= blocks().map(|block| frequency[block]).sum();
-        (is_better && whole.value_at(point) == Some(copies[0].1.value)).then_some(Copy { place, point, from, ..copies[0].1 })
+        let is_better = state.options.spill_mode == SpillMode::Size
+            || frequency[block] <= blocks().map(|block| frequency[block]).sum();
+        (is_better && whole.value_at(point) == Some(copies[0].1.value)).then_some(Copy {
+            place,
+            point,
+            from,
+            ..copies[0].1
+        })
     }
 }
 
 /// Inserts `copy`, or recomputes its value if that is as cheap.
 fn insert_copy(state: &mut State, copy: Copy, regs: &[VReg]) {
     let (to, from) = (RegOperand::write(regs[copy.to]), RegOperand::read(regs[copy.from]));
-    let is_cheap = |recipe: &&Instr| matches!(recipe.opcode, Opcode::COPY | Opcode::IMPLICIT_DEF) || state.cx.backend.is_cheap(state.function, recipe);
+    let is_cheap = |recipe: &&Instr| {
+        matches!(recipe.opcode, Opcode::COPY | Opcode::IMPLICIT_DEF)
+            || state.cx.backend.is_cheap(state.function, recipe)
+    };
     let recipe = edit::recipe_at(state, regs[copy.to], copy.point).filter(is_cheap).cloned();
     let repeat = recipe.and_then(|recipe| edit::repeat(state, &recipe, to, copy.place));
     state.cx.count(if repeat.is_some() { REMATS } else { SPLIT_COPIES });

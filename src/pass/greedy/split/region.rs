@@ -57,12 +57,22 @@ fn wishes(state: &State, used: &UseBlock, taken: Taken, last_place: Point) -> ([
 impl Regions {
     pub fn new(function: &Function) -> Self {
         let bundles = Bundles::new(function);
-        Regions { placement: Placement::new(&bundles), bundles, cache: Cache::default(), visits: SecondaryMap::new(), attempt: 0, last_places: SecondaryMap::new() }
+        Regions {
+            placement: Placement::new(&bundles),
+            bundles,
+            cache: Cache::default(),
+            visits: SecondaryMap::new(),
+            attempt: 0,
+            last_places: SecondaryMap::new(),
+        }
     }
 
     /// The best region split, if it beats giving each use block a piece of its own.
     pub fn best_split(&mut self, state: &State, uses: &Uses, candidates: &[PReg]) -> Option<Plan> {
-        let per_block = |used: &UseBlock| state.flow.frequency[used.block] * if used.is_live_in && used.is_live_out && used.has_def { 2.0 } else { 1.0 };
+        let per_block = |used: &UseBlock| {
+            state.flow.frequency[used.block]
+                * if used.is_live_in && used.is_live_out && used.has_def { 2.0 } else { 1.0 }
+        };
         self.with_range(state, uses, |regions| {
             let compact = (!uses.through.is_empty()).then(|| regions.grow(state, uses, None, f64::INFINITY)).flatten();
             let budget = if compact.is_some() { f64::INFINITY } else { uses.blocks.iter().map(per_block).sum() };
@@ -75,7 +85,12 @@ impl Regions {
         self.with_range(state, uses, |regions| regions.cheapest(state, uses, candidates, budget).into_iter().collect())
     }
 
-    fn with_range(&mut self, state: &State, uses: &Uses, choose: impl FnOnce(&mut Self) -> Vec<Region>) -> Option<Plan> {
+    fn with_range(
+        &mut self,
+        state: &State,
+        uses: &Uses,
+        choose: impl FnOnce(&mut Self) -> Vec<Region>,
+    ) -> Option<Plan> {
         let whole = &state.ranges[uses.reg].interval.whole;
         for block in uses.through.iter().copied().chain(uses.blocks.iter().map(|used| used.block)) {
             self.last_places[block] = state.numbering.at(state.function, state.last_split_place(whole, block));
@@ -87,7 +102,9 @@ impl Regions {
     }
 
     fn cheapest(&mut self, state: &State, uses: &Uses, candidates: &[PReg], budget: f64) -> Option<Region> {
-        candidates.iter().fold(None, |best: Option<Region>, &reg| self.grow(state, uses, Some(reg), best.as_ref().map_or(budget, |best| best.cost)).or(best))
+        candidates.iter().fold(None, |best: Option<Region>, &reg| {
+            self.grow(state, uses, Some(reg), best.as_ref().map_or(budget, |best| best.cost)).or(best)
+        })
     }
 
     /// The region for `reg`, if there is one that costs less than `budget`.
@@ -104,13 +121,20 @@ impl Regions {
         }
         self.placement.reset();
         for (used, ends) in uses.blocks.iter().zip(&wished) {
-            self.bundles.around(used.block).into_iter().zip(ends).for_each(|(bundle, &wish)| self.placement.wish(&self.bundles, bundle, wish, frequency[used.block]));
+            self.bundles
+                .around(used.block)
+                .into_iter()
+                .zip(ends)
+                .for_each(|(bundle, &wish)| self.placement.wish(&self.bundles, bundle, wish, frequency[used.block]));
         }
         let crossed = self.spread(state, uses, reg)?;
         let in_register = |block| self.bundles.around(block).map(|bundle| self.placement.is_in_register(bundle));
         for (used, ends) in uses.blocks.iter().zip(&wished) {
             let [is_in, is_out] = in_register(used.block);
-            let is_thwarted = [used.is_live_in && is_in != (ends[0] == Wish::Register), used.is_live_out && is_out != (ends[1] == Wish::Register)];
+            let is_thwarted = [
+                used.is_live_in && is_in != (ends[0] == Wish::Register),
+                used.is_live_out && is_out != (ends[1] == Wish::Register),
+            ];
             cost += is_thwarted.into_iter().filter(|&is_thwarted| is_thwarted).count() as f64 * frequency[used.block];
         }
         for (block, is_clear) in crossed {
@@ -139,17 +163,30 @@ impl Regions {
                         continue;
                     }
                     self.visits[block] = Some(self.attempt);
-                    let (ends, frequency, taken) = (self.bundles.around(block), state.flow.frequency[block], cursor.taken(state, block));
+                    let (ends, frequency, taken) =
+                        (self.bundles.around(block), state.flow.frequency[block], cursor.taken(state, block));
                     let memory = |is_forced| if is_forced { Wish::MustBeMemory } else { Wish::Memory };
                     let (wishes, weight) = match taken {
-                        Some((from, until)) => ([memory(from <= state.numbering.span(block).start), memory(until > self.last_places[block])], frequency),
-                        None if reg.is_none() && !counted_loop.is_some_and(|cycle| state.flow.cycles.contains(cycle, block)) => ([Wish::Memory; 2], 2.0 * frequency),
+                        Some((from, until)) => (
+                            [
+                                memory(from <= state.numbering.span(block).start),
+                                memory(until > self.last_places[block]),
+                            ],
+                            frequency,
+                        ),
+                        None if reg.is_none()
+                            && !counted_loop.is_some_and(|cycle| state.flow.cycles.contains(cycle, block)) =>
+                        {
+                            ([Wish::Memory; 2], 2.0 * frequency)
+                        }
                         None => {
                             self.placement.link(&self.bundles, ends, frequency);
                             ([Wish::Indifferent; 2], 0.0)
                         }
                     };
-                    ends.into_iter().zip(wishes).for_each(|(bundle, wish)| self.placement.wish(&self.bundles, bundle, wish, weight));
+                    ends.into_iter()
+                        .zip(wishes)
+                        .for_each(|(bundle, wish)| self.placement.wish(&self.bundles, bundle, wish, weight));
                     crossed.push((block, taken.is_none()));
                 }
             }
@@ -169,7 +206,11 @@ impl Regions {
         }
         let mut borders = |block: Block, is_live: [bool; 2]| {
             [0, 1].map(|end| {
-                let (piece, reg) = owners.get(&self.bundles.around(block)[end]).copied().filter(|_| is_live[end]).unwrap_or((REMAINDER, None));
+                let (piece, reg) = owners
+                    .get(&self.bundles.around(block)[end])
+                    .copied()
+                    .filter(|_| is_live[end])
+                    .unwrap_or((REMAINDER, None));
                 Border { piece, taken: self.cache.cursor(state, reg).taken(state, block) }
             })
         };
@@ -188,6 +229,8 @@ impl Regions {
 fn counted_loop(state: &State, uses: &Uses) -> Option<crate::analysis::Cycle> {
     let cycles = &state.flow.cycles;
     let is_step = |used: &&UseBlock| used.is_live_in && used.is_live_out && used.has_def;
-    let latch_of = |used: &UseBlock| cycles.of(used.block).filter(|&cycle| state.function.has_edge(used.block, cycles.header(cycle)));
+    let latch_of = |used: &UseBlock| {
+        cycles.of(used.block).filter(|&cycle| state.function.has_edge(used.block, cycles.header(cycle)))
+    };
     uses.blocks.iter().filter(|_| uses.blocks.len() == 2).filter(is_step).find_map(latch_of)
 }

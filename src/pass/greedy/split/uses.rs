@@ -25,19 +25,26 @@ impl Uses {
     pub fn new(state: &State, reg: VReg) -> Self {
         let (function, numbering, whole) = (&*state.function, &state.numbering, &state.ranges[reg].interval.whole);
         let mut blocks: Vec<UseBlock> = Vec::new();
-        for &inst in state.occurrences[reg].iter().filter(|&&inst| function[inst].reads(reg) || function[inst].writes(reg)) {
+        for &inst in
+            state.occurrences[reg].iter().filter(|&&inst| function[inst].reads(reg) || function[inst].writes(reg))
+        {
             let (block, has_def, point) = (function.block_of(inst), function[inst].writes(reg), numbering.of(inst));
             let (is_live_in, is_live_out) = (whole.is_live_at(point), whole.is_live_at(point.dead()));
             match blocks.last_mut().filter(|open| open.block == block && (is_live_in || !open.is_live_in)) {
-                Some(open) => (open.last, open.is_live_out, open.has_def) = (inst, is_live_out, open.has_def || has_def),
+                Some(open) => {
+                    (open.last, open.is_live_out, open.has_def) = (inst, is_live_out, open.has_def || has_def)
+                }
                 None => blocks.push(UseBlock { block, first: inst, last: inst, is_live_in, is_live_out, has_def }),
             }
         }
         let mut through = Vec::new();
         let mut used = blocks.iter().map(|each| numbering.span(each.block).start).peekable();
         for segment in &whole.segments {
-            let covered = std::iter::successors(Some(numbering.block_at(segment.start)), |&block| function.next_block(block));
-            for (block, span) in covered.map(|block| (block, numbering.span(block))).take_while(|(_, span)| span.end <= segment.end) {
+            let covered =
+                std::iter::successors(Some(numbering.block_at(segment.start)), |&block| function.next_block(block));
+            for (block, span) in
+                covered.map(|block| (block, numbering.span(block))).take_while(|(_, span)| span.end <= segment.end)
+            {
                 while used.next_if(|&start: &Point| start < span.start).is_some() {}
                 if used.peek() != Some(&span.start) {
                     through.push(block);

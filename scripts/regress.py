@@ -1,0 +1,49 @@
+#!/usr/bin/env python3
+"""Builds C programs through llc, mirtool and llc again, and compares what they print with llc's own build."""
+
+import argparse
+import os
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from pathlib import Path
+
+from toolchain import MIRTOOL, PROGRAMS, TARGETS, Build, Failure, run, stages
+
+VARIANTS = ("-g", "-O3 -fPIC", "-Os -fno-omit-frame-pointer -fstack-protector-all", "-fstack-clash-protection")
+
+
+def check(source: Path, target: str, stage: str, cflags: str) -> str | None:
+    """Returns what went wrong, if anything did."""
+    with tempfile.TemporaryDirectory() as folder:
+        build = Build(source, target, stages(target)[stage], Path(folder), tuple(cflags.split()))
+        try:
+            before, after = build.input(), build.folder / "out.mir"
+            run(MIRTOOL, f"-passes={build.stage.passes}", "-verify-machineinstrs", "-verify-regalloc", before, "-o", after)
+            expected = build.execute(build.folder / "in.ll")
+            actual = build.execute(after, "-verify-machineinstrs", f"-start-after={build.stage.last}")
+        except Failure as failure:
+            return str(failure)
+    return None if actual == expected else f"expected:\n{expected}got:\n{actual}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sources", nargs="*", type=Path, default=PROGRAMS, help="default: testdata/programs")
+    parser.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS)
+    arguments = parser.parse_args()
+    builds = [(stage, "") for stage in stages(TARGETS[0])] + [("whole", cflags) for cflags in VARIANTS]
+    cases = [(source, target, *build) for source, target, build in product(arguments.sources, arguments.targets, builds)]
+    failed = 0
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for (source, *rest), complaint in zip(cases, pool.map(lambda case: check(*case), cases), strict=True):
+            if complaint:
+                failed += 1
+                print("FAIL", source.name, *rest, f"\n{complaint}", flush=True)
+    print(f"{len(cases) - failed} passed, {failed} failed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

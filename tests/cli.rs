@@ -1,0 +1,137 @@
+//! The command line's promises: exit status, files, encodings and threads.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/sample.mir");
+
+fn mirtool(arguments: &[&str]) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_mirtool")).args(arguments).output().unwrap()
+}
+
+fn on_bytes(bytes: &[u8]) -> Output {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, bytes).unwrap();
+    mirtool(&["-passes=sink,greedy", file.path().to_str().unwrap()])
+}
+
+#[track_caller]
+fn assert_fails(output: Output, status: i32, complaint: &str) {
+    let errors = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(status), "{errors}");
+    assert!(errors.contains(complaint), "{errors}");
+    assert!(output.stdout.is_empty());
+}
+
+#[test]
+fn bad_usage_exits_2_and_suggests_the_nearest() {
+    assert_fails(mirtool(&["-passes=gredy", SAMPLE]), 2, "did you mean 'greedy'?");
+    assert_fails(mirtool(&["-passes=sink", "-machine-sink-spilt", SAMPLE]), 2, "--machine-sink-split");
+    assert_fails(mirtool(&["-passes=sink", "-machine-sink-bfi=maybe", SAMPLE]), 2, "expected true, false, 1 or 0");
+    assert_fails(mirtool(&[SAMPLE]), 2, "--passes");
+}
+
+#[test]
+fn options_are_spelled_as_llvm_spells_them() {
+    let usual = mirtool(&["-passes=sink,greedy", "-machine-sink-split=false", "-mattr=-c", SAMPLE]).stdout;
+    assert!(!usual.is_empty());
+    let other = mirtool(&[
+        "--run-pass",
+        "machine-sink",
+        "-run-pass=greedy,virtregrewriter",
+        "--machine-sink-split=0",
+        "-mattr",
+        "-c",
+        "-x",
+        "mir",
+        "-o",
+        "-",
+        SAMPLE,
+    ]);
+    assert_eq!(other.stdout, usual);
+}
+
+#[test]
+fn the_thread_count_changes_no_byte() {
+    let with = |threads| mirtool(&["-passes=sink,greedy,postra-sink,shrink-wrap,pei", "-stats", threads, SAMPLE]);
+    let (one, four) = (with("-j1"), with("-j4"));
+    assert!(
+        one.status.success() && fs::metadata(SAMPLE).unwrap().len() > 1 << 16,
+        "a smaller file would not start threads"
+    );
+    assert_eq!((one.stdout, one.stderr), (four.stdout, four.stderr));
+}
+
+#[test]
+fn an_error_leaves_the_output_file_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let out = folder.path().join("out.mir");
+    fs::write(&out, "precious").unwrap();
+    assert_fails(mirtool(&["-passes=pei", SAMPLE, "-o", out.to_str().unwrap()]), 1, "run greedy first");
+    assert_eq!(fs::read_to_string(&out).unwrap(), "precious");
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+}
+
+#[cfg(unix)]
+#[test]
+fn the_output_may_be_the_input_behind_a_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, link) = (folder.path().join("file.mir"), folder.path().join("link.mir"));
+    fs::copy(SAMPLE, &file).unwrap();
+    std::os::unix::fs::symlink(&file, &link).unwrap();
+    assert!(mirtool(&["-passes=greedy", link.to_str().unwrap(), "-o", link.to_str().unwrap()]).status.success());
+    assert!(link.is_symlink() && fs::read_to_string(&file).unwrap().contains("renamable"));
+}
+
+#[test]
+fn a_full_disk_is_an_error() {
+    if Path::new("/dev/full").exists() {
+        assert_fails(mirtool(&["-passes=none", SAMPLE, "-o", "/dev/full"]), 1, "cannot write /dev/full");
+    }
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let text = fs::read_to_string(SAMPLE).unwrap();
+    let utf16 =
+        [0xfeff].into_iter().chain(text.replace('\n', "\r\n").encode_utf16()).flat_map(u16::to_le_bytes).collect();
+    let (module, functions) = text.split_once("\n...\n").unwrap();
+    let variants: [Vec<u8>; 6] = [
+        text.replace('\n', "\r\n").into(),
+        format!("\u{feff}{text}").into(),
+        utf16,
+        text.replace('\n', "  \n").into(),
+        format!("{module}\n...\n{}", functions.replace("\n    ", "\n\t")).into(),
+        text.trim_end().trim_end_matches('.').trim_end().into(),
+    ];
+    let clean = on_bytes(text.as_bytes()).stdout;
+    assert!(!clean.is_empty());
+    for (number, variant) in variants.iter().enumerate() {
+        assert!(on_bytes(variant).stdout == clean, "variant {number}");
+    }
+}
+
+#[test]
+fn other_kinds_of_file_are_named() {
+    assert_fails(on_bytes(b"; ModuleID = 'a.c'\ndefine void @f() {\n  ret void\n}\n"), 1, "this is LLVM IR");
+    assert_fails(on_bytes(b"\t.text\n\t.globl f\nf:\n\tret\n"), 1, "this is assembly");
+    assert_fails(
+        on_bytes(b"# *** IR Dump After Greedy (greedy) ***:\n# Machine code for function f:\nbb.0:\n"),
+        1,
+        "a -print-after dump",
+    );
+    assert_fails(on_bytes(b"BC\xc0\xde"), 1, "binary file");
+    assert_fails(on_bytes(b"--- |\n  target triple = \"mips-linux\"\n...\n"), 1, "'mips-linux' is not supported");
+}
+
+#[test]
+fn the_help_and_the_manual_list_the_same_knobs() {
+    let help = String::from_utf8(mirtool(&["--help"]).stdout).unwrap();
+    let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/passes.md")).unwrap();
+    let section = help.split_once("Knobs:").unwrap().1.split_once("Passes:").unwrap().0;
+    let knobs: Vec<&str> =
+        section.lines().filter_map(|line| line.trim().strip_prefix('-')?.split(['[', ' ']).next()).collect();
+    assert!(knobs.len() > 20);
+    knobs.iter().for_each(|knob| assert!(manual.contains(&format!("`{knob}`")), "docs/passes.md lacks {knob}"));
+}

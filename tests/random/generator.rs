@@ -1,0 +1,197 @@
+//! Seeded random SSA functions: any control flow, irreducible loops included, with calls, ties, tuples and early clobbers.
+
+use fastrand::Rng;
+use std::fmt::Write;
+
+/// Instruction templates. `D` is the result, `A` and `B` are sources, `T` a new register and `N` a small number.
+pub struct Dialect {
+    pub triple: &'static str,
+    class: &'static str,
+    arguments: [&'static str; 2],
+    constant: &'static str,
+    operations: &'static [&'static str],
+    branch: &'static str,
+    jump: &'static str,
+    ret: &'static str,
+}
+
+pub const DIALECTS: [Dialect; 3] = [
+    Dialect {
+        triple: "riscv64",
+        class: "gpr",
+        arguments: ["$x10", "$x11"],
+        constant: "<D> = ADDI $x0, <N>",
+        operations: &[
+            "<D> = ADD <A>, <B>",
+            "<D> = XOR <A>, <B>",
+            "<D> = ADDI <A>, <N>",
+            "<D> = COPY <A>",
+            "<D> = ADDI %stack.0, <N>",
+            "<D> = LD <A>, 8 :: (load (s64))",
+            "SD <A>, <B>, 0 :: (store (s64))\n<D> = COPY $x0",
+            "early-clobber <D>, dead early-clobber <T>:gpr = PseudoAtomicLoadNand64 <A>, <B>, 7",
+            "ADJCALLSTACKDOWN 0, 0, implicit-def $x2, implicit $x2\n$x10 = COPY <A>\n$x11 = COPY <B>\n\
+             PseudoCALL target-flags(riscv-call) &g, csr_ilp32_lp64, implicit-def dead $x1, implicit $x10, implicit $x11, implicit-def $x10\n\
+             ADJCALLSTACKUP 0, 0, implicit-def $x2, implicit $x2\n<D> = COPY $x10",
+        ],
+        branch: "BLT <A>, <B>, <L>",
+        jump: "PseudoBR",
+        ret: "$x10 = COPY <A>\nPseudoRET implicit $x10",
+    },
+    Dialect {
+        triple: "aarch64",
+        class: "gpr64common",
+        arguments: ["$x0", "$x1"],
+        constant: "<D> = MOVi64imm <N>",
+        operations: &[
+            "<D> = ADDXrr <A>, <B>",
+            "<D> = ADDXri <A>, <N>, 0",
+            "<D> = COPY <A>",
+            "<D> = MOVKXi <A>, <N>, 16",
+            "<D> = LDRXui <A>, 1 :: (load (s64))",
+            "<T>:gpr32 = ADDWrr <A>.sub_32, <B>.sub_32\n<D> = SUBREG_TO_REG 0, <T>, %subreg.sub_32",
+            "early-clobber <D> = STRXpre <A>, <B>, 8 :: (store (s64))",
+            "<T>:dd = LD1Twov1d <A> :: (load (s128))\n<D> = COPY <T>.dsub1\nST1Twov1d <T>, <B> :: (store (s128))",
+            "ADJCALLSTACKDOWN 0, 0, implicit-def $sp, implicit $sp\n$x0 = COPY <A>\n$x1 = COPY <B>\n\
+             BL &g, csr_aarch64_aapcs, implicit-def dead $lr, implicit $sp, implicit $x0, implicit $x1, implicit-def $x0\n\
+             ADJCALLSTACKUP 0, 0, implicit-def $sp, implicit $sp\n<D> = COPY $x0",
+        ],
+        branch: "$xzr = SUBSXrr <A>, <B>, implicit-def $nzcv\nBcc 11, <L>, implicit $nzcv",
+        jump: "B",
+        ret: "$x0 = COPY <A>\nRET_ReallyLR implicit $x0",
+    },
+    Dialect {
+        triple: "x86_64",
+        class: "gr64_nosp",
+        arguments: ["$rdi", "$rsi"],
+        constant: "<T>:gr32 = MOV32r0 implicit-def dead $eflags\n<D> = SUBREG_TO_REG 0, <T>, %subreg.sub_32bit",
+        operations: &[
+            "<D> = ADD64rr <A>, <B>, implicit-def dead $eflags",
+            "<D> = SUB64rr <A>, <B>, implicit-def dead $eflags",
+            "<D> = XOR64rr <A>, <B>, implicit-def dead $eflags",
+            "<D> = ADD64ri32 <A>, <N>, implicit-def dead $eflags",
+            "<D> = COPY <A>",
+            "<D> = MOV64rm <A>, 1, $noreg, 8, $noreg :: (load (s64))",
+            "MOV64mr <A>, 1, $noreg, 0, $noreg, <B> :: (store (s64))\n<D> = MOV64ri <N>",
+            "CMP64rr <A>, <B>, implicit-def $eflags\n<D> = CMOV64rr <A>, <B>, 4, implicit $eflags",
+            "TEST64rr <A>, <A>, implicit-def $eflags\n<T>:gr8 = SETCCr 4, implicit $eflags\n<D> = INSERT_SUBREG <B>, <T>, %subreg.sub_8bit",
+            "<T>:gr8 = COPY <B>.sub_8bit\n$cl = COPY <T>\n<D> = SHL64rCL <A>, implicit-def dead $eflags, implicit $cl",
+            "ADJCALLSTACKDOWN64 0, 0, 0, implicit-def $rsp, implicit-def dead $eflags, implicit-def $ssp, implicit $rsp, implicit $ssp\n\
+             $rdi = COPY <A>\nCALL64pcrel32 &g, csr_64, implicit $rsp, implicit $ssp, implicit $rdi, implicit-def $rax\n\
+             ADJCALLSTACKUP64 0, 0, implicit-def $rsp, implicit-def dead $eflags, implicit-def $ssp, implicit $rsp, implicit $ssp\n<D> = COPY $rax",
+        ],
+        branch: "CMP64rr <A>, <B>, implicit-def $eflags\nJCC_1 <L>, 12, implicit $eflags",
+        jump: "JMP_1",
+        ret: "$rax = COPY <A>\nRET 0, $rax",
+    },
+];
+
+struct Generator<'a> {
+    rng: Rng,
+    dialect: &'a Dialect,
+    registers: usize,
+}
+
+impl Generator<'_> {
+    fn fresh(&mut self) -> usize {
+        self.registers += 1;
+        self.registers
+    }
+
+    /// Fills in `template`, and returns its text and its result.
+    fn instantiate(&mut self, template: &str, available: &[usize]) -> (String, usize) {
+        let (result, temporary) = (self.fresh(), self.fresh());
+        let mut text = template
+            .replace("<D>", &format!("%{result}:{}", self.dialect.class))
+            .replace("<T>", &format!("%{temporary}"));
+        for source in ["<A>", "<B>"] {
+            text = text.replace(source, &format!("%{}", self.rng.choice(available).unwrap_or(&0)));
+        }
+        (text.replace("<N>", &self.rng.u32(..200).to_string()) + "\n", result)
+    }
+
+    fn straight_line(&mut self, available: &mut Vec<usize>, length: usize) -> String {
+        let mut text = String::new();
+        for _ in 0..length {
+            let template = if self.rng.u8(..6) == 0 {
+                self.dialect.constant
+            } else {
+                self.rng.choice(self.dialect.operations).unwrap()
+            };
+            let (code, result) = self.instantiate(template, available);
+            text += &code;
+            available.push(result);
+        }
+        text
+    }
+}
+
+/// Each block leads to the next and maybe to one other; the last returns.
+pub fn control_flow(rng: &mut Rng) -> Vec<Vec<usize>> {
+    let count = rng.usize(2..12);
+    let other =
+        |rng: &mut Rng, block: usize| Some(rng.usize(1..count)).filter(|&other| other != block + 1 && rng.u8(..4) != 0);
+    (0..count)
+        .map(
+            |block| {
+                if block + 1 == count { vec![] } else { other(rng, block).into_iter().chain([block + 1]).collect() }
+            },
+        )
+        .collect()
+}
+
+pub fn function(dialect: &Dialect, seed: u64) -> String {
+    let mut generator = Generator { rng: Rng::with_seed(seed), dialect, registers: 1 };
+    let successors = control_flow(&mut generator.rng);
+    let predecessors = |block: usize| {
+        successors.iter().enumerate().filter(move |(_, list)| list.contains(&block)).map(|(pred, _)| pred)
+    };
+    let (mut everywhere, length) = (vec![0, 1], generator.rng.usize(..24));
+    let arguments: String = dialect
+        .arguments
+        .iter()
+        .enumerate()
+        .map(|(number, reg)| format!("%{number}:{} = COPY {reg}\n", dialect.class))
+        .collect();
+    let mut bodies = vec![arguments + &generator.straight_line(&mut everywhere, length)];
+    let (mut at_end, mut phis) = (vec![everywhere.clone()], vec![vec![]]);
+    for block in 1..successors.len() {
+        let mut available =
+            if predecessors(block).count() == 1 { at_end[block - 1].clone() } else { everywhere.clone() };
+        let (count, length) = (generator.rng.usize(..5), generator.rng.usize(..10));
+        phis.push((0..count).map(|_| generator.fresh()).collect());
+        available.extend(&phis[block]);
+        bodies.push(generator.straight_line(&mut available, length));
+        at_end.push(available);
+    }
+    let mut text = String::new();
+    for (block, targets) in successors.iter().enumerate() {
+        let weighted: Vec<String> =
+            targets.iter().map(|to| format!("%bb.{to}({})", generator.rng.u32(1..20))).collect();
+        _ = writeln!(
+            text,
+            "bb.{block}:\nsuccessors: {}\nliveins: {}",
+            weighted.join(", "),
+            if block == 0 { dialect.arguments.join(", ") } else { String::new() }
+        );
+        for phi in &phis[block] {
+            let inputs: Vec<String> = predecessors(block)
+                .map(|pred| format!("%{}, %bb.{pred}", generator.rng.choice(&at_end[pred]).unwrap()))
+                .collect();
+            _ = writeln!(text, "%{phi}:{} = PHI {}", dialect.class, inputs.join(", "));
+        }
+        let ending = match targets[..] {
+            [] => dialect.ret.to_owned(),
+            [only] => format!("{} %bb.{only}", dialect.jump),
+            [taken, next, ..] => {
+                format!("{}\n{} %bb.{next}", dialect.branch.replace("<L>", &format!("%bb.{taken}")), dialect.jump)
+            }
+        };
+        text += &(bodies[block].clone() + &generator.instantiate(&ending, &at_end[block]).0);
+    }
+    let header = "tracksRegLiveness: true\nframeInfo: { adjustsStack: true, hasCalls: true }\nstack: [ { id: 0, size: 256, alignment: 8 } ]";
+    format!(
+        "name: seed{seed}\n{header}\nbody: |\n{}",
+        text.lines().map(|line| format!("  {line}\n")).collect::<String>()
+    )
+}

@@ -1,0 +1,78 @@
+//! Property tests on seeded random functions. `MIRTOOL_SEEDS=N` runs N seeds in place of the usual few.
+
+mod generator;
+mod reaching;
+
+use generator::{DIALECTS, Dialect};
+use mirtool::{Options, Verdict};
+
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("MIRTOOL_SEEDS").map_or(100, |count| count.parse().unwrap())
+}
+
+fn options(dialect: &Dialect, passes: &str, seed: u64) -> Options {
+    let mut options = Options::new(passes).unwrap();
+    let pick = |choices: &[&'static str], step: u64| choices[(seed / step) as usize % choices.len()];
+    options.set_triple(dialect.triple);
+    options.set_knob("stress-regalloc", pick(&["0", "5", "6", "8"], 1)).unwrap();
+    options.set_knob("split-spill-mode", pick(&["speed", "size", "default"], 4)).unwrap();
+    options.set_knob("regalloc-csr-first-time-cost", pick(&["0", "40000"], 12)).unwrap();
+    options.set_knob("aarch64-enable-subreg-liveness-tracking", pick(&["0", "1"], 24)).unwrap();
+    options
+}
+
+fn allocates_and_proves(dialect: &Dialect) {
+    for seed in seeds() {
+        let (source, mut options) = (
+            generator::function(dialect, seed),
+            options(dialect, "sink,greedy,cleanup,postra-sink,shrink-wrap,pei", seed),
+        );
+        options.check_each_pass();
+        let output = mirtool::run(&source, &options)
+            .unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"))
+            .to_string();
+        assert!(output.contains("noVRegs:         true"), "seed {seed}");
+    }
+}
+
+#[test]
+fn riscv_functions_allocate_and_are_proved() {
+    allocates_and_proves(&DIALECTS[0]);
+}
+
+#[test]
+fn aarch64_functions_allocate_and_are_proved() {
+    allocates_and_proves(&DIALECTS[1]);
+}
+
+#[test]
+fn x86_functions_allocate_and_are_proved() {
+    allocates_and_proves(&DIALECTS[2]);
+}
+
+#[test]
+fn printing_then_reading_changes_nothing() {
+    for (dialect, seed) in DIALECTS.iter().flat_map(|dialect| (0..20).map(move |seed| (dialect, seed))) {
+        let reprint = |source: &str| mirtool::run(source, &options(dialect, "none", seed)).unwrap().to_string();
+        let once = reprint(&generator::function(dialect, seed));
+        assert_eq!(once, reprint(&once), "seed {seed}");
+    }
+}
+
+/// Stores have effects, so a store from another register is wrong whatever else the function does.
+#[test]
+fn the_checker_proves_an_allocation_and_rejects_it_with_a_store_changed() {
+    let mut rejected = 0;
+    for seed in 0..40 {
+        let (before, options) = (generator::function(&DIALECTS[0], seed), options(&DIALECTS[0], "sink,greedy", seed));
+        let after = mirtool::run(&before, &options).unwrap().to_string();
+        let verdict = |after: &str| mirtool::check(&before, after, &options).unwrap()[0].verdict;
+        assert_eq!(verdict(&after), Verdict::Proved, "seed {seed}");
+        if let Some(store) = after.lines().find(|line| line.trim().starts_with("SD ") && !line.contains("%stack")) {
+            let changed = after.replacen(store, &format!("    SD $x3,{}", store.split_once(',').unwrap().1), 1);
+            assert_eq!(verdict(&changed), Verdict::Wrong, "seed {seed}");
+            rejected += 1;
+        }
+    }
+    assert!(rejected > 20);
+}
