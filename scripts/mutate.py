@@ -74,7 +74,9 @@ def judge(subjects: dict[str, list[Subject]], seed: int) -> tuple[str, str]:
     mutant = subject.build.folder / f"mutant{seed}.mir"
     mutant.write_text(subject.mutant(kind, chance))
     status = subprocess.run([MIRTOOL, "check", subject.before, mutant], capture_output=True, check=False).returncode
-    outcome = "rejected" if status == 1 else "proved, and harmless" if status == 0 and subject.behaves(mutant) else "MISSED"
+    outcome = (
+        "rejected" if status == 1 else "proved, and harmless" if status == 0 and subject.behaves(mutant) else "MISSED"
+    )
     for path in mutant.parent.glob(f"{mutant.stem}.*"):
         path.unlink()
     return kind, outcome
@@ -87,7 +89,10 @@ def main() -> int:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         subjects = {
-            stage: [Subject(source, stage, Path(folder) / f"{stage}{number}") for number, source in enumerate(arguments.sources)]
+            stage: [
+                Subject(source, stage, Path(folder) / f"{stage}{number}")
+                for number, source in enumerate(arguments.sources)
+            ]
             for stage in ("greedy", "frame")
         }
         outcomes = list(pool.map(lambda seed: judge(subjects, seed), range(arguments.count)))

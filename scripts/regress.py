@@ -20,7 +20,15 @@ def check(source: Path, target: str, stage: str, cflags: str) -> str | None:
         build = Build(source, target, stages(target)[stage], Path(folder), tuple(cflags.split()))
         try:
             before, after = build.input(), build.folder / "out.mir"
-            run(MIRTOOL, f"-passes={build.stage.passes}", "-verify-machineinstrs", "-verify-regalloc", before, "-o", after)
+            run(
+                MIRTOOL,
+                f"-passes={build.stage.passes}",
+                "-verify-machineinstrs",
+                "-verify-regalloc",
+                before,
+                "-o",
+                after,
+            )
             expected = build.execute(build.folder / "in.ll")
             actual = build.execute(after, "-verify-machineinstrs", f"-start-after={build.stage.last}")
         except Failure as failure:
@@ -34,7 +42,9 @@ def main() -> int:
     parser.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS)
     arguments = parser.parse_args()
     builds = [(stage, "") for stage in stages(TARGETS[0])] + [("whole", cflags) for cflags in VARIANTS]
-    cases = [(source, target, *build) for source, target, build in product(arguments.sources, arguments.targets, builds)]
+    cases = [
+        (source, target, *build) for source, target, build in product(arguments.sources, arguments.targets, builds)
+    ]
     failed = 0
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for (source, *rest), complaint in zip(cases, pool.map(lambda case: check(*case), cases), strict=True):

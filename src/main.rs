@@ -1,6 +1,6 @@
 //! The `mirtool` command.
 
-/// The passes allocate many small lists; this allocator makes a whole run a fifth faster than glibc's.
+/// The passes allocate many small lists; this allocator serves them from per-thread pages.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

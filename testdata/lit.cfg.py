@@ -6,7 +6,10 @@ from pathlib import Path
 import lit.formats
 
 root = Path(__file__).resolve().parent.parent
-binaries = [os.environ.get("MIRTOOL_BIN", root / "target" / "release"), os.environ.get("LLVM_BIN", "/usr/lib/llvm-22/bin")]
+binaries = [
+    os.environ.get("MIRTOOL_BIN", root / "target" / "release"),
+    os.environ.get("LLVM_BIN", "/usr/lib/llvm-22/bin"),
+]
 
 settings = globals()["config"]
 settings.name = "mirtool"

@@ -71,13 +71,6 @@ impl LiveRange {
         self.segment_at(point).is_some()
     }
 
-    pub fn overlaps(&self, other: &LiveRange) -> bool {
-        let (few, many) = if self.segments.len() < other.segments.len() { (self, other) } else { (other, self) };
-        few.segments
-            .iter()
-            .any(|segment| many.onwards(segment.start).first().is_some_and(|next| next.start < segment.end))
-    }
-
     /// The length in instructions.
     pub fn size(&self) -> f32 {
         self.segments.iter().map(|segment| segment.start.distance_to(segment.end)).sum()

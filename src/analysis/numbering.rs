@@ -165,8 +165,9 @@ impl Numbering {
         all.sort_by_key(|&(point, _, inst)| (point, inst.is_some_and(|inst| function.is_removed(inst))));
         all.dedup_by_key(|&mut (point, ..)| point);
         let old: Vec<Point> = all.iter().map(|&(point, ..)| point).collect();
-        let moved =
-            move |point: Point| Point(old.partition_point(|&each| each < point.base()) as u64 * STRIDE | point.0 & 3);
+        let moved = move |point: Point| {
+            Point((old.partition_point(|&each| each < point.base()) as u64 * STRIDE) | (point.0 & 3))
+        };
         let mut points = std::mem::take(&mut self.points);
         points.values_mut().for_each(|point| *point = moved(*point));
         *self = Numbering {

@@ -29,10 +29,6 @@ impl Machine {
         self.facts.classes.len()
     }
 
-    pub fn classes(&self) -> impl Iterator<Item = Class> + use<> {
-        (0..self.class_count() as u16).map(Class)
-    }
-
     pub fn class_named(&self, name: &str) -> Option<Class> {
         self.facts.class_named(name)
     }
@@ -80,11 +76,6 @@ impl Machine {
         self.class(class).priority
     }
 
-    /// Bits whose meaning only the target knows.
-    pub fn class_target_flags(&self, class: Class) -> u16 {
-        self.class(class).target_flags
-    }
-
     /// The pressure sets that a value of this class counts against, and by how much.
     pub fn pressure(&self, class: Class) -> (&'static [u16], u16) {
         (self.list(self.class(class).pressure_sets), self.class(class).weight)
@@ -128,10 +119,6 @@ impl Machine {
         set_bits(both).next().map(|bit| Class(bit as u16))
     }
 
-    pub fn allocatable_subclass(&self, class: Class) -> Option<Class> {
-        self.subclasses(class).find(|&subclass| self.class_is_allocatable(subclass))
-    }
-
     /// The largest subclass of `whole` whose members all have a part at `index`, in class `part` if one is given.
     pub fn subclass_with_part(&self, whole: Class, index: SubReg, part: Option<Class>) -> Option<Class> {
         if index.is_whole() {
@@ -150,12 +137,6 @@ impl Machine {
             return self.contains(class, part).then_some(part);
         }
         self.members(class).iter().copied().find(|&whole| self.sub_register(whole, index) == Some(part))
-    }
-
-    /// The smallest class that holds `reg`.
-    pub fn minimal_class(&self, reg: PReg) -> Option<Class> {
-        let holders = self.classes().filter(|&class| self.contains(class, reg));
-        holders.reduce(|best, class| if self.is_subclass(class, best) { class } else { best })
     }
 
     /// Few indices of `class` that together select exactly `lanes`, if there are such.

@@ -81,8 +81,4 @@ impl Facts {
         let found = self.vocabulary.binary_search_by(|entry| self.name(entry.name).cmp(topic)).ok()?;
         Some(self.name(self.vocabulary[found].items).split_ascii_whitespace())
     }
-
-    pub fn topics(&self) -> impl Iterator<Item = &'static str> {
-        self.vocabulary.iter().map(|entry| self.name(entry.name))
-    }
 }

@@ -34,7 +34,6 @@ pub enum Property {
     FixedSources = 31,
     FixedResults = 32,
     Convergent = 36,
-    VariadicDefs = 39,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -137,10 +136,6 @@ pub struct Fold {
 impl Machine {
     pub fn opcode_named(&self, name: &str) -> Option<Opcode> {
         self.facts.opcode_named(name)
-    }
-
-    pub fn opcodes(&self) -> impl Iterator<Item = Opcode> + use<> {
-        (0..self.facts.opcodes.len() as u16).map(Opcode)
     }
 
     pub fn opcode_name(&self, opcode: Opcode) -> &'static str {

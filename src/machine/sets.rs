@@ -89,20 +89,12 @@ impl UnitSet {
         machine.units(reg).iter().all(|&unit| self.contains(unit))
     }
 
-    pub fn intersects(&self, other: &UnitSet) -> bool {
-        self.0.iter().zip(&other.0).any(|(ours, theirs)| ours & theirs != 0)
-    }
-
     pub fn union_with(&mut self, other: &UnitSet) {
         self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours |= theirs);
     }
 
     pub fn intersect_with(&mut self, other: &UnitSet) {
         self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours &= theirs);
-    }
-
-    pub fn difference_with(&mut self, other: &UnitSet) {
-        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours &= !theirs);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Unit> {

@@ -71,6 +71,11 @@ pub trait Semantics {
 
     fn addressing(&self, instr: &Instr) -> Option<Addressing>;
 
+    /// The address that a memory constraint of inline assembly spreads over several operands.
+    fn asm_address(&self, _instr: &Instr, _operands: Range<usize>) -> Option<Linear> {
+        None
+    }
+
     /// One opcode for all those that differ only in encoding.
     fn canonical(&self, opcode: Opcode) -> Opcode {
         opcode

@@ -76,3 +76,32 @@ fn the_checker_proves_an_allocation_and_rejects_it_with_a_store_changed() {
     }
     assert!(rejected > 20);
 }
+
+#[test]
+fn each_allocator_knob_changes_some_allocation_and_keeps_it_right() {
+    let knobs = [
+        ("regalloc-csr-first-time-cost", "1000000"),
+        ("split-spill-mode", "default"),
+        ("split-spill-mode", "size"),
+        ("grow-region-complexity-budget", "0"),
+        ("split-threshold-for-reg-with-hint", "0"),
+        ("greedy-reverse-local-assignment", "true"),
+        ("regalloc-eviction-max-interference-cutoff", "1"),
+        ("regalloc-priority", "weight"),
+        ("regalloc-eviction", "weight"),
+        ("enable-local-reassign", "false"),
+    ];
+    for (knob, value) in knobs {
+        let differs = |(dialect, seed): (&Dialect, u64)| {
+            let (source, mut options) = (generator::function(dialect, seed), options(dialect, "greedy", seed % 4));
+            let usual = mirtool::run(&source, &options).unwrap().to_string();
+            options.set_knob(knob, value).unwrap();
+            options.check_each_pass();
+            mirtool::run(&source, &options).unwrap().to_string() != usual
+        };
+        assert!(
+            (0..500).flat_map(|seed| DIALECTS.iter().map(move |dialect| (dialect, seed))).any(differs),
+            "-{knob}={value}"
+        );
+    }
+}

@@ -54,6 +54,9 @@ pub struct Obligation {
     pub nodes: Option<[u32; 2]>,
 }
 
+/// What a merge node merges.
+type Merged = (Chunk, Option<u32>);
+
 pub struct Graph<'p> {
     pub programs: &'p [Program<'p>; 2],
     pub pairing: &'p Pairing,
@@ -67,7 +70,7 @@ pub struct Graph<'p> {
     constants: FxHashMap<(Kind, usize), u32>,
     merges: FxHashMap<(u32, u8, Chunk), u32>,
     /// Nodes without inputs yet; a merge with what it merges.
-    pending: Vec<(u32, Option<(Chunk, Option<u32>)>)>,
+    pending: Vec<(u32, Option<Merged>)>,
     dominators: [DominatorTree; 2],
 }
 

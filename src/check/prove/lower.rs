@@ -10,6 +10,7 @@ use crate::mir::*;
 use crate::target::{Addressing, Backend, Branch, Extension, Linear, Role};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
+use std::ops::Range;
 
 /// Numbers for operations, shared by both versions: an opcode with its constant operands.
 #[derive(Default)]
@@ -39,13 +40,17 @@ struct View<'v> {
     instr: &'v Instr,
     opcode: Opcode,
     replaced: SmallVec<[(usize, Location); 2]>,
-    /// The operands of an address, for which the first of them stands.
-    address: std::ops::Range<usize>,
+    /// The operands of each address, for which the first of them stands.
+    addresses: SmallVec<[Range<usize>; 1]>,
 }
 
 impl<'v> View<'v> {
     fn plain(instr: &'v Instr) -> Self {
-        View { instr, opcode: instr.opcode, replaced: SmallVec::new(), address: 0..0 }
+        View { instr, opcode: instr.opcode, replaced: SmallVec::new(), addresses: SmallVec::new() }
+    }
+
+    fn address_around(&self, index: usize) -> Option<&Range<usize>> {
+        self.addresses.iter().find(|operands| operands.contains(&index))
     }
 }
 
@@ -140,7 +145,7 @@ impl Lowerer<'_, '_> {
         self.write(&slice(to, offset, u16::MAX), |_| Source::Undefined);
     }
 
-    fn into_temporary(&mut self, work: Work, len: u16) -> Location {
+    fn in_temporary(&mut self, work: Work, len: u16) -> Location {
         let location = smallvec![Chunk { root: Root::Temporary(self.push(work)), start: 0, len }];
         self.write(&location, |offset| Source::Result(0, offset));
         location
@@ -184,11 +189,11 @@ impl Lowerer<'_, '_> {
             (None, Operand::Frame(slot)) => {
                 let (origin, offset) = self.slot_address(slot);
                 let sum = self.fixed_sum(origin, offset);
-                return self.into_temporary(Work::Sum(sum.clone()), sum.bytes);
+                return self.in_temporary(Work::Sum(sum.clone()), sum.bytes);
             }
             _ => return Location::new(),
         };
-        let class = self.function.operand_class(view.instr, index).filter(|_| !view.address.contains(&index));
+        let class = self.function.operand_class(view.instr, index).filter(|_| view.address_around(index).is_none());
         class.map_or(location.clone(), |class| slice(&location, 0, self.storage.class_bytes(class)))
     }
 
@@ -235,8 +240,23 @@ impl Lowerer<'_, '_> {
         }
         match self.backend.addressing(instr) {
             Some(addressing) => self.access(instr, addressing),
-            None => self.compute(&View::plain(instr)),
+            None => {
+                let view = self.with_asm_addresses(instr);
+                self.compute(&view);
+            }
         }
+    }
+
+    fn with_asm_addresses<'v>(&mut self, instr: &'v Instr) -> View<'v> {
+        let mut view = View::plain(instr);
+        for group in instr.asm_groups().filter(|group| group.kind() == Some(AsmKind::Memory)) {
+            if let Some(linear) = self.backend.asm_address(instr, group.operands()) {
+                let sum = self.sum(&View::plain(instr), &linear);
+                view.replaced.push((group.operands().start, self.in_temporary(Work::Sum(sum), linear.bytes)));
+                view.addresses.push(group.operands());
+            }
+        }
+        view
     }
 
     /// Prologue or epilogue code that the first version does not have.
@@ -384,7 +404,7 @@ impl Lowerer<'_, '_> {
         if let Some(address) = addressing.address.as_ref().filter(|_| self.frame.is_some() && self.side != BEFORE) {
             let (origin, base) = self.slot_address(slot);
             let actual = self.sum(view, address);
-            let actual = self.into_temporary(Work::Sum(actual), address.bytes);
+            let actual = self.in_temporary(Work::Sum(actual), address.bytes);
             let expected = self.push(Work::Sum(self.fixed_sum(origin, base + offset - i64::from(skipped))));
             self.program.demands.push((
                 expected,
@@ -431,14 +451,14 @@ impl Lowerer<'_, '_> {
             _ => {
                 let address = self.address(&plain, &addressing);
                 let replaced = (!addressing.operands.is_empty())
-                    .then(|| (addressing.operands.start, address))
+                    .then_some((addressing.operands.start, address))
                     .into_iter()
                     .collect();
                 self.compute(&View {
                     instr,
                     opcode: addressing.family,
                     replaced,
-                    address: addressing.operands.clone(),
+                    addresses: smallvec![addressing.operands.clone()],
                 });
             }
         }
@@ -481,7 +501,7 @@ impl Lowerer<'_, '_> {
                 })
             }
         };
-        self.into_temporary(work, self.backend.pointer_bits(0) as u16 / 8)
+        self.in_temporary(work, self.backend.pointer_bits(0) as u16 / 8)
     }
 
     fn memory_input(&self) -> Option<Location> {
@@ -491,20 +511,15 @@ impl Lowerer<'_, '_> {
     fn load(&mut self, view: &View, addressing: &Addressing, bytes: u16) -> Location {
         let inputs = [self.address(view, addressing)].into_iter().chain(self.memory_input()).collect();
         let key = self.keys.operation(smallvec![PLAIN_LOAD, bytes.into()]);
-        self.into_temporary(Work::Operation(Operation { key, variants: Vec::new(), inputs, is_anchor: false }), bytes)
+        self.in_temporary(Work::Operation(Operation { key, variants: Vec::new(), inputs, is_anchor: false }), bytes)
     }
 
     /// The key of the given operands under `head`, and the positions of those that are inputs.
-    fn key_and_inputs(
-        &mut self,
-        view: &View,
-        head: i64,
-        operands: std::ops::Range<usize>,
-    ) -> (u32, SmallVec<[usize; 4]>) {
+    fn key_and_inputs(&mut self, view: &View, head: i64, operands: Range<usize>) -> (u32, SmallVec<[usize; 4]>) {
         let (function, mut words, mut inputs): (_, SmallVec<[i64; 6]>, _) =
             (self.function, smallvec![head], SmallVec::new());
         let stack = self.backend.frame_registers().stack;
-        for index in operands.filter(|&index| index == view.address.start || !view.address.contains(&index)) {
+        for index in operands.filter(|&index| view.address_around(index).is_none_or(|address| address.start == index)) {
             let is_replaced = view.replaced.iter().any(|(replaced, _)| *replaced == index);
             match view.instr.operands[index] {
                 Operand::Reg(operand)
@@ -534,7 +549,7 @@ impl Lowerer<'_, '_> {
 
     /// Every form that exchanging operands can give, each with the order of the original's `inputs`.
     fn variants(&mut self, view: &View, inputs: &[usize]) -> Vec<Variant> {
-        if (1..3).all(|index| self.backend.commuted(view.instr, index).is_empty()) || !view.address.is_empty() {
+        if (1..3).all(|index| self.backend.commuted(view.instr, index).is_empty()) || !view.addresses.is_empty() {
             return Vec::new();
         }
         let mut forms = vec![(view.instr.clone(), (0..inputs.len() as u8).collect::<SmallVec<[u8; 4]>>())];
@@ -587,7 +602,7 @@ impl Lowerer<'_, '_> {
     }
 
     fn compute(&mut self, view: &View) {
-        if let Some(normal) = view.address.is_empty().then(|| self.normal_form(view.instr)).flatten() {
+        if let Some(normal) = view.addresses.is_empty().then(|| self.normal_form(view.instr)).flatten() {
             let mut replaced = view.replaced.clone();
             replaced.extend(
                 view.replaced.iter().filter(|(index, _)| *index == 0).map(|(_, location)| (1, location.clone())),
@@ -599,7 +614,7 @@ impl Lowerer<'_, '_> {
 
     fn compute_normal(&mut self, view: &View) {
         let (instr, stack) = (view.instr, self.backend.frame_registers().stack);
-        let linear = view.address.is_empty().then(|| self.backend.linear(instr)).flatten();
+        let linear = view.addresses.is_empty().then(|| self.backend.linear(instr)).flatten();
         let sum = linear
             .map(|linear| self.sum(view, &linear))
             .or_else(|| (self.is_frame_code() && instr.writes(stack)).then(|| self.fixed_sum(Origin::Realigned, 0)));
@@ -611,7 +626,7 @@ impl Lowerer<'_, '_> {
         let is_all_sum = sum.is_some() && results.len() == 1;
         let summed = sum.map(|sum| {
             let bytes = sum.bytes;
-            self.into_temporary(Work::Sum(sum), bytes)
+            self.in_temporary(Work::Sum(sum), bytes)
         });
         let work = if is_all_sum { Work::Move } else { Work::Operation(self.operation(view)) };
         let is_anchor = matches!(&work, Work::Operation(operation) if operation.is_anchor);

@@ -52,12 +52,14 @@ pub fn slice(location: &[Chunk], mut start: u16, mut len: u16) -> Location {
     part
 }
 
+/// Ranges of a virtual register, as (start, length).
+type Ranges = SmallVec<[(u16, u16); 1]>;
+
 pub struct Storage<'a> {
     machine: Machine,
     backend: &'a dyn Backend,
     physical: FxHashMap<PReg, Location>,
-    /// Ranges of a virtual register, as (start, length).
-    parts: FxHashMap<(Class, SubReg), SmallVec<[(u16, u16); 1]>>,
+    parts: FxHashMap<(Class, SubReg), Ranges>,
 }
 
 impl<'a> Storage<'a> {

@@ -7,6 +7,7 @@ use crate::machine::PReg;
 use crate::mir::{Instr, Operand};
 use crate::target::{Addressing, Linear, Role, Semantics};
 use smallvec::{SmallVec, smallvec};
+use std::ops::Range;
 
 impl Semantics for RiscV {
     fn linear(&self, instr: &Instr) -> Option<Linear> {
@@ -40,6 +41,11 @@ impl Semantics for RiscV {
         };
         let address = Linear::constant(instr.imm_at(2)?, self.word_size() as u16).plus(1, 1);
         Some(Addressing { operands: 1..3, address: Some(address), family: instr.opcode, role, write_back: 0 })
+    }
+
+    fn asm_address(&self, instr: &Instr, operands: Range<usize>) -> Option<Linear> {
+        let offset = instr.imm_at(operands.start + 1).filter(|_| operands.len() == 2)?;
+        Some(Linear::constant(offset, self.word_size() as u16).plus(operands.start, 1))
     }
 
     fn elements(&self, reg: PReg) -> SmallVec<[PReg; 4]> {

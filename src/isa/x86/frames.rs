@@ -15,13 +15,15 @@ const WORD: u64 = 8;
 const RED_ZONE: u64 = 128;
 const NOT_EQUAL: i64 = 5;
 
+type Save = (PReg, Slot);
+
 impl X86 {
     fn bank(&self, reg: PReg) -> Class {
         [GR64, VR128X, VR256X].into_iter().find(|&class| self.machine.contains(class, reg)).unwrap_or(VR512)
     }
 
     /// The saves that are pushed, and the others.
-    fn split_saves<'p>(&self, plan: &'p FramePlan) -> (&'p [(PReg, Slot)], &'p [(PReg, Slot)]) {
+    fn split_saves<'p>(&self, plan: &'p FramePlan) -> (&'p [Save], &'p [Save]) {
         plan.area.saves.split_at(plan.area.saves.partition_point(|&(reg, _)| self.bank(reg) == GR64))
     }
 

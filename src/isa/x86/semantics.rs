@@ -8,6 +8,7 @@ use crate::mir::{Instr, Operand, Reg, RegOperand};
 use crate::target::{Addressing, Linear, Role, Semantics};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
+use std::ops::Range;
 use std::sync::OnceLock;
 
 /// The address that starts at operand `start`, unless it has a symbol or a segment.
@@ -113,6 +114,10 @@ impl Semantics for X86 {
             role,
             write_back: 0,
         })
+    }
+
+    fn asm_address(&self, instr: &Instr, operands: Range<usize>) -> Option<Linear> {
+        (operands.len() == ADDRESS_OPERANDS).then(|| address_at(instr, operands.start, 8)).flatten()
     }
 
     /// Forms that fold to the same instruction are the same operation.

@@ -39,7 +39,7 @@ fn sink_copies(function: &mut Function, cx: &mut Context, block: Block) {
         }
         let is_free = || {
             let mut operands = instr.regs().filter_map(|operand| Some((operand.is_def(), operand.reg.phys()?)));
-            operands.all(|(is_def, reg)| !written.meets(machine, reg) && !(is_def && read.meets(machine, reg)))
+            operands.all(|(is_def, reg)| !(written.meets(machine, reg) || is_def && read.meets(machine, reg)))
         };
         let is_candidate = instr.opcode == Opcode::COPY && instr.reg_at(0).flags.contains(RegFlags::RENAMABLE);
         if let Some(to) = (is_candidate && is_free()).then(|| only_user(function, block, inst)).flatten() {

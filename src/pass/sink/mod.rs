@@ -264,10 +264,10 @@ impl<'a, 'c> Sinker<'a, 'c> {
     /// Whether `inst` may move at all, given whether it would pass something that orders loads.
     fn is_movable(&self, inst: Inst, passes_store: bool) -> bool {
         let function = &*self.function;
-        !function.has_effects(inst)
-            && !function[inst].is_phi()
-            && !function.is(inst, Property::Convergent)
-            && !(passes_store && function.is(inst, Property::MayLoad) && !function.is_invariant_load(inst))
+        let is_pinned =
+            function.has_effects(inst) || function[inst].is_phi() || function.is(inst, Property::Convergent);
+        let is_stale = passes_store && function.is(inst, Property::MayLoad) && !function.is_invariant_load(inst);
+        !is_pinned && !is_stale
     }
 
     fn clear_stale_kills(&mut self) {
