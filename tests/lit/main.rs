@@ -32,7 +32,7 @@ fn expectations(prefix: &str, output: &str) -> String {
         } else if line.starts_with("body:") || line.trim().starts_with("stackSize:") && text != "stackSize: 0" {
             checks += &format!("# {prefix}: {text}\n");
         } else if in_body && text.is_empty() {
-            checks += &format!("# {prefix}-NEXT: {{{{^ *$}}}}\n");
+            checks += &format!("# {prefix}-NEXT: {{{{ $}}}}\n");
         } else if in_body {
             checks += &format!("# {prefix}-NEXT: {}\n", line.trim_end());
         }
