@@ -90,9 +90,10 @@ pub fn candidates(state: &mut State, reg: VReg) -> (Candidates, usize) {
         }
     }
     let hinted = list.len();
-    for &candidate in order.iter() {
-        if !list[..hinted].contains(&candidate) {
-            list.push(candidate);
+    list.extend_from_slice(order);
+    for position in 0..hinted {
+        if let Some(repeat) = list[hinted..].iter().position(|&candidate| candidate == list[position]) {
+            list.remove(hinted + repeat);
         }
     }
     state.ranges[reg].hint = best.or(hints.first().copied());

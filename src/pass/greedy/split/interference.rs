@@ -31,6 +31,7 @@ impl Cache {
 }
 
 impl Cursor<'_> {
+    #[inline]
     pub fn taken(&mut self, state: &State, block: Block) -> Taken {
         let entry = self.entries.get_mut(block.as_u32() as usize)?;
         if entry.0 != self.version {
@@ -40,6 +41,7 @@ impl Cursor<'_> {
     }
 }
 
+#[inline(never)]
 fn look_up(state: &State, reg: PReg, block: Block) -> Taken {
     let (matrix, span) = (&state.matrix, state.numbering.span(block));
     let timelines = state

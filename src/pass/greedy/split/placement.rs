@@ -51,12 +51,14 @@ impl Placement {
         self.queue.clear();
     }
 
+    #[inline]
     fn enqueue(&mut self, bundle: u32) {
         if !std::mem::replace(&mut self.nodes[bundle as usize].is_queued, true) {
             self.queue.push(bundle);
         }
     }
 
+    #[inline(always)]
     fn touch(&mut self, bundles: &Bundles, bundle: usize) -> &mut Node {
         self.enqueue(bundle as u32);
         let node = &mut self.nodes[bundle];
@@ -67,6 +69,7 @@ impl Placement {
         node
     }
 
+    #[inline]
     pub fn wish(&mut self, bundles: &Bundles, bundle: usize, wish: Wish, frequency: f64) {
         match wish {
             Wish::Indifferent => {}
@@ -76,6 +79,7 @@ impl Placement {
         }
     }
 
+    #[inline]
     pub fn link(&mut self, bundles: &Bundles, [a, b]: [usize; 2], frequency: f64) {
         if a != b {
             self.touch(bundles, a).links.push((b as u32, frequency));

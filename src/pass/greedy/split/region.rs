@@ -141,15 +141,16 @@ impl Regions {
             let ends = in_register(block).into_iter().filter(|&is_in| is_in).count();
             cost += if ends == 2 && is_clear { 0.0 } else { ends as f64 * frequency[block] };
         }
-        let bundles: Vec<usize> = self.placement.in_register().collect();
-        (cost < budget && !bundles.is_empty()).then_some(Region { reg, bundles, cost })
+        let bundles: Vec<usize> = (cost < budget).then(|| self.placement.in_register().collect())?;
+        (!bundles.is_empty()).then_some(Region { reg, bundles, cost })
     }
 
     /// Adds the through blocks next to the region until it stops growing, and returns them, each with
     /// whether it is clear of interference.
     fn spread(&mut self, state: &State, uses: &Uses, reg: Option<PReg>) -> Option<Vec<(Block, bool)>> {
         let mut cursor = self.cache.cursor(state, reg);
-        let (mut crossed, mut turned, mut work_left) = (Vec::new(), Vec::new(), state.options.growth_budget);
+        let (mut crossed, mut turned) = (Vec::with_capacity(uses.through.len()), Vec::with_capacity(64));
+        let mut work_left = state.options.growth_budget;
         let counted_loop = counted_loop(state, uses);
         self.attempt += 1;
         loop {
