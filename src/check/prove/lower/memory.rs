@@ -1,0 +1,151 @@
+//! Lowers memory accesses: spill slots become locations, and other loads and stores become steps.
+
+use super::*;
+
+impl Lowerer<'_, '_> {
+    /// The spill slot and offset that the `position`th part of an access goes to.
+    fn spill_slot(&self, instr: &Instr, addressing: &Addressing, position: usize) -> Option<(Slot, i64)> {
+        let named = instr.operands[addressing.operands.clone()]
+            .iter()
+            .find_map(Operand::slot)
+            .zip(addressing.address.as_ref().map(|address| address.constant));
+        let described = instr
+            .memory
+            .iter()
+            .filter_map(|access| if let MemBase::Slot(slot) = access.base { Some((slot, access.offset)) } else { None })
+            .nth(position);
+        let saved = || {
+            self.function
+                .frame
+                .callee_saves()
+                .find(|(_, save)| self.is_frame_code() && instr.operands[0].phys() == Some(save.reg))
+                .map(|(slot, _)| (slot, 0))
+        };
+        let is_spill = |&(slot, offset): &(Slot, i64)| {
+            self.function[slot].kind == ObjectKind::Spill && (0..1 << 12).contains(&offset)
+        };
+        named.filter(|_| position == 0).or(described).or_else(saved).filter(is_spill)
+    }
+
+    /// `len` bytes of a slot, which framed code must reach by the right address.
+    fn slot_bytes(
+        &mut self,
+        view: &View,
+        addressing: &Addressing,
+        (slot, offset): (Slot, i64),
+        skipped: u16,
+        len: u16,
+    ) -> Location {
+        if let Some(address) = addressing.address.as_ref().filter(|_| self.frame.is_some() && self.side != BEFORE) {
+            let (origin, base) = self.slot_address(slot);
+            let actual = self.sum(view, address);
+            let actual = self.in_temporary(Work::Sum(actual), address.bytes);
+            let expected = self.push(Work::Sum(self.fixed_sum(origin, base + offset - i64::from(skipped))));
+            self.program.demands.push((
+                expected,
+                Demand::Holds(actual, expected),
+                "the address is not that of the stack slot",
+            ));
+        }
+        let room = self.function[slot].size.saturating_sub(offset as u64).min(len.into()) as u16;
+        smallvec![Chunk { root: Root::Slot(slot), start: offset as u16, len: room }]
+    }
+
+    pub(super) fn access(&mut self, instr: &Instr, addressing: Addressing) {
+        let (plain, spill) = (View::plain(instr), self.spill_slot(instr, &addressing, 0));
+        let is_pure_load = !self.function.has_effects(self.inst) && self.function.is(self.inst, Property::MayLoad);
+        match (&addressing.role, spill) {
+            (Role::Transfer(values, bytes), Some(_)) => self.transfer(&plain, &addressing, values, *bytes),
+            // A stack probe.
+            _ if self.is_frame_code() => {}
+            (Role::Folded(unfolded, operands), Some(place)) => {
+                let bytes = self
+                    .function
+                    .operand_class(unfolded, operands[0])
+                    .map_or(0, |class| self.storage.class_bytes(class));
+                let location = self.slot_bytes(&plain, &addressing, place, 0, bytes);
+                self.compute(&View {
+                    replaced: operands.iter().map(|&index| (index, location.clone())).collect(),
+                    ..View::plain(unfolded)
+                });
+            }
+            (Role::Transfer(values, bytes), None)
+                if is_pure_load && values.len() == 1 && addressing.write_back == 0 =>
+            {
+                let (loaded, result) = (self.load(&plain, &addressing, *bytes), self.operand(&plain, values[0]));
+                self.push(Work::Move);
+                self.undefine_rest(instr);
+                self.write_copy(&result, &loaded);
+            }
+            (Role::Folded(unfolded, operands), None)
+                if operands.len() == 1 && self.loads_whole_operand(unfolded, operands[0]) =>
+            {
+                let loaded = self.load(&plain, &addressing, instr.memory[0].bytes().unwrap_or(0) as u16);
+                self.compute(&View { replaced: smallvec![(operands[0], loaded)], ..View::plain(unfolded) });
+            }
+            _ => {
+                let address = self.address(&plain, &addressing);
+                let replaced = (!addressing.operands.is_empty())
+                    .then_some((addressing.operands.start, address))
+                    .into_iter()
+                    .collect();
+                self.compute(&View {
+                    instr,
+                    opcode: addressing.family,
+                    replaced,
+                    addresses: smallvec![addressing.operands.clone()],
+                });
+            }
+        }
+    }
+
+    fn loads_whole_operand(&self, unfolded: &Instr, operand: usize) -> bool {
+        let bytes =
+            self.function.operand_class(unfolded, operand).map(|class| u64::from(self.storage.class_bytes(class)));
+        matches!(self.function[self.inst].memory[..], [access] if access.bytes() == bytes && !access.is_ordered() && !access.flags.contains(MemFlags::STORE))
+    }
+
+    fn transfer(&mut self, view: &View, addressing: &Addressing, values: &[usize], bytes: u16) {
+        let mut moves = SmallVec::<[(Location, Location); 2]>::new();
+        for (position, &value) in values.iter().enumerate() {
+            let place = self.spill_slot(view.instr, addressing, position);
+            let slot = place
+                .map(|place| self.slot_bytes(view, addressing, place, position as u16 * bytes, bytes))
+                .unwrap_or_default();
+            let reg = slice(&self.operand(view, value), 0, bytes);
+            moves.push(if view.instr.reg_at(value).is_def() { (reg, slot) } else { (slot, reg) });
+        }
+        self.push(Work::Move);
+        self.undefine_rest(view.instr);
+        moves.iter().for_each(|(to, from)| self.write_copy(to, from));
+        if addressing.write_back != 0 {
+            self.move_stack(addressing.write_back);
+        }
+    }
+
+    fn address(&mut self, view: &View, addressing: &Addressing) -> Location {
+        let work = match &addressing.address {
+            Some(linear) => Work::Sum(self.sum(view, linear)),
+            None => {
+                let (key, inputs) = self.key_and_inputs(view, ADDRESS, addressing.operands.clone());
+                Work::Operation(Operation {
+                    key,
+                    variants: Vec::new(),
+                    inputs: inputs.into_iter().map(|index| self.operand(view, index)).collect(),
+                    is_anchor: false,
+                })
+            }
+        };
+        self.in_temporary(work, self.backend.pointer_bits(0) as u16 / 8)
+    }
+
+    pub(super) fn memory_input(&self) -> Option<Location> {
+        (!self.function.is_invariant_load(self.inst)).then(|| smallvec![Chunk::MEMORY])
+    }
+
+    fn load(&mut self, view: &View, addressing: &Addressing, bytes: u16) -> Location {
+        let inputs = [self.address(view, addressing)].into_iter().chain(self.memory_input()).collect();
+        let key = self.keys.operation(smallvec![PLAIN_LOAD, bytes.into()]);
+        self.in_temporary(Work::Operation(Operation { key, variants: Vec::new(), inputs, is_anchor: false }), bytes)
+    }
+}

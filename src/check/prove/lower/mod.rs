@@ -1,0 +1,373 @@
+//! Lowers instructions to steps. Whatever form an instruction takes, its address becomes a sum, its
+//! spill slot a location, and its folded load a step of its own.
+
+mod memory;
+mod operations;
+
+use super::BEFORE;
+use super::frames::FrameFacts;
+use super::steps::*;
+use super::storage::{Chunk, Location, Root, Storage, slice, width};
+use crate::machine::{Opcode, Property, SubReg};
+use crate::mir::*;
+use crate::target::{Addressing, Backend, Branch, Extension, Linear, Role};
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+use std::ops::Range;
+
+/// Numbers for operations, shared by both versions: an opcode with its constant operands.
+#[derive(Default)]
+pub struct Keys {
+    operations: FxHashMap<SmallVec<[i64; 6]>, u32>,
+    texts: FxHashMap<String, i64>,
+}
+
+impl Keys {
+    fn operation(&mut self, words: SmallVec<[i64; 6]>) -> u32 {
+        let next = self.operations.len() as u32;
+        *self.operations.entry(words).or_insert(next)
+    }
+
+    fn text(&mut self, text: &str) -> i64 {
+        let next = self.texts.len() as i64;
+        self.texts.get(text).copied().unwrap_or_else(|| *self.texts.entry(text.to_owned()).or_insert(next))
+    }
+}
+
+/// Stands in a key for an opcode.
+const PLAIN_LOAD: i64 = -1;
+const ADDRESS: i64 = -2;
+
+/// An instruction, some of whose operands stand for other locations.
+struct View<'v> {
+    instr: &'v Instr,
+    opcode: Opcode,
+    replaced: SmallVec<[(usize, Location); 2]>,
+    /// The operands of each address, for which the first of them stands.
+    addresses: SmallVec<[Range<usize>; 1]>,
+}
+
+impl<'v> View<'v> {
+    fn plain(instr: &'v Instr) -> Self {
+        View { instr, opcode: instr.opcode, replaced: SmallVec::new(), addresses: SmallVec::new() }
+    }
+
+    fn address_around(&self, index: usize) -> Option<&Range<usize>> {
+        self.addresses.iter().find(|operands| operands.contains(&index))
+    }
+}
+
+struct Lowerer<'a, 'f> {
+    program: Program<'f>,
+    function: &'f Function,
+    backend: &'a dyn Backend,
+    storage: Storage<'a>,
+    keys: &'a mut Keys,
+    side: usize,
+    frame: Option<&'a FrameFacts>,
+    masks: Vec<Mask>,
+    inst: Inst,
+}
+
+pub fn lower<'f>(
+    function: &'f Function,
+    backend: &dyn Backend,
+    side: usize,
+    frame: Option<&FrameFacts>,
+    keys: &mut Keys,
+) -> Program<'f> {
+    let (steps, writes) = (
+        Vec::with_capacity(function.inst_count() * 3 / 2),
+        FxHashMap::with_capacity_and_hasher(function.vregs.len(), Default::default()),
+    );
+    let program = Program {
+        function,
+        steps,
+        writes,
+        calls: Vec::new(),
+        spans: Default::default(),
+        anchors: Vec::new(),
+        demands: Vec::new(),
+        initial_stack: None,
+        zeros: Vec::new(),
+    };
+    let mut lowerer = Lowerer {
+        program,
+        function,
+        backend,
+        storage: Storage::new(backend),
+        keys,
+        side,
+        frame,
+        masks: Vec::new(),
+        inst: Inst::from_u32(0),
+    };
+    if let Some(frame) = frame {
+        let (origin, constant) =
+            if side == BEFORE { frame.bottom } else { (Origin::Caller, -(backend.return_address_size() as i64)) };
+        lowerer.program.initial_stack = Some((lowerer.stack()[0], lowerer.fixed_sum(origin, constant)));
+    }
+    for block in function.blocks() {
+        let start = lowerer.position();
+        function.insts(block).for_each(|inst| lowerer.instruction(inst));
+        lowerer.program.spans[block] = start..lowerer.position();
+    }
+    lowerer.program
+}
+
+impl Lowerer<'_, '_> {
+    fn position(&self) -> u32 {
+        self.program.steps.len() as u32
+    }
+
+    fn push(&mut self, work: Work) -> u32 {
+        self.program.steps.push(Step { inst: self.inst, work });
+        self.position() - 1
+    }
+
+    /// Records that the latest step writes `location`; `source` gives the source of the bytes from an offset on.
+    fn write(&mut self, location: &[Chunk], source: impl Fn(u16) -> Source) {
+        let (step, mut offset) = (self.position() - 1, 0);
+        for chunk in location.iter().filter(|chunk| !self.program.zeros.contains(&chunk.root)) {
+            self.program.writes.entry(chunk.root).or_default().push(Write {
+                step,
+                start: chunk.start,
+                end: chunk.end(),
+                source: source(offset),
+            });
+            offset += chunk.len;
+        }
+    }
+
+    fn write_copy(&mut self, to: &[Chunk], from: &[Chunk]) {
+        let mut offset = 0;
+        for chunk in from {
+            self.write(&slice(to, offset, chunk.len), |skipped| Source::Copy(chunk.root, chunk.start + skipped));
+            offset += chunk.len;
+        }
+        self.write(&slice(to, offset, u16::MAX), |_| Source::Undefined);
+    }
+
+    fn in_temporary(&mut self, work: Work, len: u16) -> Location {
+        let location = smallvec![Chunk { root: Root::Temporary(self.push(work)), start: 0, len }];
+        self.write(&location, |offset| Source::Result(0, offset));
+        location
+    }
+
+    fn stack(&mut self) -> Location {
+        self.storage.physical(self.backend.frame_registers().stack)
+    }
+
+    fn fixed_sum(&self, origin: Origin, constant: i64) -> Sum {
+        Sum { origin: Some(origin), terms: SmallVec::new(), constant, bytes: self.backend.pointer_bits(0) as u16 / 8 }
+    }
+
+    fn slot_address(&self, slot: Slot) -> (Origin, i64) {
+        let (object, fixed_before) =
+            (&self.function[slot], self.function.frame.fixed_slots.partition_point(|&fixed| fixed < slot));
+        let ordinal = slot.as_u32() - fixed_before as u32;
+        match self.frame {
+            _ if object.is_fixed => (Origin::Caller, object.offset),
+            Some(frame) => frame.objects[ordinal as usize],
+            None => (Origin::Object(ordinal), 0),
+        }
+    }
+
+    fn register(&mut self, operand: RegOperand) -> Location {
+        let location = self.storage.of(self.function, operand);
+        if operand.reg.phys().is_some_and(|reg| self.function.machine.is_constant(reg))
+            && !self.program.zeros.contains(&location[0].root)
+        {
+            self.program.zeros.push(location[0].root);
+        }
+        if operand.is_use() && operand.is_undef() { Location::new() } else { location }
+    }
+
+    /// As many bytes as the instruction takes.
+    fn operand(&mut self, view: &View, index: usize) -> Location {
+        let location = match (view.replaced.iter().find(|(replaced, _)| *replaced == index), view.instr.operands[index])
+        {
+            (Some((_, location)), _) => location.clone(),
+            (None, Operand::Reg(operand)) => self.register(operand),
+            (None, Operand::Frame(slot)) => {
+                let (origin, offset) = self.slot_address(slot);
+                let sum = self.fixed_sum(origin, offset);
+                return self.in_temporary(Work::Sum(sum.clone()), sum.bytes);
+            }
+            _ => return Location::new(),
+        };
+        let class = self.function.operand_class(view.instr, index).filter(|_| view.address_around(index).is_none());
+        class.map_or(location.clone(), |class| slice(&location, 0, self.storage.class_bytes(class)))
+    }
+
+    fn sum(&mut self, view: &View, linear: &Linear) -> Sum {
+        let mut sum = Sum { origin: None, terms: SmallVec::new(), constant: linear.constant, bytes: linear.bytes };
+        for term in &linear.terms {
+            let bytes = if term.extension == Extension::None { linear.bytes } else { 4 };
+            sum.terms.push((slice(&self.operand(view, term.operand), 0, bytes), term.factor, term.extension));
+        }
+        sum
+    }
+
+    fn move_stack(&mut self, amount: i64) {
+        let stack = self.stack();
+        self.push(Work::Sum(Sum {
+            origin: None,
+            terms: smallvec![(stack.clone(), 1, Extension::None)],
+            constant: amount,
+            bytes: width(&stack),
+        }));
+        self.write(&stack, |offset| Source::Result(0, offset));
+    }
+
+    fn instruction(&mut self, inst: Inst) {
+        let instr = &self.function[inst];
+        self.inst = inst;
+        if let Some(marker) = self.backend.call_frame_marker(instr) {
+            return self.frame.into_iter().for_each(|frame| self.move_stack(frame.stack_change(marker)));
+        }
+        let is_silent = matches!(
+            instr.opcode,
+            Opcode::CFI_INSTRUCTION | Opcode::LIFETIME_START | Opcode::LIFETIME_END | Opcode::FAKE_USE
+        );
+        if is_silent
+            || instr.is_debug()
+            || self.backend.branch(instr) == Some(Branch::Jump)
+            || self.is_frame_code() && instr.explicit_count() == 0
+            || self.moves(instr)
+        {
+            return;
+        }
+        if self.function.is(inst, Property::Return) && self.side != BEFORE {
+            self.demand_restored();
+        }
+        match self.backend.addressing(instr) {
+            Some(addressing) => self.access(instr, addressing),
+            None => {
+                let view = self.with_asm_addresses(instr);
+                self.compute(&view);
+            }
+        }
+    }
+
+    fn with_asm_addresses<'v>(&mut self, instr: &'v Instr) -> View<'v> {
+        let mut view = View::plain(instr);
+        for group in instr.asm_groups().filter(|group| group.kind() == Some(AsmKind::Memory)) {
+            if let Some(linear) = self.backend.asm_address(instr, group.operands()) {
+                let sum = self.sum(&View::plain(instr), &linear);
+                view.replaced.push((group.operands().start, self.in_temporary(Work::Sum(sum), linear.bytes)));
+                view.addresses.push(group.operands());
+            }
+        }
+        view
+    }
+
+    /// Prologue or epilogue code that the first version does not have.
+    fn is_frame_code(&self) -> bool {
+        self.frame.is_some()
+            && self.side != BEFORE
+            && self.function[self.inst].flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY)
+    }
+
+    fn demand_restored(&mut self) {
+        let Some((frame, (stack, initial))) = self.frame.zip(self.program.initial_stack.clone()) else { return };
+        let expected = self.push(Work::Sum(initial));
+        self.program.demands.push((
+            expected,
+            Demand::Holds(smallvec![stack], expected),
+            "SP is not back where it was on entry",
+        ));
+        for &reg in &frame.callee_saved {
+            let location = self.storage.physical(reg);
+            self.program.demands.push((
+                expected,
+                Demand::Unchanged(location),
+                "a callee-saved register or the return address has not come back",
+            ));
+        }
+    }
+
+    /// Lowers the instructions that only move bytes about, and returns whether `instr` is one.
+    fn moves(&mut self, instr: &Instr) -> bool {
+        let part = |index: usize| SubReg(instr.imm_at(index).unwrap_or(0) as u16);
+        let pieces: SmallVec<[(SubReg, RegOperand); 2]> = match instr.opcode {
+            Opcode::IMPLICIT_DEF | Opcode::INIT_UNDEF => smallvec![],
+            Opcode::KILL if instr.operands.first().and_then(Operand::reg).is_none_or(RegOperand::is_use) => {
+                return true;
+            }
+            Opcode::COPY | Opcode::KILL => instr.uses().take(1).map(|&source| (SubReg::WHOLE, source)).collect(),
+            Opcode::SUBREG_TO_REG => smallvec![(part(3), *instr.reg_at(2))],
+            Opcode::INSERT_SUBREG => smallvec![(SubReg::WHOLE, *instr.reg_at(1)), (part(3), *instr.reg_at(2))],
+            Opcode::EXTRACT_SUBREG => smallvec![(SubReg::WHOLE, self.part_of(*instr.reg_at(1), part(2)))],
+            Opcode::REG_SEQUENCE => {
+                (1..instr.explicit_count()).step_by(2).map(|index| (part(index + 1), *instr.reg_at(index))).collect()
+            }
+            Opcode::PHI => {
+                let inputs =
+                    instr.phi_inputs().map(|(index, pred)| (pred, self.register(*instr.reg_at(index)))).collect();
+                self.push(Work::Phi(inputs));
+                let result = self.register(*instr.reg_at(0));
+                self.write(&result, |offset| Source::Result(0, offset));
+                return true;
+            }
+            _ => return false,
+        };
+        self.push(Work::Move);
+        self.undefine_rest(instr);
+        if pieces.first().is_none_or(|(sub, _)| !sub.is_whole()) {
+            let whole = self.register(*instr.reg_at(0));
+            self.write(&whole, |_| Source::Undefined);
+        }
+        for (sub, source) in pieces {
+            let (to, from) = (self.register(self.part_of(*instr.reg_at(0), sub)), self.register(source));
+            self.write_copy(&to, &from);
+        }
+        true
+    }
+
+    fn part_of(&self, operand: RegOperand, sub: SubReg) -> RegOperand {
+        let machine = self.function.machine;
+        match operand.reg.phys() {
+            Some(whole) => RegOperand { reg: machine.sub_register(whole, sub).unwrap_or(whole).into(), ..operand },
+            None => operand.part(machine.compose(operand.sub, sub).unwrap_or(sub)),
+        }
+    }
+
+    /// Whether an implicit operand only tells liveness about the register around an explicit one.
+    fn is_padding(&self, instr: &Instr, operand: &RegOperand) -> bool {
+        let desc = self.function.machine.desc(instr.opcode);
+        let own = if operand.is_def() { desc.implicit_defs() } else { desc.implicit_uses() };
+        let takes_any = instr.is_inline_asm() || desc.is(Property::Call) || desc.is(Property::Return);
+        let machine = self.function.machine;
+        let surrounds_result = || {
+            instr
+                .defs()
+                .filter(|def| !def.is_implicit())
+                .filter_map(|def| def.reg.phys().zip(operand.reg.phys()))
+                .any(|(def, reg)| machine.overlap(def, reg))
+        };
+        operand.is_implicit()
+            && (!takes_any || operand.is_def() && surrounds_result())
+            && !own.iter().any(|&reg| operand.reg == reg)
+    }
+
+    /// A narrow result, or a partial definition that keeps nothing, leaves the rest of its register undefined.
+    fn undefine_rest(&mut self, instr: &Instr) {
+        for (index, def) in instr.indexed_regs().filter(|(_, operand)| operand.is_def()) {
+            let class = self.function.operand_class(instr, index);
+            if let Some(bytes) = class.map(|class| self.storage.class_bytes(class)) {
+                let unwritten = slice(&self.register(*def), bytes, u16::MAX);
+                self.write(&unwritten, |_| Source::Undefined);
+            }
+            let is_kept = || instr.uses().any(|used| used.is_implicit() && used.reg == def.reg && used.reads());
+            if def.is_undef() && !def.sub.is_whole()
+                || self.is_padding(instr, def)
+                    && !is_kept()
+                    && !instr.defs().any(|other| !other.is_implicit() && other.reg == def.reg)
+            {
+                let whole = self.register(def.part(SubReg::WHOLE));
+                self.write(&whole, |_| Source::Undefined);
+            }
+        }
+    }
+}
