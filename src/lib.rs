@@ -21,6 +21,7 @@
 
 mod analysis;
 mod check;
+mod cost;
 mod ir;
 mod isa;
 mod knobs;

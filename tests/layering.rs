@@ -5,8 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A module may import those before it.
-const LAYERS: [&str; 13] = [
-    "machine", "knobs", "mir", "ir", "analysis", "target", "text", "check", "isa", "pass", "report", "pipeline", "cli",
+const LAYERS: [&str; 14] = [
+    "machine", "knobs", "mir", "ir", "analysis", "target", "cost", "text", "check", "isa", "pass", "report",
+    "pipeline", "cli",
 ];
 
 fn sources(path: PathBuf) -> Vec<PathBuf> {

@@ -1,5 +1,6 @@
 //! What a pass is given besides its function, and where it reports what it did.
 
+use super::decisions::Decision;
 use crate::ir::Source;
 use crate::knobs::Settings;
 use crate::mir::{Function, Instr, Problem};
@@ -28,6 +29,8 @@ pub struct Log {
     /// Traces and reports, for standard error.
     pub text: String,
     pub warnings: Vec<Problem>,
+    /// Present while someone listens for them.
+    pub decisions: Option<Vec<Decision>>,
 }
 
 impl Log {
@@ -58,6 +61,24 @@ impl Context<'_> {
 
     pub fn is_traced(&self, topic: &str) -> bool {
         self.traced.iter().any(|traced| traced == topic)
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.log.decisions.is_some()
+    }
+
+    /// Whether the decisions of `topic` are recorded or traced.
+    #[inline]
+    pub fn is_heard(&self, topic: &str) -> bool {
+        self.is_recording() || self.is_traced(topic)
+    }
+
+    /// `decision` runs only if someone listens.
+    #[inline]
+    pub fn record(&mut self, decision: impl FnOnce() -> Decision) {
+        if let Some(decisions) = &mut self.log.decisions {
+            decisions.push(decision());
+        }
     }
 
     /// Adds a line to the trace; `line` runs only if someone asked for `topic`.

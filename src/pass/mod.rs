@@ -5,6 +5,7 @@ mod debug_values;
 mod remat;
 
 pub mod cleanup;
+pub mod decisions;
 pub mod frame;
 pub mod greedy;
 pub mod out_of_ssa;

@@ -3,9 +3,10 @@
 use super::evict::{self, Budget};
 use super::split::Splitter;
 use super::state::{Stage, State};
-use super::{hints, recolor, spill};
+use super::{hints, recolor, record, spill};
 use crate::machine::PReg;
 use crate::mir::{Problem, VReg};
+use crate::pass::decisions::Step;
 
 /// Bounds the splits that one range of the input can lead to.
 const LAST_GENERATION: u8 = 24;
@@ -48,7 +49,8 @@ pub fn select(state: &mut State, splitter: &mut Splitter, reg: VReg) -> Result<O
         return Ok(Outcome::Register(taken));
     }
     if stage == Stage::Assign {
-        state.note(reg, |_| "finds no register, and waits to be split".into());
+        record::blocked(state, reg);
+        record::step(state, reg, |_| Step::Waits);
         state.ranges[reg].stage = Stage::Split;
         state.waiting.push(reg);
     } else if !(stage < Stage::Spill
@@ -57,6 +59,9 @@ pub fn select(state: &mut State, splitter: &mut Splitter, reg: VReg) -> Result<O
     {
         if !state.ranges[reg].is_spillable() {
             return recolor::last_chance(state, reg, &candidates);
+        }
+        if state.ranges[reg].generation >= LAST_GENERATION {
+            record::step(state, reg, |_| Step::HitLimit("the limit on repeated splits"));
         }
         spill::spill(state, reg)?;
     }

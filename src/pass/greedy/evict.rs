@@ -2,9 +2,10 @@
 
 use super::policy::Contest;
 use super::state::{Interferers, Stage, State};
-use super::{EVICTED, hints};
+use super::{EVICTED, hints, record};
 use crate::machine::PReg;
 use crate::mir::VReg;
+use crate::pass::decisions::Step;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Budget {
@@ -85,7 +86,11 @@ pub fn evict(state: &mut State, reg: VReg, victims: &[VReg]) {
     let cascade = cascade_of(state, reg);
     (state.ranges[reg].cascade, state.last_cascade) = (cascade, state.last_cascade.max(cascade));
     for &victim in victims {
-        state.note(victim, |_| format!("is evicted by %{}", reg.as_u32()));
+        record::step(state, victim, |state| Step::Evicted {
+            from: state.ranges[victim].assigned.unwrap_or_default(),
+            by: reg,
+            weight: state.ranges[reg].weight,
+        });
         state.unassign(victim);
         state.ranges[victim].cascade = cascade;
         state.waiting.push(victim);

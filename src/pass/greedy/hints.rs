@@ -1,9 +1,10 @@
 //! Hints: the registers that would make a range's copies vanish, and mending them after allocation.
 
-use super::HINTS_MENDED;
 use super::state::State;
+use super::{HINTS_MENDED, record};
 use crate::machine::{Opcode, PReg, SubReg};
 use crate::mir::{Inst, Reg, RegOperand, VReg};
+use crate::pass::decisions::Step;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
@@ -147,6 +148,7 @@ fn recolour(state: &mut State, reg: VReg, colour: PReg) -> bool {
     if is_worthwhile {
         state.unassign(reg);
         state.assign(reg, colour);
+        record::step(state, reg, |_| Step::Recoloured(colour));
         state.cx.count(HINTS_MENDED);
     }
     is_worthwhile

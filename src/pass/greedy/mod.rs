@@ -24,6 +24,7 @@ mod matrix;
 mod options;
 mod policy;
 mod recolor;
+mod record;
 mod registers;
 mod rewrite;
 mod spill;
@@ -35,6 +36,7 @@ pub use options::KNOBS;
 
 use super::Context;
 use super::context::counters;
+use super::decisions::Step;
 use crate::mir::{Function, Problem, VReg};
 use crate::target::Stage as Work;
 use assign::Outcome;
@@ -73,6 +75,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     allocate(&mut state)?;
     hints::mend(&mut state);
     hoist::place_spills(&mut state);
+    record::outcome(&mut state);
     rewrite::apply(&mut state)
 }
 
@@ -92,7 +95,7 @@ fn allocate(state: &mut State) -> Result<(), Problem> {
             splitter = split::Splitter::default();
         }
         if let Outcome::Register(chosen) = assign::select(state, &mut splitter, reg)? {
-            state.note(reg, |state| format!("takes ${}", state.function.machine.reg_name(chosen)));
+            record::step(state, reg, |_| Step::Takes(chosen));
             state.assign(reg, chosen);
             state.cx.count(ASSIGNED);
         }

@@ -3,9 +3,10 @@
 
 use super::assign::Outcome;
 use super::state::{Stage, State};
-use super::{RECOLORED, evict, spill};
+use super::{RECOLORED, evict, record, spill};
 use crate::machine::PReg;
 use crate::mir::{Problem, VReg};
+use crate::pass::decisions::Step;
 use std::fmt::Write;
 
 /// Bounds even an exhaustive search, which is exponential.
@@ -26,6 +27,11 @@ impl Search {
     fn put(&mut self, state: &mut State, reg: VReg, to: Option<PReg>) {
         self.moves.push((reg, state.unassign(reg)));
         to.into_iter().for_each(|to| state.assign(reg, to));
+    }
+
+    fn limits_hit(&self) -> impl Iterator<Item = &'static str> {
+        let limits = [(self.hit_depth, "-lcr-max-depth"), (self.hit_interference, "-lcr-max-interf")];
+        limits.into_iter().filter_map(|(was_hit, knob)| was_hit.then_some(knob))
     }
 
     fn roll_back(&mut self, state: &mut State, length: usize) {
@@ -78,6 +84,7 @@ pub fn last_chance(state: &mut State, reg: VReg, candidates: &[PReg]) -> Result<
         state.cx.count(RECOLORED);
         return Ok(state.unassign(reg).map_or(Outcome::Deferred, Outcome::Register));
     }
+    search.limits_hit().for_each(|knob| record::step(state, reg, |_| Step::HitLimit(knob)));
     // A tiny range frees no register by being spilled, but each of its ends then has a class of its own.
     if state.ranges[reg].stage != Stage::Final {
         return spill::spill(state, reg).map(|()| Outcome::Deferred);
@@ -110,10 +117,8 @@ fn exhausted(state: &State, reg: VReg, candidates: &[PReg], search: &Search) -> 
         };
         _ = writeln!(help, "${}: {holder}", machine.reg_name(candidate));
     }
-    for (was_hit, knob) in [(search.hit_depth, "-lcr-max-depth"), (search.hit_interference, "-lcr-max-interf")] {
-        if was_hit {
-            _ = writeln!(help, "recolouring stopped at {knob}; -exhaustive-register-search lifts that limit");
-        }
+    for knob in search.limits_hit() {
+        _ = writeln!(help, "recolouring stopped at {knob}; -exhaustive-register-search lifts that limit");
     }
     let insts = || state.occurrences[reg].iter().copied();
     let busiest = insts().max_by_key(|&inst| function[inst].regs().count());

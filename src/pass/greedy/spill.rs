@@ -3,10 +3,11 @@
 
 use super::matrix::Timeline;
 use super::state::{Stage, State};
-use super::{FOLDED, RELOADS, REMATS, SLOTS, SPILLED_RANGES, SPILLS, edit, weights};
+use super::{FOLDED, RELOADS, REMATS, SLOTS, SPILLED_RANGES, SPILLS, edit, record, weights};
 use crate::analysis::{Numbering, Origin, Side};
 use crate::machine::{Opcode, Property};
 use crate::mir::{Block, FunctionFlags, Inst, Instr, Place, Problem, RegFlags, RegOperand, Slot, VReg};
+use crate::pass::decisions::Step;
 use smallvec::SmallVec;
 
 /// How many of the latest slots are tried for sharing.
@@ -28,7 +29,8 @@ pub fn cost(state: &State, reg: VReg) -> f64 {
 }
 
 pub fn spill(state: &mut State, reg: VReg) -> Result<(), Problem> {
-    state.note(reg, |_| "is spilled".into());
+    record::blocked(state, reg);
+    record::step(state, reg, |_| Step::Spilled);
     state.cx.count(SPILLED_RANGES);
     if state.family_mut(reg).recipes.iter().any(Option::is_some) {
         state.occurrences[reg].clone().into_iter().for_each(|inst| rematerialise(state, reg, inst));

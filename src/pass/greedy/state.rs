@@ -4,7 +4,7 @@ use super::hints::Hint;
 use super::matrix::{Crossed, Matrix, Timeline};
 use super::options::Options;
 use super::registers::Registers;
-use super::{TOPIC, edit, weights};
+use super::{edit, weights};
 use crate::analysis::{Flow, Interval, IntervalBuilder, LiveRange, Numbering, Occurrences, Point};
 use crate::machine::PReg;
 use crate::mir::{Block, Function, Inst, Place, Problem, Slot, VReg};
@@ -264,15 +264,6 @@ impl<'a, 'c> State<'a, 'c> {
         for family in self.families.values_mut().flatten() {
             family.values.move_points(&moved);
             family.stored_at.iter_mut().for_each(|point| *point = moved(*point));
-        }
-    }
-
-    /// Adds a line about `reg` to the trace.
-    pub fn note(&mut self, reg: VReg, what: impl FnOnce(&Self) -> String) {
-        if self.cx.is_traced(TOPIC) {
-            let range = &self.ranges[reg];
-            let line = format!("%{} (weight {:.3e}, {:?}) {}", reg.as_u32(), range.weight, range.stage, what(self));
-            self.cx.trace(TOPIC, |_| line);
         }
     }
 }

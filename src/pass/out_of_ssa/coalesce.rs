@@ -9,6 +9,7 @@ use crate::knobs::Knob;
 use crate::machine::Opcode;
 use crate::mir::{Function, FunctionFlags, Inst, Instr, Problem, VReg};
 use crate::pass::context::counters;
+use crate::pass::decisions::Decision;
 use crate::pass::{Context, remat};
 
 const JOIN: Knob = Knob::flag("join-liveintervals", true, "Coalesce copies");
@@ -36,6 +37,12 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         }
     }
     let joined = rename::apply(function, &mut groups);
+    if cx.is_recording() {
+        let moves = function.vregs.keys().map(|member| (member, groups.place(member).0));
+        moves
+            .filter(|(member, leader)| member != leader)
+            .for_each(|(member, leader)| cx.record(|| Decision::Joined { member, leader }));
+    }
     let mut unused = Vec::new();
     cheap_values.retain(|&(copy, _)| !function.is_removed(copy));
     for (copy, def) in cheap_values {

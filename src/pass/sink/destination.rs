@@ -4,25 +4,8 @@ use super::{BY_FREQUENCY, Sinker};
 use crate::analysis::live_in_units;
 use crate::machine::Property;
 use crate::mir::{Block, Inst, RegOperand, VReg};
-use std::fmt;
+use crate::pass::decisions::Verdict;
 use std::rc::Rc;
-
-#[derive(Clone, Copy)]
-pub enum Verdict {
-    Sinks(Block),
-    AwaitsSplit(Block),
-    Stays(&'static str),
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Verdict::Sinks(to) => write!(out, "sinks into bb.{}", to.as_u32()),
-            Verdict::AwaitsSplit(to) => write!(out, "waits for the edge to bb.{} to be split", to.as_u32()),
-            Verdict::Stays(reason) => write!(out, "stays: {reason}"),
-        }
-    }
-}
 
 /// Where the uses of a value lie, seen from a candidate block.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,9 +1,10 @@
 //! Sink-and-fold: an instruction vanishes if each of its users can absorb it, either into an
 //! addressing mode or, for a copy to a physical register, by computing the value in place.
 
-use super::{FOLDED, Sinker, TOPIC};
+use super::{FOLDED, Sinker};
 use crate::machine::{Class, Opcode, Property};
 use crate::mir::{Inst, Instr, Operand, RegFlags, RegOperand, SymbolKind, VReg};
+use crate::pass::decisions::Verdict;
 use smallvec::SmallVec;
 
 struct Plan {
@@ -17,13 +18,7 @@ impl Sinker<'_, '_> {
         let Some(plan) = self.foldable_result(inst).and_then(|result| self.plan_folds(inst, result)) else {
             return false;
         };
-        self.cx.trace(TOPIC, |cx| {
-            format!(
-                "{}\n  folds into {} users",
-                (cx.show)(self.function, &self.function[inst]),
-                plan.replacements.len()
-            )
-        });
+        self.record(inst, Verdict::Folds(plan.replacements.len()));
         for (user, replacement) in plan.replacements {
             self.function.constrain_for(&replacement);
             self.occurrences.forget(user, &self.function[user]);

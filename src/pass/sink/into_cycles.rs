@@ -5,6 +5,7 @@ use super::{CYCLE_LIMIT, CYCLE_SUNK, Sinker};
 use crate::analysis::{Cycle, live_in_units};
 use crate::machine::{Opcode, Property};
 use crate::mir::{Block, Inst, Instr, RegFlags, VReg};
+use crate::pass::decisions::Verdict;
 use rustc_hash::FxHashMap;
 
 impl Sinker<'_, '_> {
@@ -93,6 +94,7 @@ impl Sinker<'_, '_> {
     }
 
     fn repeat_in_block(&mut self, inst: Inst, result: VReg, block: Block) -> VReg {
+        self.record(inst, Verdict::Repeats(block));
         let local = self.function.new_vreg_like(result);
         let mut repeat = Instr { debug_number: None, ..self.function[inst].clone() };
         repeat.rename(result, local);

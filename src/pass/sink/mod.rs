@@ -12,6 +12,7 @@ mod memory;
 mod pressure;
 
 use super::context::counters;
+use super::decisions::{Decision, Verdict};
 use super::{Context, debug_values};
 use crate::analysis::{Aliases, DominatorTree, Flow, Occurrences};
 use crate::knobs::Knob;
@@ -19,7 +20,6 @@ use crate::machine::{Opcode, PReg, Property, UnitSet};
 use crate::mir::{Block, Function, Inst, Problem, RegFlags, VReg};
 use crate::target::{can_split_edge, split_edge};
 use cranelift_entity::SecondaryMap;
-use destination::Verdict;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const SPLIT: Knob = Knob::flag("machine-sink-split", true, "Split critical edges to sink onto them");
@@ -162,17 +162,26 @@ impl<'a, 'c> Sinker<'a, 'c> {
 
     fn try_sink(&mut self, inst: Inst, precedes_store: bool) -> bool {
         let verdict = self.decide(inst, precedes_store);
-        self.cx.trace(TOPIC, |cx| {
-            format!(
-                "bb.{}: {}\n  {verdict}",
-                self.function.block_of(inst).as_u32(),
-                (cx.show)(self.function, &self.function[inst])
-            )
-        });
+        self.record(inst, verdict);
         let Verdict::Sinks(to) = verdict else { return false };
         self.move_into(inst, to);
         self.cx.count(SUNK);
         true
+    }
+
+    /// Tells whoever listens what becomes of `inst`, which is still in its place.
+    #[inline]
+    fn record(&mut self, inst: Inst, verdict: Verdict) {
+        let (function, name) = (&*self.function, |block: Block| format!("bb.{}", block.as_u32()));
+        self.cx.trace(TOPIC, |cx| {
+            format!(
+                "{}: {}\n  {}",
+                name(function.block_of(inst)),
+                (cx.show)(function, &function[inst]),
+                verdict.describe(name)
+            )
+        });
+        self.cx.record(|| Decision::Sink { inst, from: function.block_of(inst), verdict });
     }
 
     fn move_into(&mut self, inst: Inst, to: Block) {
@@ -218,6 +227,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
         {
             return false;
         }
+        self.record(copy, Verdict::Vanishes);
         self.remove(copy);
         let (users, watchers) = (std::mem::take(&mut self.occurrences[to]), std::mem::take(&mut self.debug_users[to]));
         users.iter().chain(&watchers).for_each(|&user| self.function[user].rename(to, from));

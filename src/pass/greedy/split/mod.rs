@@ -11,10 +11,10 @@ mod region;
 mod uses;
 
 use super::state::{Stage, State};
-use super::{BLOCK_SPLITS, HINT_SPLITS, INSTRUCTION_SPLITS, LOCAL_SPLITS, REGION_SPLITS, hints};
+use super::{BLOCK_SPLITS, HINT_SPLITS, INSTRUCTION_SPLITS, LOCAL_SPLITS, REGION_SPLITS, hints, record};
 use crate::machine::PReg;
 use crate::mir::{Inst, VReg};
-use crate::pass::Counter;
+use crate::pass::decisions::{SplitKind, Step};
 use plan::Plan;
 use region::Regions;
 use uses::Uses;
@@ -25,12 +25,18 @@ pub struct Splitter {
     regions: Option<Regions>,
 }
 
-fn carry_out(state: &mut State, reg: VReg, plan: Option<Plan>, counter: &'static Counter) -> bool {
+fn carry_out(state: &mut State, reg: VReg, plan: Option<Plan>, kind: SplitKind) -> bool {
     let Some(plan) = plan else { return false };
+    record::blocked(state, reg);
     let pieces = plan.apply(state, reg);
-    let names = || pieces.iter().map(|piece| format!(" %{}", piece.as_u32())).collect::<String>();
-    state.note(reg, |_| format!("is split ({}) into{}", counter.name, names()));
-    state.cx.count(counter);
+    record::step(state, reg, |_| Step::Split { kind, pieces });
+    state.cx.count(match kind {
+        SplitKind::Region | SplitKind::FirstUse => REGION_SPLITS,
+        SplitKind::Hint => HINT_SPLITS,
+        SplitKind::Block => BLOCK_SPLITS,
+        SplitKind::Local => LOCAL_SPLITS,
+        SplitKind::Instruction => INSTRUCTION_SPLITS,
+    });
     true
 }
 
@@ -42,14 +48,17 @@ impl Splitter {
     /// Each method returns whether it split `reg`, whose pieces are then waiting.
     pub fn split(&mut self, state: &mut State, reg: VReg, candidates: &[PReg]) -> bool {
         if state.ranges[reg].is_local {
-            return carry_out(state, reg, local::by_gaps(state, reg, candidates), LOCAL_SPLITS)
-                || carry_out(state, reg, local::around_instructions(state, reg), INSTRUCTION_SPLITS);
+            return carry_out(state, reg, local::by_gaps(state, reg, candidates), SplitKind::Local)
+                || carry_out(state, reg, local::around_instructions(state, reg), SplitKind::Instruction);
         }
         let uses = Uses::new(state, reg);
         let by_region = (state.ranges[reg].stage < Stage::SplitAgain)
             .then(|| self.regions(state).best_split(state, &uses, candidates));
-        carry_out(state, reg, by_region.flatten(), REGION_SPLITS)
-            || carry_out(state, reg, blocks::isolate_blocks(state, &uses), BLOCK_SPLITS)
+        if self.regions.as_mut().is_some_and(Regions::take_overrun) {
+            record::step(state, reg, |_| Step::HitLimit("-grow-region-complexity-budget"));
+        }
+        carry_out(state, reg, by_region.flatten(), SplitKind::Region)
+            || carry_out(state, reg, blocks::isolate_blocks(state, &uses), SplitKind::Block)
     }
 
     /// Lets the hot part of `reg` have `hint`, if the new copies are colder than those it saves.
@@ -64,7 +73,7 @@ impl Splitter {
         let budget = hints::saving(state, reg, hint, ends_there) * state.options.hint_split_share;
         let plan =
             (budget > 0.0).then(|| self.regions(state).split_within(state, &Uses::new(state, reg), &[hint], budget));
-        carry_out(state, reg, plan.flatten(), HINT_SPLITS)
+        carry_out(state, reg, plan.flatten(), SplitKind::Hint)
     }
 
     /// Splits `reg` where that is cheaper than saving one more callee-saved register.
@@ -74,6 +83,6 @@ impl Splitter {
         let plan = (!state.ranges[reg].is_local).then(|| {
             self.regions(state).split_within(state, &Uses::new(state, reg), &others, state.options.first_use_cost)
         });
-        carry_out(state, reg, plan.flatten(), REGION_SPLITS)
+        carry_out(state, reg, plan.flatten(), SplitKind::FirstUse)
     }
 }

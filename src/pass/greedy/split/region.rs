@@ -31,6 +31,8 @@ pub struct Regions {
     attempt: u32,
     /// For the blocks that the range in hand is live in: the point of the last place for a copy.
     last_places: SecondaryMap<Block, Point>,
+    /// A region of the range in hand was given up for its size.
+    has_overrun: bool,
 }
 
 /// What a use block wants at its two ends, and how many copies the interference inside costs it anyway.
@@ -64,7 +66,12 @@ impl Regions {
             visits: SecondaryMap::new(),
             attempt: 0,
             last_places: SecondaryMap::new(),
+            has_overrun: false,
         }
+    }
+
+    pub fn take_overrun(&mut self) -> bool {
+        std::mem::take(&mut self.has_overrun)
     }
 
     /// The best region split, if it beats giving each use block a piece of its own.
@@ -96,6 +103,7 @@ impl Regions {
             self.last_places[block] = state.numbering.at(state.function, state.last_split_place(whole, block));
         }
         uses.through.iter().for_each(|&block| self.visits[block] = Some(0));
+        self.has_overrun = false;
         let regions = choose(self);
         uses.through.iter().for_each(|&block| self.visits[block] = None);
         (!regions.is_empty()).then(|| self.plan(state, uses, &regions))
@@ -158,6 +166,7 @@ impl Regions {
             let known = crossed.len();
             for bundle in turned.drain(..) {
                 let blocks = self.bundles.blocks(bundle as usize);
+                self.has_overrun |= work_left < blocks.len();
                 work_left = work_left.checked_sub(blocks.len())?;
                 for &block in blocks {
                     if self.visits[block].is_none_or(|attempt| attempt == self.attempt) {

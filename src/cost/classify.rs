@@ -1,0 +1,97 @@
+//! Tells which instructions are there because of allocation, and of what kind each is.
+
+use super::Kind;
+use crate::machine::{Opcode, Property, UnitSet};
+use crate::mir::{Function, Inst, InstFlags, MemBase, MemFlags, ObjectKind, RegOperand};
+use crate::target::{Backend, Role};
+
+const FRAME_CODE: InstFlags = InstFlags::FRAME_SETUP.union(InstFlags::FRAME_DESTROY);
+
+pub struct Classifier<'a> {
+    function: &'a Function,
+    backend: &'a dyn Backend,
+    reserved: UnitSet,
+    /// The registers that have a save slot.
+    saved: UnitSet,
+    is_framed: bool,
+}
+
+impl<'a> Classifier<'a> {
+    pub fn new(function: &'a Function, backend: &'a dyn Backend) -> Self {
+        let saved = UnitSet::of(function.machine, function.frame.callee_saves().map(|(_, save)| save.reg));
+        let is_framed = function.frame.is_callee_saved_info_valid;
+        Classifier { function, backend, reserved: backend.reserved(function), saved, is_framed }
+    }
+
+    /// Whether the function has its prologue and epilogue.
+    pub fn is_framed(&self) -> bool {
+        self.is_framed
+    }
+
+    /// Calls `found` with each kind of cost that `inst` has, and how many of it.
+    pub fn each(&self, inst: Inst, mut found: impl FnMut(Kind, u64)) {
+        let (function, instr) = (self.function, &self.function[inst]);
+        let touches_memory = function.is(inst, Property::MayLoad) || function.is(inst, Property::MayStore);
+        if instr.flags.intersects(FRAME_CODE) && !function.is(inst, Property::Call) {
+            // A push has no memory operand, so the registers are counted.
+            let is_saved = |operand: &&RegOperand| {
+                !operand.is_implicit() && operand.reg.phys().is_some_and(|reg| self.saved.meets(function.machine, reg))
+            };
+            let moved = instr.regs().filter(is_saved).count() as u64;
+            if touches_memory && moved > 0 {
+                return found(Kind::Save, moved.min(instr.memory.len().max(1) as u64));
+            }
+        }
+        if self.slot_accesses(inst, &mut found) || instr.flags.intersects(FRAME_CODE) {
+        } else if self.is_remat(inst) {
+            found(Kind::Remat, 1);
+        } else if instr.as_copy().is_some_and(|(to, from)| to.reg != from.reg) {
+            found(Kind::Copy, 1);
+        }
+    }
+
+    /// The kind that best describes `inst`.
+    pub fn kind(&self, inst: Inst) -> Option<Kind> {
+        let mut first = None;
+        self.each(inst, |kind, _| _ = first.get_or_insert(kind));
+        first
+    }
+
+    fn slot_accesses(&self, inst: Inst, found: &mut impl FnMut(Kind, u64)) -> bool {
+        let (function, instr) = (self.function, &self.function[inst]);
+        let described = instr.memory.iter().filter_map(|access| match access.base {
+            MemBase::Slot(slot) => Some((slot, access.flags)),
+            _ => None,
+        });
+        let undescribed = instr.memory.is_empty().then(|| self.backend.slot_access(instr)).flatten();
+        let undescribed =
+            undescribed.map(|access| (access.slot, if access.is_store { MemFlags::STORE } else { MemFlags::LOAD }));
+        let mut has_any = false;
+        for (slot, flags) in described.chain(undescribed).filter(|&(slot, _)| function[slot].kind == ObjectKind::Spill)
+        {
+            let is_plain = self.backend.addressing(instr).is_none_or(|form| matches!(form.role, Role::Transfer(..)));
+            let kind = match flags.contains(MemFlags::STORE) {
+                _ if function[slot].saves.is_some() => Kind::Save,
+                _ if !is_plain => Kind::Folded,
+                true => Kind::Spill,
+                false => Kind::Reload,
+            };
+            found(kind, (flags & (MemFlags::LOAD | MemFlags::STORE)).bits().count_ones().into());
+            has_any = true;
+        }
+        has_any
+    }
+
+    /// Whether `inst` fills an allocatable register and reads none.
+    fn is_remat(&self, inst: Inst) -> bool {
+        let (function, instr, machine) = (self.function, &self.function[inst], self.function.machine);
+        let is_ambient = |operand: &RegOperand| match operand.reg.phys() {
+            Some(reg) => machine.is_constant(reg) || self.reserved.meets(machine, reg),
+            None => !operand.reg.is_virtual(),
+        };
+        (function.is(inst, Property::Rematerializable) || instr.opcode == Opcode::COPY)
+            && instr.defs().next().is_some_and(|def| !is_ambient(def))
+            && instr.regs().filter(|operand| operand.reads()).all(is_ambient)
+            && (!function.is(inst, Property::MayLoad) || function.is_invariant_load(inst))
+    }
+}

@@ -1,0 +1,174 @@
+//! The cost model: what an allocation adds to one call of a function, by the branch probabilities.
+//!
+//! It reads only the allocated code, with or without its prologue, so it judges llc's allocations as
+//! it does mirtool's. A cost is in executed instructions plus executed memory accesses.
+
+mod classify;
+mod frame;
+
+pub use classify::Classifier;
+pub use frame::{FrameUse, Purpose};
+
+use crate::analysis::{Cycles, Frequencies, Order};
+use crate::machine::{PReg, Property, UnitSet};
+use crate::mir::{Block, Function};
+use crate::target::Backend;
+use std::ops::{AddAssign, Index, IndexMut};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Spill,
+    Reload,
+    /// An access to a spill slot by an instruction that does other work.
+    Folded,
+    Copy,
+    /// A constant or address computed from nothing. Allocated code does not show which are repeats, so all count.
+    Remat,
+    /// The save or the restore of one callee-saved register.
+    Save,
+}
+
+impl Kind {
+    pub const ALL: [Kind; 6] = [Kind::Spill, Kind::Reload, Kind::Folded, Kind::Copy, Kind::Remat, Kind::Save];
+
+    pub fn price(self) -> f64 {
+        match self {
+            Kind::Spill | Kind::Reload | Kind::Save => 2.0,
+            Kind::Folded | Kind::Copy | Kind::Remat => 1.0,
+        }
+    }
+
+    /// Its column in tables and its key in JSON.
+    pub fn plural(self) -> &'static str {
+        ["spills", "reloads", "folded", "copies", "remats", "saves"][self as usize]
+    }
+}
+
+/// How many there are in the code, and how often they run in one call.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub count: u64,
+    pub runs: f64,
+}
+
+impl Tally {
+    pub fn of(count: u64, frequency: f64) -> Self {
+        Tally { count, runs: count as f64 * frequency }
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Tally) {
+        (self.count, self.runs) = (self.count.saturating_add(other.count), self.runs + other.runs);
+    }
+}
+
+/// A tally for each kind.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tallies([Tally; Kind::ALL.len()]);
+
+impl Tallies {
+    pub fn cost(&self) -> f64 {
+        Kind::ALL.into_iter().map(|kind| kind.price() * self[kind].runs).sum()
+    }
+}
+
+impl AddAssign for Tallies {
+    fn add_assign(&mut self, other: Tallies) {
+        Kind::ALL.into_iter().for_each(|kind| self[kind] += other[kind]);
+    }
+}
+
+impl Index<Kind> for Tallies {
+    type Output = Tally;
+    fn index(&self, kind: Kind) -> &Tally {
+        &self.0[kind as usize]
+    }
+}
+
+impl IndexMut<Kind> for Tallies {
+    fn index_mut(&mut self, kind: Kind) -> &mut Tally {
+        &mut self.0[kind as usize]
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Cost {
+    pub tallies: Tallies,
+    /// All the instructions that emit code.
+    pub instructions: Tally,
+    /// How many allocatable registers the code names; registers that overlap count once.
+    pub registers: u64,
+    pub frame: FrameUse,
+}
+
+pub fn frequencies(function: &Function) -> Frequencies {
+    let order = Order::new(function);
+    Frequencies::new(function, &order, &Cycles::new(function, &order))
+}
+
+impl Cost {
+    pub fn of(function: &Function, backend: &dyn Backend) -> Self {
+        if function.block_count() == 0 {
+            return Cost::default();
+        }
+        let (classifier, frequency) = (Classifier::new(function, backend), frequencies(function));
+        let pending = if classifier.is_framed() { Vec::new() } else { pending_saves(function, backend) };
+        let mut cost = Cost {
+            registers: registers_used(function, backend),
+            frame: FrameUse::of(function, classifier.is_framed(), &pending),
+            ..Cost::default()
+        };
+        for block in function.blocks() {
+            for inst in function.insts(block).filter(|&inst| !function.is(inst, Property::Meta)) {
+                cost.instructions += Tally::of(1, frequency[block]);
+                classifier.each(inst, |kind, count| cost.tallies[kind] += Tally::of(count, frequency[block]));
+            }
+        }
+        for block in save_and_restore_blocks(function) {
+            cost.tallies[Kind::Save] += Tally::of(pending.len() as u64, frequency[block]);
+        }
+        cost
+    }
+}
+
+/// The callee-saved registers that a prologue will have to save.
+fn pending_saves(function: &Function, backend: &dyn Backend) -> Vec<PReg> {
+    let machine = function.machine;
+    let (mut written, mut masks) = (UnitSet::new(machine), Vec::new());
+    for inst in function.all_insts().filter(|&inst| !function.is(inst, Property::Return)) {
+        function[inst].phys_defs().for_each(|reg| written.add(machine, reg));
+        masks.extend(function[inst].masks().find(|mask| !masks.contains(mask)));
+    }
+    let mut saved = backend.callee_saved(function).unwrap_or_default();
+    saved.retain(|&reg| written.meets(machine, reg) || masks.iter().any(|&mask| !function.mask(mask).preserves(reg)));
+    saved
+}
+
+fn save_and_restore_blocks(function: &Function) -> Vec<Block> {
+    let frame = &function.frame;
+    if frame.save_points.is_empty() {
+        function.blocks().filter(|&block| function.is_return_block(block)).chain([function.entry()]).collect()
+    } else {
+        frame.save_points.iter().chain(&frame.restore_points).map(|&(block, _)| block).collect()
+    }
+}
+
+fn registers_used(function: &Function, backend: &dyn Backend) -> u64 {
+    let (machine, reserved) = (function.machine, backend.reserved(function));
+    let code = function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug());
+    let explicit = code.flat_map(|instr| instr.regs()).filter(|operand| !operand.is_implicit());
+    let mut named: Vec<PReg> = explicit.filter_map(|operand| operand.reg.phys()).collect();
+    named.sort_unstable();
+    named.dedup();
+    named.retain(|&reg| machine.is_allocatable(reg) && !reserved.meets(machine, reg));
+    let mut elements: Vec<PReg> = named.into_iter().flat_map(|reg| backend.elements(reg)).collect();
+    elements.sort_by_key(|&reg| std::cmp::Reverse(machine.units(reg).len()));
+    let mut seen = UnitSet::new(machine);
+    elements.retain(|&reg| {
+        let is_new = !seen.meets(machine, reg);
+        seen.add(machine, reg);
+        is_new
+    });
+    elements.len() as u64
+}
