@@ -1,5 +1,6 @@
 //! The options, spelled as LLVM spells them: one dash or two, `=value` or the next word.
 
+use super::subcommands;
 use crate::knobs::{Knob, KnobKind};
 use crate::pipeline::options::{Dumps, TargetChoice, passes_named};
 use crate::pipeline::table::{PASSES, Pass, knobs};
@@ -19,11 +20,11 @@ const EXAMPLES: &str = "Examples:
 
 Exit status: 0 done, 1 bad input or a failed check, 2 bad usage, 3 a fault in mirtool itself.";
 
-fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+pub fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
     Arg::new(name).long(name).value_name(value).help(help)
 }
 
-fn list(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+pub fn list(name: &'static str, value: &'static str, help: &'static str) -> Arg {
     option(name, value, help).action(ArgAction::Append).value_delimiter(',').allow_hyphen_values(true)
 }
 
@@ -32,11 +33,11 @@ fn bare(arg: Arg) -> Arg {
     arg.num_args(0..=1).require_equals(true).default_missing_value("true")
 }
 
-fn switch(name: &'static str, help: &'static str) -> Arg {
+pub fn switch(name: &'static str, help: &'static str) -> Arg {
     bare(option(name, "BOOL", help)).value_parser(BoolishValueParser::new()).hide_possible_values(true)
 }
 
-fn knob_option(knob: &'static Knob) -> Arg {
+pub fn knob_option(knob: &'static Knob) -> Arg {
     let values = match knob.kind {
         KnobKind::Flag => "BOOL".into(),
         KnobKind::Number => "N".into(),
@@ -52,7 +53,15 @@ fn knob_option(knob: &'static Knob) -> Arg {
     if let KnobKind::Flag = knob.kind { bare(arg) } else { arg }
 }
 
-fn target_options() -> impl Iterator<Item = Arg> {
+/// A knob that takes a list of values.
+pub fn knob_list_option(knob: &'static Knob) -> Arg {
+    knob_option(knob)
+        .action(ArgAction::Append)
+        .value_delimiter(',')
+        .help_heading("Knobs, each with a comma-separated list")
+}
+
+pub fn target_options() -> impl Iterator<Item = Arg> {
     [
         option("mtriple", "TRIPLE", "The target, in place of the IR module's"),
         option("march", "ARCH", "The architecture, in place of the triple's"),
@@ -90,7 +99,7 @@ fn report_options() -> impl Iterator<Item = Arg> {
     .map(|arg| arg.help_heading("Reports, on standard error"))
 }
 
-fn jobs() -> Arg {
+pub fn jobs() -> Arg {
     Arg::new("j")
         .short('j')
         .value_name("N")
@@ -98,35 +107,14 @@ fn jobs() -> Arg {
         .help("How many functions to work on at once [default: one a core]")
 }
 
-fn subcommands() -> [Command; 2] {
-    let file = |name, help| Arg::new(name).value_parser(value_parser!(PathBuf)).required(true).help(help);
-    let format = || option("format", "FORMAT", "How to answer").value_parser(["text", "json"]).default_value("text");
-    let check = [file("before", "The MIR before the passes"), file("after", "The MIR after them"), jobs(), format()];
-    let query = [
-        file("input", "Allocated MIR"),
-        option("function", "NAME", "The function").required(true),
-        option("at", "N", "The instruction, as print<reaching-defs> numbers it")
-            .value_parser(value_parser!(u32))
-            .required(true),
-        option("reg", "REG", "A register such as x5, or a stack object such as %stack.0").required(true),
-        option("other", "N", "A second instruction, for the queries that take two").value_parser(value_parser!(u32)),
-        format(),
-    ];
-    [
-        Command::new("check").about("Decide whether the second file computes what the first does").args(check),
-        Command::new("query").about("Answer the reaching-definitions queries for one point").args(query),
-    ]
-    .map(|command| command.args(target_options()))
-}
-
-fn command() -> Command {
+pub fn command() -> Command {
     let passes: String = PASSES.iter().map(|pass| format!("  {:30}{}\n", pass.name(), pass.summary)).collect();
     Command::new("mirtool")
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .after_help(format!("Passes:\n{passes}\n{EXAMPLES}"))
         .args_override_self(true)
-        .subcommands(subcommands())
+        .subcommands(subcommands::all())
         .args_conflicts_with_subcommands(true)
         .subcommand_negates_reqs(true)
         .disable_help_subcommand(true)
@@ -190,7 +178,15 @@ pub fn threads(matches: &ArgMatches) -> usize {
 }
 
 pub fn wants_json(matches: &ArgMatches) -> bool {
-    matches.get_one::<String>("format").is_some_and(|format| format == "json")
+    word(matches, "format") == Some("json")
+}
+
+pub fn word<'m>(matches: &'m ArgMatches, name: &str) -> Option<&'m str> {
+    matches.get_one::<String>(name).map(String::as_str)
+}
+
+pub fn paths(matches: &ArgMatches, name: &str) -> Vec<PathBuf> {
+    matches.get_many(name).into_iter().flatten().cloned().collect()
 }
 
 pub fn path<'m>(matches: &'m ArgMatches, name: &str) -> &'m Path {
@@ -217,12 +213,27 @@ pub fn target(matches: &ArgMatches) -> TargetChoice {
     }
 }
 
+/// The options that the subcommands share with the main command, less the knobs.
+pub fn study(matches: &ArgMatches) -> Result<Options, Error> {
+    Ok(Options {
+        passes: passes(matches, "passes")?,
+        target: target(matches),
+        threads: threads(matches),
+        ..Options::default()
+    })
+}
+
+pub fn with_knobs(mut options: Options, matches: &ArgMatches) -> Options {
+    for knob in knobs() {
+        matches.get_one(knob.name).into_iter().for_each(|&value| options.settings.set(knob, value));
+    }
+    options
+}
+
 pub fn pipeline(matches: &ArgMatches) -> Result<Options, Error> {
     let watched =
         |name: &str| if is_set(matches, &format!("{name}-all")) { Ok(PASSES.to_vec()) } else { passes(matches, name) };
-    let mut options = Options {
-        passes: passes(matches, "passes")?,
-        target: target(matches),
+    let options = Options {
         style: Style { is_simplified: is_set(matches, "simplify-mir") },
         dumps: Dumps {
             before: watched("print-before")?,
@@ -233,11 +244,7 @@ pub fn pipeline(matches: &ArgMatches) -> Result<Options, Error> {
         traced: words(matches, "debug-only"),
         verifies_each_pass: is_set(matches, "verify-machineinstrs"),
         proves_each_pass: is_set(matches, "verify-regalloc"),
-        threads: threads(matches),
-        ..Options::default()
+        ..study(matches)?
     };
-    for knob in knobs() {
-        matches.get_one(knob.name).into_iter().for_each(|&value| options.settings.set(knob, value));
-    }
-    Ok(options)
+    Ok(with_knobs(options, matches))
 }

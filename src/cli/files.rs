@@ -5,7 +5,7 @@ use crate::text::decode;
 use anyhow::{Context, Result, anyhow};
 use std::fs;
 use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 fn is_standard(path: &Path) -> bool {
     path.as_os_str() == "-"
@@ -23,6 +23,49 @@ pub fn read(path: &Path) -> Result<Source> {
     let text = decode(bytes)
         .map_err(|problem| anyhow!("{name}: {}; {}", problem.message, problem.help.unwrap_or_default()))?;
     Ok(Source { name, text })
+}
+
+/// The files that `paths` name, with a folder standing for the `.mir` files below it. Each has a label
+/// that does not depend on where it is kept: its name, or its path within the folder.
+pub fn expand(paths: &[PathBuf]) -> Result<Vec<(PathBuf, String)>> {
+    let mut found = Vec::new();
+    for path in paths {
+        let (known, base) = (found.len(), if path.is_dir() { path } else { path.parent().unwrap_or(Path::new("")) });
+        if path.is_dir() {
+            search(path, &mut found)?
+        } else {
+            found.push((path.clone(), String::new()))
+        }
+        anyhow::ensure!(found.len() > known, "{} holds no .mir file", path.display());
+        for (file, label) in &mut found[known..] {
+            *label = file
+                .strip_prefix(base)
+                .unwrap_or(file)
+                .iter()
+                .map(|part| part.to_string_lossy())
+                .collect::<Vec<_>>()
+                .join("/");
+        }
+    }
+    if found.iter().map(|(_, label)| label).collect::<rustc_hash::FxHashSet<_>>().len() < found.len() {
+        found.iter_mut().for_each(|(file, label)| *label = file.display().to_string());
+    }
+    Ok(found)
+}
+
+/// Follows no link to a folder, which could lead in a circle.
+fn search(folder: &Path, found: &mut Vec<(PathBuf, String)>) -> Result<()> {
+    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut entries: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", folder.display()))?;
+    entries.sort();
+    for path in entries {
+        if path.is_dir() && !path.is_symlink() {
+            search(&path, found)?;
+        } else if path.extension().is_some_and(|extension| extension == "mir") {
+            found.push((path, String::new()));
+        }
+    }
+    Ok(())
 }
 
 fn write_all(sink: impl Write, pieces: &[String]) -> io::Result<()> {

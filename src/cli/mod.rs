@@ -2,9 +2,12 @@
 
 mod arguments;
 mod check;
+mod costs;
 mod diagnostics;
 mod files;
 mod query;
+mod subcommands;
+mod sweep;
 
 use crate::pipeline::{Error, Output, run_into};
 use crate::report::tables;
@@ -14,12 +17,23 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Status {
     Done = 0,
     BadInput = 1,
     BadUsage = 2,
     Fault = 3,
+}
+
+/// A failure that has been described on standard error already.
+#[derive(Debug, thiserror::Error)]
+#[error("see above")]
+struct Reported(Status);
+
+impl Reported {
+    fn of(error: Error, source: &Source) -> Self {
+        Reported(report(error, source))
+    }
 }
 
 pub fn main(words: impl Iterator<Item = OsString>) -> ExitCode {
@@ -29,7 +43,7 @@ pub fn main(words: impl Iterator<Item = OsString>) -> ExitCode {
     }
     let words: Vec<OsString> = words.collect();
     let status = std::panic::catch_unwind(|| match arguments::parse(words) {
-        Ok(matches) => dispatch(&matches).unwrap_or_else(|error| complain(&format!("{error:#}"), Status::BadInput)),
+        Ok(matches) => dispatch(&matches).unwrap_or_else(give_up),
         Err(error) => {
             _ = error.print();
             if error.use_stderr() { Status::BadUsage } else { Status::Done }
@@ -43,9 +57,30 @@ pub fn main(words: impl Iterator<Item = OsString>) -> ExitCode {
 fn dispatch(matches: &ArgMatches) -> anyhow::Result<Status> {
     match matches.subcommand() {
         Some(("check", matches)) => check::run(matches),
-        Some((_, matches)) => query::run(matches),
-        None => run_passes(matches),
+        Some(("query", matches)) => query::run(matches),
+        Some(("stats", matches)) => costs::stats(matches),
+        Some(("compare", matches)) => costs::compare(matches),
+        Some(("sweep", matches)) => sweep::run(matches),
+        _ => run_passes(matches),
     }
+}
+
+fn give_up(error: anyhow::Error) -> Status {
+    match (error.downcast_ref(), error.downcast_ref()) {
+        (Some(&Reported(status)), _) => status,
+        (_, Some(Error::Usage(message))) => complain(message, Status::BadUsage),
+        _ => complain(&format!("{error:#}"), Status::BadInput),
+    }
+}
+
+/// Writes a subcommand's report, in the format and to the place that were asked for.
+fn answer<T: serde::Serialize>(
+    matches: &ArgMatches,
+    report: &T,
+    text: impl FnOnce(&T) -> String,
+) -> anyhow::Result<Status> {
+    let text = if arguments::wants_json(matches) { serde_json::to_string_pretty(report)? + "\n" } else { text(report) };
+    files::write(arguments::path(matches, "o"), &[text]).map(|()| Status::Done)
 }
 
 /// Standard error may be closed, and there is nowhere left to say so.
@@ -77,10 +112,7 @@ fn report(error: Error, source: &Source) -> Status {
 }
 
 fn run_passes(matches: &ArgMatches) -> anyhow::Result<Status> {
-    let options = match arguments::pipeline(matches) {
-        Ok(options) => options,
-        Err(error) => return Ok(complain(&error.to_string(), Status::BadUsage)),
-    };
+    let options = arguments::pipeline(matches)?;
     let source = files::read(arguments::path(matches, "input"))?;
     let mut output = Output::default();
     let result = run_into(&source.text, &options, &mut output);

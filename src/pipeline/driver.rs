@@ -8,8 +8,9 @@ use crate::check::verify::{Depth, verify};
 use crate::ir::Source;
 use crate::mir::{Function, FunctionFlags, Instr, Problem};
 use crate::pass::{Context, Log};
-use crate::target::Target;
-use crate::text::{write_function, write_instr};
+use crate::report::history::Stage;
+use crate::target::{Backend, Target};
+use crate::text::{WrittenNumbers, write_function, write_instr};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
@@ -25,46 +26,86 @@ impl From<Problem> for Failure {
     }
 }
 
-/// All that became of one function.
+/// What was said and timed about one function.
 #[derive(Default)]
 pub struct Outcome {
     pub name: String,
     pub source: Option<u32>,
-    pub text: String,
     pub log: Log,
     pub times: Vec<(&'static str, Duration)>,
-    pub failure: Option<Failure>,
 }
 
-pub fn process(input: &Input, number: usize, options: &Options) -> Outcome {
-    let (mut outcome, mut step) = (Outcome::default(), "read");
-    let result = catch_unwind(AssertUnwindSafe(|| drive(input, number, options, &mut outcome, &mut step)));
-    outcome.failure = result.map(Result::err).unwrap_or_else(|payload| {
+pub type Visited<T> = (Outcome, Result<T, Failure>);
+
+/// Runs the passes of `options` on one function, and prints it.
+pub fn process(input: &Input, number: usize, options: &Options) -> Visited<String> {
+    visit(
+        input,
+        || input.load(number),
+        |job, mut function| {
+            job.run(&mut function, options)?;
+            Ok(job.driver(options).timed("print", |driver| {
+                let mut text = String::with_capacity(input.documents.functions[number].len());
+                write_function(&mut text, &function, driver.target, options.style);
+                text
+            }))
+        },
+    )
+}
+
+/// Loads a function and hands it to `work`. A panic in either becomes an internal failure.
+pub fn visit<'a, T>(
+    input: &Input<'a>,
+    load: impl FnOnce() -> Result<Loaded<'a>, Problem>,
+    work: impl FnOnce(&mut Job, Function) -> Result<T, Failure>,
+) -> Visited<T> {
+    let (mut outcome, mut step, start) = (Outcome::default(), "read", Instant::now());
+    let result = catch_unwind(AssertUnwindSafe(|| {
+        let Loaded { function, target, definition, numbers } = load()?;
+        (outcome.name, outcome.source) = (function.name.clone(), function.source);
+        outcome.times.push(("read", start.elapsed()));
+        let ir = input.module.as_ref().zip(definition.as_ref());
+        let ir = ir.as_ref().map(|ir| ir as &dyn Source);
+        work(&mut Job { target: &*target, ir, numbers, outcome: &mut outcome, step: &mut step }, function)
+    }));
+    let result = result.unwrap_or_else(|payload| {
         let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Some(Failure::Internal(step, vec![Problem::new(message.unwrap_or("panic")).at(outcome.source)]))
+        Err(Failure::Internal(step, vec![Problem::new(message.unwrap_or("panic")).at(outcome.source)]))
     });
-    outcome
+    (outcome, result)
 }
 
-fn drive(
-    input: &Input,
-    number: usize,
-    options: &Options,
-    outcome: &mut Outcome,
-    step: &mut &'static str,
-) -> Result<(), Failure> {
-    let start = Instant::now();
-    let Loaded { mut function, target, definition } = input.load(number)?;
-    (outcome.name, outcome.source) = (function.name.clone(), function.source);
-    outcome.times.push(("read", start.elapsed()));
-    let ir = input.module.as_ref().zip(definition.as_ref());
-    let mut driver = Driver { options, target: &*target, ir: ir.as_ref().map(|ir| ir as &dyn Source), outcome, step };
-    driver.run_all(&mut function)?;
-    driver.timed("print", |driver| {
-        driver.outcome.text.reserve(input.documents.functions[number].len());
-        write_function(&mut driver.outcome.text, &function, driver.target, options.style);
-    });
-    Ok(())
+/// The surroundings of a function that has been read.
+pub struct Job<'a> {
+    target: &'a dyn Target,
+    ir: Option<&'a dyn Source>,
+    numbers: WrittenNumbers,
+    outcome: &'a mut Outcome,
+    step: &'a mut &'static str,
+}
+
+impl<'a> Job<'a> {
+    fn driver<'d>(&'d mut self, options: &'d Options) -> Driver<'d> {
+        Driver { options, target: self.target, ir: self.ir, outcome: self.outcome, step: self.step, stages: None }
+    }
+
+    pub fn run(&mut self, function: &mut Function, options: &Options) -> Result<(), Failure> {
+        self.driver(options).run_all(function)
+    }
+
+    /// Readies `function` for a report, which relies on what the passes rely on.
+    pub fn reporting(&mut self, function: &Function) -> Result<&'a dyn Backend, Failure> {
+        let problems = if self.outcome.times.iter().any(|&(step, _)| step == "verify") {
+            Vec::new()
+        } else {
+            verify(function, self.target, Depth::Essential)
+        };
+        *self.step = "report";
+        if !problems.is_empty() {
+            return Err(Failure::Input(problems));
+        }
+        Ok(self.target.backend().map_err(|problem| problem.at(function.source))?)
+    }
 }
 
 struct Driver<'a> {
@@ -73,6 +114,8 @@ struct Driver<'a> {
     ir: Option<&'a dyn Source>,
     outcome: &'a mut Outcome,
     step: &'a mut &'static str,
+    /// The code after each pass and its decisions, where they are wanted.
+    stages: Option<Vec<Stage>>,
 }
 
 impl Driver<'_> {
@@ -147,7 +190,11 @@ impl Driver<'_> {
         frames_follow: bool,
     ) -> Result<(), Failure> {
         let before = self.options.proves_each_pass.then(|| function.clone());
+        self.outcome.log.decisions = self.stages.is_some().then(Vec::new);
         self.call(function, pass, run, frames_follow)?;
+        if let Some((stages, decisions)) = self.stages.as_mut().zip(self.outcome.log.decisions.take()) {
+            stages.push(Stage { pass: pass.name(), function: function.clone(), decisions });
+        }
         if let Some(before) = before {
             self.prove(&before, function, pass)?;
         }

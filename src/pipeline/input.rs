@@ -5,7 +5,7 @@ use crate::ir::{Definition, Module};
 use crate::isa::{self, Subtarget};
 use crate::mir::{Attributes, Function, Problem};
 use crate::target::Target;
-use crate::text::{Documents, FunctionText};
+use crate::text::{Documents, FunctionText, WrittenNumbers};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -23,6 +23,7 @@ pub struct Loaded<'a> {
     pub function: Function,
     pub target: Arc<dyn Target>,
     pub definition: Option<Definition<'a>>,
+    pub numbers: WrittenNumbers,
 }
 
 impl<'a> Input<'a> {
@@ -79,8 +80,14 @@ impl<'a> Input<'a> {
             true => problem.help("no target is named, so x86-64 is assumed; give one with -mtriple"),
             false => problem,
         };
-        let mut function = text.read(&*target, Arc::new(attributes), ir).map_err(with_hint)?;
+        let (mut function, numbers) = text.read(&*target, Arc::new(attributes), ir).map_err(with_hint)?;
         function.number = number;
-        Ok(Loaded { function, target, definition })
+        Ok(Loaded { function, target, definition, numbers })
+    }
+
+    /// A function that was loaded before, for another run of the passes.
+    pub fn copy_of(&self, function: &Function, target: &Arc<dyn Target>) -> Loaded<'a> {
+        let definition = self.module.as_ref().and_then(|module| module.definition(&function.name));
+        Loaded { function: function.clone(), target: target.clone(), definition, numbers: WrittenNumbers::default() }
     }
 }

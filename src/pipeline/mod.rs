@@ -5,6 +5,7 @@ pub(crate) mod compare;
 mod driver;
 pub(crate) mod input;
 pub(crate) mod options;
+pub(crate) mod study;
 pub(crate) mod table;
 
 pub use compare::{Checked, Verdict, check};
@@ -13,7 +14,7 @@ pub use options::Options;
 use crate::mir::Problem;
 use crate::report::tables::Statistics;
 use crate::text::write_module;
-use driver::{Failure, Outcome};
+use driver::{Failure, Outcome, Visited};
 use input::Input;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -78,12 +79,11 @@ impl Output {
         }
     }
 
-    fn add(&mut self, outcome: Outcome) {
-        outcome.times.into_iter().for_each(|(step, time)| self.add_time(step, time));
+    fn add(&mut self, outcome: &mut Outcome) {
+        outcome.times.drain(..).for_each(|(step, time)| self.add_time(step, time));
         outcome.log.add_counts_to(&mut self.statistics);
         self.log += &outcome.log.text;
-        self.warnings.extend(outcome.log.warnings);
-        self.pieces.push(outcome.text);
+        self.warnings.append(&mut outcome.log.warnings);
     }
 }
 
@@ -118,19 +118,25 @@ pub(crate) fn run_into(source: &str, options: &Options, output: &mut Output) -> 
     output.pieces.push(String::new());
     input.documents.module.into_iter().for_each(|lines| write_module(&mut output.pieces[0], lines));
     output.add_time("IR module", start.elapsed());
-    let (mut problems, mut fault, mut names) = (Vec::new(), None, FxHashSet::default());
-    for mut outcome in for_each_function(&input, options.threads, |number| driver::process(&input, number, options)) {
-        match outcome.failure.take() {
-            Some(Failure::Input(found)) => problems.extend(found),
-            Some(Failure::Internal(step, found)) => {
-                fault =
-                    fault.or(Some(Error::Internal { step, function: outcome.name.clone(), problems: Problems(found) }))
+    let mut visited = for_each_function(&input, options.threads, |number| driver::process(&input, number, options));
+    visited.iter_mut().for_each(|(outcome, _)| output.add(outcome));
+    gather(visited).map(|texts| output.pieces.extend(texts))
+}
+
+/// Each function's result, or else the first internal fault, or else all the problems.
+fn gather<T>(visited: Vec<Visited<T>>) -> Result<Vec<T>, Error> {
+    let (mut results, mut problems, mut names) = (Vec::new(), Vec::new(), FxHashSet::default());
+    for (Outcome { name, source, .. }, result) in visited {
+        match result {
+            Err(Failure::Input(found)) => problems.extend(found),
+            Err(Failure::Internal(step, found)) => {
+                return Err(Error::Internal { step, function: name, problems: Problems(found) });
             }
-            None if !names.insert(outcome.name.clone()) => problems
-                .push(Problem::new(format!("the function '{}' is defined twice", outcome.name)).at(outcome.source)),
-            None => {}
+            Ok(_) if !names.insert(name.clone()) => {
+                problems.push(Problem::new(format!("the function '{name}' is defined twice")).at(source))
+            }
+            Ok(result) => results.push(result),
         }
-        output.add(outcome);
     }
-    fault.or((!problems.is_empty()).then_some(Error::Input(Problems(problems)))).map_or(Ok(()), Err)
+    if problems.is_empty() { Ok(results) } else { Err(Error::Input(Problems(problems))) }
 }

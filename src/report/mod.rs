@@ -1,5 +1,15 @@
-//! Reports for people: analyses, statistics and timings.
+//! Reports for people and for programs: analyses, statistics, costs and explanations.
+//!
+//! A report is built as data and then rendered; its JSON is that data, under a schema generated from it.
 
 pub mod analyses;
+pub mod changes;
+pub mod grid;
+pub mod history;
 pub mod reaching;
+pub mod stats;
+pub mod sweep;
 pub mod tables;
+
+/// The `version` of every JSON report. Fields may be added under the same version.
+pub const SCHEMA_VERSION: u32 = 1;

@@ -11,7 +11,7 @@ mod write;
 mod yaml;
 
 pub use document::{Documents, decode};
-pub use read::FunctionText;
+pub use read::{FunctionText, WrittenNumbers};
 pub use write::{Style, write_function, write_instr, write_module, write_reg, write_slot};
 
 /// The names that `stack-id` accepts besides `default`.

@@ -25,6 +25,15 @@ pub struct FunctionText<'a> {
     pub source: Option<u32>,
 }
 
+/// The numbers that the text used, which reading does not keep. A register that is not listed kept its own.
+#[derive(Default)]
+pub struct WrittenNumbers {
+    pub regs: FxHashMap<u64, VReg>,
+    pub blocks: FxHashMap<u64, Block>,
+    pub slots: FxHashMap<u64, Slot>,
+    pub fixed_slots: FxHashMap<u64, Slot>,
+}
+
 /// The state of reading one function: what the text's numbers and names stand for.
 struct Reader<'a, 'c> {
     file: &'a str,
@@ -68,7 +77,7 @@ impl<'a> FunctionText<'a> {
         target: &dyn Target,
         attributes: Arc<Attributes>,
         ir: Option<(&Module<'a>, &Definition<'a>)>,
-    ) -> Result<Function, Problem> {
+    ) -> Result<(Function, WrittenNumbers), Problem> {
         let mut reader = Reader {
             file: self.file,
             target,
@@ -87,6 +96,7 @@ impl<'a> FunctionText<'a> {
         };
         reader.function.source = self.source;
         reader.function_fields(&self.map).map_err(|failure| to_problem(self.file, failure))?;
-        Ok(reader.function)
+        let Reader { function, numbered_regs: regs, blocks, slots, fixed_slots, .. } = reader;
+        Ok((function, WrittenNumbers { regs, blocks, slots, fixed_slots }))
     }
 }

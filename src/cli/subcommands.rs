@@ -1,0 +1,124 @@
+//! The subcommands and their options. Each builds its options only when it is used, so that the
+//! others add nothing to the time of a small run.
+
+use super::arguments::{jobs, knob_list_option, knob_option, list, option, switch, target_options};
+use crate::pipeline::study::USUAL_PASSES;
+use crate::pipeline::table::knobs;
+use crate::report::changes::Limit;
+use crate::report::stats::Metric;
+use clap::builder::PossibleValuesParser;
+use clap::{Arg, ArgMatches, Command, ValueHint, value_parser};
+use std::path::PathBuf;
+
+fn file(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).value_parser(value_parser!(PathBuf)).value_hint(ValueHint::AnyPath).required(true).help(help)
+}
+
+fn format(formats: &'static [&'static str]) -> Arg {
+    option("format", "FORMAT", "How to answer").value_parser(formats.to_vec()).default_value(formats[0])
+}
+
+fn output() -> Arg {
+    file("o", "Where the answer goes; - is standard output")
+        .short('o')
+        .value_name("FILE")
+        .required(false)
+        .default_value("-")
+}
+
+fn metric_option() -> Arg {
+    let names = PossibleValuesParser::new(Metric::all().map(Metric::name));
+    option("metric", "FIGURE", "The figure to rank by").value_parser(names).default_value("cost")
+}
+
+fn top_option(default: &'static str, help: &'static str) -> Arg {
+    option("top", "N", help).value_parser(value_parser!(usize)).default_value(default)
+}
+
+pub fn metric(matches: &ArgMatches) -> Metric {
+    let name = matches.get_one::<String>("metric");
+    Metric::all().find(|metric| name.is_some_and(|name| name == metric.name())).unwrap_or(Metric::Cost)
+}
+
+pub fn top(matches: &ArgMatches) -> usize {
+    matches.get_one("top").copied().filter(|&top| top != 0).unwrap_or(usize::MAX)
+}
+
+/// The options of every subcommand that runs passes for a report.
+fn study(command: Command) -> Command {
+    let help = format!(
+        "The passes to run; a function skips those that it is past [default: {USUAL_PASSES} on unallocated code]"
+    );
+    command
+        .args([list("passes", "PASSES", "").help(help).visible_alias("run-pass"), output(), jobs()])
+        .args(target_options())
+}
+
+fn check(command: Command) -> Command {
+    let files = [file("before", "The MIR before the passes"), file("after", "The MIR after them")];
+    command.args(files).args([jobs(), format(&["text", "json"])]).args(target_options())
+}
+
+fn query(command: Command) -> Command {
+    let own = [
+        file("input", "Allocated MIR"),
+        option("function", "NAME", "The function").required(true),
+        option("at", "N", "The instruction, as print<reaching-defs> numbers it")
+            .value_parser(value_parser!(u32))
+            .required(true),
+        option("reg", "REG", "A register such as x5, or a stack object such as %stack.0").required(true),
+        option("other", "N", "A second instruction, for the queries that take two").value_parser(value_parser!(u32)),
+        format(&["text", "json"]),
+    ];
+    command.args(own).args(target_options())
+}
+
+fn stats(command: Command) -> Command {
+    let own = [
+        file("inputs", "MIR files, or folders of them").num_args(1..),
+        metric_option(),
+        top_option("0", "How many functions the table shows; 0 is all"),
+        format(&["text", "json"]),
+    ];
+    study(command.args(own)).args(knobs().map(knob_option))
+}
+
+fn compare(command: Command) -> Command {
+    let limit = |name, help| option(name, "LIMIT", help).value_parser(|text: &str| text.parse::<Limit>());
+    let own = [
+        file("old", "A MIR file, a folder of them, or the JSON of `mirtool stats`"),
+        file("new", "The same"),
+        limit("max-regression", "Exit 1 if the total rises by more than this: 1% or 20"),
+        limit("max-function-regression", "Exit 1 if any one function rises by more than this"),
+        switch("fail-on-missing", "Exit 1 if the new side lacks a function"),
+        metric_option(),
+        top_option("20", "How many functions each table shows; 0 is all"),
+        format(&["text", "json"]),
+    ];
+    study(command.args(own)).args(knobs().map(knob_option))
+}
+
+fn sweep(command: Command) -> Command {
+    let own = [
+        file("inputs", "MIR files, or folders of them").num_args(1..),
+        metric_option(),
+        option("rank", "HOW", "Rank by the sum over functions, or by the geometric mean of their changes")
+            .value_parser(["total", "mean"])
+            .default_value("total"),
+        top_option("10", "How many of the functions that moved are shown; 0 is all"),
+        format(&["text", "json", "csv"]),
+    ];
+    study(command.args(own)).args(knobs().map(knob_list_option))
+}
+
+pub fn all() -> impl Iterator<Item = Command> {
+    let declare = |name, about, options| Command::new(name).about(about).args_override_self(true).defer(options);
+    [
+        declare("check", "Decide whether the second file computes what the first does", check),
+        declare("query", "Answer the reaching-definitions queries for one point", query),
+        declare("stats", "Show what each function's allocation costs, and what fills its frame", stats),
+        declare("sweep", "Try lists of values for knobs, and find the best setting", sweep),
+        declare("compare", "List the functions whose cost changed, and fail past a limit", compare),
+    ]
+    .into_iter()
+}

@@ -1,0 +1,120 @@
+//! Runs passes for the sake of a report. The input may be at any stage, so each function joins the
+//! pipeline at the first pass that it still needs.
+
+use super::driver::{Failure, Job, visit};
+use super::input::Input;
+use super::options::{Options, passes_named};
+use super::table::{Form, GREEDY, Pass};
+use super::{Error, for_each_function, gather};
+use crate::cost::Cost;
+use crate::mir::{Function, FunctionFlags, Problem};
+use crate::report::stats::FunctionStats;
+use rayon::prelude::*;
+
+/// What runs on unallocated code where no passes are named.
+pub const USUAL_PASSES: &str = "sink,greedy,postra-sink,shrink-wrap,pei";
+
+fn is_allocated(function: &Function) -> bool {
+    function.vregs.is_empty()
+        || !function.all_insts().any(|inst| function[inst].regs().any(|operand| operand.reg.is_virtual()))
+}
+
+fn is_past(function: &Function, pass: &Pass) -> bool {
+    match pass.takes {
+        Form::Any => false,
+        _ if function.frame.is_callee_saved_info_valid => true,
+        Form::Ssa => !function.flags.contains(FunctionFlags::SSA) || is_allocated(function),
+        Form::Selected | Form::WithoutPhis => is_allocated(function),
+        Form::Allocated | Form::Unframed => false,
+    }
+}
+
+/// `options`, with the passes that `function` still needs. `is_raw` says that its file is not yet allocated.
+pub fn fitted(options: &Options, function: &Function, is_raw: bool) -> Options {
+    let mut options = options.clone();
+    if options.passes.is_empty() && is_raw {
+        options.passes = passes_named(USUAL_PASSES).unwrap_or_default();
+    }
+    options.passes.retain(|pass| !is_past(function, pass));
+    options
+}
+
+/// Refuses code that the cost model cannot judge.
+pub fn demand_allocated(function: &Function) -> Result<(), Problem> {
+    if is_allocated(function) {
+        return Ok(());
+    }
+    let message = format!("'{}' still has virtual registers, so it has no cost yet", function.name);
+    Err(Problem::new(message).at(function.source).help(format!("add {} to -passes", GREEDY.name())))
+}
+
+/// Whether any function has virtual registers. One that happens to have none is at the same stage as the rest.
+pub fn is_raw(input: &Input) -> bool {
+    let may_be_raw = |document: &str| {
+        memchr::memchr_iter(b'%', document.as_bytes()).any(|at| {
+            let rest = &document[at + 1..];
+            !["bb.", "ir.", "ir-block.", "stack.", "fixed-stack.", "const.", "jump-table.", "subreg."]
+                .iter()
+                .any(|kind| rest.starts_with(kind))
+        })
+    };
+    let mut suspects = input.documents.functions.iter().enumerate().filter(|(_, document)| may_be_raw(document));
+    suspects.any(|(number, _)| input.load(number).is_ok_and(|loaded| !is_allocated(&loaded.function)))
+}
+
+fn figures(job: &mut Job, mut function: Function, options: &Options, file: &str) -> Result<FunctionStats, Failure> {
+    job.run(&mut function, options)?;
+    demand_allocated(&function)?;
+    let backend = job.reporting(&function)?;
+    Ok(FunctionStats::new(file, &function.name, Cost::of(&function, backend)))
+}
+
+/// The figures of each function of `source`, in order. `file` is the name that they go under.
+pub fn measure(source: &str, file: &str, options: &Options) -> Result<Vec<FunctionStats>, Error> {
+    let input = Input::new(source, &options.target)?;
+    let is_raw = is_raw(&input);
+    gather(for_each_function(&input, options.threads, |number| {
+        visit(
+            &input,
+            || input.load(number),
+            |job, function| {
+                let options = fitted(options, &function, is_raw);
+                figures(job, function, &options, file)
+            },
+        )
+    }))
+}
+
+/// [`measure`] under each of `settings`, which share a target, reading each function once. It runs on the
+/// current thread pool, and tells `done` the size of each function that has been through a setting.
+pub fn measure_each(
+    source: &str,
+    file: &str,
+    settings: &[Options],
+    done: &(dyn Fn(usize) + Sync),
+) -> Result<Vec<Result<Vec<FunctionStats>, Error>>, Error> {
+    let input = Input::new(source, &settings[0].target)?;
+    let is_raw = is_raw(&input);
+    let try_all = |number: usize| {
+        let loaded = input.load(number)?;
+        let (function, target) = (&loaded.function, &loaded.target);
+        let one = |options: &Options| {
+            let options = fitted(options, function, is_raw);
+            let result = visit(
+                &input,
+                || Ok(input.copy_of(function, target)),
+                |job, function| figures(job, function, &options, file),
+            );
+            done(input.documents.functions[number].len());
+            result
+        };
+        Ok(settings.par_iter().map(one).collect::<Vec<_>>())
+    };
+    let by_function: Vec<Result<_, Problem>> =
+        (0..input.documents.functions.len()).into_par_iter().with_max_len(1).map(try_all).collect();
+    let mut by_setting: Vec<Vec<_>> = settings.iter().map(|_| Vec::new()).collect();
+    for results in by_function {
+        by_setting.iter_mut().zip(results?).for_each(|(list, result)| list.push(result));
+    }
+    Ok(by_setting.into_iter().map(gather).collect())
+}

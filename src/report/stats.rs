@@ -1,0 +1,237 @@
+//! `mirtool stats`: the cost model's figures for each function. Its JSON is also what `compare` takes as a baseline.
+
+use super::SCHEMA_VERSION;
+use super::grid::{Grid, counted, number};
+use crate::cost::{Cost, FrameUse, Kind, Tallies, Tally};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What `mirtool stats` reports.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Stats {
+    /// The version of this schema.
+    pub version: u32,
+    /// The sum over all functions, each called once.
+    pub total: Figures,
+    /// The worst first.
+    pub functions: Vec<FunctionStats>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct FunctionStats {
+    pub name: String,
+    /// The file's name, or its path within the folder that was named.
+    pub file: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// How many allocatable registers the code names.
+    pub registers: u64,
+    pub frame: FrameStats,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Figures {
+    /// The instructions plus the memory accesses that the six kinds below execute in one call.
+    pub cost: f64,
+    pub spills: Amount,
+    pub reloads: Amount,
+    /// Accesses to spill slots by instructions that do other work.
+    pub folded: Amount,
+    pub copies: Amount,
+    /// Constants and addresses that are computed from no allocatable register.
+    pub remats: Amount,
+    /// Saves and restores of callee-saved registers.
+    pub saves: Amount,
+    /// All instructions that emit code.
+    pub instructions: Amount,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Amount {
+    /// How many the code has.
+    pub count: u64,
+    /// How many run in one call, by the branch probabilities.
+    pub runs: f64,
+}
+
+/// Sizes in bytes.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct FrameStats {
+    pub size: u64,
+    pub locals: u64,
+    pub spills: u64,
+    pub saves: u64,
+    /// Outgoing arguments and padding; zero until the frame is laid out.
+    pub other: u64,
+    /// Whether the function has its prologue. If not, `saves` and `size` are estimates.
+    pub laid_out: bool,
+    /// Whether the frame also grows at run time.
+    pub dynamic: bool,
+    pub largest_local: Option<Local>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Local {
+    /// Empty if it has none.
+    pub name: String,
+    pub size: u64,
+}
+
+/// Drops the digits that only show the order in which frequencies were added.
+pub fn rounded(value: f64) -> f64 {
+    format!("{value:.9e}").parse().unwrap_or(value)
+}
+
+impl From<Tally> for Amount {
+    fn from(tally: Tally) -> Self {
+        Amount { count: tally.count, runs: rounded(tally.runs) }
+    }
+}
+
+impl From<Amount> for Tally {
+    fn from(Amount { count, runs }: Amount) -> Self {
+        Tally { count, runs }
+    }
+}
+
+impl Figures {
+    pub fn new(tallies: &Tallies, instructions: Tally) -> Self {
+        let [spills, reloads, folded, copies, remats, saves] = Kind::ALL.map(|kind| tallies[kind].into());
+        let (cost, instructions) = (rounded(tallies.cost()), instructions.into());
+        Figures { cost, spills, reloads, folded, copies, remats, saves, instructions }
+    }
+
+    pub fn of(&self, kind: Kind) -> Amount {
+        [self.spills, self.reloads, self.folded, self.copies, self.remats, self.saves][kind as usize]
+    }
+
+    pub fn sum<'a>(functions: impl IntoIterator<Item = &'a FunctionStats>) -> Self {
+        let (mut tallies, mut instructions) = (Tallies::default(), Tally::default());
+        for FunctionStats { figures, .. } in functions {
+            Kind::ALL.into_iter().for_each(|kind| tallies[kind] += figures.of(kind).into());
+            instructions += figures.instructions.into();
+        }
+        Figures::new(&tallies, instructions)
+    }
+
+    /// The cells under [`Kind::plural`]'s headings.
+    pub fn cells(&self) -> [String; Kind::ALL.len()] {
+        Kind::ALL.map(|kind| number(self.of(kind).runs))
+    }
+}
+
+impl From<FrameUse> for FrameStats {
+    fn from(frame: FrameUse) -> Self {
+        let (size, FrameUse { locals, spills, saves, other, is_laid_out, is_dynamic, largest_local }) =
+            (frame.size(), frame);
+        let largest_local = largest_local.map(|(name, size)| Local { name, size });
+        FrameStats { size, locals, spills, saves, other, laid_out: is_laid_out, dynamic: is_dynamic, largest_local }
+    }
+}
+
+impl FrameStats {
+    pub fn contents(&self) -> String {
+        let largest = self.largest_local.as_ref().filter(|local| !local.name.is_empty());
+        let largest = largest.map_or(String::new(), |local| format!(" ({} {})", local.name, local.size));
+        let parts = [
+            (self.locals, format!("locals{largest}")),
+            (self.spills, "spills".into()),
+            (self.saves, "saves".into()),
+            (self.other, "other".into()),
+        ];
+        let filled = parts.into_iter().filter(|&(bytes, _)| bytes > 0).map(|(bytes, what)| format!("{bytes} {what}"));
+        filled.chain(self.dynamic.then(|| "dynamic".into())).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl FunctionStats {
+    pub fn new(file: &str, name: &str, cost: Cost) -> Self {
+        let figures = Figures::new(&cost.tallies, cost.instructions);
+        FunctionStats {
+            name: name.into(),
+            file: file.into(),
+            figures,
+            registers: cost.registers,
+            frame: cost.frame.into(),
+        }
+    }
+}
+
+/// The figure by which functions and settings are ranked. Lower is better.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Metric {
+    Cost,
+    Runs(Kind),
+    Instructions,
+    Size,
+    Frame,
+    Registers,
+}
+
+impl Metric {
+    pub fn all() -> impl Iterator<Item = Metric> {
+        let others = [Metric::Instructions, Metric::Size, Metric::Frame, Metric::Registers];
+        [Metric::Cost].into_iter().chain(Kind::ALL.map(Metric::Runs)).chain(others)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Metric::Cost => "cost",
+            Metric::Runs(kind) => kind.plural(),
+            Metric::Instructions => "instructions",
+            Metric::Size => "size",
+            Metric::Frame => "frame",
+            Metric::Registers => "registers",
+        }
+    }
+
+    pub fn of(self, function: &FunctionStats) -> f64 {
+        match self {
+            Metric::Cost => function.figures.cost,
+            Metric::Runs(kind) => function.figures.of(kind).runs,
+            Metric::Instructions => function.figures.instructions.runs,
+            Metric::Size => function.figures.instructions.count as f64,
+            Metric::Frame => function.frame.size as f64,
+            Metric::Registers => function.registers as f64,
+        }
+    }
+
+    /// The same whatever the order of `functions`.
+    pub fn total<'a>(self, functions: impl IntoIterator<Item = &'a FunctionStats>) -> f64 {
+        let mut values: Vec<f64> = functions.into_iter().map(|function| self.of(function)).collect();
+        values.sort_by(f64::total_cmp);
+        rounded(values.into_iter().fold(0.0, |sum, value| sum + value))
+    }
+}
+
+/// How a table names a function: with its file, where there are several.
+pub fn label(file: &str, name: &str, has_many_files: bool) -> String {
+    if has_many_files { format!("{file}:{name}") } else { name.into() }
+}
+
+pub fn has_many_files(functions: &[FunctionStats]) -> bool {
+    functions.iter().any(|function| function.file != functions[0].file)
+}
+
+impl Stats {
+    pub fn new(mut functions: Vec<FunctionStats>, metric: Metric) -> Self {
+        let total = Figures::sum(&functions);
+        functions.sort_by(|a, b| metric.of(b).total_cmp(&metric.of(a)));
+        Stats { version: SCHEMA_VERSION, total, functions }
+    }
+
+    pub fn text(&self, top: usize) -> String {
+        let headings = ["cost"].into_iter().chain(Kind::ALL.map(Kind::plural));
+        let mut grid = Grid::new(headings.chain(["regs", "frame", "function", "frame holds, in bytes"]), 2);
+        let figures = |figures: &Figures| [number(figures.cost)].into_iter().chain(figures.cells());
+        let has_many_files = has_many_files(&self.functions);
+        for each in self.functions.iter().take(top) {
+            let name = label(&each.file, &each.name, has_many_files);
+            let rest = [each.registers.to_string(), each.frame.size.to_string(), name, each.frame.contents()];
+            grid.row(figures(&each.figures).chain(rest));
+        }
+        let total = format!("total of {}", counted(self.functions.len(), "function"));
+        grid.row(figures(&self.total).chain([String::new(), number(Metric::Frame.total(&self.functions)), total]));
+        grid.render()
+    }
+}
