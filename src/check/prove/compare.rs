@@ -254,6 +254,9 @@ impl<'a> Comparison<'a> {
         let merge = |value: Value| {
             if let Form::Merge(node) = numbers.form(value.node) { Some(self.merge_inputs(*node)) } else { None }
         };
+        let own = [(expected, BEFORE), (found, AFTER)]
+            .map(|(value, side)| numbers.first_node(value.node, side).and_then(|node| self.step_of(node)));
+        let readers = if own.contains(&None) { readers } else { own };
         let is_same_part = (expected.result, expected.offset) == (found.result, found.offset);
         let (old, new): (Values, Values) =
             match (merge(expected), merge(found), numbers.form(expected.node), numbers.form(found.node)) {
@@ -268,7 +271,8 @@ impl<'a> Comparison<'a> {
                 (.., Form::Sum(a, x, old), Form::Sum(b, y, new))
                     if (a, x, old.len()) == (b, y, new.len()) && is_same_part =>
                 {
-                    self.pair_terms(old, new)?
+                    let (expected, orders) = self.pair_terms(old, new)?;
+                    return self.claim_one_of(&expected, orders, readers, blamed);
                 }
                 (.., Form::Operation(..), Form::Operation(..)) if is_same_part => {
                     return self.claim_operands(
@@ -278,23 +282,31 @@ impl<'a> Comparison<'a> {
                 }
                 _ => return None,
             };
-        let own = [(expected, BEFORE), (found, AFTER)]
-            .map(|(value, side)| numbers.first_node(value.node, side).and_then(|node| self.step_of(node)));
-        self.claim_all(&old, &new, if own.contains(&None) { readers } else { own }, blamed);
+        self.claim_all(&old, &new, readers, blamed);
         Some(())
     }
 
-    fn pair_terms(&self, old: &[(u32, i64)], new: &[(u32, i64)]) -> Option<(Values, Values)> {
-        let (mut rest, whole) = (new.to_vec(), |node| Value { node, result: 0, offset: 0 });
-        let mut ordered = old.to_vec();
-        ordered.sort_by_key(|term| !new.contains(term));
-        let mut pair = |(term, factor): (u32, i64)| {
-            let best = (0..rest.len())
-                .filter(|&index| rest[index].1 == factor)
-                .max_by_key(|&index| (rest[index].0 == term, self.likeness(term, rest[index].0)))?;
-            Some((whole(term), whole(rest.swap_remove(best).0)))
+    /// The terms of one sum, and the orders in which those of another could match them, the likeliest first.
+    fn pair_terms(&self, old: &[(u32, i64)], new: &[(u32, i64)]) -> Option<(Vec<Values>, Vec<Vec<Values>>)> {
+        let only_in = |own: &[(u32, i64)], other: &[(u32, i64)]| -> Vec<(u32, i64)> {
+            own.iter().copied().filter(|term| !other.contains(term)).collect()
         };
-        ordered.into_iter().map(&mut pair).collect()
+        let (old, new) = (only_in(old, new), only_in(new, old));
+        // A sum has the terms of one instruction, so three at most; rotations and their mirrors are all their orders.
+        let mut orders = Vec::new();
+        for turn in 0..new.len() {
+            let rotated: Vec<_> = new[turn..].iter().chain(&new[..turn]).copied().collect();
+            orders.extend((new.len() > 2).then(|| rotated.iter().rev().copied().collect()));
+            orders.push(rotated);
+        }
+        orders.retain(|order| order.len() == old.len() && order.iter().zip(&old).all(|(a, b)| a.1 == b.1));
+        let likeness =
+            |order: &Vec<(u32, i64)>| old.iter().zip(order).map(|(a, b)| self.likeness(a.0, b.0)).sum::<u32>();
+        orders.sort_by_cached_key(|order| std::cmp::Reverse(likeness(order)));
+        let as_operands = |terms: &Vec<(u32, i64)>| -> Vec<Values> {
+            terms.iter().map(|&(node, _)| Values::from_elem(Value { node, result: 0, offset: 0 }, 1)).collect()
+        };
+        (!orders.is_empty()).then(|| (as_operands(&old), orders.iter().map(as_operands).collect()))
     }
 
     /// If `claim` is about the memory that a load sees: whether nothing that could change what it

@@ -109,6 +109,12 @@ impl Access {
     }
 }
 
+/// The source of a 32-bit move, which is how a word is zero-extended.
+pub fn moved_word(instr: &Instr) -> Option<RegOperand> {
+    let is_move = instr.opcode == ORRWrs && instr.operands[1].phys() == Some(WZR) && instr.imm_at(3) == Some(0);
+    is_move.then(|| instr.operands[2].reg().copied()).flatten()
+}
+
 /// What the subtarget makes slow.
 pub struct Penalties {
     pub shifts_by_one_and_four: bool,
@@ -123,6 +129,9 @@ pub fn fold(function: &Function, instr: &Instr, reg: Reg, adder: &Instr, penalti
         let (index, shift) =
             (*instr.operands[2].reg()?, if instr.imm_at(4)? != 0 { access.size.ilog2().into() } else { 0 });
         let other = if index.reg == reg { base } else { Some(index).filter(|_| shift == 0)? };
+        if let Some(narrow) = moved_word(adder).filter(|narrow| narrow.reg.is_virtual() && instr.imm_at(3) == Some(0)) {
+            return access.indexed(instr, [other, narrow], shift, Some(false));
+        }
         let is_sign_extension = adder.opcode == SBFMXri && (adder.imm_at(2), adder.imm_at(3)) == (Some(0), Some(31));
         let wide = source(1).filter(|wide| {
             is_sign_extension && wide.reg.is_virtual() && wide.sub.is_whole() && instr.imm_at(3) == Some(0)

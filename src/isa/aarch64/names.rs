@@ -5,13 +5,13 @@ use crate::machine::{Class, Opcode, PReg, SubReg};
 
 names!(Opcode, opcode_named:
     B Bcc CBZW CBNZW CBZX CBNZX TBZW TBNZW TBZX TBNZX ADJCALLSTACKDOWN ADJCALLSTACKUP
-    ADDXri ADDSXri SUBXri ANDXri SUBSXrx64 ADDXrr ADDXrs ADDXrx ADDWrs SUBXrs SUBWrs SBFMXri MOVi32imm MOVi64imm
+    ADDXri ADDSXri SUBXri ANDXri SUBSXrx64 ADDXrr ADDXrs ADDXrx ADDWrs SUBXrs SUBWrs SBFMXri ORRWrs MOVi32imm MOVi64imm
     LDRBui LDRHui LDRSui LDRDui LDRQui LDRWui LDRXui STRBui STRHui STRSui STRDui STRQui STRWui STRXui
     LD1Twov1d LD1Threev1d LD1Fourv1d LD1Twov2d LD1Threev2d LD1Fourv2d ST1Twov1d ST1Threev1d ST1Fourv1d ST1Twov2d ST1Threev2d ST1Fourv2d
     LDPXi LDPDi LDPQi STPXi STPDi STPQi LDPXpost LDPDpost LDPQpost STPXpre STPDpre STPQpre
     LDRXpost LDRDpost LDRQpost STRXpre STRDpre STRQpre PAUTH_PROLOGUE PAUTH_EPILOGUE
 );
-names!(PReg, reg_named: SP = "sp" FP = "fp" LR = "lr" BP = "x19" XZR = "xzr" NZCV = "nzcv" X16 = "x16");
+names!(PReg, reg_named: SP = "sp" FP = "fp" LR = "lr" BP = "x19" XZR = "xzr" WZR = "wzr" NZCV = "nzcv" X16 = "x16");
 names!(Class, class_named:
     GPR32ALL = "gpr32all" GPR64ALL = "gpr64all" GPR64 = "gpr64" GPR64COMMON = "gpr64common"
     FPR8 = "fpr8" FPR16 = "fpr16" FPR32 = "fpr32" FPR64 = "fpr64" FPR128 = "fpr128"

@@ -1,7 +1,7 @@
 //! AArch64 for the checker.
 
 use super::AArch64;
-use super::addressing::{Access, Mode};
+use super::addressing::{Access, Mode, moved_word};
 use super::names::*;
 use super::{frames, instructions};
 use crate::machine::PReg;
@@ -40,6 +40,7 @@ impl Semantics for AArch64 {
         Some(match instr.opcode {
             ADDXri => Linear::constant(shifted()?, 8).plus(1, 1),
             SUBXri => Linear::constant(-shifted()?, 8).plus(1, 1),
+            ORRWrs if moved_word(instr).is_some() => Linear::constant(0, 4).plus(2, 1),
             ADDXrr => zero.plus(1, 1).plus(2, 1),
             ADDXrs => zero.plus(1, 1).plus(2, 1 << instr.imm_at(3).filter(|shift| (0..63).contains(shift))?),
             ADDXrx => {

@@ -3,20 +3,23 @@
 //! A copy that stays is replaced by the definition of its value, if that is as cheap.
 
 use super::groups::Groups;
-use super::{rename, reserved_copies};
+use super::{rename, reorder, reserved_copies};
 use crate::analysis::{Flow, Occurrences, Origin};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
-use crate::mir::{Function, FunctionFlags, Inst, Instr, Problem, VReg};
+use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Problem, VReg};
 use crate::pass::context::counters;
 use crate::pass::decisions::Decision;
 use crate::pass::{Context, remat};
 
 const JOIN: Knob = Knob::flag("join-liveintervals", true, "Coalesce copies");
-pub const KNOBS: &[&Knob] = &[&JOIN];
+const REORDER: Knob =
+    Knob::flag("twoaddr-reschedule", true, "Move an instruction a short way within its block if that saves a copy");
+pub const KNOBS: &[&Knob] = &[&JOIN, &REORDER];
 
 counters! { "regalloc":
     JOINED "numJoins" "Number of interval joins performed",
+    REORDERED "NumReSchedDowns" "Number of copies for which instructions were reordered",
     REPEATED "NumReMats" "Number of instructions re-materialized",
 }
 
@@ -25,15 +28,18 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     if !cx.settings.flag(&JOIN) {
         return Ok(());
     }
-    reserved_copies::forward(function, &cx.backend.reserved(function));
+    let reserved = cx.backend.reserved(function);
+    reserved_copies::forward(function, &reserved);
     let mut groups = Groups::new(function);
-    let mut cheap_values = Vec::new();
+    let (mut cheap_values, mut kept) = (Vec::new(), Vec::new());
     for copy in copies_by_heat(function) {
         let (to, from) = (*function[copy].reg_at(0), *function[copy].reg_at(1));
         if groups.join(function, to, from) {
             cx.count(JOINED);
         } else if let Some(def) = cheap_definition(function, cx, &mut groups, copy) {
             cheap_values.push((copy, function[def].clone()));
+        } else if to.reg.is_virtual() && cx.settings.flag(&REORDER) {
+            kept.push(copy);
         }
     }
     let joined = rename::apply(function, &mut groups);
@@ -42,6 +48,13 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         moves
             .filter(|(member, leader)| member != leader)
             .for_each(|(member, leader)| cx.record(|| Decision::Joined { member, leader }));
+    }
+    for copy in kept {
+        let source = function[copy].operands.get(1).and_then(Operand::virt).filter(|_| !function.is_removed(copy));
+        if source.is_some_and(|source| reorder::around(function, &reserved, copy, |inst| groups.dies_at(source, inst)))
+        {
+            cx.count(REORDERED);
+        }
     }
     let mut unused = Vec::new();
     cheap_values.retain(|&(copy, _)| !function.is_removed(copy));

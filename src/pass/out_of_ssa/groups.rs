@@ -4,7 +4,7 @@
 use super::LazyIntervals;
 use crate::analysis::{Origin, Point, ValueDef};
 use crate::machine::{Class, Lanes, Opcode, SubReg};
-use crate::mir::{Function, RegOperand, VReg};
+use crate::mir::{Function, Inst, RegOperand, VReg};
 use cranelift_entity::SecondaryMap;
 
 /// A stretch in which the group's register holds what `member` holds at `start`.
@@ -90,6 +90,12 @@ impl Groups {
     /// The group that `leader` leads, if it has more than one member.
     pub fn joined(&self, leader: VReg) -> Option<&Group> {
         self.groups[leader].as_deref().filter(|group| group.members.len() > 1)
+    }
+
+    /// Whether the group that `leader` leads, which a join must have looked at, is dead just after `inst`.
+    pub fn dies_at(&self, leader: VReg, inst: Inst) -> bool {
+        let after = self.intervals.numbering.of(inst).dead();
+        self.groups[leader].as_ref().is_some_and(|group| group.live_lanes(after).is_empty())
     }
 
     fn take(&mut self, function: &Function, leader: VReg) -> Box<Group> {

@@ -6,6 +6,7 @@ mod groups;
 pub mod phis;
 mod prepare;
 mod rename;
+mod reorder;
 mod reserved_copies;
 pub mod two_address;
 mod values;

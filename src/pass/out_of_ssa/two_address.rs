@@ -231,15 +231,17 @@ impl Chooser<'_, '_> {
     }
 
     /// The registers that `reg` flows into through copies and ties.
-    fn destinations(&self, reg: VReg) -> Vec<Reg> {
+    fn destinations(&mut self, reg: VReg) -> Vec<Reg> {
         let mut found = vec![Reg::from(reg)];
         for position in 0..2 * LONGEST_CHAIN {
             let Some(&from) = found.get(position) else { break };
-            for &user in from.virt().iter().flat_map(|&reg| self.intervals.occurrences[reg].iter().take(LONGEST_CHAIN))
-            {
+            let Some(reg) = from.virt() else { continue };
+            for position in 0..self.intervals.occurrences[reg].len().min(LONGEST_CHAIN) {
+                let user = self.intervals.occurrences[reg][position];
                 let instr = &self.function[user];
                 let is_tied = instr.uses().any(|operand| operand.reg == from)
-                    && instr.uses().any(|operand| operand.tie == Some(0));
+                    && instr.uses().any(|operand| operand.tie == Some(0))
+                    && self.dies_at(user, reg);
                 if (copied_from(instr) == Some(from) || is_tied) && !found.contains(&instr.reg_at(0).reg) {
                     found.push(instr.reg_at(0).reg);
                 }

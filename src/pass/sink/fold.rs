@@ -19,16 +19,38 @@ impl Sinker<'_, '_> {
             return false;
         };
         self.record(inst, Verdict::Folds(plan.replacements.len()));
-        for (user, replacement) in plan.replacements {
+        for (user, mut replacement) in plan.replacements {
+            self.copy_out_parts(user, &mut replacement);
             self.function.constrain_for(&replacement);
             self.occurrences.forget(user, &self.function[user]);
             let new = self.function.replace(user, replacement);
             self.occurrences.record(new, &self.function[new]);
         }
-        self.distrust_kills(inst);
+        [inst, self.producer(inst)].into_iter().for_each(|source| self.distrust_kills(source));
         plan.copies.into_iter().chain([inst]).for_each(|dead| self.remove_unused(dead));
         self.cx.count(FOLDED);
         true
+    }
+
+    /// An index that is a part of a wider register gets a register of its own, which leaves the wider class alone.
+    fn copy_out_parts(&mut self, user: Inst, replacement: &mut Instr) {
+        for index in 0..replacement.operands.len() {
+            let is_new_part = |part: &RegOperand| !part.sub.is_whole() && !self.function[user].mentions(part.reg);
+            let Some(part) = replacement.operands[index].reg().copied().filter(is_new_part) else { continue };
+            let Some(class) = self.function.operand_class(replacement, index) else { continue };
+            let own = self.function.new_vreg(class);
+            let copy = Instr::copy(RegOperand::write(own), part).located_as(&self.function[user]);
+            let copy = self.function.insert(self.function.before(user), copy);
+            self.occurrences.record(copy, &self.function[copy]);
+            replacement.operands[index] = own.into();
+        }
+    }
+
+    /// What computes the result of `inst`: itself, or the instruction whose result it only widens.
+    fn producer(&self, inst: Inst) -> Inst {
+        let instr = &self.function[inst];
+        let widened = (instr.opcode == Opcode::SUBREG_TO_REG).then(|| instr.operands[2].virt()).flatten();
+        widened.filter(|&narrow| self.has_one_use(narrow)).and_then(|narrow| self.def_of(narrow)).unwrap_or(inst)
     }
 
     /// The one result of a pure instruction that reads two virtual registers at most.
@@ -105,7 +127,7 @@ impl Sinker<'_, '_> {
             repeated
         } else {
             backend
-                .fold_address(function, &function[user], reg.into(), &function[inst])
+                .fold_address(function, &function[user], reg.into(), &function[self.producer(inst)])
                 .filter(|folded| !folded.mentions(reg))?
         };
         function.classes_for(&replacement).map(|_| replacement)

@@ -1,0 +1,124 @@
+//! Where a copy stays only because a new value is made a little before the last read of the one whose
+//! register it should take, exchanges the two. The allocator's hints then make the copy vanish.
+//!
+//! Only instructions without effects move, and only a short way within their block.
+
+use crate::analysis::is_live_at;
+use crate::machine::{Property, UnitSet};
+use crate::mir::{Function, Inst, Instr, Reg, RegFlags};
+use crate::pass::debug_values;
+use smallvec::SmallVec;
+
+/// How many instructions apart the two may be.
+const REACH: usize = 16;
+
+type Stretch = SmallVec<[Inst; REACH]>;
+
+/// Returns whether anything moved. `dies_at` tells whether the source of `copy` dies at an instruction.
+pub fn around(function: &mut Function, reserved: &UnitSet, copy: Inst, dies_at: impl Fn(Inst) -> bool) -> bool {
+    let Some((to, from)) = function[copy].as_copy().map(|(to, from)| (to.reg, from.reg)) else { return false };
+    let stretch = late_read_of_result(function, copy, to, from).or_else(|| {
+        late_read_of_source(function, copy, to, from).filter(|stretch| dies_at(stretch[stretch.len() - 1]))
+    });
+    stretch.is_some_and(|stretch| delay(function, reserved, &stretch) || advance(function, reserved, &stretch))
+}
+
+fn nearby(function: &Function, insts: impl Iterator<Item = Inst>) -> Stretch {
+    let code = insts.filter(|&inst| !function[inst].is_debug());
+    code.take(REACH).take_while(|&inst| !function.is(inst, Property::Call)).collect()
+}
+
+/// `from = ...; read to; to = COPY from`, as at the step of a loop: from the definition to the read.
+fn late_read_of_result(function: &Function, copy: Inst, to: Reg, from: Reg) -> Option<Stretch> {
+    let earlier = nearby(function, function.preceding(function.before(copy)));
+    let read = earlier.iter().position(|&inst| function[inst].mentions(to))?;
+    let def = earlier.iter().position(|&inst| function[inst].writes(from) && !function[inst].reads(from))?;
+    (read < def && !function[earlier[read]].writes(to)).then(|| earlier[read..=def].iter().rev().copied().collect())
+}
+
+/// `to = COPY from; to = ...; read from`, as at a tied instruction: from the copy to the read.
+fn late_read_of_source(function: &Function, copy: Inst, to: Reg, from: Reg) -> Option<Stretch> {
+    let mut later = nearby(function, [copy].into_iter().chain(function.following(copy)));
+    let overwrite = later.iter().position(|&inst| function[inst].writes(from)).unwrap_or(later.len());
+    let read = later[..overwrite].iter().rposition(|&inst| function[inst].reads(from))?;
+    later.truncate(read + 1);
+    // Another copy of the source would only take this one's place.
+    let is_copied_again = function[later[read]].as_copy().is_some_and(|(other, _)| other.reg.is_virtual());
+    (later[1..].iter().any(|&inst| function[inst].writes(to)) && !is_copied_again).then_some(later)
+}
+
+/// Whether the two must keep their order for the sake of a register or of memory.
+fn depend(function: &Function, a: Inst, b: Inst) -> bool {
+    let feeds = |writer: &Instr, other: &Instr| {
+        writer.defs().any(|def| match def.reg.phys() {
+            Some(written) => other.phys_reads().any(|read| function.machine.overlap(written, read)),
+            None => other.mentions(def.reg),
+        })
+    };
+    let may_change = |writer: Inst, load: Inst| {
+        function.is(load, Property::MayLoad) && function.has_effects(writer) && !function.is_invariant_load(load)
+    };
+    feeds(&function[a], &function[b]) || feeds(&function[b], &function[a]) || may_change(a, b) || may_change(b, a)
+}
+
+/// Whether `inst` could stand just before `next`, or at the end of its block, as far as physical registers go.
+fn may_stand_before(function: &Function, reserved: &UnitSet, inst: Inst, next: Option<Inst>) -> bool {
+    let place = next.map_or(function.end_of(function.block_of(inst)), |next| function.before(next));
+    let is_harmless = |operand: &crate::mir::RegOperand| match operand.reg.phys() {
+        Some(reg) if operand.is_def() => operand.is_dead() && !is_live_at(function, place, reg),
+        Some(reg) => reserved.covers(function.machine, reg),
+        None => true,
+    };
+    function.is_removable(inst) && !function.is(inst, Property::Convergent) && function[inst].regs().all(is_harmless)
+}
+
+/// Moves the first of `stretch`, with all that depends on it, to just after the last.
+fn delay(function: &mut Function, reserved: &UnitSet, stretch: &[Inst]) -> bool {
+    let (last, mut moving) = (stretch[stretch.len() - 1], Stretch::from_slice(&stretch[..1]));
+    for &inst in &stretch[1..] {
+        if moving.iter().any(|&earlier| depend(function, earlier, inst)) {
+            moving.push(inst);
+        }
+    }
+    let place = function.after(last);
+    let is_legal = !moving.contains(&last)
+        && !stretch.iter().any(|&inst| function.is(inst, Property::Terminator) || function[inst].is_label())
+        && moving.iter().all(|&inst| may_stand_before(function, reserved, inst, place.before));
+    // A source of the moved code that another copy reads would come to outlive that copy.
+    let spoils_copy = |&inst: &Inst| {
+        let source = function[inst].as_copy().filter(|_| !moving.contains(&inst)).map(|(_, from)| from.reg);
+        source.is_some_and(|source| moving.iter().any(|&moved| function[moved].reads(source)))
+    };
+    if !is_legal || stretch.iter().any(spoils_copy) {
+        return false;
+    }
+    for &inst in &moving {
+        let names_result = |debug: Inst| function[inst].defs().any(|def| function[debug].mentions(def.reg));
+        let followers: Vec<Inst> = function
+            .following(inst)
+            .take_while(|&later| later != last)
+            .filter(|&debug| function[debug].is_debug() && names_result(debug))
+            .collect();
+        let location = function[inst].debug_location;
+        debug_values::move_with_followers(function, inst, place, &followers);
+        function[inst].debug_location = location;
+    }
+    forget_kills(function, stretch);
+    true
+}
+
+/// Moves the last of `stretch` to just before the first.
+fn advance(function: &mut Function, reserved: &UnitSet, stretch: &[Inst]) -> bool {
+    let Some((&last, passed)) = stretch.split_last() else { return false };
+    let is_legal = may_stand_before(function, reserved, last, Some(stretch[0]))
+        && !passed.iter().any(|&inst| depend(function, inst, last) || function[inst].is_label());
+    if is_legal {
+        function.move_to(last, function.before(stretch[0]));
+        forget_kills(function, stretch);
+    }
+    is_legal
+}
+
+fn forget_kills(function: &mut Function, stretch: &[Inst]) {
+    stretch.iter().for_each(|&inst| function[inst].regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL));
+}
