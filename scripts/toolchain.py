@@ -76,9 +76,13 @@ class Build:
         self.llc(*unsunk, f"-stop-before={self.stage.first}", ir, "-o", mir)
         return mir
 
-    def execute(self, code: Path, *llc_words: object, timeout: float = 60) -> str:
-        """Finishes `code` with llc, and returns what the program prints."""
+    def link(self, code: Path, *llc_words: object) -> Path:
+        """Finishes `code` with llc, and returns the program."""
         objects, program = code.with_suffix(".o"), code.with_suffix(".exe")
         self.llc(*llc_words, code, "-filetype=obj", "-o", objects)
         self.clang("-fuse-ld=lld", "-static", objects, "-lm", "-o", program)
-        return run(f"qemu-{self.target}", program, timeout=timeout)
+        return program
+
+    def execute(self, code: Path, *llc_words: object, timeout: float = 60) -> str:
+        """Returns what the program prints."""
+        return run(f"qemu-{self.target}", self.link(code, *llc_words), timeout=timeout)
