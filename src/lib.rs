@@ -30,6 +30,7 @@ mod mir;
 mod pass;
 mod pipeline;
 mod report;
+mod scan;
 mod target;
 mod text;
 

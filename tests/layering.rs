@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A module may import those before it.
-const LAYERS: [&str; 14] = [
-    "machine", "knobs", "mir", "ir", "analysis", "target", "cost", "text", "check", "isa", "pass", "report",
+const LAYERS: [&str; 15] = [
+    "scan", "machine", "knobs", "mir", "ir", "analysis", "target", "cost", "text", "check", "isa", "pass", "report",
     "pipeline", "cli",
 ];
 

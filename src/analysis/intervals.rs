@@ -6,7 +6,8 @@
 use super::{LiveRange, Numbering, Origin, Point, Segment, ValueDef};
 use crate::machine::Lanes;
 use crate::mir::{Block, Function, Inst, VReg};
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::PrimaryMap;
+use smallvec::SmallVec;
 
 #[derive(Clone, Debug, Default)]
 pub struct Interval {
@@ -56,16 +57,23 @@ struct BlockState {
     last_written: u32,
 }
 
+impl BlockState {
+    fn value_out(&self) -> u32 {
+        if self.last_written == NO_VALUE { self.value_in } else { self.last_written }
+    }
+}
+
 /// Scratch space that is reused from one register to the next.
 #[derive(Default)]
 pub struct IntervalBuilder {
-    states: SecondaryMap<Block, BlockState>,
+    states: PrimaryMap<Block, BlockState>,
     round: u32,
     events: Vec<Event>,
     touched: Vec<Block>,
     pending: Vec<Block>,
     /// For each value, the one that it turned out to be.
     same_as: Vec<u32>,
+    merges: Vec<Block>,
 }
 
 /// Splits the lanes of `reg` into the groups that no operand takes apart.
@@ -119,12 +127,19 @@ impl IntervalBuilder {
     ) -> LiveRange {
         let mut range = LiveRange::default();
         self.collect_events(function, numbering, reg, insts, lanes, &mut range);
+        if self.is_within_block() {
+            self.add_events(0, &mut range);
+            return range;
+        }
         self.round += 1;
         self.touched.clear();
+        while self.states.len() < function.block_count() {
+            self.states.push(BlockState::default());
+        }
         self.mark_blocks();
         if !self.pending.is_empty() {
             self.propagate(function);
-            self.touched.sort_unstable_by_key(|&block| numbering.span(block).start);
+            numbering.sort(&mut self.touched);
             self.number_values(function, numbering, &mut range);
         }
         for position in 0..self.touched.len() {
@@ -167,6 +182,13 @@ impl IntervalBuilder {
         }
     }
 
+    /// Whether all events lie in one block, and the first needs no earlier value.
+    fn is_within_block(&self) -> bool {
+        let ends = self.events.first().zip(self.events.last());
+        ends.is_some_and(|(first, last)| first.read.is_none() && first.block == last.block)
+    }
+
+    #[inline]
     fn state(&mut self, block: Block) -> &mut BlockState {
         let state = &mut self.states[block];
         if state.round != self.round {
@@ -220,42 +242,76 @@ impl IntervalBuilder {
         found
     }
 
-    /// Supposes a merge at every live-in block, then drops those whose inputs are all one value.
+    /// Supposes a merge at every join, then drops those whose inputs are all one value.
     fn number_values(&mut self, function: &Function, numbering: &Numbering, range: &mut LiveRange) {
-        let written = range.values.len() as u32;
-        let live_in: Vec<Block> = self.touched.iter().copied().filter(|&block| self.states[block].is_live_in).collect();
+        let (written, touched) = (range.values.len() as u32, std::mem::take(&mut self.touched));
         let starts_undefined = |block: Block| block == function.entry() || function.predecessors(block).is_empty();
-        if written == 1 && !live_in.iter().any(|&block| starts_undefined(block)) {
-            return live_in.iter().for_each(|&block| self.states[block].value_in = 0);
+        if written == 1 && !touched.iter().any(|&block| self.states[block].is_live_in && starts_undefined(block)) {
+            touched.iter().for_each(|&block| self.states[block].value_in = 0);
+        } else {
+            let mut merges = self.suppose_merges(function, &touched, written);
+            loop {
+                let count = merges.len();
+                merges.retain(|&block| starts_undefined(block) || !self.drop_if_trivial(function, block));
+                if merges.len() == count {
+                    break;
+                }
+            }
+            self.settle_merges(function, numbering, &touched, &merges, range);
+            self.merges = merges;
         }
+        self.touched = touched;
+    }
+
+    /// A block whose one predecessor has had its turn simply takes over that one's value.
+    fn suppose_merges(&mut self, function: &Function, touched: &[Block], written: u32) -> Vec<Block> {
+        let mut merges = std::mem::take(&mut self.merges);
+        merges.clear();
         self.same_as.clear();
-        self.same_as.extend(0..written + live_in.len() as u32);
-        live_in.iter().zip(written..).for_each(|(&block, merge)| self.states[block].value_in = merge);
-        let mut merges = live_in.clone();
-        loop {
-            let count = merges.len();
-            merges.retain(|&block| starts_undefined(block) || !self.drop_if_trivial(function, block));
-            if merges.len() == count {
-                break;
+        self.same_as.extend(0..written);
+        for &block in touched {
+            if !self.states[block].is_live_in {
+                continue;
+            }
+            let inherited = match *function.predecessors(block) {
+                [only] if block != function.entry() => self.states[only].value_out(),
+                _ => NO_VALUE,
+            };
+            self.states[block].value_in = if inherited == NO_VALUE { self.same_as.len() as u32 } else { inherited };
+            if inherited == NO_VALUE {
+                self.same_as.push(self.same_as.len() as u32);
+                merges.push(block);
             }
         }
-        // Point every supposed merge at the final number of the value that it is.
-        let mut numbers: Vec<u32> = (0..self.same_as.len() as u32).collect();
-        for &block in &merges {
+        merges
+    }
+
+    /// Makes values of the merges that are left, and points every block at the final number of its value.
+    fn settle_merges(
+        &mut self,
+        function: &Function,
+        numbering: &Numbering,
+        touched: &[Block],
+        merges: &[Block],
+        range: &mut LiveRange,
+    ) {
+        let mut numbers: SmallVec<[u32; 64]> = (0..self.same_as.len() as u32).collect();
+        for &block in merges {
             numbers[self.states[block].value_in as usize] = range.values.len() as u32;
             let origin = if function.predecessors(block).is_empty() { Origin::Undefined } else { Origin::Merge };
             range.values.push(ValueDef { at: numbering.span(block).start, origin });
         }
-        for block in live_in {
-            self.states[block].value_in = numbers[self.resolve(self.states[block].value_in) as usize];
+        for &block in touched {
+            if self.states[block].is_live_in {
+                self.states[block].value_in = numbers[self.resolve(self.states[block].value_in) as usize];
+            }
         }
     }
 
     fn drop_if_trivial(&mut self, function: &Function, block: Block) -> bool {
         let (merge, mut only) = (self.states[block].value_in, None);
         for &pred in function.predecessors(block) {
-            let state = self.states[pred];
-            let value = self.resolve(if state.last_written == NO_VALUE { state.value_in } else { state.last_written });
+            let value = self.resolve(self.states[pred].value_out());
             if value != merge && *only.get_or_insert(value) != value {
                 return false;
             }
@@ -266,21 +322,33 @@ impl IntervalBuilder {
     fn add_segments(&self, block: Block, numbering: &Numbering, range: &mut LiveRange) {
         let (state, span) = (self.states[block], numbering.span(block));
         if state.is_live_in {
-            match range.segments.last_mut() {
+            match range.segments.last() {
                 Some(last) if last.end == span.start && last.value == state.value_in => {}
                 _ => range.segments.push(Segment { start: span.start, end: span.start, value: state.value_in }),
             }
         }
-        let extend = |range: &mut LiveRange, end| range.segments.last_mut().into_iter().for_each(|last| last.end = end);
-        for event in self.events.iter().skip(state.first_event as usize).take_while(|event| event.block == block) {
+        if state.first_event != NO_VALUE {
+            self.add_events(state.first_event as usize, range);
+        }
+        if state.is_live_out {
+            extend(range, span.end);
+        }
+    }
+
+    /// Adds the events from `first` to the end of its block.
+    #[inline]
+    fn add_events(&self, first: usize, range: &mut LiveRange) {
+        for event in self.events[first..].iter().take_while(|event| event.block == self.events[first].block) {
             event.read.into_iter().for_each(|end| extend(range, end));
             if let Some(value) = event.write {
                 let start = range.values[value as usize].at;
                 range.segments.push(Segment { start, end: start.dead(), value });
             }
         }
-        if state.is_live_out {
-            extend(range, span.end);
-        }
     }
+}
+
+#[inline]
+fn extend(range: &mut LiveRange, end: Point) {
+    range.segments.last_mut().into_iter().for_each(|last| last.end = end);
 }

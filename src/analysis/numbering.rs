@@ -6,6 +6,7 @@
 
 use crate::mir::{Block, Function, Inst, Place};
 use cranelift_entity::SecondaryMap;
+use fixedbitset::FixedBitSet;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,6 +106,18 @@ impl Numbering {
 
     pub fn end(&self) -> Point {
         Point(self.landmarks.len() as u64 * STRIDE)
+    }
+
+    /// Puts `blocks`, which must differ, in layout order.
+    pub fn sort(&self, blocks: &mut Vec<Block>) {
+        let position = |block: Block| (self.bounds[block].0.0 / STRIDE) as usize;
+        // A bit for each landmark is quicker than comparisons, unless the blocks are few and far apart.
+        if blocks.len() < 16 || blocks.len() * 256 < self.landmarks.len() {
+            return blocks.sort_unstable_by_key(|&block| position(block));
+        }
+        let mut starts = FixedBitSet::with_capacity(self.landmarks.len());
+        blocks.drain(..).for_each(|block| starts.insert(position(block)));
+        blocks.extend(starts.ones().map(|position| self.landmarks[position].0));
     }
 
     pub fn block_at(&self, point: Point) -> Block {

@@ -1,56 +1,66 @@
 //! For each virtual register, the instructions that name it, debug instructions aside.
 
-use crate::mir::{Function, Inst, Instr, VReg};
-use cranelift_entity::SecondaryMap;
+use crate::mir::{Function, Inst, Instr, Operand, VReg};
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
 
 pub type InstList = SmallVec<[Inst; 4]>;
 
 /// Built in layout order, each instruction once a register. Whoever edits the code keeps it current.
-pub struct Occurrences(SecondaryMap<VReg, InstList>);
+pub struct Occurrences(Vec<InstList>);
+
+static NOWHERE: InstList = InstList::new_const();
 
 impl Occurrences {
     pub fn new(function: &Function) -> Self {
-        let mut lists = SecondaryMap::new();
-        lists.resize(function.vregs.len());
-        let mut occurrences = Occurrences(lists);
+        let mut occurrences = Occurrences(std::iter::repeat_with(InstList::new).take(function.vregs.len()).collect());
         function.all_insts().for_each(|inst| occurrences.record(inst, &function[inst]));
         occurrences
     }
 
+    #[inline]
     pub fn record(&mut self, inst: Inst, instr: &Instr) {
-        for reg in instr.regs().filter_map(|operand| operand.reg.virt()).filter(|_| !instr.is_debug()) {
-            if self.0[reg].last() != Some(&inst) {
-                self.0[reg].push(inst);
+        if instr.is_debug() {
+            return;
+        }
+        for reg in instr.operands.iter().filter_map(Operand::virt) {
+            let list = &mut self[reg];
+            if list.last() != Some(&inst) {
+                list.push(inst);
             }
         }
     }
 
     pub fn forget(&mut self, inst: Inst, instr: &Instr) {
-        instr.regs().filter_map(|operand| operand.reg.virt()).for_each(|reg| self.0[reg].retain(|each| *each != inst));
+        instr.regs().filter_map(|operand| operand.reg.virt()).for_each(|reg| self[reg].retain(|each| *each != inst));
     }
 
     /// The instruction that defines `reg`, if exactly one does.
     pub fn only_def(&self, function: &Function, reg: VReg) -> Option<Inst> {
-        let mut defs = self.0[reg].iter().copied().filter(|&inst| function[inst].writes(reg));
+        let mut defs = self[reg].iter().copied().filter(|&inst| function[inst].writes(reg));
         defs.next().filter(|_| defs.next().is_none())
     }
 
     pub fn users<'a>(&'a self, function: &'a Function, reg: VReg) -> impl Iterator<Item = Inst> + Clone {
-        self.0[reg].iter().copied().filter(move |&inst| function[inst].uses().any(|operand| operand.reg == reg))
+        self[reg].iter().copied().filter(move |&inst| function[inst].uses().any(|operand| operand.reg == reg))
     }
 }
 
 impl Index<VReg> for Occurrences {
     type Output = InstList;
+    #[inline]
     fn index(&self, reg: VReg) -> &InstList {
-        &self.0[reg]
+        self.0.get(reg.as_u32() as usize).unwrap_or(&NOWHERE)
     }
 }
 
 impl IndexMut<VReg> for Occurrences {
+    #[inline]
     fn index_mut(&mut self, reg: VReg) -> &mut InstList {
-        &mut self.0[reg]
+        let position = reg.as_u32() as usize;
+        if position >= self.0.len() {
+            self.0.resize_with(position + 1, InstList::new);
+        }
+        &mut self.0[position]
     }
 }

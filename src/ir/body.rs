@@ -2,6 +2,7 @@
 
 use super::header::Header;
 use super::tokens::name_at;
+use crate::scan::pairs;
 use rustc_hash::FxHashSet;
 use std::cell::OnceCell;
 
@@ -9,6 +10,7 @@ pub struct Definition<'a> {
     text: &'a str,
     header: Header<'a>,
     body: &'a str,
+    words: OnceCell<FxHashSet<&'a str>>,
     names: OnceCell<FxHashSet<&'a str>>,
     integers: OnceCell<FxHashSet<&'a str>>,
     null_checks: OnceCell<Vec<&'a str>>,
@@ -22,6 +24,7 @@ impl<'a> Definition<'a> {
             text,
             header,
             body,
+            words: OnceCell::new(),
             names: OnceCell::new(),
             null_checks: OnceCell::new(),
             integers: OnceCell::new(),
@@ -48,7 +51,14 @@ impl<'a> Definition<'a> {
         };
         name.parse().is_ok_and(|number: usize| number <= highest())
             || name.contains('\\')
+            || self.words.get_or_init(|| self.mentioned_words()).contains(name)
             || self.names.get_or_init(|| self.local_names()).contains(name)
+    }
+
+    /// The names after a `%`, but for numbers. That is nearly all that is asked for, and far fewer than all.
+    fn mentioned_words(&self) -> FxHashSet<&'a str> {
+        let starts = pairs(self.text, |mark, next| (mark == b'%') & !next.is_ascii_digit());
+        starts.map(|at| name_at(&self.text[at..]).0).collect()
     }
 
     fn local_names(&self) -> FxHashSet<&'a str> {
@@ -60,8 +70,13 @@ impl<'a> Definition<'a> {
     /// Whether the value called `name` is plainly an integer: loaded as one, or computed by arithmetic.
     pub fn is_integer(&self, name: &str) -> bool {
         let starts = ["load i", "add ", "sub ", "mul ", "and ", "or ", "xor ", "shl ", "icmp ", "ptrtoint "];
-        let integers = || self.assignments().filter(|(_, text)| starts.iter().any(|start| text.starts_with(start)));
-        self.integers.get_or_init(|| integers().map(|(name, _)| name).collect()).contains(name)
+        let integer_at = |at: usize| {
+            let (name, rest) = name_at(&self.body[at..]);
+            let text = rest.trim_start_matches(' ').strip_prefix('=')?.trim_start();
+            starts.iter().any(|start| text.starts_with(start)).then_some(name)
+        };
+        let named = || pairs(self.body, |mark, next| (mark == b'%') & !next.is_ascii_digit());
+        self.integers.get_or_init(|| named().filter_map(integer_at).collect()).contains(name)
     }
 
     pub(super) fn null_check_blocks(&self) -> &[&'a str] {

@@ -64,6 +64,11 @@ impl Desc {
         self.shape.flags >> property as u32 & 1 != 0
     }
 
+    #[inline]
+    pub fn is_any<const N: usize>(&self, properties: [Property; N]) -> bool {
+        self.shape.flags & properties.into_iter().fold(0, |bits, property| bits | 1 << property as u32) != 0
+    }
+
     /// Bits whose meaning only the target knows.
     pub fn target_flags(&self) -> u64 {
         self.shape.target_flags

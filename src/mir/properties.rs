@@ -39,6 +39,12 @@ impl Function {
         !is_waived && (by_asm || self.desc(inst).is(property))
     }
 
+    #[inline]
+    pub fn is_any<const N: usize>(&self, inst: Inst, properties: [Property; N]) -> bool {
+        (self.desc(inst).is_any(properties) || self[inst].is_inline_asm())
+            && properties.into_iter().any(|property| self.is(inst, property))
+    }
+
     /// Whether the instruction carries a label, and so must exist exactly once.
     pub fn is_labelled(&self, inst: Inst) -> bool {
         !self[inst].annotations.is_empty() && self[self[inst].annotations].contains("-instr-symbol")
@@ -48,7 +54,7 @@ impl Function {
     pub fn is_ordered_access(&self, inst: Inst) -> bool {
         use Property::*;
         let memory = &self[inst].memory;
-        [MayLoad, MayStore, Call, SideEffects].into_iter().any(|property| self.is(inst, property))
+        self.is_any(inst, [MayLoad, MayStore, Call, SideEffects])
             && (memory.is_empty() || memory.iter().any(MemOperand::is_ordered))
     }
 
@@ -71,9 +77,7 @@ impl Function {
     pub fn has_effects(&self, inst: Inst) -> bool {
         use Property::*;
         let instr = &self[inst];
-        [MayStore, Call, Terminator, SideEffects, MayRaiseFpException]
-            .into_iter()
-            .any(|property| self.is(inst, property))
+        self.is_any(inst, [MayStore, Call, Terminator, SideEffects, MayRaiseFpException])
             || self.is(inst, MayLoad) && self.is_ordered_access(inst)
             || instr.is_label()
             || instr.is_debug()

@@ -3,6 +3,7 @@
 use super::lex::{offset_in, rest_of_line};
 use super::yaml;
 use crate::mir::Problem;
+use crate::scan::unindented_lines;
 use std::borrow::Cow;
 
 /// Offsets into a file are 32 bits wide.
@@ -45,10 +46,7 @@ fn stretches(file: &str) -> Vec<&str> {
     let is_marker = |&at: &usize| {
         matches!(bytes.get(at..at + 3), Some(b"---" | b"...")) && bytes.get(at + 3).is_none_or(u8::is_ascii_whitespace)
     };
-    let line_starts = |marker| memchr::memmem::find_iter(bytes, marker).map(|at| at + 1);
-    let mut markers: Vec<usize> =
-        [0].into_iter().chain(line_starts("\n--")).chain(line_starts("\n..")).filter(is_marker).collect();
-    markers.sort_unstable();
+    let markers: Vec<usize> = [0].into_iter().chain(unindented_lines(file)).filter(is_marker).collect();
     let starts = [0].into_iter().chain(markers.iter().map(|at| at + 3));
     starts.zip(markers.iter().copied().chain([file.len()])).map(|(start, end)| &file[start..end]).collect()
 }

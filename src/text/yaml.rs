@@ -3,6 +3,7 @@
 //! Nodes borrow from the file, so each can be located in it.
 
 use super::lex::{Failure, Parsed, at_line_end, fail, failure, rest_of_line, span};
+use crate::scan::unindented_lines;
 use std::borrow::Cow;
 use std::str::FromStr;
 
@@ -152,8 +153,8 @@ fn inline(input: &str, is_in_flow: bool, depth: usize) -> Parsed<'_, Node<'_>> {
 pub fn literal(input: &str) -> (&str, &str) {
     let lines = rest_of_line(input).0;
     let bytes = lines.as_bytes();
-    let is_outside = |&at: &usize| bytes.get(at + 1).is_some_and(|next| !matches!(next, b' ' | b'\t' | b'\n' | b'#'));
-    let (text, rest) = lines.split_at(memchr::memchr_iter(b'\n', bytes).find(is_outside).unwrap_or(bytes.len()));
+    let is_outside = |&at: &usize| !matches!(bytes[at], b'\t' | b'\n' | b'#');
+    let (text, rest) = lines.split_at(unindented_lines(lines).find(is_outside).map_or(bytes.len(), |at| at - 1));
     (rest, text)
 }
 
@@ -202,11 +203,24 @@ fn block_list(input: &str, column: usize, depth: usize) -> Parsed<'_, Node<'_>> 
 }
 
 /// A mapping whose first key is at `column`, and which goes on while lines reach `leftmost`.
-fn block_map(input: &str, mut column: usize, leftmost: usize, depth: usize) -> Parsed<'_, Map<'_>> {
+fn block_map(input: &str, column: usize, leftmost: usize, depth: usize) -> Parsed<'_, Map<'_>> {
+    block_map_with(input, column, leftmost, depth, &mut |_, _| None)
+}
+
+fn block_map_with<'a>(
+    input: &'a str,
+    mut column: usize,
+    leftmost: usize,
+    depth: usize,
+    shortcut: Shortcut<'a, '_>,
+) -> Parsed<'a, Map<'a>> {
     let (mut line, mut entries) = (input, Vec::new());
     loop {
         let (rest, key) = block_key(line).ok_or_else(|| failure(line, "expected 'key: value'"))?;
-        let (rest, node) = value(rest, column, false, depth)?;
+        let (rest, node) = match (column == 0).then(|| shortcut(key, rest)).flatten() {
+            Some(after) => (after, Node::Plain(&rest[..0])),
+            None => value(rest, column, false, depth)?,
+        };
         entries.push((key, node));
         (line, column) = next_content(rest);
         if line.is_empty() || column < leftmost {
@@ -215,10 +229,14 @@ fn block_map(input: &str, mut column: usize, leftmost: usize, depth: usize) -> P
     }
 }
 
+/// Is offered each key in column one with the text after its colon. It may read the value itself and
+/// return what follows; the key then has no value in the mapping.
+pub type Shortcut<'a, 's> = &'s mut dyn FnMut(&str, &'a str) -> Option<&'a str>;
+
 /// A document whose top level is a block mapping.
-pub fn document(input: &str) -> Result<Map<'_>, Failure<'_>> {
+pub fn document<'a>(input: &'a str, shortcut: Shortcut<'a, '_>) -> Result<Map<'a>, Failure<'a>> {
     let (start, column) = next_content(input);
-    block_map(start, column, 0, 0).map(|(_, map)| map)
+    block_map_with(start, column, 0, 0, shortcut).map(|(_, map)| map)
 }
 
 pub fn is_blank(input: &str) -> bool {

@@ -13,7 +13,7 @@ pub fn new_piece(state: &mut State, parent: VReg, stage: Stage) -> VReg {
     let piece = state.function.new_vreg_like(parent);
     state.family_mut(parent).pieces.push(piece);
     let (original, generation) = (Some(state.original(parent)), state.ranges[parent].generation);
-    state.ranges[piece] = Range { original, stage, generation, ..Range::default() };
+    state.ranges.push(Range { original, stage, generation, ..Range::default() });
     piece
 }
 

@@ -204,14 +204,23 @@ impl Matrix {
     }
 
     pub fn crossed_by(&self, range: &LiveRange) -> Crossed {
-        let crosses =
-            |calls: &Calls| range.segments.iter().any(|segment| !calls.within(segment.start, segment.end).is_empty());
+        let crosses = |calls: &Calls| {
+            let mut points = &calls.points[calls.points.partition_point(|&point| point <= range.start())..];
+            range.segments.iter().any(|segment| {
+                points = &points[gallop(points, |&point| point <= segment.start)..];
+                points.first().is_some_and(|&point| point < segment.end)
+            })
+        };
         Crossed(self.calls.iter().enumerate().fold(0, |bits, (kind, calls)| bits | u64::from(crosses(calls)) << kind))
     }
 
     pub fn is_clobbered(&self, crossed: Crossed, reg: PReg) -> bool {
         crossed.0 != 0
             && self.calls.iter().enumerate().any(|(kind, calls)| crossed.0 >> kind & 1 != 0 && calls.clobber(reg))
+    }
+
+    pub fn is_clobbered_by_all(&self, reg: PReg) -> bool {
+        self.calls.iter().all(|calls| calls.clobber(reg))
     }
 
     /// The points of the calls within `span` that clobber `reg`, one list a kind of call.

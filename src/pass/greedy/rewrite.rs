@@ -2,7 +2,7 @@
 
 use super::state::State;
 use super::{IDENTITY_COPIES, debug};
-use crate::analysis::{Origin, live_out_units, step_back};
+use crate::analysis::{Origin, live_out_units};
 use crate::machine::{Lanes, Opcode, PReg, Property, UnitSet};
 use crate::mir::{Block, FunctionFlags, Inst, LiveIn, Operand, Problem, RegFlags, RegOperand, VReg};
 use smallvec::SmallVec;
@@ -153,21 +153,24 @@ fn set_flags(state: &mut State, inst: Inst, rewritten: &[usize], live: &mut Unit
     if function[inst].is_debug() {
         return;
     }
-    let after = live.clone();
-    let mut kept = live.clone();
-    function[inst].phys_defs().for_each(|reg| kept.subtract(machine, reg));
-    for (index, operand) in
-        function[inst].operands.iter_mut().enumerate().filter_map(|(index, operand)| Some((index, operand.reg_mut()?)))
-    {
-        let Some(reg) = operand.reg.phys() else { continue };
-        if operand.is_use() && kept.meets(machine, reg) {
-            operand.flags -= RegFlags::KILL;
-        } else if operand.is_def() && rewritten.contains(&index) {
-            operand.flags.set(RegFlags::DEAD, !after.meets(machine, reg));
-        } else if operand.reads() && rewritten.contains(&index) {
-            operand.flags |= RegFlags::KILL;
-            kept.add(machine, reg);
+    for (index, operand) in function[inst].operands.iter_mut().enumerate() {
+        if let Some(def) = operand.reg_mut().filter(|operand| operand.is_def() && rewritten.contains(&index)) {
+            def.flags.set(RegFlags::DEAD, def.reg.phys().is_some_and(|reg| !live.meets(machine, reg)));
         }
     }
-    step_back(function, &function[inst], live);
+    function[inst].phys_defs().for_each(|reg| live.subtract(machine, reg));
+    function[inst].masks().for_each(|mask| live.intersect_with(&function.preserved_units(mask)));
+    for (index, operand) in function[inst].operands.iter_mut().enumerate() {
+        let Some((reg, operand)) = operand.phys().zip(operand.reg_mut()).filter(|(_, operand)| operand.is_use()) else {
+            continue;
+        };
+        if live.meets(machine, reg) {
+            operand.flags -= RegFlags::KILL;
+        } else if operand.reads() && rewritten.contains(&index) {
+            operand.flags |= RegFlags::KILL;
+        }
+        if operand.reads() {
+            live.add(machine, reg);
+        }
+    }
 }

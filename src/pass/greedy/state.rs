@@ -9,7 +9,7 @@ use crate::analysis::{Flow, Interval, IntervalBuilder, LiveRange, Numbering, Occ
 use crate::machine::PReg;
 use crate::mir::{Block, Function, Inst, Place, Problem, Slot, VReg};
 use crate::pass::Context;
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use smallvec::SmallVec;
 
 /// What may still be tried for a range. Stages only advance.
@@ -80,7 +80,7 @@ pub struct State<'a, 'c> {
     pub occurrences: Occurrences,
     pub registers: Registers,
     pub matrix: Matrix,
-    pub ranges: SecondaryMap<VReg, Range>,
+    pub ranges: PrimaryMap<VReg, Range>,
     pub families: SecondaryMap<VReg, Option<Box<Family>>>,
     /// Each spill slot, with the families that it holds.
     pub slots: Vec<(Slot, Timeline)>,
@@ -89,6 +89,7 @@ pub struct State<'a, 'c> {
     pub missed_hints: Vec<VReg>,
     pub last_cascade: u32,
     builder: IntervalBuilder,
+    tracks_lanes: bool,
 }
 
 pub type Interferers = SmallVec<[VReg; 8]>;
@@ -107,19 +108,20 @@ impl<'a, 'c> State<'a, 'c> {
                 cx.backend.callee_saved(function)?,
                 options.register_limit,
             ),
-            ranges: SecondaryMap::new(),
+            ranges: PrimaryMap::with_capacity(function.vregs.len() * 5 / 4),
             families: SecondaryMap::new(),
             slots: Vec::new(),
             waiting: Vec::new(),
             missed_hints: Vec::new(),
             last_cascade: 0,
             builder: IntervalBuilder::default(),
+            tracks_lanes: cx.backend.tracks_lanes(cx.settings),
             options,
             numbering,
             function,
             cx,
         };
-        state.ranges.resize(state.function.vregs.len());
+        state.function.vregs.keys().for_each(|_| _ = state.ranges.push(Range::default()));
         for reg in state.function.vregs.keys() {
             if !state.occurrences[reg].is_empty() {
                 state.measure(reg);
@@ -147,8 +149,7 @@ impl<'a, 'c> State<'a, 'c> {
     }
 
     fn measure(&mut self, reg: VReg) {
-        let by_lane = self.cx.backend.tracks_lanes(self.cx.settings)
-            && self.function.machine.has_disjoint_parts(self.function.class(reg));
+        let by_lane = self.tracks_lanes && self.function.machine.has_disjoint_parts(self.function.class(reg));
         let interval = self.builder.build(self.function, &self.numbering, reg, &self.occurrences[reg], by_lane);
         let whole = &interval.whole;
         let block = self.numbering.span(self.numbering.block_at(whole.start()));

@@ -72,7 +72,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
             cx.count(REPEATED);
         }
     }
-    tidy(function, unused, &joined);
+    tidy(function, unused, joined);
     Ok(())
 }
 
@@ -120,7 +120,11 @@ fn cheap_definition(function: &Function, cx: &Context, groups: &mut Groups, copy
 
 /// Deletes the definitions of registers that nothing reads any more, and widens the classes that
 /// only vanished copies had narrowed.
-fn tidy(function: &mut Function, mut unused: Vec<VReg>, joined: &[VReg]) {
+fn tidy(function: &mut Function, mut unused: Vec<VReg>, mut joined: Vec<VReg>) {
+    joined.retain(|&reg| function.machine.widest_class(function.class(reg)) != function.class(reg));
+    if unused.is_empty() && joined.is_empty() {
+        return;
+    }
     let mut occurrences = Occurrences::new(function);
     while let Some(reg) = unused.pop() {
         let is_mere_def = |&inst: &Inst| {
@@ -137,7 +141,7 @@ fn tidy(function: &mut Function, mut unused: Vec<VReg>, joined: &[VReg]) {
             }
         }
     }
-    for &reg in joined {
+    for reg in joined {
         let widest = function.machine.widest_class(function.class(reg));
         let allowed = occurrences[reg]
             .iter()

@@ -57,6 +57,14 @@ impl Sinker<'_, '_> {
     fn foldable_result(&self, inst: Inst) -> Option<VReg> {
         let instr = &self.function[inst];
         let result = instr.operands.first()?.virt().filter(|_| instr.reg_at(0).is_def())?;
+        let may_absorb = |&user: &Inst| {
+            user == inst
+                || self.function[user].opcode == Opcode::COPY
+                || self.function.is_any(user, [Property::MayLoad, Property::MayStore])
+        };
+        if !self.occurrences[result].iter().all(may_absorb) {
+            return None;
+        }
         let is_plain = |operand: &Operand| match operand {
             Operand::Reg(operand) => {
                 operand.is_use() && operand.tie.is_none() && operand.reg.phys().is_none_or(|reg| self.is_constant(reg))

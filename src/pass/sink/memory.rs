@@ -9,8 +9,7 @@ impl Sinker<'_, '_> {
     /// Whether no ordinary load of the same block may move past `inst`.
     pub(super) fn orders_loads(&self, inst: Inst) -> bool {
         let function = &*self.function;
-        function.is(inst, MayStore)
-            || function.is(inst, Call)
+        function.is_any(inst, [MayStore, Call])
             || function.is_ordered_access(inst)
                 && (function.is(inst, MayLoad) || !self.cx.backend.spares_memory(&function[inst]))
     }

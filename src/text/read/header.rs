@@ -1,8 +1,9 @@
 //! The YAML fields of a function, read in the order in which they refer to each other.
 
 use super::Reader;
+use super::register_list::Entry;
 use crate::machine::Opcode;
-use crate::mir::{Function, FunctionFlags, Inst, Record, RegConstraint, Value};
+use crate::mir::{Function, FunctionFlags, Inst, Record, Value};
 use crate::text::lex::{
     Failure, Parsed, at_line_end, blanks, demand, expect, fail, failure, keyword, symbol, unsigned32,
 };
@@ -72,11 +73,11 @@ fn evident_flags(function: &Function) -> FunctionFlags {
 }
 
 impl<'a> Reader<'a, '_> {
-    pub(super) fn function_fields(&mut self, map: &Map<'a>) -> Done<'a> {
+    pub(super) fn function_fields(&mut self, map: &Map<'a>, registers: &[Entry<'a>]) -> Done<'a> {
         let fields =
             map.fields(|key| FunctionFlags::KEYS.contains(&key) || OTHER_KEYS.contains(&key) || key == FORMER_KEY)?;
         self.function.alignment = fields.alignment("alignment")?;
-        self.register_list(fields.list("registers")?)?;
+        self.register_list(registers, fields.list("registers")?)?;
         self.argument_registers(fields)?;
         self.constant_pool(fields.list("constants")?)?;
         self.machine_metadata(fields.list("machineMetadataNodes")?)?;
@@ -104,33 +105,6 @@ impl<'a> Reader<'a, '_> {
                 return fail(fields.raw(key)?, format!("the code contradicts '{key}: {is_set}'"));
             }
             self.function.flags.set(flag, is_set);
-        }
-        Ok(())
-    }
-
-    fn register_list(&mut self, entries: &[Node<'a>]) -> Done<'a> {
-        self.function.vregs.reserve(entries.len());
-        for entry in entries {
-            let fields = entry.fields(&["id", "class", "preferred-register", "flags"])?;
-            let (id, class) = (fields.required("id")?, fields.required("class")?.raw()?);
-            let reg = self.numbered_vreg(id.number::<u32>()?.into());
-            if self.function.vregs[reg].constraint != RegConstraint::Unknown {
-                return fail(id.at(), "this virtual register is declared twice");
-            }
-            self.constrain(reg, class)?;
-            let hint = fields.raw("preferred-register")?;
-            if !hint.is_empty() {
-                let hint = whole(expect("a register", |input| self.register(input))(hint))?;
-                self.function.vregs[reg].hint = hint;
-            }
-            let flags = fields.list("flags")?;
-            if !flags.is_empty() {
-                let flags = flags.iter().map(Node::raw).collect::<Result<Vec<_>, _>>()?;
-                if let Some(unknown) = flags.iter().find(|flag| !self.target.register_flags().contains(flag)) {
-                    return fail(unknown, format!("unknown register flag '{unknown}'"));
-                }
-                self.function.vregs[reg].flags = self.function.keep(&flags.join(", "));
-            }
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ mod header;
 mod instruction;
 mod memory;
 mod references;
+mod register_list;
 mod registers;
 
 use super::lex::{Failure, failure, offset_in, to_problem};
@@ -21,6 +22,8 @@ use std::sync::Arc;
 pub struct FunctionText<'a> {
     file: &'a str,
     map: yaml::Map<'a>,
+    /// The `registers` list, if it is laid out as llc prints it; `map` then lacks its entries.
+    registers: Vec<register_list::Entry<'a>>,
     pub name: String,
     pub source: Option<u32>,
 }
@@ -57,11 +60,14 @@ struct Reader<'a, 'c> {
 impl<'a> FunctionText<'a> {
     pub fn parse(file: &'a str, document: &'a str) -> Result<Self, Problem> {
         let parse = || -> Result<Self, Failure<'a>> {
-            let map = yaml::document(document)?;
+            let mut registers = Vec::new();
+            let map = yaml::document(document, &mut |key, value| {
+                (key == "registers").then(|| register_list::in_usual_layout(value, &mut registers)).flatten()
+            })?;
             let named = map.entries.iter().find(|(key, _)| *key == "name");
             let (_, node) = named.ok_or_else(|| failure(map.at, "a machine function needs a 'name'"))?;
             let (name, source) = (node.text()?.into_owned(), offset_in(file, node.at()));
-            Ok(FunctionText { file, map, name, source })
+            Ok(FunctionText { file, map, registers, name, source })
         };
         parse().map_err(|failure| to_problem(file, failure))
     }
@@ -95,7 +101,7 @@ impl<'a> FunctionText<'a> {
             metadata: FxHashSet::default(),
         };
         reader.function.source = self.source;
-        reader.function_fields(&self.map).map_err(|failure| to_problem(self.file, failure))?;
+        reader.function_fields(&self.map, &self.registers).map_err(|failure| to_problem(self.file, failure))?;
         let Reader { function, numbered_regs: regs, blocks, slots, fixed_slots, .. } = reader;
         Ok((function, WrittenNumbers { regs, blocks, slots, fixed_slots }))
     }

@@ -58,25 +58,25 @@ pub fn cut_through(state: &State, uses: &Uses, plan: &mut Plan, block: Block, [e
         return;
     }
     plan.enter(block, entry.piece);
-    let last_place = state.last_split_place(&state.ranges[uses.reg].interval.whole, block);
+    let last_place = || state.last_split_place(&state.ranges[uses.reg].interval.whole, block);
     let (leave_by, enter_after) = (entry.taken.map(|(from, _)| from), exit.taken.map(|(_, until)| until));
     let is_clear_between =
         leave_by.zip(enter_after).is_none_or(|(leave_by, enter_after)| enter_after.dead() < leave_by.base());
     if entry.piece == REMAINDER {
-        plan.switch(last_place, exit.piece);
+        plan.switch(last_place(), exit.piece);
     } else if exit.piece == REMAINDER {
         plan.switch(state.function.after_labels(block), REMAINDER);
     } else if let Some((leave_by, enter_after)) = leave_by.zip(enter_after).filter(|_| !is_clear_between) {
         plan.switch(place_before(state, block, leave_by), REMAINDER);
         plan.switch(place_after(state, block, enter_after), exit.piece);
     } else if entry.piece != exit.piece {
-        plan.switch(leave_by.map_or(last_place, |leave_by| place_before(state, block, leave_by)), exit.piece);
+        plan.switch(leave_by.map_or_else(last_place, |leave_by| place_before(state, block, leave_by)), exit.piece);
     }
 }
 
 pub fn cut_used(state: &State, uses: &Uses, plan: &mut Plan, used: &UseBlock, [entry, exit]: [Border; 2]) {
     let (function, block) = (&*state.function, used.block);
-    let (first, last) = (state.numbering.of(used.first).register(), state.numbering.of(used.last).register());
+    let [first, last] = used.points;
     match (entry.piece, exit.piece) {
         (REMAINDER, REMAINDER) if is_worth_isolating(state, uses, used) => isolate(state, plan, used),
         (REMAINDER, REMAINDER) => {}

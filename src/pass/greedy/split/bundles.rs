@@ -1,57 +1,82 @@
 //! Edge bundles. The end of a block and the starts of its successors form one bundle, so a value's
 //! place is chosen once for each bundle and no copy ever has to sit on an edge.
 
+use crate::analysis::Frequencies;
 use crate::mir::{Block, Function};
 
-pub struct Bundles {
-    /// The bundle at the start of block N is at 2N, that at its end at 2N + 1.
-    numbers: Vec<u32>,
-    blocks: Vec<Vec<Block>>,
+pub type Bundle = u32;
+
+/// A block as seen from a bundle at one of its ends.
+#[derive(Clone, Copy)]
+pub struct Side {
+    pub block: Block,
+    /// The bundle at its other end.
+    pub far: Bundle,
+    pub frequency: f32,
+    pub starts_here: bool,
 }
 
-fn root(parents: &mut [u32], mut node: usize) -> usize {
-    while parents[node] as usize != node {
-        parents[node] = parents[parents[node] as usize];
-        node = parents[node] as usize;
+pub struct Bundles {
+    /// The bundles at the start and at the end of each block.
+    ends: Vec<[Bundle; 2]>,
+    /// The sides of bundle N lie from `firsts[N]` to `firsts[N + 1]`.
+    sides: Vec<Side>,
+    firsts: Vec<u32>,
+}
+
+fn root(parents: &mut [u32], mut node: u32) -> u32 {
+    while parents[node as usize] != node {
+        parents[node as usize] = parents[parents[node as usize] as usize];
+        node = parents[node as usize];
     }
     node
 }
 
-fn start_of(block: Block) -> usize {
-    2 * block.as_u32() as usize
+/// The bundle at each block's start and end, and how many bundles there are.
+fn number_ends(function: &Function) -> (Vec<[Bundle; 2]>, usize) {
+    let mut parents: Vec<u32> = (0..2 * function.block_count() as u32).collect();
+    for (from, to) in function.blocks().flat_map(|from| function.successors(from).map(move |to| (from, to))) {
+        let (a, b) = (root(&mut parents, 2 * from.as_u32() + 1), root(&mut parents, 2 * to.as_u32()));
+        parents[a.max(b) as usize] = a.min(b);
+    }
+    let (mut numbers, mut count) = (Vec::with_capacity(parents.len()), 0);
+    for node in 0..parents.len() as u32 {
+        let known = numbers.get(root(&mut parents, node) as usize).copied();
+        numbers.push(known.unwrap_or(count));
+        count += u32::from(known.is_none());
+    }
+    (numbers.as_chunks().0.to_vec(), count as usize)
 }
 
 impl Bundles {
-    pub fn new(function: &Function) -> Self {
-        let mut parents: Vec<u32> = (0..2 * function.block_count() as u32).collect();
-        for (from, to) in function.blocks().flat_map(|from| function.successors(from).map(move |to| (from, to))) {
-            let (a, b) = (root(&mut parents, start_of(from) + 1), root(&mut parents, start_of(to)));
-            parents[a.max(b)] = a.min(b) as u32;
+    pub fn new(function: &Function, frequency: &Frequencies) -> Self {
+        let (ends, count) = number_ends(function);
+        let mut sides = Vec::with_capacity(2 * ends.len());
+        for block in function.blocks() {
+            let ([start, end], frequency) = (ends[block.as_u32() as usize], frequency[block] as f32);
+            sides.push((start, Side { block, far: end, frequency, starts_here: true }));
+            sides.extend((start != end).then_some((end, Side { block, far: start, frequency, starts_here: false })));
         }
-        let mut bundles = Bundles { numbers: Vec::with_capacity(parents.len()), blocks: Vec::new() };
-        for node in 0..parents.len() {
-            let number = bundles.numbers.get(root(&mut parents, node)).copied().unwrap_or_else(|| {
-                bundles.blocks.push(Vec::new());
-                bundles.blocks.len() as u32 - 1
-            });
-            bundles.numbers.push(number);
-            let (members, block) = (&mut bundles.blocks[number as usize], Block::from_u32(node as u32 / 2));
-            members.extend(Some(block).filter(|block| members.last() != Some(block)));
-        }
-        bundles
+        sides.sort_by_key(|&(bundle, _)| bundle);
+        let mut firsts = vec![0; count + 1];
+        sides.iter().for_each(|&(bundle, _)| firsts[bundle as usize + 1] += 1);
+        (0..count).for_each(|bundle| firsts[bundle + 1] += firsts[bundle]);
+        Bundles { ends, sides: sides.into_iter().map(|(_, side)| side).collect(), firsts }
     }
 
     pub fn count(&self) -> usize {
-        self.blocks.len()
+        self.firsts.len() - 1
     }
 
     /// The bundles at the start and at the end of `block`.
-    pub fn around(&self, block: Block) -> [usize; 2] {
-        [self.numbers[start_of(block)] as usize, self.numbers[start_of(block) + 1] as usize]
+    #[inline]
+    pub fn around(&self, block: Block) -> [Bundle; 2] {
+        self.ends[block.as_u32() as usize]
     }
 
     /// The blocks that start or end in `bundle`.
-    pub fn blocks(&self, bundle: usize) -> &[Block] {
-        &self.blocks[bundle]
+    #[inline]
+    pub fn sides(&self, bundle: Bundle) -> &[Side] {
+        &self.sides[self.firsts[bundle as usize] as usize..self.firsts[bundle as usize + 1] as usize]
     }
 }

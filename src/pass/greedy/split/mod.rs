@@ -42,7 +42,7 @@ fn carry_out(state: &mut State, reg: VReg, plan: Option<Plan>, kind: SplitKind) 
 
 impl Splitter {
     fn regions(&mut self, state: &State) -> &mut Regions {
-        self.regions.get_or_insert_with(|| Regions::new(state.function))
+        self.regions.get_or_insert_with(|| Regions::new(state))
     }
 
     /// Each method returns whether it split `reg`, whose pieces are then waiting.

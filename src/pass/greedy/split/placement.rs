@@ -1,17 +1,20 @@
 //! Decides in which bundles a value should be in a register.
 //!
-//! Each bundle is a node of a Hopfield network. Uses and interference bias it one way or the other by
-//! their block's frequency, and a block that the value can cross untouched links its two bundles.
-//! The network settles in a local minimum of the frequency of copies.
+//! Each bundle is a node of a Hopfield network. Uses and interference pull it one way or the other by
+//! their block's frequency, and a block that the value can cross untouched links its two bundles. The
+//! network grows from the uses: a bundle's blocks are looked at only once it leans to a register. It
+//! settles in a local minimum of the frequency of copies.
 
-use super::bundles::Bundles;
-use smallvec::SmallVec;
+use super::bundles::{Bundle, Bundles, Side};
+use crate::mir::Block;
 
 /// A node stays undecided unless one side leads by this much, which makes the network settle.
 const DEAD_ZONE: f64 = 1.0 / 8192.0;
-/// Bundles of more blocks than this, as at a big switch, start with a slight bias against a register.
+/// Bundles of more blocks than this, as at a big switch, start with a slight pull against a register.
 const LARGE_BUNDLE: usize = 100;
-const LARGE_BUNDLE_BIAS: f64 = 1.0 / 16.0;
+const LARGE_BUNDLE_PULL: f64 = -1.0 / 16.0;
+/// Rounding could keep a network from settling, so each node gets this many turns on average.
+const MOST_TURNS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wish {
@@ -21,102 +24,187 @@ pub enum Wish {
     MustBeMemory,
 }
 
-#[derive(Clone, Default)]
+impl Wish {
+    fn pull(self, frequency: f64) -> f64 {
+        match self {
+            Wish::Indifferent => 0.0,
+            Wish::Register => frequency,
+            Wish::Memory => -frequency,
+            Wish::MustBeMemory => f64::NEG_INFINITY,
+        }
+    }
+}
+
+/// What a block without uses does to a value that passes through it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Crossing {
+    Free,
+    /// The register is taken somewhere in the block, and perhaps at its very start or end.
+    Taken([bool; 2]),
+    /// The value could stay in a register, but is not meant to.
+    Unwanted,
+}
+
+#[derive(Clone, Copy, Default)]
 struct Node {
-    is_active: bool,
-    is_queued: bool,
+    /// The sum of its own wishes and of its links, each times the state at the far end.
+    pull: f64,
     /// 1 for a register, -1 for memory, 0 while undecided.
     state: i8,
-    bias: f64,
-    links: SmallVec<[(u32, f64); 4]>,
+    is_active: bool,
+    is_queued: bool,
+    is_grown: bool,
+    is_linked: bool,
+}
+
+impl Node {
+    fn leaning(&self) -> i8 {
+        i8::from(self.pull >= DEAD_ZONE) - i8::from(self.pull <= -DEAD_ZONE)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mark {
+    Outside,
+    Unseen,
+    Seen,
+    Link,
+}
+
+/// A block that the network has grown to.
+struct Crossed {
+    block: Block,
+    ends: [Bundle; 2],
+    frequency: f32,
+    is_taken: bool,
 }
 
 pub struct Placement {
     nodes: Vec<Node>,
-    active: Vec<u32>,
-    queue: Vec<u32>,
+    marks: Vec<Mark>,
+    active: Vec<Bundle>,
+    queue: Vec<Bundle>,
+    crossed: Vec<Crossed>,
 }
 
 impl Placement {
-    pub fn new(bundles: &Bundles) -> Self {
-        Placement { nodes: vec![Node::default(); bundles.count()], active: Vec::new(), queue: Vec::new() }
+    pub fn new(bundles: &Bundles, block_count: usize) -> Self {
+        let (nodes, marks) = (vec![Node::default(); bundles.count()], vec![Mark::Outside; block_count]);
+        Placement { nodes, marks, active: Vec::new(), queue: Vec::new(), crossed: Vec::new() }
+    }
+
+    /// Says whether the value passes through `blocks`, for all attempts until it is said otherwise.
+    pub fn set_through(&mut self, blocks: &[Block], is_through: bool) {
+        self.reset();
+        let mark = if is_through { Mark::Unseen } else { Mark::Outside };
+        blocks.iter().for_each(|block| self.marks[block.as_u32() as usize] = mark);
     }
 
     pub fn reset(&mut self) {
-        for bundle in self.active.drain(..) {
-            let node = &mut self.nodes[bundle as usize];
-            (node.is_active, node.is_queued, node.state) = (false, false, 0);
-            node.links.clear();
-        }
+        self.active.drain(..).for_each(|bundle| self.nodes[bundle as usize] = Node::default());
+        self.crossed.drain(..).for_each(|crossed| self.marks[crossed.block.as_u32() as usize] = Mark::Unseen);
         self.queue.clear();
     }
 
-    #[inline]
-    fn enqueue(&mut self, bundle: u32) {
-        if !std::mem::replace(&mut self.nodes[bundle as usize].is_queued, true) {
+    #[inline(always)]
+    fn pull(&mut self, bundles: &Bundles, bundle: Bundle, amount: f64) {
+        let node = &mut self.nodes[bundle as usize];
+        if !std::mem::replace(&mut node.is_active, true) {
+            node.pull = if bundles.sides(bundle).len() > LARGE_BUNDLE { LARGE_BUNDLE_PULL } else { 0.0 };
+            self.active.push(bundle);
+        }
+        node.pull += amount;
+        if !node.is_queued && node.leaning() != node.state {
+            node.is_queued = true;
             self.queue.push(bundle);
         }
     }
 
-    #[inline(always)]
-    fn touch(&mut self, bundles: &Bundles, bundle: usize) -> &mut Node {
-        self.enqueue(bundle as u32);
-        let node = &mut self.nodes[bundle];
-        if !std::mem::replace(&mut node.is_active, true) {
-            node.bias = if bundles.blocks(bundle).len() > LARGE_BUNDLE { -LARGE_BUNDLE_BIAS } else { 0.0 };
-            self.active.push(bundle as u32);
-        }
-        node
-    }
-
     #[inline]
-    pub fn wish(&mut self, bundles: &Bundles, bundle: usize, wish: Wish, frequency: f64) {
-        match wish {
-            Wish::Indifferent => {}
-            Wish::Register => self.touch(bundles, bundle).bias += frequency,
-            Wish::Memory => self.touch(bundles, bundle).bias -= frequency,
-            Wish::MustBeMemory => self.touch(bundles, bundle).bias = f64::NEG_INFINITY,
+    pub fn wish(&mut self, bundles: &Bundles, bundle: Bundle, wish: Wish, frequency: f64) {
+        if wish != Wish::Indifferent {
+            self.pull(bundles, bundle, wish.pull(frequency));
         }
     }
 
-    #[inline]
-    pub fn link(&mut self, bundles: &Bundles, [a, b]: [usize; 2], frequency: f64) {
-        if a != b {
-            self.touch(bundles, a).links.push((b as u32, frequency));
-            self.touch(bundles, b).links.push((a as u32, frequency));
-        }
-    }
-
-    /// Lets the network settle, and adds the bundles that turned to a register to `turned`.
-    pub fn settle(&mut self, turned: &mut Vec<u32>) {
-        for _ in 0..self.active.len() * 10 {
-            let Some(bundle) = self.queue.pop() else { break };
-            let node = &self.nodes[bundle as usize];
-            let pull = node
-                .links
-                .iter()
-                .fold(node.bias, |pull, &(other, weight)| pull + f64::from(self.nodes[other as usize].state) * weight);
-            let state = i8::from(pull >= DEAD_ZONE) - i8::from(pull <= -DEAD_ZONE);
-            let node = &mut self.nodes[bundle as usize];
-            node.is_queued = false;
-            if std::mem::replace(&mut node.state, state) == state {
-                continue;
+    /// Lets the network grow and settle. Returns false if it would have to look at more blocks than `budget`.
+    pub fn settle(
+        &mut self,
+        bundles: &Bundles,
+        mut budget: usize,
+        mut crossing: impl FnMut(Block) -> Crossing,
+    ) -> bool {
+        let mut turn = 0;
+        while let Some(&bundle) = self.queue.get(turn).filter(|_| turn < MOST_TURNS * self.active.len()) {
+            turn += 1;
+            let (sides, node) = (bundles.sides(bundle), &mut self.nodes[bundle as usize]);
+            if node.leaning() > 0 && !std::mem::replace(&mut node.is_grown, true) {
+                let Some(rest) = budget.checked_sub(sides.len()) else { return false };
+                budget = rest;
+                for side in sides {
+                    if self.marks[side.block.as_u32() as usize] == Mark::Unseen {
+                        self.add_block(bundles, bundle, side, crossing(side.block));
+                    }
+                }
             }
-            turned.extend((state > 0).then_some(bundle));
-            for position in 0..self.nodes[bundle as usize].links.len() {
-                let (other, _) = self.nodes[bundle as usize].links[position];
-                if self.nodes[other as usize].state != state {
-                    self.enqueue(other);
+            self.update(bundles, bundle, sides);
+        }
+        true
+    }
+
+    /// `near` is having its turn, so it needs no place in the queue.
+    #[inline(always)]
+    fn add_block(&mut self, bundles: &Bundles, near: Bundle, side: &Side, crossing: Crossing) {
+        let (frequency, far) = (f64::from(side.frequency), side.far);
+        let state = |bundle: Bundle| f64::from(self.nodes[bundle as usize].state);
+        let against = |is_forced: bool| if is_forced { f64::NEG_INFINITY } else { -frequency };
+        let (own, other, mark) = match crossing {
+            Crossing::Free if near == far => (0.0, 0.0, Mark::Seen),
+            Crossing::Free => (state(far) * frequency, state(near) * frequency, Mark::Link),
+            Crossing::Taken([start, end]) if side.starts_here => (against(start), against(end), Mark::Seen),
+            Crossing::Taken([start, end]) => (against(end), against(start), Mark::Seen),
+            Crossing::Unwanted => (-2.0 * frequency, -2.0 * frequency, Mark::Seen),
+        };
+        self.marks[side.block.as_u32() as usize] = mark;
+        self.nodes[near as usize].pull += own;
+        self.pull(bundles, far, other);
+        if mark == Mark::Link {
+            (self.nodes[near as usize].is_linked, self.nodes[far as usize].is_linked) = (true, true);
+        }
+        let is_taken = matches!(crossing, Crossing::Taken(_));
+        self.crossed.push(Crossed { block: side.block, ends: [near, far], frequency: side.frequency, is_taken });
+    }
+
+    #[inline(always)]
+    fn update(&mut self, bundles: &Bundles, bundle: Bundle, sides: &[Side]) {
+        let node = &mut self.nodes[bundle as usize];
+        let change = node.leaning() - node.state;
+        (node.state, node.is_queued) = (node.state + change, false);
+        if change != 0 && node.is_linked {
+            for side in sides {
+                if self.marks[side.block.as_u32() as usize] == Mark::Link {
+                    self.pull(bundles, side.far, f64::from(change) * f64::from(side.frequency));
                 }
             }
         }
     }
 
-    pub fn is_in_register(&self, bundle: usize) -> bool {
-        self.nodes[bundle].state > 0
+    /// How often the copies run that the blocks without uses need.
+    pub fn crossing_cost(&self) -> f64 {
+        let cost = |crossed: &Crossed| {
+            let [a, b] = crossed.ends.map(|bundle| self.is_in_register(bundle));
+            let copies = u8::from(a != b) + 2 * u8::from(a & b & crossed.is_taken);
+            f64::from(copies) * f64::from(crossed.frequency)
+        };
+        self.crossed.iter().map(cost).sum()
     }
 
-    pub fn in_register(&self) -> impl Iterator<Item = usize> {
-        self.active.iter().map(|&bundle| bundle as usize).filter(|&bundle| self.is_in_register(bundle))
+    #[inline]
+    pub fn is_in_register(&self, bundle: Bundle) -> bool {
+        self.nodes[bundle as usize].state > 0
+    }
+
+    pub fn in_register(&self) -> impl Iterator<Item = Bundle> {
+        self.active.iter().copied().filter(|&bundle| self.is_in_register(bundle))
     }
 }

@@ -8,8 +8,8 @@ use crate::mir::{Block, Instr, Place, RegOperand, VReg};
 use crate::pass::greedy::options::SpillMode;
 use crate::pass::greedy::state::{Stage, State};
 use crate::pass::greedy::{REMATS, SPLIT_COPIES, edit};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::collections::BTreeMap;
 
 pub type Piece = usize;
 /// The piece that holds the value wherever the plan names no other.
@@ -24,7 +24,7 @@ struct BlockPlan {
 pub struct Plan {
     /// Each piece's stage, and the number of blocks from which it counts as no smaller than its parent.
     pieces: Vec<(Stage, usize)>,
-    blocks: BTreeMap<Block, BlockPlan>,
+    blocks: FxHashMap<Block, BlockPlan>,
 }
 
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ struct Copy {
 
 impl Plan {
     pub fn new(remainder: Stage) -> Self {
-        Plan { pieces: vec![(remainder, usize::MAX)], blocks: BTreeMap::new() }
+        Plan { pieces: vec![(remainder, usize::MAX)], blocks: FxHashMap::default() }
     }
 
     pub fn add_piece(&mut self, stage: Stage) -> Piece {
@@ -101,8 +101,11 @@ impl Plan {
     fn resolve(&self, state: &State, parent: VReg) -> (Vec<Copy>, Vec<Piece>) {
         let (function, numbering) = (&*state.function, &state.numbering);
         let (whole, insts) = (&state.ranges[parent].interval.whole, &state.occurrences[parent]);
-        let (mut copies, mut owners) = (Vec::new(), vec![REMAINDER; insts.len()]);
-        for (&block, plan) in &self.blocks {
+        let entry_of = |&inst: &_| self.blocks.get(&function.block_of(inst)).map_or(REMAINDER, |plan| plan.entry);
+        let (mut copies, mut owners) = (Vec::new(), insts.iter().map(entry_of).collect::<Vec<_>>());
+        let mut switching: Vec<_> = self.blocks.iter().filter(|(_, plan)| !plan.switches.is_empty()).collect();
+        switching.sort_unstable_by_key(|&(&block, _)| block);
+        for (&block, plan) in switching {
             let span = numbering.span(block);
             let position_of = |point: Point| insts.partition_point(|&inst| numbering.of(inst) < point);
             let last_place = state.last_split_place(whole, block);

@@ -2,23 +2,24 @@
 //! could stay in that register, and cuts the range at the border of the cheapest one.
 
 use super::blocks::{self, Border};
-use super::bundles::Bundles;
-use super::interference::{Cache, Taken};
-use super::placement::{Placement, Wish};
+use super::bundles::{Bundle, Bundles};
+use super::interference::{Cache, Home, Taken};
+use super::placement::{Crossing, Placement, Wish};
 use super::plan::{Piece, Plan, REMAINDER};
 use super::uses::{UseBlock, Uses};
 use crate::analysis::Point;
-use crate::machine::{Opcode, PReg};
-use crate::mir::{Block, Function};
+use crate::machine::PReg;
+use crate::mir::Block;
 use crate::pass::greedy::state::{Stage, State};
-use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
 
-/// The bundles in which the value is to be in `reg`. Without a register it is the *compact* region:
+/// Costs this close count as equal.
+const ROUNDING: f64 = 1e-6;
+
+/// The bundles in which the value is to be at `home`. At [`Home::Any`] it is the *compact* region:
 /// just what holds the uses together, whatever the interference.
 struct Region {
-    reg: Option<PReg>,
-    bundles: Vec<usize>,
+    home: Home,
+    bundles: Vec<Bundle>,
     cost: f64,
 }
 
@@ -26,21 +27,20 @@ pub struct Regions {
     bundles: Bundles,
     placement: Placement,
     cache: Cache,
-    /// For the blocks that the range in hand passes through: the last attempt that has visited them.
-    visits: SecondaryMap<Block, Option<u32>>,
-    attempt: u32,
-    /// For the blocks that the range in hand is live in: the point of the last place for a copy.
-    last_places: SecondaryMap<Block, Point>,
+    /// What each use block wants in the attempt in hand.
+    wished: Vec<[Wish; 2]>,
+    /// The piece that has each bundle while a plan is drawn up.
+    owners: Vec<Piece>,
     /// A region of the range in hand was given up for its size.
     has_overrun: bool,
 }
 
 /// What a use block wants at its two ends, and how many copies the interference inside costs it anyway.
 fn wishes(state: &State, used: &UseBlock, taken: Taken, last_place: Point) -> ([Wish; 2], u8) {
-    let holds_value = used.is_live_out && state.function[used.last].opcode != Opcode::IMPLICIT_DEF;
+    let holds_value = used.is_live_out && !used.ends_undefined;
     let wish_if = |is_live| if is_live { Wish::Register } else { Wish::Indifferent };
     let Some((from, until)) = taken else { return ([wish_if(used.is_live_in), wish_if(holds_value)], 0) };
-    let (first, last) = (state.numbering.of(used.first).register(), state.numbering.of(used.last).register());
+    let [first, last] = used.points;
     let (entry, entry_copy) = match () {
         () if !used.is_live_in => (Wish::Indifferent, false),
         () if from <= state.numbering.span(used.block).start => (Wish::MustBeMemory, true),
@@ -57,15 +57,14 @@ fn wishes(state: &State, used: &UseBlock, taken: Taken, last_place: Point) -> ([
 }
 
 impl Regions {
-    pub fn new(function: &Function) -> Self {
-        let bundles = Bundles::new(function);
+    pub fn new(state: &State) -> Self {
+        let bundles = Bundles::new(state.function, &state.flow.frequency);
         Regions {
-            placement: Placement::new(&bundles),
+            placement: Placement::new(&bundles, state.function.block_count()),
+            owners: vec![REMAINDER; bundles.count()],
             bundles,
-            cache: Cache::default(),
-            visits: SecondaryMap::new(),
-            attempt: 0,
-            last_places: SecondaryMap::new(),
+            cache: Cache::new(state),
+            wished: Vec::new(),
             has_overrun: false,
         }
     }
@@ -77,11 +76,11 @@ impl Regions {
     /// The best region split, if it beats giving each use block a piece of its own.
     pub fn best_split(&mut self, state: &State, uses: &Uses, candidates: &[PReg]) -> Option<Plan> {
         let per_block = |used: &UseBlock| {
-            state.flow.frequency[used.block]
-                * if used.is_live_in && used.is_live_out && used.has_def { 2.0 } else { 1.0 }
+            used.frequency * if used.is_live_in && used.is_live_out && used.has_def { 2.0 } else { 1.0 }
         };
         self.with_range(state, uses, |regions| {
-            let compact = (!uses.through.is_empty()).then(|| regions.grow(state, uses, None, f64::INFINITY)).flatten();
+            let compact =
+                (!uses.through.is_empty()).then(|| regions.grow(state, uses, Home::Any, f64::INFINITY)).flatten();
             let budget = if compact.is_some() { f64::INFINITY } else { uses.blocks.iter().map(per_block).sum() };
             regions.cheapest(state, uses, candidates, budget).into_iter().chain(compact).collect()
         })
@@ -98,130 +97,89 @@ impl Regions {
         uses: &Uses,
         choose: impl FnOnce(&mut Self) -> Vec<Region>,
     ) -> Option<Plan> {
-        let whole = &state.ranges[uses.reg].interval.whole;
-        for block in uses.through.iter().copied().chain(uses.blocks.iter().map(|used| used.block)) {
-            self.last_places[block] = state.numbering.at(state.function, state.last_split_place(whole, block));
-        }
-        uses.through.iter().for_each(|&block| self.visits[block] = Some(0));
         self.has_overrun = false;
+        self.placement.set_through(&uses.through, true);
         let regions = choose(self);
-        uses.through.iter().for_each(|&block| self.visits[block] = None);
+        self.placement.set_through(&uses.through, false);
         (!regions.is_empty()).then(|| self.plan(state, uses, &regions))
     }
 
-    fn cheapest(&mut self, state: &State, uses: &Uses, candidates: &[PReg], budget: f64) -> Option<Region> {
-        candidates.iter().fold(None, |best: Option<Region>, &reg| {
-            self.grow(state, uses, Some(reg), best.as_ref().map_or(budget, |best| best.cost)).or(best)
-        })
+    fn cheapest(&mut self, state: &State, uses: &Uses, candidates: &[PReg], mut budget: f64) -> Option<Region> {
+        let crosses_calls = !state.ranges[uses.reg].crossed.is_empty() && candidates.len() > 2;
+        let floor = crosses_calls
+            .then(|| self.grow(state, uses, Home::CallerSaved, budget).map_or(f64::INFINITY, |ideal| ideal.cost));
+        let mut best = None;
+        for &reg in candidates {
+            if floor.is_some_and(|floor| floor >= budget) && state.matrix.is_clobbered_by_all(reg) {
+                continue;
+            } else if let Some(region) = self.grow(state, uses, Home::Register(reg), budget) {
+                budget = region.cost * (1.0 - ROUNDING);
+                best = Some(region);
+            }
+        }
+        best
     }
 
-    /// The region for `reg`, if there is one that costs less than `budget`.
-    fn grow(&mut self, state: &State, uses: &Uses, reg: Option<PReg>, budget: f64) -> Option<Region> {
-        let (frequency, mut cursor) = (&state.flow.frequency, self.cache.cursor(state, reg));
-        let (mut cost, mut wished) = (0.0, Vec::with_capacity(uses.blocks.len()));
+    /// The region for `home`, if there is one that costs less than `budget`.
+    fn grow(&mut self, state: &State, uses: &Uses, home: Home, budget: f64) -> Option<Region> {
+        let (mut cursor, mut cost) = (self.cache.cursor(state, home), 0.0);
+        self.wished.clear();
         for used in &uses.blocks {
-            let (ends, copies) = wishes(state, used, cursor.taken(state, used.block), self.last_places[used.block]);
-            cost += f64::from(copies) * frequency[used.block];
+            let (ends, copies) = wishes(state, used, cursor.taken(state, used.block), cursor.last_place(used.block));
+            cost += f64::from(copies) * used.frequency;
             if cost >= budget {
                 return None;
             }
-            wished.push(ends);
+            self.wished.push(ends);
         }
         self.placement.reset();
-        for (used, ends) in uses.blocks.iter().zip(&wished) {
-            self.bundles
-                .around(used.block)
-                .into_iter()
-                .zip(ends)
-                .for_each(|(bundle, &wish)| self.placement.wish(&self.bundles, bundle, wish, frequency[used.block]));
+        for (used, ends) in uses.blocks.iter().zip(&self.wished) {
+            for (bundle, &wish) in self.bundles.around(used.block).into_iter().zip(ends) {
+                self.placement.wish(&self.bundles, bundle, wish, used.frequency);
+            }
         }
-        let crossed = self.spread(state, uses, reg)?;
-        let in_register = |block| self.bundles.around(block).map(|bundle| self.placement.is_in_register(bundle));
-        for (used, ends) in uses.blocks.iter().zip(&wished) {
-            let [is_in, is_out] = in_register(used.block);
-            let is_thwarted = [
-                used.is_live_in && is_in != (ends[0] == Wish::Register),
-                used.is_live_out && is_out != (ends[1] == Wish::Register),
-            ];
-            cost += is_thwarted.into_iter().filter(|&is_thwarted| is_thwarted).count() as f64 * frequency[used.block];
-        }
-        for (block, is_clear) in crossed {
-            let ends = in_register(block).into_iter().filter(|&is_in| is_in).count();
-            cost += if ends == 2 && is_clear { 0.0 } else { ends as f64 * frequency[block] };
-        }
-        let bundles: Vec<usize> = (cost < budget).then(|| self.placement.in_register().collect())?;
-        (!bundles.is_empty()).then_some(Region { reg, bundles, cost })
+        let has_settled = if home == Home::Any {
+            let counted = counted_loop(state, uses);
+            let is_wanted = |block| counted.is_some_and(|cycle| state.flow.cycles.contains(cycle, block));
+            let crossing = |block| if is_wanted(block) { Crossing::Free } else { Crossing::Unwanted };
+            self.placement.settle(&self.bundles, state.options.growth_budget, crossing)
+        } else {
+            self.placement.settle(&self.bundles, state.options.growth_budget, |block| cursor.crossing(state, block))
+        };
+        self.has_overrun |= !has_settled;
+        cost += self.thwarted_cost(uses) + self.placement.crossing_cost();
+        let bundles: Vec<Bundle> = (has_settled && cost < budget).then(|| self.placement.in_register().collect())?;
+        (!bundles.is_empty()).then_some(Region { home, bundles, cost })
     }
 
-    /// Adds the through blocks next to the region until it stops growing, and returns them, each with
-    /// whether it is clear of interference.
-    fn spread(&mut self, state: &State, uses: &Uses, reg: Option<PReg>) -> Option<Vec<(Block, bool)>> {
-        let mut cursor = self.cache.cursor(state, reg);
-        let (mut crossed, mut turned) = (Vec::with_capacity(uses.through.len()), Vec::with_capacity(64));
-        let mut work_left = state.options.growth_budget;
-        let counted_loop = counted_loop(state, uses);
-        self.attempt += 1;
-        loop {
-            self.placement.settle(&mut turned);
-            let known = crossed.len();
-            for bundle in turned.drain(..) {
-                let blocks = self.bundles.blocks(bundle as usize);
-                self.has_overrun |= work_left < blocks.len();
-                work_left = work_left.checked_sub(blocks.len())?;
-                for &block in blocks {
-                    if self.visits[block].is_none_or(|attempt| attempt == self.attempt) {
-                        continue;
-                    }
-                    self.visits[block] = Some(self.attempt);
-                    let (ends, frequency, taken) =
-                        (self.bundles.around(block), state.flow.frequency[block], cursor.taken(state, block));
-                    let memory = |is_forced| if is_forced { Wish::MustBeMemory } else { Wish::Memory };
-                    let (wishes, weight) = match taken {
-                        Some((from, until)) => (
-                            [
-                                memory(from <= state.numbering.span(block).start),
-                                memory(until > self.last_places[block]),
-                            ],
-                            frequency,
-                        ),
-                        None if reg.is_none()
-                            && !counted_loop.is_some_and(|cycle| state.flow.cycles.contains(cycle, block)) =>
-                        {
-                            ([Wish::Memory; 2], 2.0 * frequency)
-                        }
-                        None => {
-                            self.placement.link(&self.bundles, ends, frequency);
-                            ([Wish::Indifferent; 2], 0.0)
-                        }
-                    };
-                    ends.into_iter()
-                        .zip(wishes)
-                        .for_each(|(bundle, wish)| self.placement.wish(&self.bundles, bundle, wish, weight));
-                    crossed.push((block, taken.is_none()));
-                }
-            }
-            if crossed.len() == known {
-                return Some(crossed);
-            }
-        }
+    /// How often the copies run that use blocks need where the network went against their wishes.
+    fn thwarted_cost(&self, uses: &Uses) -> f64 {
+        let cost = |(used, ends): (&UseBlock, &[Wish; 2])| {
+            let [is_in, is_out] = self.bundles.around(used.block).map(|bundle| self.placement.is_in_register(bundle));
+            let at_start = used.is_live_in && is_in != (ends[0] == Wish::Register);
+            let at_end = used.is_live_out && is_out != (ends[1] == Wish::Register);
+            f64::from(u8::from(at_start) + u8::from(at_end)) * used.frequency
+        };
+        uses.blocks.iter().zip(&self.wished).map(cost).sum()
     }
 
     /// Where regions overlap, the earlier keeps the bundle.
     fn plan(&mut self, state: &State, uses: &Uses, regions: &[Region]) -> Plan {
-        let mut plan = Plan::new(Stage::Spill);
-        let mut owners = FxHashMap::<usize, (Piece, Option<PReg>)>::default();
+        let (mut plan, mut homes) = (Plan::new(Stage::Spill), vec![Home::Any]);
         for region in regions {
             let piece = plan.add_region_piece(uses.live_block_count());
-            region.bundles.iter().for_each(|&bundle| _ = owners.entry(bundle).or_insert((piece, region.reg)));
+            homes.push(region.home);
+            for &bundle in &region.bundles {
+                let owner = &mut self.owners[bundle as usize];
+                *owner = if *owner == REMAINDER { piece } else { *owner };
+            }
         }
         let mut borders = |block: Block, is_live: [bool; 2]| {
             [0, 1].map(|end| {
-                let (piece, reg) = owners
-                    .get(&self.bundles.around(block)[end])
-                    .copied()
-                    .filter(|_| is_live[end])
-                    .unwrap_or((REMAINDER, None));
-                Border { piece, taken: self.cache.cursor(state, reg).taken(state, block) }
+                let piece =
+                    if is_live[end] { self.owners[self.bundles.around(block)[end] as usize] } else { REMAINDER };
+                let home = Some(homes[piece]).filter(|&home| home != Home::Any);
+                Border { piece, taken: home.and_then(|home| self.cache.cursor(state, home).taken(state, block)) }
             })
         };
         for used in &uses.blocks {
@@ -230,6 +188,7 @@ impl Regions {
         for &block in &uses.through {
             blocks::cut_through(state, uses, &mut plan, block, borders(block, [true; 2]));
         }
+        regions.iter().flat_map(|region| &region.bundles).for_each(|&bundle| self.owners[bundle as usize] = REMAINDER);
         plan
     }
 }

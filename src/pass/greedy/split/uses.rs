@@ -1,6 +1,7 @@
 //! A range seen block by block: where it is used, and where it only passes through.
 
 use crate::analysis::Point;
+use crate::machine::Opcode;
 use crate::mir::{Block, Inst, VReg};
 use crate::pass::greedy::state::State;
 
@@ -13,6 +14,11 @@ pub struct UseBlock {
     pub is_live_in: bool,
     pub is_live_out: bool,
     pub has_def: bool,
+    /// Where the first and the last use read and write their registers.
+    pub points: [Point; 2],
+    /// The last use leaves no value worth keeping.
+    pub ends_undefined: bool,
+    pub frequency: f64,
 }
 
 pub struct Uses {
@@ -30,12 +36,22 @@ impl Uses {
         {
             let (block, has_def, point) = (function.block_of(inst), function[inst].writes(reg), numbering.of(inst));
             let (is_live_in, is_live_out) = (whole.is_live_at(point), whole.is_live_at(point.dead()));
-            match blocks.last_mut().filter(|open| open.block == block && (is_live_in || !open.is_live_in)) {
-                Some(open) => {
-                    (open.last, open.is_live_out, open.has_def) = (inst, is_live_out, open.has_def || has_def)
-                }
-                None => blocks.push(UseBlock { block, first: inst, last: inst, is_live_in, is_live_out, has_def }),
+            let mut used = UseBlock {
+                block,
+                first: inst,
+                last: inst,
+                is_live_in,
+                is_live_out,
+                has_def,
+                points: [point.register(); 2],
+                ends_undefined: function[inst].opcode == Opcode::IMPLICIT_DEF,
+                frequency: state.flow.frequency[block],
+            };
+            if let Some(open) = blocks.pop_if(|open| open.block == block && (is_live_in || !open.is_live_in)) {
+                (used.first, used.points[0], used.is_live_in) = (open.first, open.points[0], open.is_live_in);
+                used.has_def |= open.has_def;
             }
+            blocks.push(used);
         }
         let mut through = Vec::new();
         let mut used = blocks.iter().map(|each| numbering.span(each.block).start).peekable();
