@@ -2,7 +2,7 @@
 
 use crate::machine::{Machine, Opcode, PReg, UnitSet};
 use crate::mir::{Function, FunctionFlags, Inst, Instr, MemFlags, MemOperand, Operand, Problem, RegOperand, Slot};
-use crate::target::{CallFrameMarker, Frames, Stage};
+use crate::target::{CallFrameMarker, Stack, Stage};
 
 /// Declares constants for opcodes, registers, classes or sub-register indices of the module's
 /// `FACTS`. A name that the facts lack fails the build.
@@ -32,7 +32,7 @@ pub fn named_registers<T: AsRef<str>>(
 }
 
 /// `always`, with FP and BP where the frame of `function` needs them.
-pub fn with_frame_registers(target: &dyn Frames, function: &Function, always: &UnitSet) -> UnitSet {
+pub fn with_frame_registers(target: &dyn Stack, function: &Function, always: &UnitSet) -> UnitSet {
     let (shape, registers, mut reserved) = (target.frame_shape(function), target.frame_registers(), always.clone());
     let pointers =
         [(shape.reserves_frame_pointer(function), registers.frame), (shape.has_base_pointer, registers.base)];

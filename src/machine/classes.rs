@@ -72,6 +72,11 @@ impl Machine {
         self.class(class).flags & DISJOINT_PARTS != 0
     }
 
+    /// Bits whose meaning only the target knows.
+    pub fn class_target_flags(&self, class: Class) -> u16 {
+        self.class(class).target_flags
+    }
+
     pub fn class_priority(&self, class: Class) -> u16 {
         self.class(class).priority
     }

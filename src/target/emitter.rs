@@ -1,6 +1,6 @@
 //! Emits frame code at one place, with the call-frame information and stack probes that go with it.
 
-use super::Backend;
+use super::Frames;
 use crate::machine::{Opcode, PReg};
 use crate::mir::{Block, Edge, Function, InstFlags, Instr, MemFlags, MemOperand, Operand, Place, Probability, Problem};
 use crate::mir::{RegFlags, RegOperand, Slot, SymbolKind, Text, VReg};
@@ -36,7 +36,7 @@ fn escape(instruction: u8, operand: u64) -> String {
 
 pub struct Emitter<'a> {
     pub function: &'a mut Function,
-    pub backend: &'a dyn Backend,
+    pub backend: &'a dyn Frames,
     pub place: Place,
     pub flags: InstFlags,
     pub location: Text,
@@ -50,7 +50,7 @@ pub struct Emitter<'a> {
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(function: &'a mut Function, backend: &'a dyn Backend, place: Place, flags: InstFlags) -> Self {
+    pub fn new(function: &'a mut Function, backend: &'a dyn Frames, place: Place, flags: InstFlags) -> Self {
         let wants_cfi = function.attributes.needs_call_frame_information();
         let location = place
             .before

@@ -1,6 +1,6 @@
 //! What frame lowering asks of a target, and the plan that it hands back for emission.
 
-use super::Emitter;
+use super::{Backend, Emitter};
 use crate::machine::{Class, PReg};
 use crate::mir::{CalleeSave, FrameObject, Function, Inst, Instr, ObjectKind, Problem, Reg, Slot};
 
@@ -113,7 +113,8 @@ pub struct Base {
     pub offset: i64,
 }
 
-pub trait Frames {
+/// What every pass may ask about the stack.
+pub trait Stack {
     fn frame_registers(&self) -> FrameRegisters;
 
     fn frame_shape(&self, function: &Function) -> FrameShape;
@@ -128,6 +129,17 @@ pub trait Frames {
         0
     }
 
+    /// The call sequence that `instr` opens or closes.
+    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker>;
+
+    /// How far an ordinary instruction, such as a push, lowers SP.
+    fn stack_growth(&self, _instr: &Instr) -> i64 {
+        0
+    }
+}
+
+/// The hooks of the shared frame lowering, whose stack grows downwards.
+pub trait Frames: Backend {
     /// The largest offset that every access to a stack object can hold.
     fn sure_reach(&self, function: &Function) -> u64;
 
@@ -147,14 +159,6 @@ pub trait Frames {
 
     /// Emits a branch to the start of the emitter's block, taken while SP differs from `limit`.
     fn repeat_until(&self, emitter: &mut Emitter, limit: PReg);
-
-    /// The call sequence that `instr` opens or closes.
-    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker>;
-
-    /// How far an ordinary instruction, such as a push, lowers SP.
-    fn stack_growth(&self, _instr: &Instr) -> i64 {
-        0
-    }
 
     /// `instr` with `base` in place of the frame index at `operand`, if it can hold the offset.
     fn rebased(&self, function: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr>;

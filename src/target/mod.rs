@@ -8,12 +8,14 @@ mod emitter;
 mod frames;
 mod instructions;
 mod semantics;
+mod waves;
 
 pub use branches::{Branch, Exits, can_split_edge, redirect, split_edge};
 pub use emitter::{Cfi, Emitter};
-pub use frames::{Base, CallFrameMarker, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea};
+pub use frames::{Base, CallFrameMarker, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack};
 pub use instructions::{Instructions, SlotAccess, is_self_contained};
 pub use semantics::{Addressing, Extension, Linear, Role, Semantics};
+pub use waves::{Objection, Restated, Round, RoundEnd, Waves};
 
 use crate::knobs::Settings;
 use crate::machine::{Class, Machine, PReg, UnitSet};
@@ -57,7 +59,20 @@ pub enum Stage {
     Frames,
 }
 
-pub trait Backend: Target + Instructions + Frames + Semantics {
+/// How a target runs code, with the hooks that go with that.
+#[derive(Clone, Copy)]
+pub enum Execution<'a> {
+    Threads(&'a dyn Frames),
+    Waves(&'a dyn Waves),
+}
+
+pub trait Backend: Target + Instructions + Stack + Semantics {
+    fn execution(&self) -> Execution<'_>;
+
+    fn waves(&self) -> Option<&dyn Waves> {
+        if let Execution::Waves(waves) = self.execution() { Some(waves) } else { None }
+    }
+
     /// Refuses what mirtool cannot do right, and what llc's own passes must do first.
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem>;
 
@@ -79,10 +94,8 @@ pub trait Backend: Target + Instructions + Frames + Semantics {
     fn short_form(&self, _instr: &Instr) -> Option<(usize, Option<Class>)> {
         None
     }
-}
 
-impl dyn Backend + '_ {
-    pub fn callee_saved(&self, function: &Function) -> Result<Vec<PReg>, Problem> {
+    fn callee_saved(&self, function: &Function) -> Result<Vec<PReg>, Problem> {
         function.callee_saved.clone().map_or_else(|| self.convention_saves(function), Ok)
     }
 }

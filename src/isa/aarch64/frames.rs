@@ -7,7 +7,9 @@ use super::names::*;
 use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Opcode, PReg};
 use crate::mir::{Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
-use crate::target::{Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea};
+use crate::target::{
+    Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack,
+};
 
 /// What an unscaled offset reaches.
 const SHORT_REACH: u64 = 255;
@@ -96,7 +98,7 @@ fn added(instr: &Instr) -> Option<i64> {
         .flatten()
 }
 
-impl Frames for AArch64 {
+impl Stack for AArch64 {
     fn frame_registers(&self) -> FrameRegisters {
         FrameRegisters { stack: SP, frame: FP, base: BP, link: Some(LR), class: GPR64COMMON }
     }
@@ -114,6 +116,12 @@ impl Frames for AArch64 {
         }
     }
 
+    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
+        call_frame_marker(instr, [ADJCALLSTACKDOWN, ADJCALLSTACKUP], usize::MAX)
+    }
+}
+
+impl Frames for AArch64 {
     fn sure_reach(&self, function: &Function) -> u64 {
         let is_rigid = |instr: &Instr| {
             instr.operands.iter().any(|operand| operand.slot().is_some())
@@ -230,10 +238,6 @@ impl Frames for AArch64 {
     fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
         emitter.emit(SUBSXrx64, [def(XZR), SP.into(), limit.into(), UXTX.into()]);
         emitter.emit(Bcc, [NOT_EQUAL.into(), emitter.place.block.into()]);
-    }
-
-    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
-        call_frame_marker(instr, [ADJCALLSTACKDOWN, ADJCALLSTACKUP], usize::MAX)
     }
 
     fn rebased(&self, _: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr> {

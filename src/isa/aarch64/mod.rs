@@ -14,7 +14,7 @@ use super::features::Features;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Facts, Machine, PReg, Property, UnitSet};
 use crate::mir::{Function, Problem};
-use crate::target::{Backend, Frames, Stage, Target};
+use crate::target::{Backend, Execution, Stack, Stage, Target};
 use names::*;
 
 static FACTS: Facts = include!(concat!(env!("OUT_DIR"), "/aarch64.rs"));
@@ -117,6 +117,10 @@ impl Target for AArch64 {
 }
 
 impl Backend for AArch64 {
+    fn execution(&self) -> Execution<'_> {
+        Execution::Threads(self)
+    }
+
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem> {
         check_common(function, stage, self.platform, &FRAME_ATTRIBUTES)?;
         let is_scalable = |reg: PReg| self.machine.reg_name(reg).starts_with(['z', 'p']);

@@ -7,7 +7,9 @@ use super::names::*;
 use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Opcode, PReg};
 use crate::mir::{Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
-use crate::target::{Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea};
+use crate::target::{
+    Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack,
+};
 
 /// The largest immediate that keeps SP aligned.
 const LARGEST_STEP: i64 = 2032;
@@ -76,7 +78,7 @@ fn own_offset(function: &Function, instr: &Instr, operand: usize) -> Option<i64>
     instr.imm_at(operand + 1).filter(|_| has_offset)
 }
 
-impl Frames for RiscV {
+impl Stack for RiscV {
     fn frame_registers(&self) -> FrameRegisters {
         FrameRegisters { stack: SP, frame: FP, base: BP, link: Some(RA), class: GPR }
     }
@@ -85,6 +87,12 @@ impl Frames for RiscV {
         FrameShape::usual(function, if self.abi == "e" { self.word_size() } else { 16 })
     }
 
+    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
+        call_frame_marker(instr, [ADJCALLSTACKDOWN, ADJCALLSTACKUP], usize::MAX)
+    }
+}
+
+impl Frames for RiscV {
     fn sure_reach(&self, function: &Function) -> u64 {
         let is_rigid = |instr: &Instr| {
             let mut indices = (0..instr.operands.len()).filter(|&index| instr.operands[index].slot().is_some());
@@ -178,10 +186,6 @@ impl Frames for RiscV {
 
     fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
         emitter.emit(BNE, [SP.into(), limit.into(), emitter.place.block.into()]);
-    }
-
-    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
-        call_frame_marker(instr, [ADJCALLSTACKDOWN, ADJCALLSTACKUP], usize::MAX)
     }
 
     fn rebased(&self, function: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr> {

@@ -16,7 +16,7 @@ use super::features::Features;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Class, Facts, Machine, PReg, UnitSet};
 use crate::mir::{Function, Instr, Problem, Record};
-use crate::target::{Backend, Stage, Target};
+use crate::target::{Backend, Execution, Stage, Target};
 use names::*;
 
 static FACTS: Facts = include!(concat!(env!("OUT_DIR"), "/riscv.rs"));
@@ -138,6 +138,10 @@ impl Target for RiscV {
 }
 
 impl Backend for RiscV {
+    fn execution(&self) -> Execution<'_> {
+        Execution::Threads(self)
+    }
+
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem> {
         check_common(function, stage, None, &["hw-shadow-stack"])?;
         if stage == Stage::Frames {

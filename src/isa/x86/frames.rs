@@ -8,7 +8,7 @@ use crate::isa::common::{call_frame_marker, def};
 use crate::machine::{Class, PReg, Property};
 use crate::mir::{Function, FunctionFlags, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, RegOperand, Slot};
 use crate::target::{
-    Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, SaveArea,
+    Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, SaveArea, Stack,
 };
 
 const WORD: u64 = 8;
@@ -37,7 +37,7 @@ impl X86 {
     }
 }
 
-impl Frames for X86 {
+impl Stack for X86 {
     fn frame_registers(&self) -> FrameRegisters {
         FrameRegisters { stack: RSP, frame: RBP, base: RBX, link: None, class: GR64_NOSP }
     }
@@ -77,6 +77,20 @@ impl Frames for X86 {
         }
     }
 
+    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
+        call_frame_marker(instr, [ADJCALLSTACKDOWN64, ADJCALLSTACKUP64], 2)
+    }
+
+    fn stack_growth(&self, instr: &Instr) -> i64 {
+        match instr.opcode {
+            PUSH64r | PUSH64i8 | PUSH64i32 | PUSH64rmm | PUSHF64 => WORD as i64,
+            POP64r | POPF64 => -(WORD as i64),
+            _ => 0,
+        }
+    }
+}
+
+impl Frames for X86 {
     fn sure_reach(&self, _: &Function) -> u64 {
         i32::MAX as u64
     }
@@ -176,18 +190,6 @@ impl Frames for X86 {
     fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
         emitter.emit(CMP64rr, [RSP.into(), limit.into()]);
         emitter.emit(JCC_1, [emitter.place.block.into(), NOT_EQUAL.into()]);
-    }
-
-    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
-        call_frame_marker(instr, [ADJCALLSTACKDOWN64, ADJCALLSTACKUP64], 2)
-    }
-
-    fn stack_growth(&self, instr: &Instr) -> i64 {
-        match instr.opcode {
-            PUSH64r | PUSH64i8 | PUSH64i32 | PUSH64rmm | PUSHF64 => WORD as i64,
-            POP64r | POPF64 => -(WORD as i64),
-            _ => 0,
-        }
     }
 
     fn rebased(&self, _: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr> {

@@ -16,7 +16,7 @@ use super::features::Features;
 use crate::knobs::Settings;
 use crate::machine::{Facts, Machine, PReg, Property, UnitSet};
 use crate::mir::{Function, Inst, Problem, Reg};
-use crate::target::{Backend, Stage, Target};
+use crate::target::{Backend, Execution, Stage, Target};
 use names::*;
 use spills::Vectors;
 
@@ -145,6 +145,10 @@ impl Target for X86 {
 }
 
 impl Backend for X86 {
+    fn execution(&self) -> Execution<'_> {
+        Execution::Threads(self)
+    }
+
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem> {
         check_common(function, stage, self.platform, &["no_caller_saved_registers", "no_callee_saved_registers"])?;
         function.all_insts().try_for_each(|inst| self.check_instruction(function, inst, stage))

@@ -4,11 +4,11 @@ use crate::analysis::Order;
 use crate::machine::Opcode;
 use crate::mir::{Block, Function, Inst, InstFlags, Problem, Slot};
 use crate::pass::debug_values;
-use crate::target::{Backend, Base, CallFrameMarker, Cfi, Emitter, FramePlan};
+use crate::target::{Base, CallFrameMarker, Cfi, Emitter, FramePlan, Frames};
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-pub fn eliminate(function: &mut Function, backend: &dyn Backend, plan: &FramePlan) -> Result<(), Problem> {
+pub fn eliminate(function: &mut Function, backend: &dyn Frames, plan: &FramePlan) -> Result<(), Problem> {
     let order = Order::new(function);
     let unreachable: Vec<Block> = function.blocks().filter(|&block| !order.is_reachable(block)).collect();
     let mut lowered_on_entry = SecondaryMap::<Block, i64>::new();
@@ -26,7 +26,7 @@ pub fn eliminate(function: &mut Function, backend: &dyn Backend, plan: &FramePla
 /// The registers through which `slot` can be reached while call sequences have SP `lowered`, best first.
 pub fn bases(
     function: &Function,
-    backend: &dyn Backend,
+    backend: &dyn Frames,
     plan: &FramePlan,
     slot: Slot,
     lowered: Option<i64>,
@@ -47,7 +47,7 @@ pub fn bases(
 
 struct Walker<'a> {
     function: &'a mut Function,
-    backend: &'a dyn Backend,
+    backend: &'a dyn Frames,
     plan: &'a FramePlan,
     is_dynamic: bool,
     /// How far the open call sequence has moved SP.

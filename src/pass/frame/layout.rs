@@ -2,7 +2,7 @@
 //! the pre-allocated block of locals, other locals and spill slots, emergency slots, outgoing arguments.
 
 use crate::mir::{Function, ObjectKind, Operand, Problem, Slot};
-use crate::target::{Backend, FramePlan, FrameShape, SaveArea};
+use crate::target::{FramePlan, FrameShape, Frames, SaveArea};
 use cranelift_entity::SecondaryMap;
 
 /// Within this many bytes of their base, all objects have the shortest encoding and order is moot.
@@ -36,7 +36,7 @@ impl Cursor<'_> {
 /// Also returns the emergency slots, one for each scratch register that may be needed at once.
 pub fn plan(
     function: &mut Function,
-    backend: &dyn Backend,
+    backend: &dyn Frames,
     shape: FrameShape,
     area: SaveArea,
 ) -> Result<(FramePlan, Vec<Slot>), Problem> {
@@ -75,7 +75,7 @@ pub fn plan(
     Ok((finish(function, backend, shape, area, used), emergency_slots))
 }
 
-fn finish(function: &mut Function, backend: &dyn Backend, shape: FrameShape, area: SaveArea, used: u64) -> FramePlan {
+fn finish(function: &mut Function, backend: &dyn Frames, shape: FrameShape, area: SaveArea, used: u64) -> FramePlan {
     let (frame, pushed) = (&function.frame, backend.return_address_size());
     let alignment =
         if shape.is_realigned { frame.max_alignment.max(shape.stack_alignment) } else { shape.stack_alignment };
@@ -107,7 +107,7 @@ fn order_locals(function: &Function, locals: &mut [Slot], is_frame_based: bool) 
     }
 }
 
-fn add_emergency_slots(function: &mut Function, backend: &dyn Backend, extent: u64) -> Vec<Slot> {
+fn add_emergency_slots(function: &mut Function, backend: &dyn Frames, extent: u64) -> Vec<Slot> {
     if function.frame.objects.is_empty() || extent <= backend.sure_reach(function) {
         return Vec::new();
     }

@@ -12,7 +12,7 @@ use super::context::counters;
 use crate::analysis::{is_live_at, live_in_list, live_in_units};
 use crate::machine::{PReg, UnitSet};
 use crate::mir::{Block, Function, FunctionFlags, InstFlags, Place, Problem};
-use crate::target::{Backend, Emitter, FramePlan, FrameShape, Stage};
+use crate::target::{Emitter, Execution, FramePlan, FrameShape, Frames, Stage};
 
 counters! { "prologepilog":
     FRAMED "NumFuncSeen" "Number of functions seen in PEI",
@@ -22,8 +22,21 @@ counters! { "prologepilog":
 }
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
-    let backend = cx.backend;
-    backend.check_supported(function, Stage::Frames)?;
+    cx.backend.check_supported(function, Stage::Frames)?;
+    match cx.backend.execution() {
+        Execution::Threads(backend) => lower(function, cx, backend)?,
+        Execution::Waves(waves) => (0..waves.lower_frame(function, cx.settings)?).for_each(|_| cx.count(SAVED)),
+    }
+    function.frame.is_callee_saved_info_valid = true;
+    function.frame.save_points.clear();
+    function.frame.restore_points.clear();
+    function.flags |= FunctionFlags::NO_VREGS;
+    warn_of_size(function, cx);
+    cx.count(FRAMED);
+    Ok(())
+}
+
+fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Result<(), Problem> {
     let pushes_arguments = measure_calls(function, backend);
     let usual = backend.frame_shape(function);
     let shape = FrameShape { reserves_call_frame: usual.reserves_call_frame && !pushes_arguments, ..usual };
@@ -38,25 +51,18 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         emit_frame(function, backend, &plan, &saved, &callee_saved)?;
     }
     indices::eliminate(function, backend, &plan)?;
-    scavenge::assign_scratch(function, cx, &plan, &unsaved, &emergency_slots)?;
-    function.frame.is_callee_saved_info_valid = true;
-    function.frame.save_points.clear();
-    function.frame.restore_points.clear();
-    function.flags |= FunctionFlags::NO_VREGS;
-    warn_of_size(function, cx);
-    cx.count(FRAMED);
-    Ok(())
+    scavenge::assign_scratch(function, cx, backend, &plan, &unsaved, &emergency_slots)
 }
 
 /// Returns whether any call pushes its arguments. llc knows that from a flag which its text omits.
-fn measure_calls(function: &mut Function, backend: &dyn Backend) -> bool {
+fn measure_calls(function: &mut Function, backend: &dyn Frames) -> bool {
     let markers: Vec<_> = function.all_insts().filter_map(|inst| backend.call_frame_marker(&function[inst])).collect();
     function.frame.adjusts_stack |= !markers.is_empty();
     function.frame.max_call_frame_size = Some(markers.iter().map(|marker| marker.bytes).max().unwrap_or(0));
     markers.iter().any(|marker| marker.opens && marker.moved_by_others > 0)
 }
 
-fn check_pointers_survive(function: &Function, backend: &dyn Backend, shape: FrameShape) -> Result<(), Problem> {
+fn check_pointers_survive(function: &Function, backend: &dyn Frames, shape: FrameShape) -> Result<(), Problem> {
     let (machine, registers) = (function.machine, backend.frame_registers());
     let pointers = [
         (shape.has_base_pointer, registers.base, "base"),
@@ -81,7 +87,7 @@ fn check_pointers_survive(function: &Function, backend: &dyn Backend, shape: Fra
 
 fn emit_frame(
     function: &mut Function,
-    backend: &dyn Backend,
+    backend: &dyn Frames,
     plan: &FramePlan,
     saved: &[PReg],
     callee_saved: &[PReg],
@@ -112,7 +118,7 @@ fn emit_frame(
     Ok(())
 }
 
-fn free_on_entry(function: &Function, backend: &dyn Backend, block: Block, callee_saved: &[PReg]) -> Option<PReg> {
+fn free_on_entry(function: &Function, backend: &dyn Frames, block: Block, callee_saved: &[PReg]) -> Option<PReg> {
     let mut taken = backend.reserved(function);
     taken.union_with(&live_in_units(function, block));
     callee_saved.iter().for_each(|&reg| taken.add(function.machine, reg));

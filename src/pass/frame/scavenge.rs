@@ -7,11 +7,12 @@ use crate::analysis::{live_out_units, step_back};
 use crate::machine::{PReg, UnitSet};
 use crate::mir::{Block, Function, Inst, Instr, Problem, RegFlags, RegOperand, Slot, VReg};
 use crate::pass::Context;
-use crate::target::FramePlan;
+use crate::target::{FramePlan, Frames};
 
 pub fn assign_scratch(
     function: &mut Function,
     cx: &mut Context,
+    backend: &dyn Frames,
     plan: &FramePlan,
     unsaved: &UnitSet,
     emergency_slots: &[Slot],
@@ -21,7 +22,7 @@ pub fn assign_scratch(
     }
     let mut forbidden = cx.backend.reserved(function);
     forbidden.union_with(unsaved);
-    let mut scavenger = Scavenger { function, cx, plan, forbidden, emergency_slots };
+    let mut scavenger = Scavenger { function, cx, backend, plan, forbidden, emergency_slots };
     scavenger.function.block_list().into_iter().try_for_each(|block| scavenger.scan(block))?;
     function.vregs.clear();
     Ok(())
@@ -30,6 +31,7 @@ pub fn assign_scratch(
 struct Scavenger<'a, 'c> {
     function: &'a mut Function,
     cx: &'a mut Context<'c>,
+    backend: &'a dyn Frames,
     plan: &'a FramePlan,
     forbidden: UnitSet,
     emergency_slots: &'a [Slot],
@@ -111,7 +113,7 @@ impl Scavenger<'_, '_> {
 
     /// Saves `victim` before `first` and restores it after `last`.
     fn park(&mut self, victim: PReg, slot: Slot, first: Inst, last: Inst) -> Option<PReg> {
-        let (function, backend) = (&*self.function, self.cx.backend);
+        let (function, backend) = (&*self.function, self.backend);
         let (class, stack) = (backend.frame_registers().class, backend.frame_registers().stack);
         if function[last].writes(stack) || function.is(last, crate::machine::Property::Terminator) {
             return None;

@@ -5,7 +5,7 @@ use super::context::counters;
 use super::{Context, debug_values};
 use crate::analysis::live_in_units;
 use crate::machine::{Lanes, Opcode, PReg, Property, UnitSet};
-use crate::mir::{Block, Function, Inst, LiveIn, Problem, RegFlags};
+use crate::mir::{Block, Function, Inst, LiveIn, Place, Problem, RegFlags};
 
 counters! { "machine-sink":
     SUNK "NumPostRACopySink" "Number of copies sunk after RA",
@@ -42,8 +42,9 @@ fn sink_copies(function: &mut Function, cx: &mut Context, block: Block) {
             operands.all(|(is_def, reg)| !(written.meets(machine, reg) || is_def && read.meets(machine, reg)))
         };
         let is_candidate = instr.opcode == Opcode::COPY && instr.reg_at(0).flags.contains(RegFlags::RENAMABLE);
-        if let Some(to) = (is_candidate && is_free()).then(|| only_user(function, block, inst)).flatten() {
-            move_copy(function, inst, to);
+        let user = (is_candidate && is_free()).then(|| only_user(function, block, inst)).flatten();
+        if let Some(place) = user.and_then(|to| arrival(function, cx, inst, to)) {
+            move_copy(function, inst, place);
             cx.count(SUNK);
         } else {
             instr.phys_defs().filter(|&reg| !machine.is_constant(reg)).for_each(|reg| written.add(machine, reg));
@@ -66,8 +67,14 @@ fn only_user(function: &Function, block: Block, copy: Inst) -> Option<Block> {
     (users.all(|user| user == Some(first)) && is_private_successor(function, first)).then_some(first)
 }
 
-fn move_copy(function: &mut Function, copy: Inst, to: Block) {
-    let machine = function.machine;
+/// Where `copy` may stand in `to`.
+fn arrival(function: &Function, cx: &Context, copy: Inst, to: Block) -> Option<Place> {
+    let Some(waves) = cx.backend.waves() else { return Some(function.after_labels(to)) };
+    (!waves.prologue_interferes(function, copy, to, |_| false)).then(|| waves.after_prologue(function, to))
+}
+
+fn move_copy(function: &mut Function, copy: Inst, place: Place) {
+    let (machine, to) = (function.machine, place.block);
     let results = UnitSet::of(machine, function[copy].phys_defs());
     let sources: Vec<PReg> = function[copy].phys_reads().collect();
     let mut followers = Vec::new();
@@ -89,7 +96,6 @@ fn move_copy(function: &mut Function, copy: Inst, to: Block) {
     {
         operand.flags -= RegFlags::KILL;
     }
-    let place = function.after_labels(to);
     debug_values::move_with_followers(function, copy, place, &followers);
     update_live_ins(function, to, &results, &sources);
 }

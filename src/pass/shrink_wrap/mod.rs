@@ -39,7 +39,8 @@ enum Exit {
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     cx.backend.check_supported(function, Stage::Frames)?;
-    if !cx.settings.flag(&ENABLE) || must_start_with_frame(function) {
+    // A wave must save its registers under the mask that it was called with.
+    if !cx.settings.flag(&ENABLE) || must_start_with_frame(function) || cx.backend.waves().is_some() {
         return Ok(());
     }
     let Some(needy) = needs::blocks_needing_frame(function, cx)? else { return Ok(()) };

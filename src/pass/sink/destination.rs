@@ -41,11 +41,23 @@ impl Sinker<'_, '_> {
             return Verdict::Stays("it would clobber a register that is live into the destination");
         } else if self.serves_null_check(inst) {
             return Verdict::Stays("it may become an implicit null check");
+        } else if let Some(reason) = self.wave_objection(inst, to) {
+            return Verdict::Stays(reason);
         }
         if !is_edge && (self.function.predecessors(to).len() == 1 || self.may_enter_join(inst, from, to)) {
             return Verdict::Sinks(to);
         }
         self.request_split(inst, from, to, is_edge).map_or_else(Verdict::Stays, |()| Verdict::AwaitsSplit(to))
+    }
+
+    pub(super) fn wave_objection(&self, inst: Inst, to: Block) -> Option<&'static str> {
+        let (function, waves) = (&*self.function, self.cx.backend.waves()?);
+        if waves.outlives_cycle(function, (&self.occurrences, &self.flow.cycles), inst, to) {
+            return Some("it reads a uniform value of a cycle whose exit is divergent");
+        }
+        waves
+            .prologue_interferes(function, inst, to, |&operand| !self.pins(inst, operand))
+            .then_some("the destination sets its execution mask from it, or overwrites what it reads")
     }
 
     fn may_enter_join(&self, inst: Inst, from: Block, to: Block) -> bool {
@@ -63,7 +75,7 @@ impl Sinker<'_, '_> {
         for index in 0..self.function[inst].operands.len() {
             let Some(&operand) = self.function[inst].operands[index].reg() else { continue };
             match (operand.reg.virt().filter(|_| operand.is_def()), &mut chosen) {
-                (None, _) if self.pins(operand) => return Err("it reads or defines a physical register"),
+                (None, _) if self.pins(inst, operand) => return Err("it reads or defines a physical register"),
                 (None, _) => {}
                 (Some(reg), Some(chosen)) => match self.uses_from(reg, chosen.block, from) {
                     Uses::Dominated => {}
@@ -81,8 +93,16 @@ impl Sinker<'_, '_> {
         }
     }
 
-    fn pins(&self, operand: RegOperand) -> bool {
-        operand.reg.phys().is_some_and(|reg| if operand.is_use() { !self.is_constant(reg) } else { !operand.is_dead() })
+    pub(super) fn pins(&self, inst: Inst, operand: RegOperand) -> bool {
+        let is_ignored = || {
+            self.cx
+                .backend
+                .waves()
+                .is_some_and(|waves| waves.ignores_mask(self.function, &self.occurrences, inst, &operand))
+        };
+        operand.reg.phys().is_some_and(|reg| {
+            if operand.is_use() { !self.is_constant(reg) && !is_ignored() } else { !operand.is_dead() }
+        })
     }
 
     fn destination_of(&mut self, reg: VReg, inst: Inst, from: Block) -> Result<Destination, &'static str> {
@@ -161,7 +181,7 @@ impl Sinker<'_, '_> {
         let cycle = self.flow.cycles.of(from);
         let operands: Vec<RegOperand> = self.function[inst].regs().copied().collect();
         operands.into_iter().all(|operand| match operand.reg.virt() {
-            None => !(operand.is_use() && self.pins(operand)),
+            None => !(operand.is_use() && self.pins(inst, operand)),
             Some(reg) if operand.is_def() => matches!(self.uses_from(reg, to, from), Uses::Dominated | Uses::OnEdge),
             Some(reg) => {
                 let cycles = &self.flow.cycles;

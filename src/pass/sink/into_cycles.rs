@@ -53,12 +53,7 @@ impl Sinker<'_, '_> {
             !function.is(inst, Property::Meta)
                 && self.is_movable(inst, true)
                 && instr.defs().next().is_some_and(|def| def.reg.is_virtual() && instr.operands[0].reg() == Some(def))
-                && instr.regs().all(|operand| {
-                    operand
-                        .reg
-                        .phys()
-                        .is_none_or(|reg| if operand.is_use() { self.is_constant(reg) } else { operand.is_dead() })
-                })
+                && instr.regs().all(|&operand| !self.pins(inst, operand))
         };
         function.insts_reversed(block).filter(is_invariant).collect()
     }
@@ -79,6 +74,7 @@ impl Sinker<'_, '_> {
             if self.function[user].is_phi()
                 || !self.flow.cycles.contains(cycle, block)
                 || self.function[inst].phys_defs().any(clobbers)
+                || self.wave_objection(inst, block).is_some()
             {
                 continue;
             }
@@ -99,7 +95,7 @@ impl Sinker<'_, '_> {
         let mut repeat = Instr { debug_number: None, ..self.function[inst].clone() };
         repeat.rename(result, local);
         repeat.regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL);
-        let repeat = self.function.insert(self.function.after_labels(block), repeat);
+        let repeat = self.function.insert(self.top_of(block), repeat);
         self.occurrences.record(repeat, &self.function[repeat]);
         self.distrust_kills(repeat);
         local

@@ -17,7 +17,7 @@ use super::{Context, debug_values};
 use crate::analysis::{Aliases, DominatorTree, Flow, Occurrences};
 use crate::knobs::Knob;
 use crate::machine::{Opcode, PReg, Property, UnitSet};
-use crate::mir::{Block, Function, Inst, Problem, RegFlags, VReg};
+use crate::mir::{Block, Function, Inst, Place, Problem, RegFlags, VReg};
 use crate::target::{can_split_edge, split_edge};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -185,7 +185,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
     }
 
     fn move_into(&mut self, inst: Inst, to: Block) {
-        let (from, place) = (self.function.block_of(inst), self.function.after_labels(to));
+        let (from, place) = (self.function.block_of(inst), self.top_of(to));
         let results: Vec<VReg> = self.function[inst].defs().filter_map(|def| def.reg.virt()).collect();
         let mut watchers: Vec<Inst> = results.iter().flat_map(|&reg| self.debug_users[reg].iter().copied()).collect();
         watchers.retain(|&debug| {
@@ -207,6 +207,15 @@ impl<'a, 'c> Sinker<'a, 'c> {
             self.debug_users[reg].retain(|&debug| self.function[debug].mentions(reg));
         }
         self.distrust_kills(inst);
+    }
+
+    /// The first place in `block` to which code may sink.
+    fn top_of(&self, block: Block) -> Place {
+        let function = &*self.function;
+        self.cx
+            .backend
+            .waves()
+            .map_or_else(|| function.after_labels(block), |waves| waves.after_prologue(function, block))
     }
 
     fn distrust_kills(&mut self, inst: Inst) {
