@@ -1,6 +1,6 @@
 //! The options, spelled as LLVM spells them: one dash or two, `=value` or the next word.
 
-use super::subcommands;
+use super::{side_files, subcommands};
 use crate::knobs::{Knob, KnobKind};
 use crate::pipeline::options::{Dumps, TargetChoice, passes_named};
 use crate::pipeline::table::{PASSES, Pass, knobs};
@@ -17,6 +17,10 @@ const EXAMPLES: &str = "Examples:
   mirtool -passes=sink,greedy,postra-sink,shrink-wrap,pei in.mir -o out.mir -stats
   mirtool -mtriple=riscv64 -run-pass=machine-sink -verify-machineinstrs -o - test.mir | FileCheck test.mir
   mirtool check in.mir out.mir
+  mirtool explain in.mir --function f --reg %12
+  mirtool view in.mir -o report.html
+  mirtool sweep in.mir -regalloc-csr-first-time-cost=0,5000,20000
+  mirtool compare old.mir new.mir --max-regression 1%
 
 Exit status: 0 done, 1 bad input or a failed check, 2 bad usage, 3 a fault in mirtool itself.";
 
@@ -143,6 +147,7 @@ pub fn command() -> Command {
         ])
         .args(target_options())
         .args(report_options())
+        .args(side_files::options())
         .args(knobs().map(knob_option))
 }
 
@@ -242,6 +247,7 @@ pub fn pipeline(matches: &ArgMatches) -> Result<Options, Error> {
             functions: words(matches, "filter-print-funcs"),
         },
         traced: words(matches, "debug-only"),
+        makes_remarks: side_files::wants_remarks(matches),
         verifies_each_pass: is_set(matches, "verify-machineinstrs"),
         proves_each_pass: is_set(matches, "verify-regalloc"),
         ..study(matches)?

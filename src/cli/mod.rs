@@ -4,8 +4,11 @@ mod arguments;
 mod check;
 mod costs;
 mod diagnostics;
+mod explain;
 mod files;
+mod generate;
 mod query;
+mod side_files;
 mod subcommands;
 mod sweep;
 
@@ -60,6 +63,9 @@ fn dispatch(matches: &ArgMatches) -> anyhow::Result<Status> {
         Some(("query", matches)) => query::run(matches),
         Some(("stats", matches)) => costs::stats(matches),
         Some(("compare", matches)) => costs::compare(matches),
+        Some(("explain", matches)) => explain::explain(matches),
+        Some(("view", matches)) => explain::view(matches),
+        Some(("generate", matches)) => generate::run(matches),
         Some(("sweep", matches)) => sweep::run(matches),
         _ => run_passes(matches),
     }
@@ -121,7 +127,11 @@ fn run_passes(matches: &ArgMatches) -> anyhow::Result<Status> {
     if let Err(error) = result {
         return Ok(report(error, &source));
     }
-    files::write(arguments::path(matches, "o"), &output.pieces)?;
+    side_files::write_remarks(matches, &output.remarks)?;
+    side_files::write_graphs(matches, &output.graphs)?;
+    if output.graphs.is_empty() || !side_files::graphs_replace_code(matches) {
+        files::write(arguments::path(matches, "o"), &output.pieces)?;
+    }
     if arguments::is_set(matches, "stats-json") {
         say(&tables::statistics_json(&output.statistics));
     } else if arguments::is_set(matches, "stats") {

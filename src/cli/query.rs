@@ -6,7 +6,7 @@ use crate::mir::{Function, Problem};
 use crate::pipeline::input::{Input, Loaded};
 use crate::pipeline::table::REACHING_DEFS;
 use crate::report::reaching::answers;
-use crate::text::{FunctionText, write_instr, write_slot};
+use crate::text::{write_instr, write_slot};
 use clap::ArgMatches;
 use serde_json::{Map, Value};
 use std::path::Path;
@@ -51,14 +51,7 @@ fn location(function: &Function, name: &str) -> Result<Location, Problem> {
 
 fn ask(input: &Input, matches: &ArgMatches) -> Result<Vec<(&'static str, Value)>, Problem> {
     let word = |name| matches.get_one::<String>(name).map_or("", String::as_str);
-    let is_wanted =
-        |document: &&str| FunctionText::name_of(input.file, document).is_ok_and(|name| name == word("function"));
-    let number = input
-        .documents
-        .functions
-        .iter()
-        .position(is_wanted)
-        .ok_or_else(|| Problem::new(format!("there is no function '{}'", word("function"))))?;
+    let number = input.number_of(word("function"))?;
     let Loaded { function, target, .. } = input.load(number)?;
     REACHING_DEFS.admit(&function)?;
     let analysis = ReachingDefs::new(&function);

@@ -111,14 +111,49 @@ fn sweep(command: Command) -> Command {
     study(command.args(own)).args(knobs().map(knob_list_option))
 }
 
+fn explain(command: Command) -> Command {
+    let own = [
+        file("input", "MIR that is not yet allocated"),
+        option("function", "NAME", "The function [default: the costliest spills of all]"),
+        option(
+            "reg",
+            "REG",
+            "Tell the story of a virtual register such as %12, or of those in a slot such as %stack.3",
+        ),
+        option("line", "N", "Say why the instruction on this line of the file sank or stayed")
+            .value_parser(value_parser!(usize))
+            .conflicts_with("reg"),
+        top_option("5", "How many spills are listed; 0 is all"),
+        switch("all", "Tell the story of each listed spill, with every step of every piece"),
+        format(&["text", "json"]),
+    ];
+    study(command.args(own)).args(knobs().map(knob_option))
+}
+
+fn view(command: Command) -> Command {
+    let own = [
+        file("input", "MIR at any stage"),
+        list("function", "NAMES", "Only these functions"),
+        format(&["html", "json"]),
+    ];
+    study(command.args(own)).args(knobs().map(knob_option))
+}
+
 pub fn all() -> impl Iterator<Item = Command> {
     let declare = |name, about, options| Command::new(name).about(about).args_override_self(true).defer(options);
     [
         declare("check", "Decide whether the second file computes what the first does", check),
         declare("query", "Answer the reaching-definitions queries for one point", query),
         declare("stats", "Show what each function's allocation costs, and what fills its frame", stats),
+        declare("explain", "Say why values were spilled, and why instructions sank or stayed", explain),
+        declare("view", "Write an HTML page of the passes' work, the live ranges and the frames", view),
         declare("sweep", "Try lists of values for knobs, and find the best setting", sweep),
         declare("compare", "List the functions whose cost changed, and fail past a limit", compare),
+        declare(
+            "generate",
+            "Print shell completions, the man page, the knob reference or a JSON schema",
+            super::generate::options,
+        ),
     ]
     .into_iter()
 }

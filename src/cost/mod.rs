@@ -140,6 +140,9 @@ fn pending_saves(function: &Function, backend: &dyn Backend) -> Vec<PReg> {
         function[inst].phys_defs().for_each(|reg| written.add(machine, reg));
         masks.extend(function[inst].masks().find(|mask| !masks.contains(mask)));
     }
+    let (shape, registers) = (backend.frame_shape(function), backend.frame_registers());
+    let record = [Some(registers.frame), registers.link].into_iter().flatten().filter(|_| shape.has_frame_pointer);
+    record.chain(shape.has_base_pointer.then_some(registers.base)).for_each(|reg| written.add(machine, reg));
     let mut saved = backend.callee_saved(function).unwrap_or_default();
     saved.retain(|&reg| written.meets(machine, reg) || masks.iter().any(|&mask| !function.mask(mask).preserves(reg)));
     saved
@@ -162,13 +165,19 @@ fn registers_used(function: &Function, backend: &dyn Backend) -> u64 {
     named.sort_unstable();
     named.dedup();
     named.retain(|&reg| machine.is_allocatable(reg) && !reserved.meets(machine, reg));
-    let mut elements: Vec<PReg> = named.into_iter().flat_map(|reg| backend.elements(reg)).collect();
+    distinct_elements(backend, named.into_iter()) as u64
+}
+
+/// How many separate registers `regs` come to: a tuple is its elements, and what overlaps counts once.
+pub fn distinct_elements(backend: &dyn Backend, regs: impl Iterator<Item = PReg>) -> usize {
+    let machine = backend.machine();
+    let mut elements: Vec<PReg> = regs.flat_map(|reg| backend.elements(reg)).collect();
     elements.sort_by_key(|&reg| std::cmp::Reverse(machine.units(reg).len()));
     let mut seen = UnitSet::new(machine);
-    elements.retain(|&reg| {
+    let is_new = |&reg: &PReg| {
         let is_new = !seen.meets(machine, reg);
         seen.add(machine, reg);
         is_new
-    });
-    elements.len() as u64
+    };
+    elements.into_iter().filter(is_new).count()
 }

@@ -8,7 +8,7 @@ pub struct Header<'a> {
     /// Linkage, calling convention and return type.
     prefix: &'a str,
     pub parameters: &'a str,
-    suffix: &'a str,
+    pub suffix: &'a str,
 }
 
 impl<'a> Header<'a> {

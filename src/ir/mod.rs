@@ -5,10 +5,12 @@
 
 mod body;
 mod header;
+mod locations;
 mod pointers;
 mod tokens;
 
 pub use body::Definition;
+pub use locations::Position;
 pub use pointers::{Object, Pointer, Pointers};
 
 use crate::mir::Attributes;
@@ -21,6 +23,9 @@ pub trait Source {
 
     /// Whether the block called `name` ends in a branch marked `!make.implicit`.
     fn ends_in_null_check(&self, name: &str) -> bool;
+
+    /// Where the function's body starts in its source.
+    fn start(&self) -> Option<Position>;
 }
 
 impl Source for (&Module<'_>, &Definition<'_>) {
@@ -30,6 +35,10 @@ impl Source for (&Module<'_>, &Definition<'_>) {
 
     fn ends_in_null_check(&self, name: &str) -> bool {
         self.1.null_check_blocks().contains(&name)
+    }
+
+    fn start(&self) -> Option<Position> {
+        self.0.start_of(self.1)
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Log {
     /// Traces and reports, for standard error.
     pub text: String,
     pub warnings: Vec<Problem>,
+    /// In Graphviz's language.
+    pub graphs: Vec<String>,
     /// Present while someone listens for them.
     pub decisions: Option<Vec<Decision>>,
 }

@@ -41,6 +41,8 @@ pub struct RangeEvent {
     pub original: VReg,
     pub class: Class,
     pub weight: f32,
+    /// How often its instructions run.
+    pub runs: f64,
     pub step: Step,
 }
 
@@ -76,8 +78,8 @@ pub enum Obstacle {
     Call(Option<Inst>),
     /// The code names it while the range is live.
     Named,
-    /// `count` ranges hold it, of which `by` is the heaviest.
-    Held { by: VReg, weight: f32, count: usize },
+    /// Ranges hold it, of which `by` is the heaviest.
+    Held { by: VReg, weight: f32 },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,6 +96,10 @@ pub enum SplitKind {
 /// One run of the allocator, just before its virtual registers are replaced.
 pub struct Allocation {
     pub function: Function,
+    /// The registers that each class in use may have.
+    pub orders: Vec<(Class, Vec<PReg>)>,
+    /// Whether the parts of a register were allocated by their own liveness.
+    pub by_lane: bool,
     /// Each range that has a register.
     pub assigned: Vec<(VReg, PReg)>,
     /// Each piece, with the register that it descends from.

@@ -8,7 +8,8 @@ use crate::check::verify::{Depth, verify};
 use crate::ir::Source;
 use crate::mir::{Function, FunctionFlags, Instr, Problem};
 use crate::pass::{Context, Log};
-use crate::report::history::Stage;
+use crate::report::history::{History, Origin, Stage};
+use crate::report::remarks::{self, Remark};
 use crate::target::{Backend, Target};
 use crate::text::{WrittenNumbers, write_function, write_instr};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -32,6 +33,7 @@ pub struct Outcome {
     pub name: String,
     pub source: Option<u32>,
     pub log: Log,
+    pub remarks: Vec<Remark>,
     pub times: Vec<(&'static str, Duration)>,
 }
 
@@ -43,7 +45,12 @@ pub fn process(input: &Input, number: usize, options: &Options) -> Visited<Strin
         input,
         || input.load(number),
         |job, mut function| {
-            job.run(&mut function, options)?;
+            if options.makes_remarks && function.block_count() > 0 {
+                let history = job.record(&mut function, options)?;
+                job.outcome.remarks = remarks::of(&history, job.ir.and_then(Source::start));
+            } else {
+                job.run(&mut function, options)?;
+            }
             Ok(job.driver(options).timed("print", |driver| {
                 let mut text = String::with_capacity(input.documents.functions[number].len());
                 write_function(&mut text, &function, driver.target, options.style);
@@ -66,7 +73,7 @@ pub fn visit<'a, T>(
         outcome.times.push(("read", start.elapsed()));
         let ir = input.module.as_ref().zip(definition.as_ref());
         let ir = ir.as_ref().map(|ir| ir as &dyn Source);
-        work(&mut Job { target: &*target, ir, numbers, outcome: &mut outcome, step: &mut step }, function)
+        work(&mut Job { input, target: &*target, ir, numbers, outcome: &mut outcome, step: &mut step }, function)
     }));
     let result = result.unwrap_or_else(|payload| {
         let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
@@ -77,6 +84,7 @@ pub fn visit<'a, T>(
 
 /// The surroundings of a function that has been read.
 pub struct Job<'a> {
+    input: &'a Input<'a>,
     target: &'a dyn Target,
     ir: Option<&'a dyn Source>,
     numbers: WrittenNumbers,
@@ -91,6 +99,16 @@ impl<'a> Job<'a> {
 
     pub fn run(&mut self, function: &mut Function, options: &Options) -> Result<(), Failure> {
         self.driver(options).run_all(function)
+    }
+
+    /// Runs the passes, and keeps all that they did.
+    pub fn record(&mut self, function: &mut Function, options: &Options) -> Result<History<'a>, Failure> {
+        let input = Stage { pass: "input", function: function.clone(), decisions: Vec::new() };
+        let mut driver = Driver { stages: Some(vec![input]), ..self.driver(options) };
+        driver.run_all(function)?;
+        let stages = driver.stages.unwrap_or_default();
+        let origin = Origin { lines: self.input.lines(), module: self.input.module.as_ref() };
+        Ok(History::new(stages, self.reporting(function)?, origin, &self.numbers))
     }
 
     /// Readies `function` for a report, which relies on what the passes rely on.

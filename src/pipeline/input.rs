@@ -5,9 +5,9 @@ use crate::ir::{Definition, Module};
 use crate::isa::{self, Subtarget};
 use crate::mir::{Attributes, Function, Problem};
 use crate::target::Target;
-use crate::text::{Documents, FunctionText, WrittenNumbers};
+use crate::text::{Documents, FunctionText, Lines, WrittenNumbers};
 use rustc_hash::FxHashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 pub struct Input<'a> {
     pub file: &'a str,
@@ -16,6 +16,7 @@ pub struct Input<'a> {
     choice: &'a TargetChoice,
     triple: String,
     abi: String,
+    lines: OnceLock<Lines>,
     targets: Mutex<FxHashMap<Subtarget, Arc<dyn Target>>>,
 }
 
@@ -37,7 +38,8 @@ impl<'a> Input<'a> {
             .as_ref()
             .map_or(triple.to_owned(), |architecture| isa::with_architecture(triple, architecture));
         let abi = choice.abi.as_deref().or_else(|| module.as_ref()?.flag("target-abi")).unwrap_or_default().to_owned();
-        let input = Input { file, documents, module, choice, triple, abi, targets: Mutex::default() };
+        let input =
+            Input { file, documents, module, choice, triple, abi, lines: OnceLock::new(), targets: Mutex::default() };
         input.target(&Attributes::default())?;
         Ok(input)
     }
@@ -58,6 +60,36 @@ impl<'a> Input<'a> {
         }
         let target = isa::select(&subtarget)?;
         Ok(targets.entry(subtarget).or_insert(target).clone())
+    }
+
+    pub fn lines(&self) -> &Lines {
+        self.lines.get_or_init(|| Lines::new(self.file))
+    }
+
+    /// The lines of the file that a function takes up.
+    pub fn lines_of(&self, number: usize) -> std::ops::RangeInclusive<usize> {
+        let document = self.documents.functions[number];
+        let start = document.as_ptr().addr() - self.file.as_ptr().addr();
+        self.lines().of(start as u32)..=self.lines().of((start + document.len()) as u32)
+    }
+
+    /// The position of the function called `name`.
+    pub fn number_of(&self, name: &str) -> Result<usize, Problem> {
+        let names = || {
+            self.documents
+                .functions
+                .iter()
+                .map(|document| FunctionText::name_of(self.file, document).unwrap_or_default())
+        };
+        names().position(|known| known == name).ok_or_else(|| {
+            let likeness = |known: &String| strsim::jaro_winkler(name, known) + f64::from(known.contains(name));
+            let nearest =
+                names().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|known| likeness(known) > 0.7);
+            Problem {
+                help: nearest.map(|known| format!("did you mean '{known}'?")),
+                ..Problem::new(format!("there is no function '{name}'"))
+            }
+        })
     }
 
     pub fn load(&self, number: usize) -> Result<Loaded<'a>, Problem> {

@@ -12,6 +12,7 @@ pub use compare::{Checked, Verdict, check};
 pub use options::Options;
 
 use crate::mir::Problem;
+use crate::report::remarks::Remark;
 use crate::report::tables::Statistics;
 use crate::text::write_module;
 use driver::{Failure, Outcome, Visited};
@@ -61,6 +62,9 @@ pub struct Output {
     pub(crate) pieces: Vec<String>,
     pub(crate) log: String,
     pub(crate) warnings: Vec<Problem>,
+    pub(crate) remarks: Vec<Remark>,
+    /// Each with its function's name.
+    pub(crate) graphs: Vec<(String, String)>,
     pub(crate) statistics: Statistics,
     pub(crate) times: Vec<(&'static str, Duration)>,
 }
@@ -83,6 +87,8 @@ impl Output {
         outcome.times.drain(..).for_each(|(step, time)| self.add_time(step, time));
         outcome.log.add_counts_to(&mut self.statistics);
         self.log += &outcome.log.text;
+        self.remarks.append(&mut outcome.remarks);
+        self.graphs.extend(outcome.log.graphs.drain(..).map(|graph| (outcome.name.clone(), graph)));
         self.warnings.append(&mut outcome.log.warnings);
     }
 }

@@ -35,6 +35,7 @@ pub struct Options {
     pub(crate) style: Style,
     pub(crate) dumps: Dumps,
     pub(crate) traced: Vec<String>,
+    pub(crate) makes_remarks: bool,
     pub(crate) verifies_each_pass: bool,
     pub(crate) proves_each_pass: bool,
     /// Zero for one a core.

@@ -8,6 +8,7 @@ use super::table::{Form, GREEDY, Pass};
 use super::{Error, for_each_function, gather};
 use crate::cost::Cost;
 use crate::mir::{Function, FunctionFlags, Problem};
+use crate::report::history::History;
 use crate::report::stats::FunctionStats;
 use rayon::prelude::*;
 
@@ -30,7 +31,7 @@ fn is_past(function: &Function, pass: &Pass) -> bool {
 }
 
 /// `options`, with the passes that `function` still needs. `is_raw` says that its file is not yet allocated.
-pub fn fitted(options: &Options, function: &Function, is_raw: bool) -> Options {
+fn fitted(options: &Options, function: &Function, is_raw: bool) -> Options {
     let mut options = options.clone();
     if options.passes.is_empty() && is_raw {
         options.passes = passes_named(USUAL_PASSES).unwrap_or_default();
@@ -83,6 +84,23 @@ pub fn measure(source: &str, file: &str, options: &Options) -> Result<Vec<Functi
             },
         )
     }))
+}
+
+/// Records the passes on the functions at `numbers`, which are in order, and hands each history to `report`.
+pub fn follow<T: Send>(
+    input: &Input,
+    numbers: &[usize],
+    options: &Options,
+    is_raw: bool,
+    report: impl Fn(&History) -> Result<T, Problem> + Sync,
+) -> Result<Vec<T>, Error> {
+    let one = |job: &mut Job, mut function: Function| {
+        let options = fitted(options, &function, is_raw);
+        Ok(report(&job.record(&mut function, &options)?)?)
+    };
+    let visit_chosen =
+        |number| numbers.binary_search(&number).is_ok().then(|| visit(input, || input.load(number), one));
+    gather(for_each_function(input, options.threads, visit_chosen).into_iter().flatten().collect())
 }
 
 /// [`measure`] under each of `settings`, which share a target, reading each function once. It runs on the

@@ -5,7 +5,7 @@ use crate::machine::Property;
 use crate::mir::{Function, FunctionFlags, Inst, InstFlags, Problem};
 use crate::pass::out_of_ssa::{coalesce, phis, two_address};
 use crate::pass::{Context, cleanup, frame, greedy, postra_sink, shrink_wrap, sink};
-use crate::report::{analyses, reaching};
+use crate::report::{analyses, dot, reaching};
 
 /// The form of code that a pass takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -125,6 +125,7 @@ pub static PASSES: &[&Pass] = &[
         "Print the nest of cycles",
     ),
     &pass(&["print<machine-block-freq>"], Form::Selected, Report(analyses::frequencies), "Print block frequencies"),
+    &pass(&["dot-cfg", "dot-machine-cfg"], Form::Any, Report(dot::cfg), "Write the control-flow graph for Graphviz"),
 ];
 
 pub fn knobs() -> impl Iterator<Item = &'static Knob> {

@@ -4,12 +4,19 @@
 
 pub mod analyses;
 pub mod changes;
+pub mod dot;
+pub mod explain;
 pub mod grid;
 pub mod history;
+mod names;
+mod pressure;
 pub mod reaching;
+pub mod remarks;
+mod rounds;
 pub mod stats;
 pub mod sweep;
 pub mod tables;
+pub mod view;
 
 /// The `version` of every JSON report. Fields may be added under the same version.
 pub const SCHEMA_VERSION: u32 = 1;

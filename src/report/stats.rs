@@ -101,6 +101,13 @@ impl Figures {
         Figures { cost, spills, reloads, folded, copies, remats, saves, instructions }
     }
 
+    /// For code that consists of `tallies` alone.
+    pub fn of_added(tallies: &Tallies) -> Self {
+        let mut instructions = Tally::default();
+        Kind::ALL.into_iter().filter(|&kind| kind != Kind::Folded).for_each(|kind| instructions += tallies[kind]);
+        Figures::new(tallies, instructions)
+    }
+
     pub fn of(&self, kind: Kind) -> Amount {
         [self.spills, self.reloads, self.folded, self.copies, self.remats, self.saves][kind as usize]
     }

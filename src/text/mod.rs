@@ -6,11 +6,13 @@
 
 mod document;
 mod lex;
+mod lines;
 mod read;
 mod write;
 mod yaml;
 
 pub use document::{Documents, decode};
+pub use lines::Lines;
 pub use read::{FunctionText, WrittenNumbers};
 pub use write::{Style, write_function, write_instr, write_module, write_reg, write_slot};
 

@@ -1,10 +1,11 @@
 //! Records the allocator's decisions for whoever listens. Nothing here changes one.
 
 use super::TOPIC;
-use super::state::State;
+use super::state::{Stage, State};
 use crate::machine::PReg;
 use crate::mir::{Inst, VReg};
 use crate::pass::decisions::{Allocation, Decision, Obstacle, RangeEvent, Step};
+use std::collections::BTreeSet;
 
 /// Records a step of `reg`; `step` runs only if someone listens.
 #[inline]
@@ -17,7 +18,9 @@ pub fn step(state: &mut State, reg: VReg, step: impl FnOnce(&State) -> Step) {
 #[cold]
 fn add(state: &mut State, reg: VReg, step: Step) {
     let (original, class, weight) = (state.original(reg), state.function.class(reg), state.ranges[reg].weight);
-    let (event, machine) = (RangeEvent { reg, original, class, weight, step }, state.function.machine);
+    let present = state.occurrences[reg].iter().filter(|&&inst| !state.function.is_removed(inst));
+    let runs = present.map(|&inst| state.frequency_at(inst)).sum();
+    let (event, machine) = (RangeEvent { reg, original, class, weight, runs, step }, state.function.machine);
     state.cx.trace(TOPIC, |_| event.trace_line(machine));
     state.cx.record(|| Decision::Range(event));
 }
@@ -40,7 +43,7 @@ fn obstacle(state: &State, reg: VReg, candidate: PReg) -> Obstacle {
     let holders = state.interferers(reg, candidate, usize::MAX, |_| true).unwrap_or_default();
     let weight = |other: VReg| state.ranges[other].weight;
     match holders.iter().copied().max_by(|&a, &b| weight(a).total_cmp(&weight(b))) {
-        Some(by) => Obstacle::Held { by, weight: weight(by), count: holders.len() },
+        Some(by) => Obstacle::Held { by, weight: weight(by) },
         None if state.is_first_use(candidate) => Obstacle::FirstUse,
         None => Obstacle::None,
     }
@@ -68,8 +71,12 @@ pub fn outcome(state: &mut State) {
         let point = state.numbering.of(inst);
         Some((inst, *slot, timeline.during(&(point..point.dead())).first()?.tenant?))
     };
+    let is_settled = |&reg: &VReg| state.ranges[reg].assigned.is_some() || state.ranges[reg].stage == Stage::Spilled;
+    let classes: BTreeSet<_> = regs().filter(is_settled).map(|reg| function.class(reg)).collect();
     let allocation = Allocation {
         function: function.clone(),
+        orders: classes.into_iter().map(|class| (class, state.registers.order(class).to_vec())).collect(),
+        by_lane: state.cx.backend.tracks_lanes(state.cx.settings),
         assigned: regs().filter_map(|reg| Some((reg, state.ranges[reg].assigned?))).collect(),
         pieces: regs().filter_map(|reg| Some((reg, state.ranges[reg].original?))).collect(),
         accesses: function.all_insts().filter(|&inst| !function[inst].is_debug()).filter_map(access).collect(),

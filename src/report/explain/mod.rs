@@ -1,0 +1,89 @@
+//! `mirtool explain`: why values were spilled, and why instructions moved or stayed.
+
+mod instruction;
+mod obstacles;
+mod story;
+mod text;
+
+pub use story::{Narrator, Story};
+
+use super::SCHEMA_VERSION;
+use super::history::History;
+use super::rounds::Round;
+use super::stats::FunctionStats;
+use crate::cost::Cost;
+use crate::mir::Problem;
+use instruction::InstructionStory;
+use schemars::JsonSchema;
+use serde::Serialize;
+use story::Peak;
+
+/// What `mirtool explain` reports.
+#[derive(Serialize, JsonSchema)]
+pub struct Explanation {
+    /// The version of this schema.
+    pub version: u32,
+    /// The function that was asked about; null for a whole file, or if it was left unallocated.
+    pub function: Option<FunctionStats>,
+    /// That function's highest pressure on each bank of registers.
+    pub pressure: Vec<Peak>,
+    /// How many values were spilled.
+    pub spilled: usize,
+    /// The values that were asked about, or else the costliest spills, the worst first.
+    pub values: Vec<Story>,
+    /// The instruction that was asked about.
+    pub instruction: Option<InstructionStory>,
+    #[serde(skip)]
+    is_ranking: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Question<'a> {
+    /// This many of the costliest spills.
+    Spills(usize),
+    /// A virtual register, or a spill slot.
+    Value(&'a str),
+    /// The instruction on this line of the file.
+    Line(usize),
+}
+
+impl Explanation {
+    /// `is_allocated` says whether the cost model applies to the last stage of `history`.
+    pub fn new(history: &History, file: &str, question: Question, is_allocated: bool) -> Result<Self, Problem> {
+        let (rounds, function) = (Round::all(history), history.output());
+        let narrator = Narrator::new(history, &rounds);
+        let spilled = || rounds.iter().flat_map(|round| &round.values).filter(|(_, value)| value.is_spilled());
+        let mut explanation = Explanation {
+            version: SCHEMA_VERSION,
+            function: is_allocated
+                .then(|| FunctionStats::new(file, &function.name, Cost::of(function, history.backend))),
+            pressure: narrator.peaks(),
+            spilled: spilled().count(),
+            values: Vec::new(),
+            instruction: None,
+            is_ranking: matches!(question, Question::Spills(_)),
+        };
+        match question {
+            Question::Spills(count) => {
+                let mut ranked: Vec<_> = spilled().collect();
+                ranked.sort_by(|(_, a), (_, b)| b.tallies.cost().total_cmp(&a.tallies.cost()));
+                explanation.values = ranked.into_iter().take(count).map(|(&reg, _)| narrator.story(reg)).collect();
+            }
+            Question::Value(name) => {
+                explanation.values = narrator.called(name)?.into_iter().map(|reg| narrator.story(reg)).collect()
+            }
+            Question::Line(line) => explanation.instruction = Some(narrator.movements.on_line(line)?),
+        }
+        Ok(explanation)
+    }
+
+    /// The costliest `count` spills of several functions.
+    pub fn merged(parts: Vec<Explanation>, count: usize) -> Self {
+        let spilled = parts.iter().map(|part| part.spilled).sum();
+        let mut values: Vec<Story> = parts.into_iter().flat_map(|part| part.values).collect();
+        values.sort_by(|a, b| b.figures.cost.total_cmp(&a.figures.cost));
+        values.truncate(count);
+        let (function, pressure, instruction) = (None, Vec::new(), None);
+        Explanation { version: SCHEMA_VERSION, function, pressure, spilled, values, instruction, is_ranking: true }
+    }
+}

@@ -1,0 +1,97 @@
+// The canvases beside the code: block heat, pressure, live ranges, and the overview.
+// Each draws from a `sheet`, which page.js prepares for the tab on show.
+
+const ROW = 16, HEAT = 10, CURVE = 44, HEADINGS = 58, OVERVIEW = 16;
+
+const themed = name => getComputedStyle(document.body).getPropertyValue(name);
+const heatColour = share => `rgba(234, 88, 12, ${0.04 + 0.96 * share})`;
+const valueColour = value => `hsl(${(value * 137.5) % 360} 50% 58%)`;
+
+function pen(canvas, width, height) {
+  const scale = devicePixelRatio;
+  Object.assign(canvas, { width: width * scale, height: height * scale });
+  Object.assign(canvas.style, { width: `${width}px`, height: `${height}px` });
+  const context = canvas.getContext("2d");
+  context.scale(scale, scale);
+  context.font = "10px system-ui, sans-serif";
+  return context;
+}
+
+// Columns narrow until they fit in half of the room.
+function gutterLayout(sheet, room) {
+  if (!sheet.round) return { left: HEAT, column: 0, width: HEAT };
+  const left = HEAT + 4 + sheet.round.banks.length * (CURVE + 4), count = sheet.round.columns.length;
+  const column = Math.max(1, Math.min(11, (room / 2 - left) / count));
+  return { left, column, width: Math.ceil(left + column * count + 4) };
+}
+
+function drawHeadings(canvas, sheet, layout, chosen) {
+  canvas.hidden = !sheet.round;
+  if (!sheet.round) return;
+  const context = pen(canvas, layout.width, HEADINGS);
+  context.fillStyle = themed("--faint");
+  sheet.round.banks.forEach((bank, position) => {
+    const x = HEAT + 4 + position * (CURVE + 4);
+    context.fillText(bank.name, x, HEADINGS - 16, CURVE);
+    context.fillText(`limit ${bank.limit}`, x, HEADINGS - 4, CURVE);
+  });
+  const own = new Set(sheet.round.bars.filter(bar => bar[3] === chosen).map(bar => bar[0]));
+  const step = Math.ceil(9 / layout.column);
+  context.rotate(-Math.PI / 2);
+  context.textBaseline = "middle";
+  sheet.round.columns.forEach((name, column) => {
+    if (column % step) return;
+    context.fillStyle = themed(own.has(column) ? "--accent" : "--faint");
+    context.fillText(name, 3 - HEADINGS, layout.left + (column + 0.5) * layout.column, HEADINGS - 4);
+  });
+}
+
+function drawCurve(context, bank, x, first, last, top) {
+  const scale = CURVE / Math.max(bank.peak, bank.limit, 1), [calm, over] = [themed("--rule"), themed("--spill")];
+  for (let row = first; row < last; row++) {
+    const demand = bank.demand[row], y = row * ROW - top;
+    context.fillStyle = over;
+    if (demand > bank.limit) context.fillRect(x, y, demand * scale, ROW);
+    context.fillStyle = calm;
+    context.fillRect(x, y, Math.min(demand, bank.limit) * scale, ROW);
+  }
+  context.fillStyle = themed("--ink");
+  context.fillRect(x + bank.limit * scale - 0.5, 0, 1, last * ROW - top);
+}
+
+function drawGutter(canvas, sheet, layout, top, height, chosen) {
+  const context = pen(canvas, layout.width, height);
+  const first = Math.floor(top / ROW), last = Math.min(sheet.ids.length, Math.ceil((top + height) / ROW));
+  for (let row = first; row < last; row++) {
+    context.fillStyle = heatColour(sheet.heat[row]);
+    context.fillRect(0, row * ROW - top, HEAT, ROW);
+  }
+  if (!sheet.round) return;
+  sheet.round.banks.forEach((bank, position) => drawCurve(context, bank, HEAT + 4 + position * (CURVE + 4), first, last, top));
+  const accent = themed("--accent"), gap = layout.column > 4 ? 2 : 0;
+  for (const [column, start, end, value] of sheet.round.bars) {
+    if (end < 2 * first || start > 2 * last) continue;
+    const from = Math.max(start * ROW / 2 - top, -1), to = Math.min(end * ROW / 2 - top, height + 2);
+    context.globalAlpha = chosen === null || value === chosen ? 1 : 0.35;
+    context.fillStyle = value === chosen ? accent : valueColour(value);
+    context.fillRect(layout.left + column * layout.column, from, layout.column - gap, to - from - 1);
+  }
+}
+
+function barAt(sheet, layout, x, y) {
+  const column = Math.floor((x - layout.left) / layout.column), half = 2 * y / ROW;
+  return sheet.round?.bars.find(bar => bar[0] === column && bar[1] <= half && half < bar[2]);
+}
+
+function drawOverview(canvas, sheet, top, height) {
+  const context = pen(canvas, OVERVIEW, height), count = sheet.ids.length, scale = Math.min(ROW, height / count);
+  for (let y = 0; y < count * scale; y++) {
+    const from = Math.floor(y / scale), rows = sheet.heat.subarray(from, Math.max(from + 1, Math.floor((y + 1) / scale)));
+    context.fillStyle = heatColour(rows.reduce((a, b) => Math.max(a, b), 0));
+    context.fillRect(0, y, OVERVIEW / 2, 1);
+  }
+  context.fillStyle = themed("--accent");
+  for (const row of sheet.stops) context.fillRect(OVERVIEW / 2, row * scale, OVERVIEW / 2, 2);
+  context.strokeStyle = themed("--ink");
+  context.strokeRect(0.5, top / ROW * scale + 0.5, OVERVIEW - 1, Math.max(2, Math.min(count, height / ROW) * scale - 1));
+}

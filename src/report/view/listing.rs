@@ -1,0 +1,106 @@
+//! A function's code as rows, marked with what a pass changed.
+
+use crate::cost::{Classifier, Kind};
+use crate::mir::{Block, Function, Inst};
+use crate::report::history::History;
+use crate::report::rounds::rows;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// Most lines are the same in several stages, so each is kept once.
+#[derive(Default)]
+pub struct Texts(IndexSet<String, FxBuildHasher>);
+
+impl Texts {
+    pub fn into_list(self) -> Vec<String> {
+        self.0.into_iter().collect()
+    }
+}
+
+/// Rows, column by column. Debug instructions are left out.
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Listing {
+    /// `input`, or the pass that gave this code.
+    title: &'static str,
+    /// An instruction's id, which lasts through the passes; for a label, -1 less the block's index.
+    ids: Vec<i64>,
+    /// Positions in `texts`.
+    lines: Vec<usize>,
+    /// A letter a row: `+` added, `-` removed, `~` changed, `>` moved here, `<` moved away, or a space.
+    marks: String,
+    /// A letter a row: `s` spill, `r` reload, `f` folded, `c` copy, `m` remat, `v` save, or a space.
+    kinds: String,
+}
+
+#[derive(Clone, Copy)]
+pub struct Row {
+    id: i64,
+    block: Block,
+    line: usize,
+    kind: char,
+}
+
+/// `is_joined` says that `function` is past the coalescer.
+pub fn rows_of(history: &History, function: &Function, texts: &mut Texts, is_joined: bool) -> Vec<Row> {
+    let classifier = Classifier::new(function, history.backend);
+    let letter =
+        |inst: Inst| classifier.kind(inst).map_or(' ', |kind: Kind| ['s', 'r', 'f', 'c', 'm', 'v'][kind as usize]);
+    let row = |(block, inst): (Block, Option<Inst>)| {
+        let (id, text) = match inst {
+            Some(inst) => {
+                (inst.as_u32().into(), history.names.instr(function, history.backend, &function[inst], is_joined))
+            }
+            None => (-1 - i64::from(block.as_u32()), history.block(block) + ":"),
+        };
+        Row { id, block, line: texts.0.insert_full(text).0, kind: inst.map_or(' ', letter) }
+    };
+    rows(function).map(row).collect()
+}
+
+impl Listing {
+    fn push(&mut self, row: &Row, mark: char) {
+        self.ids.push(row.id);
+        self.lines.push(row.line);
+        self.marks.push(mark);
+        self.kinds.push(row.kind);
+    }
+
+    /// The rows of `new`, with those that have left their place in `old` after the row that they followed.
+    pub fn new(title: &'static str, old: &[Row], new: &[Row]) -> Self {
+        let by_id = |rows: &[Row]| rows.iter().map(|row| (row.id, *row)).collect::<FxHashMap<_, _>>();
+        let (before, after) = (by_id(old), by_id(new));
+        let (mut gone, mut anchor) = (FxHashMap::<i64, Vec<_>>::default(), -1);
+        for row in old {
+            match after.get(&row.id) {
+                Some(now) if now.block == row.block => anchor = row.id,
+                now => gone.entry(anchor).or_default().push((row, if now.is_some() { '<' } else { '-' })),
+            }
+        }
+        let mut listing = Listing { title, ..Listing::default() };
+        for row in new {
+            let mark = match before.get(&row.id) {
+                None => '+',
+                Some(then) if then.block != row.block => '>',
+                Some(then) if then.line != row.line => '~',
+                Some(_) => ' ',
+            };
+            listing.push(row, mark);
+            gone.remove(&row.id).into_iter().flatten().for_each(|(row, mark)| listing.push(row, mark));
+        }
+        listing
+    }
+
+    pub fn of_stages(history: &History, texts: &mut Texts) -> Vec<Self> {
+        let (mut previous, mut is_joined) = (None::<Vec<Row>>, false);
+        let listing = |stage: &crate::report::history::Stage| {
+            is_joined |= stage.joins().next().is_some();
+            let rows = rows_of(history, &stage.function, texts, is_joined);
+            let listing = Listing::new(stage.pass, previous.as_ref().unwrap_or(&rows), &rows);
+            previous = Some(rows);
+            listing
+        };
+        history.stages.iter().map(listing).collect()
+    }
+}

@@ -1,0 +1,136 @@
+//! Live ranges as bars beside the code, a column for each register and spill slot, and the pressure.
+
+use super::listing::{Listing, Texts, rows_of};
+use crate::analysis::{LiveRange, Point};
+use crate::machine::{PReg, Property, Unit};
+use crate::mir::{Instr, RegFlags, RegOperand, Slot, VReg};
+use crate::report::history::History;
+use crate::report::rounds::{Liveness, Round};
+use rustc_hash::FxHashMap;
+use schemars::JsonSchema;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// The code just before its virtual registers are replaced.
+#[derive(Serialize, JsonSchema)]
+pub struct Ranges {
+    listing: Listing,
+    /// Registers, then spill slots.
+    columns: Vec<String>,
+    /// Column, start, end and value. Start and end count half rows.
+    bars: Vec<[usize; 4]>,
+    /// The register of each piece.
+    homes: BTreeMap<String, String>,
+    banks: Vec<Curve>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Curve {
+    name: &'static str,
+    limit: usize,
+    /// For each row, the registers that the values would need if none were spilled.
+    demand: Vec<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Column {
+    /// Its bank, and its first unit, which its wider and narrower forms share.
+    Register(Option<usize>, Unit),
+    Slot(Slot),
+}
+
+#[derive(Default)]
+struct Bars {
+    name: String,
+    /// The size of the register that gave the name.
+    width: usize,
+    spans: Vec<[usize; 3]>,
+}
+
+impl Bars {
+    fn add(&mut self, range: &LiveRange, value: usize) {
+        let half_row = |point: Point| 2 * point.parts().0 as usize + usize::from(point != point.base());
+        for segment in &range.segments {
+            let (start, end) = (half_row(segment.start), half_row(segment.end));
+            match self.spans.last_mut() {
+                Some([_, last, known]) if (*last, *known) == (start, value) => *last = end.max(start + 1),
+                _ => self.spans.push([start, end.max(start + 1), value]),
+            }
+        }
+    }
+}
+
+type Columns = BTreeMap<Column, Bars>;
+
+fn add_piece(columns: &mut Columns, history: &History, round: &Round, (piece, home): (VReg, PReg), value: usize) {
+    let (machine, interval) = (history.backend.machine(), &round.after.intervals[&piece]);
+    for element in history.backend.elements(home) {
+        let units = machine.units(element);
+        let Some((unit, lanes)) = machine.unit_lanes(home).find(|(unit, _)| units.first() == Some(unit)) else {
+            continue;
+        };
+        let bars = columns.entry(Column::Register(round.pressure.bank_holding(machine, element), unit)).or_default();
+        let width = usize::from(machine.reg_bytes(element)) + 1;
+        if width > bars.width {
+            (bars.name, bars.width) = (history.physical(element), width);
+        }
+        interval.ranges().filter(|(held, _)| held.meets(lanes)).for_each(|(_, range)| bars.add(range, value));
+    }
+}
+
+/// A value is live in its slot as a register would be that each access to the slot wrote or read.
+fn add_slots(columns: &mut Columns, history: &History, round: &Round, position: &dyn Fn(VReg) -> usize) {
+    let (mut function, mut stand_ins) = (round.after.function.clone(), BTreeMap::new());
+    for &(inst, slot, reg) in &round.allocation.accesses {
+        let (stand_in, _) = *stand_ins.entry(reg).or_insert_with(|| (function.new_vreg_like(reg), slot));
+        let read = function.is(inst, Property::MayLoad).then(|| RegOperand::read(stand_in));
+        let write = function.is(inst, Property::MayStore).then(|| RegOperand::write(stand_in));
+        let operands = read.into_iter().chain(write).map(|operand| operand.with(RegFlags::IMPLICIT).into());
+        function[inst] = Instr::bare(function[inst].opcode, operands);
+    }
+    let liveness = Liveness::new(&function, stand_ins.values().map(|&(stand_in, _)| stand_in), false);
+    for (reg, (stand_in, slot)) in stand_ins {
+        let bars = columns.entry(Column::Slot(slot)).or_default();
+        bars.name = history.names.slot(&function, slot);
+        liveness.intervals.get(&stand_in).into_iter().for_each(|interval| bars.add(&interval.whole, position(reg)));
+    }
+}
+
+/// The pressure was measured on the code before allocation; an added row repeats the row above.
+fn curves(round: &Round) -> Vec<Curve> {
+    let positions: FxHashMap<_, usize> = round.before.rows.iter().zip(0..).collect();
+    let carried = |last: &mut usize, row| {
+        *last = positions.get(row).copied().unwrap_or(*last);
+        Some(*last)
+    };
+    let rows: Vec<usize> = round.after.rows.iter().scan(0, carried).collect();
+    let banks = round.pressure.banks.iter();
+    banks
+        .map(|bank| Curve {
+            name: bank.name,
+            limit: bank.limit,
+            demand: rows.iter().map(|&at| bank.demand[at]).collect(),
+        })
+        .collect()
+}
+
+impl Ranges {
+    /// `position` numbers the value that a register is part of.
+    pub fn new(history: &History, round: &Round, texts: &mut Texts, position: &dyn Fn(VReg) -> usize) -> Self {
+        let mut columns = Columns::new();
+        let placed = || round.values.values().flat_map(|value| value.placed.iter().copied());
+        placed().for_each(|placed| add_piece(&mut columns, history, round, placed, position(placed.0)));
+        add_slots(&mut columns, history, round, position);
+        let numbered = columns.values().enumerate();
+        let bars = numbered
+            .flat_map(|(column, bars)| bars.spans.iter().map(move |&[start, end, value]| [column, start, end, value]));
+        let rows = rows_of(history, round.after.function, texts, true);
+        Ranges {
+            listing: Listing::new("live ranges", &rows, &rows),
+            bars: bars.collect(),
+            columns: columns.into_values().map(|bars| bars.name).collect(),
+            homes: placed().map(|(piece, home)| (history.names.reg(piece), history.physical(home))).collect(),
+            banks: curves(round),
+        }
+    }
+}
