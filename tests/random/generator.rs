@@ -195,3 +195,24 @@ pub fn function(dialect: &Dialect, seed: u64) -> String {
         text.lines().map(|line| format!("  {line}\n")).collect::<String>()
     )
 }
+
+/// `source` with a debug value before every instruction. It names the latest result of the block, if there is one.
+pub fn with_debug_values(source: &str) -> String {
+    let (header, body) = source.split_once("body: |\n").unwrap();
+    let (mut text, mut latest) = (format!("{header}body: |\n"), "$noreg");
+    for line in body.lines() {
+        if line.contains("bb.") && line.ends_with(':') {
+            latest = "$noreg";
+        } else if !["successors:", "liveins:", " = PHI ", "%bb."].iter().any(|word| line.contains(word)) {
+            _ = writeln!(text, "  DBG_VALUE {latest}, $noreg, !DIExpression(), !DIExpression()");
+        }
+        _ = writeln!(text, "{line}");
+        latest = line
+            .trim()
+            .split_once(':')
+            .map(|(result, _)| result)
+            .filter(|result| result.starts_with('%'))
+            .unwrap_or(latest);
+    }
+    text
+}

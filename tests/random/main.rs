@@ -105,3 +105,19 @@ fn each_allocator_knob_changes_some_allocation_and_keeps_it_right() {
         );
     }
 }
+
+#[test]
+fn debug_values_never_change_the_code() {
+    for (dialect, seed) in DIALECTS.iter().flat_map(|dialect| seeds().map(move |seed| (dialect, seed))) {
+        let code = |source: &str| {
+            let options = options(dialect, "sink,greedy,cleanup,postra-sink,shrink-wrap,pei", seed);
+            let output =
+                mirtool::run(source, &options).unwrap_or_else(|error| panic!("seed {seed}: {error}")).to_string();
+            let is_code = |line: &&str| !line.trim().is_empty() && !line.contains("DBG_VALUE");
+            output.lines().filter(is_code).map(|line| format!("{line}\n")).collect::<String>()
+        };
+        let plain = generator::function(dialect, seed);
+        let watched = generator::with_debug_values(&plain);
+        assert!(code(&plain) == code(&watched), "{} seed {seed}\n{watched}", dialect.triple);
+    }
+}

@@ -23,6 +23,9 @@ struct Claim {
     readers: [Option<u32>; 2],
 }
 
+/// The expected operands, and each order in which the found ones could match them.
+type Matchings = (Vec<Values>, Vec<Vec<Values>>);
+
 struct Comparison<'a> {
     graph: &'a Graph<'a>,
     numbers: &'a Numbers,
@@ -268,10 +271,13 @@ impl<'a> Comparison<'a> {
                     (new.iter().map(|_| expected).collect(), new)
                 }
                 (.., Form::Whole(a, old), Form::Whole(b, new)) if a == b => (old.clone(), new.clone()),
-                (.., Form::Sum(a, x, old), Form::Sum(b, y, new))
-                    if (a, x, old.len()) == (b, y, new.len()) && is_same_part =>
-                {
-                    let (expected, orders) = self.pair_terms(old, new)?;
+                (.., Form::Sum(a, x, old), Form::Sum(b, y, new)) if is_same_part => {
+                    let paired = self.pair_terms(old, new).filter(|_| (a, x) == (b, y));
+                    let kind = |term: &Values| std::mem::discriminant(numbers.form(term[0].node));
+                    let is_alike =
+                        paired.as_ref().is_some_and(|(old, new)| old.iter().map(kind).eq(new[0].iter().map(kind)));
+                    let written = (!is_alike).then(|| self.terms_as_written(expected, found)).flatten();
+                    let (expected, orders) = written.or(paired)?;
                     return self.claim_one_of(&expected, orders, readers, blamed);
                 }
                 (.., Form::Operation(..), Form::Operation(..)) if is_same_part => {
@@ -287,26 +293,43 @@ impl<'a> Comparison<'a> {
     }
 
     /// The terms of one sum, and the orders in which those of another could match them, the likeliest first.
-    fn pair_terms(&self, old: &[(u32, i64)], new: &[(u32, i64)]) -> Option<(Vec<Values>, Vec<Vec<Values>>)> {
-        let only_in = |own: &[(u32, i64)], other: &[(u32, i64)]| -> Vec<(u32, i64)> {
-            own.iter().copied().filter(|term| !other.contains(term)).collect()
+    fn pair_terms(&self, old: &[(u32, i64)], new: &[(u32, i64)]) -> Option<Matchings> {
+        let only_in = |own: &[(u32, i64)], other: &[(u32, i64)]| -> Vec<(Values, i64)> {
+            let whole = |node| Values::from_elem(Value { node, result: 0, offset: 0 }, 1);
+            own.iter().filter(|term| !other.contains(term)).map(|&(node, factor)| (whole(node), factor)).collect()
         };
-        let (old, new) = (only_in(old, new), only_in(new, old));
-        // A sum has the terms of one instruction, so three at most; rotations and their mirrors are all their orders.
+        self.matchings(only_in(old, new), &only_in(new, old))
+    }
+
+    /// The same for two sums as their instructions have them. Numbering opens up a term that is itself a sum, but
+    /// not one that is undefined in part, so the two forms may differ where the instructions do not.
+    fn terms_as_written(&self, expected: Value, found: Value) -> Option<Matchings> {
+        let written = |value: Value, side| {
+            let node = &self.graph.nodes[self.numbers.first_node(value.node, side)? as usize];
+            let sum = self.graph.sum_of(node)?;
+            let factors = sum.terms.iter().map(|&(_, factor, extension)| (factor, extension));
+            let terms: Vec<_> = self.numbers.operands(self.graph, node).into_iter().zip(factors).collect();
+            Some(((sum.origin, sum.constant, sum.bytes), terms))
+        };
+        let (old, new) = (written(expected, BEFORE)?, written(found, AFTER)?);
+        self.matchings(old.1, &new.1).filter(|_| old.0 == new.0)
+    }
+
+    /// A sum has the terms of one instruction, so three at most; rotations and their mirrors are all their orders.
+    fn matchings<F: Clone + PartialEq>(&self, old: Vec<(Values, F)>, new: &[(Values, F)]) -> Option<Matchings> {
         let mut orders = Vec::new();
         for turn in 0..new.len() {
-            let rotated: Vec<_> = new[turn..].iter().chain(&new[..turn]).copied().collect();
-            orders.extend((new.len() > 2).then(|| rotated.iter().rev().copied().collect()));
+            let rotated: Vec<_> = new[turn..].iter().chain(&new[..turn]).cloned().collect();
+            orders.extend((new.len() > 2).then(|| rotated.iter().rev().cloned().collect()));
             orders.push(rotated);
         }
         orders.retain(|order| order.len() == old.len() && order.iter().zip(&old).all(|(a, b)| a.1 == b.1));
-        let likeness =
-            |order: &Vec<(u32, i64)>| old.iter().zip(order).map(|(a, b)| self.likeness(a.0, b.0)).sum::<u32>();
-        orders.sort_by_cached_key(|order| std::cmp::Reverse(likeness(order)));
-        let as_operands = |terms: &Vec<(u32, i64)>| -> Vec<Values> {
-            terms.iter().map(|&(node, _)| Values::from_elem(Value { node, result: 0, offset: 0 }, 1)).collect()
+        let likeness = |(a, b): (&(Values, F), &(Values, F))| {
+            a.0.first().zip(b.0.first()).map_or(0, |(a, b)| self.likeness(a.node, b.node))
         };
-        (!orders.is_empty()).then(|| (as_operands(&old), orders.iter().map(as_operands).collect()))
+        orders.sort_by_cached_key(|order| std::cmp::Reverse(old.iter().zip(order).map(likeness).sum::<u32>()));
+        let values = |terms: Vec<(Values, F)>| terms.into_iter().map(|(values, _)| values).collect::<Vec<_>>();
+        (!orders.is_empty()).then(|| (values(old), orders.into_iter().map(values).collect()))
     }
 
     /// If `claim` is about the memory that a load sees: whether nothing that could change what it

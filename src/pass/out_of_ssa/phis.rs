@@ -30,9 +30,11 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
             }
         }
         for block in function.block_list() {
-            let place = function.after_labels(block);
-            for phi in function.phis(block).collect::<Vec<_>>() {
-                lower(function, phi, place);
+            let (place, phis) = (function.after_labels(block), function.phis(block).collect::<Vec<_>>());
+            // A block may be its own predecessor, so all results are copied out before any carrier is written.
+            let carriers: Vec<VReg> = phis.iter().map(|&phi| copy_out(function, phi, place)).collect();
+            for (phi, carrier) in phis.into_iter().zip(carriers) {
+                copy_in(function, phi, carrier);
                 cx.count(LOWERED);
             }
         }
@@ -98,15 +100,20 @@ fn copy_place(function: &Function, from: Block, to: Block, source: RegOperand) -
     }
 }
 
-fn lower(function: &mut Function, phi: Inst, place: Place) {
-    let instr = function[phi].clone();
-    let result = *instr.reg_at(0);
+/// Returns the register that carries the value of `phi` into its block.
+fn copy_out(function: &mut Function, phi: Inst, place: Place) -> VReg {
+    let result = *function[phi].reg_at(0);
     let carrier =
         function.new_vreg_like(result.reg.virt().expect("the verifier admits only virtual registers to a PHI"));
-    if let Some(number) = instr.debug_number {
+    if let Some(number) = function[phi].debug_number {
         function.insert(place, Instr::bare(Opcode::DBG_PHI, [carrier.into(), Operand::Imm(number.get().into())]));
     }
-    function.insert(place, Instr::copy(result, RegOperand::read(carrier)).located_as(&instr));
+    function.insert(place, Instr::copy(result, RegOperand::read(carrier)).located_as(&function[phi]));
+    carrier
+}
+
+fn copy_in(function: &mut Function, phi: Inst, carrier: VReg) {
+    let (instr, block) = (function[phi].clone(), function.block_of(phi));
     let mut seen = FxHashSet::default();
     for (index, pred) in instr.phi_inputs().filter(|&(_, pred)| seen.insert(pred)) {
         let source = instr.reg_at(index).as_source();
@@ -115,7 +122,7 @@ fn lower(function: &mut Function, phi: Inst, place: Place) {
         } else {
             Instr::copy(RegOperand::write(carrier), source)
         };
-        function.insert(copy_place(function, pred, place.block, source), Instr { source: instr.source, ..write });
+        function.insert(copy_place(function, pred, block, source), Instr { source: instr.source, ..write });
     }
     function.remove(phi);
 }

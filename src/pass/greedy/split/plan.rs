@@ -60,7 +60,7 @@ impl Plan {
         self.blocks.entry(block).or_default().entry = piece;
     }
 
-    /// A block's switches must be given in order.
+    /// A block's switches take effect in the order in which they are given.
     pub fn switch(&mut self, place: Place, piece: Piece) {
         self.blocks.entry(place.block).or_default().switches.push((place, piece));
     }
@@ -110,7 +110,12 @@ impl Plan {
             let position_of = |point: Point| insts.partition_point(|&inst| numbering.of(inst) < point);
             let last_place = state.last_split_place(whole, block);
             let (mut current, mut next, end) = (plan.entry, position_of(span.start), position_of(span.end));
+            let mut earliest = function.start_of(block);
             for &(place, to) in &plan.switches {
+                // A switch that came before an earlier one would read a piece that holds nothing yet.
+                let place =
+                    if numbering.at(function, place) < numbering.at(function, earliest) { earliest } else { place };
+                earliest = place;
                 // A copy cannot go past the last place, but the reads there may stay with the piece before it.
                 let wanted = numbering.at(function, place);
                 let place = if wanted > numbering.at(function, last_place) { last_place } else { place };
