@@ -15,7 +15,13 @@ use crate::mir::Problem;
 use crate::target::Target;
 use std::sync::Arc;
 
-pub const KNOBS: &[&Knob] = &[&riscv::SINK_FOLD, &aarch64::SINK_FOLD, &aarch64::TRACK_LANES];
+pub const KNOBS: &[&Knob] = &[
+    &riscv::SINK_FOLD,
+    &aarch64::SINK_FOLD,
+    &aarch64::TRACK_LANES,
+    &amdgpu::SPILL_TO_LANES,
+    &amdgpu::SPILL_TO_ACCUMULATORS,
+];
 
 /// llc's default where neither the command line nor the module names a target.
 pub const DEFAULT_TRIPLE: &str = "x86_64-unknown-linux-gnu";

@@ -23,6 +23,7 @@ pub enum Property {
     Terminator = 9,
     Branch = 10,
     IndirectBranch = 11,
+    Compare = 12,
     FoldableAsLoad = 18,
     MayLoad = 19,
     MayStore = 20,

@@ -51,7 +51,7 @@ pub trait Waves {
     fn outlives_cycle(&self, function: &Function, at: (&Occurrences, &Cycles), inst: Inst, to: Block) -> bool;
 
     /// Readies `function` for allocation.
-    fn begin_allocation(&self, function: &mut Function, settings: &Settings) -> Result<(), Problem>;
+    fn begin_allocation(&self, function: &mut Function, settings: &Settings);
 
     fn round_of(&self, function: &Function, reg: VReg) -> Round;
 

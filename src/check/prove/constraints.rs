@@ -32,6 +32,13 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
     let machine = after.machine;
     let mut untouchable = backend.reserved(before);
     before.all_insts().flat_map(|inst| before[inst].phys_defs()).for_each(|reg| untouchable.subtract(machine, reg));
+    // The frame code of a wave carries no flags, and what it may write is told from the values.
+    if backend.waves().is_some()
+        && before.frame.max_call_frame_size.is_none()
+        && after.frame.max_call_frame_size.is_some()
+    {
+        untouchable = UnitSet::new(machine);
+    }
     after.all_insts().try_for_each(|inst| {
         let complaint = early_clobber_conflict(after, &after[inst])
             .or_else(|| reserved_write(after, &after[inst], &untouchable, backend));

@@ -29,14 +29,18 @@ fn floating(function: &Function) -> impl Iterator<Item = &FrameObject> {
     function.frame.objects.values().filter(|object| !object.is_fixed)
 }
 
-pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Result<Option<FrameFacts>, Doubt> {
-    let wrong = |message: &str| Err(Doubt::wrong(message, None, after.source));
+pub fn check_objects(before: &Function, after: &Function) -> Result<(), Doubt> {
     let mut kept = floating(before).zip(floating(after).map(Some).chain(std::iter::repeat(None)));
     if kept.any(|(old, new)| {
         old.kind != ObjectKind::Spill && new.is_none_or(|new| new.size < old.size || new.alignment < old.alignment)
     }) {
-        return wrong("a stack object is gone, or has lost size or alignment");
+        return Err(Doubt::wrong("a stack object is gone, or has lost size or alignment", None, after.source));
     }
+    Ok(())
+}
+
+pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Result<Option<FrameFacts>, Doubt> {
+    let wrong = |message: &str| Err(Doubt::wrong(message, None, after.source));
     if before.frame.is_callee_saved_info_valid || !after.frame.is_callee_saved_info_valid {
         return Ok(None);
     } else if floating(after).count() < floating(before).count() {

@@ -137,7 +137,7 @@ impl<'p> Graph<'p> {
     }
 
     fn add_demand(&mut self, step: u32, demand: &Demand, complaint: &'static str) {
-        let (Demand::Holds(location, _) | Demand::Unchanged(location)) = demand;
+        let (Demand::Holds(location, _) | Demand::Unchanged(location) | Demand::Equals(location, _)) = demand;
         let found = self.read_all(AFTER, location, self.programs[AFTER].block_of(step), step);
         let granules: Vec<Chunk> = self.granules(location).collect();
         let expected: Vec<Part> = match *demand {
@@ -145,6 +145,9 @@ impl<'p> Graph<'p> {
                 .iter()
                 .map(|granule| Part { node: self.step_node(AFTER, sum), result: 0, offset: granule.start })
                 .collect(),
+            Demand::Equals(_, ref other) => {
+                self.read_all(AFTER, other, self.programs[AFTER].block_of(step), step).into_vec()
+            }
             Demand::Unchanged(_) => granules.into_iter().map(|granule| self.on_entry(AFTER, granule)).collect(),
         };
         let values = [&expected[..], &found].map(|parts| self.keep(parts));

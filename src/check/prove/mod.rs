@@ -20,11 +20,13 @@ mod storage;
 
 use crate::ir::Source;
 use crate::mir::{Function, Problem};
-use crate::target::{Backend, Target};
+use crate::target::{Backend, Objection, Restated, Target};
 use graph::Graph;
 use lower::Keys;
 use numbering::Numbers;
 use pairing::Pairing;
+use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use steps::Program;
 
 /// Removing redundant merges and numbering help each other; this many turns is far more than real code needs.
@@ -73,6 +75,15 @@ impl Doubt {
     }
 }
 
+impl From<Objection> for Doubt {
+    fn from(objection: Objection) -> Self {
+        match objection {
+            Objection::Wrong(problem) => Doubt::wrong(problem.message, None, problem.at),
+            Objection::Unsupported(problem) => Doubt::unsupported(problem.message, None, problem.at),
+        }
+    }
+}
+
 /// `ir` belongs to `before`, and tells which loads may pass which stores.
 pub fn prove(before: &Function, after: &Function, target: &dyn Target, ir: Option<&dyn Source>) -> Result<(), Doubt> {
     let backend: &dyn Backend = target.backend().map_err(Doubt::from_problem)?;
@@ -80,11 +91,18 @@ pub fn prove(before: &Function, after: &Function, target: &dyn Target, ir: Optio
     if before.block_count() == 0 {
         return Ok(());
     }
-    let frame = frames::check(before, after, backend)?;
-    let (before, after) = reshape::align(before, after, backend);
+    frames::check_objects(before, after)?;
+    let (frame, claims, (before, after)) =
+        match backend.waves().map(|waves| waves.restate(before, after)).transpose()? {
+            Some(Restated { versions: [before, after], claims }) => {
+                (None, claims, (Cow::Owned(before), Cow::Owned(after)))
+            }
+            None => (frames::check(before, after, backend)?, Vec::new(), reshape::align(before, after, backend)),
+        };
+    let claims = [FxHashMap::default(), claims.into_iter().collect()];
     let mut keys = Keys::default();
     let programs: [Program; 2] = [(&*before, BEFORE), (&*after, AFTER)]
-        .map(|(function, side)| lower::lower(function, backend, side, frame.as_ref(), &mut keys));
+        .map(|(function, side)| lower::lower(function, backend, side, frame.as_ref(), &claims[side], &mut keys));
     let pairing = Pairing::new(&programs)?;
     let mut graph = Graph::build(&programs, &pairing)?;
     let mut numbers = None;

@@ -88,6 +88,8 @@ pub enum Demand {
     Holds(Location, u32),
     /// The location holds what it did on entry.
     Unchanged(Location),
+    /// The location holds what the second does.
+    Equals(Location, Location),
 }
 
 pub struct Program<'f> {

@@ -1,78 +1,122 @@
-//! AMDGPU (GCN and later): read, verified and printed. The passes refuse it.
+//! AMDGPU. Every GCN and RDNA chip is read, verified and printed; the passes take gfx9 to gfx11.
+//!
+//! A wave of 32 or 64 threads, its *lanes*, runs under the mask in `exec`. SGPRs hold one value for the
+//! wave; VGPRs and AGPRs (*accumulators*) hold one a lane. The stack grows upwards.
+
+mod budget;
+mod chip;
+mod forms;
+mod frame;
+mod info;
+mod instructions;
+mod lanes;
+mod masks;
+mod names;
+mod registers;
+mod restate;
+mod rounds;
+mod waves;
 
 use super::Subtarget;
-use super::common::named_registers;
-use super::features::Features;
-use crate::machine::{Facts, Machine, UnitSet};
-use crate::mir::{Function, Problem, Record, Value};
-use crate::target::{Backend, Target};
+use super::common::{check_common, listed_saves, unsupported, unsupported_at};
+use crate::knobs::{Knob, Settings};
+use crate::machine::{Facts, Machine, PReg, UnitSet};
+use crate::mir::{Function, Inst, Problem};
+use crate::target::{Backend, Execution, Stack, Stage, Target};
+use budget::Budget;
+use chip::Chip;
+use info::{Info, Role};
+use names::*;
+use registers::{agpr, sgpr, vgpr};
 
 static FACTS: Facts = include!(concat!(env!("OUT_DIR"), "/amdgpu.rs"));
 
-const PRIVATE_ADDRESS_SPACE: u32 = 5;
+pub const SPILL_TO_LANES: Knob =
+    Knob::flag("amdgpu-spill-sgpr-to-vgpr", true, "AMDGPU: keep spilled SGPRs in the lanes of VGPRs, not in memory");
+pub const SPILL_TO_ACCUMULATORS: Knob =
+    Knob::flag("amdgpu-spill-vgpr-to-agpr", true, "AMDGPU: keep spilled VGPRs in unused AGPRs, and the reverse");
 
-/// The fields of `machineFunctionInfo` that name a register, with the class that it must be in.
-const REGISTER_FIELDS: [(&str, &str, &str); 6] = [
-    ("scratchRSrcReg", "sgpr_128", "$private_rsrc_reg"),
-    ("frameOffsetReg", "sgpr_32", "$fp_reg"),
-    ("stackPtrOffsetReg", "sgpr_32", "$sp_reg"),
-    ("vgprForAGPRCopy", "", ""),
-    ("sgprForEXECCopy", "", ""),
-    ("longBranchReservedReg", "", ""),
+const PRIVATE_ADDRESS_SPACE: u32 = 5;
+const SCALAR_STACK: &str = "sgpr-spill";
+const WHOLE_WAVE_FLAG: &str = "WWM_REG";
+
+/// The first VGPR that carries the arguments of a chain function; those below it are never preserved.
+const FIRST_CHAIN_VGPR: u32 = 8;
+
+/// Pseudo-instructions that llc lowers between sinking and allocation, and the pass that does it.
+const UNLOWERED: [(&str, &[&str]); 3] = [
+    ("si-lower-control-flow", &["SI_IF", "SI_ELSE", "SI_LOOP", "SI_END_CF", "SI_IF_BREAK", "SI_WATERFALL_LOOP"]),
+    (
+        "si-wqm",
+        &[
+            "WQM",
+            "SOFT_WQM",
+            "STRICT_WQM",
+            "STRICT_WWM",
+            "SI_PS_LIVE",
+            "SI_LIVE_MASK",
+            "SI_DEMOTE_I1",
+            "SI_INIT_EXEC",
+            "SI_INIT_EXEC_FROM_INPUT",
+            "SI_INIT_WHOLE_WAVE",
+            "SI_KILL_I1_TERMINATOR",
+            "SI_KILL_F32_COND_IMM_TERMINATOR",
+        ],
+    ),
+    ("si-lower-wwm-copies", &["WWM_COPY"]),
 ];
-const REGISTER_LISTS: [&str; 2] = ["wwmReservedRegs", "spillPhysVGPRs"];
 
 pub struct AmdGpu {
     machine: Machine,
+    chip: Chip,
 }
 
 impl AmdGpu {
     pub fn new(subtarget: &Subtarget) -> Self {
-        let features = Features::new(&FACTS, subtarget, "generic");
-        let is_wave32 =
-            features.has("wavefrontsize32") || features.has("gfx10-insts") && !features.has("wavefrontsize64");
-        let mode = match (is_wave32, features.has("vgpr-align2")) {
-            (false, false) => "wave64",
-            (true, false) => "wave32",
-            (false, true) => "wave64-aligned",
-            (true, true) => "wave32-aligned",
+        let chip = Chip::new(subtarget);
+        AmdGpu { machine: Machine::new(&FACTS, chip.mode()), chip }
+    }
+
+    fn info(&self, function: &Function) -> Info {
+        Info::of(&self.chip, function)
+    }
+
+    /// For a chip that the passes refuse, a budget that every function has.
+    fn budget(&self, function: &Function, info: &Info) -> Budget {
+        match self.chip.generation {
+            Some(_) => self.chip.budget(function, info),
+            None => Budget { sgprs: 96, vgprs: 256, agprs: 256 },
+        }
+    }
+
+    /// The VGPR through which gfx908 moves accumulators to memory and to each other.
+    fn accumulator_helper(&self, function: &Function, budget: Budget) -> Option<PReg> {
+        let usual = || vgpr(budget.vgprs.saturating_sub(1));
+        (self.chip.has_accumulators() && !self.chip.has_unified_file())
+            .then(|| info::register(function, info::ACCUMULATOR_HELPER).unwrap_or_else(usual))
+    }
+
+    fn check_lowered(&self, function: &Function) -> Result<(), Problem> {
+        let pass_for = |inst: Inst| {
+            let name = function.opcode_name(inst);
+            let listed = UNLOWERED.iter().find(|(_, opcodes)| opcodes.contains(&name));
+            listed.map(|&(pass, _)| (inst, format!("{name} before llc's {pass}")))
         };
-        AmdGpu { machine: Machine::new(&FACTS, mode) }
+        // Copies for PHIs must stand on the right side of the instructions that set the mask.
+        let masked_phi = || {
+            let has_phis = |&block: &_| function.phis(block).next().is_some();
+            let near = function
+                .blocks()
+                .filter(has_phis)
+                .flat_map(|block| function.predecessors(block).iter().copied().chain([block]));
+            let sets_mask =
+                near.flat_map(|block| function.insts(block)).find(|&inst| masks::writes_exec(&function[inst]));
+            sets_mask.map(|inst| (inst, "a change of exec next to a PHI".into()))
+        };
+        function.all_insts().find_map(pass_for).or_else(masked_phi).map_or(Ok(()), |(inst, what)| {
+            Err(unsupported_at(function, inst, &what).help("use the output of `llc -stop-before=greedy`"))
+        })
     }
-
-    fn check_register(&self, key: &str, name: &str, class: &str) -> Result<(), String> {
-        let reg = name
-            .strip_prefix('$')
-            .and_then(|name| self.machine.reg_named(name))
-            .ok_or_else(|| format!("'{key}' must name a register"))?;
-        match self.machine.class_named(class) {
-            Some(required) if !self.machine.contains(required, reg) => {
-                Err(format!("'{key}' must be a register of class {class}"))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn check_arguments(&self, arguments: &Record) -> Result<(), String> {
-        for (key, value) in &arguments.fields {
-            let class = match key.as_str() {
-                "privateSegmentBuffer" => "sgpr_128",
-                "dispatchPtr" | "queuePtr" | "kernargSegmentPtr" | "dispatchID" | "flatScratchInit"
-                | "implicitArgPtr" | "implicitBufferPtr" => "sreg_64",
-                _ if key.starts_with("workItemID") => "vgpr_32",
-                _ => "sgpr_32",
-            };
-            if let Value::Record(argument) = value {
-                argument.text("reg").map_or(Ok(()), |name| self.check_register(key, name, class))?;
-            }
-        }
-        Ok(())
-    }
-}
-
-fn list<'a>(info: &'a Record, key: &str) -> impl Iterator<Item = &'a str> {
-    let items = if let Some(Value::List(items)) = info.get(key) { &items[..] } else { &[] };
-    items.iter().map(|item| item.as_str().unwrap_or_default())
 }
 
 impl Target for AmdGpu {
@@ -84,50 +128,35 @@ impl Target for AmdGpu {
         self.machine
     }
 
-    /// Errs towards more: llc also reserves what lies beyond the function's register budget.
     fn reserved(&self, function: &Function) -> UnitSet {
-        let (machine, info) = (self.machine, &function.target_info);
-        let members =
-            |class| machine.class_named(class).map_or(&[][..], |class| machine.members(class)).iter().copied();
+        let (machine, info) = (self.machine, self.info(function));
+        let budget = self.budget(function, &info);
         let mut reserved = UnitSet::all(machine);
-        let general = members("sgpr_32").take(96).chain(members("vgpr_32").take(256)).chain(members("agpr_32"));
-        general.chain(named_registers(machine, ["vcc_lo", "scc"])).for_each(|reg| reserved.subtract(machine, reg));
-        let named = REGISTER_FIELDS
-            .iter()
-            .filter_map(|(key, ..)| info.text(key))
-            .chain(REGISTER_LISTS.iter().flat_map(|key| list(info, key)));
-        let by_convention = ["sgpr0_sgpr1_sgpr2_sgpr3", "sgpr32", "sgpr33", "sgpr34"]
-            .into_iter()
-            .filter(|_| info.text("isEntryFunction") != Some("true"));
-        named_registers(machine, named.map(|name| name.trim_start_matches('$')).chain(by_convention))
-            .for_each(|reg| reserved.add(machine, reg));
+        let general = (0..budget.sgprs).map(sgpr).chain((0..budget.vgprs).map(vgpr)).chain((0..budget.agprs).map(agpr));
+        general.chain([VCC, SCC]).for_each(|reg| reserved.subtract(machine, reg));
+        let special = [
+            info.resource,
+            Some(info.stack),
+            info.frame,
+            frame::is_realigned(function, &info).then_some(BP),
+            self.accumulator_helper(function, budget),
+            info::register(function, info::EXEC_COPY),
+            info::register(function, info::LONG_BRANCH),
+        ];
+        special.into_iter().flatten().chain(info.whole_wave).for_each(|reg| reserved.add(machine, reg));
         reserved
     }
 
     fn backend(&self) -> Result<&dyn Backend, Problem> {
-        Err(Problem::new("the passes do not support AMDGPU")
-            .help("AMDGPU code can be read, verified and printed: -passes=none or -passes=verify"))
+        self.chip.generation.map(|_| self as &dyn Backend).ok_or_else(|| {
+            Problem::new("the passes support only the AMDGPU generations gfx9, gfx10 and gfx11")
+                .help("name one with -mcpu; code for others can be read, verified and printed: -passes=none or -passes=verify")
+        })
     }
 
     /// Defaults are left to llc, which derives many of them from the function.
     fn complete_function(&self, function: &mut Function) -> Result<(), String> {
-        let info = &function.target_info;
-        for (key, class, placeholder) in REGISTER_FIELDS {
-            info.text(key)
-                .filter(|&name| name != placeholder)
-                .map_or(Ok(()), |name| self.check_register(key, name, class))?;
-        }
-        for key in REGISTER_LISTS {
-            list(info, key).try_for_each(|name| self.check_register(key, name, ""))?;
-        }
-        if info.get("scavengeFI").is_some_and(|value| !matches!(value, Value::Slot(_))) {
-            return Err("'scavengeFI' must name a stack object".into());
-        }
-        if let Some(Value::Record(arguments)) = info.get("argumentInfo") {
-            self.check_arguments(arguments)
-        } else {
-            Ok(())
-        }
+        info::check(function)
     }
 
     fn pointer_bits(&self, address_space: u32) -> u32 {
@@ -145,6 +174,43 @@ impl Target for AmdGpu {
     }
 
     fn register_flags(&self) -> &'static [&'static str] {
-        &["WWM_REG"]
+        &[WHOLE_WAVE_FLAG]
+    }
+}
+
+impl Backend for AmdGpu {
+    fn execution(&self) -> Execution<'_> {
+        Execution::Waves(self)
+    }
+
+    fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem> {
+        // The CPU targets' limits on frames do not apply.
+        check_common(function, Stage::Allocation, None, &[])?;
+        self.convention_saves(function)?;
+        if stage == Stage::Allocation {
+            return self.check_lowered(function).and(Err(unsupported(function, "allocation on AMDGPU")));
+        }
+        let ids = || function.frame.objects.values().filter_map(|object| object.stack_id);
+        let foreign = ids().find(|&id| id != SCALAR_STACK && id != "noalloc").map(|id| format!("a {id} stack object"));
+        let is_stuck = function.frame.max_alignment > self.frame_shape(function).stack_alignment
+            && self.info(function).role == Role::Callable
+            && function.attributes.has("no-realign-stack");
+        let cause = foreign.or(is_stuck.then(|| "an over-aligned object under 'no-realign-stack'".into()));
+        cause.map_or(Ok(()), |cause| Err(unsupported(function, &cause)))
+    }
+
+    fn convention_saves(&self, function: &Function) -> Result<Vec<PReg>, Problem> {
+        match function.attributes.convention.as_str() {
+            _ if self.info(function).role == Role::Entry => Ok(Vec::new()),
+            "amdgpu_cs_chain_preserve" => Ok((FIRST_CHAIN_VGPR..256).map(vgpr).collect()),
+            "amdgpu_kernel" => Ok(Vec::new()),
+            _ if info::is_shader(function) => Ok(Vec::new()),
+            "coldcc" => Ok(self.machine.callee_saved("ccc").unwrap_or_default().to_vec()),
+            _ => listed_saves(function).map(<[PReg]>::to_vec),
+        }
+    }
+
+    fn tracks_lanes(&self, _: &Settings) -> bool {
+        true
     }
 }

@@ -65,6 +65,7 @@ struct Lowerer<'a, 'f> {
     keys: &'a mut Keys,
     side: usize,
     frame: Option<&'a FrameFacts>,
+    claims: &'a FxHashMap<Inst, &'static str>,
     masks: Vec<Mask>,
     inst: Inst,
 }
@@ -74,6 +75,7 @@ pub fn lower<'f>(
     backend: &dyn Backend,
     side: usize,
     frame: Option<&FrameFacts>,
+    claims: &FxHashMap<Inst, &'static str>,
     keys: &mut Keys,
 ) -> Program<'f> {
     let (steps, writes) = (
@@ -99,6 +101,7 @@ pub fn lower<'f>(
         keys,
         side,
         frame,
+        claims,
         masks: Vec::new(),
         inst: Inst::from_u32(0),
     };
@@ -225,6 +228,10 @@ impl Lowerer<'_, '_> {
         self.inst = inst;
         if let Some(marker) = self.backend.call_frame_marker(instr) {
             return self.frame.into_iter().for_each(|frame| self.move_stack(frame.stack_change(marker)));
+        } else if let Some(&complaint) = self.claims.get(&inst) {
+            let ([expected, found], step) =
+                ([0, 1].map(|index| self.register(*instr.reg_at(index))), self.push(Work::Move));
+            return self.program.demands.push((step, Demand::Equals(found, expected), complaint));
         }
         let is_silent = matches!(
             instr.opcode,

@@ -1,0 +1,115 @@
+//! How many registers of each file a function may use. The files are shared by the waves that run
+//! together, so the fewest waves that the function must allow decide, and its attributes may ask for less.
+
+use super::chip::Chip;
+use super::info::{self, Info};
+use crate::mir::Function;
+
+const SCALAR_FILE: u32 = 800;
+const SCALAR_GRANULE: u32 = 16;
+const TRAP_HANDLER_SGPRS: u32 = 16;
+const NAMEABLE_VECTORS: u32 = 256;
+
+#[derive(Clone, Copy)]
+pub struct Budget {
+    pub sgprs: u32,
+    pub vgprs: u32,
+    pub agprs: u32,
+}
+
+/// An attribute of the form `A` or `A,B`.
+fn pair(function: &Function, name: &str) -> Option<(u32, Option<u32>)> {
+    let mut numbers = function.attributes.get(name)?.split(',').map(|number| number.trim().parse().ok());
+    Some((numbers.next()??, numbers.next().flatten()))
+}
+
+fn round_down(value: u32, granule: u32) -> u32 {
+    value - value % granule
+}
+
+impl Chip {
+    pub fn budget(&self, function: &Function, info: &Info) -> Budget {
+        let waves = self.waves_per_unit(function);
+        let (sgprs, vectors) = (self.scalar_budget(function, info, waves), self.vector_budget(function, waves));
+        if !self.has_unified_file() {
+            return Budget { sgprs, vgprs: vectors, agprs: if self.has_accumulators() { vectors } else { 0 } };
+        }
+        let (least, most) = pair(function, "amdgpu-agpr-alloc").map_or((vectors / 2, vectors / 2), |(least, most)| {
+            (least.min(NAMEABLE_VECTORS).next_multiple_of(4), most.unwrap_or(u32::MAX))
+        });
+        let vgprs = (vectors - least.min(vectors)).min(NAMEABLE_VECTORS);
+        Budget { sgprs, vgprs, agprs: (vectors - vgprs).min(most.max(least)).min(NAMEABLE_VECTORS) }
+    }
+
+    fn most_waves(&self) -> u32 {
+        match () {
+            () if self.has_unified_file() => 8,
+            () if self.is_gfx9() => 10,
+            () if self.features.has("gfx10-3-insts") => 16,
+            () => 20,
+        }
+    }
+
+    /// The fewest and the most waves that one execution unit is to hold.
+    fn waves_per_unit(&self, function: &Function) -> (u32, u32) {
+        let is_paired = !self.is_gfx9() && !self.features.has("cumode");
+        let units = if self.is_gfx9() || is_paired { 4 } else { 2 };
+        let usual = (1, if info::is_graphics_stage(function) { self.wave_size } else { 1024 });
+        let (smallest, largest) = pair(function, "amdgpu-flat-work-group-size")
+            .and_then(|(smallest, largest)| Some((smallest, largest?)))
+            .filter(|&(smallest, largest)| 1 <= smallest && smallest <= largest && largest <= 1024)
+            .unwrap_or(usual);
+        let shared = pair(function, "amdgpu-lds-size").map_or(0, |(least, _)| least).max(1);
+        let memory = if self.features.has("gfx950-insts") { 160 << 10 } else { 64 << 10 << u32::from(is_paired) };
+        let resident = |waves: u32| {
+            let barriers = if waves == 1 { u32::MAX } else { 16 << u32::from(is_paired) };
+            waves * (self.most_waves() * units / waves).min(barriers).min((memory / shared).max(1))
+        };
+        let group_waves = smallest.div_ceil(self.wave_size)..=largest.div_ceil(self.wave_size);
+        let most = group_waves.clone().map(resident).max().unwrap_or(1).div_ceil(units).clamp(1, self.most_waves());
+        let fewest = group_waves.end().div_ceil(units).min(most);
+        pair(function, "amdgpu-waves-per-eu")
+            .map(|(low, high)| (low, high.unwrap_or(self.most_waves())))
+            .filter(|&(low, high)| (fewest..=most).contains(&low) && (low..=self.most_waves()).contains(&high))
+            .map_or((fewest, most), |(low, high)| (low, high.min(most)))
+    }
+
+    fn scalar_budget(&self, function: &Function, info: &Info, (fewest, most): (u32, u32)) -> u32 {
+        let trap = if self.features.has("trap-handler") { TRAP_HANDLER_SGPRS } else { 0 };
+        let share = |waves: u32| round_down(SCALAR_FILE / waves - trap, SCALAR_GRANULE);
+        // VCC, and on gfx9 the scratch base and the replay mask, lie at the top of a wave's share.
+        let (granted, nameable, hidden) = match () {
+            () if !self.is_gfx9() => (108, 106, 2),
+            () if info.may_set_scratch_base || self.presets_scratch() => (share(fewest).min(112), 102, 6),
+            () => (share(fewest).min(112), 102, if self.features.has("xnack") { 4 } else { 2 }),
+        };
+        let least = if self.is_gfx9() && most < self.most_waves() { (share(most + 1) + 1).min(nameable) } else { 0 };
+        let asked = pair(function, "amdgpu-num-sgpr")
+            .filter(|&(asked, _)| asked > hidden)
+            .map(|(asked, _)| asked.max(info.preloaded_sgprs))
+            .filter(|asked| (least..=granted).contains(asked));
+        (asked.unwrap_or(granted) - hidden).min(nameable)
+    }
+
+    fn vector_budget(&self, function: &Function, (fewest, most): (u32, u32)) -> u32 {
+        let narrow = 64 / self.wave_size;
+        let (file, granule, nameable) = match () {
+            () if self.has_unified_file() => (512, 8, 2 * NAMEABLE_VECTORS),
+            () if self.is_gfx9() => (256, 4, NAMEABLE_VECTORS),
+            () if self.features.has("allocate1_5xvgprs") => (768 * narrow, 12 * narrow, NAMEABLE_VECTORS),
+            () if self.features.has("gfx10-3-insts") => (512 * narrow, 8 * narrow, NAMEABLE_VECTORS),
+            () => (512 * narrow, 4 * narrow, NAMEABLE_VECTORS),
+        };
+        let share = |waves: u32| round_down(file / waves, granule);
+        let granted = share(fewest).min(nameable);
+        // With fewer than this, more waves would fit than the function wants.
+        let most = most.max(file / nameable.next_multiple_of(granule));
+        let least = match share(most) == share(self.most_waves()) {
+            true => 0,
+            false => 1 + (share(most) - granule).min(share(most + 1)),
+        };
+        pair(function, "amdgpu-num-vgpr")
+            .filter(|&(asked, _)| asked > 0 && asked != granted)
+            .map_or(granted, |(asked, _)| asked.saturating_mul(nameable / NAMEABLE_VECTORS).max(least).min(granted))
+    }
+}

@@ -1,0 +1,218 @@
+//! AMDGPU frames. The stack grows upwards from the frame's *base*, which lies at the incoming stack
+//! arguments: FP where there is one, else SP, and address zero in a kernel. With buffer scratch, SP
+//! and FP count the bytes of a whole wave.
+//!
+//! What to save and where each object lies is decided first. The body is then rewritten, with scratch
+//! registers taken from those dead at each instruction, and the prologue and epilogues come last.
+
+mod accumulators;
+mod body;
+mod callable;
+mod indices;
+pub mod kernel;
+mod layout;
+mod saves;
+mod site;
+mod spills;
+
+use super::info::{self, Info, Role};
+use super::lanes::{self, Lanes};
+use super::names::*;
+use super::registers::{Bank, keep_alive, modified_by, words};
+use super::{AmdGpu, FIRST_CHAIN_VGPR};
+use crate::isa::common::call_frame_marker;
+use crate::knobs::Settings;
+use crate::machine::{Opcode, PReg, Property, UnitSet};
+use crate::mir::{FrameObject, Function, Inst, Instr, MemBase, Operand, Problem, Reg, Slot};
+use crate::target::{Backend, CallFrameMarker, FrameRegisters, FrameShape, Stack, Target};
+use accumulators::Parking;
+use saves::Saves;
+
+pub const STACK_ALIGNMENT: u64 = 16;
+
+/// All that has been decided about a frame.
+struct Plan<'a> {
+    gpu: &'a AmdGpu,
+    info: Info,
+    shape: FrameShape,
+    saves: Saves,
+    parking: Parking,
+    /// Where VGPRs wait while they serve as scratch registers.
+    emergency_slots: Vec<Slot>,
+    /// What may never be a scratch register.
+    forbidden: UnitSet,
+    accumulator_helper: Option<PReg>,
+}
+
+impl Plan<'_> {
+    fn base_of(&self, object: &FrameObject) -> Option<PReg> {
+        match object.is_fixed && self.shape.has_base_pointer {
+            true => Some(BP),
+            false => base_register(&self.info, self.shape),
+        }
+    }
+}
+
+pub fn base_register(info: &Info, shape: FrameShape) -> Option<PReg> {
+    info.frame.filter(|_| shape.has_frame_pointer).or((info.role == Role::Callable).then_some(info.stack))
+}
+
+pub fn is_realigned(function: &Function, info: &Info) -> bool {
+    info.role == Role::Callable && FrameShape::usual(function, STACK_ALIGNMENT).is_realigned
+}
+
+/// How far realignment may move the base up.
+pub fn realignment_gap(function: &Function, shape: FrameShape) -> u64 {
+    if shape.is_realigned { function.frame.max_alignment.saturating_sub(STACK_ALIGNMENT) } else { 0 }
+}
+
+pub fn makes_calls(function: &Function) -> bool {
+    function.frame.has_calls
+        || function.all_insts().any(|inst| function.is(inst, Property::Call) && !function.is(inst, Property::Return))
+}
+
+pub fn takes_space(object: &FrameObject) -> bool {
+    object.size > 0 && object.stack_id != Some("noalloc")
+}
+
+/// A callee's frame starts at SP, so a function with calls must move SP past its own objects, and then needs FP for them.
+fn shape(function: &Function, info: &Info, has_saves: bool) -> FrameShape {
+    let (is_realigned, is_dynamic) = (is_realigned(function, info), function.frame.has_variable_sized_objects());
+    let is_asked_for = function.attributes.get("frame-pointer") == Some("all") || function.frame.is_frame_address_taken;
+    let shields_objects = || (has_saves || function.frame.objects.values().any(takes_space)) && makes_calls(function);
+    let wants_frame_pointer =
+        is_asked_for || is_realigned || is_dynamic || info.role == Role::Callable && shields_objects();
+    FrameShape {
+        has_frame_pointer: wants_frame_pointer && info.frame.is_some() && info.role != Role::Chain,
+        is_realigned,
+        has_base_pointer: is_realigned,
+        reserves_call_frame: !is_dynamic,
+        stack_alignment: STACK_ALIGNMENT,
+    }
+}
+
+/// Whether `inst` hands the registers on to other code.
+pub fn is_exit(function: &Function, inst: Inst) -> bool {
+    function.is(inst, Property::Return) && function[inst].opcode != S_ENDPGM
+}
+
+pub fn exits(function: &Function) -> Vec<Inst> {
+    function.blocks().flat_map(|block| function.terminators(block)).filter(|&inst| is_exit(function, inst)).collect()
+}
+
+/// The words whose active lanes must be as they were at each exit, SP aside. Results are not among them.
+pub fn preserved_for_caller(gpu: &AmdGpu, function: &Function) -> Result<Vec<PReg>, Problem> {
+    let (machine, info) = (gpu.machine, gpu.info(function));
+    let results = UnitSet::of(machine, exits(function).into_iter().flat_map(|exit| function[exit].phys_reads()));
+    let listed = gpu.callee_saved(function)?.into_iter().chain((info.role == Role::Callable).then_some(RETURN_ADDRESS));
+    let mut seen = UnitSet::of(machine, [info.stack]);
+    let is_due = |&word: &PReg| {
+        let is_new = !seen.meets(machine, word);
+        seen.add(machine, word);
+        is_new && (Bank::of(machine, word) == Bank::Scalar || !results.meets(machine, word))
+    };
+    Ok(listed.flat_map(|reg| words(machine, reg)).filter(is_due).collect())
+}
+
+/// Whether the lanes of `reg` that are off on entry must come back.
+pub fn preserves_idle_lanes(function: &Function, info: &Info, reg: PReg) -> bool {
+    match info.role {
+        Role::Entry => false,
+        Role::Chain => reg >= super::registers::vgpr(FIRST_CHAIN_VGPR) && !info::flag(function, "hasInitWholeWave"),
+        Role::Callable => true,
+    }
+}
+
+/// A debug expression cannot say where a lane's private memory lies, so such a location is dropped.
+pub fn forget_slots(function: &mut Function, debug: Inst) {
+    if function[debug].opcode == Opcode::DBG_PHI {
+        return function.remove(debug);
+    }
+    let slots = function[debug].operands.iter_mut().filter(|operand| operand.slot().is_some());
+    slots.for_each(|operand| *operand = Operand::from(Reg::NONE));
+}
+
+/// Gives the accesses to stack objects that a pass has made their address space.
+pub fn mark_private(function: &mut Function) {
+    let private = function.keep(&format!(", addrspace {}", super::PRIVATE_ADDRESS_SPACE));
+    for inst in function.all_inst_list() {
+        let new = function[inst]
+            .memory
+            .iter_mut()
+            .filter(|access| matches!(access.base, MemBase::Slot(_)) && access.tail.is_empty());
+        new.for_each(|access| access.tail = private);
+    }
+}
+
+impl Stack for AmdGpu {
+    fn frame_registers(&self) -> FrameRegisters {
+        FrameRegisters { stack: SP, frame: FP, base: BP, link: Some(RETURN_ADDRESS), class: SGPR_32 }
+    }
+
+    fn frame_shape(&self, function: &Function) -> FrameShape {
+        shape(function, &self.info(function), false)
+    }
+
+    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
+        let marker = call_frame_marker(instr, [ADJCALLSTACKUP, ADJCALLSTACKDOWN], usize::MAX)?;
+        Some(CallFrameMarker { moved_by_others: 0, ..marker })
+    }
+}
+
+pub fn lower(gpu: &AmdGpu, function: &mut Function, settings: &Settings) -> Result<usize, Problem> {
+    if function.frame.max_call_frame_size.is_some()
+        && function.frame.stack_size > 0
+        && function.frame.is_callee_saved_info_valid
+    {
+        return Err(Problem::new("pei cannot take a function that already has its frame").at(function.source));
+    }
+    gpu.info(function).write_defaults(function);
+    let mut lanes = Lanes::new(gpu, function, settings);
+    let scalars = lanes::save_callee_saved(gpu, function, &mut lanes)?;
+    let plan = plan(gpu, function, settings, &mut lanes)?;
+    body::rewrite(function, &plan)?;
+    match plan.info.role {
+        _ if function.attributes.has("naked") => {}
+        Role::Entry => kernel::set_up(function, &plan)?,
+        Role::Chain | Role::Callable => callable::emit(function, &plan)?,
+    }
+    keep_alive(function, &plan.saves.copies().chain(plan.parking.registers()).collect::<Vec<_>>());
+    lanes::lower_whole_wave_registers(gpu, function);
+    mark_private(function);
+    Ok(scalars + plan.saves.count())
+}
+
+fn plan<'a>(
+    gpu: &'a AmdGpu,
+    function: &mut Function,
+    settings: &Settings,
+    lanes: &mut Lanes,
+) -> Result<Plan<'a>, Problem> {
+    let info = gpu.info(function);
+    let mut forbidden = gpu.reserved(function);
+    forbidden.union_with(&UnitSet::of(gpu.machine, preserved_for_caller(gpu, function)?));
+    let accumulator_helper = saves::lower_helpers(gpu, function, &mut forbidden);
+    let parking = Parking::new(gpu, function, settings, &mut forbidden);
+    lanes.avoid(function, &parking.registers().chain(accumulator_helper).collect::<Vec<_>>());
+    let own_objects = function.frame.objects.next_key();
+    let (saves, shape) = Saves::choose(gpu, function, lanes, &mut forbidden)?;
+    check_pointers_survive(function, &info, shape)?;
+    let emergency_slots = layout::place_objects(gpu, function, shape, own_objects)?;
+    Ok(Plan { gpu, info, shape, saves, parking, emergency_slots, forbidden, accumulator_helper })
+}
+
+fn check_pointers_survive(function: &Function, info: &Info, shape: FrameShape) -> Result<(), Problem> {
+    let is_modified = modified_by(function);
+    let pointers =
+        [(info.frame.filter(|_| shape.has_frame_pointer), "frame"), (shape.has_base_pointer.then_some(BP), "base")];
+    for (pointer, role) in pointers.into_iter().filter_map(|(pointer, role)| Some((pointer?, role))) {
+        let writes = |&inst: &Inst| function[inst].phys_defs().any(|def| function.machine.overlap(def, pointer));
+        // Every convention preserves the two, though the mask of some does not say so.
+        if let Some(inst) = is_modified(pointer).then(|| function.all_insts().find(writes)).flatten() {
+            let name = function.machine.reg_name(pointer);
+            return Err(function
+                .problem_at(inst, format!("this clobbers ${name}, which the frame needs as its {role} pointer")));
+        }
+    }
+    Ok(())
+}

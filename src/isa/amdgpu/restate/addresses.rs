@@ -1,0 +1,222 @@
+//! Where a frame is being checked: writes frame indices, and the code that replaces them, as sums.
+
+use super::Restater;
+use super::windows::{Step, described_slot};
+use crate::isa::amdgpu::forms::{Access, Spill, SpillKind};
+use crate::isa::amdgpu::frame::{STACK_ALIGNMENT, takes_space};
+use crate::isa::amdgpu::names::*;
+use crate::machine::{Opcode, Property};
+use crate::mir::{Inst, InstFlags, Instr, ObjectKind, Operand, Problem, RegOperand, Slot};
+use crate::target::{Objection, Stack};
+
+impl Restater<'_> {
+    pub(super) fn sum(&mut self, constant: i64, terms: impl IntoIterator<Item = (RegOperand, i64)>) -> RegOperand {
+        let terms = terms.into_iter().flat_map(|(term, factor)| [term.as_source().into(), factor.into()]);
+        self.compute(VGPR_32, G_ADD, [constant.into()].into_iter().chain(terms).collect::<Vec<Operand>>())
+    }
+
+    /// The base and offset of an object of this version, in the second version's frame.
+    fn place_of(&self, slot: Slot) -> Result<(Option<RegOperand>, i64), Objection> {
+        let (after, framing) = (self.pair.after, self.pair.framing.as_ref().expect("a frame is being checked"));
+        let own = if self.is_after { Some(slot) } else { framing.counterparts[slot] };
+        let object = own.map(|slot| &after[slot]).filter(|object| object.size == 0 || takes_space(object));
+        let object = object.ok_or_else(|| self.wrong("a stack object that is used has no place in the frame"))?;
+        let base =
+            if object.is_fixed && framing.shape.has_base_pointer { self.anchors.stack } else { self.anchors.base };
+        Ok((base, object.offset))
+    }
+
+    /// `base` as a thread's own pointer.
+    fn unscaled(&mut self, base: RegOperand) -> RegOperand {
+        let scale = self.pair.gpu.chip.stack_scale();
+        if scale == 1 { base } else { self.compute(VGPR_32, G_LSHR, [base.as_source().into(), scale.into()]) }
+    }
+
+    /// The register that holds what a register, number or frame index stands for.
+    fn value(&mut self, operand: Operand) -> Result<Option<RegOperand>, Objection> {
+        Ok(match operand {
+            Operand::Reg(reg) => Some(reg),
+            Operand::Imm(number) => Some(self.sum(number, [])),
+            Operand::Frame(slot) => {
+                let (base, offset) = self.place_of(slot)?;
+                let base = base.map(|base| (self.unscaled(base), 1));
+                Some(self.sum(offset, base))
+            }
+            _ => None,
+        })
+    }
+
+    /// The address of an access, in the unit of SP.
+    fn address(&mut self, instr: &Instr, access: Access) -> Result<RegOperand, Objection> {
+        let scale = if access.resource.is_some() { self.pair.gpu.chip.stack_scale() } else { 1 };
+        let (mut constant, mut terms) = (instr.imm_at(access.offset).unwrap_or(0).wrapping_mul(scale), Vec::new());
+        for (index, factor) in [(access.vector, scale), (access.scalar, 1)]
+            .into_iter()
+            .filter_map(|(index, factor)| Some((index?, factor)))
+        {
+            match instr.operands[index] {
+                Operand::Frame(slot)
+                    if factor == self.pair.gpu.chip.stack_scale() && self.folds(instr, access, index) =>
+                {
+                    let (base, offset) = self.place_of(slot)?;
+                    constant = constant.wrapping_add(offset.wrapping_mul(factor));
+                    terms.extend(base.map(|base| (base, 1)));
+                }
+                other => terms.extend(self.value(other)?.map(|term| (term, factor))),
+            }
+        }
+        Ok(self.sum(constant, terms))
+    }
+
+    /// Whether the base of the frame index at `index` can be the scalar address itself.
+    fn folds(&self, instr: &Instr, access: Access, index: usize) -> bool {
+        access.resource.is_none()
+            || access.vector == Some(index) && access.scalar.and_then(|scalar| instr.imm_at(scalar)) == Some(0)
+    }
+
+    /// Restates an access to a slot that only holds registers as the spill or reload that it is. Returns whether `inst` is one.
+    pub(super) fn stack_transfer(&mut self, inst: Inst) -> Result<bool, Objection> {
+        let (original, instr) = (self.original, &self.original[inst]);
+        let mask = if let Some(Step::Under(mask)) = self.windows.step(inst) { Some(mask) } else { None };
+        let Some(((slot, offset), access)) = described_slot(original, instr).zip(Access::of(original.machine, instr))
+        else {
+            return Ok(false);
+        };
+        let is_new = self.is_after && self.pair.framing.as_ref().is_some_and(|framing| framing.private.contains(slot));
+        let is_framed_spill =
+            self.pair.framing.is_none() && (original[slot].kind == ObjectKind::Spill || mask.is_some());
+        let name = original.opcode_name(inst);
+        let is_plain = (name.contains("_LOAD_DWORD")
+            || name.contains("_STORE_DWORD")
+            || name.ends_with("_t16") && name.contains("_SHORT"))
+            && !name.contains("LDS")
+            && !name.contains("TFE");
+        let moved = instr.operands[0]
+            .reg()
+            .and_then(|reg| Some((*reg, u32::from(original.machine.reg_bytes(reg.reg.phys()?)))));
+        let Some((reg, bytes)) =
+            moved.filter(|_| is_plain && (is_new || is_framed_spill && super::is_framed(original)))
+        else {
+            return match mask {
+                Some(_) => Err(Objection::Unsupported(
+                    Problem::new("memory other than a spill slot is accessed under a mask of its own").at(self.source),
+                )),
+                None => Ok(false),
+            };
+        };
+        if is_new {
+            self.claim_address(instr, access, (slot, offset), bytes)?;
+        }
+        self.transfer(Spill { kind: SpillKind::Vector, reg, slot, offset, bytes }, mask);
+        Ok(true)
+    }
+
+    fn claim_address(
+        &mut self,
+        instr: &Instr,
+        access: Access,
+        (slot, offset): (Slot, u32),
+        bytes: u32,
+    ) -> Result<(), Objection> {
+        let (chip, resource) = (&self.pair.gpu.chip, access.resource.map(|index| instr.operands[index].phys()));
+        if resource != (!chip.has_flat_scratch).then_some(self.info.resource) {
+            return Err(self.wrong("this does not reach the stack through the function's scratch resource"));
+        } else if u64::from(offset + bytes) > self.original[slot].size {
+            return Err(self.wrong("this reaches past the end of its stack slot"));
+        } else if self.awaits_set_up() {
+            return Err(self.wrong("this uses the stack before the prologue has set it up"));
+        }
+        let ((base, start), found) = (self.place_of(slot)?, self.address(instr, access)?);
+        let expected =
+            self.sum((start + i64::from(offset)).wrapping_mul(chip.stack_scale()), base.map(|base| (base, 1)));
+        self.claim(expected, found, "the address is not that of the stack slot");
+        Ok(())
+    }
+
+    /// Rewrites `inst` so that its address, and each number or frame index among its sources, is a sum in a register.
+    /// What follows from it is emitted at the place after it.
+    pub(super) fn form_addresses(&mut self, inst: Inst) -> Result<(), Objection> {
+        let (original, gpu) = (self.original, self.pair.gpu);
+        let instr = self.function[inst].clone();
+        let is_stack =
+            |access: &Access| access.resource.is_none_or(|index| instr.operands[index].phys() == self.info.resource);
+        if let Some(access) = Access::of(gpu.machine, &instr).filter(is_stack) {
+            let address = self.address(&instr, access)?;
+            self.function[inst] =
+                access.readdress(gpu.machine, &instr, [None, Some(address.into())], 0).unwrap_or(instr.clone());
+        }
+        if original.is(inst, Property::Call) && !original.is(inst, Property::Return) {
+            self.pass_stack_pointer(inst);
+        }
+        for index in (0..self.function[inst].explicit_count()).filter(|_| !original.is(inst, Property::Terminator)) {
+            let (instr, operand) = (&self.function[inst], self.function[inst].operands[index]);
+            let is_word =
+                self.function.operand_class(instr, index).is_some_and(|class| gpu.machine.class_bits(class) == 32);
+            if is_word && let Some(value) = self.value(operand)? {
+                self.function[inst].operands[index] = value.into();
+            }
+        }
+        let result = self.arithmetic(inst)?;
+        self.place = self.function.after(inst);
+        if let Some((to, value)) = result {
+            self.assign(to, value);
+        }
+        Ok(())
+    }
+
+    /// The result of an instruction that frame lowering computes addresses with.
+    fn arithmetic(&mut self, inst: Inst) -> Result<Option<(RegOperand, RegOperand)>, Objection> {
+        let (written, instr, scale) =
+            (&self.original[inst], self.function[inst].clone(), self.pair.gpu.chip.stack_scale());
+        if let Some(marker) = self
+            .pair
+            .gpu
+            .call_frame_marker(written)
+            .filter(|marker| marker.bytes > 0 && self.original.frame.has_variable_sized_objects())
+        {
+            let (stack, amount) =
+                (RegOperand::read(self.info.stack), marker.bytes.next_multiple_of(STACK_ALIGNMENT) as i64 * scale);
+            return Ok(Some((stack, self.sum(if marker.opens { amount } else { -amount }, [(stack, 1)]))));
+        }
+        let reg = |index: usize| instr.operands.get(index).and_then(Operand::reg).copied();
+        let shift = Some(i64::from(scale.ilog2())).filter(|_| scale > 1);
+        let value = match (instr.opcode, reg(1), reg(2)) {
+            (S_MOV_B32 | V_MOV_B32_e32 | V_ACCVGPR_READ_B32_e64 | V_ACCVGPR_WRITE_B32_e64, Some(from), _) => {
+                self.compute(VGPR_32, Opcode::COPY, [from.as_source().into()])
+            }
+            // The epilogue reads back what the prologue gave to every lane.
+            (V_READFIRSTLANE_B32, Some(from), _) if instr.flags.contains(InstFlags::FRAME_DESTROY) => {
+                self.compute(VGPR_32, Opcode::COPY, [from.into()])
+            }
+            (S_ADD_I32 | S_ADD_U32 | V_ADD_U32_e32, Some(a), Some(b)) => self.sum(0, [(a, 1), (b, 1)]),
+            (V_ADD_U32_e64, Some(a), Some(b)) if instr.imm_at(3) == Some(0) => self.sum(0, [(a, 1), (b, 1)]),
+            (S_LSHR_B32, Some(from), _) if shift.is_some() && written.imm_at(2) == shift => self.unscaled(from),
+            (V_LSHRREV_B32_e64, _, Some(from)) if shift.is_some() && written.imm_at(1) == shift => self.unscaled(from),
+            (S_MUL_HI_U32, Some(from), _) if shift.is_some() && written.imm_at(2) == Some((1 << 32) / scale) => {
+                self.unscaled(from)
+            }
+            (S_ADDC_U32, Some(from), _) => match self.carried_addition(inst) {
+                Some(amount) => self.sum(amount, [(from, 1)]),
+                None => return Ok(None),
+            },
+            _ => return Ok(None),
+        };
+        Ok(reg(0).map(|to| (to, value)))
+    }
+
+    /// What `inst` and the next two add to an even number while SCC rides through in the lowest bit. They leave SCC alone.
+    fn carried_addition(&mut self, inst: Inst) -> Option<i64> {
+        let (original, mut rest) = (self.original, self.original.following(inst));
+        let (sum, test, set) = (original[inst].operands[0].phys(), rest.next()?, rest.next()?);
+        let amount = original[inst].imm_at(2).filter(|amount| amount % 2 == 0)?;
+        let is_tested = original[test].opcode == S_BITCMP1_B32
+            && original[test].operands[0].phys() == sum
+            && original[test].imm_at(1) == Some(0);
+        let lowest = [S_BITSET0_B32, S_BITSET1_B32].iter().position(|&opcode| opcode == original[set].opcode)?;
+        (is_tested && original[set].operands[0].phys() == sum && original[set].imm_at(1) == Some(0)).then(|| {
+            [test, set].into_iter().for_each(|inst| self.function.remove(inst));
+            self.function[inst].operands.truncate(3);
+            amount + lowest as i64
+        })
+    }
+}

@@ -1,0 +1,277 @@
+//! What a function must leave as it found it, and what holds on entry and at each exit of a frame.
+
+use super::Restater;
+use super::cells::{Cell, Holder};
+use crate::isa::amdgpu::AmdGpu;
+use crate::isa::amdgpu::chip::System;
+use crate::isa::amdgpu::forms::Spill;
+use crate::isa::amdgpu::frame::{self, STACK_ALIGNMENT, kernel};
+use crate::isa::amdgpu::info::{self, Role};
+use crate::isa::amdgpu::names::*;
+use crate::isa::amdgpu::registers::words;
+use crate::machine::{Opcode, PReg};
+use crate::mir::{FrameObject, Function, Inst, ObjectKind, Operand, Problem, RegFlags, RegOperand, Slot};
+use crate::target::{FrameShape, Objection, Stack};
+use cranelift_entity::{EntitySet, SecondaryMap};
+
+/// The frame that the second version has.
+pub struct Framing {
+    pub shape: FrameShape,
+    role: Role,
+    /// For each object of the first version, the second's.
+    pub counterparts: SecondaryMap<Slot, Option<Slot>>,
+    /// The objects of the second version that only hold registers.
+    pub private: EntitySet<Slot>,
+    sets_scratch_base: bool,
+}
+
+/// Values of the function's entry.
+#[derive(Default)]
+pub struct Anchors {
+    pub stack: Option<RegOperand>,
+    /// Absent where it is zero and no register holds it.
+    pub base: Option<RegOperand>,
+    /// Each with the place that must hold it at an exit.
+    kept: Vec<(RegOperand, RegOperand, &'static str)>,
+    /// The low halves that a kernel's resource and scratch base must get, until the prologue has made them.
+    resource: Option<Option<RegOperand>>,
+    scratch_base: Option<Option<RegOperand>>,
+}
+
+impl Framing {
+    pub fn new(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<Self, Objection> {
+        let mut counterparts = SecondaryMap::new();
+        let mut private = EntitySet::new();
+        after.frame.objects.keys().filter(|&slot| !after[slot].is_fixed).for_each(|slot| _ = private.insert(slot));
+        let spilled_to: Vec<Slot> = before
+            .all_insts()
+            .filter_map(|inst| Spill::of(gpu.machine, &before[inst]))
+            .map(|spill| spill.slot)
+            .collect();
+        for is_fixed in [false, true] {
+            let own = |function: &Function| -> Vec<Slot> {
+                function.frame.objects.keys().filter(|&slot| function[slot].is_fixed == is_fixed).collect()
+            };
+            for (old, new) in own(before).into_iter().zip(own(after)) {
+                counterparts[old] = Some(new);
+                if spilled_to.contains(&old) {
+                    private.insert(new)
+                } else {
+                    private.remove(new)
+                };
+            }
+        }
+        let (shape, info) = (gpu.frame_shape(after), gpu.info(after));
+        let sets_scratch_base = info.role == Role::Entry && kernel::needs_scratch_base(gpu, after, &info);
+        let framing = Framing { shape, role: info.role, counterparts, private, sets_scratch_base };
+        framing
+            .layout_fault(before, after)
+            .map_or(Ok(framing), |fault| Err(Objection::Wrong(Problem::new(fault).at(after.source))))
+    }
+
+    pub fn keeps_pointers(&self) -> bool {
+        self.role == Role::Callable && self.shape.has_frame_pointer
+    }
+
+    fn layout_fault(&self, before: &Function, after: &Function) -> Option<&'static str> {
+        let end = |object: &FrameObject| object.offset.saturating_add_unsigned(object.size);
+        let (fixed, mut placed): (Vec<&FrameObject>, Vec<_>) = after
+            .frame
+            .objects
+            .values()
+            .filter(|object| frame::takes_space(object))
+            .partition(|object| object.is_fixed);
+        placed.retain(|object| object.kind != ObjectKind::VariableSized);
+        placed.sort_by_key(|object| object.offset);
+        let lowest = fixed.into_iter().map(end).fold(0, i64::max);
+        let highest = after.frame.stack_size.saturating_sub(frame::realignment_gap(after, self.shape)) as i64;
+        let assured = if self.role == Role::Callable && !self.shape.is_realigned {
+            STACK_ALIGNMENT
+        } else {
+            after.frame.max_alignment
+        };
+        let shift = |(old, object): (Slot, &FrameObject)| {
+            Some(after[self.counterparts[old]?].offset - object.local_offset.filter(|_| object.size > 0)?)
+        };
+        let shifts: Vec<i64> = before.frame.objects.iter().filter_map(shift).collect();
+        let faults = [
+            (placed.windows(2).any(|pair| end(pair[0]) > pair[1].offset), "two stack objects overlap"),
+            (
+                placed.iter().any(|object| object.offset < lowest || end(object) > highest),
+                "a stack object lies outside the frame, or among the arguments",
+            ),
+            (
+                placed.iter().any(|object| object.alignment > assured || object.offset % object.alignment as i64 != 0),
+                "a stack object is misaligned",
+            ),
+            (
+                frame::makes_calls(after) && !after.frame.stack_size.is_multiple_of(STACK_ALIGNMENT),
+                "the frame leaves SP misaligned for calls",
+            ),
+            (
+                shifts.windows(2).any(|pair| pair[0] != pair[1]),
+                "objects with a local offset have not kept their distances",
+            ),
+        ];
+        faults.into_iter().find(|&(is_there, _)| is_there).map(|(_, fault)| fault)
+    }
+}
+
+impl Restater<'_> {
+    pub(super) fn enter(&mut self) {
+        let pair = self.pair;
+        for &reg in if self.is_after { &pair.promised[..] } else { &[] } {
+            let value = self.snapshot(reg);
+            self.anchors.kept.push((
+                value,
+                RegOperand::read(reg),
+                "a callee-saved register or the return address has not come back",
+            ));
+        }
+        let Some(framing) = &pair.framing else { return };
+        if self.is_after && !self.original.attributes.has("naked") {
+            self.note_idle_lanes();
+        }
+        self.find_base(framing);
+        if framing.role == Role::Entry {
+            self.enter_kernel(framing);
+        }
+    }
+
+    fn note_idle_lanes(&mut self) {
+        let registers = self
+            .cells
+            .tracked
+            .iter()
+            .filter_map(|&holder| if let Holder::Reg(reg) = holder { reg.phys() } else { None });
+        for reg in
+            registers.filter(|&reg| frame::preserves_idle_lanes(self.original, &self.info, reg)).collect::<Vec<_>>()
+        {
+            let (value, cell) =
+                (self.compute(VGPR_32, G_FREEZE, [reg.into()]), self.cell(Holder::Reg(reg.into()), Cell::Idle));
+            self.assign(cell, value);
+            self.anchors.kept.push((value, cell, "the lanes that were off on entry have not come back"));
+        }
+    }
+
+    /// The first version's body sees SP and FP as the prologue leaves them.
+    fn find_base(&mut self, framing: &Framing) {
+        let (after, scale) = (self.pair.after, self.pair.gpu.chip.stack_scale());
+        let (info, shape) = (self.pair.gpu.info(after), framing.shape);
+        let entry = if framing.role == Role::Callable { self.snapshot(info.stack) } else { self.sum(0, []) };
+        let mut base = entry;
+        if shape.is_realigned {
+            let alignment = after.frame.max_alignment as i64;
+            let (above, bits) = (self.sum((alignment - 1) * scale, [(entry, 1)]), self.sum(-alignment * scale, []));
+            base = self.compute(VGPR_32, S_AND_B32, [above.into(), bits.into()]);
+        }
+        (self.anchors.stack, self.anchors.base) = (Some(entry), frame::base_register(&info, shape).map(|_| base));
+        if self.is_after {
+            let stack = RegOperand::read(info.stack);
+            return self.anchors.kept.extend((framing.role == Role::Callable).then_some((
+                entry,
+                stack,
+                "SP is not back where it was on entry",
+            )));
+        } else if after.attributes.has("naked") {
+            return;
+        }
+        let is_moved = if framing.role == Role::Callable {
+            shape.has_frame_pointer
+        } else {
+            frame::makes_calls(after) || !shape.reserves_call_frame
+        };
+        if is_moved {
+            let top = self.sum((after.frame.stack_size as i64).wrapping_mul(scale), [(entry, 1)]);
+            self.assign(RegOperand::read(info.stack), top);
+        }
+        info.frame
+            .filter(|_| shape.has_frame_pointer)
+            .into_iter()
+            .for_each(|frame| self.assign(RegOperand::read(frame), base));
+    }
+
+    /// What a kernel's prologue makes for its wave is a constant of its own.
+    fn set_for_wave(&mut self, reg: PReg) {
+        self.emit(G_CONSTANT, [RegOperand::write(reg).into(), Operand::Imm((reg == FLAT_SCR).into())]);
+    }
+
+    fn enter_kernel(&mut self, framing: &Framing) {
+        let (gpu, original) = (self.pair.gpu, self.original);
+        let resource = self.info.resource.filter(|_| !gpu.chip.has_flat_scratch);
+        if !self.is_after {
+            return resource
+                .into_iter()
+                .chain(framing.sets_scratch_base.then_some(FLAT_SCR))
+                .for_each(|reg| self.set_for_wave(reg));
+        }
+        let given = [
+            kernel::given_resource(gpu, original),
+            info::argument(original, kernel::GIVEN_BASE).filter(|_| gpu.chip.system != System::Pal),
+        ];
+        let [for_resource, for_base] = given.map(|given| {
+            let terms = [words(gpu.machine, given?)[0], info::argument(original, kernel::WAVE_OFFSET)?];
+            Some(self.sum(0, terms.map(|reg| (RegOperand::read(reg), 1))))
+        });
+        self.anchors.resource = resource.map(|_| for_resource);
+        self.anchors.scratch_base = framing.sets_scratch_base.then_some(for_base);
+    }
+
+    pub(super) fn awaits_set_up(&self) -> bool {
+        self.anchors.resource.is_some() || self.anchors.scratch_base.is_some()
+    }
+
+    /// Follows a kernel's prologue. The low half of each address is checked, and the last step stands for the rest.
+    pub(super) fn follow_set_up(&mut self, inst: Inst) {
+        const COMPLAINT: &str = "this is not the start of the wave's scratch memory";
+        let (original, instr) = (self.original, &self.original[inst]);
+        let Some(first) =
+            instr.operands.first().and_then(Operand::phys).filter(|_| original.block_of(inst) == original.entry())
+        else {
+            return;
+        };
+        let field = instr.imm_at(1).filter(|_| instr.opcode == S_SETREG_B32);
+        if let Some((expected, resource)) = self.anchors.resource.zip(self.info.resource) {
+            match (instr.opcode, words(original.machine, resource).iter().position(|&word| word == first)) {
+                (S_ADD_U32, Some(0)) => {
+                    expected.into_iter().for_each(|expected| self.claim(expected, RegOperand::read(first), COMPLAINT))
+                }
+                (S_ADDC_U32, Some(1)) => {
+                    self.anchors.resource = None;
+                    self.set_for_wave(resource);
+                }
+                _ => {}
+            }
+        }
+        let Some(expected) = self.anchors.scratch_base else { return };
+        let is_half =
+            |half: usize| field == Some(kernel::BASE_HALVES[half]) || instr.writes([FLAT_SCR_LO, FLAT_SCR_HI][half]);
+        if is_half(0) {
+            expected.into_iter().for_each(|expected| self.claim(expected, RegOperand::read(first), COMPLAINT));
+        } else if is_half(1) {
+            self.anchors.scratch_base = None;
+            self.set_for_wave(FLAT_SCR);
+        }
+        if field.is_some() && (is_half(0) || is_half(1)) {
+            self.function.remove(inst);
+        }
+    }
+
+    /// An exit also hands on the mask, and whatever both versions preserve.
+    pub(super) fn exit(&mut self, inst: Inst) {
+        self.anchors
+            .kept
+            .clone()
+            .into_iter()
+            .for_each(|(expected, found, complaint)| self.claim(expected, found, complaint));
+        let handed_on = self.pair.passed_on.iter().copied().chain([self.pair.gpu.chip.exec()]);
+        let operands = handed_on.map(|reg| Operand::from(RegOperand::read(reg).with(RegFlags::IMPLICIT)));
+        self.function[inst].operands.extend(operands);
+    }
+
+    /// A callee's frame starts at SP.
+    pub(super) fn pass_stack_pointer(&mut self, call: Inst) {
+        let stack = self.compute(VGPR_32, Opcode::COPY, [self.info.stack.into()]);
+        self.function[call].operands.push(stack.with(RegFlags::IMPLICIT).into());
+    }
+}

@@ -1,0 +1,239 @@
+//! Restates two versions of a function as one thread sees them, for the checker.
+//!
+//! Beside a thread's *own* value, a VGPR or a word of a spill slot has the values of the lanes that were
+//! off on entry, and the SGPRs that wait in single lanes. Each of those becomes a virtual register,
+//! and each spill, reload and lane move becomes the copies that it makes under its mask. Where the
+//! second version has a frame, the first is told where its objects lie, and both form addresses as sums.
+
+mod addresses;
+mod cells;
+mod frames;
+mod windows;
+
+use super::forms::{LaneMove, Spill};
+use super::info::Info;
+use super::names::*;
+use super::registers::{Bank, around_half, modified_by, words};
+use super::{AmdGpu, frame, masks};
+use crate::analysis::Occurrences;
+use crate::machine::{Class, Opcode, PReg, Property};
+use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand};
+use crate::target::{Addressing, Linear, Objection, Restated, Semantics, Target};
+use cells::Cells;
+use frames::Framing;
+use smallvec::SmallVec;
+use windows::Windows;
+
+/// A sum is written `G_ADD result, constant, term, factor, ...`.
+impl Semantics for AmdGpu {
+    fn linear(&self, instr: &Instr) -> Option<Linear> {
+        let sum = Linear::constant(instr.imm_at(1).filter(|_| instr.opcode == G_ADD)?, 4);
+        (2..instr.operands.len()).step_by(2).try_fold(sum, |sum, term| Some(sum.plus(term, instr.imm_at(term + 1)?)))
+    }
+
+    fn addressing(&self, _: &Instr) -> Option<Addressing> {
+        None
+    }
+
+    fn elements(&self, reg: PReg) -> SmallVec<[PReg; 4]> {
+        words(self.machine, reg)
+    }
+
+    fn storage(&self, reg: PReg) -> (PReg, u16) {
+        around_half(self.machine, reg).unwrap_or((reg, 0))
+    }
+}
+
+/// What the two versions have in common.
+struct Pair<'a> {
+    gpu: &'a AmdGpu,
+    before: &'a Function,
+    after: &'a Function,
+    /// Present if only the second version has a frame.
+    framing: Option<Framing>,
+    /// The words that the second version has taken it upon itself to preserve.
+    promised: Vec<PReg>,
+    /// The words that both preserve by their own code.
+    passed_on: Vec<PReg>,
+}
+
+/// One version while it is rewritten.
+struct Restater<'a> {
+    pair: &'a Pair<'a>,
+    original: &'a Function,
+    is_after: bool,
+    info: Info,
+    function: Function,
+    place: Place,
+    source: Option<u32>,
+    windows: Windows,
+    cells: Cells,
+    /// What registers, SP and the frame's base were on entry.
+    anchors: frames::Anchors,
+    claims: Vec<(Inst, &'static str)>,
+}
+
+fn is_framed(function: &Function) -> bool {
+    function.frame.is_callee_saved_info_valid && function.frame.max_call_frame_size.is_some()
+}
+
+pub fn restate(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<Restated, Objection> {
+    check_joins(gpu, before, after)?;
+    let framing = (is_framed(after) && !is_framed(before)).then(|| Framing::new(gpu, before, after)).transpose()?;
+    let (changes, reserved) = ([before, after].map(modified_by), gpu.reserved(after));
+    let mut preserved = frame::preserved_for_caller(gpu, before).map_err(Objection::Unsupported)?;
+    preserved.extend(
+        [FP, BP]
+            .into_iter()
+            .filter(|reg| framing.as_ref().is_some_and(Framing::keeps_pointers) && !preserved.contains(reg))
+            .collect::<Vec<_>>(),
+    );
+    let is_kept_by = |function: &Function, reg: PReg| {
+        let is_scalar = Bank::of(gpu.machine, reg) == Bank::Scalar && !reserved.meets(gpu.machine, reg);
+        function.frame.is_callee_saved_info_valid
+            && !function.attributes.has("naked")
+            && (is_scalar || is_framed(function))
+    };
+    preserved.retain(|&reg| changes.iter().any(|changes| changes(reg)) && is_kept_by(after, reg));
+    let (passed_on, promised) = preserved.into_iter().partition(|&reg| is_kept_by(before, reg));
+    let pair = Pair { gpu, before, after, framing, promised, passed_on };
+    let (first, second) = (Restater::run(&pair, false)?, Restater::run(&pair, true)?);
+    Ok(Restated { versions: [first.function, second.function], claims: second.claims })
+}
+
+/// At a join, the lanes of the other path are off until the mask is widened, and would miss a vector move ahead of that.
+fn check_joins(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<(), Objection> {
+    let early_writes = |function: &Function| -> Vec<Option<Inst>> {
+        let windows = Windows::new(gpu, function);
+        let is_masked = |&inst: &Inst| {
+            let instr = &function[inst];
+            let is_idle =
+                instr.is_phi() || matches!(instr.opcode, Opcode::IMPLICIT_DEF | Opcode::KILL) || instr.is_debug();
+            let moves_vector = instr.defs().any(|def| Bank::of_reg(function, def.reg) != Bank::Scalar)
+                || function.is(inst, Property::MayStore);
+            moves_vector && !is_idle && !masks::is_block_prologue(gpu.machine, instr) && windows.step(inst).is_none()
+        };
+        let joins = function.all_insts().filter(|&inst| {
+            masks::rejoins(gpu.machine, &function[inst]) && function.block_of(inst) != function.entry()
+        });
+        joins.map(|join| function.preceding(function.before(join)).find(is_masked)).collect()
+    };
+    let (old, new) = (early_writes(before), early_writes(after));
+    match old.iter().zip(&new).find_map(|(old, &new)| new.filter(|_| old.is_none())) {
+        Some(inst) => Err(Objection::Wrong(
+            after.problem_at(inst, "this runs before its block has switched the lanes of the other path back on"),
+        )),
+        None => Ok(()),
+    }
+}
+
+impl<'a> Restater<'a> {
+    fn run(pair: &'a Pair<'a>, is_after: bool) -> Result<Self, Objection> {
+        let (gpu, original) = (pair.gpu, if is_after { pair.after } else { pair.before });
+        let windows = Windows::new(gpu, original);
+        let mut restater = Restater {
+            pair,
+            original,
+            is_after,
+            info: gpu.info(original),
+            function: original.clone(),
+            place: original.start_of(original.entry()),
+            source: original.source,
+            cells: Cells::new(gpu, original, &windows),
+            windows,
+            anchors: frames::Anchors::default(),
+            claims: Vec::new(),
+        };
+        restater.enter();
+        let occurrences = original.flags.contains(FunctionFlags::SSA).then(|| Occurrences::new(original));
+        for inst in original.all_insts().filter(|&inst| !original[inst].is_debug()) {
+            if !restater.function.is_removed(inst) {
+                (restater.place, restater.source) = (restater.function.before(inst), original[inst].source);
+                restater.instruction(inst, occurrences.as_ref())?;
+            }
+        }
+        Ok(restater)
+    }
+
+    fn instruction(&mut self, inst: Inst, occurrences: Option<&Occurrences>) -> Result<(), Objection> {
+        let (machine, instr) = (self.original.machine, &self.original[inst]);
+        let is_replaced = if let Some(found) = LaneMove::of(instr) {
+            self.lane_move(inst, found);
+            true
+        } else if let Some(spill) = Spill::of(machine, instr) {
+            self.spill(spill);
+            true
+        } else {
+            self.window_step(inst)? || self.stack_transfer(inst)?
+        };
+        if is_replaced {
+            self.function.remove(inst);
+            return Ok(());
+        }
+        if frame::is_exit(self.original, inst) {
+            self.exit(inst);
+        }
+        self.free_of_mask(inst, occurrences);
+        // Nothing else says what these operands mean.
+        if instr.opcode == S_NOP {
+            self.function[inst].regs_mut().for_each(|operand| operand.flags -= RegFlags::IMPLICIT);
+        }
+        match self.pair.framing {
+            Some(_) => self.form_addresses(inst)?,
+            None => self.place = self.function.after(inst),
+        }
+        if !self.original.is(inst, Property::Terminator) {
+            self.spoil_lanes(inst);
+        }
+        self.follow_set_up(inst);
+        Ok(())
+    }
+
+    /// Takes `exec` from an instruction whose result, in the lanes that matter, is the same under any mask.
+    fn free_of_mask(&mut self, inst: Inst, occurrences: Option<&Occurrences>) {
+        let (original, was_ssa) = (self.original, self.pair.before.flags.contains(FunctionFlags::SSA));
+        let is_movable_comparison = match occurrences.filter(|_| self.pair.after.flags.contains(FunctionFlags::SSA)) {
+            Some(occurrences) => masks::is_masked_comparison(original, occurrences, inst),
+            None => was_ssa && original.desc(inst).is(Property::Compare),
+        };
+        let is_free = masks::is_lanewise(original, inst) && !original.is(inst, Property::Convergent)
+            || is_movable_comparison && !masks::writes_exec(&original[inst]);
+        let masks = self.function[inst]
+            .regs_mut()
+            .filter(|operand| is_free && operand.is_implicit() && masks::is_exec(operand));
+        masks.for_each(|operand| operand.flags |= RegFlags::UNDEF);
+    }
+
+    fn wrong(&self, message: &str) -> Objection {
+        Objection::Wrong(Problem::new(message).at(self.source))
+    }
+
+    fn emit(&mut self, opcode: Opcode, operands: impl IntoIterator<Item = Operand>) -> Inst {
+        self.function.insert(self.place, Instr { source: self.source, ..Instr::bare(opcode, operands) })
+    }
+
+    /// A new register that `opcode` computes from `sources`.
+    fn compute(&mut self, class: Class, opcode: Opcode, sources: impl IntoIterator<Item = Operand>) -> RegOperand {
+        let result = self.function.new_vreg(class);
+        self.emit(opcode, [RegOperand::write(result).into()].into_iter().chain(sources));
+        RegOperand::read(result)
+    }
+
+    /// What `reg` holds here.
+    fn snapshot(&mut self, reg: PReg) -> RegOperand {
+        self.compute(VGPR_32, Opcode::COPY, [reg.into()])
+    }
+
+    fn assign(&mut self, to: RegOperand, from: RegOperand) {
+        self.emit(Opcode::COPY, [RegOperand::write(to.reg).part(to.sub).into(), from.as_source().into()]);
+    }
+
+    fn spoil(&mut self, reg: RegOperand) {
+        self.emit(Opcode::IMPLICIT_DEF, [RegOperand::write(reg.reg).part(reg.sub).into()]);
+    }
+
+    fn claim(&mut self, expected: RegOperand, found: RegOperand, complaint: &'static str) {
+        let claim = self.emit(Opcode::FAKE_USE, [expected.into(), found.into()]);
+        self.claims.push((claim, complaint));
+    }
+}

@@ -1,0 +1,150 @@
+//! What happens around the allocator's three rounds.
+
+use super::forms::{LaneMove, Spill, SpillKind};
+use super::lanes::{self, Lanes};
+use super::names::*;
+use super::registers::{Bank, WORD, occupied_units, words};
+use super::{AmdGpu, SPILL_TO_LANES, WHOLE_WAVE_FLAG, info, masks};
+use crate::knobs::Settings;
+use crate::machine::Opcode;
+use crate::mir::{FrameObject, Function, Inst, Operand, Problem, RegFlags, RegOperand, Slot, VReg};
+use crate::target::{Round, RoundEnd, Target};
+use cranelift_entity::{EntitySet, SecondaryMap};
+
+pub fn begin(gpu: &AmdGpu, function: &mut Function, settings: &Settings) {
+    gpu.info(function).write_defaults(function);
+    let results = masks::in_strict_mode(function).into_iter().flat_map(|inst| function[inst].defs().copied());
+    let holders = function.all_insts().filter_map(|inst| LaneMove::of(&function[inst])).map(|found| found.holder);
+    let vectors = results.chain(holders).filter(|operand| Bank::of_reg(function, operand.reg) != Bank::Scalar);
+    let whole_wave: Vec<VReg> = vectors.filter_map(|operand| operand.reg.virt()).collect();
+    let flag = function.keep(WHOLE_WAVE_FLAG);
+    whole_wave.into_iter().for_each(|reg| function.vregs[reg].flags = flag);
+    // An SGPR reaches memory under a mask of its own, and the real one must wait somewhere.
+    if !settings.flag(&SPILL_TO_LANES) && info::register(function, info::EXEC_COPY).is_none() {
+        let mut taken = occupied_units(function);
+        taken.union_with(&gpu.reserved(function));
+        let highest =
+            gpu.machine.members(gpu.chip.mask_class()).iter().copied().rfind(|&reg| !taken.meets(gpu.machine, reg));
+        info::set_register(function, info::EXEC_COPY, highest);
+    }
+}
+
+pub fn round_of(function: &Function, reg: VReg) -> Round {
+    match Bank::of_reg(function, reg.into()) {
+        Bank::Scalar => Round::Scalar,
+        _ if function[function.vregs[reg].flags].contains(WHOLE_WAVE_FLAG) => Round::WholeWave,
+        _ => Round::Vector,
+    }
+}
+
+pub fn end(gpu: &AmdGpu, function: &mut Function, settings: &Settings, end: RoundEnd) -> Result<(), Problem> {
+    let has_spilled = function.frame.objects.is_valid(end.first_slot);
+    match end.round {
+        Round::Scalar => {
+            let mut lanes = Lanes::new(gpu, function, settings);
+            lanes::save_callee_saved(gpu, function, &mut lanes)?;
+            lanes::lower_spills(gpu, function, &mut lanes, end.first_slot);
+            spill_by_word(gpu, function, end.first_slot);
+            if has_spilled {
+                info::set_flag(function, "hasSpilledSGPRs");
+            }
+        }
+        Round::WholeWave => end.assigned.iter().for_each(|&reg| info::add_register(function, info::WHOLE_WAVE, reg)),
+        Round::Vector => {
+            // llc moves spills to accumulators without a look at their offsets.
+            if gpu.chip.has_accumulators() {
+                spill_by_word(gpu, function, end.first_slot);
+            }
+            if has_spilled {
+                info::set_flag(function, "hasSpilledVGPRs");
+            }
+            tie_copies_to_exec(function);
+            lanes::lower_whole_wave_registers(gpu, function);
+            release_exec_copy(gpu, function);
+            super::frame::mark_private(function);
+        }
+    }
+    drop_unused_slots(function, end.first_slot);
+    Ok(())
+}
+
+/// Gives each word of a slot that is used in parts a slot of its own, so that no spill has an offset.
+fn spill_by_word(gpu: &AmdGpu, function: &mut Function, first_slot: Slot) {
+    let own =
+        |inst: Inst| Some((inst, Spill::of(gpu.machine, &function[inst]).filter(|spill| spill.slot >= first_slot)?));
+    let spills: Vec<(Inst, Spill)> = function.all_insts().filter_map(own).collect();
+    let mut parts = SecondaryMap::<Slot, Vec<Slot>>::new();
+    for (_, spill) in &spills {
+        let object = function[spill.slot].clone();
+        if u64::from(spill.bytes) < object.size && parts[spill.slot].is_empty() {
+            let word = || function.frame.add(FrameObject { size: WORD.into(), ..object.clone() });
+            parts[spill.slot] = std::iter::repeat_with(word).take((object.size / u64::from(WORD)) as usize).collect();
+        }
+    }
+    for (inst, spill) in spills.into_iter().filter(|(_, spill)| !parts[spill.slot].is_empty()) {
+        let Some(whole) = spill.reg.reg.phys() else { continue };
+        for (word, &slot) in
+            words(gpu.machine, whole).into_iter().zip(&parts[spill.slot][(spill.offset / WORD) as usize..])
+        {
+            let operand = RegOperand::read(word).with(spill.reg.flags & (RegFlags::DEF | RegFlags::UNDEF));
+            let transfer = gpu.spill(function, operand, (Bank::of(gpu.machine, word), WORD.into()), (slot, 0));
+            let transfer = transfer.expect("a word goes where its register could").located_as(&function[inst]);
+            function.insert(function.before(inst), lanes::within(transfer, operand, whole));
+        }
+        function.remove(inst);
+    }
+}
+
+/// Removes the slots from `first` on that no code uses. Debug values lose the locations that were in them.
+fn drop_unused_slots(function: &mut Function, first: Slot) {
+    if !function.frame.objects.is_valid(first) {
+        return;
+    }
+    let mut used = EntitySet::new();
+    let code = function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug());
+    code.flat_map(|instr| &instr.operands).filter_map(Operand::slot).for_each(|slot| _ = used.insert(slot));
+    let mut renumbered = SecondaryMap::<Slot, Option<Slot>>::new();
+    for (slot, object) in std::mem::take(&mut function.frame.objects) {
+        renumbered[slot] = (slot < first || used.contains(slot)).then(|| function.frame.objects.push(object));
+    }
+    for inst in function.all_inst_list() {
+        if function[inst].operands.iter().filter_map(Operand::slot).any(|slot| renumbered[slot].is_none()) {
+            super::frame::forget_slots(function, inst);
+            continue;
+        }
+        let instr = &mut function[inst];
+        let bases = instr.memory.iter_mut().filter_map(|access| match &mut access.base {
+            crate::mir::MemBase::Slot(slot) => Some(slot),
+            _ => None,
+        });
+        let operands = instr
+            .operands
+            .iter_mut()
+            .filter_map(|operand| if let Operand::Frame(slot) = operand { Some(slot) } else { None });
+        bases.chain(operands).for_each(|slot| *slot = renumbered[*slot].unwrap_or(*slot));
+    }
+}
+
+/// A copy to a vector register writes only the lanes that are on, so it must not move across a change of `exec`.
+fn tie_copies_to_exec(function: &mut Function) {
+    for inst in function.all_inst_list() {
+        let instr = &function[inst];
+        if instr.opcode == Opcode::COPY
+            && Bank::of_reg(function, instr.reg_at(0).reg) != Bank::Scalar
+            && !instr.reads(EXEC)
+        {
+            function[inst].operands.push(RegOperand::read(EXEC).with(RegFlags::IMPLICIT).into());
+        }
+    }
+}
+
+fn release_exec_copy(gpu: &AmdGpu, function: &mut Function) {
+    let Some(copy) = info::register(function, info::EXEC_COPY) else { return };
+    let needs_it = |inst: Inst| {
+        function[inst].mentions(copy)
+            || Spill::of(gpu.machine, &function[inst]).is_some_and(|spill| spill.kind != SpillKind::Vector)
+    };
+    if !function.all_insts().any(needs_it) {
+        info::set_register(function, info::EXEC_COPY, None);
+    }
+}

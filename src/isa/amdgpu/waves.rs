@@ -1,0 +1,86 @@
+//! The hooks through which the passes learn of `exec`, and reach the rounds, the frame and the checker's model.
+
+use super::forms::Spill;
+use super::registers::{Bank, WORD};
+use super::{AmdGpu, SCALAR_STACK, frame, masks, restate, rounds};
+use crate::analysis::{Cycles, Occurrences};
+use crate::knobs::Settings;
+use crate::machine::{Class, SubReg, UnitSet};
+use crate::mir::{Block, Function, Inst, Instr, Problem, RegOperand, Slot, VReg};
+use crate::target::{Objection, Restated, Round, RoundEnd, Waves};
+
+impl Waves for AmdGpu {
+    fn ignores_mask(&self, function: &Function, occurrences: &Occurrences, inst: Inst, operand: &RegOperand) -> bool {
+        masks::is_exec(operand)
+            && operand.is_implicit()
+            && (masks::is_lanewise(function, inst) || masks::is_masked_comparison(function, occurrences, inst))
+    }
+
+    fn is_block_prologue(&self, instr: &Instr) -> bool {
+        masks::is_block_prologue(self.machine, instr)
+    }
+
+    fn widens_mask(&self, instr: &Instr) -> bool {
+        masks::may_widen(self.machine, instr)
+    }
+
+    fn outlives_cycle(&self, function: &Function, at: (&Occurrences, &Cycles), inst: Inst, to: Block) -> bool {
+        masks::outlives_cycle(function, at, inst, to)
+    }
+
+    fn begin_allocation(&self, function: &mut Function, settings: &Settings) {
+        rounds::begin(self, function, settings);
+    }
+
+    fn round_of(&self, function: &Function, reg: VReg) -> Round {
+        rounds::round_of(function, reg)
+    }
+
+    fn withheld(&self, function: &Function, round: Round) -> UnitSet {
+        match round {
+            Round::WholeWave => super::registers::occupied_units(function),
+            _ => UnitSet::new(self.machine),
+        }
+    }
+
+    fn spill_stack(&self, round: Round) -> Option<&'static str> {
+        (round == Round::Scalar).then_some(SCALAR_STACK)
+    }
+
+    fn part_class(&self, class: Class, sub: SubReg) -> Option<Class> {
+        let bits = self.machine.subreg_bits(sub).filter(|bits| (bits.start | bits.end) % (8 * WORD) == 0)?.len();
+        let aligned = if self.chip.aligns_tuples() { "_align2" } else { "" };
+        let name = match (Bank::of_class(self.machine, class), bits) {
+            (Bank::Scalar, 32) => "sreg_32_xm0_xexec".into(),
+            (Bank::Scalar, 64) => "sreg_64_xexec".into(),
+            (Bank::Scalar, _) => format!("sgpr_{bits}"),
+            (Bank::Vector, 32) => "vgpr_32".into(),
+            (Bank::Vector, _) => format!("vreg_{bits}{aligned}"),
+            (Bank::Accumulator, 32) => "agpr_32".into(),
+            (Bank::Accumulator, _) => format!("areg_{bits}{aligned}"),
+            (Bank::Either, 32) => "av_32".into(),
+            (Bank::Either, _) => format!("av_{bits}{aligned}"),
+        };
+        self.machine.class_named(&name)
+    }
+
+    fn part_transfer(&self, function: &Function, reg: RegOperand, class: Class, at: (Slot, u32)) -> Option<Instr> {
+        self.spill(function, reg, self.shape_of(class), at)
+    }
+
+    fn transferred_part(&self, instr: &Instr) -> Option<(RegOperand, (Slot, u32))> {
+        Spill::of(self.machine, instr).map(|spill| (spill.reg, (spill.slot, spill.offset)))
+    }
+
+    fn end_round(&self, function: &mut Function, settings: &Settings, end: RoundEnd) -> Result<(), Problem> {
+        rounds::end(self, function, settings, end)
+    }
+
+    fn lower_frame(&self, function: &mut Function, settings: &Settings) -> Result<usize, Problem> {
+        frame::lower(self, function, settings)
+    }
+
+    fn restate(&self, before: &Function, after: &Function) -> Result<Restated, Objection> {
+        restate::restate(self, before, after)
+    }
+}
