@@ -30,6 +30,7 @@ fn bad_usage_exits_2_and_suggests_the_nearest() {
     assert_fails(mirtool(&["-passes=sink", "-machine-sink-spilt", SAMPLE]), 2, "--machine-sink-split");
     assert_fails(mirtool(&["-passes=sink", "-machine-sink-bfi=maybe", SAMPLE]), 2, "expected true, false, 1 or 0");
     assert_fails(mirtool(&[SAMPLE]), 2, "--passes");
+    assert_fails(mirtool(&["explian", SAMPLE]), 2, "did you mean 'explain'?");
 }
 
 #[test]
@@ -134,4 +135,46 @@ fn the_help_and_the_manual_list_the_same_knobs() {
         section.lines().filter_map(|line| line.trim().strip_prefix('-')?.split(['[', ' ']).next()).collect();
     assert!(knobs.len() > 20);
     knobs.iter().for_each(|knob| assert!(manual.contains(&format!("`{knob}`")), "docs/passes.md lacks {knob}"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_device_is_written_in_place() {
+    use std::os::unix::fs::FileTypeExt;
+    assert!(mirtool(&["-passes=none", SAMPLE, "-o", "/dev/null"]).status.success());
+    assert!(fs::metadata("/dev/null").unwrap().file_type().is_char_device());
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    for arguments in [["-passes=none", SAMPLE], ["view", SAMPLE], ["generate", "man"]] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = Command::new(env!("CARGO_BIN_EXE_mirtool")).args(arguments).stdout(writer).output().unwrap();
+        assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &[][..]));
+    }
+}
+
+#[test]
+fn an_internal_fault_exits_3_and_saves_a_reproducer() {
+    let folder = tempfile::tempdir().unwrap();
+    let fault = |arguments: &[&str]| {
+        let output =
+            Command::new(env!("CARGO_BIN_EXE_mirtool")).args(arguments).env("TMPDIR", folder.path()).output().unwrap();
+        let command = String::from_utf8_lossy(&output.stderr).lines().last().unwrap().trim().to_owned();
+        assert_fails(output, 3, "internal fault in trigger-crash on function 'mix'");
+        command
+    };
+    let out = folder.path().join("out.mir");
+    for start in [&[][..], &["stats"]] {
+        let command = fault(
+            &[start, &["-passes=greedy,trigger-crash", "-lcr-max-depth=3", SAMPLE, "-o", out.to_str().unwrap()]]
+                .concat(),
+        );
+        let words: Vec<&str> = command.split(' ').skip(1).collect();
+        let saved = fs::read_to_string(words[start.len()]).unwrap();
+        assert!(saved.contains(&command) && words.contains(&"-lcr-max-depth=3") && !out.exists());
+        assert_eq!(saved.matches("\nname:").count(), 1);
+        fault(&words);
+    }
 }

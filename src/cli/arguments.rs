@@ -171,7 +171,20 @@ fn with_two_dashes(words: Vec<OsString>) -> Vec<OsString> {
 }
 
 pub fn parse(words: Vec<OsString>) -> Result<ArgMatches, clap::Error> {
-    command().try_get_matches_from(with_two_dashes(words))
+    let first = words.get(1).and_then(|word| word.to_str()).unwrap_or_default().to_owned();
+    command()
+        .try_get_matches_from(with_two_dashes(words))
+        .map_err(|error| misspelled_subcommand(&first).unwrap_or(error))
+}
+
+/// clap takes an unknown first word for the input file.
+fn misspelled_subcommand(word: &str) -> Option<clap::Error> {
+    let likeness = |command: &Command| strsim::jaro_winkler(word, command.get_name());
+    let nearest = subcommands::all().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
+    let is_meant =
+        (0.8..1.0).contains(&likeness(&nearest)) && word.chars().all(char::is_alphabetic) && !Path::new(word).exists();
+    let message = format!("unknown subcommand '{word}'; did you mean '{}'?\n", nearest.get_name());
+    is_meant.then(|| clap::Error::raw(clap::error::ErrorKind::InvalidSubcommand, message))
 }
 
 pub fn is_set(matches: &ArgMatches, name: &str) -> bool {

@@ -1,7 +1,7 @@
 //! `mirtool check`: its verdicts as text or JSON.
 
 use super::diagnostics::Source;
-use super::{Status, arguments, files, report};
+use super::{Located, Status, arguments, files};
 use crate::check::prove::{Description, Finding};
 use crate::pipeline::compare::compare;
 use crate::pipeline::{Checked, Error, Problems, Verdict};
@@ -19,7 +19,7 @@ pub fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
         match compare([&sources[0].text, &sources[1].text], &arguments::target(matches), arguments::threads(matches)) {
             Ok(checked) if checked.is_empty() => anyhow::bail!("{} holds no machine function", sources[0].name),
             Ok(checked) => checked,
-            Err((side, problems)) => return Ok(report(Error::Input(Problems(problems)), &sources[side])),
+            Err((side, problems)) => return Err(Located::new(Error::Input(Problems(problems)), &sources[side]).into()),
         };
     let text = if arguments::wants_json(matches) {
         format!("{:#}\n", as_json(&checked, &sources))

@@ -1,6 +1,6 @@
 //! `mirtool stats` and `mirtool compare`.
 
-use super::{Reported, Status, answer, arguments, files, subcommands};
+use super::{Located, Status, answer, arguments, files, subcommands};
 use crate::pipeline::{Options, study};
 use crate::report::SCHEMA_VERSION;
 use crate::report::changes::{Comparison, Limits};
@@ -28,7 +28,7 @@ fn figures(paths: &[PathBuf], options: &Options) -> Result<Vec<FunctionStats>> {
             if source.text.trim_start().strip_prefix('{').is_some_and(|rest| rest.contains("\"version\"")) {
                 saved(&source.text).with_context(|| format!("{} is not the JSON of `mirtool stats`", source.name))?
             } else {
-                study::measure(&source.text, &label, options).map_err(|error| Reported::of(error, &source))?
+                study::measure(&source.text, &label, options).map_err(|error| Located::new(error, &source))?
             },
         );
     }

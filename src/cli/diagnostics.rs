@@ -15,6 +15,7 @@ const MOST_SHOWN: usize = 100;
 /// A longer line is not quoted.
 const LONGEST_LINE: usize = 2000;
 
+#[derive(Clone, Debug)]
 pub struct Source {
     pub name: String,
     pub text: String,

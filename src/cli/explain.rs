@@ -1,6 +1,6 @@
 //! `mirtool explain` and `mirtool view`: the reports that follow the passes' decisions.
 
-use super::{Reported, Status, answer, arguments, files, subcommands};
+use super::{Located, Status, answer, arguments, files, subcommands};
 use crate::mir::Problem;
 use crate::pipeline::input::Input;
 use crate::pipeline::{Error, Options, study};
@@ -62,7 +62,7 @@ pub fn explain(matches: &ArgMatches) -> Result<Status> {
     let options = arguments::with_knobs(arguments::study(matches)?, matches);
     let source = files::read(arguments::path(matches, "input"))?;
     let explanation =
-        explanation(&source.text, &source.name, &options, matches).map_err(|error| Reported::of(error, &source))?;
+        explanation(&source.text, &source.name, &options, matches).map_err(|error| Located::new(error, &source))?;
     answer(matches, &explanation, |explanation| explanation.text(arguments::is_set(matches, "all")))
 }
 
@@ -82,7 +82,7 @@ fn views<T: Send>(matches: &ArgMatches, finish: impl Fn(FunctionView, bool) -> T
             Ok(Some(finish(FunctionView::new(history, &source.name), is_large)))
         })
     };
-    let views: Vec<T> = follow().map_err(|error| Reported::of(error, &source))?.into_iter().flatten().collect();
+    let views: Vec<T> = follow().map_err(|error| Located::new(error, &source))?.into_iter().flatten().collect();
     anyhow::ensure!(!views.is_empty(), "{} holds no code", source.name);
     Ok(views)
 }

@@ -5,6 +5,7 @@ mod check;
 mod costs;
 mod diagnostics;
 mod explain;
+mod fault;
 mod files;
 mod generate;
 mod query;
@@ -28,14 +29,17 @@ enum Status {
     Fault = 3,
 }
 
-/// A failure that has been described on standard error already.
+/// An error, with the file that it points into.
 #[derive(Debug, thiserror::Error)]
-#[error("see above")]
-struct Reported(Status);
+#[error("{}: {error}", source_file.name)]
+struct Located {
+    error: Error,
+    source_file: Source,
+}
 
-impl Reported {
-    fn of(error: Error, source: &Source) -> Self {
-        Reported(report(error, source))
+impl Located {
+    fn new(error: impl Into<Error>, source: &Source) -> Self {
+        Located { error: error.into(), source_file: source.clone() }
     }
 }
 
@@ -46,7 +50,7 @@ pub fn main(words: impl Iterator<Item = OsString>) -> ExitCode {
     }
     let words: Vec<OsString> = words.collect();
     let status = std::panic::catch_unwind(|| match arguments::parse(words) {
-        Ok(matches) => dispatch(&matches).unwrap_or_else(give_up),
+        Ok(matches) => dispatch(&matches).unwrap_or_else(|error| give_up(&matches, error)),
         Err(error) => {
             _ = error.print();
             if error.use_stderr() { Status::BadUsage } else { Status::Done }
@@ -71,9 +75,9 @@ fn dispatch(matches: &ArgMatches) -> anyhow::Result<Status> {
     }
 }
 
-fn give_up(error: anyhow::Error) -> Status {
+fn give_up(matches: &ArgMatches, error: anyhow::Error) -> Status {
     match (error.downcast_ref(), error.downcast_ref()) {
-        (Some(&Reported(status)), _) => status,
+        (Some(located), _) => report(matches, located),
         (_, Some(Error::Usage(message))) => complain(message, Status::BadUsage),
         _ => complain(&format!("{error:#}"), Status::BadInput),
     }
@@ -99,9 +103,9 @@ fn complain(message: &str, status: Status) -> Status {
     status
 }
 
-fn report(error: Error, source: &Source) -> Status {
+fn report(matches: &ArgMatches, Located { error, source_file: source }: &Located) -> Status {
     match error {
-        Error::Usage(message) => complain(&message, Status::BadUsage),
+        Error::Usage(message) => complain(message, Status::BadUsage),
         Error::Input(problems) => {
             say(&source.render(&problems.0, Severity::Error));
             Status::BadInput
@@ -112,6 +116,10 @@ fn report(error: Error, source: &Source) -> Status {
                 Status::Fault,
             );
             say(&source.render(&problems.0, Severity::Error));
+            say(&match fault::save(matches, source, function) {
+                Ok(command) => format!("The function is saved, and this repeats the fault:\n  {command}\n"),
+                Err(error) => format!("The function could not be saved: {error}\n"),
+            });
             Status::Fault
         }
     }
@@ -124,9 +132,7 @@ fn run_passes(matches: &ArgMatches) -> anyhow::Result<Status> {
     let result = run_into(&source.text, &options, &mut output);
     say(&output.log);
     say(&source.render(&output.warnings, Severity::Warning));
-    if let Err(error) = result {
-        return Ok(report(error, &source));
-    }
+    result.map_err(|error| Located::new(error, &source))?;
     side_files::write_remarks(matches, &output.remarks)?;
     side_files::write_graphs(matches, &output.graphs)?;
     if output.graphs.is_empty() || !side_files::graphs_replace_code(matches) {

@@ -1,6 +1,6 @@
 //! `mirtool query`: every reaching-definitions query for one register at one instruction.
 
-use super::{Status, arguments, files, report};
+use super::{Located, Status, arguments, files};
 use crate::analysis::{Location, ReachingDefs};
 use crate::mir::{Function, Problem};
 use crate::pipeline::input::{Input, Loaded};
@@ -13,10 +13,8 @@ use std::path::Path;
 
 pub fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
     let (source, choice) = (files::read(arguments::path(matches, "input"))?, arguments::target(matches));
-    let fields = match Input::new(&source.text, &choice).and_then(|input| ask(&input, matches)) {
-        Ok(fields) => fields,
-        Err(problem) => return Ok(report(problem.into(), &source)),
-    };
+    let fields = Input::new(&source.text, &choice).and_then(|input| ask(&input, matches));
+    let fields = fields.map_err(|problem| Located::new(problem, &source))?;
     let text = if arguments::wants_json(matches) {
         let object: Map<String, Value> =
             fields.into_iter().chain([("version", 1.into())]).map(|(name, value)| (name.to_owned(), value)).collect();

@@ -1,6 +1,6 @@
 //! `mirtool sweep`: every combination of the knobs' values, on every file.
 
-use super::{Reported, Status, answer, arguments, files, subcommands};
+use super::{Located, Status, answer, arguments, files, subcommands};
 use crate::knobs::Knob;
 use crate::pipeline::table::knobs;
 use crate::pipeline::{Error, Options, study};
@@ -56,7 +56,7 @@ fn run_trials(inputs: &[(PathBuf, String)], settings: &[Options], trials: &mut [
     let bar = progress_bar(inputs, settings.len());
     for (path, label) in inputs {
         let source = files::read(path)?;
-        let fatal = |error| bar.suspend(|| Reported::of(error, &source));
+        let fatal = |error| Located::new(error, &source);
         let end = bar.position() + (source.text.len() * settings.len()) as u64;
         bar.set_message(label.clone());
         let results =

@@ -40,11 +40,15 @@ impl<'a> Module<'a> {
         Some(Position { file: self.string_field(file, "filename")?, line, column })
     }
 
-    /// Where the body of a function starts.
-    pub fn start_of(&self, definition: &Definition) -> Option<Position> {
+    /// Where a function is declared, and where its body starts.
+    pub fn start_of(&self, definition: &Definition) -> Option<[Position; 2]> {
         let subprogram = definition.header().suffix.split_once("!dbg ")?.1.split_whitespace().next()?;
-        let line = self.field(subprogram, "scopeLine").or(self.field(subprogram, "line"))?.parse().ok()?;
-        Some(Position { file: self.string_field(self.field(subprogram, "file")?, "filename")?, line, column: 0 })
+        let file = self.string_field(self.field(subprogram, "file")?, "filename")?;
+        let line = |key| self.field(subprogram, key).and_then(|line| line.parse().ok()).unwrap_or(0);
+        Some([
+            Position { file: file.clone(), line: line("line"), column: 1 },
+            Position { file, line: line("scopeLine"), column: 0 },
+        ])
     }
 
     /// The name of a `DILocalVariable`.

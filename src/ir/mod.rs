@@ -24,8 +24,8 @@ pub trait Source {
     /// Whether the block called `name` ends in a branch marked `!make.implicit`.
     fn ends_in_null_check(&self, name: &str) -> bool;
 
-    /// Where the function's body starts in its source.
-    fn start(&self) -> Option<Position>;
+    /// Where the function is declared in its source, and where its body starts.
+    fn start(&self) -> Option<[Position; 2]>;
 }
 
 impl Source for (&Module<'_>, &Definition<'_>) {
@@ -37,7 +37,7 @@ impl Source for (&Module<'_>, &Definition<'_>) {
         self.1.null_check_blocks().contains(&name)
     }
 
-    fn start(&self) -> Option<Position> {
+    fn start(&self) -> Option<[Position; 2]> {
         self.0.start_of(self.1)
     }
 }

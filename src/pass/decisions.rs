@@ -114,7 +114,7 @@ impl Verdict {
             Verdict::Sinks(to) => format!("sinks into {}", name(to)),
             Verdict::AwaitsSplit(to) => format!("waits for the edge to {} to be split", name(to)),
             Verdict::Stays(reason) => format!("stays: {reason}"),
-            Verdict::Folds(users) => format!("folds into {users} users"),
+            Verdict::Folds(users) => format!("folds into {users} user{}", if users == 1 { "" } else { "s" }),
             Verdict::Repeats(to) => format!("is repeated in {}, inside the cycle", name(to)),
             Verdict::Vanishes => "vanishes: it copies a value that has no other use".into(),
         }

@@ -126,6 +126,12 @@ pub static PASSES: &[&Pass] = &[
     ),
     &pass(&["print<machine-block-freq>"], Form::Selected, Report(analyses::frequencies), "Print block frequencies"),
     &pass(&["dot-cfg", "dot-machine-cfg"], Form::Any, Report(dot::cfg), "Write the control-flow graph for Graphviz"),
+    &pass(
+        &["trigger-crash", "trigger-crash-function"],
+        Form::Any,
+        Report(|_, _| panic!("the fault was asked for")),
+        "Fail as a fault in mirtool would, to test how that is reported",
+    ),
 ];
 
 pub fn knobs() -> impl Iterator<Item = &'static Knob> {

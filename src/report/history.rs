@@ -38,6 +38,8 @@ pub struct History<'a> {
 pub struct Site {
     pub text: String,
     pub block: String,
+    /// The IR block of a block that has no name, by which it can be found in renumbered output.
+    pub ir_block: Option<String>,
     /// Its line in the MIR file; for an instruction that a pass added, the line of its nearest neighbour.
     pub line: Option<usize>,
     /// `file:line:column`, where there is debug information.
@@ -47,6 +49,7 @@ pub struct Site {
 impl fmt::Display for Site {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}", self.block)?;
+        self.ir_block.iter().try_for_each(|block| write!(out, " ({block})"))?;
         self.line.iter().try_for_each(|line| write!(out, ", line {line}"))?;
         self.source.iter().try_for_each(|source| write!(out, " ({source})"))
     }
@@ -109,6 +112,11 @@ impl<'a> History<'a> {
         Site {
             text: self.text(function, inst),
             block: self.block(block),
+            ir_block: function[function[block].attributes]
+                .split(", ")
+                .next()
+                .filter(|first| first.starts_with('%'))
+                .map(str::to_owned),
             line: offset.map(|offset| self.origin.lines.of(offset)),
             source: position.map(|position| position.to_string()),
         }

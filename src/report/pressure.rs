@@ -101,9 +101,12 @@ fn banks(backend: &dyn Backend, orders: &[(Class, Vec<PReg>)]) -> Vec<Bank> {
         groups.push((members, units));
     }
     let bank = |(members, units): (Vec<&(Class, Vec<PReg>)>, UnitSet)| {
-        let roomiest = members
-            .iter()
-            .max_by_key(|(class, order)| (order.len(), std::cmp::Reverse(machine.class_name(*class).len())));
+        let roomiest = members.iter().max_by_key(|(class, order)| {
+            (
+                order.len() * machine.class_bits(*class) as usize / backend.elements(order[0]).len().max(1),
+                std::cmp::Reverse(machine.class_name(*class).len()),
+            )
+        });
         let limit = distinct_elements(backend, members.iter().flat_map(|(_, order)| order.iter().copied()));
         Bank { name: roomiest.map_or("", |&&(class, _)| machine.class_name(class)), limit, demand: Vec::new(), units }
     };

@@ -89,17 +89,19 @@ impl fmt::Display for Remark {
 
 struct Remarker<'h> {
     history: &'h History<'h>,
-    /// Of the function.
+    /// Of the function, and of its body.
+    declaration: Option<Position>,
     start: Option<Position>,
     remarks: Vec<Remark>,
 }
 
-/// `start` is where the function's body starts in its source.
-pub fn of(history: &History, start: Option<Position>) -> Vec<Remark> {
-    let mut remarker = Remarker { history, start, remarks: Vec::new() };
-    for stage in &history.stages {
+/// `start` is where the function is declared in its source, and where its body starts.
+pub fn of(history: &History, start: Option<[Position; 2]>) -> Vec<Remark> {
+    let (declaration, start) = start.map(<(_, _)>::from).unzip();
+    let mut remarker = Remarker { history, declaration, start, remarks: Vec::new() };
+    for (before, stage) in history.stages.iter().zip(&history.stages[1..]) {
         match stage.pass {
-            "sink" => remarker.sinking(stage),
+            "sink" => remarker.sinking(&before.function, stage),
             "greedy" => {
                 remarker.limits(stage);
                 remarker.traffic(&stage.function);
@@ -131,7 +133,7 @@ impl Remarker<'_> {
     }
 
     /// Every move, and the last reason for staying of each instruction that could have moved.
-    fn sinking(&mut self, stage: &Stage) {
+    fn sinking(&mut self, before: &Function, stage: &Stage) {
         let (history, function, mut seen) = (self.history, &stage.function, FxHashSet::default());
         let first = self.remarks.len();
         for decision in stage.decisions.iter().rev() {
@@ -153,7 +155,9 @@ impl Remarker<'_> {
                 ("Block", history.block(from)),
                 (WORDS, format!(" {}", verdict.describe(|block| history.block(block)))),
             ];
-            self.add(kind, ["machine-sink", name], history.position(function, inst), arguments);
+            // A sunk instruction may have lost its location.
+            let located = if (inst.as_u32() as usize) < before.inst_count() { before } else { function };
+            self.add(kind, ["machine-sink", name], history.position(located, inst), arguments);
         }
         self.remarks[first..].reverse();
     }
@@ -190,13 +194,7 @@ impl Remarker<'_> {
                 .into_iter()
                 .for_each(|cycle| by_cycle[cycle][row] += Tally::of(1, flow.frequency[block]));
         }
-        let position_in = |block| {
-            function
-                .insts(block)
-                .filter(|&inst| !function[inst].is_debug())
-                .find_map(|inst| self.history.position(function, inst))
-        };
-        let positions: Vec<_> = flow.cycles.all().map(|cycle| position_in(flow.cycles.header(cycle))).collect();
+        let positions: Vec<_> = flow.cycles.all().map(|cycle| self.loop_position(function, &flow, cycle)).collect();
         for (cycle, position) in flow.cycles.all().zip(positions) {
             let traffic = by_cycle[cycle];
             if let Some(parent) = flow.cycles.parent(cycle) {
@@ -204,8 +202,15 @@ impl Remarker<'_> {
             }
             self.add_traffic("LoopSpillReloadCopies", position, traffic, "generated in loop");
         }
-        let start = self.start.clone().map(|start| Position { column: 1, ..start });
-        self.add_traffic("SpillReloadCopies", start, whole, "generated in function");
+        self.add_traffic("SpillReloadCopies", self.declaration.clone(), whole, "generated in function");
+    }
+
+    /// That of the branch into the loop, or else the first in its header.
+    fn loop_position(&self, function: &Function, flow: &Flow, cycle: Cycle) -> Option<Position> {
+        let header = flow.cycles.header(cycle);
+        let ways_in = function.predecessors(header).iter().filter(|&&pred| !flow.cycles.contains(cycle, pred));
+        let code = ways_in.flat_map(|&pred| function.terminators(pred)).chain(function.insts(header));
+        code.filter(|&inst| !function[inst].is_debug()).find_map(|inst| self.history.position(function, inst))
     }
 
     fn add_traffic(&mut self, name: &'static str, position: Option<Position>, traffic: Traffic, ending: &str) {

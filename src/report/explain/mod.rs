@@ -29,7 +29,7 @@ pub struct Explanation {
     pub pressure: Vec<Peak>,
     /// How many values were spilled.
     pub spilled: usize,
-    /// The values that were asked about, or else the costliest spills, the worst first.
+    /// The values that were asked about, or else the costliest spills, the worst first and the recomputed last.
     pub values: Vec<Story>,
     /// The instruction that was asked about.
     pub instruction: Option<InstructionStory>,
@@ -66,7 +66,9 @@ impl Explanation {
         match question {
             Question::Spills(count) => {
                 let mut ranked: Vec<_> = spilled().collect();
-                ranked.sort_by(|(_, a), (_, b)| b.tallies.cost().total_cmp(&a.tallies.cost()));
+                ranked.sort_by(|(_, a), (_, b)| {
+                    b.slot.is_some().cmp(&a.slot.is_some()).then(b.tallies.cost().total_cmp(&a.tallies.cost()))
+                });
                 explanation.values = ranked.into_iter().take(count).map(|(&reg, _)| narrator.story(reg)).collect();
             }
             Question::Value(name) => {
@@ -81,7 +83,7 @@ impl Explanation {
     pub fn merged(parts: Vec<Explanation>, count: usize) -> Self {
         let spilled = parts.iter().map(|part| part.spilled).sum();
         let mut values: Vec<Story> = parts.into_iter().flat_map(|part| part.values).collect();
-        values.sort_by(|a, b| b.figures.cost.total_cmp(&a.figures.cost));
+        values.sort_by(|a, b| b.slot.is_some().cmp(&a.slot.is_some()).then(b.figures.cost.total_cmp(&a.figures.cost)));
         values.truncate(count);
         let (function, pressure, instruction) = (None, Vec::new(), None);
         Explanation { version: SCHEMA_VERSION, function, pressure, spilled, values, instruction, is_ranking: true }

@@ -98,11 +98,7 @@ fn groups(blockers: &[Blocker]) -> impl Iterator<Item = (Cause, Vec<&Blocker>)> 
 pub fn summary(blockers: &[Blocker]) -> String {
     let counts: Vec<String> =
         groups(blockers).map(|(cause, group)| format!("{} {}", group.len(), cause.phrase())).collect();
-    if counts.is_empty() {
-        "its class has no register to give".into()
-    } else {
-        format!("registers: {}", counts.join(", "))
-    }
+    if counts.is_empty() { "none to choose from".into() } else { counts.join(", ") }
 }
 
 /// The first `most` of `items`, and how many more there are.

@@ -80,7 +80,9 @@ fn piece_lines(steps: &[&StoryStep], most: usize, is_full: bool) -> Vec<String> 
         }
         line += std::mem::replace(&mut separator, "; ");
         match &step.action {
-            Action::Blocked { registers } if most == 0 => _ = write!(line, "finds its {}", summary(registers)),
+            Action::Blocked { registers } if most == 0 => {
+                _ = write!(line, "tries its registers ({})", summary(registers))
+            }
             Action::Blocked { registers } => {
                 lines.push(std::mem::replace(&mut line, step.piece.clone()) + &step.action.text(0) + ":");
                 lines.extend(details(registers, most).map(|detail| format!("  {detail}")));
@@ -234,7 +236,8 @@ impl Explanation {
         if self.values.is_empty() {
             return out.push_str("No value is spilled.\n");
         }
-        let mut grid = Grid::new(["cost", "spills", "reloads", "folded", "remats", "value", "function", "why"], 3);
+        let mut grid =
+            Grid::new(["cost", "spills", "reloads", "folded", "remats", "value", "function", "its registers were"], 3);
         for story in &self.values {
             let runs = [Kind::Spill, Kind::Reload, Kind::Folded, Kind::Remat].map(|kind| story.figures.of(kind).runs);
             let figures = [story.figures.cost].into_iter().chain(runs).map(number);

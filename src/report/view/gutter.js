@@ -36,11 +36,13 @@ function drawHeadings(canvas, sheet, layout, chosen) {
     context.fillText(`limit ${bank.limit}`, x, HEADINGS - 4, CURVE);
   });
   const own = new Set(sheet.round.bars.filter(bar => bar[3] === chosen).map(bar => bar[0]));
-  const step = Math.ceil(9 / layout.column);
+  const step = Math.ceil(8 / layout.column);
+  context.font = "9px system-ui, sans-serif";
   context.rotate(-Math.PI / 2);
   context.textBaseline = "middle";
   sheet.round.columns.forEach((name, column) => {
-    if (column % step) return;
+    // Where not every name fits, those of the chosen value come first.
+    if (!own.has(column) && (column % step || [...own].some(other => Math.abs(other - column) < step))) return;
     context.fillStyle = themed(own.has(column) ? "--accent" : "--faint");
     context.fillText(name, 3 - HEADINGS, layout.left + (column + 0.5) * layout.column, HEADINGS - 4);
   });

@@ -1,0 +1,68 @@
+//! Saves what it takes to repeat an internal fault: the one function, the IR module and the command.
+
+use super::arguments::target_options;
+use super::diagnostics::Source;
+use crate::pipeline::table::knobs;
+use crate::text::{Documents, FunctionText};
+use clap::ArgMatches;
+use clap::parser::ValueSource;
+use std::io::{self, Write};
+
+/// Besides the target and the knobs, the options that decide what runs. None of them writes a file.
+const KEPT: [&str; 11] = [
+    "passes",
+    "simplify-mir",
+    "verify-machineinstrs",
+    "verify-regalloc",
+    "debug-only",
+    "pass-remarks",
+    "pass-remarks-missed",
+    "pass-remarks-analysis",
+    "reg",
+    "all",
+    "format",
+];
+
+fn quoted(word: &str) -> String {
+    let is_plain = word.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-+=,./%".contains(letter));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', "'\\''").replace('\n', " ")) }
+}
+
+/// The command, with `file` as its only input.
+fn command(matches: &ArgMatches, file: &str) -> String {
+    let (subcommand, matches) = matches.subcommand().unwrap_or(("", matches));
+    let mut words =
+        vec!["mirtool".to_owned(), if subcommand == "compare" { "stats" } else { subcommand }.into(), quoted(file)];
+    let is_kept = |id: &&str| {
+        KEPT.contains(id) || knobs().any(|knob| knob.name == *id) || target_options().any(|arg| arg.get_id() == id)
+    };
+    for id in matches.ids().map(|id| id.as_str()).filter(is_kept) {
+        if let Some(values) = matches.get_raw(id).filter(|_| matches.value_source(id) == Some(ValueSource::CommandLine))
+        {
+            words.push(quoted(&format!(
+                "-{id}={}",
+                values.map(|value| value.to_string_lossy()).collect::<Vec<_>>().join(",")
+            )));
+        }
+    }
+    words.retain(|word| !word.is_empty());
+    words.join(" ")
+}
+
+/// Returns the command that repeats the fault on the saved file.
+pub fn save(matches: &ArgMatches, source: &Source, function: &str) -> io::Result<String> {
+    let documents = Documents::split(&source.text).map_err(|problem| io::Error::other(problem.message))?;
+    let is_culprit =
+        |document: &&&str| FunctionText::name_of(&source.text, document).is_ok_and(|name| name == function);
+    let document =
+        documents.functions.iter().find(is_culprit).ok_or_else(|| io::Error::other("the function has no name"))?;
+    let (mut file, path) = tempfile::Builder::new().prefix("mirtool-fault-").suffix(".mir").tempfile()?.keep()?;
+    let command = command(matches, &path.to_string_lossy());
+    let module = documents.module.map_or(String::new(), |lines| format!("--- |\n{}\n...\n", lines.trim_matches('\n')));
+    write!(
+        file,
+        "# mirtool {} failed on this function:\n# {command}\n{module}---{document}\n...\n",
+        env!("CARGO_PKG_VERSION")
+    )?;
+    Ok(command)
+}
