@@ -2,24 +2,28 @@
 //! function changes in a way that it depends on; none is stored in the function.
 
 mod alias;
+mod bundles;
 mod cycles;
 mod dominators;
 mod frequency;
 mod intervals;
 mod live_range;
 mod live_units;
+mod min_cut;
 mod numbering;
 mod occurrences;
 mod order;
 mod reaching;
 
 pub use alias::Aliases;
+pub use bundles::{Bundle, Bundles, Flank};
 pub use cycles::{Cycle, Cycles};
 pub use dominators::{DominatorTree, immediate_dominators};
 pub use frequency::Frequencies;
 pub use intervals::{Interval, IntervalBuilder};
 pub use live_range::{LiveRange, Origin, Segment, ValueDef};
 pub use live_units::{is_live_at, live_in_list, live_in_units, live_out_units, step_back};
+pub use min_cut::{Network, UNCUTTABLE};
 pub use numbering::{Numbering, Point, Side};
 pub use occurrences::Occurrences;
 pub use order::Order;

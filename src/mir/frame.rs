@@ -75,6 +75,8 @@ pub struct Frame {
     pub local_frame_size: u64,
     pub save_points: Vec<(Block, Vec<PReg>)>,
     pub restore_points: Vec<(Block, Vec<PReg>)>,
+    /// Shrink-wrapping's leave to save registers apart from the prologue. It is not part of the text.
+    pub saves_apart: bool,
 }
 
 impl Frame {
@@ -88,6 +90,10 @@ impl Frame {
 
     pub fn add_spill_slot(&mut self, size: u64, alignment: u64) -> Slot {
         self.add(FrameObject { kind: ObjectKind::Spill, size, alignment, ..FrameObject::default() })
+    }
+
+    pub fn has_locals(&self) -> bool {
+        self.objects.len() > self.fixed_slots.len()
     }
 
     pub fn has_variable_sized_objects(&self) -> bool {

@@ -143,6 +143,19 @@ pub trait Frames: Backend {
     /// The largest offset that every access to a stack object can hold.
     fn sure_reach(&self, function: &Function) -> u64;
 
+    /// The class by which `reg` can be saved apart from the prologue, if it can.
+    fn save_class(&self, reg: PReg) -> Option<Class>;
+
+    /// A register is saved apart only if that costs less than this share of a save in the prologue.
+    fn save_share(&self, _function: &Function) -> f64 {
+        0.9
+    }
+
+    /// What a first local slot adds to prologue and epilogue, counted in saves, given how many saves there are.
+    fn price_of_a_slot(&self, _function: &Function, _saves: usize) -> f64 {
+        0.0
+    }
+
     /// Creates the slots of `saved`, which is in the convention's order and holds FP, BP and the link
     /// register where the shape needs them.
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem>;

@@ -5,7 +5,7 @@ use super::AArch64;
 use super::addressing::Access;
 use super::names::*;
 use crate::isa::common::{call_frame_marker, def, unsupported};
-use crate::machine::{Opcode, PReg};
+use crate::machine::{Class, Opcode, PReg};
 use crate::mir::{Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
 use crate::target::{
     Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack,
@@ -130,6 +130,20 @@ impl Frames for AArch64 {
                 && Access::of(self.machine, instr.opcode).is_none()
         };
         if function.all_insts().any(|inst| is_rigid(&function[inst])) { 0 } else { SHORT_REACH - 3 }
+    }
+
+    fn save_class(&self, reg: PReg) -> Option<Class> {
+        [GPR64, FPR64].into_iter().find(|&class| self.machine.contains(class, reg))
+    }
+
+    /// The prologue saves two registers an instruction.
+    fn save_share(&self, _: &Function) -> f64 {
+        0.7
+    }
+
+    /// Without locals, the saves themselves move SP.
+    fn price_of_a_slot(&self, function: &Function, _: usize) -> f64 {
+        f64::from(!function.frame.has_locals()) * 0.7
     }
 
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {

@@ -5,7 +5,7 @@ use super::RiscV;
 use super::instructions::fits_immediate;
 use super::names::*;
 use crate::isa::common::{call_frame_marker, def, unsupported};
-use crate::machine::{Opcode, PReg};
+use crate::machine::{Class, Opcode, PReg};
 use crate::mir::{Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
 use crate::target::{
     Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack,
@@ -102,6 +102,10 @@ impl Frames for RiscV {
         if function.all_insts().any(|inst| is_rigid(&function[inst])) { 0 } else { LARGEST_STEP as u64 }
     }
 
+    fn save_class(&self, reg: PReg) -> Option<Class> {
+        [GPR, FPR64, FPR32].into_iter().find(|&class| self.machine.contains(class, reg))
+    }
+
     fn place_saves(&self, function: &mut Function, _: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
         let variadic = function.target_info.integer("varArgsSaveSize").unwrap_or(0);
         let mut area = SaveArea {
@@ -109,8 +113,8 @@ impl Frames for RiscV {
             ..SaveArea::below_fixed_objects(function, variadic.unsigned_abs())
         };
         for &reg in saved {
-            let class = [GPR, FPR64, FPR32].into_iter().find(|&class| self.machine.contains(class, reg));
-            let class = class
+            let class = self
+                .save_class(reg)
                 .ok_or_else(|| unsupported(function, "saving a vector register, which takes a scalable frame,"))?;
             area.push(function, reg, self.machine.spill_size(class), false);
         }

@@ -95,6 +95,15 @@ impl Frames for X86 {
         i32::MAX as u64
     }
 
+    fn save_class(&self, reg: PReg) -> Option<Class> {
+        self.machine.contains(GR64, reg).then_some(GR64)
+    }
+
+    /// Without locals, an odd number of pushes leaves SP aligned for calls, and a leaf has the red zone.
+    fn price_of_a_slot(&self, function: &Function, saves: usize) -> f64 {
+        f64::from(!function.frame.has_locals() && function.frame.adjusts_stack && saves % 2 == 1)
+    }
+
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
         let mut area = SaveArea { depth: WORD, frame_pointer_offset: -2 * WORD as i64, saves: Vec::new() };
         let mut ordered: Vec<PReg> = saved.iter().rev().copied().collect();

@@ -2,6 +2,7 @@
 //! every object's offset) before any code is emitted; then frame indices become registers and
 //! offsets, and the scratch registers that this took are scavenged.
 
+mod apart;
 mod indices;
 mod layout;
 mod saves;
@@ -17,6 +18,7 @@ use crate::target::{Emitter, Execution, FramePlan, FrameShape, Frames, Stage};
 counters! { "prologepilog":
     FRAMED "NumFuncSeen" "Number of functions seen in PEI",
     SAVED "NumCalleeSaves" "Number of callee-saved registers saved",
+    SAVED_APART "NumSavedApart" "Number of callee-saved registers saved apart from the prologue",
     SCAVENGED "NumScavengedRegs" "Number of frame index regs scavenged",
     EMERGENCY_SPILLS "NumEmergencySpills" "Number of registers spilled to make a scratch register",
 }
@@ -42,13 +44,15 @@ fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Res
     let shape = FrameShape { reserves_call_frame: usual.reserves_call_frame && !pushes_arguments, ..usual };
     check_pointers_survive(function, backend, shape)?;
     let callee_saved = backend.callee_saved(function)?;
-    let saved = saves::choose(function, backend, shape, &callee_saved);
+    let mut saved = saves::choose(function, backend, shape, &callee_saved);
+    let apart = apart::insert(function, backend, shape, &mut saved)?;
+    apart.iter().for_each(|_| cx.count(SAVED_APART));
     let area = backend.place_saves(function, shape, &saved)?;
     let (plan, emergency_slots) = layout::plan(function, backend, shape, area)?;
     saved.iter().for_each(|_| cx.count(SAVED));
     let unsaved = UnitSet::of(function.machine, callee_saved.iter().copied().filter(|reg| !saved.contains(reg)));
     if !function.attributes.has("naked") {
-        emit_frame(function, backend, &plan, &saved, &callee_saved)?;
+        emit_frame(function, backend, &plan, &saved, &apart, &callee_saved)?;
     }
     indices::eliminate(function, backend, &plan)?;
     scavenge::assign_scratch(function, cx, backend, &plan, &unsaved, &emergency_slots)
@@ -90,6 +94,7 @@ fn emit_frame(
     backend: &dyn Frames,
     plan: &FramePlan,
     saved: &[PReg],
+    apart: &[apart::Apart],
     callee_saved: &[PReg],
 ) -> Result<(), Problem> {
     let (save_block, restore_blocks) = saves::frame_blocks(function)?;
@@ -111,6 +116,7 @@ fn emit_frame(
     let mut emitter =
         Emitter { keeps_flags, loop_scratch, ..Emitter::new(function, backend, place, InstFlags::FRAME_SETUP) };
     backend.prologue(&mut emitter, plan).map_err(|problem| problem.at(emitter.function.source))?;
+    apart::describe(&mut emitter, apart);
     let (new_blocks, reserved) = (emitter.new_blocks, backend.reserved(function));
     for block in new_blocks.into_iter().rev() {
         function[block].live_ins = live_in_list(function, block, &reserved);

@@ -3,7 +3,7 @@
 //!
 //! The save point is the lowest block outside all cycles that dominates everything that needs the
 //! frame. The frame then lasts for the blocks that it dominates, and each way out of those takes a
-//! restore point.
+//! restore point. Within the frame, `pei` may then save single registers on just the paths that use them.
 
 mod needs;
 
@@ -22,8 +22,11 @@ const SPLIT: Knob = Knob::flag(
     true,
     "Add a block to hold the epilogue where paths with and without a frame join",
 );
-const SINGLE: Knob =
-    Knob::flag("shrink-wrap-single-point", false, "Keep to one restore point, as llc does, even when pei follows");
+const SINGLE: Knob = Knob::flag(
+    "shrink-wrap-single-point",
+    false,
+    "Keep to one save and one restore point for all registers, as llc does",
+);
 pub const KNOBS: &[&Knob] = &[&ENABLE, &SPLIT, &SINGLE];
 
 counters! { "shrink-wrap":
@@ -43,6 +46,9 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     if !cx.settings.flag(&ENABLE) || must_start_with_frame(function) || cx.backend.waves().is_some() {
         return Ok(());
     }
+    // llc's own prologue insertion would silently ignore all restore points but the first.
+    let is_single = cx.settings.flag(&SINGLE) || !cx.frames_follow;
+    function.frame.saves_apart = !is_single;
     let Some(needy) = needs::blocks_needing_frame(function, cx)? else { return Ok(()) };
     let (order, dominators) = (Order::new(function), DominatorTree::new(function));
     let cycles = Cycles::new(function, &order);
@@ -50,8 +56,6 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         .into_iter()
         .filter(|&block| order.is_reachable(block))
         .try_fold(None, |above: Option<Block>, block| dominators.meet(above.unwrap_or(block), block).map(Some));
-    // llc's own prologue insertion would silently ignore all restore points but the first.
-    let is_single = cx.settings.flag(&SINGLE) || !cx.frames_follow;
     let is_allowed = |exits: &Vec<Exit>| {
         (!is_single || exits.len() == 1)
             && (cx.settings.flag(&SPLIT) || exits.iter().all(|exit| matches!(exit, Exit::AtEndOf(_))))

@@ -2,7 +2,6 @@
 //! [`plan::Plan`]; one editor carries all plans out.
 
 mod blocks;
-mod bundles;
 mod interference;
 mod local;
 mod placement;

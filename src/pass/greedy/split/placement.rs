@@ -5,7 +5,7 @@
 //! network grows from the uses: a bundle's blocks are looked at only once it leans to a register. It
 //! settles in a local minimum of the frequency of copies.
 
-use super::bundles::{Bundle, Bundles, Side};
+use crate::analysis::{Bundle, Bundles, Flank};
 use crate::mir::Block;
 
 /// A node stays undecided unless one side leads by this much, which makes the network settle.
@@ -110,7 +110,7 @@ impl Placement {
     fn pull(&mut self, bundles: &Bundles, bundle: Bundle, amount: f64) {
         let node = &mut self.nodes[bundle as usize];
         if !std::mem::replace(&mut node.is_active, true) {
-            node.pull = if bundles.sides(bundle).len() > LARGE_BUNDLE { LARGE_BUNDLE_PULL } else { 0.0 };
+            node.pull = if bundles.flanks(bundle).len() > LARGE_BUNDLE { LARGE_BUNDLE_PULL } else { 0.0 };
             self.active.push(bundle);
         }
         node.pull += amount;
@@ -137,53 +137,53 @@ impl Placement {
         let mut turn = 0;
         while let Some(&bundle) = self.queue.get(turn).filter(|_| turn < MOST_TURNS * self.active.len()) {
             turn += 1;
-            let (sides, node) = (bundles.sides(bundle), &mut self.nodes[bundle as usize]);
+            let (flanks, node) = (bundles.flanks(bundle), &mut self.nodes[bundle as usize]);
             if node.leaning() > 0 && !std::mem::replace(&mut node.is_grown, true) {
-                let Some(rest) = budget.checked_sub(sides.len()) else { return false };
+                let Some(rest) = budget.checked_sub(flanks.len()) else { return false };
                 budget = rest;
-                for side in sides {
-                    if self.marks[side.block.as_u32() as usize] == Mark::Unseen {
-                        self.add_block(bundles, bundle, side, crossing(side.block));
+                for flank in flanks {
+                    if self.marks[flank.block.as_u32() as usize] == Mark::Unseen {
+                        self.add_block(bundles, bundle, flank, crossing(flank.block));
                     }
                 }
             }
-            self.update(bundles, bundle, sides);
+            self.update(bundles, bundle, flanks);
         }
         true
     }
 
     /// `near` is having its turn, so it needs no place in the queue.
     #[inline(always)]
-    fn add_block(&mut self, bundles: &Bundles, near: Bundle, side: &Side, crossing: Crossing) {
-        let (frequency, far) = (f64::from(side.frequency), side.far);
+    fn add_block(&mut self, bundles: &Bundles, near: Bundle, flank: &Flank, crossing: Crossing) {
+        let (frequency, far) = (f64::from(flank.frequency), flank.far);
         let state = |bundle: Bundle| f64::from(self.nodes[bundle as usize].state);
         let against = |is_forced: bool| if is_forced { f64::NEG_INFINITY } else { -frequency };
         let (own, other, mark) = match crossing {
             Crossing::Free if near == far => (0.0, 0.0, Mark::Seen),
             Crossing::Free => (state(far) * frequency, state(near) * frequency, Mark::Link),
-            Crossing::Taken([start, end]) if side.starts_here => (against(start), against(end), Mark::Seen),
+            Crossing::Taken([start, end]) if flank.starts_here => (against(start), against(end), Mark::Seen),
             Crossing::Taken([start, end]) => (against(end), against(start), Mark::Seen),
             Crossing::Unwanted => (-2.0 * frequency, -2.0 * frequency, Mark::Seen),
         };
-        self.marks[side.block.as_u32() as usize] = mark;
+        self.marks[flank.block.as_u32() as usize] = mark;
         self.nodes[near as usize].pull += own;
         self.pull(bundles, far, other);
         if mark == Mark::Link {
             (self.nodes[near as usize].is_linked, self.nodes[far as usize].is_linked) = (true, true);
         }
         let is_taken = matches!(crossing, Crossing::Taken(_));
-        self.crossed.push(Crossed { block: side.block, ends: [near, far], frequency: side.frequency, is_taken });
+        self.crossed.push(Crossed { block: flank.block, ends: [near, far], frequency: flank.frequency, is_taken });
     }
 
     #[inline(always)]
-    fn update(&mut self, bundles: &Bundles, bundle: Bundle, sides: &[Side]) {
+    fn update(&mut self, bundles: &Bundles, bundle: Bundle, flanks: &[Flank]) {
         let node = &mut self.nodes[bundle as usize];
         let change = node.leaning() - node.state;
         (node.state, node.is_queued) = (node.state + change, false);
         if change != 0 && node.is_linked {
-            for side in sides {
-                if self.marks[side.block.as_u32() as usize] == Mark::Link {
-                    self.pull(bundles, side.far, f64::from(change) * f64::from(side.frequency));
+            for flank in flanks {
+                if self.marks[flank.block.as_u32() as usize] == Mark::Link {
+                    self.pull(bundles, flank.far, f64::from(change) * f64::from(flank.frequency));
                 }
             }
         }

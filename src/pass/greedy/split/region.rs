@@ -2,12 +2,11 @@
 //! could stay in that register, and cuts the range at the border of the cheapest one.
 
 use super::blocks::{self, Border};
-use super::bundles::{Bundle, Bundles};
 use super::interference::{Cache, Home, Taken};
 use super::placement::{Crossing, Placement, Wish};
 use super::plan::{Piece, Plan, REMAINDER};
 use super::uses::{UseBlock, Uses};
-use crate::analysis::Point;
+use crate::analysis::{Bundle, Bundles, Point};
 use crate::machine::PReg;
 use crate::mir::Block;
 use crate::pass::greedy::state::{Stage, State};

@@ -1,14 +1,14 @@
 //! Edge bundles. The end of a block and the starts of its successors form one bundle, so a value's
 //! place is chosen once for each bundle and no copy ever has to sit on an edge.
 
-use crate::analysis::Frequencies;
+use super::Frequencies;
 use crate::mir::{Block, Function};
 
 pub type Bundle = u32;
 
 /// A block as seen from a bundle at one of its ends.
 #[derive(Clone, Copy)]
-pub struct Side {
+pub struct Flank {
     pub block: Block,
     /// The bundle at its other end.
     pub far: Bundle,
@@ -19,8 +19,8 @@ pub struct Side {
 pub struct Bundles {
     /// The bundles at the start and at the end of each block.
     ends: Vec<[Bundle; 2]>,
-    /// The sides of bundle N lie from `firsts[N]` to `firsts[N + 1]`.
-    sides: Vec<Side>,
+    /// The flanks of bundle N lie from `firsts[N]` to `firsts[N + 1]`.
+    flanks: Vec<Flank>,
     firsts: Vec<u32>,
 }
 
@@ -51,17 +51,17 @@ fn number_ends(function: &Function) -> (Vec<[Bundle; 2]>, usize) {
 impl Bundles {
     pub fn new(function: &Function, frequency: &Frequencies) -> Self {
         let (ends, count) = number_ends(function);
-        let mut sides = Vec::with_capacity(2 * ends.len());
+        let mut flanks = Vec::with_capacity(2 * ends.len());
         for block in function.blocks() {
             let ([start, end], frequency) = (ends[block.as_u32() as usize], frequency[block] as f32);
-            sides.push((start, Side { block, far: end, frequency, starts_here: true }));
-            sides.extend((start != end).then_some((end, Side { block, far: start, frequency, starts_here: false })));
+            flanks.push((start, Flank { block, far: end, frequency, starts_here: true }));
+            flanks.extend((start != end).then_some((end, Flank { block, far: start, frequency, starts_here: false })));
         }
-        sides.sort_by_key(|&(bundle, _)| bundle);
+        flanks.sort_by_key(|&(bundle, _)| bundle);
         let mut firsts = vec![0; count + 1];
-        sides.iter().for_each(|&(bundle, _)| firsts[bundle as usize + 1] += 1);
+        flanks.iter().for_each(|&(bundle, _)| firsts[bundle as usize + 1] += 1);
         (0..count).for_each(|bundle| firsts[bundle + 1] += firsts[bundle]);
-        Bundles { ends, sides: sides.into_iter().map(|(_, side)| side).collect(), firsts }
+        Bundles { ends, flanks: flanks.into_iter().map(|(_, flank)| flank).collect(), firsts }
     }
 
     pub fn count(&self) -> usize {
@@ -76,7 +76,7 @@ impl Bundles {
 
     /// The blocks that start or end in `bundle`.
     #[inline]
-    pub fn sides(&self, bundle: Bundle) -> &[Side] {
-        &self.sides[self.firsts[bundle as usize] as usize..self.firsts[bundle as usize + 1] as usize]
+    pub fn flanks(&self, bundle: Bundle) -> &[Flank] {
+        &self.flanks[self.firsts[bundle as usize] as usize..self.firsts[bundle as usize + 1] as usize]
     }
 }

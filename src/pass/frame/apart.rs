@@ -1,0 +1,232 @@
+//! Saves a callee-saved register apart from the prologue, on just the paths that use it.
+//!
+//! Each edge bundle has the register either *intact* or *saved*; the cheapest such division is a
+//! minimum cut. A block that needs the register, or whose two ends differ, saves it at its start or
+//! restores it at its end. That never happens inside a cycle, so a wrong guess at the branch
+//! probabilities costs little.
+//!
+//! The saves are ordinary spills, and the register stays off the function's list of saves. llc's later
+//! passes therefore take it to be live everywhere, and leave it alone.
+
+use super::saves::frame_blocks;
+use crate::analysis::{Bundles, Cycles, Frequencies, Network, Order, UNCUTTABLE};
+use crate::machine::{Class, PReg, Property};
+use crate::mir::{Block, Function, Inst, InstFlags, Problem, RegOperand, Slot};
+use crate::target::{Cfi, Emitter, FrameShape, Frames};
+use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashSet;
+
+/// The price of an instruction that runs as often as the prologue. Each also costs one for its size.
+const PROLOGUE_PRICE: f64 = 48.0;
+/// One bit stands for each register.
+type Set = u64;
+
+/// A register that is saved apart.
+pub struct Apart {
+    pub reg: PReg,
+    slot: Slot,
+    /// The calls during which the caller's value is in the slot, and those during which it is not.
+    calls: [Vec<Inst>; 2],
+}
+
+/// What a block does with the registers.
+#[derive(Clone, Copy, Default)]
+struct Needs {
+    anywhere: Set,
+    /// A save cannot go before the block's start, nor a restore after its end.
+    at_ends: [Set; 2],
+}
+
+struct Planner<'a> {
+    function: &'a Function,
+    bundles: Bundles,
+    /// The blocks between prologue and epilogue, each with the price of a save or restore in it.
+    blocks: Vec<(Block, u32)>,
+    needs: SecondaryMap<Block, Needs>,
+    network: Network,
+    /// What a register costs in the prologue and the epilogues.
+    usual_price: u32,
+}
+
+/// Takes the registers that are better saved apart out of `saved`, and inserts their saves and restores.
+pub fn insert(
+    function: &mut Function,
+    backend: &dyn Frames,
+    shape: FrameShape,
+    saved: &mut Vec<PReg>,
+) -> Result<Vec<Apart>, Problem> {
+    let candidates = candidates(function, backend, shape, saved);
+    if candidates.is_empty() {
+        return Ok(Vec::new());
+    }
+    let planner = Planner::new(function, &candidates)?;
+    let share = backend.save_share(function);
+    let limit = (f64::from(planner.usual_price) * share) as u32;
+    let cuts: Vec<_> = (0..candidates.len()).filter_map(|bit| Some((bit, planner.cut(bit, limit)?))).collect();
+    let gain: u32 = cuts.iter().map(|(_, (price, _))| limit - price).sum();
+    if f64::from(gain) <= f64::from(planner.usual_price) * backend.price_of_a_slot(function, saved.len()) {
+        return Ok(Vec::new());
+    }
+    let states: Vec<_> =
+        cuts.iter().map(|(bit, (_, is_saved))| (candidates[*bit], planner.states(*bit, is_saved))).collect();
+    let calls: Vec<Inst> = function
+        .all_insts()
+        .filter(|&inst| function.is(inst, Property::Call) && !function.is(inst, Property::Return))
+        .collect();
+    saved.retain(|reg| states.iter().all(|((apart, _), _)| apart != reg));
+    states.into_iter().map(|((reg, class), states)| emit(function, backend, reg, class, &states, &calls)).collect()
+}
+
+/// The registers that no part of the frame itself depends on, each with the class by which it is spilled.
+fn candidates(function: &Function, backend: &dyn Frames, shape: FrameShape, saved: &[PReg]) -> Vec<(PReg, Class)> {
+    // Unwinding cannot find a slot beyond the gap that realignment leaves.
+    if !function.frame.saves_apart || shape.is_realigned || function.block_count() < 2 {
+        return Vec::new();
+    }
+    let (reserved, link) = (backend.reserved(function), backend.frame_registers().link);
+    let free = saved.iter().filter(|&&reg| Some(reg) != link && !reserved.meets(function.machine, reg));
+    free.filter_map(|&reg| Some((reg, backend.save_class(reg)?))).take(Set::BITS as usize).collect()
+}
+
+fn needs_of(function: &Function, block: Block, candidates: &[(PReg, Class)], by_unit: &[Set]) -> Needs {
+    let set_of = |reg: PReg| function.machine.units(reg).iter().fold(0, |set, unit| set | by_unit[unit.index()]);
+    let touched = |inst: Inst| {
+        let instr = Some(&function[inst]).filter(|instr| !instr.is_debug());
+        let named = instr.iter().flat_map(|instr| instr.regs()).filter_map(|operand| operand.reg.phys()).map(set_of);
+        let lost = |mask| (0..candidates.len()).filter(move |&bit| !function.mask(mask).preserves(candidates[bit].0));
+        let clobbered = function[inst].masks().flat_map(lost).map(|bit| 1 << bit);
+        named.chain(clobbered).fold(0, |all, set| all | set)
+    };
+    let live_in = function[block].live_ins.iter().fold(0, |set, live| set | set_of(live.reg));
+    let anywhere = function.insts(block).fold(live_in, |set, inst| set | touched(inst));
+    let at_end = function.terminators(block).fold(0, |set, inst| set | touched(inst));
+    Needs { anywhere, at_ends: [live_in, at_end] }
+}
+
+impl<'a> Planner<'a> {
+    fn new(function: &'a Function, candidates: &[(PReg, Class)]) -> Result<Self, Problem> {
+        let order = Order::new(function);
+        let cycles = Cycles::new(function, &order);
+        let frequency = Frequencies::new(function, &order, &cycles);
+        let (bundles, (save, restores)) = (Bundles::new(function, &frequency), frame_blocks(function)?);
+        let price =
+            |block: Block| (frequency[block] / frequency[save] * PROLOGUE_PRICE).min(UNCUTTABLE.into()) as u32 + 1;
+        let (mut network, mut blocks) = (Network::new(bundles.count()), Vec::new());
+        network.bind_far(bundles.around(save)[0]);
+        restores.iter().for_each(|&block| network.bind_far(bundles.around(block)[1]));
+        let inside = framed_blocks(function, save, &restores);
+        for block in function.blocks() {
+            // An exception or an asm goto would leave the block before its restore.
+            let is_rigid = cycles.of(block).is_some() || function.early_exit(block).is_some();
+            if inside.contains(block) {
+                blocks.push((block, if is_rigid { UNCUTTABLE } else { price(block) }));
+                network.add_edge(bundles.around(block), blocks[blocks.len() - 1].1);
+            } else {
+                bundles.around(block).into_iter().for_each(|bundle| network.bind_far(bundle));
+            }
+        }
+        let mut by_unit = vec![0; function.machine.unit_count()];
+        for (bit, &(reg, _)) in candidates.iter().enumerate() {
+            function.machine.units(reg).iter().for_each(|unit| by_unit[unit.index()] |= 1 << bit);
+        }
+        let mut needs = SecondaryMap::with_capacity(function.block_count());
+        blocks.iter().for_each(|&(block, _)| needs[block] = needs_of(function, block, candidates, &by_unit));
+        let usual_price = restores.iter().chain([&save]).fold(0, |sum, &block| UNCUTTABLE.min(sum + price(block)));
+        Ok(Planner { function, bundles, blocks, needs, network, usual_price })
+    }
+
+    /// The price of saving register `bit` apart and the bundles in which it is then saved, if below `limit`.
+    fn cut(&self, bit: usize, limit: u32) -> Option<(u32, Vec<bool>)> {
+        let mut network = self.network.clone();
+        for (number, &(block, price)) in self.blocks.iter().enumerate() {
+            let needs = self.needs[block];
+            if needs.anywhere >> bit & 1 != 0 {
+                network.remove_edge(number);
+                for (bundle, fixed) in self.bundles.around(block).into_iter().zip(needs.at_ends) {
+                    network.tie_near(bundle, if fixed >> bit & 1 != 0 { UNCUTTABLE } else { price });
+                }
+            }
+        }
+        network.cut(limit)
+    }
+
+    /// The blocks within which register `bit` is saved, each with whether it also is at their start and end.
+    fn states(&self, bit: usize, is_saved: &[bool]) -> Vec<(Block, [bool; 2])> {
+        let state = |&(block, _): &(Block, u32)| {
+            let [start, end] = self.bundles.around(block).map(|bundle| is_saved[bundle as usize]);
+            let never_ends = self.function.successors(block).len() == 0 && !self.function.is_return_block(block);
+            (start || end || self.needs[block].anywhere >> bit & 1 != 0).then_some((block, [start, end || never_ends]))
+        };
+        self.blocks.iter().filter_map(state).collect()
+    }
+}
+
+fn framed_blocks(function: &Function, save: Block, restores: &[Block]) -> EntitySet<Block> {
+    let (mut inside, mut pending, last) = (EntitySet::new(), vec![save], FxHashSet::from_iter(restores));
+    while let Some(block) = pending.pop() {
+        if inside.insert(block) && !last.contains(&block) {
+            pending.extend(function.successors(block));
+        }
+    }
+    inside
+}
+
+fn emit(
+    function: &mut Function,
+    backend: &dyn Frames,
+    reg: PReg,
+    class: Class,
+    states: &[(Block, [bool; 2])],
+    calls: &[Inst],
+) -> Result<Apart, Problem> {
+    let size = function.machine.spill_size(class);
+    let slot = function.frame.add_spill_slot(size, size.min(8));
+    for &(block, [start, end]) in states {
+        let save = (!start).then(|| (RegOperand::read(reg), function.after_labels(block)));
+        let restore = (!end).then(|| (RegOperand::write(reg), function.before_terminators(block)));
+        for (operand, place) in save.into_iter().chain(restore) {
+            let transfer = backend.slot_transfer(function, operand, class, slot);
+            let transfer = transfer
+                .ok_or_else(|| Problem::new("a callee-saved register cannot be spilled").at(function.source))?;
+            function.insert(place, transfer);
+        }
+    }
+    let within = FxHashSet::from_iter(states.iter().map(|&(block, _)| block));
+    let calls = calls.iter().partition::<Vec<_>, _>(|&&call| within.contains(&function.block_of(call))).into();
+    Ok(Apart { reg, slot, calls })
+}
+
+/// Makes unwinding right at every call, whatever order llc gives the blocks. `prologue` stands at the prologue's end.
+///
+/// The prologue declares for each register the state that most calls have. Any other call is enclosed in
+/// directives of its own, and labelled so that llc does not merge it with a call in another state.
+pub fn describe(prologue: &mut Emitter, registers: &[Apart]) {
+    let mut numbers = 0..;
+    for Apart { reg, slot, calls: [saved, intact] } in
+        registers.iter().filter(|_| prologue.wants_cfi).collect::<Vec<_>>()
+    {
+        let (in_slot, in_place) = (Cfi::Saved(*reg, prologue.function[*slot].offset), Cfi::Restored(*reg));
+        let (usual, own, exceptions) =
+            if saved.len() > intact.len() { (in_slot, in_place, intact) } else { (in_place, in_slot, saved) };
+        if saved.len() > intact.len() {
+            prologue.cfi(usual);
+        }
+        for &call in exceptions {
+            let function = &mut *prologue.function;
+            make_unique(function, call, numbers.next().unwrap_or_default());
+            for (place, directive) in [(function.before(call), own), (function.after(call), usual)] {
+                Emitter::new(function, prologue.backend, place, InstFlags::empty()).cfi(directive);
+            }
+        }
+    }
+}
+
+/// llc prints the flag `nomerge` but cannot read it; it also merges no instructions whose labels differ.
+fn make_unique(function: &mut Function, call: Inst, number: usize) {
+    if !function.is_labelled(call) {
+        let label = format!("pre-instr-symbol <mcsymbol .Lcall{}_{}>", function.number, number);
+        let others = &function[function[call].annotations];
+        let annotations = if others.is_empty() { label } else { format!("{label}, {others}") };
+        function[call].annotations = function.keep(&annotations);
+    }
+}
