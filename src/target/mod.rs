@@ -15,7 +15,7 @@ pub use emitter::{Cfi, Emitter};
 pub use frames::{Base, CallFrameMarker, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack};
 pub use instructions::{Instructions, SlotAccess, is_self_contained};
 pub use semantics::{Addressing, Extension, Linear, Role, Semantics};
-pub use waves::{Objection, Restated, Round, RoundEnd, Waves};
+pub use waves::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};
 
 use crate::knobs::Settings;
 use crate::machine::{Class, Machine, PReg, UnitSet};

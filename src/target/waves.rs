@@ -22,6 +22,13 @@ impl Round {
     pub const ALL: [Round; 3] = [Round::Scalar, Round::WholeWave, Round::Vector];
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MaskChange {
+    /// Switches the threads of another path on.
+    Join,
+    Other,
+}
+
 /// Two versions of a function as one thread sees them, with all that lies outside that thread's own
 /// registers and memory in virtual registers.
 pub struct Restated {
@@ -44,11 +51,14 @@ pub trait Waves {
     /// Whether `instr` sets the mask, or feeds what does, if it stands at the start of a block.
     fn is_block_prologue(&self, instr: &Instr) -> bool;
 
-    /// Whether `instr` may switch threads on.
-    fn widens_mask(&self, instr: &Instr) -> bool;
+    /// What `instr` does to the mask, unless it only narrows it as the end of a block does.
+    fn mask_change(&self, instr: &Instr) -> Option<MaskChange>;
 
     /// Whether `inst` would read a scalar value in `to` after a cycle that threads leave at different times.
     fn outlives_cycle(&self, function: &Function, at: (&Occurrences, &Cycles), inst: Inst, to: Block) -> bool;
+
+    /// For each pressure set, how many registers `function` may use, which varies with the waves that share them.
+    fn pressure_limits(&self, function: &Function) -> Vec<u16>;
 
     /// Readies `function` for allocation.
     fn begin_allocation(&self, function: &mut Function, settings: &Settings);

@@ -60,17 +60,6 @@ pub fn rejoins(machine: Machine, instr: &Instr) -> bool {
     instr.opcode == SI_END_CF || writes_exec(instr) && is_or()
 }
 
-/// Control flow narrows the mask by terminators and by `AND`s; any other change may widen it.
-pub fn may_widen(machine: Machine, instr: &Instr) -> bool {
-    let narrows = || {
-        let name = machine.opcode_name(instr.opcode);
-        machine.desc(instr.opcode).is(Property::Terminator)
-            || name.starts_with("S_AND_SAVEEXEC")
-            || name.starts_with("S_AND") && instr.operands.get(1).and_then(|source| source.reg()).is_some_and(is_exec)
-    };
-    writes_exec(instr) && (rejoins(machine, instr) || !narrows())
-}
-
 /// Each lane needs the scalar value of the round in which it left, and after the cycle only the last is there.
 pub fn outlives_cycle(
     function: &Function,

@@ -188,7 +188,7 @@ impl Backend for AmdGpu {
         check_common(function, Stage::Allocation, None, &[])?;
         self.convention_saves(function)?;
         if stage == Stage::Allocation {
-            return self.check_lowered(function).and(Err(unsupported(function, "allocation on AMDGPU")));
+            return self.check_lowered(function);
         }
         let ids = || function.frame.objects.values().filter_map(|object| object.stack_id);
         let foreign = ids().find(|&id| id != SCALAR_STACK && id != "noalloc").map(|id| format!("a {id} stack object"));

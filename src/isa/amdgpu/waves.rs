@@ -5,9 +5,9 @@ use super::registers::{Bank, WORD};
 use super::{AmdGpu, SCALAR_STACK, frame, masks, restate, rounds};
 use crate::analysis::{Cycles, Occurrences};
 use crate::knobs::Settings;
-use crate::machine::{Class, SubReg, UnitSet};
+use crate::machine::{Class, Property, SubReg, UnitSet};
 use crate::mir::{Block, Function, Inst, Instr, Problem, RegOperand, Slot, VReg};
-use crate::target::{Objection, Restated, Round, RoundEnd, Waves};
+use crate::target::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};
 
 impl Waves for AmdGpu {
     fn ignores_mask(&self, function: &Function, occurrences: &Occurrences, inst: Inst, operand: &RegOperand) -> bool {
@@ -20,12 +20,20 @@ impl Waves for AmdGpu {
         masks::is_block_prologue(self.machine, instr)
     }
 
-    fn widens_mask(&self, instr: &Instr) -> bool {
-        masks::may_widen(self.machine, instr)
+    fn mask_change(&self, instr: &Instr) -> Option<MaskChange> {
+        let is_inside_block = masks::writes_exec(instr) && !self.machine.desc(instr.opcode).is(Property::Terminator);
+        masks::rejoins(self.machine, instr).then_some(MaskChange::Join).or(is_inside_block.then_some(MaskChange::Other))
     }
 
     fn outlives_cycle(&self, function: &Function, at: (&Occurrences, &Cycles), inst: Inst, to: Block) -> bool {
         masks::outlives_cycle(function, at, inst, to)
+    }
+
+    fn pressure_limits(&self, function: &Function) -> Vec<u16> {
+        let budget = self.chip.budget(function, &self.info(function));
+        [if budget.agprs == 0 { budget.vgprs } else { budget.agprs }, budget.sgprs, budget.vgprs]
+            .map(|limit| limit as u16)
+            .to_vec()
     }
 
     fn begin_allocation(&self, function: &mut Function, settings: &Settings) {
@@ -48,7 +56,9 @@ impl Waves for AmdGpu {
     }
 
     fn part_class(&self, class: Class, sub: SubReg) -> Option<Class> {
-        let bits = self.machine.subreg_bits(sub).filter(|bits| (bits.start | bits.end) % (8 * WORD) == 0)?.len();
+        let bits = self.machine.subreg_bits(sub).filter(|bits| (bits.start | bits.end) % (8 * WORD) == 0)?;
+        let is_odd = self.chip.aligns_tuples() && bits.start % 64 != 0 && bits.len() > 32;
+        let bits = Some(bits.len()).filter(|_| !is_odd)?;
         let aligned = if self.chip.aligns_tuples() { "_align2" } else { "" };
         let name = match (Bank::of_class(self.machine, class), bits) {
             (Bank::Scalar, 32) => "sreg_32_xm0_xexec".into(),

@@ -27,7 +27,9 @@ fn location(state: &State, operand: RegOperand, reg: VReg, point: Point) -> Opti
 pub fn relocate(state: &mut State, inst: Inst) {
     let point = state.numbering.at(state.function, state.function.before(inst));
     for index in 0..state.function[inst].operands.len() {
-        let Some(reg) = state.function[inst].operands[index].virt() else { continue };
+        let Some(reg) = state.function[inst].operands[index].virt().filter(|&reg| state.allocates(reg)) else {
+            continue;
+        };
         let found = location(state, *state.function[inst].reg_at(index), reg, point);
         if !found.is_some_and(|found| set_location(state, inst, index, found)) {
             return debug_values::abandon(state.function, inst);

@@ -29,7 +29,7 @@ enum Store {
 pub fn place_spills(state: &mut State) {
     for original in state.function.vregs.keys() {
         let Some(family) = state.families[original].as_deref() else { continue };
-        let Some(slot) = family.slot else { continue };
+        let Some(slot) = family.slot.filter(|_| !family.keeps_stores) else { continue };
         let mut by_value = BTreeMap::<u32, Vec<Stored>>::new();
         let stores = family.stores.iter().filter(|&&store| !state.function.is_removed(store));
         for (point, store) in stores

@@ -22,11 +22,13 @@ mod hints;
 mod hoist;
 mod matrix;
 mod options;
+mod parts;
 mod policy;
 mod recolor;
 mod record;
 mod registers;
 mod rewrite;
+mod rounds;
 mod spill;
 mod split;
 mod state;
@@ -71,12 +73,20 @@ counters! { "regalloc":
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     cx.backend.check_supported(function, Work::Allocation)?;
-    let mut state = State::new(function, cx)?;
-    allocate(&mut state)?;
-    hints::mend(&mut state);
-    hoist::place_spills(&mut state);
-    record::outcome(&mut state);
-    rewrite::apply(&mut state)
+    if let Some(waves) = cx.backend.waves() {
+        return rounds::run(function, cx, waves);
+    }
+    run_once(&mut State::new(function, cx, None)?)?;
+    rewrite::finish(function);
+    Ok(())
+}
+
+fn run_once(state: &mut State) -> Result<(), Problem> {
+    allocate(state)?;
+    hints::mend(state);
+    hoist::place_spills(state);
+    record::outcome(state);
+    rewrite::apply(state)
 }
 
 fn allocate(state: &mut State) -> Result<(), Problem> {

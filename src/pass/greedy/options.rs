@@ -98,7 +98,8 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn new(settings: &Settings) -> Self {
+    /// Waves have wide tuples, which must be placed before single registers leave no room.
+    pub fn new(settings: &Settings, runs_waves: bool) -> Self {
         let count = |knob| settings.number(knob) as usize;
         let limit = |knob| if settings.flag(&EXHAUSTIVE) { usize::MAX } else { count(knob) };
         Options {
@@ -109,7 +110,7 @@ impl Options {
             growth_budget: count(&GROWTH_BUDGET),
             hint_split_share: settings.number(&HINT_SPLIT_THRESHOLD) as f64 / 100.0,
             reverses_local: settings.flag(&REVERSE_LOCAL),
-            puts_class_first: settings.flag(&CLASS_FIRST),
+            puts_class_first: settings.given(&CLASS_FIRST).map_or(runs_waves, |given| given != 0),
             eviction_cutoff: count(&EVICTION_CUTOFF),
             reassigns_local: settings.flag(&LOCAL_REASSIGN),
             register_limit: if count(&STRESS) == 0 { usize::MAX } else { count(&STRESS) },

@@ -4,7 +4,7 @@ use super::state::State;
 use super::{IDENTITY_COPIES, debug};
 use crate::analysis::{Origin, live_out_units};
 use crate::machine::{Lanes, Opcode, PReg, Property, UnitSet};
-use crate::mir::{Block, FunctionFlags, Inst, LiveIn, Operand, Problem, RegFlags, RegOperand, VReg};
+use crate::mir::{Block, Function, FunctionFlags, Inst, LiveIn, Operand, Problem, RegFlags, RegOperand, VReg};
 use smallvec::SmallVec;
 
 pub fn apply(state: &mut State) -> Result<(), Problem> {
@@ -17,13 +17,15 @@ pub fn apply(state: &mut State) -> Result<(), Problem> {
         live_ins.sort_unstable();
         live_ins.dedup_by(|later, first| (later.reg == first.reg).then(|| first.lanes |= later.lanes).is_some());
     }
-    state.function.block_list().into_iter().try_for_each(|block| rewrite_block(state, block))?;
-    let function = &mut *state.function;
+    state.function.block_list().into_iter().try_for_each(|block| rewrite_block(state, block))
+}
+
+/// Follows the last rewrite.
+pub fn finish(function: &mut Function) {
     function.vregs.clear();
     function.live_ins.iter_mut().for_each(|(_, receiver)| *receiver = None);
     function.flags -= FunctionFlags::SSA;
     function.flags |= FunctionFlags::NO_VREGS | FunctionFlags::NO_PHIS | FunctionFlags::TRACKS_DEBUG_VALUES;
-    Ok(())
 }
 
 fn add_live_ins(state: &mut State, reg: VReg) {
@@ -81,7 +83,9 @@ fn rewrite_operands(state: &mut State, inst: Inst) -> Result<SmallVec<[usize; 4]
     let (machine, mut rewritten) = (state.function.machine, SmallVec::new());
     let mut extra = SmallVec::<[RegOperand; 2]>::new();
     for index in 0..state.function[inst].operands.len() {
-        let Some(reg) = state.function[inst].operands[index].virt() else { continue };
+        let Some(reg) = state.function[inst].operands[index].virt().filter(|&reg| state.allocates(reg)) else {
+            continue;
+        };
         let operand = *state.function[inst].reg_at(index);
         let whole = state.ranges[reg].assigned.map_or_else(|| any_register(state, inst, reg), Ok)?;
         let part = machine

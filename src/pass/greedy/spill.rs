@@ -3,7 +3,7 @@
 
 use super::matrix::Timeline;
 use super::state::{Stage, State};
-use super::{FOLDED, RELOADS, REMATS, SLOTS, SPILLED_RANGES, SPILLS, edit, record, weights};
+use super::{FOLDED, RELOADS, REMATS, SLOTS, SPILLED_RANGES, SPILLS, edit, parts, record, weights};
 use crate::analysis::{Numbering, Origin, Side};
 use crate::machine::{Opcode, Property};
 use crate::mir::{Block, FunctionFlags, Inst, Instr, Place, Problem, RegFlags, RegOperand, Slot, VReg};
@@ -51,13 +51,15 @@ pub fn spill(state: &mut State, reg: VReg) -> Result<(), Problem> {
     state.family_mut(reg).stored_at.extend(merges);
     state.ranges[reg].stage = Stage::Spilled;
     for inst in std::mem::take(&mut state.occurrences[reg]) {
-        Site { state, reg, slot, inst }.rewrite()?;
+        if !parts::spill(state, reg, slot, inst) {
+            Site { state, reg, slot, inst }.rewrite()?;
+        }
     }
     Ok(())
 }
 
 /// Where a reload for `inst` goes: terminators must stay together.
-fn place_before(state: &State, inst: Inst) -> Place {
+pub fn place_before(state: &State, inst: Inst) -> Place {
     let function = &*state.function;
     if function.is(inst, Property::Terminator) {
         function.before_terminators(function.block_of(inst))
@@ -81,6 +83,10 @@ fn rematerialise(state: &mut State, reg: VReg, inst: Inst) {
     else {
         return;
     };
+    // Storing the part that is written costs less than building the whole tuple again.
+    if instr.writes(reg) && state.family(reg).is_some_and(|family| family.is_divisible) {
+        return;
+    }
     let place = place_before(state, inst);
     let same_bank = |to: RegOperand| {
         to.reg.virt().is_none_or(|to| {
@@ -126,7 +132,7 @@ fn fold_recipe(state: &mut State, reg: VReg, instr: &Instr, recipe: &Instr) -> O
 }
 
 /// Narrows the classes of the registers in `instr`, unless one of them is assigned outside its new class.
-fn admit(state: &mut State, instr: &Instr) -> bool {
+pub fn admit(state: &mut State, instr: &Instr) -> bool {
     let still_fits = |&(reg, class): &(VReg, _)| {
         state.ranges[reg].assigned.is_none_or(|assigned| state.function.machine.contains(class, assigned))
     };
@@ -159,7 +165,9 @@ fn slot_for(state: &mut State, reg: VReg) -> Slot {
     let first = state.slots.len().saturating_sub(window);
     let position =
         state.slots[first..].iter().position(is_vacant).map(|position| first + position).unwrap_or_else(|| {
-            state.slots.push((function.frame.add_spill_slot(size, alignment), Timeline::default()));
+            let slot = function.frame.add_spill_slot(size, alignment);
+            function[slot].stack_id = state.turn.as_ref().and_then(|turn| turn.waves.spill_stack(turn.round));
+            state.slots.push((slot, Timeline::default()));
             state.cx.count(SLOTS);
             state.slots.len() - 1
         });

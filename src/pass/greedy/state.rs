@@ -4,7 +4,8 @@ use super::hints::Hint;
 use super::matrix::{Crossed, Matrix, Timeline};
 use super::options::Options;
 use super::registers::Registers;
-use super::{edit, weights};
+use super::rounds::Turn;
+use super::{edit, parts, weights};
 use crate::analysis::{Flow, Interval, IntervalBuilder, LiveRange, Numbering, Occurrences, Point};
 use crate::machine::PReg;
 use crate::mir::{Block, Function, Inst, Place, Problem, Slot, VReg};
@@ -69,6 +70,10 @@ pub struct Family {
     pub stores: Vec<Inst>,
     /// Points at which the slot holds the current value for some other reason.
     pub stored_at: Vec<Point>,
+    /// It is split and spilled part by part.
+    pub is_divisible: bool,
+    /// A store may hold less than the whole value, so none stands for another.
+    pub keeps_stores: bool,
 }
 
 pub struct State<'a, 'c> {
@@ -88,6 +93,8 @@ pub struct State<'a, 'c> {
     pub waiting: Vec<VReg>,
     pub missed_hints: Vec<VReg>,
     pub last_cascade: u32,
+    /// Present where registers are allocated in rounds.
+    pub turn: Option<Turn<'c>>,
     builder: IntervalBuilder,
     tracks_lanes: bool,
 }
@@ -95,9 +102,10 @@ pub struct State<'a, 'c> {
 pub type Interferers = SmallVec<[VReg; 8]>;
 
 impl<'a, 'c> State<'a, 'c> {
-    pub fn new(function: &'a mut Function, cx: &'a mut Context<'c>) -> Result<Self, Problem> {
-        let (options, numbering, reserved) =
-            (Options::new(cx.settings), Numbering::new(function), cx.backend.reserved(function));
+    pub fn new(function: &'a mut Function, cx: &'a mut Context<'c>, turn: Option<Turn<'c>>) -> Result<Self, Problem> {
+        let (options, numbering, mut reserved) =
+            (Options::new(cx.settings, turn.is_some()), Numbering::new(function), cx.backend.reserved(function));
+        turn.iter().for_each(|turn| reserved.union_with(&turn.waves.withheld(function, turn.round)));
         let mut state = State {
             flow: Flow::new(function),
             occurrences: Occurrences::new(function),
@@ -116,6 +124,7 @@ impl<'a, 'c> State<'a, 'c> {
             last_cascade: 0,
             builder: IntervalBuilder::default(),
             tracks_lanes: cx.backend.tracks_lanes(cx.settings),
+            turn,
             options,
             numbering,
             function,
@@ -123,7 +132,7 @@ impl<'a, 'c> State<'a, 'c> {
         };
         state.function.vregs.keys().for_each(|_| _ = state.ranges.push(Range::default()));
         for reg in state.function.vregs.keys() {
-            if !state.occurrences[reg].is_empty() {
+            if !state.occurrences[reg].is_empty() && state.allocates(reg) {
                 state.measure(reg);
                 let pieces = edit::separate(&mut state, reg);
                 state.waiting.extend(pieces);
@@ -150,7 +159,8 @@ impl<'a, 'c> State<'a, 'c> {
 
     fn measure(&mut self, reg: VReg) {
         let by_lane = self.tracks_lanes && self.function.machine.has_disjoint_parts(self.function.class(reg));
-        let interval = self.builder.build(self.function, &self.numbering, reg, &self.occurrences[reg], by_lane);
+        let mut interval = self.builder.build(self.function, &self.numbering, reg, &self.occurrences[reg], by_lane);
+        self.drop_unread_lanes(&mut interval);
         let whole = &interval.whole;
         let block = self.numbering.span(self.numbering.block_at(whole.start()));
         let range = &mut self.ranges[reg];
@@ -244,7 +254,11 @@ impl<'a, 'c> State<'a, 'c> {
             let values = self.ranges[original].interval.whole.clone();
             let recipe = |def: Inst| backend.is_rematerializable(function, def).then(|| function[def].clone());
             let recipes = values.values.iter().map(|value| value.inst().and_then(recipe)).collect();
-            Box::new(Family { values, recipes, pieces: vec![original], ..Family::default() })
+            let is_divisible = self
+                .turn
+                .as_ref()
+                .is_some_and(|turn| parts::is_divisible(function, turn.waves, original, &self.occurrences[original]));
+            Box::new(Family { values, recipes, is_divisible, pieces: vec![original], ..Family::default() })
         })
     }
 

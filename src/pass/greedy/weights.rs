@@ -19,7 +19,7 @@ pub fn normalised(frequency: f64, length: f32) -> f32 {
 pub fn weigh(state: &mut State, reg: VReg) {
     state.ranges[reg].hint = hints::collect(state, reg).first().copied();
     let range = &state.ranges[reg];
-    let is_unspillable = range.stage == Stage::Final || is_tiny(state, reg);
+    let is_unspillable = range.stage == Stage::Final || is_tiny(state, reg) || state.is_defined_by_terminator(reg);
     state.ranges[reg].weight =
         if is_unspillable { f32::INFINITY } else { normalised(use_frequency(state, reg), range.size) };
 }

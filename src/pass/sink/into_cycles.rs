@@ -20,9 +20,9 @@ impl Sinker<'_, '_> {
             copies.retain(|&inst| self.function[inst].opcode == Opcode::COPY);
             copies.into_iter().for_each(|copy| self.repeat_in_cycle(copy, cycle));
         }
-        let limits = self.function.machine.pressure_limits();
+        let limits = self.pressure_limits();
         let is_crowded = |block| {
-            peak_pressure(self.function, block).into_iter().zip(limits).any(|(peak, &limit)| peak >= limit.into())
+            peak_pressure(self.function, block).into_iter().zip(&*limits).any(|(peak, &limit)| peak >= limit.into())
         };
         if nests.iter().any(|&(_, preheader)| is_crowded(preheader)) {
             for (cycle, preheader) in nests {

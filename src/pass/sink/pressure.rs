@@ -4,6 +4,7 @@ use super::Sinker;
 use crate::machine::Class;
 use crate::mir::{Block, Function, VReg};
 use rustc_hash::FxHashSet;
+use std::borrow::Cow;
 
 /// The peak of each pressure set. Values that only pass through the block are not seen.
 pub fn peak_pressure(function: &Function, block: Block) -> Vec<u32> {
@@ -35,13 +36,16 @@ pub fn peak_pressure(function: &Function, block: Block) -> Vec<u32> {
 }
 
 impl Sinker<'_, '_> {
+    pub(super) fn pressure_limits(&self) -> Cow<'static, [u16]> {
+        let fixed = self.function.machine.pressure_limits();
+        self.cx.backend.waves().map_or(fixed.into(), |waves| waves.pressure_limits(self.function).into())
+    }
+
     /// Whether `count` more values of `class` would fill the registers in `block`.
     pub(super) fn would_exceed_limit(&mut self, block: Block, class: Class, count: u32) -> bool {
-        let machine = self.function.machine;
+        let (machine, limits) = (self.function.machine, self.pressure_limits());
         let peak = self.pressure.entry(block).or_insert_with(|| peak_pressure(self.function, block));
         let (sets, weight) = machine.pressure(class);
-        sets.iter()
-            .map(|&set| usize::from(set))
-            .any(|set| peak[set] + count * u32::from(weight) >= machine.pressure_limits()[set].into())
+        sets.iter().map(|&set| usize::from(set)).any(|set| peak[set] + count * u32::from(weight) >= limits[set].into())
     }
 }

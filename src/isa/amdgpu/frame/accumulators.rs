@@ -62,8 +62,8 @@ fn candidates(gpu: &AmdGpu, function: &Function) -> Vec<(Slot, Bank)> {
     for instr in function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug()) {
         let fits = |spill: &Spill| {
             let object = &function[spill.slot];
-            let is_whole_words =
-                (spill.bytes | spill.offset) % WORD == 0 && u64::from(spill.offset + spill.bytes) <= object.size;
+            let is_whole_words = (spill.bytes | spill.offset).is_multiple_of(WORD)
+                && u64::from(spill.offset + spill.bytes) <= object.size;
             spill.kind == SpillKind::Vector && object.kind == ObjectKind::Spill && !object.is_fixed && is_whole_words
         };
         match Spill::of(gpu.machine, instr).filter(fits) {

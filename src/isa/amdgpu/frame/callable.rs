@@ -38,6 +38,8 @@ fn live_before(function: &Function, block: Block, first: Option<crate::mir::Inst
     live
 }
 
+type Kept = (PReg, Keep);
+
 impl Site<'_> {
     fn flagged(&mut self, flags: InstFlags, work: impl FnOnce(&mut Self)) {
         self.flags = flags;
@@ -50,7 +52,7 @@ impl Site<'_> {
     }
 
     /// The SGPRs to keep: FP, with where it is kept, and the others.
-    fn kept_scalars(&self) -> (Option<(PReg, Keep)>, Vec<(PReg, Keep)>) {
+    fn kept_scalars(&self) -> (Option<Kept>, Vec<Kept>) {
         let mut others = self.plan.saves.scalars.clone();
         (self.plan.shape.has_frame_pointer.then(|| others.remove(0)), others)
     }

@@ -203,7 +203,7 @@ impl Restater<'_> {
     pub(super) fn transfer(&mut self, spill: Spill, mask: Option<Mask>) {
         let half = if spill.bytes >= WORD {
             SubReg::WHOLE
-        } else if spill.offset % WORD == 0 {
+        } else if spill.offset.is_multiple_of(WORD) {
             LO16
         } else {
             HI16

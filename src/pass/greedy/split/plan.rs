@@ -7,7 +7,7 @@ use crate::machine::Opcode;
 use crate::mir::{Block, Instr, Place, RegOperand, VReg};
 use crate::pass::greedy::options::SpillMode;
 use crate::pass::greedy::state::{Stage, State};
-use crate::pass::greedy::{REMATS, SPLIT_COPIES, edit};
+use crate::pass::greedy::{REMATS, SPLIT_COPIES, edit, parts};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -76,7 +76,7 @@ impl Plan {
         for (inst, owner) in std::mem::take(&mut state.occurrences[parent]).into_iter().zip(owners) {
             edit::rename(state, inst, parent, regs[owner]);
         }
-        copies.into_iter().for_each(|copy| insert_copy(state, copy, &regs));
+        copies.into_iter().for_each(|copy| insert_copy(state, parent, copy, &regs));
         state.refresh(parent);
         edit::refresh_and_prune(state, regs.iter().copied());
         let mut pieces = Vec::new();
@@ -110,7 +110,7 @@ impl Plan {
             let position_of = |point: Point| insts.partition_point(|&inst| numbering.of(inst) < point);
             let last_place = state.last_split_place(whole, block);
             let (mut current, mut next, end) = (plan.entry, position_of(span.start), position_of(span.end));
-            let mut earliest = function.start_of(block);
+            let mut earliest = state.first_split_place(block);
             for &(place, to) in &plan.switches {
                 // A switch that came before an earlier one would read a piece that holds nothing yet.
                 let place =
@@ -190,7 +190,7 @@ impl Plan {
 }
 
 /// Inserts `copy`, or recomputes its value if that is as cheap.
-fn insert_copy(state: &mut State, copy: Copy, regs: &[VReg]) {
+fn insert_copy(state: &mut State, parent: VReg, copy: Copy, regs: &[VReg]) {
     let (to, from) = (RegOperand::write(regs[copy.to]), RegOperand::read(regs[copy.from]));
     let is_cheap = |recipe: &&Instr| {
         matches!(recipe.opcode, Opcode::COPY | Opcode::IMPLICIT_DEF)
@@ -201,5 +201,9 @@ fn insert_copy(state: &mut State, copy: Copy, regs: &[VReg]) {
     state.cx.count(if repeat.is_some() { REMATS } else { SPLIT_COPIES });
     // Anchoring on a real instruction keeps the order of copies the same with and without debug values.
     let place = Place { before: Numbering::numbered_from(state.function, copy.place), ..copy.place };
-    edit::insert(state, place, repeat.unwrap_or_else(|| Instr::copy(to, from)), Side::Next);
+    match repeat.is_none().then(|| parts::copies(state, parent, copy.point, [regs[copy.to], regs[copy.from]])).flatten()
+    {
+        Some(copies) => copies.into_iter().for_each(|copy| _ = edit::insert(state, place, copy, Side::Next)),
+        None => _ = edit::insert(state, place, repeat.unwrap_or_else(|| Instr::copy(to, from)), Side::Next),
+    }
 }
