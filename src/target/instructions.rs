@@ -3,7 +3,7 @@
 use super::Branch;
 use crate::knobs::Knob;
 use crate::machine::{Class, Opcode, PReg, Property, SubReg};
-use crate::mir::{Block, Function, Inst, Instr, Reg, RegOperand, Slot};
+use crate::mir::{Block, Function, Inst, Instr, Operand, Reg, RegOperand, Slot};
 use smallvec::SmallVec;
 
 /// A plain load or store of one register at the start of a stack object.
@@ -13,6 +13,19 @@ pub struct SlotAccess {
     pub slot: Slot,
     pub bytes: u64,
     pub is_store: bool,
+}
+
+/// What a load reads, counted in loads of its kind from a base.
+pub struct PairPosition {
+    pub opcode: Opcode,
+    pub base: Operand,
+    pub index: i64,
+}
+
+impl PairPosition {
+    pub fn borders(&self, other: &PairPosition) -> bool {
+        (self.opcode, self.base) == (other.opcode, other.base) && self.index.abs_diff(other.index) == 1
+    }
 }
 
 pub trait Instructions {
@@ -77,6 +90,11 @@ pub trait Instructions {
 
     /// `access` with `adder` folded into its address, where `reg` holds the result of `adder`.
     fn fold_address(&self, _function: &Function, _access: &Instr, _reg: Reg, _adder: &Instr) -> Option<Instr> {
+        None
+    }
+
+    /// Where `instr` reads, if it is a load that can be paired with its neighbour in memory.
+    fn pair_position(&self, _instr: &Instr) -> Option<PairPosition> {
         None
     }
 

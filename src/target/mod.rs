@@ -13,7 +13,7 @@ mod waves;
 pub use branches::{Branch, Exits, can_split_edge, redirect, split_edge};
 pub use emitter::{Cfi, Emitter};
 pub use frames::{Base, CallFrameMarker, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack};
-pub use instructions::{Instructions, SlotAccess, is_self_contained};
+pub use instructions::{Instructions, PairPosition, SlotAccess, is_self_contained};
 pub use semantics::{Addressing, Extension, Linear, Role, Semantics};
 pub use waves::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};
 

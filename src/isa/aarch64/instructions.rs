@@ -7,7 +7,7 @@ use crate::isa::common::{direction, slot_memory, with_opcode};
 use crate::knobs::Knob;
 use crate::machine::{Class, Opcode, PReg, Property, SubReg};
 use crate::mir::{Block, Function, Inst, Instr, Operand, Reg, RegOperand, Slot};
-use crate::target::{Branch, Instructions, SlotAccess, is_self_contained};
+use crate::target::{Branch, Instructions, PairPosition, SlotAccess, is_self_contained};
 
 const OPPOSITES: [[Opcode; 2]; 4] = [[CBZW, CBNZW], [CBZX, CBNZX], [TBZW, TBNZW], [TBZX, TBNZX]];
 
@@ -120,6 +120,16 @@ impl Instructions for AArch64 {
             indexed_quad_stores: self.features.has("slow-strqro-store"),
         };
         addressing::fold(function, access, reg, adder, penalties)
+    }
+
+    fn pair_position(&self, instr: &Instr) -> Option<PairPosition> {
+        let is_pairable = matches!(instr.opcode, LDRXui | LDRWui | LDRQui | LDRDui | LDRSui);
+        let index = instr.imm_at(2).filter(|index| is_pairable && (0..=64).contains(index))?;
+        let base = match instr.operands[1] {
+            Operand::Reg(base) => Some(base.as_source()).filter(|base| base.reg.is_virtual())?.into(),
+            slot => slot,
+        };
+        instr.operands[0].virt().map(|_| PairPosition { opcode: instr.opcode, base, index })
     }
 
     fn sink_fold_switch(&self) -> Option<&'static Knob> {

@@ -3,7 +3,7 @@
 use super::evict::{self, Budget};
 use super::split::Splitter;
 use super::state::{Stage, State};
-use super::{hints, recolor, record, spill};
+use super::{hints, recolor, record, saves, spill};
 use crate::machine::PReg;
 use crate::mir::{Problem, VReg};
 use crate::pass::decisions::Step;
@@ -25,13 +25,15 @@ pub fn select(state: &mut State, splitter: &mut Splitter, reg: VReg) -> Result<O
         let outcome =
             if position < hinted { Outcome::Register(free) } else { improve(state, splitter, reg, free, &candidates) };
         match outcome {
-            Outcome::Register(chosen) if state.options.first_use_cost > 0.0 && state.is_first_use(chosen) => {
-                if state.ranges[reg].stage == Stage::Assign && splitter.avoid_first_use(state, reg, &candidates) {
+            Outcome::Register(chosen)
+                if state.options.first_use_cost > 0.0 && state.registers.save_for(chosen).is_some() =>
+            {
+                let (chosen, price) = cheapest_to_save(state, reg, chosen, &candidates);
+                let stage = state.ranges[reg].stage;
+                if price > 0.0 && stage == Stage::Assign && splitter.avoid_first_use(state, reg, &candidates, price) {
                     return Ok(Outcome::Deferred);
-                } else if state.ranges[reg].stage != Stage::Spill
-                    || spill::cost(state, reg) >= state.options.first_use_cost
-                {
-                    return Ok(outcome);
+                } else if price == 0.0 || stage != Stage::Spill || spill::cost(state, reg) >= price {
+                    return Ok(Outcome::Register(chosen));
                 }
                 budget = Budget::CheaperThan(1);
             }
@@ -66,6 +68,21 @@ pub fn select(state: &mut State, splitter: &mut Splitter, reg: VReg) -> Result<O
         spill::spill(state, reg)?;
     }
     Ok(Outcome::Deferred)
+}
+
+/// The free register that adds least to the saves, `chosen` if no other is better, and how often those would run.
+fn cheapest_to_save(state: &State, reg: VReg, chosen: PReg, candidates: &[PReg]) -> (PReg, f64) {
+    let heat = saves::heat(state, reg);
+    let priced = |candidate| (candidate, state.saves.price(state, candidate, heat) * state.options.first_use_cost);
+    let mut best = priced(chosen);
+    // Giving up a hint brings back its copies.
+    let loss = if best.1 > 0.0 { hints::saving(state, reg, chosen, |_| true) } else { 0.0 };
+    for &candidate in candidates {
+        if best.1 > loss && priced(candidate).1 + loss < best.1 && state.is_free(reg, candidate) {
+            best = priced(candidate);
+        }
+    }
+    best
 }
 
 /// `free` is no hint: looks for a way to the hint after all, or to a register that is cheaper to use.

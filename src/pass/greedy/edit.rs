@@ -17,6 +17,12 @@ pub fn new_piece(state: &mut State, parent: VReg, stage: Stage) -> VReg {
     piece
 }
 
+/// A new, empty range like `model` that is of no family, so that debug values never take it for another.
+pub fn new_stranger(state: &mut State, model: VReg) -> VReg {
+    state.ranges.push(Range { stage: Stage::Final, ..Range::default() });
+    state.function.new_vreg_like(model)
+}
+
 pub fn insert(state: &mut State, place: Place, instr: Instr, side: Side) -> Inst {
     let inst = state.function.insert(place, instr);
     state.numbering.insert(state.function, inst, side);

@@ -20,6 +20,7 @@ mod edit;
 mod evict;
 mod hints;
 mod hoist;
+mod invariants;
 mod matrix;
 mod options;
 mod parts;
@@ -29,6 +30,7 @@ mod record;
 mod registers;
 mod rewrite;
 mod rounds;
+mod saves;
 mod spill;
 mod split;
 mod state;
@@ -64,6 +66,7 @@ counters! { "regalloc":
     RELOADS "NumReloads" "Number of reloads inserted",
     FOLDED "NumFolded" "Number of folded stack accesses",
     REMATS "NumRemats" "Number of rematerialized defs",
+    INVARIANTS_HOISTED "NumInvariantsHoisted" "Number of constants and reloads hoisted out of loops",
     DEAD_DEFS "NumDCEDeleted" "Number of instructions deleted by DCE",
     SLOTS "NumSpillSlots" "Number of spill slots allocated",
     RECOLORED "NumRecolored" "Number of live ranges placed by last-chance recoloring",
@@ -85,6 +88,10 @@ fn run_once(state: &mut State) -> Result<(), Problem> {
     allocate(state)?;
     hints::mend(state);
     hoist::place_spills(state);
+    // A wave's register holds a value only for the lanes that were active where it was set.
+    if state.cx.backend.waves().is_none() {
+        invariants::hoist(state);
+    }
     record::outcome(state);
     rewrite::apply(state)
 }

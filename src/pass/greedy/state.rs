@@ -5,6 +5,7 @@ use super::matrix::{Crossed, Matrix, Timeline};
 use super::options::Options;
 use super::registers::Registers;
 use super::rounds::Turn;
+use super::saves::{self, Saves};
 use super::{edit, parts, weights};
 use crate::analysis::{Flow, Interval, IntervalBuilder, LiveRange, Numbering, Occurrences, Point};
 use crate::machine::PReg;
@@ -85,6 +86,7 @@ pub struct State<'a, 'c> {
     pub occurrences: Occurrences,
     pub registers: Registers,
     pub matrix: Matrix,
+    pub saves: Saves,
     pub ranges: PrimaryMap<VReg, Range>,
     pub families: SecondaryMap<VReg, Option<Box<Family>>>,
     /// Each spill slot, with the families that it holds.
@@ -118,6 +120,7 @@ impl<'a, 'c> State<'a, 'c> {
             ),
             ranges: PrimaryMap::with_capacity(function.vregs.len() * 5 / 4),
             families: SecondaryMap::new(),
+            saves: Saves::default(),
             slots: Vec::new(),
             waiting: Vec::new(),
             missed_hints: Vec::new(),
@@ -173,6 +176,7 @@ impl<'a, 'c> State<'a, 'c> {
     pub fn assign(&mut self, reg: VReg, to: PReg) {
         self.matrix.assign(reg, &self.ranges[reg].interval, to);
         self.ranges[reg].assigned = Some(to);
+        saves::note(self, reg, to);
     }
 
     pub fn unassign(&mut self, reg: VReg) -> Option<PReg> {

@@ -2,7 +2,9 @@
 //! sub-register pseudo-instructions, and as few copies as coalescing leaves.
 
 pub mod coalesce;
+mod constants;
 mod groups;
+mod pairs;
 pub mod phis;
 mod prepare;
 mod rename;

@@ -1,10 +1,24 @@
-//! Tidies an SSA function before it leaves SSA form: unreachable blocks, undefined values, dead code.
+//! Tidies an SSA function before it leaves SSA form: unreachable blocks, undefined values, dead code,
+//! and the constants and loads that are better placed elsewhere.
 
-use crate::analysis::{Occurrences, Order};
+use super::{constants, pairs};
+use crate::analysis::{Flow, Occurrences, Order};
+use crate::knobs::Knob;
 use crate::machine::Opcode;
 use crate::mir::{Function, FunctionFlags, Inst, Instr, Problem, RegFlags, VReg};
 use crate::pass::Context;
+use crate::pass::context::counters;
 use crate::target::Stage;
+
+pub const SPREAD_CONSTANTS: Knob =
+    Knob::flag("spread-constants", true, "Repeat a constant in the colder places that use it, before allocation");
+pub const PAIR_LOADS: Knob =
+    Knob::flag("gather-load-pairs", true, "Bring together loads that the target can pair, before allocation");
+
+counters! { "phi-node-elimination":
+    SPREAD "NumConstantsSpread" "Number of constants moved to colder blocks",
+    PAIRED "NumLoadsGathered" "Number of loads moved next to their partner",
+}
 
 pub fn prepare(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     cx.backend.check_supported(function, Stage::Allocation)?;
@@ -12,7 +26,14 @@ pub fn prepare(function: &mut Function, cx: &mut Context) -> Result<(), Problem>
     if function.flags.contains(FunctionFlags::SSA) {
         let mut occurrences = Occurrences::new(function);
         propagate_undefined(function, &mut occurrences);
-        remove_dead_code(function, &occurrences);
+        remove_dead_code(function, &mut occurrences);
+        if cx.settings.flag(&SPREAD_CONSTANTS) && function.block_count() > 1 {
+            let flow = Flow::new(function);
+            (0..constants::spread(function, &flow, &mut occurrences)).for_each(|_| cx.count(SPREAD));
+        }
+        if cx.settings.flag(&PAIR_LOADS) {
+            (0..pairs::gather(function, cx.backend)).for_each(|_| cx.count(PAIRED));
+        }
     }
     cx.backend.expand_early_pseudos(function);
     Ok(())
@@ -66,7 +87,7 @@ fn propagate_undefined(function: &mut Function, occurrences: &mut Occurrences) {
     }
 }
 
-fn remove_dead_code(function: &mut Function, occurrences: &Occurrences) {
+fn remove_dead_code(function: &mut Function, occurrences: &mut Occurrences) {
     let mut pending = function.all_inst_list();
     while let Some(inst) = pending.pop() {
         let instr: &Instr = &function[inst];
@@ -78,6 +99,7 @@ fn remove_dead_code(function: &mut Function, occurrences: &Occurrences) {
             pending.extend(
                 sources.filter_map(|reg| occurrences[reg].iter().copied().find(|&def| function[def].writes(reg))),
             );
+            occurrences.forget(inst, instr);
             function.remove(inst);
         }
     }

@@ -10,7 +10,7 @@ mod region;
 mod uses;
 
 use super::state::{Stage, State};
-use super::{BLOCK_SPLITS, HINT_SPLITS, INSTRUCTION_SPLITS, LOCAL_SPLITS, REGION_SPLITS, hints, record};
+use super::{BLOCK_SPLITS, HINT_SPLITS, INSTRUCTION_SPLITS, LOCAL_SPLITS, REGION_SPLITS, hints, record, saves};
 use crate::machine::PReg;
 use crate::mir::{Inst, VReg};
 use crate::pass::decisions::{SplitKind, Step};
@@ -75,13 +75,13 @@ impl Splitter {
         carry_out(state, reg, plan.flatten(), SplitKind::Hint)
     }
 
-    /// Splits `reg` where that is cheaper than saving one more callee-saved register.
-    pub fn avoid_first_use(&mut self, state: &mut State, reg: VReg, candidates: &[PReg]) -> bool {
+    /// Splits `reg` where that is cheaper than the `price` of saving a callee-saved register for it.
+    pub fn avoid_first_use(&mut self, state: &mut State, reg: VReg, candidates: &[PReg], price: f64) -> bool {
+        let heat = saves::heat(state, reg);
         let others: Vec<PReg> =
-            candidates.iter().copied().filter(|&candidate| !state.is_first_use(candidate)).collect();
-        let plan = (!state.ranges[reg].is_local).then(|| {
-            self.regions(state).split_within(state, &Uses::new(state, reg), &others, state.options.first_use_cost)
-        });
+            candidates.iter().copied().filter(|&candidate| state.saves.price(state, candidate, heat) == 0.0).collect();
+        let plan = (!state.ranges[reg].is_local)
+            .then(|| self.regions(state).split_within(state, &Uses::new(state, reg), &others, price));
         carry_out(state, reg, plan.flatten(), SplitKind::FirstUse)
     }
 }
