@@ -39,8 +39,14 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
     {
         untouchable = UnitSet::new(machine);
     }
+    // llc may put an early result on an undefined half of a source, and later passes are not to blame for that.
+    let is_inherited = |instr: &Instr| {
+        let regs = |instr: &Instr| instr.regs().map(|operand| operand.reg).collect::<Vec<_>>();
+        before.all_insts().any(|old| before[old].opcode == instr.opcode && regs(&before[old]) == regs(instr))
+    };
     after.all_insts().try_for_each(|inst| {
         let complaint = early_clobber_conflict(after, &after[inst])
+            .filter(|_| !is_inherited(&after[inst]))
             .or_else(|| reserved_write(after, &after[inst], &untouchable, backend));
         complaint.map_or(Ok(()), |complaint| Err(Doubt::wrong(complaint, None, after[inst].source)))
     })

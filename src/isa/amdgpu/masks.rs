@@ -60,6 +60,20 @@ pub fn rejoins(machine: Machine, instr: &Instr) -> bool {
     instr.opcode == SI_END_CF || writes_exec(instr) && is_or()
 }
 
+/// Changes of the mask pose as terminators to keep spills ahead of them. llc's branch folding, which follows
+/// the frame, would merge the next block behind one.
+pub fn demote_terminators(function: &mut Function) {
+    let machine = function.machine;
+    for block in function.blocks().collect::<Vec<_>>() {
+        let plain = |inst: Inst| {
+            Some((inst, machine.opcode_named(machine.opcode_name(function[inst].opcode).strip_suffix("_term")?)?))
+        };
+        for (inst, opcode) in function.terminators(block).map_while(plain).collect::<Vec<_>>() {
+            function[inst].opcode = opcode;
+        }
+    }
+}
+
 /// Each lane needs the scalar value of the round in which it left, and after the cycle only the last is there.
 pub fn outlives_cycle(
     function: &Function,

@@ -5,7 +5,7 @@ use super::registers::{Bank, WORD};
 use super::{AmdGpu, SCALAR_STACK, frame, masks, restate, rounds};
 use crate::analysis::{Cycles, Occurrences};
 use crate::knobs::Settings;
-use crate::machine::{Class, Property, SubReg, UnitSet};
+use crate::machine::{Class, Opcode, Property, SubReg, UnitSet};
 use crate::mir::{Block, Function, Inst, Instr, Problem, RegOperand, Slot, VReg};
 use crate::target::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};
 
@@ -21,7 +21,10 @@ impl Waves for AmdGpu {
     }
 
     fn mask_change(&self, instr: &Instr) -> Option<MaskChange> {
-        let is_inside_block = masks::writes_exec(instr) && !self.machine.desc(instr.opcode).is(Property::Terminator);
+        // The copy that saves the mask claims to write it, only so that nothing is scheduled across.
+        let is_fence = instr.opcode == Opcode::COPY && !masks::is_exec(instr.reg_at(0));
+        let is_inside_block =
+            masks::writes_exec(instr) && !is_fence && !self.machine.desc(instr.opcode).is(Property::Terminator);
         masks::rejoins(self.machine, instr).then_some(MaskChange::Join).or(is_inside_block.then_some(MaskChange::Other))
     }
 

@@ -167,6 +167,7 @@ pub fn lower(gpu: &AmdGpu, function: &mut Function, settings: &Settings) -> Resu
         return Err(Problem::new("pei cannot take a function that already has its frame").at(function.source));
     }
     gpu.info(function).write_defaults(function);
+    super::masks::demote_terminators(function);
     let mut lanes = Lanes::new(gpu, function, settings);
     let scalars = lanes::save_callee_saved(gpu, function, &mut lanes)?;
     let plan = plan(gpu, function, settings, &mut lanes)?;
