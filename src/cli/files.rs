@@ -1,7 +1,7 @@
 //! Reading the input, and writing the output so that a failure leaves the old file as it was.
 
 use super::diagnostics::Source;
-use crate::text::decode;
+use crate::text::{LARGEST_FILE, decode};
 use anyhow::{Context, Result, anyhow};
 use std::fs;
 use std::io::{self, BufWriter, Read, Write};
@@ -11,15 +11,24 @@ fn is_standard(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
+/// `size` is what the file claims; a pipe or device claims nothing, and may never end.
+fn read_at_most(file: impl Read, size: u64) -> io::Result<Vec<u8>> {
+    let (mut bytes, most) = (Vec::new(), LARGEST_FILE as u64);
+    if size <= most {
+        bytes.try_reserve_exact(size as usize)?;
+        file.take(most + 1).read_to_end(&mut bytes)?;
+    }
+    if size.max(bytes.len() as u64) > most { Err(io::Error::other("it is 4 GiB or larger")) } else { Ok(bytes) }
+}
+
 pub fn read(path: &Path) -> Result<Source> {
     let name = if is_standard(path) { "<stdin>".into() } else { path.display().to_string() };
-    let mut bytes = Vec::new();
-    let result = if is_standard(path) {
-        io::stdin().read_to_end(&mut bytes)
+    let bytes = if is_standard(path) {
+        read_at_most(io::stdin(), 0)
     } else {
-        fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes))
+        fs::File::open(path).and_then(|file| read_at_most(&file, file.metadata()?.len()))
     };
-    result.with_context(|| format!("cannot read {name}"))?;
+    let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
     let text = decode(bytes)
         .map_err(|problem| anyhow!("{name}: {}; {}", problem.message, problem.help.unwrap_or_default()))?;
     Ok(Source { name, text })

@@ -4,7 +4,7 @@ use super::Options;
 use super::input::{Input, Loaded};
 use super::table::{Action, Form, PEI, Pass, Run};
 use crate::check::prove::{Doubt, Finding, prove};
-use crate::check::verify::{Depth, verify};
+use crate::check::verify::{Depth, find_nonsense, verify};
 use crate::ir::Source;
 use crate::mir::{Function, FunctionFlags, Instr, Problem};
 use crate::pass::{Context, Log};
@@ -156,6 +156,12 @@ impl Driver<'_> {
         } else if passes.iter().any(|pass| pass.takes != Form::Any) {
             self.verify(function, Depth::Essential).map_err(Failure::Input)?;
         }
+        let transforms = passes.iter().any(|pass| matches!(pass.action, Action::Transform(_)));
+        if let Some(backend) = self.target.backend().ok().filter(|_| transforms && function.block_count() > 0) {
+            let problems =
+                self.timed("verify", |_| find_nonsense(function, backend, passes.iter().any(|pass| pass.is(&PEI))));
+            problems.is_empty().then_some(()).ok_or(Failure::Input(problems))?;
+        }
         for (position, &pass) in passes.iter().enumerate().filter(|_| function.block_count() > 0).collect::<Vec<_>>() {
             pass.admit(function)?;
             let frames_follow = passes[position..].iter().any(|later| later.is(&PEI));
@@ -164,7 +170,7 @@ impl Driver<'_> {
                 .chain([pass])
                 .try_for_each(|pass| self.run(function, pass, frames_follow))?;
         }
-        if passes.iter().any(|pass| matches!(pass.action, Action::Transform(_))) {
+        if transforms {
             self.warn_of_pushes(function);
         }
         Ok(())

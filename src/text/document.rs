@@ -7,7 +7,7 @@ use crate::scan::unindented_lines;
 use std::borrow::Cow;
 
 /// Offsets into a file are 32 bits wide.
-const LARGEST_FILE: usize = u32::MAX as usize;
+pub const LARGEST_FILE: usize = u32::MAX as usize;
 
 /// The text of a file, whatever its byte-order mark and line endings.
 pub fn decode(bytes: Vec<u8>) -> Result<String, Problem> {

@@ -11,7 +11,7 @@ mod read;
 mod write;
 mod yaml;
 
-pub use document::{Documents, decode};
+pub use document::{Documents, LARGEST_FILE, decode};
 pub use lines::Lines;
 pub use read::{FunctionText, WrittenNumbers};
 pub use write::{Style, write_function, write_instr, write_module, write_reg, write_slot};

@@ -4,6 +4,9 @@ mod control;
 mod definitions;
 mod operands;
 mod physical;
+mod sense;
+
+pub use sense::find_nonsense;
 
 use crate::mir::{Function, FunctionFlags, Problem};
 use crate::target::Target;

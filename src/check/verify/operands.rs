@@ -143,7 +143,8 @@ impl Checker<'_> {
                 )
             }
             Opcode::REG_SEQUENCE => require(
-                pairs().all(|at| is_source(at) && is_index(at + 1)) && instr.reg_at(0).sub.is_whole(),
+                pairs().all(|at| is_source(at) && is_index(at + 1))
+                    && instr.operands[0].reg().is_some_and(|def| def.sub.is_whole()),
                 "takes pairs of a register and a sub-register index",
             ),
             Opcode::INSERT_SUBREG => {

@@ -149,7 +149,8 @@ impl<'a> Reader<'a, '_> {
         self.function.frame.is_callee_saved_info_valid |= object.saves.is_some();
         let (id, slot) = (fields.required("id")?, self.function.frame.add(object));
         let ids = if is_fixed { &mut self.fixed_slots } else { &mut self.slots };
-        ids.insert(id.number()?, slot).map_or(Ok(()), |_| fail(id.at(), "this stack object is declared twice"))
+        ids.insert(super::references::checked_id(id.number()?, id.at())?, slot)
+            .map_or(Ok(()), |_| fail(id.at(), "this stack object is declared twice"))
     }
 
     fn object_name(&mut self, fields: Fields<'_, 'a>) -> Result<Text, Failure<'a>> {

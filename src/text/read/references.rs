@@ -9,9 +9,18 @@ use nom::character::complete::char;
 use nom::combinator::opt;
 use nom::sequence::preceded;
 
+/// The numbers of registers, blocks and stack objects are below this.
+const ID_LIMIT: u64 = 1_000_000_000;
+
+#[inline]
+pub(super) fn checked_id(number: u64, at: &str) -> Result<u64, Failure<'_>> {
+    if number < ID_LIMIT { Ok(number) } else { fail(at, "this number is too large: an id must be below 10^9") }
+}
+
 /// A number and the optional `.name` after it.
 pub(super) fn numbered_name(input: &str) -> Parsed<'_, (u64, Option<&str>)> {
     let (rest, found) = (expect("a number", digits), opt(preceded(char('.'), word))).parse(input)?;
+    checked_id(found.0, input)?;
     Ok((blanks(rest), found))
 }
 

@@ -64,7 +64,7 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn declare_register(&mut self, entry: &Entry<'a>) -> Result<VReg, Failure<'a>> {
-        let reg = self.numbered_vreg(entry.id.into());
+        let reg = self.numbered_vreg(super::references::checked_id(entry.id.into(), entry.at)?);
         if self.function.vregs[reg].constraint != RegConstraint::Unknown {
             return fail(entry.at, "this virtual register is declared twice");
         }

@@ -2,6 +2,7 @@
 
 use super::Reader;
 use super::header::{Done, whole};
+use super::references::checked_id;
 use crate::machine::{PReg, SubReg};
 use crate::mir::{Reg, RegConstraint, RegFlags, RegOperand, VReg, VRegData};
 use crate::text::lex::*;
@@ -76,7 +77,8 @@ impl<'a> Reader<'a, '_> {
         let (rest, reg) = match input.as_bytes() {
             [b'$', ..] => return self.physical_register(input).map(|(rest, reg)| (rest, reg.into())),
             [b'%', b'0'..=b'9', ..] => {
-                digits(&input[1..]).map(|(rest, number)| (blanks(rest), self.numbered_vreg(number)))?
+                let (rest, number) = digits(&input[1..])?;
+                (blanks(rest), self.numbered_vreg(checked_id(number, input)?))
             }
             [b'%', ..] => register_name(&input[1..]).map(|(rest, name)| (rest, self.named_vreg(name)))?,
             _ => return keyword("_").map(|()| Reg::NONE).parse(input),

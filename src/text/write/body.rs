@@ -40,7 +40,8 @@ pub fn write_slot(out: &mut String, function: &Function, slot: Slot) {
     let object = &function[slot];
     out.push_str(if object.is_fixed { "%fixed-stack." } else { "%stack." });
     write_number(out, slot_number(function, slot));
-    if !object.name.is_empty() {
+    // The name is optional here, and there is no way to quote it.
+    if crate::text::lex::word(&function[object.name]).is_ok_and(|(_, word)| word == &function[object.name]) {
         out.extend([".", &function[object.name]]);
     }
 }

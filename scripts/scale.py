@@ -1,0 +1,152 @@
+#!/usr/bin/env python3
+"""Generates huge RISC-V functions of several shapes, and measures how mirtool's time and memory grow with them."""
+
+import argparse
+import math
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from toolchain import MIRTOOL, stages
+
+# At ten times the size.
+MOST_TIME, MOST_MEMORY = 15, 12
+CALL = (
+    "ADJCALLSTACKDOWN 0, 0, implicit-def $x2, implicit $x2",
+    "PseudoCALL target-flags(riscv-call) &g, csr_ilp32_lp64, implicit-def dead $x1",
+    "ADJCALLSTACKUP 0, 0, implicit-def $x2, implicit $x2",
+)
+Lines = Iterator[str]
+
+
+def straight(size: int) -> Lines:
+    """One block, in which some forty values are live throughout."""
+    yield "%v0:gpr = COPY %a"
+    for n in range(1, size):
+        load = f"%v{n}:gpr = LD %v{n - 1}, 0 :: (load (s64))"
+        yield load if n % 7 == 0 else f"%v{n}:gpr = XOR %v{n - 1}, %v{max(0, n - 40)}"
+    yield f"$x10 = COPY %v{size - 1}"
+
+
+def diamonds(size: int) -> Lines:
+    """A chain of two-way branches, each with an instruction to sink."""
+    count = size // 7
+    yield "%v0:gpr = COPY %a"
+    for n in range(count):
+        left, right, join = 3 * n + 1, 3 * n + 2, 3 * n + 3
+        yield from (f"%s{n}:gpr = MUL %v{n}, %b", f"%c{n}:gpr = ANDI %v{n}, 1", f"BEQ %c{n}, $x0, %bb.{right}")
+        yield from (f"bb.{left}:", f"%l{n}:gpr = ADD %s{n}, %a", f"PseudoBR %bb.{join}")
+        yield from (f"bb.{right}:", f"%r{n}:gpr = SRLI %v{n}, 1")
+        yield from (f"bb.{join}:", f"%v{n + 1}:gpr = PHI %l{n}, %bb.{left}, %r{n}, %bb.{right}")
+    yield f"$x10 = COPY %v{count}"
+
+
+def switch(size: int) -> Lines:
+    """One indirect branch to thousands of cases, which meet in one PHI."""
+    cases = range(2, 2 + size // 4)
+    yield from ("bb.1:", "successors: " + ", ".join(f"%bb.{n}" for n in cases), "%t:gprjalr = COPY %a")
+    yield "PseudoBRIND %t, 0"
+    for n in cases:
+        yield from (f"bb.{n} (machine-block-address-taken):", f"%k{n}:gpr = XORI %a, {n % 2000}")
+        yield from (f"%m{n}:gpr = MUL %k{n}, %b", f"%v{n}:gpr = ADD %m{n}, %a", f"PseudoBR %bb.{cases.stop}")
+    yield from (f"bb.{cases.stop}:", "%r:gpr = PHI " + ", ".join(f"%v{n}, %bb.{n}" for n in cases), "$x10 = COPY %r")
+
+
+def loops(size: int) -> Lines:
+    """Nests of counted loops, one after another. Their depth is the square root of the number of loops."""
+    depth = math.isqrt(size // 4)
+    for first in range(1, 2 * depth * depth, 2 * depth):
+        for level in range(depth):
+            header, latch = first + level, first + 2 * depth - 1 - level
+            yield from (f"bb.{header}:", f"%i{header}:gpr = PHI %a, %bb.{header - 1}, %n{header}, %bb.{latch}")
+            yield f"SD %i{header}, %b, 0 :: (store (s64))"
+        for level in reversed(range(depth)):
+            header, latch = first + level, first + 2 * depth - 1 - level
+            yield from (f"bb.{latch}:", f"%n{header}:gpr = ADDI %i{header}, -1", f"BNE %n{header}, $x0, %bb.{header}")
+    yield from (f"bb.{2 * depth * depth + 1}:", "$x10 = COPY %a")
+
+
+def pressure(size: int) -> Lines:
+    """A fifth of all instructions define values that stay live across calls, in a block each."""
+    count = size // 5
+    yield from (f"%v{n}:gpr = LD %a, {n % 250 * 8} :: (volatile load (s64))" for n in range(count))
+    for n in range(count):
+        yield from [f"bb.{n // 100 + 1}:"] if n % 100 == 0 else []
+        yield from (*CALL, f"SD %v{n}, %b, 0 :: (store (s64))")
+    yield "$x10 = COPY %a"
+
+
+def function(name: str, code: Lines) -> Lines:
+    yield f"---\nname: {name}\ntracksRegLiveness: true\nframeInfo: {{ adjustsStack: true, hasCalls: true }}\nbody: |\n"
+    entry = ("bb.0:", "liveins: $x10, $x11", "%a:gpr = COPY $x10", "%b:gpr = COPY $x11")
+    for part in (entry, code, ["PseudoRET implicit $x10"]):
+        yield from (f"  {line}\n" for line in part)
+
+
+def functions(size: int) -> Lines:
+    """Functions of twenty instructions: 50,000 of them at a million."""
+    for number in range(size // 20):
+        yield from function(f"f{number}", diamonds(16))
+
+
+def alone(shape: Callable[[int], Lines]) -> Callable[[int], Lines]:
+    return lambda size: function(shape.__name__, shape(size))
+
+
+SHAPES = {shape.__name__: alone(shape) for shape in (straight, diamonds, switch, loops, pressure)}
+SHAPES["functions"] = functions
+
+
+def measure(cap: int, *words: object) -> tuple[float, float] | None:
+    """Processor seconds and peak MiB, unless mirtool fails or takes longer than `cap` seconds."""
+    command = ["timeout", str(cap), *map(str, (MIRTOOL, *words, "-mtriple=riscv64", "-j1"))]
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    return None if status else (usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def benchmark(shape: str, sizes: list[int], cap: int, folder: Path) -> bool:
+    """Prints a row for each size, and returns whether all growth is within bounds."""
+    before, after, is_within = folder / "in.mir", folder / "out.mir", True
+    works = {"passes": (f"-passes={stages('riscv64')['whole'].passes}", before, "-o", after)}
+    previous: dict[str, tuple[int, float, float]] = {}
+    for size in sizes:
+        with before.open("w") as file:
+            file.writelines(SHAPES[shape](size))
+        for work, words in {**works, "check": ("check", before, after)}.items():
+            if not (figures := measure(cap, *words)):
+                print(f"{shape:10} {size:9} {work:7} failed, or took over {cap} s", flush=True)
+                return False
+            (seconds, memory), growth = figures, ""
+            if work in previous:
+                old_size, old_seconds, old_memory = previous[work]
+                decades = math.log10(size / old_size)
+                slower, larger = (seconds / old_seconds) ** (1 / decades), (memory / old_memory) ** (1 / decades)
+                is_past = slower > MOST_TIME or larger > MOST_MEMORY
+                growth = f"  time x{slower:.1f}, memory x{larger:.1f} a decade{'  TOO STEEP' * is_past}"
+                is_within &= not is_past
+            previous[work] = (size, seconds, memory)
+            print(f"{shape:10} {size:9} {work:7}{seconds:8.2f} s {memory:6.0f} MiB{growth}", flush=True)
+    return is_within
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--sizes", nargs="+", type=int, default=[10_000, 100_000, 1_000_000], help="in instructions")
+    parser.add_argument("--cap", type=int, default=300, help="seconds for one run")
+    parser.add_argument("--print", action="store_true", help="only print the MIR of the first shape and size")
+    arguments = parser.parse_args()
+    if arguments.print:
+        sys.stdout.writelines(SHAPES[arguments.shapes[0]](arguments.sizes[0]))
+        return 0
+    with tempfile.TemporaryDirectory() as folder:
+        sizes = sorted(set(arguments.sizes))
+        results = [benchmark(shape, sizes, arguments.cap, Path(folder)) for shape in arguments.shapes]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
