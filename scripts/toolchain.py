@@ -69,9 +69,9 @@ class Build:
     def input(self) -> Path:
         """Compiles up to the start of the stage."""
         ir, mir = self.folder / "in.ll", self.folder / "in.mir"
-        self.clang(
-            "-O2", "-w", "-fno-pic", "-idirafter/usr/include", *self.cflags, "-S", "-emit-llvm", self.source, "-o", ir
-        )
+        # llc cannot resume code that catches exceptions.
+        flags = ("-O2", "-w", "-fno-pic", "-fno-exceptions", "-idirafter/usr/include", *self.cflags)
+        self.clang(*flags, "-S", "-emit-llvm", self.source, "-o", ir)
         unsunk = ["-disable-machine-sink"] if self.stage.first == "livevars" else []
         self.llc(*unsunk, f"-stop-before={self.stage.first}", ir, "-o", mir)
         return mir

@@ -7,7 +7,7 @@ use super::live_out_units;
 use crate::machine::{PReg, Property, Unit};
 use crate::mir::{Block, Function, Inst, MemBase, MemFlags, Place, Slot};
 use cranelift_entity::{EntitySet, SecondaryMap};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 use std::collections::BTreeSet;
 
@@ -107,7 +107,7 @@ impl<'f> ReachingDefs<'f> {
 
     /// Calls `visit` with each definition of `cell` that reaches `place`, until it returns false.
     fn walk_back(&self, cell: Cell, place: Place, visit: &mut impl FnMut(Def) -> bool) -> bool {
-        let (mut pending, mut seen) = (vec![(place.block, self.position(place))], EntitySet::new());
+        let (mut pending, mut seen) = (vec![(place.block, self.position(place))], FxHashSet::default());
         'paths: while let Some((block, end)) = pending.pop() {
             for &(number, is_whole) in self.defs_within(cell, self.spans[block].0, end).iter().rev() {
                 if !visit(Def::At(number)) {
@@ -119,13 +119,8 @@ impl<'f> ReachingDefs<'f> {
             if block == self.function.entry() && !visit(Def::Entry) {
                 return false;
             }
-            pending.extend(
-                self.function
-                    .predecessors(block)
-                    .iter()
-                    .filter(|&&pred| seen.insert(pred))
-                    .map(|&pred| (pred, self.spans[pred].1)),
-            );
+            let departures = self.function.predecessors(block).iter().map(|&pred| self.function.departure(pred, block));
+            pending.extend(departures.map(|place| (place.block, self.position(place))).filter(|&way| seen.insert(way)));
         }
         true
     }
@@ -205,7 +200,7 @@ impl<'f> ReachingDefs<'f> {
     pub fn uses_from(&self, place: Place, location: Location, is_global: bool) -> BTreeSet<u32> {
         let mut found = BTreeSet::new();
         for cell in self.cells(location) {
-            let (mut pending, mut seen) = (vec![(place.block, self.position(place))], EntitySet::new());
+            let (mut pending, mut seen) = (vec![(place.block, self.position(place))], FxHashSet::default());
             while let Some((block, start)) = pending.pop() {
                 let killer = self.defs_within(cell, start, self.spans[block].1).iter().find(|&&(_, is_whole)| is_whole);
                 found.extend(

@@ -146,6 +146,12 @@ impl Function {
             .flatten()
     }
 
+    /// Where control leaves `from` for its successor `to`.
+    pub fn departure(&self, from: Block, to: Block) -> Place {
+        let exit = self[to].is_entered_abnormally().then(|| self.early_exit(from)).flatten();
+        exit.map_or(self.end_of(from), |exit| self.after(exit))
+    }
+
     /// The first place in `block` where ordinary code may go.
     pub fn after_labels(&self, block: Block) -> Place {
         let is_header = |instr: &Instr| instr.is_phi() || instr.is_label();

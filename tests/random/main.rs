@@ -90,6 +90,7 @@ fn each_allocator_knob_changes_some_allocation_and_keeps_it_right() {
         ("regalloc-priority", "weight"),
         ("regalloc-eviction", "weight"),
         ("enable-local-reassign", "false"),
+        ("regalloc-effort", "8"),
     ];
     for (knob, value) in knobs {
         let differs = |(dialect, seed): (&Dialect, u64)| {

@@ -7,7 +7,7 @@ use crate::analysis::{Def, Location, ReachingDefs, live_out_units, step_back};
 use crate::machine::{PReg, UnitSet};
 use crate::mir::{Block, Function, FunctionFlags, Inst, InstFlags, ObjectKind, Problem, RegFlags};
 use crate::target::Backend;
-use cranelift_entity::EntitySet;
+use rustc_hash::FxHashSet;
 
 counters! { "cleanup":
     RELOADS "NumRedundantReloads" "Number of reloads of a value that was in place",
@@ -78,7 +78,7 @@ fn redundant_result(function: &Function, backend: &dyn Backend, analysis: &Reach
 
 /// Makes the value in `reg` live from its definitions up to `user`.
 fn keep_alive(function: &mut Function, reg: PReg, user: Inst) {
-    let (machine, mut pending, mut seen) = (function.machine, vec![function.before(user)], EntitySet::new());
+    let (machine, mut pending, mut seen) = (function.machine, vec![function.before(user)], FxHashSet::default());
     'paths: while let Some(place) = pending.pop() {
         for inst in function.preceding(place).collect::<Vec<_>>() {
             let is_def = function[inst].phys_defs().any(|def| machine.index_within(def, reg).is_some());
@@ -93,19 +93,18 @@ fn keep_alive(function: &mut Function, reg: PReg, user: Inst) {
             }
         }
         function[place.block].add_live_in(reg);
-        pending.extend(
-            function
-                .predecessors(place.block)
-                .iter()
-                .filter(|&&pred| seen.insert(pred))
-                .map(|&pred| function.end_of(pred)),
-        );
+        let departures = function.predecessors(place.block).iter().map(|&pred| function.departure(pred, place.block));
+        pending.extend(departures.filter(|way| seen.insert((way.block, way.before))));
     }
 }
 
 fn remove_dead(function: &mut Function, cx: &mut Context, block: Block, kept: &UnitSet) {
     let (machine, mut live) = (function.machine, live_out_units(function, block));
+    let early_exit = function.early_exit(block);
     for inst in function.inst_list(block).into_iter().rev() {
+        if Some(inst) == early_exit {
+            live.union_with(&live_out_units(function, block));
+        }
         let instr = &function[inst];
         let is_unread = |reg: PReg| machine.is_constant(reg) || !live.meets(machine, reg) && !kept.meets(machine, reg);
         let is_frame_code = instr.flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);

@@ -15,6 +15,7 @@
 //! cannot be spilled may ignore that; and the products of a spill are never evicted.
 
 mod assign;
+mod attempts;
 mod debug;
 mod edit;
 mod evict;
@@ -79,7 +80,14 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     if let Some(waves) = cx.backend.waves() {
         return rounds::run(function, cx, waves);
     }
-    run_once(&mut State::new(function, cx, None)?)?;
+    let variant = attempts::choose(function, cx);
+    run_variant(function, cx, variant)
+}
+
+fn run_variant(function: &mut Function, cx: &mut Context, variant: attempts::Variant) -> Result<(), Problem> {
+    let mut state = State::new(function, cx, None)?;
+    variant(&mut state.options);
+    run_once(&mut state)?;
     rewrite::finish(function);
     Ok(())
 }

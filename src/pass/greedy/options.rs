@@ -56,6 +56,12 @@ const EVICTION: Knob = Knob {
     help: "Which ranges may evict which",
 };
 
+pub const EFFORT: Knob = Knob::number(
+    "regalloc-effort",
+    1,
+    "On CPUs, allocate a function that spills in this many ways, up to 8, and keep the cheapest by the cost model",
+);
+
 pub const KNOBS: &[&Knob] = &[
     &FIRST_USE_COST,
     &SPILL_MODE,
@@ -71,6 +77,7 @@ pub const KNOBS: &[&Knob] = &[
     &STRESS,
     &PRIORITY,
     &EVICTION,
+    &EFFORT,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -141,7 +141,10 @@ impl<'a> Reader<'a, '_> {
                 _ => {
                     let kind = METADATA_KINDS.iter().position(|&kind| kind == key).filter(|_| mark.is_some());
                     let kind = kind.ok_or_else(|| failure(at, format!("expected {WHAT}")))?;
-                    (input, metadata[kind]) = expect("a metadata node", |input| self.metadata_node(input))(rest)?;
+                    // llc prints a node that its own passes made as an address, and cannot read that. It is only a hint.
+                    let lost = delimited(symbol("<"), unsigned, symbol(">")).map(|_| "");
+                    (input, metadata[kind]) =
+                        expect("a metadata node", lost.or(|input| self.metadata_node(input)))(rest)?;
                 }
             }
             if key == "align" && access.alignment() < access.base_alignment {
