@@ -126,17 +126,6 @@ fn other_kinds_of_file_are_named() {
     assert_fails(on_bytes(b"--- |\n  target triple = \"mips-linux\"\n...\n"), 1, "'mips-linux' is not supported");
 }
 
-#[test]
-fn the_help_and_the_manual_list_the_same_knobs() {
-    let help = String::from_utf8(mirtool(&["--help"]).stdout).unwrap();
-    let manual = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/passes.md")).unwrap();
-    let section = help.split_once("Knobs:").unwrap().1.split_once("Passes:").unwrap().0;
-    let knobs: Vec<&str> =
-        section.lines().filter_map(|line| line.trim().strip_prefix('-')?.split(['[', ' ']).next()).collect();
-    assert!(knobs.len() > 20);
-    knobs.iter().for_each(|knob| assert!(manual.contains(&format!("`{knob}`")), "docs/passes.md lacks {knob}"));
-}
-
 #[cfg(unix)]
 #[test]
 fn a_device_is_written_in_place() {

@@ -7,25 +7,21 @@ use crate::target::{Backend, Role};
 
 const FRAME_CODE: InstFlags = InstFlags::FRAME_SETUP.union(InstFlags::FRAME_DESTROY);
 
+/// The bytes of one thread's register.
+const WAVE_WORD: u64 = 4;
+
 pub struct Classifier<'a> {
     function: &'a Function,
     backend: &'a dyn Backend,
     reserved: UnitSet,
     /// The registers that have a save slot.
     saved: UnitSet,
-    is_framed: bool,
 }
 
 impl<'a> Classifier<'a> {
     pub fn new(function: &'a Function, backend: &'a dyn Backend) -> Self {
         let saved = UnitSet::of(function.machine, function.frame.callee_saves().map(|(_, save)| save.reg));
-        let is_framed = function.frame.is_callee_saved_info_valid;
-        Classifier { function, backend, reserved: backend.reserved(function), saved, is_framed }
-    }
-
-    /// Whether the function has its prologue and epilogue.
-    pub fn is_framed(&self) -> bool {
-        self.is_framed
+        Classifier { function, backend, reserved: backend.reserved(function), saved }
     }
 
     /// Calls `found` with each kind of cost that `inst` has, and how many of it.
@@ -42,7 +38,9 @@ impl<'a> Classifier<'a> {
                 return found(Kind::Save, moved.min(instr.memory.len().max(1) as u64));
             }
         }
-        if self.slot_accesses(inst, &mut found) || instr.flags.intersects(FRAME_CODE) {
+        if let Some((moved, count)) = self.wave_transfer(inst) {
+            found(if moved.is_def() { Kind::Reload } else { Kind::Spill }, count);
+        } else if self.slot_accesses(inst, &mut found) || instr.flags.intersects(FRAME_CODE) {
         } else if self.is_remat(inst) {
             found(Kind::Remat, 1);
         } else if instr.as_copy().is_some_and(|(to, from)| to.reg != from.reg) {
@@ -57,17 +55,32 @@ impl<'a> Classifier<'a> {
         first
     }
 
+    /// A wave's spill or reload, with the number of words that it moves.
+    fn wave_transfer(&self, inst: Inst) -> Option<(RegOperand, u64)> {
+        let (waves, function, instr) = (self.backend.waves()?, self.function, &self.function[inst]);
+        let in_slot = || {
+            let (moved, _) = waves.transferred_part(instr).filter(|(_, (slot, _))| function[*slot].saves.is_none())?;
+            let member = moved
+                .reg
+                .virt()
+                .map_or(moved.reg.phys(), |reg| function.machine.members(function.try_class(reg)?).first().copied())?;
+            Some((moved, self.backend.elements(function.machine.sub_register(member, moved.sub)?).len() as u64))
+        };
+        waves.lane_transfer(instr).map(|moved| (moved, 1)).or_else(in_slot)
+    }
+
     fn slot_accesses(&self, inst: Inst, found: &mut impl FnMut(Kind, u64)) -> bool {
         let (function, instr) = (self.function, &self.function[inst]);
         let described = instr.memory.iter().filter_map(|access| match access.base {
-            MemBase::Slot(slot) => Some((slot, access.flags)),
+            MemBase::Slot(slot) => Some((slot, access.flags, access.bytes())),
             _ => None,
         });
         let undescribed = instr.memory.is_empty().then(|| self.backend.slot_access(instr)).flatten();
-        let undescribed =
-            undescribed.map(|access| (access.slot, if access.is_store { MemFlags::STORE } else { MemFlags::LOAD }));
+        let undescribed = undescribed
+            .map(|access| (access.slot, if access.is_store { MemFlags::STORE } else { MemFlags::LOAD }, None));
         let mut has_any = false;
-        for (slot, flags) in described.chain(undescribed).filter(|&(slot, _)| function[slot].kind == ObjectKind::Spill)
+        for (slot, flags, bytes) in
+            described.chain(undescribed).filter(|&(slot, ..)| function[slot].kind == ObjectKind::Spill)
         {
             let is_plain = self.backend.addressing(instr).is_none_or(|form| matches!(form.role, Role::Transfer(..)));
             let kind = match flags.contains(MemFlags::STORE) {
@@ -76,7 +89,9 @@ impl<'a> Classifier<'a> {
                 true => Kind::Spill,
                 false => Kind::Reload,
             };
-            found(kind, (flags & (MemFlags::LOAD | MemFlags::STORE)).bits().count_ones().into());
+            let words =
+                bytes.filter(|_| self.backend.waves().is_some()).map_or(1, |bytes| bytes.div_ceil(WAVE_WORD).max(1));
+            found(kind, words * u64::from((flags & (MemFlags::LOAD | MemFlags::STORE)).bits().count_ones()));
             has_any = true;
         }
         has_any

@@ -113,10 +113,11 @@ impl Cost {
             return Cost::default();
         }
         let (classifier, frequency) = (Classifier::new(function, backend), frequencies(function));
-        let pending = if classifier.is_framed() { Vec::new() } else { pending_saves(function, backend) };
+        let is_framed = is_framed(function, backend);
+        let pending = if is_framed { Vec::new() } else { pending_saves(function, backend) };
         let mut cost = Cost {
             registers: registers_used(function, backend),
-            frame: FrameUse::of(function, classifier.is_framed(), &pending),
+            frame: FrameUse::of(function, is_framed, &pending),
             ..Cost::default()
         };
         for block in function.blocks() {
@@ -132,6 +133,19 @@ impl Cost {
     }
 }
 
+/// Whether `function` is past frame lowering.
+pub fn is_framed(function: &Function, backend: &dyn Backend) -> bool {
+    let frame = &function.frame;
+    // A wave's scalar registers are saved during allocation, which already sets the flag.
+    let awaits_frame = || {
+        let mut code = function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug());
+        code.any(|instr| {
+            instr.operands.iter().any(|operand| operand.slot().is_some()) || backend.call_frame_marker(instr).is_some()
+        }) || !pending_saves(function, backend).is_empty()
+    };
+    frame.is_callee_saved_info_valid && (backend.waves().is_none() || frame.stack_size > 0 || !awaits_frame())
+}
+
 /// The callee-saved registers that a prologue will have to save.
 fn pending_saves(function: &Function, backend: &dyn Backend) -> Vec<PReg> {
     let machine = function.machine;
@@ -144,6 +158,11 @@ fn pending_saves(function: &Function, backend: &dyn Backend) -> Vec<PReg> {
     let record = [Some(registers.frame), registers.link].into_iter().flatten().filter(|_| shape.has_frame_pointer);
     record.chain(shape.has_base_pointer.then_some(registers.base)).for_each(|reg| written.add(machine, reg));
     let mut saved = backend.callee_saved(function).unwrap_or_default();
+    if let Some(waves) = backend.waves() {
+        let in_lanes = function.all_insts().filter_map(|inst| waves.lane_transfer(&function[inst])?.reg.phys());
+        let done = UnitSet::of(machine, in_lanes.chain(function.frame.callee_saves().map(|(_, save)| save.reg)));
+        saved.retain(|&reg| !done.meets(machine, reg));
+    }
     saved.retain(|&reg| written.meets(machine, reg) || masks.iter().any(|&mask| !function.mask(mask).preserves(reg)));
     saved
 }

@@ -85,7 +85,7 @@ pub fn visit<'a, T>(
 /// The surroundings of a function that has been read.
 pub struct Job<'a> {
     input: &'a Input<'a>,
-    target: &'a dyn Target,
+    pub target: &'a dyn Target,
     ir: Option<&'a dyn Source>,
     numbers: WrittenNumbers,
     outcome: &'a mut Outcome,

@@ -6,7 +6,7 @@ use super::input::Input;
 use super::options::{Options, passes_named};
 use super::table::{Form, GREEDY, Pass};
 use super::{Error, for_each_function, gather};
-use crate::cost::Cost;
+use crate::cost::{Cost, is_framed};
 use crate::mir::{Function, FunctionFlags, Problem};
 use crate::report::history::History;
 use crate::report::stats::FunctionStats;
@@ -22,21 +22,20 @@ fn is_allocated(function: &Function) -> bool {
 
 fn is_past(function: &Function, pass: &Pass) -> bool {
     match pass.takes {
-        Form::Any => false,
-        _ if function.frame.is_callee_saved_info_valid => true,
         Form::Ssa => !function.flags.contains(FunctionFlags::SSA) || is_allocated(function),
         Form::Selected | Form::WithoutPhis => is_allocated(function),
-        Form::Allocated | Form::Unframed => false,
+        Form::Any | Form::Allocated | Form::Unframed => false,
     }
 }
 
 /// `options`, with the passes that `function` still needs. `is_raw` says that its file is not yet allocated.
-fn fitted(options: &Options, function: &Function, is_raw: bool) -> Options {
+fn fitted(options: &Options, job: &Job, function: &Function, is_raw: bool) -> Options {
     let mut options = options.clone();
     if options.passes.is_empty() && is_raw {
         options.passes = passes_named(USUAL_PASSES).unwrap_or_default();
     }
-    options.passes.retain(|pass| !is_past(function, pass));
+    let is_finished = job.target.backend().is_ok_and(|backend| is_allocated(function) && is_framed(function, backend));
+    options.passes.retain(|pass| pass.takes == Form::Any || !is_finished && !is_past(function, pass));
     options
 }
 
@@ -79,7 +78,7 @@ pub fn measure(source: &str, file: &str, options: &Options) -> Result<Vec<Functi
             &input,
             || input.load(number),
             |job, function| {
-                let options = fitted(options, &function, is_raw);
+                let options = fitted(options, job, &function, is_raw);
                 figures(job, function, &options, file)
             },
         )
@@ -95,7 +94,7 @@ pub fn follow<T: Send>(
     report: impl Fn(&History) -> Result<T, Problem> + Sync,
 ) -> Result<Vec<T>, Error> {
     let one = |job: &mut Job, mut function: Function| {
-        let options = fitted(options, &function, is_raw);
+        let options = fitted(options, job, &function, is_raw);
         Ok(report(&job.record(&mut function, &options)?)?)
     };
     let visit_chosen =
@@ -117,11 +116,13 @@ pub fn measure_each(
         let loaded = input.load(number)?;
         let (function, target) = (&loaded.function, &loaded.target);
         let one = |options: &Options| {
-            let options = fitted(options, function, is_raw);
             let result = visit(
                 &input,
                 || Ok(input.copy_of(function, target)),
-                |job, function| figures(job, function, &options, file),
+                |job, copy| {
+                    let options = fitted(options, job, &copy, is_raw);
+                    figures(job, copy, &options, file)
+                },
             );
             done(input.documents.functions[number].len());
             result

@@ -80,6 +80,9 @@ pub trait Waves {
     /// The register that a spill or reload moves, with its slot and the offset there.
     fn transferred_part(&self, instr: &Instr) -> Option<(RegOperand, (Slot, u32))>;
 
+    /// The scalar register that `instr` spills to a lane of a vector register, or reloads from one.
+    fn lane_transfer(&self, instr: &Instr) -> Option<RegOperand>;
+
     /// Follows each round, which has handed out `assigned` and made the slots from `first_slot` on.
     fn end_round(&self, function: &mut Function, settings: &Settings, end: RoundEnd) -> Result<(), Problem>;
 

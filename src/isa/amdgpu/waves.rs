@@ -1,6 +1,6 @@
 //! The hooks through which the passes learn of `exec`, and reach the rounds, the frame and the checker's model.
 
-use super::forms::Spill;
+use super::forms::{LaneMove, Spill};
 use super::registers::{Bank, WORD};
 use super::{AmdGpu, SCALAR_STACK, frame, masks, restate, rounds};
 use crate::analysis::{Cycles, Occurrences};
@@ -83,6 +83,10 @@ impl Waves for AmdGpu {
 
     fn transferred_part(&self, instr: &Instr) -> Option<(RegOperand, (Slot, u32))> {
         Spill::of(self.machine, instr).map(|spill| (spill.reg, (spill.slot, spill.offset)))
+    }
+
+    fn lane_transfer(&self, instr: &Instr) -> Option<RegOperand> {
+        LaneMove::of(instr).map(|lane_move| lane_move.scalar)
     }
 
     fn end_round(&self, function: &mut Function, settings: &Settings, end: RoundEnd) -> Result<(), Problem> {

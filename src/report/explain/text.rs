@@ -16,6 +16,7 @@ type Paragraph = Vec<(&'static str, String)>;
 /// How long lists may be in a story that is not told in full.
 const MOST_REGISTERS: usize = 32;
 const MOST_NAMES: usize = 6;
+const MOST_TUPLES: usize = 3;
 const MOST_BLOCKS: usize = 3;
 
 fn render(out: &mut String, heading: &str, lines: Paragraph) {
@@ -85,7 +86,12 @@ fn piece_lines(steps: &[&StoryStep], most: usize, is_full: bool) -> Vec<String> 
             }
             Action::Blocked { registers } => {
                 lines.push(std::mem::replace(&mut line, step.piece.clone()) + &step.action.text(0) + ":");
-                lines.extend(details(registers, most).map(|detail| format!("  {detail}")));
+                // The names of tuples are long, and neighbours have the same holders.
+                let has_tuples = registers.first().is_some_and(|blocker| blocker.register.len() > 10);
+                lines.extend(
+                    details(registers, if has_tuples && !is_full { MOST_TUPLES } else { most })
+                        .map(|detail| format!("  {detail}")),
+                );
                 separator = " ";
             }
             action => line += &action.text(if is_full { usize::MAX } else { MOST_NAMES }),

@@ -9,7 +9,7 @@ use super::explain::Narrator;
 use super::history::History;
 use super::rounds::Round;
 use super::stats::{FunctionStats, rounded};
-use crate::cost::{Cost, Purpose, frequencies};
+use crate::cost::{Cost, Purpose, frequencies, is_framed};
 use crate::mir::VReg;
 use base64::Engine;
 use listing::{Listing, Texts};
@@ -68,7 +68,7 @@ struct ObjectView {
     saves: Option<String>,
 }
 
-fn frame(history: &History) -> Vec<ObjectView> {
+fn frame(history: &History, is_laid_out: bool) -> Vec<ObjectView> {
     let function = history.output();
     let describe = |(slot, object): (_, &crate::mir::FrameObject)| ObjectView {
         name: history.names.slot(function, slot),
@@ -78,8 +78,7 @@ fn frame(history: &History) -> Vec<ObjectView> {
             Some(Purpose::Save) => "save",
             None => "outside",
         },
-        offset: (object.stack_id.is_none() && (object.is_fixed || function.frame.is_callee_saved_info_valid))
-            .then_some(object.offset),
+        offset: (object.stack_id.is_none() && (object.is_fixed || is_laid_out)).then_some(object.offset),
         size: object.size,
         saves: object.saves.map(|save| history.physical(save.reg)),
     };
@@ -129,7 +128,7 @@ impl FunctionView {
             rounds: rounds.iter().map(|round| Ranges::new(history, round, &mut texts, &position)).collect(),
             values: positions.iter().map(value).collect(),
             registers: mentioned.iter().map(|reg| (history.names.own_reg(reg), position(reg))).collect(),
-            frame: frame(history),
+            frame: frame(history, is_framed(function, history.backend)),
             texts: texts.into_list(),
         }
     }
