@@ -207,8 +207,12 @@ impl<'f> ReachingDefs<'f> {
                     (start..killer.map_or(self.spans[block].1, |&(number, _)| number + 1))
                         .filter(|&number| self.reads(self.insts[number as usize], cell)),
                 );
+                let survives = |next: Block| {
+                    let departure = self.position(self.function.departure(block, next));
+                    start <= departure && killer.is_none_or(|&(number, _)| number >= departure)
+                };
                 let onwards =
-                    self.function.successors(block).filter(|&next| is_global && killer.is_none() && seen.insert(next));
+                    self.function.successors(block).filter(|&next| is_global && survives(next) && seen.insert(next));
                 pending.extend(onwards.map(|next| (next, self.spans[next].0)));
             }
         }

@@ -30,8 +30,8 @@ pub struct X86 {
     /// Reserved by the user, and so not even saved.
     fixed: Vec<PReg>,
     reserved: UnitSet,
-    /// The units of the x87 and AMX registers.
-    out_of_scope: UnitSet,
+    /// Whether each register, by number, is part of the x87 or AMX registers.
+    is_out_of_scope: Vec<bool>,
 }
 
 impl X86 {
@@ -74,20 +74,29 @@ impl X86 {
             platform: subtarget.foreign_platform(),
             fixed,
             reserved,
-            out_of_scope,
+            is_out_of_scope: [false]
+                .into_iter()
+                .chain(machine.regs().map(|reg| out_of_scope.meets(machine, reg)))
+                .collect(),
         }
     }
 
-    fn check_instruction(&self, function: &Function, inst: Inst, stage: Stage) -> Result<(), Problem> {
+    fn check_instruction(
+        &self,
+        function: &Function,
+        inst: Inst,
+        stage: Stage,
+        has_odd_class: bool,
+    ) -> Result<(), Problem> {
         const PAST_THEM: &str = "llc lowers it before `livevars`: use `llc -stop-before=livevars`";
         let instr = &function[inst];
         let member =
             |reg: Reg| reg.virt().map_or(reg.phys(), |reg| self.machine.members(function.class(reg)).first().copied());
         let mut named = instr
             .regs()
-            .filter(|operand| !operand.is_implicit() && !instr.is_debug())
+            .filter(|operand| !operand.is_implicit() && (has_odd_class || !operand.reg.is_virtual()))
             .filter_map(|operand| member(operand.reg));
-        match named.find(|&reg| self.out_of_scope.meets(self.machine, reg)) {
+        match named.find(|&reg| self.is_out_of_scope[reg.index()]).filter(|_| !instr.is_debug()) {
             Some(reg) if self.machine.contains(TILE, reg) => Err(unsupported_at(function, inst, "AMX")),
             Some(_) if !instr.is_inline_asm() => {
                 let help = "let llc allocate such a function, and give mirtool its frame: `llc -stop-before=postra-machine-sink`";
@@ -151,7 +160,10 @@ impl Backend for X86 {
 
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem> {
         check_common(function, stage, self.platform, &["no_caller_saved_registers", "no_callee_saved_registers"])?;
-        function.all_insts().try_for_each(|inst| self.check_instruction(function, inst, stage))
+        let first_members =
+            function.vregs.keys().filter_map(|reg| self.machine.members(function.try_class(reg)?).first());
+        let has_odd_class = first_members.into_iter().any(|reg| self.is_out_of_scope[reg.index()]);
+        function.all_insts().try_for_each(|inst| self.check_instruction(function, inst, stage, has_odd_class))
     }
 
     fn convention_saves(&self, function: &Function) -> Result<Vec<PReg>, Problem> {

@@ -80,6 +80,7 @@ impl Semantics for X86 {
             SHL64ri | SHL32ri => sum(0).plus(1, 1 << instr.imm_at(2).filter(|shift| (1..=3).contains(shift))?),
             MOV64rr | MOV32rr => sum(0).plus(1, 1),
             MOV64ri | MOV32ri => sum(instr.imm_at(1)?),
+            MOV64ri32 => sum((instr.imm_at(1)? as i32).into()),
             MOV32r0 => sum(0),
             MOV32r1 => sum(1),
             MOV32r_1 => sum(-1),

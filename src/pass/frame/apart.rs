@@ -10,8 +10,8 @@
 
 use super::saves::frame_blocks;
 use crate::analysis::{Bundles, Cycles, Frequencies, Network, Order, UNCUTTABLE};
-use crate::machine::{Class, PReg, Property};
-use crate::mir::{Block, Function, Inst, InstFlags, Problem, RegOperand, Slot};
+use crate::machine::{Class, PReg, Property, UnitSet};
+use crate::mir::{Block, Function, Inst, InstFlags, Operand, Problem, RegOperand, Slot};
 use crate::target::{Cfi, Emitter, FrameShape, Frames};
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashSet;
@@ -85,17 +85,28 @@ fn candidates(function: &Function, backend: &dyn Frames, shape: FrameShape, save
     }
     let (reserved, link) = (backend.reserved(function), backend.frame_registers().link);
     let free = saved.iter().filter(|&&reg| Some(reg) != link && !reserved.meets(function.machine, reg));
-    free.filter_map(|&reg| Some((reg, backend.save_class(reg)?))).take(Set::BITS as usize).collect()
+    // What the prologue's own block writes is needed on every path.
+    let first = function.frame.save_points.first().map_or(function.entry(), |&(block, _)| block);
+    let at_once = UnitSet::of(function.machine, function.insts(first).flat_map(|inst| function[inst].phys_defs()));
+    free.filter(|&&reg| !at_once.meets(function.machine, reg))
+        .filter_map(|&reg| Some((reg, backend.save_class(reg)?)))
+        .take(Set::BITS as usize)
+        .collect()
 }
 
 fn needs_of(function: &Function, block: Block, candidates: &[(PReg, Class)], by_unit: &[Set]) -> Needs {
     let set_of = |reg: PReg| function.machine.units(reg).iter().fold(0, |set, unit| set | by_unit[unit.index()]);
+    let lost_by = |mask| {
+        let lost = candidates.iter().enumerate().filter(|(_, (reg, _))| !function.mask(mask).preserves(*reg));
+        lost.fold(0, |set, (bit, _)| set | 1 << bit)
+    };
+    let of_operand = |operand: &Operand| match *operand {
+        Operand::Mask(mask) => lost_by(mask),
+        _ => operand.phys().map_or(0, set_of),
+    };
     let touched = |inst: Inst| {
-        let instr = Some(&function[inst]).filter(|instr| !instr.is_debug());
-        let named = instr.iter().flat_map(|instr| instr.regs()).filter_map(|operand| operand.reg.phys()).map(set_of);
-        let lost = |mask| (0..candidates.len()).filter(move |&bit| !function.mask(mask).preserves(candidates[bit].0));
-        let clobbered = function[inst].masks().flat_map(lost).map(|bit| 1 << bit);
-        named.chain(clobbered).fold(0, |all, set| all | set)
+        let named = function[inst].operands.iter().fold(0, |set, operand| set | of_operand(operand));
+        if function[inst].is_debug() { 0 } else { named }
     };
     let live_in = function[block].live_ins.iter().fold(0, |set, live| set | set_of(live.reg));
     let anywhere = function.insts(block).fold(live_in, |set, inst| set | touched(inst));

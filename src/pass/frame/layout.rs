@@ -24,7 +24,12 @@ impl Cursor<'_> {
     /// Code may already reach one of these objects from the address of another, so they keep their distances.
     fn place_local_block(&mut self, members: &[Slot]) {
         let Some(alignment) = members.iter().map(|&slot| self.function[slot].alignment).max() else { return };
-        let top = self.depth.next_multiple_of(alignment) as i64;
+        // Offsets are negative as llc gives them; an object that reaches above zero must not land on what is there.
+        let end = |&slot: &Slot| {
+            self.function[slot].local_offset.unwrap_or(0).saturating_add_unsigned(self.function[slot].size)
+        };
+        let overhang = members.iter().map(end).fold(0, i64::max).unsigned_abs();
+        let top = (self.depth + overhang).next_multiple_of(alignment) as i64;
         for &slot in members {
             let object = &mut self.function[slot];
             object.offset = object.local_offset.unwrap_or(0) - top;

@@ -87,11 +87,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 impl<'a, 'c> Sinker<'a, 'c> {
     fn new(function: &'a mut Function, cx: &'a mut Context<'c>) -> Self {
         let machine = function.machine;
-        let reserved = cx.backend.reserved(function);
-        let mut changing = UnitSet::of(
-            machine,
-            machine.regs().filter(|&reg| machine.is_allocatable(reg) && !reserved.meets(machine, reg)),
-        );
+        let mut changing = UnitSet::all(machine);
+        cx.backend.reserved(function).iter().for_each(|unit| changing.remove(unit));
         let mut debug_users = SecondaryMap::<VReg, Vec<Inst>>::new();
         for inst in function.all_insts() {
             function[inst].phys_defs().for_each(|reg| changing.add(machine, reg));

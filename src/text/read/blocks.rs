@@ -8,7 +8,7 @@ use crate::mir::{Block, BlockFlags, Edge, InstFlags, LiveIn, Probability};
 use crate::text::lex::*;
 use nom::Parser;
 use nom::combinator::opt;
-use nom::sequence::{delimited, preceded};
+use nom::sequence::delimited;
 
 /// Label attributes in printing order, after the IR block.
 const ATTRIBUTES: [(&str, BlockFlags); 9] = [
@@ -153,6 +153,7 @@ impl<'a> Reader<'a, '_> {
                 input =
                     line_of(demand(":")(list)?.0, successors.get_or_insert_default(), |item| self.successor(item))?.0;
             } else if let Ok((list, ())) = keyword("liveins")(input) {
+                live_ins.reserve(memchr::memchr_iter(b'$', rest_of_line(list).1.as_bytes()).count());
                 input = line_of(demand(":")(list)?.0, &mut live_ins, |item| self.live_in(item))?.0;
             } else {
                 break;
@@ -170,9 +171,9 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn live_in(&self, input: &'a str) -> Parsed<'a, LiveIn> {
-        let lanes = opt(preceded(symbol(":"), expect("a lane mask", unsigned)));
-        let (rest, (reg, lanes)) = (|input| self.physical_register(input), lanes).parse(input)?;
-        Ok((rest, LiveIn { reg, lanes: lanes.map_or(Lanes::ALL, Lanes) }))
+        let (rest, reg) = self.physical_register(input)?;
+        let Some(mask) = rest.strip_prefix(':') else { return Ok((rest, LiveIn::whole(reg))) };
+        expect("a lane mask", unsigned)(blanks(mask)).map(|(rest, lanes)| (rest, LiveIn { reg, lanes: Lanes(lanes) }))
     }
 
     /// Reads up to the next label.

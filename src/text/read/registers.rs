@@ -59,7 +59,9 @@ impl<'a> Reader<'a, '_> {
     }
 
     pub(super) fn physical_register(&self, input: &'a str) -> Parsed<'a, PReg> {
-        let (rest, name) = expect("a named register, such as $sp", preceded(char('$'), register_name))(input)?;
+        let Some(Ok((rest, name))) = input.strip_prefix('$').map(register_name) else {
+            return fail(input, "expected a named register, such as $sp");
+        };
         let reg = self
             .function
             .machine
