@@ -79,6 +79,10 @@ impl Lanes {
         self.spare.retain(|&spare| !regs.iter().any(|&reg| function.machine.overlap(reg, spare)));
     }
 
+    pub fn left(&self) -> usize {
+        self.free.len() + self.spare.len() * self.wave_size as usize
+    }
+
     /// A lane of a VGPR that is a holder already.
     pub fn take_free(&mut self) -> Option<Lane> {
         self.free.pop()
@@ -86,7 +90,7 @@ impl Lanes {
 
     /// All of `count` lanes or none. New holders are the highest VGPRs, out of the allocator's way.
     pub fn take(&mut self, function: &mut Function, count: usize) -> Option<Vec<Lane>> {
-        if count > self.free.len() + self.spare.len() * self.wave_size as usize {
+        if count > self.left() {
             return None;
         }
         let next = |_| {

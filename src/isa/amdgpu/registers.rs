@@ -3,7 +3,7 @@
 use super::FACTS;
 use super::names::*;
 use crate::machine::{Class, Machine, PReg, SubReg, UnitSet};
-use crate::mir::{Function, Reg};
+use crate::mir::{Function, Reg, RegFlags};
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
 
@@ -160,5 +160,16 @@ pub fn keep_alive(function: &mut Function, regs: &[PReg]) {
     for block in function.block_list().into_iter().filter(|_| !regs.is_empty()) {
         regs.iter().for_each(|&reg| function[block].add_live_in(reg));
         function[block].live_ins.sort_unstable();
+    }
+}
+
+/// No later pass may rename an operand in a register that has become reserved.
+pub fn pin_operands(function: &mut Function, reserved: &UnitSet) {
+    let machine = function.machine;
+    for inst in function.all_inst_list() {
+        let pinned = function[inst]
+            .regs_mut()
+            .filter(|operand| operand.reg.phys().is_some_and(|reg| reserved.meets(machine, reg)));
+        pinned.for_each(|operand| operand.flags -= RegFlags::RENAMABLE);
     }
 }

@@ -3,12 +3,12 @@
 use super::forms::{LaneMove, Spill, SpillKind};
 use super::lanes::{self, Lanes};
 use super::names::*;
-use super::registers::{Bank, WORD, occupied_units, words};
-use super::{AmdGpu, SPILL_TO_LANES, WHOLE_WAVE_FLAG, info, masks};
+use super::registers::{Bank, WORD, occupied_units, pin_operands, words};
+use super::{AmdGpu, WHOLE_WAVE_FLAG, info, masks};
 use crate::knobs::Settings;
 use crate::machine::Opcode;
 use crate::mir::{FrameObject, Function, Inst, Operand, Problem, RegFlags, RegOperand, Slot, VReg};
-use crate::target::{Round, RoundEnd, Target};
+use crate::target::{Backend, Round, RoundEnd, Target};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 pub fn begin(gpu: &AmdGpu, function: &mut Function, settings: &Settings) {
@@ -20,13 +20,22 @@ pub fn begin(gpu: &AmdGpu, function: &mut Function, settings: &Settings) {
     let flag = function.keep(WHOLE_WAVE_FLAG);
     whole_wave.into_iter().for_each(|reg| function.vregs[reg].flags = flag);
     // An SGPR reaches memory under a mask of its own, and the real one must wait somewhere.
-    if !settings.flag(&SPILL_TO_LANES) && info::register(function, info::EXEC_COPY).is_none() {
+    if info::register(function, info::EXEC_COPY).is_none() && may_run_out_of_lanes(gpu, function, settings) {
         let mut taken = occupied_units(function);
         taken.union_with(&gpu.reserved(function));
         let highest =
             gpu.machine.members(gpu.chip.mask_class()).iter().copied().rfind(|&reg| !taken.meets(gpu.machine, reg));
         info::set_register(function, info::EXEC_COPY, highest);
     }
+}
+
+fn may_run_out_of_lanes(gpu: &AmdGpu, function: &Function, settings: &Settings) -> bool {
+    let classes = function.vregs.keys().filter_map(|reg| function.try_class(reg));
+    let scalars = classes.filter(|&class| Bank::of_class(gpu.machine, class) == Bank::Scalar);
+    let words: u32 = scalars.map(|class| gpu.machine.class_bits(class).div_ceil(8 * WORD)).sum();
+    let saved = gpu.callee_saved(function).unwrap_or_default();
+    let saves = saved.iter().filter(|&&reg| Bank::of(gpu.machine, reg) == Bank::Scalar).count();
+    words as usize + saves > Lanes::new(gpu, function, settings).left()
 }
 
 pub fn round_of(function: &Function, reg: VReg) -> Round {
@@ -61,6 +70,7 @@ pub fn end(gpu: &AmdGpu, function: &mut Function, settings: &Settings, end: Roun
             tie_copies_to_exec(function);
             lanes::lower_whole_wave_registers(gpu, function);
             release_exec_copy(gpu, function);
+            pin_operands(function, &gpu.reserved(function));
             super::frame::mark_private(function);
         }
     }

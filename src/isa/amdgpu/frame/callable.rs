@@ -4,7 +4,7 @@ use super::saves::Keep;
 use super::site::{Site, killed};
 use super::{Plan, body, makes_calls};
 use crate::analysis::{live_in_units, step_back};
-use crate::isa::amdgpu::info::Role;
+use crate::isa::amdgpu::info::{self, Role};
 use crate::isa::amdgpu::names::*;
 use crate::isa::common::def;
 use crate::machine::{PReg, UnitSet};
@@ -19,8 +19,10 @@ pub fn emit(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
         Site::new(function, plan, place, live).epilogue()?;
     }
     Site::at_entry(function, plan, arriving).prologue()?;
-    if !plan.saves.active.is_empty() {
-        plan.saves.active.iter().for_each(|&(reg, _)| function[entry].add_live_in(reg));
+    let reserved = info::registers(function, info::WHOLE_WAVE);
+    let unreserved = plan.saves.idle.iter().chain(&plan.saves.whole).filter(|(reg, _)| !reserved.contains(reg));
+    for &(reg, _) in plan.saves.active.iter().chain(unreserved) {
+        function[entry].add_live_in(reg);
         function[entry].live_ins.sort_unstable();
     }
     Ok(())

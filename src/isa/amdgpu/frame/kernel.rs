@@ -38,6 +38,10 @@ pub fn given_resource(gpu: &AmdGpu, function: &Function) -> Option<PReg> {
     info::argument(function, GIVEN_RESOURCE).filter(|_| is_given)
 }
 
+pub(super) fn needs_stack_pointer(function: &Function, plan: &Plan) -> bool {
+    makes_calls(function) || !plan.shape.reserves_call_frame
+}
+
 pub(super) fn set_up(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
     let (gpu, info) = (plan.gpu, &plan.info);
     let sets_base = needs_scratch_base(gpu, function, info);
@@ -51,7 +55,7 @@ pub(super) fn set_up(function: &mut Function, plan: &Plan) -> Result<(), Problem
     if let Some(frame) = info.frame.filter(|_| plan.shape.has_frame_pointer) {
         site.emit(S_MOV_B32, [def(frame), 0.into()]);
     }
-    if makes_calls(site.function) || !plan.shape.reserves_call_frame {
+    if needs_stack_pointer(site.function, plan) {
         site.emit(
             S_MOV_B32,
             [def(info.stack), (site.function.frame.stack_size as i64 * gpu.chip.stack_scale()).into()],

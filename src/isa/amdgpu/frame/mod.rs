@@ -18,7 +18,7 @@ mod spills;
 use super::info::{self, Info, Role};
 use super::lanes::{self, Lanes};
 use super::names::*;
-use super::registers::{Bank, keep_alive, modified_by, words};
+use super::registers::{Bank, keep_alive, modified_by, pin_operands, words};
 use super::{AmdGpu, FIRST_CHAIN_VGPR};
 use crate::isa::common::call_frame_marker;
 use crate::knobs::Settings;
@@ -179,6 +179,7 @@ pub fn lower(gpu: &AmdGpu, function: &mut Function, settings: &Settings) -> Resu
     }
     keep_alive(function, &plan.saves.copies().chain(plan.parking.registers()).collect::<Vec<_>>());
     lanes::lower_whole_wave_registers(gpu, function);
+    pin_operands(function, &gpu.reserved(function));
     mark_private(function);
     Ok(scalars + plan.saves.count())
 }

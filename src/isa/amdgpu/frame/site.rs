@@ -1,6 +1,7 @@
 //! Emits frame code at one place: finds scratch registers there, forms addresses, and reaches stack slots.
 
-use super::Plan;
+use super::{Plan, kernel};
+use crate::isa::amdgpu::info::Role;
 use crate::isa::amdgpu::instructions::slot_memory;
 use crate::isa::amdgpu::names::*;
 use crate::isa::amdgpu::registers::{Bank, WORD};
@@ -277,13 +278,24 @@ impl<'a> Site<'a> {
         Ok(instr.accessing(slot_memory(self.function, at, direction(reg), bytes.into())))
     }
 
+    /// A kernel that has no use for SP can lend it for one access.
+    fn reach_by_idle_pointer(&mut self, slot: Slot) -> Option<Address> {
+        let (plan, offset) = (self.plan, self.function[slot].offset);
+        (plan.info.role == Role::Entry && !kernel::needs_stack_pointer(self.function, plan)).then(|| {
+            self.emit(S_MOV_B32, [def(plan.info.stack), (offset * plan.gpu.chip.stack_scale()).into()]);
+            Address { vector: None, scalar: Some(plan.info.stack), offset: 0 }
+        })
+    }
+
     /// Stores or loads one word at the start of `slot`, and returns the access.
     pub fn move_word(&mut self, reg: RegOperand, slot: Slot, may_use_vector: bool) -> Result<Inst, Problem> {
         if Bank::of_reg(self.function, reg.reg) == Bank::Accumulator && self.plan.accumulator_helper.is_some() {
             return Err(self.problem("this chip cannot save an accumulator in its prologue"));
         }
         self.scoped(|site| {
-            let address = site.reach_slot((slot, 0), WORD, may_use_vector)?;
+            let address = site
+                .reach_slot((slot, 0), WORD, may_use_vector)
+                .or_else(|problem| site.reach_by_idle_pointer(slot).ok_or(problem))?;
             Ok(site.push(site.transfer(reg, WORD, address, (slot, 0))?))
         })
     }

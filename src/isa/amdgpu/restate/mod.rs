@@ -106,14 +106,15 @@ pub fn restate(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<Rest
 
 /// At a join, the lanes of the other path are off until the mask is widened, and would miss a vector move ahead of that.
 fn check_joins(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<(), Objection> {
-    let early_writes = |function: &Function| -> Vec<Option<Inst>> {
+    let early_moves = |function: &Function, counts_reads: bool| -> Vec<Option<Inst>> {
         let windows = Windows::new(gpu, function);
         let is_masked = |&inst: &Inst| {
             let instr = &function[inst];
             let is_idle =
                 instr.is_phi() || matches!(instr.opcode, Opcode::IMPLICIT_DEF | Opcode::KILL) || instr.is_debug();
-            let moves_vector = instr.defs().any(|def| Bank::of_reg(function, def.reg) != Bank::Scalar)
-                || function.is(inst, Property::MayStore);
+            let moves_vector = instr.regs().any(|operand| {
+                (counts_reads || operand.is_def()) && Bank::of_reg(function, operand.reg) != Bank::Scalar
+            }) || function.is(inst, Property::MayStore);
             moves_vector && !is_idle && !masks::is_block_prologue(gpu.machine, instr) && windows.step(inst).is_none()
         };
         let joins = function.all_insts().filter(|&inst| {
@@ -121,7 +122,8 @@ fn check_joins(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<(), 
         });
         joins.map(|join| function.preceding(function.before(join)).find(is_masked)).collect()
     };
-    let (old, new) = (early_writes(before), early_writes(after));
+    // Vector code that is there already needs its operands there.
+    let (old, new) = (early_moves(before, true), early_moves(after, false));
     match old.iter().zip(&new).find_map(|(old, &new)| new.filter(|_| old.is_none())) {
         Some(inst) => Err(Objection::Wrong(
             after.problem_at(inst, "this runs before its block has switched the lanes of the other path back on"),
