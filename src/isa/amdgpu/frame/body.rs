@@ -12,6 +12,9 @@ use crate::machine::{Opcode, UnitSet};
 use crate::mir::{Block, Function, FunctionFlags, Inst, Instr, Problem};
 use crate::target::Stack;
 
+/// FP and BP may each yet be copied to a free SGPR.
+const POINTER_COPIES: usize = 2;
+
 /// Without live-in lists, any register that the code names may be live.
 pub fn live_out(function: &Function, block: Block) -> UnitSet {
     match function.flags.contains(FunctionFlags::TRACKS_LIVENESS) || function.successors(block).len() == 0 {
@@ -33,14 +36,15 @@ fn with_liveness(function: &Function, is_wanted: impl Fn(&Instr) -> bool) -> Vec
     found
 }
 
-/// Whether some spill must set `exec` aside where no register is free for it.
+/// Whether some spill must set `exec` aside where no register may be free for it.
 pub fn runs_short_of_masks(gpu: &AmdGpu, function: &Function, forbidden: &UnitSet) -> bool {
     let machine = gpu.machine;
     let sets_mask = |instr: &Instr| Spill::of(machine, instr).is_some_and(|spill| spill.kind != SpillKind::Vector);
     with_liveness(function, sets_mask).into_iter().any(|(inst, mut taken)| {
         taken.union_with(forbidden);
         function[inst].phys_defs().for_each(|reg| taken.add(machine, reg));
-        machine.members(gpu.chip.mask_class()).iter().all(|&reg| taken.meets(machine, reg))
+        machine.members(gpu.chip.mask_class()).iter().filter(|&&reg| !taken.meets(machine, reg)).count()
+            <= POINTER_COPIES
     })
 }
 
