@@ -88,9 +88,12 @@ impl Bank {
     }
 }
 
+/// Classes with their orders, and all the units that those cover.
+type Group<'o> = (Vec<&'o (Class, Vec<PReg>)>, UnitSet);
+
 fn banks(backend: &dyn Backend, orders: &[(Class, Vec<PReg>)]) -> Vec<Bank> {
     let machine = backend.machine();
-    let mut groups: Vec<(Vec<&(Class, Vec<PReg>)>, UnitSet)> = Vec::new();
+    let mut groups: Vec<Group> = Vec::new();
     for order in orders.iter().filter(|(_, order)| !order.is_empty()) {
         let (mut members, mut units) = (vec![order], UnitSet::of(machine, order.1.iter().copied()));
         for (others, theirs) in groups.extract_if(.., |(_, units)| order.1.iter().any(|&reg| units.meets(machine, reg)))
@@ -100,7 +103,7 @@ fn banks(backend: &dyn Backend, orders: &[(Class, Vec<PReg>)]) -> Vec<Bank> {
         }
         groups.push((members, units));
     }
-    let bank = |(members, units): (Vec<&(Class, Vec<PReg>)>, UnitSet)| {
+    let bank = |(members, units): Group| {
         let roomiest = members.iter().max_by_key(|(class, order)| {
             (
                 order.len() * machine.class_bits(*class) as usize / backend.elements(order[0]).len().max(1),
