@@ -104,7 +104,7 @@ fn a_story_names_a_slot_that_the_output_uses() {
     );
     let mut told = BTreeMap::<_, f64>::new();
     for story in list(&stories["values"]).iter().filter(|story| story["slot"].is_string()) {
-        let key = (story["function"].as_str().unwrap(), story["slot"].as_str().unwrap());
+        let key = (story["function"].as_str().unwrap(), story["printed_slot"].as_str().unwrap());
         *told.entry(key).or_default() +=
             number(&story["figures"]["reloads"]["count"]) + number(&story["figures"]["folded"]["count"]);
         assert!(

@@ -9,6 +9,7 @@ use crate::report::history::{History, Site, Stage};
 use crate::report::pressure::Bank;
 use crate::report::rounds::{Round, Value};
 use crate::report::stats::{Figures, rounded};
+use crate::text::write_slot;
 use rustc_hash::{FxHashMap, FxHashSet};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -29,6 +30,8 @@ pub struct Story {
     pub spilled: bool,
     /// Its stack slot, which it may share. Null if it is recomputed instead.
     pub slot: Option<String>,
+    /// That slot's name in the MIR that the passes print, which differs if the input's numbers have gaps.
+    pub printed_slot: Option<String>,
     /// The code that the allocator added for it.
     pub figures: Figures,
     /// The costliest instruction of that code.
@@ -271,6 +274,11 @@ impl<'h> Narrator<'h> {
         story.class = function.machine.class_name(class);
         story.spilled = value.is_spilled();
         story.slot = value.slot.map(|slot| history.names.slot(function, slot));
+        story.printed_slot = value.slot.map(|slot| {
+            let mut name = String::new();
+            write_slot(&mut name, function, slot);
+            name
+        });
         story.figures = Figures::of_added(&value.tallies);
         story.hottest = round
             .hottest(value)

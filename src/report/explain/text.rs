@@ -105,7 +105,10 @@ impl Story {
     pub fn heading(&self) -> String {
         let fate = match (&self.slot, &self.pieces[..]) {
             _ if self.steps.is_empty() => "never reaches the allocator".into(),
-            (Some(slot), _) => format!("is spilled to {slot}"),
+            (Some(slot), _) => match self.printed_slot.as_ref().filter(|&printed| printed != slot) {
+                Some(printed) => format!("is spilled to {slot}, which the output calls {printed}"),
+                None => format!("is spilled to {slot}"),
+            },
             _ if self.spilled => "is recomputed where it is needed".into(),
             (_, [only]) => format!("stays in {}", only.register),
             _ => "stays in registers".into(),
