@@ -246,9 +246,13 @@ impl Printer<'_> {
             self.out.extend([".", function.machine.subreg_name(operand.sub)]);
         }
         let data = operand.reg.virt().and_then(|reg| Some((reg, function.vregs.get(reg)?)));
-        if let Some((_, data)) =
-            data.filter(|(reg, _)| is_leading || self.is_defined.get(reg.as_u32() as usize) == Some(&false))
-        {
+        // A named register is not in the `registers` list, so any definition may be the only place for its class.
+        let shows_class = |&(reg, data): &(VReg, &VRegData)| {
+            is_leading
+                || self.is_defined.get(reg.as_u32() as usize) == Some(&false)
+                || !data.name.is_empty() && operand.is_def()
+        };
+        if let Some((_, data)) = data.filter(shows_class) {
             self.out.push(':');
             self.out.push_str(match data.constraint {
                 RegConstraint::Class(class) => function.machine.class_name(class),
