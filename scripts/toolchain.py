@@ -71,7 +71,9 @@ class Build:
         ir, mir = self.folder / "in.ll", self.folder / "in.mir"
         # llc cannot resume code that catches exceptions.
         flags = ("-O2", "-w", "-fno-pic", "-fno-exceptions", "-idirafter/usr/include", *self.cflags)
-        self.clang(*flags, "-S", "-emit-llvm", self.source, "-o", ir)
+        # RapidJSON 1.1 has a member function that is ill-formed, and never used.
+        lenient = ["-fdelayed-template-parsing"] if self.source.suffix == ".cpp" else []
+        self.clang(*flags, *lenient, "-S", "-emit-llvm", self.source, "-o", ir)
         unsunk = ["-disable-machine-sink"] if self.stage.first == "livevars" else []
         self.llc(*unsunk, f"-stop-before={self.stage.first}", ir, "-o", mir)
         return mir

@@ -5,7 +5,7 @@ use crate::knobs::{Knob, KnobKind};
 use crate::pipeline::options::{Dumps, TargetChoice, passes_named};
 use crate::pipeline::table::{PASSES, Pass, knobs};
 use crate::pipeline::{Error, Options};
-use crate::text::Style;
+use crate::text::{Expressions, Style};
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use std::ffi::OsString;
@@ -142,6 +142,9 @@ pub fn command() -> Command {
                 .value_parser(["mir"])
                 .help("The input's language, as llc needs to be told for standard input"),
             switch("simplify-mir", "Leave out what reading would fill in"),
+            option("debug-expressions", "FORM", "Print them in place, or by number, which llc reads far faster")
+                .value_parser(["auto", "inline", "numbered"])
+                .default_value("auto"),
             switch("verify-machineinstrs", "Verify the input, and the result of every pass"),
             switch("verify-regalloc", "Prove that every pass's result computes what its input did"),
         ])
@@ -251,8 +254,13 @@ pub fn with_knobs(mut options: Options, matches: &ArgMatches) -> Options {
 pub fn pipeline(matches: &ArgMatches) -> Result<Options, Error> {
     let watched =
         |name: &str| if is_set(matches, &format!("{name}-all")) { Ok(PASSES.to_vec()) } else { passes(matches, name) };
+    let expressions = match matches.get_one::<String>("debug-expressions").map(String::as_str) {
+        Some("inline") => Expressions::InPlace,
+        Some("numbered") => Expressions::Numbered,
+        _ => Expressions::Auto,
+    };
     let options = Options {
-        style: Style { is_simplified: is_set(matches, "simplify-mir") },
+        style: Style { is_simplified: is_set(matches, "simplify-mir"), expressions },
         dumps: Dumps {
             before: watched("print-before")?,
             after: watched("print-after")?,

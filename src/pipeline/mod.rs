@@ -14,7 +14,7 @@ pub use options::Options;
 use crate::mir::Problem;
 use crate::report::remarks::Remark;
 use crate::report::tables::Statistics;
-use crate::text::write_module;
+use crate::text::{number_expressions, write_module};
 use driver::{Failure, Outcome, Visited};
 use input::Input;
 use rayon::prelude::*;
@@ -126,7 +126,10 @@ pub(crate) fn run_into(source: &str, options: &Options, output: &mut Output) -> 
     output.add_time("IR module", start.elapsed());
     let mut visited = for_each_function(&input, options.threads, |number| driver::process(&input, number, options));
     visited.iter_mut().for_each(|(outcome, _)| output.add(outcome));
-    gather(visited).map(|texts| output.pieces.extend(texts))
+    let mut texts = gather(visited)?;
+    number_expressions(&mut output.pieces[0], &mut texts, options.style.expressions);
+    output.pieces.extend(texts);
+    Ok(())
 }
 
 /// Each function's result, or else the first internal fault, or else all the problems.

@@ -14,7 +14,9 @@ mod yaml;
 pub use document::{Documents, LARGEST_FILE, decode};
 pub use lines::Lines;
 pub use read::{FunctionText, WrittenNumbers};
-pub use write::{Style, write_function, write_instr, write_module, write_reg, write_slot};
+pub use write::{
+    Expressions, Style, number_expressions, write_function, write_instr, write_module, write_reg, write_slot,
+};
 
 /// The names that `stack-id` accepts besides `default`.
 const STACK_IDS: [&str; 5] = ["sgpr-spill", "scalable-vector", "scalable-predicate-vector", "wasm-local", "noalloc"];

@@ -85,15 +85,14 @@ impl<'a> Reader<'a, '_> {
             .or_else(|| self.metadata.contains(&number).then_some(""))
     }
 
-    /// `!7`, or a node written in place such as `!DIExpression()`.
+    /// `!7`, or a node written in place such as `!DIExpression()`. A numbered expression reads as its text.
     pub(super) fn metadata_node(&self, input: &'a str) -> Parsed<'a, &'a str> {
         let (after_mark, _) = char('!')(input)?;
         if let (rest, Some(number)) = opt(digits).parse(after_mark)? {
-            let is_defined = u32::try_from(number).ok().and_then(|number| self.metadata_definition(number)).is_some();
-            return if is_defined {
-                Ok((blanks(rest), consumed(input, rest)))
-            } else {
-                fail(input, format!("!{number} is not defined"))
+            return match u32::try_from(number).ok().and_then(|number| self.metadata_definition(number)) {
+                Some(node) if node.starts_with("!DIExpression(") => Ok((blanks(rest), self.metadata_node(node)?.1)),
+                Some(_) => Ok((blanks(rest), consumed(input, rest))),
+                None => fail(input, format!("!{number} is not defined")),
             };
         }
         let kind =

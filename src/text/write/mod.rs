@@ -2,11 +2,13 @@
 
 mod body;
 mod comments;
+mod expressions;
 mod header;
 mod yaml;
 
 pub(super) use body::write_offset;
 pub use body::{write_instr, write_reg, write_slot};
+pub use expressions::{Expressions, number_expressions};
 
 use super::document::without_tabs;
 use crate::mir::Function;
@@ -16,6 +18,7 @@ use crate::target::Target;
 pub struct Style {
     /// Leave out whatever reading would fill in, as `-simplify-mir` does.
     pub is_simplified: bool,
+    pub expressions: Expressions,
 }
 
 pub fn write_function(out: &mut String, function: &Function, target: &dyn Target, style: Style) {
