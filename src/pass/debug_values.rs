@@ -1,7 +1,8 @@
 //! Edits to debug instructions that several passes make.
 
 use crate::machine::Opcode;
-use crate::mir::{Function, Inst, Instr, Operand, Place, Reg, RegOperand, SymbolKind};
+use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Place, Reg, RegOperand, SymbolKind};
+use std::num::NonZeroU32;
 
 /// Marks the variable as having no known location.
 pub fn make_undefined(instr: &mut Instr) {
@@ -96,4 +97,29 @@ pub fn move_with_followers(function: &mut Function, inst: Inst, place: Place, fo
     if neighbour.is_none_or(|next| function[function[next].debug_location] != function[function[inst].debug_location]) {
         function[inst].debug_location = crate::mir::Text::EMPTY;
     }
+}
+
+/// Gives some instruction a debug number above all that are in use. llc counts on from the highest number that an
+/// instruction bears; were it to repeat that of a PHI or a substitution, it would confuse values or never end.
+pub fn reserve_debug_numbers(function: &mut Function) {
+    if !function.flags.contains(FunctionFlags::DEBUG_INSTR_REF) {
+        return;
+    }
+    let instrs = || function.all_insts().map(|inst| &function[inst]);
+    let named = instrs().filter(|instr| instr.is_debug()).flat_map(|instr| {
+        let of_phi = instr.imm_at(1).filter(|_| instr.opcode == Opcode::DBG_PHI).and_then(|at| at.try_into().ok());
+        (0..instr.operands.len()).filter_map(|index| referenced_number(text_at(function, instr, index))).chain(of_phi)
+    });
+    let substituted = function.debug_substitutions.iter().flat_map(|entry| [entry[0], entry[2]]);
+    let highest = named.chain(substituted).max().unwrap_or(0);
+    if highest > instrs().filter_map(|instr| instr.debug_number).max().map_or(0, NonZeroU32::get) {
+        let bearer = function.all_insts().filter(|&inst| !function[inst].is_debug());
+        if let Some(inst) = bearer.filter(|&inst| function[inst].debug_number.is_none()).last() {
+            function[inst].debug_number = highest.checked_add(1).and_then(NonZeroU32::new);
+        }
+    }
+}
+
+fn referenced_number(operand: &str) -> Option<u32> {
+    operand.strip_prefix("dbg-instr-ref(")?.split_once(',')?.0.trim().parse().ok()
 }

@@ -14,3 +14,4 @@ pub mod shrink_wrap;
 pub mod sink;
 
 pub use context::{Context, Counter, Log};
+pub use debug_values::reserve_debug_numbers;

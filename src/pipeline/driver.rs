@@ -7,7 +7,7 @@ use crate::check::prove::{Doubt, Finding, prove};
 use crate::check::verify::{Depth, find_nonsense, verify};
 use crate::ir::Source;
 use crate::mir::{Function, FunctionFlags, Instr, Problem};
-use crate::pass::{Context, Log};
+use crate::pass::{Context, Log, reserve_debug_numbers};
 use crate::report::history::{History, Origin, Stage};
 use crate::report::remarks::{self, Remark};
 use crate::target::{Backend, Target};
@@ -172,6 +172,9 @@ impl Driver<'_> {
         }
         if transforms {
             self.warn_of_pushes(function);
+        }
+        if transforms && !function.flags.contains(FunctionFlags::SSA) {
+            reserve_debug_numbers(function);
         }
         Ok(())
     }

@@ -10,6 +10,8 @@ mod prepare;
 mod rename;
 mod reorder;
 mod reserved_copies;
+mod subregs;
+mod ties;
 pub mod two_address;
 mod values;
 

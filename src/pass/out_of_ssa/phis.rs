@@ -15,6 +15,9 @@ const KEEP_EDGES: Knob =
     Knob::flag("disable-phi-elim-edge-splitting", false, "Never split a critical edge to hold a PHI's copy");
 pub const KNOBS: &[&Knob] = &[&KEEP_EDGES, &SPREAD_CONSTANTS, &PAIR_LOADS];
 
+/// How many PHIs on either side are compared with one that has an undefined input.
+const MODEL_REACH: usize = 32;
+
 counters! { "phi-node-elimination":
     LOWERED "NumLowered" "Number of phis lowered",
     EDGES_SPLIT "NumCriticalEdgesSplit" "Number of critical edges split",
@@ -32,9 +35,13 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         for block in function.block_list() {
             let (place, phis) = (function.after_labels(block), function.phis(block).collect::<Vec<_>>());
             // A block may be its own predecessor, so all results are copied out before any carrier is written.
-            let carriers: Vec<VReg> = phis.iter().map(|&phi| copy_out(function, phi, place)).collect();
-            for (phi, carrier) in phis.into_iter().zip(carriers) {
-                copy_in(function, phi, carrier);
+            let (models, carriers) = (models(function, cx, &phis), carriers(function, &phis));
+            phis.iter().zip(&models).for_each(|(&phi, &model)| copy_out(function, phi, carriers[model], place));
+            for (position, phi) in phis.into_iter().enumerate() {
+                if models[position] == position {
+                    copy_in(function, phi, carriers[position]);
+                }
+                function.remove(phi);
                 cx.count(LOWERED);
             }
         }
@@ -100,16 +107,41 @@ fn copy_place(function: &Function, from: Block, to: Block, source: RegOperand) -
     }
 }
 
-/// Returns the register that carries the value of `phi` into its block.
-fn copy_out(function: &mut Function, phi: Inst, place: Place) -> VReg {
+fn result_of(phi: &Instr) -> VReg {
+    phi.operands[0].virt().expect("the verifier admits only virtual registers to a PHI")
+}
+
+/// For each of `phis`, the position of the one whose carrier it reads: itself, or one that agrees with it
+/// wherever it is defined. Unrolled loops leave such pairs, which would otherwise keep each other's copies.
+fn models(function: &Function, cx: &Context, phis: &[Inst]) -> Vec<usize> {
+    let inputs = |position: usize| {
+        let phi = &function[phis[position]];
+        phi.phi_inputs().map(|(index, pred)| (pred, phi.reg_at(index).as_source()))
+    };
+    let is_partial = |position: usize| inputs(position).any(|(_, source)| !source.reads());
+    let class = |position: usize| function.class(result_of(&function[phis[position]]));
+    let model_of = |own: usize| {
+        let agrees = |&other: &usize| {
+            let mut pairs = inputs(own).zip(inputs(other));
+            class(own) == class(other) && pairs.all(|(a, b)| a.0 == b.0 && b.1.reads() && (!a.1.reads() || a.1 == b.1))
+        };
+        let mut near = own.saturating_sub(MODEL_REACH)..phis.len().min(own + MODEL_REACH);
+        (is_partial(own) && cx.backend.waves().is_none()).then(|| near.find(agrees)).flatten().unwrap_or(own)
+    };
+    (0..phis.len()).map(model_of).collect()
+}
+
+/// The registers that carry the values of `phis` into their block.
+fn carriers(function: &mut Function, phis: &[Inst]) -> Vec<VReg> {
+    phis.iter().map(|&phi| function.new_vreg_like(result_of(&function[phi]))).collect()
+}
+
+fn copy_out(function: &mut Function, phi: Inst, carrier: VReg, place: Place) {
     let result = *function[phi].reg_at(0);
-    let carrier =
-        function.new_vreg_like(result.reg.virt().expect("the verifier admits only virtual registers to a PHI"));
     if let Some(number) = function[phi].debug_number {
         function.insert(place, Instr::bare(Opcode::DBG_PHI, [carrier.into(), Operand::Imm(number.get().into())]));
     }
     function.insert(place, Instr::copy(result, RegOperand::read(carrier)).located_as(&function[phi]));
-    carrier
 }
 
 fn copy_in(function: &mut Function, phi: Inst, carrier: VReg) {
@@ -124,5 +156,4 @@ fn copy_in(function: &mut Function, phi: Inst, carrier: VReg) {
         };
         function.insert(copy_place(function, pred, block, source), Instr { source: instr.source, ..write });
     }
-    function.remove(phi);
 }

@@ -1,0 +1,131 @@
+//! Chooses how each tie is met. A tie costs a copy unless its source dies there, so operands are
+//! commuted, or the instruction changed for an untied one, where that looks likely to save it.
+
+use super::LazyIntervals;
+use crate::machine::{Opcode, PReg};
+use crate::mir::{Function, Inst, Instr, Reg, VReg};
+use crate::target::Backend;
+use cranelift_entity::SecondaryMap;
+
+/// How far chains of copies and ties are followed.
+const LONGEST_CHAIN: usize = 6;
+
+/// The (definition, use) pairs whose registers still differ.
+pub fn open_ties(instr: &Instr) -> impl Iterator<Item = (usize, usize)> {
+    let pairs = instr
+        .indexed_regs()
+        .filter(|(_, operand)| operand.is_use())
+        .filter_map(|(used, operand)| Some((usize::from(operand.tie?), used)));
+    pairs.filter(|&(def, used)| {
+        (instr.reg_at(def).reg, instr.reg_at(def).sub) != (instr.reg_at(used).reg, instr.reg_at(used).sub)
+    })
+}
+
+#[derive(Default)]
+pub struct Choice {
+    /// An untied form is best, if the target has one.
+    pub unties: bool,
+    pub commuted: Option<Box<Instr>>,
+}
+
+/// Takes instructions in layout order, and edits none.
+pub struct Chooser<'a> {
+    function: &'a Function,
+    backend: &'a dyn Backend,
+    intervals: LazyIntervals,
+    /// For the result of a tie that is settled, the source whose register it can take over.
+    heirs: SecondaryMap<VReg, Option<VReg>>,
+}
+
+impl<'a> Chooser<'a> {
+    pub fn new(function: &'a Function, backend: &'a dyn Backend) -> Self {
+        Chooser { function, backend, intervals: LazyIntervals::new(function), heirs: SecondaryMap::new() }
+    }
+
+    pub fn choose(&mut self, inst: Inst) -> Choice {
+        let instr = &self.function[inst];
+        let mut ties = open_ties(instr);
+        let Some((def, used)) = ties.next().filter(|_| ties.next().is_none()) else { return Choice::default() };
+        let (Some(result), Some(source)) = (instr.operands[def].virt(), instr.operands[used].virt()) else {
+            return Choice::default();
+        };
+        let (mut best, mut chosen, mut commuted) = (self.affinity(inst, source, result), source, None);
+        for (other, form) in self.backend.commuted(instr, used) {
+            let Some(other) = instr.operands[other].virt() else { continue };
+            let affinity = self.affinity(inst, other, result);
+            if affinity > best {
+                (best, chosen, commuted) = (affinity, other, Some(Box::new(form)));
+            }
+        }
+        self.heirs[result] = (best > 1).then_some(chosen);
+        Choice { unties: best <= 1, commuted }
+    }
+
+    /// How likely `source` is to share a register with `result`: 0 if it cannot, 1 if they are headed
+    /// for different physical registers, and more the more speaks for it.
+    fn affinity(&mut self, inst: Inst, source: VReg, result: VReg) -> u8 {
+        if !self.dies_at(inst, source) {
+            return 0;
+        }
+        let (origins, destinations) = (self.origins(source), self.destinations(result));
+        let physical = |regs: &[Reg]| -> Option<PReg> { regs.iter().find_map(|reg| reg.phys()) };
+        match (physical(&origins), physical(&destinations)) {
+            _ if origins.iter().any(|reg| reg.is_virtual() && destinations.contains(reg)) => 5,
+            (Some(from), Some(to)) if self.function.machine.overlap(from, to) => 4,
+            (Some(_), Some(_)) => 1,
+            (Some(_), None) => 2,
+            (None, _) => 3,
+        }
+    }
+
+    /// Whether `reg` dies at `inst`, and so did each register that it is a copy of, when it was copied.
+    fn dies_at(&mut self, mut inst: Inst, mut reg: VReg) -> bool {
+        for _ in 0..LONGEST_CHAIN {
+            let point = self.intervals.numbering.of(inst);
+            if self.intervals.of(self.function, reg).whole.is_live_at(point.dead()) {
+                return false;
+            }
+            let Some(def) = self.intervals.occurrences.only_def(self.function, reg) else { break };
+            let Some(source) = copied_from(&self.function[def]).and_then(Reg::virt) else { break };
+            (inst, reg) = (def, source);
+        }
+        true
+    }
+
+    /// `reg` and the registers that its value came through.
+    fn origins(&self, reg: VReg) -> Vec<Reg> {
+        let previous = |reg: &Reg| {
+            let def = &self.function[self.intervals.occurrences.only_def(self.function, reg.virt()?)?];
+            copied_from(def).or_else(|| self.heirs[reg.virt()?].map(Reg::from))
+        };
+        std::iter::successors(Some(reg.into()), previous).take(LONGEST_CHAIN).collect()
+    }
+
+    /// The registers that `reg` flows into through copies and ties.
+    fn destinations(&mut self, reg: VReg) -> Vec<Reg> {
+        let mut found = vec![Reg::from(reg)];
+        for position in 0..2 * LONGEST_CHAIN {
+            let Some(&from) = found.get(position) else { break };
+            let Some(reg) = from.virt() else { continue };
+            for position in 0..self.intervals.occurrences[reg].len().min(LONGEST_CHAIN) {
+                let user = self.intervals.occurrences[reg][position];
+                let instr = &self.function[user];
+                let is_tied = instr.uses().any(|operand| operand.reg == from)
+                    && instr.uses().any(|operand| operand.tie == Some(0))
+                    && self.dies_at(user, reg);
+                if (copied_from(instr) == Some(from) || is_tied) && !found.contains(&instr.reg_at(0).reg) {
+                    found.push(instr.reg_at(0).reg);
+                }
+            }
+        }
+        found
+    }
+}
+
+fn copied_from(instr: &Instr) -> Option<Reg> {
+    match instr.opcode {
+        Opcode::COPY => Some(instr.reg_at(1).reg),
+        Opcode::SUBREG_TO_REG | Opcode::INSERT_SUBREG => Some(instr.reg_at(2).reg),
+        _ => None,
+    }
+}
