@@ -5,6 +5,7 @@ use super::Order;
 use crate::mir::{Block, Function};
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use std::ops::Range;
 
 /// Inner cycles have lower numbers than the cycles around them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,7 +17,11 @@ struct CycleData {
     entries: Vec<Block>,
     parent: Option<Cycle>,
     depth: u32,
-    /// Some cycle around this one, or itself; speeds up finding the outermost while building.
+    /// How many levels of cycles it has, itself included.
+    height: u32,
+    /// Its own place in a preorder of the nest, and those of the cycles inside it.
+    places: Range<u32>,
+    /// The outermost cycle around this one, or itself. While building, any cycle on the way there.
     outer: Cycle,
 }
 
@@ -35,19 +40,47 @@ impl Cycles {
                 nest.gather(function, order, header, latches);
             }
         }
-        for cycle in nest.cycles.keys().rev() {
-            nest.cycles[cycle].depth = nest.parent(cycle).map_or(1, |parent| nest.cycles[parent].depth + 1);
-        }
+        nest.measure();
         nest
+    }
+
+    fn measure(&mut self) {
+        // First each cycle's places are counted from its parent's own, and grow with its children.
+        let mut outermost_places = 0;
+        for cycle in self.all() {
+            let (count, height) = (self.cycles[cycle].places.end, self.cycles[cycle].height);
+            let cursor = self.parent(cycle).map_or(&mut outermost_places, |parent| {
+                let parent = &mut self.cycles[parent];
+                parent.height = parent.height.max(height + 1);
+                &mut parent.places.end
+            });
+            *cursor += count;
+            self.cycles[cycle].places = *cursor - count..*cursor;
+        }
+        for cycle in self.all().rev() {
+            let parent = self.parent(cycle).map(|parent| &self.cycles[parent]);
+            let (depth, outer, base) =
+                parent.map_or((0, cycle, 0), |parent| (parent.depth, parent.outer, parent.places.start));
+            let data = &mut self.cycles[cycle];
+            (data.depth, data.outer, data.places) =
+                (depth + 1, outer, base + data.places.start..base + data.places.end);
+        }
     }
 
     /// Walks back from the latches, adopting the blocks and the finished cycles on the way.
     fn gather(&mut self, function: &Function, order: &Order, header: Block, mut pending: Vec<Block>) {
         let cycle = self.cycles.next_key();
-        self.cycles.push(CycleData { entries: vec![header], parent: None, depth: 0, outer: cycle });
+        self.cycles.push(CycleData {
+            entries: vec![header],
+            parent: None,
+            depth: 0,
+            height: 1,
+            places: 0..1,
+            outer: cycle,
+        });
         self.innermost[header] = cycle.into();
         while let Some(block) = pending.pop() {
-            let adopted = match self.of(block).map(|inner| self.outermost(inner)) {
+            let adopted = match self.of(block).map(|inner| self.outermost_so_far(inner)) {
                 Some(known) if known == cycle => continue,
                 Some(child) => {
                     (self.cycles[child].parent, self.cycles[child].outer) = (Some(cycle), cycle);
@@ -68,7 +101,7 @@ impl Cycles {
         }
     }
 
-    fn outermost(&mut self, inner: Cycle) -> Cycle {
+    fn outermost_so_far(&mut self, inner: Cycle) -> Cycle {
         let mut outer = inner;
         while self.cycles[outer].outer != outer {
             outer = self.cycles[outer].outer;
@@ -92,6 +125,15 @@ impl Cycles {
         std::iter::successors(self.of(block), |&cycle| self.parent(cycle))
     }
 
+    pub fn outermost(&self, block: Block) -> Option<Cycle> {
+        self.of(block).map(|cycle| self.cycles[cycle].outer)
+    }
+
+    /// How many levels of cycles `cycle` has, itself included.
+    pub fn height(&self, cycle: Cycle) -> u32 {
+        self.cycles[cycle].height
+    }
+
     pub fn parent(&self, cycle: Cycle) -> Option<Cycle> {
         self.cycles[cycle].parent
     }
@@ -113,7 +155,7 @@ impl Cycles {
     }
 
     pub fn contains(&self, cycle: Cycle, block: Block) -> bool {
-        self.around(block).find(|&each| each >= cycle) == Some(cycle)
+        self.of(block).is_some_and(|own| self.cycles[cycle].places.contains(&self.cycles[own].places.start))
     }
 
     /// Whether `block` can leave its innermost cycle.

@@ -1,12 +1,14 @@
 //! Builds the live interval of one virtual register from the instructions that name it.
 //!
 //! The cost is that of the blocks in which the register is live, so after an edit an interval is
-//! simply built again. PHIs must be gone.
+//! simply built again. Where many registers are live in many blocks, whole [`Corridors`] count as one block.
+//! PHIs must be gone.
 
-use super::{LiveRange, Numbering, Origin, Point, Segment, ValueDef};
+use super::{Corridors, LiveRange, Numbering, Origin, Point, Segment, ValueDef};
 use crate::machine::Lanes;
 use crate::mir::{Block, Function, Inst, VReg};
 use cranelift_entity::PrimaryMap;
+use cranelift_entity::packed_option::PackedOption;
 use smallvec::SmallVec;
 
 #[derive(Clone, Debug, Default)]
@@ -45,6 +47,8 @@ struct Event {
 }
 
 const NO_VALUE: u32 = u32::MAX;
+/// Corridors are found once blocks have been visited this often on average.
+const VISITS_BEFORE_CORRIDORS: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 struct BlockState {
@@ -55,6 +59,8 @@ struct BlockState {
     first_event: u32,
     value_in: u32,
     last_written: u32,
+    /// The block stands for the whole corridor that starts after this one.
+    gate: PackedOption<Block>,
 }
 
 impl BlockState {
@@ -63,7 +69,7 @@ impl BlockState {
     }
 }
 
-/// Scratch space that is reused from one register to the next.
+/// Scratch space that is reused from one register to the next. The function's blocks and edges must not change.
 #[derive(Default)]
 pub struct IntervalBuilder {
     states: PrimaryMap<Block, BlockState>,
@@ -74,6 +80,8 @@ pub struct IntervalBuilder {
     /// For each value, the one that it turned out to be.
     same_as: Vec<u32>,
     merges: Vec<Block>,
+    visits: usize,
+    corridors: Option<Corridors>,
 }
 
 /// Splits the lanes of `reg` into the groups that no operand takes apart.
@@ -138,7 +146,12 @@ impl IntervalBuilder {
         }
         self.mark_blocks();
         if !self.pending.is_empty() {
-            self.propagate(function);
+            if self.visits > VISITS_BEFORE_CORRIDORS * function.block_count() {
+                self.propagate_by_corridors(function, numbering);
+            } else {
+                self.propagate(function);
+                self.visits += self.touched.len();
+            }
             numbering.sort(&mut self.touched);
             self.number_values(function, numbering, &mut range);
         }
@@ -200,6 +213,7 @@ impl IntervalBuilder {
                 first_event,
                 value_in,
                 last_written,
+                gate: None.into(),
             };
             self.touched.push(block);
         }
@@ -222,14 +236,34 @@ impl IntervalBuilder {
 
     fn propagate(&mut self, function: &Function) {
         while let Some(block) = self.pending.pop() {
-            for &pred in function.predecessors(block) {
-                let state = self.state(pred);
-                state.is_live_out = true;
-                if !state.is_live_in && state.last_written == NO_VALUE {
-                    state.is_live_in = true;
-                    self.pending.push(pred);
-                }
-            }
+            function.predecessors(block).iter().for_each(|&pred| self.make_live_out(pred));
+        }
+    }
+
+    fn propagate_by_corridors(&mut self, function: &Function, numbering: &Numbering) {
+        let corridors = self.corridors.take().unwrap_or_else(|| Corridors::new(function));
+        let start = |block: Block| numbering.span(block).start;
+        while let Some(block) = self.pending.pop() {
+            let gates = corridors.gates_before(block);
+            let gate = gates.first().and_then(|_| {
+                let earlier = &self.events[..self.events.partition_point(|event| start(event.block) <= start(block))];
+                let limit = earlier.last().map_or(Point::default(), |event| start(event.block));
+                gates.get(gates.partition_point(|&gate| start(gate) < limit)).copied()
+            });
+            self.states[block].gate = gate.into();
+            let sources = gate.as_ref().map_or(function.predecessors(block), std::slice::from_ref);
+            sources.iter().for_each(|&source| self.make_live_out(source));
+        }
+        self.corridors = Some(corridors);
+    }
+
+    #[inline]
+    fn make_live_out(&mut self, block: Block) {
+        let state = self.state(block);
+        state.is_live_out = true;
+        if !state.is_live_in && state.last_written == NO_VALUE {
+            state.is_live_in = true;
+            self.pending.push(block);
         }
     }
 
@@ -250,9 +284,13 @@ impl IntervalBuilder {
             touched.iter().for_each(|&block| self.states[block].value_in = 0);
         } else {
             let mut merges = self.suppose_merges(function, &touched, written);
-            loop {
+            // A chain of joins falls from the front, and a nest of loops from the back.
+            for is_backwards in [false, true].into_iter().cycle() {
                 let count = merges.len();
                 merges.retain(|&block| starts_undefined(block) || !self.drop_if_trivial(function, block));
+                if merges.len() < count || is_backwards {
+                    merges.reverse();
+                }
                 if merges.len() == count {
                     break;
                 }
@@ -273,8 +311,8 @@ impl IntervalBuilder {
             if !self.states[block].is_live_in {
                 continue;
             }
-            let inherited = match *function.predecessors(block) {
-                [only] if block != function.entry() => self.states[only].value_out(),
+            let inherited = match (self.states[block].gate.expand(), function.predecessors(block)) {
+                (Some(only), _) | (_, &[only]) if block != function.entry() => self.states[only].value_out(),
                 _ => NO_VALUE,
             };
             self.states[block].value_in = if inherited == NO_VALUE { self.same_as.len() as u32 } else { inherited };
@@ -322,9 +360,10 @@ impl IntervalBuilder {
     fn add_segments(&self, block: Block, numbering: &Numbering, range: &mut LiveRange) {
         let (state, span) = (self.states[block], numbering.span(block));
         if state.is_live_in {
+            let start = state.gate.expand().map_or(span.start, |gate| numbering.span(gate).end);
             match range.segments.last() {
-                Some(last) if last.end == span.start && last.value == state.value_in => {}
-                _ => range.segments.push(Segment { start: span.start, end: span.start, value: state.value_in }),
+                Some(last) if last.end == start && last.value == state.value_in => {}
+                _ => range.segments.push(Segment { start, end: start, value: state.value_in }),
             }
         }
         if state.first_event != NO_VALUE {

@@ -3,6 +3,7 @@
 
 mod alias;
 mod bundles;
+mod corridors;
 mod cycles;
 mod dominators;
 mod frequency;
@@ -14,9 +15,11 @@ mod numbering;
 mod occurrences;
 mod order;
 mod reaching;
+mod timeline;
 
 pub use alias::Aliases;
 pub use bundles::{Bundle, Bundles, Flank};
+pub use corridors::Corridors;
 pub use cycles::{Cycle, Cycles};
 pub use dominators::{DominatorTree, immediate_dominators};
 pub use frequency::Frequencies;
@@ -28,6 +31,7 @@ pub use numbering::{Numbering, Point, Side};
 pub use occurrences::Occurrences;
 pub use order::Order;
 pub use reaching::{Def, Location, ReachingDefs, slots_accessed};
+pub use timeline::{Tenancy, Timeline, gallop};
 
 use crate::mir::Function;
 

@@ -20,6 +20,11 @@ const CROWDED: u64 = 1 << 12;
 impl Point {
     pub const MAX: Point = Point(u64::MAX);
 
+    #[cfg(test)]
+    pub fn from_raw(raw: u64) -> Point {
+        Point(raw)
+    }
+
     pub fn base(self) -> Point {
         Point(self.0 & !3)
     }

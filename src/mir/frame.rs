@@ -53,6 +53,8 @@ pub struct Frame {
     pub objects: PrimaryMap<Slot, FrameObject>,
     /// The fixed objects, in ascending order.
     pub fixed_slots: Vec<Slot>,
+    /// Kept by [`Frame::add`].
+    pub is_dynamic: bool,
     pub is_frame_address_taken: bool,
     pub is_return_address_taken: bool,
     pub has_stack_map: bool,
@@ -85,6 +87,7 @@ impl Frame {
             self.max_alignment = self.max_alignment.max(object.alignment);
         }
         self.fixed_slots.extend(object.is_fixed.then(|| self.objects.next_key()));
+        self.is_dynamic |= object.kind == ObjectKind::VariableSized;
         self.objects.push(object)
     }
 
@@ -97,7 +100,7 @@ impl Frame {
     }
 
     pub fn has_variable_sized_objects(&self) -> bool {
-        self.objects.values().any(|object| object.kind == ObjectKind::VariableSized)
+        self.is_dynamic
     }
 
     pub fn callee_saves(&self) -> impl Iterator<Item = (Slot, CalleeSave)> {

@@ -7,7 +7,7 @@ use super::pairing::Pairing;
 use super::steps::{Demand, Operation, Program, Source, Sum, Work};
 use super::storage::{Chunk, Location, Root, slice};
 use super::{AFTER, BEFORE, Doubt};
-use crate::analysis::DominatorTree;
+use crate::analysis::{Corridors, DominatorTree};
 use crate::mir::Block;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -72,6 +72,7 @@ pub struct Graph<'p> {
     /// Nodes without inputs yet; a merge with what it merges.
     pending: Vec<(u32, Option<Merged>)>,
     dominators: [DominatorTree; 2],
+    corridors: [Corridors; 2],
 }
 
 impl<'p> Graph<'p> {
@@ -92,6 +93,7 @@ impl<'p> Graph<'p> {
             merges,
             pending,
             dominators,
+            corridors: [BEFORE, AFTER].map(|side| Corridors::new(programs[side].function)),
         };
         while std::mem::take(&mut graph.needs_finer_cuts) {
             graph.restart();
@@ -296,8 +298,8 @@ impl<'p> Graph<'p> {
         let program = &self.programs[side];
         let chunk = match phi.map(|phi| &program.steps[phi as usize].work) {
             Some(Work::Phi(inputs)) => inputs
-                .iter()
-                .find(|(pred, _)| *pred == from)
+                .get(inputs.partition_point(|&(pred, _)| pred < from))
+                .filter(|(pred, _)| *pred == from)
                 .and_then(|(_, location)| slice(location, chunk.start, chunk.len).first().copied()),
             _ => Some(chunk),
         };
@@ -320,8 +322,10 @@ impl<'p> Graph<'p> {
                     .pairing
                     .only_predecessor(program, side, block)
                     .filter(|_| station.is_none() || walked < LONGEST_WALK);
-                (block, position) = match (self.only_definition(side, chunk, block), previous, station) {
-                    (Some(home), ..) => (home, program.spans[home].end),
+                let home = self.only_definition(side, chunk, block).map(|home| (home, program.spans[home].end));
+                (block, position) = match (home.or_else(|| self.before_corridor(side, chunk, block)), previous, station)
+                {
+                    (Some(shortcut), ..) => shortcut,
                     (_, Some(previous), _) => (previous, program.departure(previous, block)),
                     (_, _, Some(station @ 1..)) => return self.merge(side, station, chunk, None),
                     _ => return self.on_entry(side, chunk),
@@ -364,6 +368,15 @@ impl<'p> Graph<'p> {
         })?;
         Some(program.block_of(writes[0].step))
             .filter(|&home| home != block && self.dominators[side].dominates(home, block))
+    }
+
+    /// Where control enters the longest corridor that ends with `block` and does not write `chunk`.
+    fn before_corridor(&self, side: usize, chunk: Chunk, block: Block) -> Option<(Block, u32)> {
+        let (program, gates) = (&self.programs[side], self.corridors[side].gates_before(block));
+        let written = program.last_write(chunk, program.spans[*gates.first()?].end..program.spans[block].end);
+        let is_too_early = |&gate: &Block| written.is_some_and(|write| program.spans[gate].end <= write.step);
+        let &gate = gates.get(gates.partition_point(is_too_early))?;
+        Some((gate, program.departure(gate, program.function.next_block(gate)?)))
     }
 
     /// A granule that one write covers only in part. Finer cuts may mend that; if not, it is garbage.

@@ -50,7 +50,7 @@ pub enum Work {
     Move,
     Sum(Sum),
     Operation(Operation),
-    /// The value from each predecessor.
+    /// The value from each predecessor, sorted by block.
     Phi(Vec<(Block, Location)>),
 }
 

@@ -11,6 +11,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// The loop must be expected to run the instruction this many times as often as it is entered.
 const LEAST_GAIN: f64 = 2.0;
 
+/// Nothing is hoisted out of a loop of more levels than this, so that no block is looked at more often.
+const MOST_LEVELS: u32 = 16;
+
 struct Loop {
     /// Where code goes that is to run before it.
     entrance: Place,
@@ -29,14 +32,14 @@ pub fn hoist(state: &mut State) {
     let (mut loops, mut members) =
         (FxHashMap::<Cycle, Option<Loop>>::default(), FxHashMap::<Cycle, Vec<Block>>::default());
     for block in state.function.blocks().take_while(|_| !candidates.is_empty()) {
-        state.flow.cycles.around(block).for_each(|cycle| members.entry(cycle).or_default().push(block));
+        shallow_loops(state, block).for_each(|cycle| members.entry(cycle).or_default().push(block));
     }
     for (def, reg) in candidates {
         if state.numbering.is_crowded() {
             state.spread_points();
             loops.clear();
         }
-        let nest: Vec<Cycle> = state.flow.cycles.around(state.function.block_of(def)).collect();
+        let nest: Vec<Cycle> = shallow_loops(state, state.function.block_of(def)).collect();
         for cycle in nest.into_iter().rev() {
             let found = loops.entry(cycle).or_insert_with(|| Loop::new(state, cycle, &members[&cycle]));
             if found.as_mut().is_some_and(|found| found.take(state, def, reg)) {
@@ -45,6 +48,12 @@ pub fn hoist(state: &mut State) {
             }
         }
     }
+}
+
+/// The loops around `block` out of which code may move, from the innermost.
+fn shallow_loops<'s>(state: &'s State, block: Block) -> impl Iterator<Item = Cycle> + use<'s> {
+    let cycles = &state.flow.cycles;
+    cycles.around(block).take_while(|&cycle| cycles.height(cycle) <= MOST_LEVELS)
 }
 
 /// The constant or reload in a cycle that alone defines `reg`, unless a copy of it would come to be needed.

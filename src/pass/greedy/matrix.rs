@@ -1,85 +1,12 @@
 //! Who occupies each register unit, and when: virtual registers, the code's own physical registers, and calls.
 
-use crate::analysis::{Interval, LiveRange, Numbering, Point, live_out_units};
+use crate::analysis::{Interval, LiveRange, Numbering, Point, Tenancy, Timeline, gallop, live_out_units};
 use crate::machine::{Machine, PReg, Unit, UnitSet};
 use crate::mir::{Block, Function, Mask, VReg};
 use std::ops::Range;
 
-#[derive(Clone, Copy)]
-pub struct Tenancy {
-    pub start: Point,
-    pub end: Point,
-    /// Absent for a physical register's own range.
-    pub tenant: Option<VReg>,
-}
-
-/// Sorted, disjoint tenancies.
-#[derive(Clone, Default)]
-pub struct Timeline(Vec<Tenancy>);
-
-impl Timeline {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The tenancies that overlap `span`.
-    pub fn during(&self, span: &Range<Point>) -> &[Tenancy] {
-        let onwards = &self.0[self.0.partition_point(|each| each.end <= span.start)..];
-        &onwards[..gallop(onwards, |each| each.start < span.end)]
-    }
-
-    /// Calls `test` with each overlap of a segment of `range` and a tenancy, until it returns true.
-    #[inline]
-    pub fn any_overlap(&self, range: &LiveRange, mut test: impl FnMut(Point, &Tenancy) -> bool) -> bool {
-        let mut segments = &range.segments[..];
-        let mut tenancies = &self.0[self.0.partition_point(|each| each.end <= range.start())..];
-        while let (Some(segment), Some(tenancy)) = (segments.first(), tenancies.first()) {
-            if tenancy.end <= segment.start {
-                tenancies = &tenancies[gallop(tenancies, |each| each.end <= segment.start)..];
-            } else if segment.end <= tenancy.start {
-                segments = &segments[gallop(segments, |each| each.end <= tenancy.start)..];
-            } else if test(segment.start, tenancy) {
-                return true;
-            } else if tenancy.end <= segment.end {
-                tenancies = &tenancies[1..];
-            } else {
-                segments = &segments[1..];
-            }
-        }
-        false
-    }
-
-    pub fn add(&mut self, range: &LiveRange, tenant: VReg) {
-        // Merge from the back, so that each old tenancy moves once.
-        let (mut unmoved, mut pending) = (self.0.len(), range.segments.len());
-        self.0.resize(unmoved + pending, Tenancy { start: Point::MAX, end: Point::MAX, tenant: None });
-        for segment in range.segments.iter().rev() {
-            let position = self.0[..unmoved].partition_point(|each| each.start < segment.start);
-            self.0.copy_within(position..unmoved, position + pending);
-            (unmoved, pending) = (position, pending - 1);
-            self.0[position + pending] = Tenancy { start: segment.start, end: segment.end, tenant: Some(tenant) };
-        }
-    }
-
-    fn remove(&mut self, range: &LiveRange, tenant: VReg) {
-        let [first, last] = [range.start(), range.end()].map(|point| self.0.partition_point(|each| each.start < point));
-        self.0.extract_if(first..last, |each| each.tenant == Some(tenant)).for_each(drop);
-    }
-
-    pub fn move_points(&mut self, moved: &impl Fn(Point) -> Point) {
-        self.0.iter_mut().for_each(|each| (each.start, each.end) = (moved(each.start), moved(each.end)));
-    }
-}
-
-/// `partition_point` for an answer that is likely to be near the front.
-#[inline]
-fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
-    let mut bound = 1;
-    while bound <= items.len() && is_before(&items[bound - 1]) {
-        bound *= 2;
-    }
-    bound / 2 + items[bound / 2..(bound - 1).min(items.len())].partition_point(is_before)
-}
+/// The tenant is absent for a physical register's own range.
+type Holders = Timeline<Option<VReg>>;
 
 /// The calls that share one register mask.
 struct Calls {
@@ -105,8 +32,8 @@ pub struct Crossed(u64);
 
 pub struct Matrix {
     machine: Machine,
-    pub fixed: Vec<Timeline>,
-    pub assigned: Vec<Timeline>,
+    pub fixed: Vec<Holders>,
+    pub assigned: Vec<Holders>,
     /// Counts the changes to each unit of `assigned`.
     versions: Vec<u32>,
     calls: Vec<Calls>,
@@ -115,30 +42,31 @@ pub struct Matrix {
 impl Matrix {
     pub fn new(function: &Function, numbering: &Numbering, reserved: &UnitSet) -> Self {
         let units = function.machine.unit_count();
-        let timelines = vec![Timeline::default(); units];
         let mut matrix = Matrix {
             machine: function.machine,
-            fixed: timelines.clone(),
-            assigned: timelines,
+            fixed: Vec::new(),
+            assigned: vec![Timeline::default(); units],
             versions: vec![0; units],
             calls: Vec::new(),
         };
-        let mut ends = vec![None; units];
+        let (mut fixed, mut ends) = (vec![Vec::new(); units], vec![None; units]);
         for block in function.block_list().into_iter().rev() {
-            matrix.scan_block(function, numbering, reserved, block, &mut ends);
+            matrix.scan_block(function, numbering, reserved, block, &mut fixed, &mut ends);
         }
-        matrix.fixed.iter_mut().for_each(|timeline| timeline.0.reverse());
+        fixed.iter_mut().for_each(|tenancies| tenancies.reverse());
+        matrix.fixed = fixed.into_iter().map(Timeline::from).collect();
         matrix.calls.iter_mut().for_each(|calls| calls.points.reverse());
         matrix
     }
 
-    /// Walks backwards; `ends` holds where each live unit is last needed.
+    /// Walks backwards, so `fixed` grows in reverse; `ends` holds where each live unit is last needed.
     fn scan_block(
         &mut self,
         function: &Function,
         numbering: &Numbering,
         reserved: &UnitSet,
         block: Block,
+        fixed: &mut [Vec<Tenancy<Option<VReg>>>],
         ends: &mut [Option<Point>],
     ) {
         let (machine, span) = (self.machine, numbering.span(block));
@@ -159,7 +87,7 @@ impl Matrix {
                 .flat_map(|(def, reg)| units_of(reg).map(move |unit| (def, unit)))
             {
                 let start = if def.is_early_clobber() { point.early() } else { point.register() };
-                let timeline = &mut self.fixed[unit.index()].0;
+                let timeline = &mut fixed[unit.index()];
                 match timeline.last_mut().filter(|last| last.start.base() == point) {
                     Some(same_instruction) => same_instruction.start = same_instruction.start.min(start),
                     None => timeline.push(Tenancy {
@@ -171,7 +99,7 @@ impl Matrix {
             }
             instr.masks().for_each(|mask| self.add_call(function, mask, point.register()));
             for unit in instr.phys_reads().flat_map(units_of) {
-                let next_def = self.fixed[unit.index()].0.last().map_or(Point::MAX, |next| next.start);
+                let next_def = fixed[unit.index()].last().map_or(Point::MAX, |next| next.start);
                 ends[unit.index()].get_or_insert_with(|| {
                     opened.push(unit);
                     point.register().min(next_def)
@@ -179,7 +107,7 @@ impl Matrix {
             }
         }
         for unit in opened {
-            self.fixed[unit.index()].0.extend(ends[unit.index()].take().map(|end| Tenancy {
+            fixed[unit.index()].extend(ends[unit.index()].take().map(|end| Tenancy {
                 start: span.start,
                 end,
                 tenant: None,
@@ -245,14 +173,14 @@ impl Matrix {
 
     pub fn assign(&mut self, tenant: VReg, interval: &Interval, reg: PReg) {
         for (unit, range) in self.footprint(interval, reg) {
-            self.assigned[unit.index()].add(range, tenant);
+            self.assigned[unit.index()].add(range, Some(tenant));
             self.versions[unit.index()] += 1;
         }
     }
 
     pub fn unassign(&mut self, tenant: VReg, interval: &Interval, reg: PReg) {
         for (unit, range) in self.footprint(interval, reg) {
-            self.assigned[unit.index()].remove(range, tenant);
+            self.assigned[unit.index()].remove(range, Some(tenant));
             self.versions[unit.index()] += 1;
         }
     }

@@ -106,7 +106,7 @@ fn run_once(state: &mut State) -> Result<(), Problem> {
 
 fn allocate(state: &mut State) -> Result<(), Problem> {
     let mut queue = BinaryHeap::<(u64, Reverse<VReg>)>::with_capacity(state.waiting.len());
-    let mut splitter = split::Splitter::default();
+    let mut splitter = split::Splitter::new(state);
     loop {
         while let Some(reg) = state.waiting.pop() {
             queue.push((state.options.priority.of(state, reg), Reverse(reg)));
@@ -117,7 +117,7 @@ fn allocate(state: &mut State) -> Result<(), Problem> {
         }
         if state.numbering.is_crowded() {
             state.spread_points();
-            splitter = split::Splitter::default();
+            splitter.forget_points();
         }
         if let Outcome::Register(chosen) = assign::select(state, &mut splitter, reg)? {
             record::step(state, reg, |_| Step::Takes(chosen));

@@ -23,6 +23,11 @@ const RECOLOR_INTERFERENCE: Knob =
 const EXHAUSTIVE: Knob = Knob::flag("exhaustive-register-search", false, "Lift both limits of last-chance recolouring");
 const GROWTH_BUDGET: Knob =
     Knob::number("grow-region-complexity-budget", 10000, "How many block visits may go into growing one split region");
+const REGION_BUDGET: Knob = Knob::number(
+    "regalloc-region-budget",
+    40,
+    "How many block visits per instruction may go into all of a function's split regions; long ranges then split by block",
+);
 const HINT_SPLIT_THRESHOLD: Knob = Knob::number(
     "split-threshold-for-reg-with-hint",
     75,
@@ -69,6 +74,7 @@ pub const KNOBS: &[&Knob] = &[
     &RECOLOR_INTERFERENCE,
     &EXHAUSTIVE,
     &GROWTH_BUDGET,
+    &REGION_BUDGET,
     &HINT_SPLIT_THRESHOLD,
     &REVERSE_LOCAL,
     &CLASS_FIRST,
@@ -94,6 +100,8 @@ pub struct Options {
     pub recolor_depth: usize,
     pub recolor_interference: usize,
     pub growth_budget: usize,
+    /// For each instruction of the function.
+    pub region_visits: usize,
     pub hint_split_share: f64,
     pub reverses_local: bool,
     pub puts_class_first: bool,
@@ -115,6 +123,7 @@ impl Options {
             recolor_depth: limit(&RECOLOR_DEPTH),
             recolor_interference: limit(&RECOLOR_INTERFERENCE),
             growth_budget: count(&GROWTH_BUDGET),
+            region_visits: count(&REGION_BUDGET),
             hint_split_share: settings.number(&HINT_SPLIT_THRESHOLD) as f64 / 100.0,
             reverses_local: settings.flag(&REVERSE_LOCAL),
             puts_class_first: settings.given(&CLASS_FIRST).map_or(runs_waves, |given| given != 0),

@@ -69,7 +69,7 @@ pub fn outcome(state: &mut State) {
             function[inst].operands.iter().find_map(|operand| timelines.get_key_value(&operand.slot()?))?;
         // Families that share a slot are never live together. One may end where the next is defined.
         let point = state.numbering.of(inst);
-        Some((inst, *slot, timeline.during(&(point..point.dead())).first()?.tenant?))
+        Some((inst, *slot, timeline.during(point..point.dead()).next()?.tenant))
     };
     let is_settled = |&reg: &VReg| state.ranges[reg].assigned.is_some() || state.ranges[reg].stage == Stage::Spilled;
     let classes: BTreeSet<_> = regs().filter(is_settled).map(|reg| function.class(reg)).collect();

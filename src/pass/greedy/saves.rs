@@ -21,7 +21,7 @@ pub fn heat(state: &State, reg: VReg) -> f64 {
     let (function, flow) = (&*state.function, &state.flow);
     let reach = |&inst: &_| {
         let block = function.block_of(inst);
-        let outermost = flow.cycles.around(block).last();
+        let outermost = flow.cycles.outermost(block);
         flow.frequency[outermost.and_then(|cycle| flow.dominators.parent(flow.cycles.header(cycle))).unwrap_or(block)]
     };
     if state.cx.frames_follow { state.occurrences[reg].iter().map(reach).fold(0.0, f64::max).min(1.0) } else { 1.0 }

@@ -1,10 +1,9 @@
 //! Spilling: a range leaves the registers. Each of its instructions recomputes the value, takes the
 //! stack slot as an operand, or gets a register of its own between a reload and a store.
 
-use super::matrix::Timeline;
 use super::state::{Stage, State};
 use super::{FOLDED, RELOADS, REMATS, SLOTS, SPILLED_RANGES, SPILLS, edit, parts, record, weights};
-use crate::analysis::{Numbering, Origin, Side};
+use crate::analysis::{Numbering, Origin, Side, Timeline};
 use crate::machine::{Opcode, Property};
 use crate::mir::{Block, FunctionFlags, Inst, Instr, Place, Problem, RegFlags, RegOperand, Slot, VReg};
 use crate::pass::decisions::Step;
@@ -158,7 +157,7 @@ fn slot_for(state: &mut State, reg: VReg) -> Slot {
         (function.machine.spill_size(class), function.machine.spill_alignment(class).min(available));
     // After a second return from setjmp, a value may be read that seemed dead.
     let window = if function.flags.contains(FunctionFlags::RETURNS_TWICE) { 0 } else { SHARING_WINDOW };
-    let is_vacant = |(slot, timeline): &(Slot, Timeline)| {
+    let is_vacant = |(slot, timeline): &(Slot, Timeline<VReg>)| {
         (function[*slot].size, function[*slot].alignment) == (size, alignment)
             && !timeline.any_overlap(&family.values, |_, _| true)
     };

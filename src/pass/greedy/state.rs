@@ -1,13 +1,13 @@
 //! What the allocator's stages share: the code with its numbering, each range, and who holds which register.
 
 use super::hints::Hint;
-use super::matrix::{Crossed, Matrix, Timeline};
+use super::matrix::{Crossed, Matrix};
 use super::options::Options;
 use super::registers::Registers;
 use super::rounds::Turn;
 use super::saves::{self, Saves};
 use super::{edit, parts, weights};
-use crate::analysis::{Flow, Interval, IntervalBuilder, LiveRange, Numbering, Occurrences, Point};
+use crate::analysis::{Flow, Interval, IntervalBuilder, LiveRange, Numbering, Occurrences, Point, Timeline};
 use crate::machine::PReg;
 use crate::mir::{Block, Function, Inst, Place, Problem, Slot, VReg};
 use crate::pass::Context;
@@ -90,7 +90,7 @@ pub struct State<'a, 'c> {
     pub ranges: PrimaryMap<VReg, Range>,
     pub families: SecondaryMap<VReg, Option<Box<Family>>>,
     /// Each spill slot, with the families that it holds.
-    pub slots: Vec<(Slot, Timeline)>,
+    pub slots: Vec<(Slot, Timeline<VReg>)>,
     /// Ranges to be put in the queue.
     pub waiting: Vec<VReg>,
     pub missed_hints: Vec<VReg>,

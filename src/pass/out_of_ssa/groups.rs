@@ -2,40 +2,36 @@
 //! its group's leader, and two members overlap in a lane only where they hold the same value.
 
 use super::LazyIntervals;
-use crate::analysis::{Origin, Point, ValueDef};
+use crate::analysis::{Origin, Point, Tenancy, Timeline, ValueDef};
 use crate::machine::{Class, Lanes, Opcode, SubReg};
 use crate::mir::{Function, Inst, RegOperand, VReg};
 use cranelift_entity::SecondaryMap;
 
-/// A stretch in which the group's register holds what `member` holds at `start`.
-#[derive(Clone, Copy)]
-struct Stretch {
-    start: Point,
-    end: Point,
-    member: VReg,
-}
+/// A stretch in which the group's register holds what the tenant, a member, holds at its start.
+type Stretch = Tenancy<VReg>;
 
 #[derive(Clone)]
 pub struct Group {
     pub class: Class,
     members: Vec<VReg>,
-    /// Disjoint lanes of the leader, each with its sorted stretches.
-    parts: Vec<(Lanes, Vec<Stretch>)>,
+    /// Disjoint lanes of the leader, each with its stretches.
+    parts: Vec<(Lanes, Timeline<VReg>)>,
 }
 
 impl Group {
     pub fn live_lanes(&self, point: Point) -> Lanes {
-        let is_live = |stretches: &[Stretch]| {
-            stretches.get(stretches.partition_point(|each| each.end <= point)).is_some_and(|next| next.start <= point)
-        };
-        self.parts.iter().filter(|(_, stretches)| is_live(stretches)).fold(Lanes::NONE, |all, (lanes, _)| all | *lanes)
+        self.parts
+            .iter()
+            .filter(|(_, stretches)| stretches.covers(point))
+            .fold(Lanes::NONE, |all, (lanes, _)| all | *lanes)
     }
 
     fn size(&self) -> usize {
-        self.members.len() + self.parts.iter().map(|(_, stretches)| stretches.len()).sum::<usize>()
+        self.members.len() + self.parts.iter().map(|(_, stretches)| stretches.rough_len()).sum::<usize>()
     }
 
-    fn absorb(&mut self, mut lanes: Lanes, stretches: &[Stretch]) {
+    /// Stretches that overlap hold one value, so they fuse.
+    fn absorb(&mut self, mut lanes: Lanes, stretches: &Timeline<VReg>) {
         for position in 0..self.parts.len() {
             let own = self.parts[position].0;
             if own.meets(lanes) {
@@ -43,26 +39,14 @@ impl Group {
                     self.parts.push((own & !lanes, self.parts[position].1.clone()));
                     self.parts[position].0 = own & lanes;
                 }
-                stretches.iter().for_each(|&stretch| insert(&mut self.parts[position].1, stretch));
+                stretches.iter().for_each(|&stretch| self.parts[position].1.fuse(stretch));
                 lanes = lanes & !own;
             }
         }
         if !lanes.is_empty() {
-            self.parts.push((lanes, stretches.to_vec()));
+            self.parts.push((lanes, stretches.clone()));
         }
     }
-}
-
-/// Stretches that overlap hold one value, so they fuse under the name of the earliest.
-fn insert(stretches: &mut Vec<Stretch>, new: Stretch) {
-    let first = stretches.partition_point(|each| each.end <= new.start);
-    let last = first + stretches[first..].iter().take_while(|each| each.start < new.end).count();
-    if first == last {
-        return stretches.insert(first, new);
-    }
-    let earliest = if stretches[first].start <= new.start { stretches[first] } else { new };
-    stretches[first] = Stretch { end: new.end.max(stretches[last - 1].end), ..earliest };
-    stretches.drain(first + 1..last);
 }
 
 pub struct Groups {
@@ -108,8 +92,8 @@ impl Groups {
                 };
                 let defined = range.segments.iter().filter(|segment| is_defined(range.values[segment.value as usize]));
                 let stretches =
-                    defined.map(|segment| Stretch { start: segment.start, end: segment.end, member: leader });
-                (lanes & function.machine.class_lanes(class), stretches.collect())
+                    defined.map(|segment| Stretch { start: segment.start, end: segment.end, tenant: leader });
+                (lanes & function.machine.class_lanes(class), stretches.collect::<Vec<_>>().into())
             });
             Box::new(Group { class, members: vec![leader], parts: parts.collect() })
         })
@@ -168,13 +152,11 @@ impl Groups {
             let lanes = placed_lanes(function, inner, *lanes, index);
             for (own, resident) in outer.parts.iter().filter(|(own, _)| own.meets(lanes)) {
                 let shared = [*own & lanes, function.machine.lanes_in_part(index, *own & lanes)];
-                for new in incoming {
-                    let overlapping = resident[resident.partition_point(|old| old.end <= new.start)..]
-                        .iter()
-                        .take_while(|old| old.start < new.end);
-                    if overlapping.into_iter().any(|&old| !self.hold_one_value(function, [old, *new], shared)) {
-                        return true;
-                    }
+                let differs = |&new: &Stretch| {
+                    resident.during(new.start..new.end).any(|&old| !self.hold_one_value(function, [old, new], shared))
+                };
+                if incoming.iter().any(differs) {
+                    return true;
                 }
             }
         }
@@ -184,7 +166,7 @@ impl Groups {
     /// `lanes` are those of each stretch's own leader.
     fn hold_one_value(&mut self, function: &Function, stretches: [Stretch; 2], lanes: [Lanes; 2]) -> bool {
         let [a, b] = [0, 1].map(|side| {
-            let Stretch { member, start, .. } = stretches[side];
+            let Stretch { tenant: member, start, .. } = stretches[side];
             let own_lanes = function.machine.lanes_in_part(self.place(member).1, lanes[side]);
             self.intervals
                 .value_at(function, member, own_lanes, start)

@@ -20,7 +20,7 @@ impl Sinker<'_, '_> {
             return true;
         }
         let (function, settings) = (&*self.function, self.cx.settings);
-        let outermost = self.flow.cycles.around(to).last();
+        let outermost = self.flow.cycles.outermost(to);
         let may_lead_to_end = |block| {
             self.post_dominators.dominates(to, block)
                 || outermost.is_some_and(|cycle| self.flow.cycles.contains(cycle, block))

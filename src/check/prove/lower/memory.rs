@@ -15,11 +15,8 @@ impl Lowerer<'_, '_> {
             .filter_map(|access| if let MemBase::Slot(slot) = access.base { Some((slot, access.offset)) } else { None })
             .nth(position);
         let saved = || {
-            self.function
-                .frame
-                .callee_saves()
-                .find(|(_, save)| self.is_frame_code() && instr.operands[0].phys() == Some(save.reg))
-                .map(|(slot, _)| (slot, 0))
+            let mut saves = self.is_frame_code().then(|| self.function.frame.callee_saves())?;
+            saves.find(|(_, save)| instr.operands[0].phys() == Some(save.reg)).map(|(slot, _)| (slot, 0))
         };
         let is_spill = |&(slot, offset): &(Slot, i64)| {
             self.function[slot].kind == ObjectKind::Spill && (0..1 << 12).contains(&offset)

@@ -310,8 +310,9 @@ impl Lowerer<'_, '_> {
                 (1..instr.explicit_count()).step_by(2).map(|index| (part(index + 1), *instr.reg_at(index))).collect()
             }
             Opcode::PHI => {
-                let inputs =
+                let mut inputs: Vec<_> =
                     instr.phi_inputs().map(|(index, pred)| (pred, self.register(*instr.reg_at(index)))).collect();
+                inputs.sort_by_key(|&(pred, _)| pred);
                 self.push(Work::Phi(inputs));
                 let result = self.register(*instr.reg_at(0));
                 self.write(&result, |offset| Source::Result(0, offset));

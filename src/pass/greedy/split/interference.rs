@@ -98,8 +98,7 @@ impl Cursor<'_> {
         let reg = if let Home::Register(reg) = self.home { reg } else { PReg::NONE };
         for unit in state.function.machine.units(reg) {
             for timeline in [&matrix.assigned[unit.index()], &matrix.fixed[unit.index()]] {
-                let found = timeline.during(&span);
-                found.first().zip(found.last()).into_iter().for_each(|(first, last)| add(first.start, last.end));
+                timeline.extent(&span).into_iter().for_each(|(start, end)| add(start, end));
             }
         }
         // No mask preserves the absent register.

@@ -23,9 +23,9 @@ fn gap_weights(state: &State, points: &[Point], candidate: PReg, weights: &mut V
     };
     for unit in state.function.machine.units(candidate) {
         for timeline in [&state.matrix.assigned[unit.index()], &state.matrix.fixed[unit.index()]] {
-            for each in timeline.during(&span) {
+            timeline.during(span.clone()).for_each(|each| {
                 raise(each.start, each.end, each.tenant.map_or(f32::INFINITY, |other| state.ranges[other].weight));
-            }
+            });
         }
     }
     state.matrix.clobbers(candidate, span.clone()).flatten().for_each(|&call| raise(call, call.dead(), f32::INFINITY));

@@ -18,10 +18,17 @@ use plan::Plan;
 use region::Regions;
 use uses::Uses;
 
-/// Holds what region splitting keeps from one range to the next; it is built when first needed.
-#[derive(Default)]
+/// A range of at most this many instructions is split by region whatever is left of the budget.
+const SHORT_RANGE: f32 = 64.0;
+/// A smaller function has the budget of one of this many instructions.
+const LEAST_FUNDED: usize = 100_000;
+
+/// Holds what region splitting keeps from one range to the next.
 pub struct Splitter {
+    /// Built when first needed.
     regions: Option<Regions>,
+    /// How many more block visits may go into the function's regions.
+    budget: usize,
 }
 
 fn carry_out(state: &mut State, reg: VReg, plan: Option<Plan>, kind: SplitKind) -> bool {
@@ -40,8 +47,31 @@ fn carry_out(state: &mut State, reg: VReg, plan: Option<Plan>, kind: SplitKind) 
 }
 
 impl Splitter {
-    fn regions(&mut self, state: &State) -> &mut Regions {
-        self.regions.get_or_insert_with(|| Regions::new(state))
+    pub fn new(state: &State) -> Self {
+        let size = state.function.inst_count().max(LEAST_FUNDED);
+        Splitter { regions: None, budget: size.saturating_mul(state.options.region_visits) }
+    }
+
+    /// Must follow a change of the program points.
+    pub fn forget_points(&mut self) {
+        self.regions = None;
+    }
+
+    /// Lets `search` look for a region split of `reg`, unless the budget is spent.
+    fn by_region(
+        &mut self,
+        state: &mut State,
+        reg: VReg,
+        search: impl FnOnce(&mut Regions, &State, &Uses) -> Option<Plan>,
+    ) -> Option<Plan> {
+        if self.budget == 0 && state.ranges[reg].size > SHORT_RANGE {
+            record::step(state, reg, |_| Step::HitLimit("-regalloc-region-budget"));
+            return None;
+        }
+        let regions = self.regions.get_or_insert_with(|| Regions::new(state));
+        let plan = search(regions, state, &Uses::new(state, reg));
+        self.budget = self.budget.saturating_sub(regions.take_visits());
+        plan
     }
 
     /// Each method returns whether it split `reg`, whose pieces are then waiting.
@@ -50,14 +80,18 @@ impl Splitter {
             return carry_out(state, reg, local::by_gaps(state, reg, candidates), SplitKind::Local)
                 || carry_out(state, reg, local::around_instructions(state, reg), SplitKind::Instruction);
         }
-        let uses = Uses::new(state, reg);
         let by_region = (state.ranges[reg].stage < Stage::SplitAgain)
-            .then(|| self.regions(state).best_split(state, &uses, candidates));
+            .then(|| self.by_region(state, reg, |regions, state, uses| regions.best_split(state, uses, candidates)));
         if self.regions.as_mut().is_some_and(Regions::take_overrun) {
             record::step(state, reg, |_| Step::HitLimit("-grow-region-complexity-budget"));
         }
         carry_out(state, reg, by_region.flatten(), SplitKind::Region)
-            || carry_out(state, reg, blocks::isolate_blocks(state, &uses), SplitKind::Block)
+            || carry_out(
+                state,
+                reg,
+                blocks::isolate_blocks(state, &Uses::without_through(state, reg)),
+                SplitKind::Block,
+            )
     }
 
     /// Lets the hot part of `reg` have `hint`, if the new copies are colder than those it saves.
@@ -70,8 +104,9 @@ impl Splitter {
             state.function[inst].writes(reg) || !range.interval.whole.is_live_at(state.numbering.of(inst).register())
         };
         let budget = hints::saving(state, reg, hint, ends_there) * state.options.hint_split_share;
-        let plan =
-            (budget > 0.0).then(|| self.regions(state).split_within(state, &Uses::new(state, reg), &[hint], budget));
+        let plan = (budget > 0.0).then(|| {
+            self.by_region(state, reg, |regions, state, uses| regions.split_within(state, uses, &[hint], budget))
+        });
         carry_out(state, reg, plan.flatten(), SplitKind::Hint)
     }
 
@@ -80,8 +115,9 @@ impl Splitter {
         let heat = saves::heat(state, reg);
         let others: Vec<PReg> =
             candidates.iter().copied().filter(|&candidate| state.saves.price(state, candidate, heat) == 0.0).collect();
-        let plan = (!state.ranges[reg].is_local)
-            .then(|| self.regions(state).split_within(state, &Uses::new(state, reg), &others, price));
+        let plan = (!state.ranges[reg].is_local).then(|| {
+            self.by_region(state, reg, |regions, state, uses| regions.split_within(state, uses, &others, price))
+        });
         carry_out(state, reg, plan.flatten(), SplitKind::FirstUse)
     }
 }

@@ -189,6 +189,10 @@ impl Placement {
         }
     }
 
+    pub fn blocks_seen(&self) -> usize {
+        self.crossed.len()
+    }
+
     /// How often the copies run that the blocks without uses need.
     pub fn crossing_cost(&self) -> f64 {
         let cost = |crossed: &Crossed| {

@@ -32,6 +32,8 @@ pub struct Regions {
     owners: Vec<Piece>,
     /// A region of the range in hand was given up for its size.
     has_overrun: bool,
+    /// The blocks looked at since they were last counted.
+    visits: usize,
 }
 
 /// What a use block wants at its two ends, and how many copies the interference inside costs it anyway.
@@ -65,11 +67,16 @@ impl Regions {
             cache: Cache::new(state),
             wished: Vec::new(),
             has_overrun: false,
+            visits: 0,
         }
     }
 
     pub fn take_overrun(&mut self) -> bool {
         std::mem::take(&mut self.has_overrun)
+    }
+
+    pub fn take_visits(&mut self) -> usize {
+        std::mem::take(&mut self.visits)
     }
 
     /// The best region split, if it beats giving each use block a piece of its own.
@@ -97,6 +104,7 @@ impl Regions {
         choose: impl FnOnce(&mut Self) -> Vec<Region>,
     ) -> Option<Plan> {
         self.has_overrun = false;
+        self.visits += uses.through.len();
         self.placement.set_through(&uses.through, true);
         let regions = choose(self);
         self.placement.set_through(&uses.through, false);
@@ -146,6 +154,7 @@ impl Regions {
             self.placement.settle(&self.bundles, state.options.growth_budget, |block| cursor.crossing(state, block))
         };
         self.has_overrun |= !has_settled;
+        self.visits += uses.blocks.len() + self.placement.blocks_seen();
         cost += self.thwarted_cost(uses) + self.placement.crossing_cost();
         let bundles: Vec<Bundle> = (has_settled && cost < budget).then(|| self.placement.in_register().collect())?;
         (!bundles.is_empty()).then_some(Region { home, bundles, cost })

@@ -29,6 +29,13 @@ pub struct Uses {
 
 impl Uses {
     pub fn new(state: &State, reg: VReg) -> Self {
+        let mut uses = Self::without_through(state, reg);
+        uses.through = uses.blocks_passed(state);
+        uses
+    }
+
+    /// Leaves `through` empty, and so costs only as much as there are uses.
+    pub fn without_through(state: &State, reg: VReg) -> Self {
         let (function, numbering, whole) = (&*state.function, &state.numbering, &state.ranges[reg].interval.whole);
         let mut blocks: Vec<UseBlock> = Vec::new();
         for &inst in
@@ -53,8 +60,13 @@ impl Uses {
             }
             blocks.push(used);
         }
+        Uses { reg, blocks, through: Vec::new() }
+    }
+
+    fn blocks_passed(&self, state: &State) -> Vec<Block> {
+        let (function, numbering, whole) = (&*state.function, &state.numbering, &state.ranges[self.reg].interval.whole);
         let mut through = Vec::new();
-        let mut used = blocks.iter().map(|each| numbering.span(each.block).start).peekable();
+        let mut used = self.blocks.iter().map(|each| numbering.span(each.block).start).peekable();
         for segment in &whole.segments {
             let covered =
                 std::iter::successors(Some(numbering.block_at(segment.start)), |&block| function.next_block(block));
@@ -67,7 +79,7 @@ impl Uses {
                 }
             }
         }
-        Uses { reg, blocks, through }
+        through
     }
 
     pub fn live_block_count(&self) -> usize {
