@@ -1,7 +1,7 @@
 //! Edge bundles. The end of a block and the starts of its successors form one bundle, so a value's
 //! place is chosen once for each bundle and no copy ever has to sit on an edge.
 
-use super::Frequencies;
+use super::{Frequencies, UnionFind};
 use crate::mir::{Block, Function};
 
 pub type Bundle = u32;
@@ -24,24 +24,16 @@ pub struct Bundles {
     firsts: Vec<u32>,
 }
 
-fn root(parents: &mut [u32], mut node: u32) -> u32 {
-    while parents[node as usize] != node {
-        parents[node as usize] = parents[parents[node as usize] as usize];
-        node = parents[node as usize];
-    }
-    node
-}
-
 /// The bundle at each block's start and end, and how many bundles there are.
 fn number_ends(function: &Function) -> (Vec<[Bundle; 2]>, usize) {
-    let mut parents: Vec<u32> = (0..2 * function.block_count() as u32).collect();
+    let ends = 2 * function.block_count();
+    let mut sets = UnionFind::new(ends);
     for (from, to) in function.blocks().flat_map(|from| function.successors(from).map(move |to| (from, to))) {
-        let (a, b) = (root(&mut parents, 2 * from.as_u32() + 1), root(&mut parents, 2 * to.as_u32()));
-        parents[a.max(b) as usize] = a.min(b);
+        sets.join(2 * from.as_u32() + 1, 2 * to.as_u32());
     }
-    let (mut numbers, mut count) = (Vec::with_capacity(parents.len()), 0);
-    for node in 0..parents.len() as u32 {
-        let known = numbers.get(root(&mut parents, node) as usize).copied();
+    let (mut numbers, mut count) = (Vec::with_capacity(ends), 0);
+    for node in 0..ends as u32 {
+        let known = numbers.get(sets.root(node) as usize).copied();
         numbers.push(known.unwrap_or(count));
         count += u32::from(known.is_none());
     }

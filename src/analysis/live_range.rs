@@ -59,7 +59,7 @@ impl LiveRange {
         &self.segments[self.segments.partition_point(|segment| segment.end <= point)..]
     }
 
-    pub fn segment_at(&self, point: Point) -> Option<&Segment> {
+    fn segment_at(&self, point: Point) -> Option<&Segment> {
         self.onwards(point).first().filter(|segment| segment.start <= point)
     }
 

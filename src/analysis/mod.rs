@@ -16,6 +16,7 @@ mod occurrences;
 mod order;
 mod reaching;
 mod timeline;
+mod union_find;
 
 pub use alias::Aliases;
 pub use bundles::{Bundle, Bundles, Flank};
@@ -32,6 +33,7 @@ pub use occurrences::Occurrences;
 pub use order::Order;
 pub use reaching::{Def, Location, ReachingDefs, slots_accessed};
 pub use timeline::{Tenancy, Timeline, gallop};
+pub use union_find::UnionFind;
 
 use crate::mir::Function;
 

@@ -93,7 +93,7 @@ impl<T: Copy + PartialEq> Timeline<T> {
     /// From the start of the first tenancy that overlaps `span` to the end of the last.
     #[inline]
     pub fn extent(&self, span: &Range<Point>) -> Option<(Point, Point)> {
-        let [first, last] = [span.start, span.end].map(|point| self.page_at(point));
+        let (first, last) = (self.page_at(span.start), self.page_at(span.end));
         let onwards = ending_after(self.page(first), span.start);
         let start = onwards.first().map(|each| each.start).filter(|&start| start < span.end)?;
         let tail = if first == last { onwards } else { self.page(last) };
@@ -156,7 +156,7 @@ impl<T: Copy + PartialEq> Timeline<T> {
 
     /// Adds `new`, which becomes one with the tenancies that it overlaps, under the tenant of the earliest.
     pub fn fuse(&mut self, new: Tenancy<T>) {
-        let [first, last] = [new.start, new.end].map(|point| self.page_at(point));
+        let (first, last) = (self.page_at(new.start), self.page_at(new.end));
         let overlaps_next =
             last > first + 1 || last > first && self.page(last).first().is_some_and(|next| next.start < new.end);
         if overlaps_next {

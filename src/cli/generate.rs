@@ -1,48 +1,21 @@
 //! `mirtool generate`: shell completions, the man page, the knob reference and the JSON schemas, each
 //! from the one declaration of what it describes.
 
-use super::{Status, arguments, files};
+use super::schemas::SCHEMAS;
+use super::{Status, arguments, command, files};
 use crate::knobs::{Knob, KnobKind};
 use crate::pipeline::table::{PASSES, knobs};
-use crate::report::{changes::Comparison, explain::Explanation, stats::Stats, sweep::Sweep, view::View};
 use anyhow::Result;
-use clap::{Arg, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgMatches, Command};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
-use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema};
 use std::io::Write;
 use std::path::Path;
 
-type Describe = fn() -> Schema;
-
-const SCHEMAS: [(&str, Describe); 5] = [
-    ("stats", schema::<Stats>),
-    ("explain", schema::<Explanation>),
-    ("view", schema::<View>),
-    ("sweep", schema::<Sweep>),
-    ("compare", schema::<Comparison>),
-];
-
-fn schema<T: JsonSchema>() -> Schema {
-    SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>()
-}
-
-pub fn options(command: Command) -> Command {
-    let shell = Arg::new("shell").value_parser(value_parser!(Shell)).required(true);
-    let report = Arg::new("report").value_parser(SCHEMAS.map(|(name, _)| name)).required(true);
-    command.subcommand_required(true).disable_help_subcommand(true).subcommands([
-        Command::new("completions").about("Completions for a shell").arg(shell),
-        Command::new("man").about("The man page"),
-        Command::new("knobs").about("The knob reference, in Markdown"),
-        Command::new("schema").about("The JSON Schema of a subcommand's --format json").arg(report),
-    ])
-}
-
 /// The whole declaration, with the subcommands' options built.
 fn declaration() -> Command {
-    let mut command = arguments::command();
+    let mut command = command::declare();
     command.build();
     command
 }
@@ -54,7 +27,7 @@ fn completions(shell: Shell, out: &mut Vec<u8>) {
         _ if arg.get_id() == "passes" => arg.value_parser(names.clone()),
         _ => arg,
     };
-    clap_complete::generate(shell, &mut arguments::command().mut_args(offer), "mirtool", out);
+    clap_complete::generate(shell, &mut command::declare().mut_args(offer), "mirtool", out);
 }
 
 /// One page, with a section for each subcommand that lists the options of its own.

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod check;
+mod command;
 mod costs;
 mod diagnostics;
 mod explain;
@@ -9,6 +10,7 @@ mod fault;
 mod files;
 mod generate;
 mod query;
+mod schemas;
 mod side_files;
 mod subcommands;
 mod sweep;
@@ -49,7 +51,7 @@ pub fn main(words: impl Iterator<Item = OsString>) -> ExitCode {
         std::panic::set_hook(Box::new(|_| {}));
     }
     let words: Vec<OsString> = words.collect();
-    let status = std::panic::catch_unwind(|| match arguments::parse(words) {
+    let status = std::panic::catch_unwind(|| match command::parse(words) {
         Ok(matches) => dispatch(&matches).unwrap_or_else(|error| give_up(&matches, error)),
         Err(error) => {
             _ = error.print();
@@ -126,7 +128,7 @@ fn report(matches: &ArgMatches, Located { error, source_file: source }: &Located
 }
 
 fn run_passes(matches: &ArgMatches) -> anyhow::Result<Status> {
-    let options = arguments::pipeline(matches)?;
+    let options = command::pipeline(matches)?;
     let source = files::read(arguments::path(matches, "input"))?;
     let mut output = Output::default();
     let result = run_into(&source.text, &options, &mut output);

@@ -2,12 +2,14 @@
 //! others add nothing to the time of a small run.
 
 use super::arguments::{jobs, knob_list_option, knob_option, list, option, switch, target_options};
+use super::schemas::SCHEMAS;
 use crate::pipeline::study::USUAL_PASSES;
 use crate::pipeline::table::knobs;
 use crate::report::changes::Limit;
 use crate::report::stats::Metric;
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgMatches, Command, ValueHint, value_parser};
+use clap_complete::Shell;
 use std::path::PathBuf;
 
 fn file(name: &'static str, help: &'static str) -> Arg {
@@ -139,6 +141,17 @@ fn view(command: Command) -> Command {
     study(command.args(own)).args(knobs().map(knob_option))
 }
 
+fn generate(command: Command) -> Command {
+    let shell = Arg::new("shell").value_parser(value_parser!(Shell)).required(true);
+    let report = Arg::new("report").value_parser(SCHEMAS.map(|(name, _)| name)).required(true);
+    command.subcommand_required(true).disable_help_subcommand(true).subcommands([
+        Command::new("completions").about("Completions for a shell").arg(shell),
+        Command::new("man").about("The man page"),
+        Command::new("knobs").about("The knob reference, in Markdown"),
+        Command::new("schema").about("The JSON Schema of a subcommand's --format json").arg(report),
+    ])
+}
+
 pub fn all() -> impl Iterator<Item = Command> {
     let declare = |name, about, options| Command::new(name).about(about).args_override_self(true).defer(options);
     [
@@ -149,11 +162,7 @@ pub fn all() -> impl Iterator<Item = Command> {
         declare("view", "Write an HTML page of the passes' work, the live ranges and the frames", view),
         declare("sweep", "Try lists of values for knobs, and find the best setting", sweep),
         declare("compare", "List the functions whose cost changed, and fail past a limit", compare),
-        declare(
-            "generate",
-            "Print shell completions, the man page, the knob reference or a JSON schema",
-            super::generate::options,
-        ),
+        declare("generate", "Print shell completions, the man page, the knob reference or a JSON schema", generate),
     ]
     .into_iter()
 }

@@ -1,6 +1,6 @@
 //! Just enough of LLVM IR's lexical structure to find names and skip brackets.
 
-pub fn is_name_byte(byte: u8) -> bool {
+fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'$' | b'-' | 0x80..)
 }
 

@@ -132,7 +132,8 @@ pub fn def(reg: impl Into<crate::mir::Reg>) -> Operand {
     RegOperand::write(reg).into()
 }
 
-/// `instr` under another opcode, whose operands have the same meaning.
-pub fn with_opcode(instr: &Instr, opcode: Opcode) -> Instr {
-    Instr { opcode, ..instr.clone() }
+/// `instr` under the opcode that `pairs` sets against its own.
+pub fn opposite(instr: &Instr, pairs: &[[Opcode; 2]]) -> Option<Instr> {
+    let position = pairs.as_flattened().iter().position(|&opcode| opcode == instr.opcode)?;
+    Some(Instr { opcode: pairs.as_flattened()[position ^ 1], ..instr.clone() })
 }

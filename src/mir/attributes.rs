@@ -24,7 +24,7 @@ impl Attributes {
         self.has("optsize") || self.has("minsize")
     }
 
-    pub fn needs_unwind_table(&self) -> bool {
+    fn needs_unwind_table(&self) -> bool {
         self.has("uwtable") || !self.has("nounwind") || self.has("personality")
     }
 

@@ -12,15 +12,17 @@ mod memory;
 mod operand;
 mod properties;
 mod record;
+mod text;
 
 pub use attributes::Attributes;
 pub use block::{BlockData, BlockFlags, Edge, LiveIn, Probability};
 pub use frame::{CalleeSave, DebugVariable, Frame, FrameObject, ObjectKind};
-pub use function::{Function, FunctionFlags, Place, RegConstraint, Text, VRegData};
+pub use function::{Function, FunctionFlags, Place, RegConstraint, VRegData};
 pub use instruction::{AsmGroup, AsmKind, InstFlags, Instr};
 pub use memory::{MemBase, MemFlags, MemOperand};
 pub use operand::{Mask, Operand, Reg, RegFlags, RegOperand, SymbolKind};
 pub use record::{Record, Value};
+pub use text::Text;
 
 use cranelift_entity::entity_impl;
 

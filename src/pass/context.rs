@@ -61,7 +61,7 @@ impl Context<'_> {
         }
     }
 
-    pub fn is_traced(&self, topic: &str) -> bool {
+    fn is_traced(&self, topic: &str) -> bool {
         self.traced.iter().any(|traced| traced == topic)
     }
 

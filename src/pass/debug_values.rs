@@ -5,7 +5,7 @@ use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Place, Reg, RegO
 use std::num::NonZeroU32;
 
 /// Marks the variable as having no known location.
-pub fn make_undefined(instr: &mut Instr) {
+fn make_undefined(instr: &mut Instr) {
     instr.regs_mut().for_each(|operand| *operand = RegOperand::read(Reg::NONE));
 }
 
@@ -33,7 +33,7 @@ pub fn expression<'f>(function: &'f Function, instr: &Instr) -> Option<&'f str> 
     text_at(function, instr, layout(instr).0).strip_prefix("!DIExpression(")?.strip_suffix(')')
 }
 
-pub fn set_expression(function: &mut Function, inst: Inst, elements: &[&str]) {
+fn set_expression(function: &mut Function, inst: Inst, elements: &[&str]) {
     let elements: Vec<&str> = elements.iter().copied().filter(|element| !element.is_empty()).collect();
     let (index, text) = (layout(&function[inst]).0, function.keep(&format!("!DIExpression({})", elements.join(", "))));
     function[inst].operands[index] = Operand::Symbol(SymbolKind::Metadata, text);

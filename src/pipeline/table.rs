@@ -45,15 +45,15 @@ const fn pass(names: &'static [&'static str], takes: Form, action: Action, summa
 
 use Action::{Nothing, Report, Transform, Verify};
 
-pub static PHI_ELIM: Pass =
+static PHI_ELIM: Pass =
     pass(&["phi-elim", "phi-node-elimination"], Form::Selected, Transform(phis::run), "Replace PHIs by copies");
-pub static TWO_ADDRESS: Pass = pass(
+static TWO_ADDRESS: Pass = pass(
     &["two-address", "twoaddressinstruction", "two-address-instruction"],
     Form::WithoutPhis,
     Transform(two_address::run),
     "Give tied operands one register",
 );
-pub static COALESCE: Pass = pass(
+static COALESCE: Pass = pass(
     &["coalesce", "register-coalescer"],
     Form::WithoutPhis,
     Transform(coalesce::run),

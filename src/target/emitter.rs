@@ -1,6 +1,6 @@
 //! Emits frame code at one place, with the call-frame information and stack probes that go with it.
 
-use super::Frames;
+use super::{FramePlan, Frames};
 use crate::machine::{Opcode, PReg};
 use crate::mir::{Block, Edge, Function, InstFlags, Instr, MemFlags, MemOperand, Operand, Place, Probability, Problem};
 use crate::mir::{RegFlags, RegOperand, Slot, SymbolKind, Text, VReg};
@@ -180,6 +180,29 @@ impl<'a> Emitter<'a> {
             step(self, remainder, interval.is_some() && remainder > unprobed);
         }
         Ok(())
+    }
+
+    /// Lowers SP from `above` bytes below the caller's to the bottom of the frame.
+    pub fn allocate_rest(&mut self, plan: &FramePlan, above: u64, unprobed: u64) -> Result<(), Problem> {
+        // A dynamic allocation probes on from SP, and counts on that having been touched.
+        let unprobed = if self.function.frame.has_variable_sized_objects() { 0 } else { unprobed };
+        self.allocate(plan.depth - above, (!plan.shape.has_frame_pointer).then_some(above), unprobed)
+    }
+
+    /// Undoes [`Emitter::allocate_rest`], and makes SP define the canonical frame address.
+    pub fn release_rest(&mut self, plan: &FramePlan, above: u64) {
+        let registers = self.backend.frame_registers();
+        if plan.loses_stack_pointer(self.function) {
+            let distance = above as i64 + plan.area.frame_pointer_offset;
+            self.backend.add(self, registers.stack.into(), registers.frame, -distance);
+        } else {
+            self.move_stack_pointer((plan.depth - above) as i64);
+        }
+        if plan.shape.has_frame_pointer {
+            self.cfi(Cfi::Define(registers.stack, above as i64));
+        } else if plan.depth > above {
+            self.cfi(Cfi::DefineOffset(above as i64));
+        }
     }
 
     fn probe_loop(&mut self, pages: u64, interval: u64, final_depth: Option<u64>) -> Result<(), Problem> {

@@ -3,7 +3,7 @@
 //! A read is cut into *granules*, small enough that each comes from one write, and each granule is
 //! followed through copies to the step that computed it, or to a merge at the start of a station.
 
-use super::pairing::Pairing;
+use super::pairing::{Pairing, unequal_anchors};
 use super::steps::{Demand, Operation, Program, Source, Sum, Work};
 use super::storage::{Chunk, Location, Root, slice};
 use super::{AFTER, BEFORE, Doubt};
@@ -113,7 +113,7 @@ impl<'p> Graph<'p> {
         for station in &self.pairing.stations {
             let [old, new] = [BEFORE, AFTER].map(|side| programs[side].anchors_in(station.blocks[side]));
             if old.len() != new.len() {
-                return Err(super::compare::unequal_anchors(programs, [old, new], station.blocks));
+                return Err(unequal_anchors(programs, [old, new], station.blocks));
             }
             pairs.extend(
                 old.iter()

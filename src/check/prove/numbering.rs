@@ -1,13 +1,14 @@
 //! Value numbering of both versions together. Merges at one station start out equal, and are told
 //! apart until their inputs agree; all else is numbered by its form.
 
-use super::graph::{Graph, Kind, Node, Part};
+use super::graph::{Graph, Kind, Node, Obligation, Part};
 use super::steps::{Operation, Origin, Sum, Work};
 use super::storage::Root;
 use crate::target::Extension;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
+use std::ops::Range;
 
 /// A [`Part`] whose node is the number of a [`Form`].
 pub type Value = Part;
@@ -140,8 +141,13 @@ impl Numbers {
         }
     }
 
-    pub fn value(&self, graph: &Graph, part: Part) -> Value {
+    fn value(&self, graph: &Graph, part: Part) -> Value {
         self.value_by(&self.of_node, graph, part)
+    }
+
+    /// The values of a run of the graph's inputs.
+    pub fn values(&self, graph: &Graph, inputs: &Range<u32>) -> impl Iterator<Item = Value> {
+        graph.parts(inputs).iter().map(|&part| self.value(graph, part))
     }
 
     pub fn first_node(&self, number: u32, side: usize) -> Option<u32> {
@@ -239,12 +245,9 @@ impl Numbers {
         graph.obligations.iter().all(|obligation| self.settles(graph, obligation))
     }
 
-    pub fn settles(&self, graph: &Graph, obligation: &super::graph::Obligation) -> bool {
+    pub fn settles(&self, graph: &Graph, obligation: &Obligation) -> bool {
         let Some(nodes) = obligation.nodes else {
-            let [expected, found] = obligation
-                .values
-                .each_ref()
-                .map(|range| graph.parts(range).iter().map(|&part| self.value(graph, part)));
+            let [expected, found] = obligation.values.each_ref().map(|range| self.values(graph, range));
             return expected.eq(found);
         };
         let [before, after] = nodes.map(|node| {

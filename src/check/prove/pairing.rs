@@ -1,7 +1,7 @@
 //! Pairs the blocks of the two versions by walking both graphs in step. A *passage*, a block with one
 //! way in, one way out and no anchor, may exist on one side only; every other block is a *station*.
 
-use super::steps::Program;
+use super::steps::{Program, Work};
 use super::{AFTER, BEFORE, Doubt};
 use crate::analysis::Order;
 use crate::mir::Block;
@@ -117,4 +117,31 @@ impl Pairing {
 fn mismatch(programs: &[Program; 2], blocks: [Block; 2], message: &str) -> Doubt {
     let [before, after] = [BEFORE, AFTER].map(|side| programs[side].function[blocks[side]].source);
     Doubt::unsupported(message, before, after)
+}
+
+fn key_of(program: &Program, step: u32) -> Option<u32> {
+    if let Work::Operation(operation) = &program.steps[step as usize].work {
+        Some(operation.variants.iter().map(|variant| variant.key).min().unwrap_or(operation.key))
+    } else {
+        None
+    }
+}
+
+/// Why the anchors of a station's two blocks cannot be paired.
+pub fn unequal_anchors(programs: &[Program; 2], anchors: [&[u32]; 2], blocks: [Block; 2]) -> Doubt {
+    let same = anchors[BEFORE]
+        .iter()
+        .zip(anchors[AFTER])
+        .take_while(|&(&old, &new)| key_of(&programs[BEFORE], old) == key_of(&programs[AFTER], new))
+        .count();
+    let [before, after] = [BEFORE, AFTER].map(|side| {
+        anchors[side]
+            .get(same)
+            .map_or(programs[side].function[blocks[side]].source, |&step| programs[side].source_of(step))
+    });
+    if anchors[BEFORE].len() > anchors[AFTER].len() {
+        Doubt::wrong("an instruction with effects is missing", before, after)
+    } else {
+        Doubt::unsupported("an instruction with effects has been added", before, after)
+    }
 }

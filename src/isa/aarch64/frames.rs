@@ -168,7 +168,6 @@ impl Frames for AArch64 {
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
         let (Descent { groups, step, writes_back }, shape) = (self.descent(emitter.function, plan), plan.shape);
-        let unprobed = if emitter.function.frame.has_variable_sized_objects() { 0 } else { UNPROBED };
         emitter.function.target_info.set("hasRedZone", false);
         emitter.function.target_info.set("hasStackFrame", plan.depth > 0);
         emitter.function.target_info.is_inline = false;
@@ -190,7 +189,7 @@ impl Frames for AArch64 {
         if shape.is_realigned && Emitter::probe_interval(emitter.function).is_none() {
             self.realign(emitter, plan.depth - step, plan.alignment);
         } else {
-            emitter.allocate(plan.depth - step, (!shape.has_frame_pointer).then_some(step), unprobed)?;
+            emitter.allocate_rest(plan, step, UNPROBED)?;
             if shape.is_realigned {
                 emitter.probe_around(plan.alignment, |emitter| self.realign(emitter, 0, plan.alignment))?;
             }
@@ -206,16 +205,7 @@ impl Frames for AArch64 {
             (self.descent(emitter.function, plan), &emitter.function.attributes);
         // Only for asynchronous tables does llc repair the unwind state of the blocks that follow an epilogue.
         emitter.wants_cfi &= matches!(attributes.get("uwtable"), Some("" | "async")) && !attributes.has("minsize");
-        if plan.loses_stack_pointer(emitter.function) {
-            self.add(emitter, SP.into(), FP, -(step as i64 + plan.area.frame_pointer_offset));
-        } else {
-            emitter.move_stack_pointer((plan.depth - step) as i64);
-        }
-        if plan.shape.has_frame_pointer {
-            emitter.cfi(Cfi::Define(SP, step as i64));
-        } else if plan.depth > step {
-            emitter.cfi(Cfi::DefineOffset(step as i64));
-        }
+        emitter.release_rest(plan, step);
         for (position, group) in groups.iter().enumerate().rev() {
             self.transfer(emitter, group, MemFlags::LOAD, step, writes_back && position == 0);
         }

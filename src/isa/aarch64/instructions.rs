@@ -3,7 +3,7 @@
 use super::addressing::{self, Penalties};
 use super::names::*;
 use super::{AArch64, SINK_FOLD};
-use crate::isa::common::{direction, slot_memory, with_opcode};
+use crate::isa::common::{direction, opposite, slot_memory};
 use crate::knobs::Knob;
 use crate::machine::{Class, Opcode, PReg, Property, SubReg};
 use crate::mir::{Block, Function, Inst, Instr, Operand, Reg, RegOperand, Slot};
@@ -64,8 +64,7 @@ impl Instructions for AArch64 {
             inverted.operands[0] = (instr.imm_at(0).filter(|&condition| condition < 14)? ^ 1).into();
             return Some(inverted);
         }
-        let position = OPPOSITES.as_flattened().iter().position(|&opcode| opcode == instr.opcode)?;
-        Some(with_opcode(instr, OPPOSITES.as_flattened()[position ^ 1]))
+        opposite(instr, &OPPOSITES)
     }
 
     fn flags_register(&self) -> Option<PReg> {

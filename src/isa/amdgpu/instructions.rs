@@ -4,7 +4,7 @@ use super::forms::Spill;
 use super::names::*;
 use super::registers::Bank;
 use super::{AmdGpu, SCALAR_STACK, masks};
-use crate::isa::common::{direction, with_opcode};
+use crate::isa::common::{direction, opposite};
 use crate::machine::{Class, Opcode, PReg, Property};
 use crate::mir::{Block, Function, Inst, Instr, MemFlags, MemOperand, RegOperand, Slot};
 use crate::target::{Branch, Instructions, SlotAccess, is_self_contained};
@@ -61,8 +61,7 @@ impl Instructions for AmdGpu {
     }
 
     fn inverted(&self, instr: &Instr) -> Option<Instr> {
-        let position = OPPOSITES.as_flattened().iter().position(|&opcode| opcode == instr.opcode)?;
-        Some(with_opcode(instr, OPPOSITES.as_flattened()[position ^ 1]))
+        opposite(instr, &OPPOSITES)
     }
 
     fn flags_register(&self) -> Option<PReg> {

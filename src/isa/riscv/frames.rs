@@ -127,7 +127,6 @@ impl Frames for RiscV {
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
         let (first, has_frame_pointer) = (Self::first_step(plan), plan.shape.has_frame_pointer);
-        let unprobed = if emitter.function.frame.has_variable_sized_objects() { 0 } else { u64::MAX };
         emitter.allocate(first, Some(0), u64::MAX)?;
         plan.area.saves.iter().for_each(|&(reg, slot)| self.transfer(emitter, reg, slot, first, MemFlags::STORE));
         emitter.describe_saves(&plan.area.saves);
@@ -139,7 +138,7 @@ impl Frames for RiscV {
         if plan.depth > first && Emitter::probe_interval(emitter.function).is_some() {
             emitter.probe();
         }
-        emitter.allocate(plan.depth - first, (!has_frame_pointer).then_some(first), unprobed)?;
+        emitter.allocate_rest(plan, first, u64::MAX)?;
         if plan.shape.is_realigned {
             emitter.probe_around(plan.alignment, |emitter| self.realign(emitter, plan.alignment))?;
         }
@@ -151,16 +150,7 @@ impl Frames for RiscV {
 
     fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
         let first = Self::first_step(plan);
-        if plan.loses_stack_pointer(emitter.function) {
-            self.add(emitter, SP.into(), FP, -(first as i64 + plan.area.frame_pointer_offset));
-        } else {
-            emitter.move_stack_pointer((plan.depth - first) as i64);
-        }
-        if plan.shape.has_frame_pointer {
-            emitter.cfi(Cfi::Define(SP, first as i64));
-        } else if plan.depth > first {
-            emitter.cfi(Cfi::DefineOffset(first as i64));
-        }
+        emitter.release_rest(plan, first);
         plan.area.saves.iter().for_each(|&(reg, slot)| self.transfer(emitter, reg, slot, first, MemFlags::LOAD));
         emitter.describe_restores(&plan.area.saves);
         if first != 0 {

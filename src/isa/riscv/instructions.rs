@@ -2,7 +2,7 @@
 
 use super::names::*;
 use super::{RiscV, SINK_FOLD};
-use crate::isa::common::{direction, slot_memory, with_opcode};
+use crate::isa::common::{direction, opposite, slot_memory};
 use crate::knobs::Knob;
 use crate::machine::{Class, Opcode, PReg, Property};
 use crate::mir::{Block, Function, Inst, Instr, MemFlags, Operand, Reg, RegOperand, Slot};
@@ -45,8 +45,7 @@ impl Instructions for RiscV {
     }
 
     fn inverted(&self, instr: &Instr) -> Option<Instr> {
-        let position = OPPOSITES.as_flattened().iter().position(|&opcode| opcode == instr.opcode)?;
-        Some(with_opcode(instr, OPPOSITES.as_flattened()[position ^ 1]))
+        opposite(instr, &OPPOSITES)
     }
 
     fn flags_register(&self) -> Option<PReg> {

@@ -127,8 +127,7 @@ impl Frames for X86 {
                 emitter.cfi(Cfi::DefineRegister(RBP));
             }
         }
-        let unprobed = if emitter.function.frame.has_variable_sized_objects() { 0 } else { u64::MAX };
-        emitter.allocate(plan.depth - depth, (!shape.has_frame_pointer).then_some(depth), unprobed)?;
+        emitter.allocate_rest(plan, depth, u64::MAX)?;
         if shape.is_realigned {
             let mask = i32::try_from(-(plan.alignment as i64))
                 .ok()

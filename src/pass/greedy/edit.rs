@@ -3,7 +3,7 @@
 
 use super::DEAD_DEFS;
 use super::state::{Range, Stage, State};
-use crate::analysis::{Origin, Point, Side};
+use crate::analysis::{Origin, Point, Side, UnionFind};
 use crate::mir::{Inst, Instr, Place, RegOperand, VReg};
 use crate::pass::remat;
 use smallvec::{SmallVec, smallvec};
@@ -113,14 +113,7 @@ pub fn refresh_and_prune(state: &mut State, regs: impl IntoIterator<Item = VReg>
 /// Numbers the values of `reg` by the connected part of its range that they belong to.
 fn components(state: &State, reg: VReg) -> Vec<u32> {
     let whole = &state.ranges[reg].interval.whole;
-    let mut parents: Vec<u32> = (0..whole.values.len() as u32).collect();
-    let root = |parents: &mut [u32], mut value: u32| {
-        while parents[value as usize] != value {
-            parents[value as usize] = parents[parents[value as usize] as usize];
-            value = parents[value as usize];
-        }
-        value
-    };
+    let mut sets = UnionFind::new(whole.values.len());
     for (value, def) in (0..).zip(&whole.values) {
         let inputs: SmallVec<[Point; 4]> = match def.origin {
             Origin::Merge => state
@@ -133,11 +126,10 @@ fn components(state: &State, reg: VReg) -> Vec<u32> {
             Origin::Undefined => smallvec![],
         };
         for input in inputs.into_iter().filter_map(|point| whole.value_at(point.just_before())) {
-            let (a, b) = (root(&mut parents, value), root(&mut parents, input));
-            parents[a.max(b) as usize] = a.min(b);
+            sets.join(value, input);
         }
     }
-    (0..parents.len() as u32).map(|value| root(&mut parents, value)).collect()
+    (0..whole.values.len() as u32).map(|value| sets.root(value)).collect()
 }
 
 /// Gives each connected part of the range of `reg` a register of its own, and returns them all.

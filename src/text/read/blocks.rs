@@ -1,8 +1,7 @@
 //! The body: block labels, successor and live-in lists, and bundles.
 
-use super::Reader;
-use super::header::Done;
 use super::references::numbered_name;
+use super::{Done, Reader};
 use crate::machine::Lanes;
 use crate::mir::{Block, BlockFlags, Edge, InstFlags, LiveIn, Probability};
 use crate::text::lex::*;

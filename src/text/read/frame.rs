@@ -1,7 +1,6 @@
 //! `frameInfo`, `fixedStack` and `stack`.
 
-use super::Reader;
-use super::header::{Done, whole};
+use super::{Done, Reader, whole};
 use crate::machine::PReg;
 use crate::mir::{Block, CalleeSave, DebugVariable, Frame, FrameObject, ObjectKind, Slot, Text};
 use crate::text::STACK_IDS;

@@ -1,12 +1,10 @@
 //! The YAML fields of a function, read in the order in which they refer to each other.
 
-use super::Reader;
 use super::register_list::Entry;
+use super::{Done, Reader, whole};
 use crate::machine::Opcode;
 use crate::mir::{Function, FunctionFlags, Inst, Record, Value};
-use crate::text::lex::{
-    Failure, Parsed, at_line_end, blanks, demand, expect, fail, failure, keyword, symbol, unsigned32,
-};
+use crate::text::lex::{Failure, demand, expect, fail, failure, keyword, symbol, unsigned32};
 use crate::text::yaml::{Fields, Map, Node};
 use crate::{machine::Property, mir::Block};
 use nom::Parser;
@@ -43,14 +41,6 @@ const JUMP_TABLE_KINDS: [&str; 7] = [
     "inline",
     "custom32",
 ];
-
-pub(super) type Done<'a> = Result<(), Failure<'a>>;
-
-/// Demands that a parser of instruction syntax took a whole YAML scalar.
-pub(super) fn whole<'a, T>(parsed: Parsed<'a, T>) -> Result<T, Failure<'a>> {
-    let (rest, value) = parsed?;
-    if at_line_end(blanks(rest)) { Ok(value) } else { fail(rest, "expected the end of the value") }
-}
 
 /// The properties that follow from the code.
 fn evident_flags(function: &Function) -> FunctionFlags {

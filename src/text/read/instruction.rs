@@ -1,9 +1,8 @@
 //! One instruction: definitions, flags, opcode, operands, annotations and memory operands.
 
-use super::Reader;
 use super::constants::label;
-use super::header::Done;
 use super::registers::register_flag;
+use super::{Done, Reader};
 use crate::machine::{Opcode, PReg, Property};
 use crate::mir::{InstFlags, Instr, Operand, RegFlags, RegOperand};
 use crate::text::lex::*;

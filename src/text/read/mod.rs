@@ -10,13 +10,21 @@ mod references;
 mod register_list;
 mod registers;
 
-use super::lex::{Failure, failure, offset_in, to_problem};
+use super::lex::{Failure, Parsed, at_line_end, blanks, fail, failure, offset_in, to_problem};
 use super::yaml;
 use crate::ir::{Definition, Module};
 use crate::mir::{Attributes, Block, Function, Problem, Slot, VReg};
 use crate::target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
+
+type Done<'a> = Result<(), Failure<'a>>;
+
+/// Demands that a parser of instruction syntax took a whole YAML scalar.
+fn whole<'a, T>(parsed: Parsed<'a, T>) -> Result<T, Failure<'a>> {
+    let (rest, value) = parsed?;
+    if at_line_end(blanks(rest)) { Ok(value) } else { fail(rest, "expected the end of the value") }
+}
 
 /// A function's document with its YAML parsed and its instructions not yet read.
 pub struct FunctionText<'a> {

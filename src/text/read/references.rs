@@ -1,7 +1,6 @@
 //! References to things declared elsewhere: blocks, stack objects, IR values and metadata.
 
-use super::Reader;
-use super::header::Done;
+use super::{Done, Reader};
 use crate::mir::{Block, Slot};
 use crate::text::lex::*;
 use nom::Parser;

@@ -1,8 +1,7 @@
 //! The `registers` list. It has a line for each virtual register and can be a third of a file, so
 //! llc's own layout of it is read without building YAML nodes.
 
-use super::Reader;
-use super::header::{Done, whole};
+use super::{Done, Reader, whole};
 use crate::mir::{RegConstraint, VReg};
 use crate::text::lex::{Failure, digits, expect, fail, span};
 use crate::text::yaml::Node;

@@ -1,8 +1,7 @@
 //! Registers and register operands: flags, sub-register index, class, type and tie.
 
-use super::Reader;
-use super::header::{Done, whole};
 use super::references::checked_id;
+use super::{Done, Reader, whole};
 use crate::machine::{PReg, SubReg};
 use crate::mir::{Reg, RegConstraint, RegFlags, RegOperand, VReg, VRegData};
 use crate::text::lex::*;

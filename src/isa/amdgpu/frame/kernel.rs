@@ -2,7 +2,7 @@
 //! and the wave's offset there; from those it makes the wave's own scratch base and buffer resource.
 
 use super::site::{Site, killed};
-use super::{Plan, makes_calls, takes_space};
+use super::{Plan, makes_calls, needs_stack_pointer, takes_space};
 use crate::analysis::live_in_units;
 use crate::isa::amdgpu::AmdGpu;
 use crate::isa::amdgpu::chip::System;
@@ -14,7 +14,7 @@ use crate::machine::{Opcode, PReg, UnitSet};
 use crate::mir::{Function, Instr, MemFlags, MemOperand, Operand, Problem, RegOperand, SymbolKind};
 
 pub const WAVE_OFFSET: &str = "privateSegmentWaveByteOffset";
-pub const GIVEN_RESOURCE: &str = "privateSegmentBuffer";
+const GIVEN_RESOURCE: &str = "privateSegmentBuffer";
 pub const GIVEN_BASE: &str = "flatScratchInit";
 
 /// The operands of `S_SETREG_B32` for all 32 bits of each half of the scratch base.
@@ -36,10 +36,6 @@ pub fn needs_scratch_base(gpu: &AmdGpu, function: &Function, info: &Info) -> boo
 pub fn given_resource(gpu: &AmdGpu, function: &Function) -> Option<PReg> {
     let is_given = gpu.chip.system == System::Hsa || gpu.chip.system == System::Mesa && !info::is_shader(function);
     info::argument(function, GIVEN_RESOURCE).filter(|_| is_given)
-}
-
-pub(super) fn needs_stack_pointer(function: &Function, plan: &Plan) -> bool {
-    makes_calls(function) || !plan.shape.reserves_call_frame
 }
 
 pub(super) fn set_up(function: &mut Function, plan: &Plan) -> Result<(), Problem> {

@@ -218,3 +218,8 @@ fn check_pointers_survive(function: &Function, info: &Info, shape: FrameShape) -
     }
     Ok(())
 }
+
+/// Whether a kernel must set SP up.
+fn needs_stack_pointer(function: &Function, plan: &Plan) -> bool {
+    makes_calls(function) || !plan.shape.reserves_call_frame
+}

@@ -1,6 +1,6 @@
 //! Emits frame code at one place: finds scratch registers there, forms addresses, and reaches stack slots.
 
-use super::{Plan, kernel};
+use super::{Plan, needs_stack_pointer};
 use crate::isa::amdgpu::info::Role;
 use crate::isa::amdgpu::instructions::slot_memory;
 use crate::isa::amdgpu::names::*;
@@ -149,7 +149,7 @@ impl<'a> Site<'a> {
     }
 
     /// Emits `to = from + amount`, where `from` is even.
-    pub fn add_scalar(&mut self, to: PReg, from: PReg, amount: i64) {
+    fn add_scalar(&mut self, to: PReg, from: PReg, amount: i64) {
         if !self.is_scc_live() {
             self.emit(S_ADD_I32, [def(to), from.into(), amount.into()]);
             return;
@@ -281,7 +281,7 @@ impl<'a> Site<'a> {
     /// A kernel that has no use for SP can lend it for one access.
     fn reach_by_idle_pointer(&mut self, slot: Slot) -> Option<Address> {
         let (plan, offset) = (self.plan, self.function[slot].offset);
-        (plan.info.role == Role::Entry && !kernel::needs_stack_pointer(self.function, plan)).then(|| {
+        (plan.info.role == Role::Entry && !needs_stack_pointer(self.function, plan)).then(|| {
             self.emit(S_MOV_B32, [def(plan.info.stack), (offset * plan.gpu.chip.stack_scale()).into()]);
             Address { vector: None, scalar: Some(plan.info.stack), offset: 0 }
         })

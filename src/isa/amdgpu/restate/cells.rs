@@ -54,6 +54,10 @@ fn vector_words(function: &Function, reg: Reg) -> Vec<Holder> {
 }
 
 impl Cells {
+    pub fn tracked_registers(&self) -> impl Iterator<Item = PReg> {
+        self.tracked.iter().filter_map(|&holder| if let Holder::Reg(reg) = holder { reg.phys() } else { None })
+    }
+
     pub fn new(gpu: &AmdGpu, function: &Function, windows: &Windows) -> Self {
         let (mut tracked, mut lanes) = (BTreeSet::new(), BTreeSet::new());
         let strict = BTreeSet::from_iter(masks::in_strict_mode(function));
@@ -118,11 +122,7 @@ impl Restater<'_> {
             }
         }
         let is_lost = |reg: PReg| instr.masks().any(|mask| !original.mask(mask).preserves(reg));
-        let registers = self
-            .cells
-            .tracked
-            .iter()
-            .filter_map(|&holder| if let Holder::Reg(reg) = holder { reg.phys() } else { None });
+        let registers = self.cells.tracked_registers();
         for reg in registers.filter(|&reg| is_lost(reg)).collect::<Vec<_>>() {
             let is_result = instr.phys_defs().any(|def| original.machine.overlap(def, reg));
             self.spoil_cells(

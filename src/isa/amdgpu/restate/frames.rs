@@ -139,11 +139,7 @@ impl Restater<'_> {
     }
 
     fn note_idle_lanes(&mut self) {
-        let registers = self
-            .cells
-            .tracked
-            .iter()
-            .filter_map(|&holder| if let Holder::Reg(reg) = holder { reg.phys() } else { None });
+        let registers = self.cells.tracked_registers();
         for reg in
             registers.filter(|&reg| frame::preserves_idle_lanes(self.original, &self.info, reg)).collect::<Vec<_>>()
         {

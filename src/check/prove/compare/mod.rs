@@ -1,17 +1,18 @@
 //! Looks into the values that numbering left unequal. Two reasons are harmless: the first version's
 //! value is undefined in part, or a load has passed stores that cannot touch it. Any other is a finding.
 
+mod findings;
+mod memory;
+mod sums;
+
 use super::graph::{Graph, Kind, Node, Obligation};
 use super::numbering::{Form, Numbers, Value, Values, variants};
-use super::steps::{CLOBBERED, Program, Work};
-use super::storage::{Chunk, Root};
-use super::{AFTER, BEFORE, Description, Doubt, Finding};
+use super::steps::Work;
+use super::{AFTER, BEFORE, Doubt, Finding};
 use crate::analysis::Aliases;
 use crate::ir::Source;
-use crate::machine::Unit;
-use crate::mir::Block;
 use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxBuildHasher;
 
 /// Trials recurse, so this bounds the stack.
 const DEEPEST_TRIAL: usize = 200;
@@ -22,9 +23,6 @@ struct Claim {
     values: [Value; 2],
     readers: [Option<u32>; 2],
 }
-
-/// The expected operands, and each order in which the found ones could match them.
-type Matchings = (Vec<Values>, Vec<Vec<Values>>);
 
 struct Comparison<'a> {
     graph: &'a Graph<'a>,
@@ -67,40 +65,12 @@ fn with_complaint(doubt: Doubt, obligation: &Obligation) -> Doubt {
     }
 }
 
-fn key_of(program: &Program, step: u32) -> Option<u32> {
-    if let Work::Operation(operation) = &program.steps[step as usize].work {
-        Some(operation.variants.iter().map(|variant| variant.key).min().unwrap_or(operation.key))
-    } else {
-        None
-    }
-}
-
-pub fn unequal_anchors(programs: &[Program; 2], anchors: [&[u32]; 2], blocks: [Block; 2]) -> Doubt {
-    let same = anchors[BEFORE]
-        .iter()
-        .zip(anchors[AFTER])
-        .take_while(|&(&old, &new)| key_of(&programs[BEFORE], old) == key_of(&programs[AFTER], new))
-        .count();
-    let [before, after] = [BEFORE, AFTER].map(|side| {
-        anchors[side]
-            .get(same)
-            .map_or(programs[side].function[blocks[side]].source, |&step| programs[side].source_of(step))
-    });
-    if anchors[BEFORE].len() > anchors[AFTER].len() {
-        Doubt::wrong("an instruction with effects is missing", before, after)
-    } else {
-        Doubt::unsupported("an instruction with effects has been added", before, after)
-    }
-}
-
 impl<'a> Comparison<'a> {
     fn open(&mut self, obligation: &Obligation) -> Result<(), Doubt> {
         let (graph, readers) = (self.graph, obligation.steps);
         let Some(nodes) = obligation.nodes else {
-            let [expected, found] = obligation
-                .values
-                .each_ref()
-                .map(|range| graph.parts(range).iter().map(|&part| self.numbers.value(graph, part)).collect());
+            let [expected, found] =
+                obligation.values.each_ref().map(|range| self.numbers.values(graph, range).collect());
             self.claim_all(&expected, &found, readers, None);
             return Ok(());
         };
@@ -230,10 +200,7 @@ impl<'a> Comparison<'a> {
 
     fn merge_inputs(&self, node: u32) -> (u32, Values) {
         let Node { kind, ref inputs, .. } = self.graph.nodes[node as usize];
-        (
-            if let Kind::Merge(station) = kind { station } else { 0 },
-            self.graph.parts(inputs).iter().map(|&part| self.numbers.value(self.graph, part)).collect(),
-        )
+        (if let Kind::Merge(station) = kind { station } else { 0 }, self.numbers.values(self.graph, inputs).collect())
     }
 
     /// Whether `value` is complete before `station` is first reached, and so the same on every way into it.
@@ -290,160 +257,5 @@ impl<'a> Comparison<'a> {
             };
         self.claim_all(&old, &new, readers, blamed);
         Some(())
-    }
-
-    /// The terms of one sum, and the orders in which those of another could match them, the likeliest first.
-    fn pair_terms(&self, old: &[(u32, i64)], new: &[(u32, i64)]) -> Option<Matchings> {
-        let only_in = |own: &[(u32, i64)], other: &[(u32, i64)]| -> Vec<(Values, i64)> {
-            let whole = |node| Values::from_elem(Value { node, result: 0, offset: 0 }, 1);
-            own.iter().filter(|term| !other.contains(term)).map(|&(node, factor)| (whole(node), factor)).collect()
-        };
-        self.matchings(only_in(old, new), &only_in(new, old))
-    }
-
-    /// The same for two sums as their instructions have them. Numbering opens up a term that is itself a sum, but
-    /// not one that is undefined in part, so the two forms may differ where the instructions do not.
-    fn terms_as_written(&self, expected: Value, found: Value) -> Option<Matchings> {
-        let written = |value: Value, side| {
-            let node = &self.graph.nodes[self.numbers.first_node(value.node, side)? as usize];
-            let sum = self.graph.sum_of(node)?;
-            let factors = sum.terms.iter().map(|&(_, factor, extension)| (factor, extension));
-            let terms: Vec<_> = self.numbers.operands(self.graph, node).into_iter().zip(factors).collect();
-            Some(((sum.origin, sum.constant, sum.bytes), terms))
-        };
-        let (old, new) = (written(expected, BEFORE)?, written(found, AFTER)?);
-        self.matchings(old.1, &new.1).filter(|_| old.0 == new.0)
-    }
-
-    /// A sum has the terms of one instruction, so three at most; rotations and their mirrors are all their orders.
-    fn matchings<F: Clone + PartialEq>(&self, old: Vec<(Values, F)>, new: &[(Values, F)]) -> Option<Matchings> {
-        let mut orders = Vec::new();
-        for turn in 0..new.len() {
-            let rotated: Vec<_> = new[turn..].iter().chain(&new[..turn]).cloned().collect();
-            orders.extend((new.len() > 2).then(|| rotated.iter().rev().cloned().collect()));
-            orders.push(rotated);
-        }
-        orders.retain(|order| order.len() == old.len() && order.iter().zip(&old).all(|(a, b)| a.1 == b.1));
-        let likeness = |(a, b): (&(Values, F), &(Values, F))| {
-            a.0.first().zip(b.0.first()).map_or(0, |(a, b)| self.likeness(a.node, b.node))
-        };
-        orders.sort_by_cached_key(|order| std::cmp::Reverse(old.iter().zip(order).map(likeness).sum::<u32>()));
-        let values = |terms: Vec<(Values, F)>| terms.into_iter().map(|(values, _)| values).collect::<Vec<_>>();
-        (!orders.is_empty()).then(|| (values(old), orders.into_iter().map(values).collect()))
-    }
-
-    /// If `claim` is about the memory that a load sees: whether nothing that could change what it
-    /// loads lies between the state that it saw before and its new place.
-    fn judge_memory(&self, claim: Claim) -> Option<bool> {
-        let (graph, old_load, load) = (self.graph, claim.readers[BEFORE]?, claim.readers[AFTER]?);
-        let [before, after] = graph.programs;
-        let (station, anchors_before) = match *self.numbers.form(claim.values[BEFORE].node) {
-            Form::Anchor(station, place) if claim.values[BEFORE].result == super::steps::MEMORY_RESULT => {
-                (station, place as usize + 1)
-            }
-            Form::Merge(node) if self.graph.merges_memory(node) => (self.merge_inputs(node).0, 0),
-            Form::Entry(Root::Memory) => (0, 0),
-            _ => return None,
-        };
-        let (mut pending, mut seen) = (vec![(after.block_of(load), load)], FxHashSet::default());
-        while let Some((block, end)) = pending.pop() {
-            let (own, anchors) = (graph.pairing.station_of(AFTER, block), after.anchors_in(block));
-            let passed = anchors.partition_point(|&anchor| anchor < end);
-            let has_arrived = own == Some(station) && passed >= anchors_before;
-            let clobbers = |place: usize| {
-                let writer = before.anchors_in(graph.pairing.stations[own.unwrap_or(0) as usize].blocks[BEFORE])[place];
-                before.last_write(Chunk::MEMORY, writer..writer + 1).is_some()
-                    && self.aliases.may_clobber(
-                        before.function,
-                        before.steps[writer as usize].inst,
-                        before.steps[old_load as usize].inst,
-                    )
-            };
-            if (if has_arrived { anchors_before } else { 0 }..passed).any(clobbers) || !has_arrived && own == Some(0) {
-                return Some(false);
-            }
-            let preds =
-                after.function.predecessors(block).iter().filter(|&&pred| {
-                    !has_arrived && graph.pairing.orders[AFTER].is_reachable(pred) && seen.insert(pred)
-                });
-            pending.extend(preds.map(|&pred| (pred, after.spans[pred].end)));
-        }
-        Some(true)
-    }
-
-    fn describe(&self, value: Value, side: usize) -> Description {
-        let (graph, program) = (self.graph, &self.graph.programs[side]);
-        let node = self.numbers.first_node(value.node, side).map(|node| graph.nodes[node as usize].kind);
-        let at = match node {
-            Some(Kind::Step(step)) => program.source_of(step),
-            Some(Kind::Merge(station)) => {
-                program.function[graph.pairing.stations[station as usize].blocks[side]].source
-            }
-            _ => None,
-        };
-        let machine = program.function.machine;
-        let widest = |unit| {
-            machine
-                .regs()
-                .filter(|&reg| machine.units(reg).first() == Some(&Unit(unit)) && machine.is_allocatable(reg))
-                .max_by_key(|&reg| {
-                    (
-                        !machine.reg_name(reg).contains("_x"),
-                        machine.reg_bytes(reg).min(8),
-                        std::cmp::Reverse(machine.reg_name(reg).len()),
-                    )
-                })
-        };
-        let what = match (self.numbers.form(value.node), node) {
-            (Form::Undefined, _) => "an undefined value".into(),
-            (Form::Entry(Root::Physical(unit)), _) => {
-                format!("what ${} held on entry", machine.reg_name(widest(*unit).unwrap_or_default()))
-            }
-            (Form::Entry(Root::Memory), _) => "memory as it was on entry".into(),
-            (Form::Entry(Root::Slot(_)), _) => "a stack slot that was never written".into(),
-            (Form::Entry(_), _) => "bytes that no one instruction wrote".into(),
-            (Form::Merge(_), _) => "the values that meet at the start of a block".into(),
-            (_, Some(Kind::Step(_))) if value.result & CLOBBERED != 0 => "what a call left behind".into(),
-            (_, Some(Kind::Step(_))) if value.result == super::steps::MEMORY_RESULT => {
-                "memory after a store or call".into()
-            }
-            (_, Some(Kind::Step(step))) => {
-                format!("the result of {}", program.function.opcode_name(program.steps[step as usize].inst))
-            }
-            _ => "a constant or a fixed address".into(),
-        };
-        Description { what, at }
-    }
-
-    /// The last write, in the reader's block, to the operand that holds the wrong value.
-    fn last_writer(&self, reader: u32, found: Value) -> Option<u32> {
-        let (graph, program) = (self.graph, &self.graph.programs[AFTER]);
-        let node = graph.nodes.iter().find(|node| node.side == AFTER && node.kind == Kind::Step(reader))?;
-        let position = self.numbers.operands(graph, node).iter().position(|operand| operand.contains(&found))?;
-        let chunk = *match &program.steps[reader as usize].work {
-            Work::Operation(operation) => operation.inputs[position].first()?,
-            Work::Sum(sum) => sum.terms[position].0.first()?,
-            _ => return None,
-        };
-        program.source_of(program.last_write(chunk, program.spans[program.block_of(reader)].start..reader)?.step)
-    }
-
-    fn finding(&self, Claim { values, readers }: Claim) -> Box<Finding> {
-        let [before, after] =
-            [BEFORE, AFTER].map(|side| readers[side].and_then(|step| self.graph.programs[side].source_of(step)));
-        let (expected, found) = (
-            self.describe(values[BEFORE], if readers[BEFORE].is_some() { BEFORE } else { AFTER }),
-            self.describe(values[AFTER], AFTER),
-        );
-        let lost_at = readers[AFTER].and_then(|reader| self.last_writer(reader, values[AFTER])).or(found.at);
-        let expected = Description { at: expected.at.filter(|_| readers[BEFORE].is_some()), ..expected };
-        Box::new(Finding {
-            message: "this instruction reads another value than before".into(),
-            before,
-            after,
-            expected: Some(expected),
-            found: Some(found),
-            lost_at,
-        })
     }
 }

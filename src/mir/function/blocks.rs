@@ -1,0 +1,112 @@
+//! The layout of a function's blocks and the edges between them, which these edits keep consistent.
+
+use super::{Function, Place};
+use crate::mir::{Block, BlockData, Edge, Inst, Probability};
+use std::iter::successors;
+
+impl Function {
+    pub fn entry(&self) -> Block {
+        Block::from_u32(0)
+    }
+
+    /// One more than the highest block index.
+    pub fn block_count(&self) -> usize {
+        self.blocks.len()
+    }
+
+    /// The blocks in layout order.
+    pub fn blocks(&self) -> impl Iterator<Item = Block> {
+        successors(self.blocks.keys().next(), |&block| self.next_block(block))
+    }
+
+    /// The layout order as a list, for loops that edit the function.
+    pub fn block_list(&self) -> Vec<Block> {
+        self.blocks().collect()
+    }
+
+    pub fn next_block(&self, block: Block) -> Option<Block> {
+        self.blocks[block].next.expand()
+    }
+
+    pub fn append_block(&mut self) -> Block {
+        match self.last_block.expand() {
+            Some(last) => self.add_block_after(last),
+            None => {
+                self.last_block = self.blocks.push(BlockData::default()).into();
+                self.entry()
+            }
+        }
+    }
+
+    pub fn add_block_after(&mut self, previous: Block) -> Block {
+        let next = self.blocks[previous].next;
+        let block = self.blocks.push(BlockData { previous: previous.into(), next, ..BlockData::default() });
+        self.blocks[previous].next = block.into();
+        match next.expand() {
+            Some(next) => self.blocks[next].previous = block.into(),
+            None => self.last_block = block.into(),
+        }
+        block
+    }
+
+    /// Takes a block other than the entry out of the layout, with its instructions and outgoing edges.
+    pub fn remove_block(&mut self, block: Block) {
+        self.inst_list(block).into_iter().for_each(|inst| self.remove(inst));
+        self.take_edges(block);
+        let BlockData { previous, next, .. } = self.blocks[block];
+        self.blocks[previous.expect("the entry block stays")].next = next;
+        match next.expand() {
+            Some(next) => self.blocks[next].previous = previous,
+            None => self.last_block = previous,
+        }
+    }
+
+    /// Moves all from `place` on, and the outgoing edges, to a new block that follows. No edge joins the two.
+    pub fn split_block(&mut self, place: Place) -> Block {
+        let tail = self.add_block_after(place.block);
+        let moved: Vec<Inst> = successors(place.before, |&inst| self.next(inst)).collect();
+        moved.into_iter().for_each(|inst| self.move_to(inst, self.end_of(tail)));
+        self.take_edges(place.block).into_iter().for_each(|edge| self.add_edge(tail, edge));
+        tail
+    }
+
+    pub fn successors(&self, block: Block) -> impl ExactSizeIterator<Item = Block> + DoubleEndedIterator + Clone {
+        self.blocks[block].successors.iter().map(|edge| edge.to)
+    }
+
+    pub fn predecessors(&self, block: Block) -> &[Block] {
+        &self.blocks[block].predecessors
+    }
+
+    pub fn has_edge(&self, from: Block, to: Block) -> bool {
+        let preds = self.predecessors(to);
+        if preds.len() < self.successors(from).len() {
+            preds.contains(&from)
+        } else {
+            self.successors(from).any(|succ| succ == to)
+        }
+    }
+
+    pub fn edge_probability(&self, from: Block, to: Block) -> Probability {
+        self.blocks[from].successors.iter().find(|edge| edge.to == to).map(|edge| edge.probability).unwrap_or_default()
+    }
+
+    pub fn add_edge(&mut self, from: Block, edge: Edge) {
+        self.blocks[from].successors.push(edge);
+        self.blocks[edge.to].predecessors.push(from);
+    }
+
+    /// Removes and returns the outgoing edges of `from`.
+    pub fn take_edges(&mut self, from: Block) -> Vec<Edge> {
+        let edges = std::mem::take(&mut self.blocks[from].successors).into_vec();
+        edges.iter().for_each(|edge| self.blocks[edge.to].predecessors.retain(|pred| *pred != from));
+        edges
+    }
+
+    /// Points the edge `from → old` at `new`. Branch instructions are the caller's concern.
+    pub fn redirect_edge(&mut self, from: Block, old: Block, new: Block) {
+        self.blocks[from].successors.iter_mut().filter(|edge| edge.to == old).for_each(|edge| edge.to = new);
+        self.blocks[old].predecessors.retain(|pred| *pred != from);
+        self.blocks[new].predecessors.push(from);
+    }
+}

@@ -1,0 +1,177 @@
+//! The order of a function's instructions: a linked list a block, and the edits of it.
+
+use super::Function;
+use crate::machine::Property;
+use crate::mir::{Block, Inst, Instr};
+use cranelift_entity::packed_option::PackedOption;
+use std::iter::successors;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Links {
+    block: PackedOption<Block>,
+    previous: PackedOption<Inst>,
+    next: PackedOption<Inst>,
+}
+
+/// A position between instructions: before `before`, or at the end of `block`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub block: Block,
+    pub before: Option<Inst>,
+}
+
+impl Function {
+    /// One more than the highest instruction index, removed instructions included.
+    pub fn inst_count(&self) -> usize {
+        self.instrs.len()
+    }
+
+    pub fn reserve_insts(&mut self, count: usize) {
+        self.instrs.reserve(count);
+        self.links.reserve(count);
+    }
+
+    pub fn insts(&self, block: Block) -> impl Iterator<Item = Inst> {
+        successors(self.first(block), |&inst| self.next(inst))
+    }
+
+    pub fn insts_reversed(&self, block: Block) -> impl Iterator<Item = Inst> {
+        successors(self.last(block), |&inst| self.previous(inst))
+    }
+
+    /// The instructions of `block` as a list, for loops that edit it.
+    pub fn inst_list(&self, block: Block) -> Vec<Inst> {
+        self.insts(block).collect()
+    }
+
+    pub fn all_insts(&self) -> impl Iterator<Item = Inst> {
+        self.blocks().flat_map(|block| self.insts(block))
+    }
+
+    pub fn all_inst_list(&self) -> Vec<Inst> {
+        let mut list = Vec::with_capacity(self.inst_count());
+        self.all_insts().for_each(|inst| list.push(inst));
+        list
+    }
+
+    /// The rest of the block after `inst`.
+    pub fn following(&self, inst: Inst) -> impl Iterator<Item = Inst> {
+        successors(self.next(inst), |&inst| self.next(inst))
+    }
+
+    /// The instructions of the block before `place`, nearest first.
+    pub fn preceding(&self, place: Place) -> impl Iterator<Item = Inst> {
+        let nearest = place.before.map_or(self.last(place.block), |inst| self.previous(inst));
+        successors(nearest, |&inst| self.previous(inst))
+    }
+
+    pub fn first(&self, block: Block) -> Option<Inst> {
+        self.blocks[block].first.expand()
+    }
+
+    pub fn last(&self, block: Block) -> Option<Inst> {
+        self.blocks[block].last.expand()
+    }
+
+    pub fn next(&self, inst: Inst) -> Option<Inst> {
+        self.links[inst].next.expand()
+    }
+
+    pub fn previous(&self, inst: Inst) -> Option<Inst> {
+        self.links[inst].previous.expand()
+    }
+
+    pub fn block_of(&self, inst: Inst) -> Block {
+        self.links[inst].block.expect("the instruction is in a block")
+    }
+
+    pub fn is_removed(&self, inst: Inst) -> bool {
+        self.links[inst].block.is_none()
+    }
+
+    pub fn phis(&self, block: Block) -> impl Iterator<Item = Inst> {
+        self.insts(block).take_while(|&inst| self[inst].is_phi())
+    }
+
+    pub fn before(&self, inst: Inst) -> Place {
+        Place { block: self.block_of(inst), before: Some(inst) }
+    }
+
+    pub fn after(&self, inst: Inst) -> Place {
+        Place { block: self.block_of(inst), before: self.next(inst) }
+    }
+
+    pub fn start_of(&self, block: Block) -> Place {
+        Place { block, before: self.first(block) }
+    }
+
+    pub fn end_of(&self, block: Block) -> Place {
+        Place { block, before: None }
+    }
+
+    pub fn before_terminators(&self, block: Block) -> Place {
+        let tail = self.insts_reversed(block).filter(|&inst| !self[inst].is_debug());
+        Place { block, before: tail.take_while(|&inst| self.is(inst, Property::Terminator)).last() }
+    }
+
+    pub fn terminators(&self, block: Block) -> impl Iterator<Item = Inst> {
+        successors(self.before_terminators(block).before, |&inst| self.next(inst))
+            .filter(|&inst| !self[inst].is_debug())
+    }
+
+    pub fn insert(&mut self, place: Place, instr: Instr) -> Inst {
+        let inst = self.instrs.push(instr);
+        self.links.push(Links::default());
+        self.link(inst, place);
+        inst
+    }
+
+    pub fn insert_all(&mut self, place: Place, instrs: impl IntoIterator<Item = Instr>) {
+        for instr in instrs {
+            self.insert(place, instr);
+        }
+    }
+
+    /// Takes `inst` out of its block. Its data stays readable.
+    pub fn remove(&mut self, inst: Inst) {
+        let block = self.block_of(inst);
+        let Links { previous, next, .. } = std::mem::take(&mut self.links[inst]);
+        *previous.expand().map_or(&mut self.blocks[block].first, |previous| &mut self.links[previous].next) = next;
+        *next.expand().map_or(&mut self.blocks[block].last, |next| &mut self.links[next].previous) = previous;
+    }
+
+    /// Puts `instr` where `old` is. It takes over the old one's location and call-site records, and
+    /// debug references to the old one's first result, if it defines the same register.
+    pub fn replace(&mut self, old: Inst, mut instr: Instr) -> Inst {
+        let first_def =
+            |instr: &Instr| instr.operands.first()?.reg().filter(|operand| operand.is_def()).map(|def| def.reg);
+        instr.debug_number = self[old]
+            .debug_number
+            .filter(|_| first_def(&instr).is_some() && first_def(&instr) == first_def(&self[old]));
+        let new = self.insert(self.before(old), instr.located_as(&self[old]));
+        self.remove(old);
+        if self.is(old, Property::Call) {
+            self.call_sites
+                .iter_mut()
+                .chain(&mut self.called_globals)
+                .filter(|(call, _)| *call == old)
+                .for_each(|(call, _)| *call = new);
+        }
+        new
+    }
+
+    pub fn move_to(&mut self, inst: Inst, place: Place) {
+        if place.before != Some(inst) {
+            self.remove(inst);
+            self.link(inst, place);
+        }
+    }
+
+    fn link(&mut self, inst: Inst, Place { block, before }: Place) {
+        let back_link = before.map_or(&mut self.blocks[block].last, |next| &mut self.links[next].previous);
+        let previous = std::mem::replace(back_link, inst.into());
+        *previous.expand().map_or(&mut self.blocks[block].first, |previous| &mut self.links[previous].next) =
+            inst.into();
+        self.links[inst] = Links { block: block.into(), previous, next: before.into() };
+    }
+}
