@@ -1,9 +1,10 @@
-//! What the second version must satisfy by itself: classes, ties, early clobbers and reserved registers.
+//! What each version must satisfy by itself: the first, to have a meaning that can be followed; the second, classes,
+//! ties, early clobbers and reserved registers.
 
 use super::Doubt;
 use crate::check::verify::{Depth, verify};
 use crate::machine::{Property, UnitSet};
-use crate::mir::{Function, Inst, InstFlags, Instr};
+use crate::mir::{Function, Inst, InstFlags, Instr, MemBase, ObjectKind, Operand};
 use crate::target::Backend;
 
 pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Result<(), Doubt> {
@@ -29,6 +30,11 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
     } else if (before.block_count() == 0) != (after.block_count() == 0) {
         return Err(Doubt::wrong("only one version has a body", before.source, after.source));
     }
+    if let Some((inst, complaint)) =
+        before.all_insts().find_map(|inst| Some((inst, stray_access(before, &before[inst], backend)?)))
+    {
+        return Err(Doubt::unsupported(complaint, before[inst].source, None));
+    }
     let machine = after.machine;
     let mut untouchable = backend.reserved(before);
     before.all_insts().flat_map(|inst| before[inst].phys_defs()).for_each(|reg| untouchable.subtract(machine, reg));
@@ -50,6 +56,23 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
             .or_else(|| reserved_write(after, &after[inst], &untouchable, backend));
         complaint.map_or(Ok(()), |complaint| Err(Doubt::wrong(complaint, None, after[inst].source)))
     })
+}
+
+/// Each spill slot is followed as a value of its own, so an access must leave no doubt which it goes to.
+fn stray_access(function: &Function, instr: &Instr, backend: &dyn Backend) -> Option<&'static str> {
+    let slot =
+        instr.operands.iter().find_map(Operand::slot).filter(|&slot| function[slot].kind == ObjectKind::Spill)?;
+    let offset = backend.addressing(instr)?.address?.constant;
+    let described = || instr.memory.iter().filter(|access| matches!(access.base, MemBase::Slot(_)));
+    if !u64::try_from(offset).is_ok_and(|offset| offset < function[slot].size) {
+        Some("this access lies outside its spill slot")
+    } else if described().next().is_some()
+        && !described().any(|access| matches!(access.base, MemBase::Slot(own) if own == slot))
+    {
+        Some("the address and the memory operand name different stack objects")
+    } else {
+        None
+    }
 }
 
 fn early_clobber_conflict(function: &Function, instr: &Instr) -> Option<String> {

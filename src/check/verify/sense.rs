@@ -2,7 +2,7 @@
 //! verified and printed; it is only refused as the input of a pass that changes code.
 
 use crate::analysis::Order;
-use crate::machine::{Opcode, Property};
+use crate::machine::{Opcode, PReg, Property, SubReg};
 use crate::mir::{Block, Function, Inst, InstFlags, Problem, RegFlags, RegOperand};
 use crate::target::Backend;
 use cranelift_entity::SecondaryMap;
@@ -60,6 +60,12 @@ fn in_operands(function: &Function, inst: Inst) -> Option<&'static str> {
         }
     }
     let composite = match instr.opcode {
+        Opcode::SUBREG_TO_REG => {
+            let (class, part) = (function.try_class(instr.operands[0].virt()?)?, SubReg(instr.imm_at(3)? as u16));
+            let has_part = |&reg: &PReg| function.machine.sub_register(reg, part).is_some();
+            return (!function.machine.members(class).iter().any(has_part))
+                .then_some("names a part that its result lacks");
+        }
         Opcode::EXTRACT_SUBREG => 1,
         Opcode::INSERT_SUBREG | Opcode::REG_SEQUENCE => 0,
         _ => return None,

@@ -199,7 +199,10 @@ impl Frames for RiscV {
     fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem> {
         let instr = emitter.function[inst].clone();
         let own = own_offset(emitter.function, &instr, operand);
-        let offset = base.offset + i64::from(own.unwrap_or(0) as i32);
+        let is_symbolic = instr.opcode == ADDI && own.is_none();
+        let small = i32::try_from(own.unwrap_or(0)).ok().filter(|_| !is_symbolic);
+        let refusal = || emitter.function.problem_at(inst, "the offset from a stack object must be a 32-bit number");
+        let offset = base.offset + i64::from(small.ok_or_else(refusal)?);
         let result = instr.operands[0]
             .reg()
             .filter(|result| result.is_def() && !instr.is_inline_asm())
