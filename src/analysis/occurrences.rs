@@ -11,6 +11,11 @@ pub struct Occurrences(Vec<InstList>);
 
 static NOWHERE: InstList = InstList::new_const();
 
+/// A PHI may have thousands of operands, but only its first is a definition.
+fn has_result(phi: &Instr, reg: VReg) -> bool {
+    phi.operands.first().and_then(Operand::virt) == Some(reg)
+}
+
 impl Occurrences {
     pub fn new(function: &Function) -> Self {
         let mut occurrences = Occurrences(std::iter::repeat_with(InstList::new).take(function.vregs.len()).collect());
@@ -35,14 +40,22 @@ impl Occurrences {
         instr.regs().filter_map(|operand| operand.reg.virt()).for_each(|reg| self[reg].retain(|each| *each != inst));
     }
 
+    pub fn defs<'a>(&'a self, function: &'a Function, reg: VReg) -> impl Iterator<Item = Inst> {
+        let defines = move |instr: &Instr| if instr.is_phi() { has_result(instr, reg) } else { instr.writes(reg) };
+        self[reg].iter().copied().filter(move |&inst| defines(&function[inst]))
+    }
+
     /// The instruction that defines `reg`, if exactly one does.
     pub fn only_def(&self, function: &Function, reg: VReg) -> Option<Inst> {
-        let mut defs = self[reg].iter().copied().filter(|&inst| function[inst].writes(reg));
+        let mut defs = self.defs(function, reg);
         defs.next().filter(|_| defs.next().is_none())
     }
 
     pub fn users<'a>(&'a self, function: &'a Function, reg: VReg) -> impl Iterator<Item = Inst> + Clone {
-        self[reg].iter().copied().filter(move |&inst| function[inst].uses().any(|operand| operand.reg == reg))
+        let uses = move |instr: &Instr| {
+            instr.is_phi() && !has_result(instr, reg) || instr.uses().any(|operand| operand.reg == reg)
+        };
+        self[reg].iter().copied().filter(move |&inst| uses(&function[inst]))
     }
 }
 

@@ -3,6 +3,7 @@
 use super::Backend;
 use crate::machine::Property;
 use crate::mir::{Block, Edge, Function, Inst, Operand, Probability, SymbolKind};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -144,11 +145,23 @@ pub fn redirect(
     middle
 }
 
-/// Puts a new block on the edge, right after `from`. The edge must pass [`can_split_edge`].
-pub fn split_edge(function: &mut Function, backend: &dyn Backend, from: Block, to: Block) -> Block {
-    let middle = redirect(function, backend, &[from], to, from);
-    for phi in function.phis(to).collect::<Vec<_>>() {
-        retarget(function, phi, from, middle);
+/// Puts a new block on each of `edges` that [`can_split_edge`], right after its source. Returns how many.
+pub fn split_edges(function: &mut Function, backend: &dyn Backend, edges: &[(Block, Block)]) -> usize {
+    let (mut middles, mut targets) = (FxHashMap::default(), Vec::new());
+    for &(from, to) in edges {
+        if can_split_edge(function, backend, from, to) {
+            middles.insert((from, to), redirect(function, backend, &[from], to, from));
+            targets.push(to);
+        }
     }
-    middle
+    targets.sort_unstable();
+    targets.dedup();
+    for (to, phi) in targets.iter().flat_map(|&to| function.phis(to).map(move |phi| (to, phi))).collect::<Vec<_>>() {
+        for operand in &mut function[phi].operands {
+            if let Some(&middle) = operand.block().and_then(|from| middles.get(&(from, to))) {
+                *operand = middle.into();
+            }
+        }
+    }
+    middles.len()
 }

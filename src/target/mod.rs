@@ -10,7 +10,7 @@ mod instructions;
 mod semantics;
 mod waves;
 
-pub use branches::{Branch, Exits, can_split_edge, redirect, split_edge};
+pub use branches::{Branch, Exits, can_split_edge, redirect, split_edges};
 pub use emitter::{Cfi, Emitter};
 pub use frames::{Base, CallFrameMarker, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack};
 pub use instructions::{Instructions, PairPosition, SlotAccess, is_self_contained};

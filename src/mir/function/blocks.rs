@@ -105,8 +105,11 @@ impl Function {
 
     /// Points the edge `from → old` at `new`. Branch instructions are the caller's concern.
     pub fn redirect_edge(&mut self, from: Block, old: Block, new: Block) {
-        self.blocks[from].successors.iter_mut().filter(|edge| edge.to == old).for_each(|edge| edge.to = new);
-        self.blocks[old].predecessors.retain(|pred| *pred != from);
+        let count =
+            self.blocks[from].successors.iter_mut().filter(|edge| edge.to == old).map(|edge| edge.to = new).count();
+        // Edges into a large join are mostly redirected in order, so the search ends early.
+        let preds = &mut self.blocks[old].predecessors;
+        (0..count).for_each(|_| _ = preds.iter().position(|&pred| pred == from).map(|position| preds.remove(position)));
         self.blocks[new].predecessors.push(from);
     }
 }

@@ -2,13 +2,13 @@
 //! block then copies out; that is right without ordering the copies, and coalescing removes most.
 
 use super::prepare::{PAIR_LOADS, SPREAD_CONSTANTS, prepare};
-use crate::analysis::{Cycles, Occurrences, Order};
+use crate::analysis::{Cycles, Occurrences, Order, PhiInputs};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
 use crate::mir::{Block, Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand, VReg};
 use crate::pass::Context;
 use crate::pass::context::counters;
-use crate::target::{can_split_edge, split_edge};
+use crate::target::split_edges;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const KEEP_EDGES: Knob =
@@ -26,12 +26,8 @@ counters! { "phi-node-elimination":
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     prepare(function, cx)?;
     if function.blocks().any(|block| function.phis(block).next().is_some()) {
-        for (from, to) in if cx.settings.flag(&KEEP_EDGES) { Vec::new() } else { edges_to_split(function) } {
-            if can_split_edge(function, cx.backend, from, to) {
-                split_edge(function, cx.backend, from, to);
-                cx.count(EDGES_SPLIT);
-            }
-        }
+        let edges = if cx.settings.flag(&KEEP_EDGES) { Vec::new() } else { edges_to_split(function) };
+        (0..split_edges(function, cx.backend, &edges)).for_each(|_| cx.count(EDGES_SPLIT));
         for block in function.block_list() {
             let (place, phis) = (function.after_labels(block), function.phis(block).collect::<Vec<_>>());
             // A block may be its own predecessor, so all results are copied out before any carrier is written.
@@ -51,13 +47,12 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 }
 
 /// The blocks into which an SSA value is live, a PHI's use counting for its predecessor.
-fn live_in_blocks(function: &Function, occurrences: &Occurrences, reg: VReg) -> FxHashSet<Block> {
+fn live_in_blocks(function: &Function, occurrences: &Occurrences, inputs: &PhiInputs, reg: VReg) -> FxHashSet<Block> {
     let home = occurrences.only_def(function, reg).map(|def| function.block_of(def));
     let (mut live, mut pending) = (FxHashSet::default(), Vec::new());
     for user in occurrences.users(function, reg) {
         match &function[user] {
-            phi if phi.is_phi() => pending
-                .extend(phi.phi_inputs().filter(|&(index, _)| phi.reg_at(index).reg == reg).map(|(_, pred)| pred)),
+            phi if phi.is_phi() => pending.extend(inputs.sources(function, user, reg)),
             _ => pending.push(function.block_of(user)),
         }
     }
@@ -73,6 +68,7 @@ fn live_in_blocks(function: &Function, occurrences: &Occurrences, reg: VReg) -> 
 /// edge, and would then run needlessly there.
 fn edges_to_split(function: &Function) -> Vec<(Block, Block)> {
     let (cycles, occurrences) = (Cycles::new(function, &Order::new(function)), Occurrences::new(function));
+    let inputs = PhiInputs::new(function);
     let (mut live_in, mut seen, mut edges) = (FxHashMap::default(), FxHashSet::default(), Vec::new());
     for (block, phi) in function.blocks().flat_map(|block| function.phis(block).map(move |phi| (block, &function[phi])))
     {
@@ -82,7 +78,7 @@ fn edges_to_split(function: &Function) -> Vec<(Block, Block)> {
                 continue;
             };
             let live: &FxHashSet<Block> =
-                live_in.entry(reg).or_insert_with(|| live_in_blocks(function, &occurrences, reg));
+                live_in.entry(reg).or_insert_with(|| live_in_blocks(function, &occurrences, &inputs, reg));
             let leaves_cycle = cycles.of(pred).is_some_and(|cycle| !cycles.contains(cycle, block));
             if function.successors(pred).any(|next| live.contains(&next))
                 && (!live.contains(&block) || leaves_cycle)

@@ -149,7 +149,7 @@ impl Sinker<'_, '_> {
             let (instr, block) = (&function[user], function.block_of(user));
             is_used = true;
             if instr.is_phi() {
-                for (_, pred) in instr.phi_inputs().filter(|&(index, _)| instr.reg_at(index).reg == reg) {
+                for pred in self.phi_inputs.sources(function, user, reg) {
                     is_on_edge &= block == candidate && pred == home;
                     is_dominated &= self.flow.dominators.dominates(candidate, pred);
                 }

@@ -14,11 +14,11 @@ mod pressure;
 use super::context::counters;
 use super::decisions::{Decision, Verdict};
 use super::{Context, debug_values};
-use crate::analysis::{Aliases, DominatorTree, Flow, Occurrences};
+use crate::analysis::{Aliases, DominatorTree, Flow, Occurrences, PhiInputs};
 use crate::knobs::Knob;
 use crate::machine::{Opcode, PReg, Property, UnitSet};
 use crate::mir::{Block, Function, Inst, Place, Problem, RegFlags, VReg};
-use crate::target::{can_split_edge, split_edge};
+use crate::target::split_edges;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -61,6 +61,7 @@ struct Sinker<'a, 'c> {
     flow: Flow,
     post_dominators: DominatorTree,
     occurrences: Occurrences,
+    phi_inputs: PhiInputs,
     debug_users: SecondaryMap<VReg, Vec<Inst>>,
     aliases: Aliases<'c>,
     /// Units that the function writes or may allocate; any other register keeps one value throughout.
@@ -103,6 +104,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
             flow: Flow::new(function),
             post_dominators: DominatorTree::reversed(function),
             occurrences: Occurrences::new(function),
+            phi_inputs: PhiInputs::new(function),
             debug_users,
             aliases: Aliases::new(cx.ir),
             changing,
@@ -122,14 +124,9 @@ impl<'a, 'c> Sinker<'a, 'c> {
         for block in self.function.block_list() {
             has_changed |= self.flow.order.is_reachable(block) && self.sweep_block(block);
         }
-        let blocks_before = self.function.block_count();
-        for (from, to) in std::mem::take(&mut self.edges).accepted {
-            if can_split_edge(self.function, self.cx.backend, from, to) {
-                split_edge(self.function, self.cx.backend, from, to);
-                self.cx.count(EDGES_SPLIT);
-            }
-        }
-        if self.function.block_count() > blocks_before {
+        let split = split_edges(self.function, self.cx.backend, &std::mem::take(&mut self.edges).accepted);
+        (0..split).for_each(|_| self.cx.count(EDGES_SPLIT));
+        if split > 0 {
             (self.flow, self.post_dominators) = (Flow::new(self.function), DominatorTree::reversed(self.function));
             return true;
         }
@@ -236,7 +233,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
         self.record(copy, Verdict::Vanishes);
         self.remove(copy);
         let (users, watchers) = (std::mem::take(&mut self.occurrences[to]), std::mem::take(&mut self.debug_users[to]));
-        users.iter().chain(&watchers).for_each(|&user| self.function[user].rename(to, from));
+        users.iter().chain(&watchers).for_each(|&user| self.phi_inputs.rename(self.function, user, to, from));
         self.occurrences[from].extend(users);
         self.debug_users[from].extend(watchers);
         self.stale_kills.insert(from);
@@ -262,7 +259,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
     }
 
     fn def_of(&self, reg: VReg) -> Option<Inst> {
-        self.occurrences[reg].iter().copied().find(|&inst| self.function[inst].writes(reg))
+        self.occurrences.defs(self.function, reg).next()
     }
 
     fn has_one_use(&self, reg: VReg) -> bool {

@@ -1,0 +1,55 @@
+//! The edges along which a PHI takes a register, without a search through a PHI of thousands of inputs.
+
+use crate::mir::{Block, Function, Inst, VReg};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// A PHI of more operands than this is indexed.
+const WIDE: usize = 32;
+
+/// For each wide PHI and register, the operands that name it. Blocks may change; registers only through this.
+pub struct PhiInputs(FxHashMap<(Inst, VReg), SmallVec<[usize; 2]>>);
+
+fn is_wide(function: &Function, inst: Inst) -> bool {
+    function[inst].operands.len() > WIDE && function[inst].is_phi()
+}
+
+impl PhiInputs {
+    pub fn new(function: &Function) -> Self {
+        let mut inputs = PhiInputs(FxHashMap::default());
+        for phi in function.blocks().flat_map(|block| function.phis(block)).filter(|&phi| is_wide(function, phi)) {
+            for (index, _) in function[phi].phi_inputs() {
+                if let Some(reg) = function[phi].operands[index].virt() {
+                    inputs.0.entry((phi, reg)).or_default().push(index);
+                }
+            }
+        }
+        inputs
+    }
+
+    /// The predecessors from which `phi` takes `reg`.
+    pub fn sources(&self, function: &Function, phi: Inst, reg: VReg) -> SmallVec<[Block; 4]> {
+        let instr = &function[phi];
+        if is_wide(function, phi) {
+            self.0
+                .get(&(phi, reg))
+                .into_iter()
+                .flatten()
+                .filter_map(|&index| instr.operands[index + 1].block())
+                .collect()
+        } else {
+            instr.phi_inputs().filter(|&(index, _)| instr.reg_at(index).reg == reg).map(|(_, pred)| pred).collect()
+        }
+    }
+
+    /// Makes `user`, which need not be a PHI, read `to` in place of `from`.
+    pub fn rename(&mut self, function: &mut Function, user: Inst, from: VReg, to: VReg) {
+        if !is_wide(function, user) {
+            return function[user].rename(from, to);
+        }
+        for index in self.0.remove(&(user, from)).unwrap_or_default() {
+            function[user].reg_at_mut(index).reg = to.into();
+            self.0.entry((user, to)).or_default().push(index);
+        }
+    }
+}
