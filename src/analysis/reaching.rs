@@ -39,6 +39,7 @@ pub struct ReachingDefs<'f> {
     spans: SecondaryMap<Block, (u32, u32)>,
     /// The numbers of each cell's definitions, each with whether it overwrites all of the cell.
     defs: FxHashMap<Cell, Vec<(u32, bool)>>,
+    most_edges: usize,
 }
 
 impl<'f> ReachingDefs<'f> {
@@ -49,6 +50,7 @@ impl<'f> ReachingDefs<'f> {
             numbers: SecondaryMap::new(),
             spans: SecondaryMap::new(),
             defs: FxHashMap::default(),
+            most_edges: usize::MAX,
         };
         for block in function.blocks() {
             let start = analysis.insts.len() as u32;
@@ -56,6 +58,11 @@ impl<'f> ReachingDefs<'f> {
             analysis.spans[block] = (start, analysis.insts.len() as u32);
         }
         analysis
+    }
+
+    /// Makes [`Self::unique`] and [`Self::sees_same`] say no where they would have to follow more edges than this.
+    pub fn within(self, most_edges: usize) -> Self {
+        ReachingDefs { most_edges, ..self }
     }
 
     fn record(&mut self, inst: Inst) {
@@ -105,8 +112,8 @@ impl<'f> ReachingDefs<'f> {
             ..all.partition_point(|&(number, _)| number < end.max(start))]
     }
 
-    /// Calls `visit` with each definition of `cell` that reaches `place`, until it returns false.
-    fn walk_back(&self, cell: Cell, place: Place, visit: &mut impl FnMut(Def) -> bool) -> bool {
+    /// Calls `visit` with each definition of `cell` that reaches `place`, until it returns false or the walk grows too long.
+    fn walk_back(&self, cell: Cell, place: Place, most_edges: usize, visit: &mut impl FnMut(Def) -> bool) -> bool {
         let (mut pending, mut seen) = (vec![(place.block, self.position(place))], FxHashSet::default());
         'paths: while let Some((block, end)) = pending.pop() {
             for &(number, is_whole) in self.defs_within(cell, self.spans[block].0, end).iter().rev() {
@@ -116,7 +123,8 @@ impl<'f> ReachingDefs<'f> {
                     continue 'paths;
                 }
             }
-            if block == self.function.entry() && !visit(Def::Entry) {
+            let is_too_far = seen.len() + self.function.predecessors(block).len() > most_edges;
+            if is_too_far || block == self.function.entry() && !visit(Def::Entry) {
                 return false;
             }
             let departures = self.function.predecessors(block).iter().map(|&pred| self.function.departure(pred, block));
@@ -130,7 +138,7 @@ impl<'f> ReachingDefs<'f> {
         let mut found = BTreeSet::new();
         self.cells(location)
             .into_iter()
-            .for_each(|cell| _ = self.walk_back(cell, place, &mut |def| found.insert(def) | true));
+            .for_each(|cell| _ = self.walk_back(cell, place, usize::MAX, &mut |def| found.insert(def) | true));
         found
     }
 
@@ -140,7 +148,7 @@ impl<'f> ReachingDefs<'f> {
         let is_unique = self
             .cells(location)
             .into_iter()
-            .all(|cell| self.walk_back(cell, place, &mut |def| *only.get_or_insert(def) == def));
+            .all(|cell| self.walk_back(cell, place, self.most_edges, &mut |def| *only.get_or_insert(def) == def));
         only.filter(|_| is_unique)
     }
 

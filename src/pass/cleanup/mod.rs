@@ -9,6 +9,9 @@ use crate::mir::{Block, Function, FunctionFlags, Inst, InstFlags, ObjectKind, Pr
 use crate::target::Backend;
 use rustc_hash::FxHashSet;
 
+/// How far back an earlier move is looked for.
+const MOST_EDGES: usize = 1000;
+
 counters! { "cleanup":
     RELOADS "NumRedundantReloads" "Number of reloads of a value that was in place",
     COPIES "NumRedundantCopies" "Number of copies of a value that was in place",
@@ -22,7 +25,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
             .help("set 'tracksRegLiveness: true', and list them"));
     }
     let reserved = cx.backend.reserved(function);
-    let analysis = ReachingDefs::new(function);
+    let analysis = ReachingDefs::new(function).within(MOST_EDGES);
     let in_place = |inst: Inst| {
         Some((
             inst,
@@ -80,7 +83,9 @@ fn redundant_result(function: &Function, backend: &dyn Backend, analysis: &Reach
 fn keep_alive(function: &mut Function, reg: PReg, user: Inst) {
     let (machine, mut pending, mut seen) = (function.machine, vec![function.before(user)], FxHashSet::default());
     'paths: while let Some(place) = pending.pop() {
-        for inst in function.preceding(place).collect::<Vec<_>>() {
+        let mut cursor = function.preceding(place).next();
+        while let Some(inst) = cursor {
+            cursor = function.previous(inst);
             let is_def = function[inst].phys_defs().any(|def| machine.index_within(def, reg).is_some());
             let named = function[inst]
                 .regs_mut()

@@ -1,12 +1,12 @@
 //! Moves a constant that several colder places use to those places. Sinking leaves it, having only one
 //! destination to give; and the allocator can recompute only what one instruction makes.
 
-use crate::analysis::{Flow, Occurrences, live_in_units};
+use crate::analysis::{Flow, Occurrences, PhiInputs, live_in_units};
 use crate::machine::{Opcode, Property};
 use crate::mir::{Block, Function, Inst, Instr, Place, RegFlags, VReg};
 use crate::pass::debug_values;
 use cranelift_entity::EntitySet;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 /// Each costs code size.
 const MOST_COPIES: usize = 3;
@@ -17,10 +17,10 @@ const HIGHEST_CLIMB: usize = 24;
 
 /// Returns how many moved. The function must be in SSA form.
 pub fn spread(function: &mut Function, flow: &Flow, occurrences: &mut Occurrences) -> usize {
-    let mut is_moved = EntitySet::new();
+    let (mut is_moved, inputs) = (EntitySet::new(), PhiInputs::new(function));
     // Later ones first, so that what they are made of can follow them.
     for (def, reg) in constants(function, flow).into_iter().rev() {
-        if let Some(homes) = colder_homes(function, flow, occurrences, def, reg) {
+        if let Some(homes) = colder_homes(function, flow, occurrences, &inputs, def, reg) {
             homes.into_iter().for_each(|home| repeat_at(function, flow, occurrences, def, reg, home));
             occurrences.forget(def, &function[def]);
             function.remove(def);
@@ -70,15 +70,22 @@ fn colder_homes(
     function: &Function,
     flow: &Flow,
     occurrences: &Occurrences,
+    inputs: &PhiInputs,
     def: Inst,
     reg: VReg,
 ) -> Option<SmallVec<[Block; 4]>> {
     let (from, frequency, dominators) = (function.block_of(def), &flow.frequency, &flow.dominators);
     let mut homes = SmallVec::<[Block; 4]>::new();
     for &user in occurrences[reg].iter().filter(|&&user| user != def && !function.is_removed(user)) {
-        for (index, _) in function[user].indexed_regs().filter(|(_, operand)| operand.reg == reg) {
-            let block = Some(reading_block(function, user, index)).filter(|&block| dominators.contains(block))?;
-            if homes.iter().any(|&home| dominators.dominates(home, block)) {
+        let readers = if function[user].is_phi() {
+            inputs.sources(function, user, reg)
+        } else {
+            smallvec![function.block_of(user)]
+        };
+        for block in readers {
+            if !dominators.contains(block) {
+                return None;
+            } else if homes.iter().any(|&home| dominators.dominates(home, block)) {
                 continue;
             }
             let above = std::iter::successors(Some(block), |&below| dominators.parent(below));

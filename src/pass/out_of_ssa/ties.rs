@@ -35,11 +35,19 @@ pub struct Chooser<'a> {
     intervals: LazyIntervals,
     /// For the result of a tie that is settled, the source whose register it can take over.
     heirs: SecondaryMap<VReg, Option<VReg>>,
+    /// The answers of [`Chooser::only_def`] so far; a register may have thousands of users.
+    defs: SecondaryMap<VReg, Option<Option<Inst>>>,
 }
 
 impl<'a> Chooser<'a> {
     pub fn new(function: &'a Function, backend: &'a dyn Backend) -> Self {
-        Chooser { function, backend, intervals: LazyIntervals::new(function), heirs: SecondaryMap::new() }
+        Chooser {
+            function,
+            backend,
+            intervals: LazyIntervals::new(function),
+            heirs: SecondaryMap::new(),
+            defs: SecondaryMap::new(),
+        }
     }
 
     pub fn choose(&mut self, inst: Inst) -> Choice {
@@ -85,17 +93,21 @@ impl<'a> Chooser<'a> {
             if self.intervals.of(self.function, reg).whole.is_live_at(point.dead()) {
                 return false;
             }
-            let Some(def) = self.intervals.occurrences.only_def(self.function, reg) else { break };
+            let Some(def) = self.only_def(reg) else { break };
             let Some(source) = copied_from(&self.function[def]).and_then(Reg::virt) else { break };
             (inst, reg) = (def, source);
         }
         true
     }
 
+    fn only_def(&mut self, reg: VReg) -> Option<Inst> {
+        *self.defs[reg].get_or_insert_with(|| self.intervals.occurrences.only_def(self.function, reg))
+    }
+
     /// `reg` and the registers that its value came through.
-    fn origins(&self, reg: VReg) -> Vec<Reg> {
+    fn origins(&mut self, reg: VReg) -> Vec<Reg> {
         let previous = |reg: &Reg| {
-            let def = &self.function[self.intervals.occurrences.only_def(self.function, reg.virt()?)?];
+            let def = &self.function[self.only_def(reg.virt()?)?];
             copied_from(def).or_else(|| self.heirs[reg.virt()?].map(Reg::from))
         };
         std::iter::successors(Some(reg.into()), previous).take(LONGEST_CHAIN).collect()
