@@ -14,6 +14,7 @@ from toolchain import MIRTOOL, stages
 
 # At ten times the size.
 MOST_TIME, MOST_MEMORY = 15, 12
+MOST_RUNS, ENOUGH_SECONDS = 5, 10
 CALL = (
     "ADJCALLSTACKDOWN 0, 0, implicit-def $x2, implicit $x2",
     "PseudoCALL target-flags(riscv-call) &g, csr_ilp32_lp64, implicit-def dead $x1",
@@ -107,6 +108,16 @@ def measure(cap: int, *words: object) -> tuple[float, float] | None:
     return None if status else (usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
+def best_of(cap: int, *words: object) -> tuple[float, float] | None:
+    """The least of several measurements: short runs are the noisiest, so they are repeated most."""
+    runs: list[tuple[float, float]] = []
+    while len(runs) < MOST_RUNS and sum(seconds for seconds, _ in runs) < ENOUGH_SECONDS:
+        if not (figures := measure(cap, *words)):
+            return None
+        runs.append(figures)
+    return min(runs)
+
+
 def benchmark(shape: str, sizes: list[int], cap: int, folder: Path) -> bool:
     """Prints a row for each size, and returns whether all growth is within bounds."""
     before, after, is_within = folder / "in.mir", folder / "out.mir", True
@@ -116,7 +127,7 @@ def benchmark(shape: str, sizes: list[int], cap: int, folder: Path) -> bool:
         with before.open("w") as file:
             file.writelines(SHAPES[shape](size))
         for work, words in {**works, "check": ("check", before, after)}.items():
-            if not (figures := measure(cap, *words)):
+            if not (figures := best_of(cap, *words)):
                 print(f"{shape:10} {size:9} {work:7} failed, or took over {cap} s", flush=True)
                 return False
             (seconds, memory), growth = figures, ""

@@ -134,6 +134,20 @@ fn a_device_is_written_in_place() {
     assert!(fs::metadata("/dev/null").unwrap().file_type().is_char_device());
 }
 
+#[cfg(unix)]
+#[test]
+fn a_file_behind_an_open_stream_keeps_what_others_write() {
+    for (name, stream) in [("/dev/stdout", 1), ("/dev/stderr", 2), ("/dev/fd/3", 3)] {
+        let folder = tempfile::tempdir().unwrap();
+        let run = format!("echo first >&{stream}; \"$0\" -passes=none \"$1\" -o {name}; echo last >&{stream}");
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("({run}) {stream}>>log"), env!("CARGO_BIN_EXE_mirtool"), SAMPLE]);
+        assert!(shell.current_dir(&folder).status().unwrap().success());
+        let log = fs::read_to_string(folder.path().join("log")).unwrap();
+        assert!(log.starts_with("first\n---") && log.ends_with("...\nlast\n"), "{name}");
+    }
+}
+
 #[test]
 fn a_closed_pipe_ends_quietly() {
     for arguments in [["-passes=none", SAMPLE], ["view", SAMPLE], ["generate", "man"]] {
@@ -166,4 +180,20 @@ fn an_internal_fault_exits_3_and_saves_a_reproducer() {
         assert_eq!(saved.matches("\nname:").count(), 1);
         fault(&words);
     }
+}
+
+#[test]
+fn check_does_not_prove_a_load_of_another_constant() {
+    let folder = tempfile::tempdir().unwrap();
+    let [one, two] = ["1.0", "2.0"].map(|value| {
+        let (path, pool) = (folder.path().join(value), format!("constants: [ {{ id: 0, value: 'double {value}' }} ]"));
+        let load = "$xmm0 = MOVSDrm_alt $rip, 1, $noreg, %const.0, $noreg :: (load (s64) from constant-pool)";
+        fs::write(&path, format!("name: f\n{pool}\nbody: |\n  bb.0:\n    {load}\n    RET 0, $xmm0\n")).unwrap();
+        path.to_str().unwrap().to_owned()
+    });
+    assert!(mirtool(&["check", &one, &one]).status.success());
+    let output = mirtool(&["check", &one, &two]);
+    assert!(
+        output.status.code() == Some(1) && String::from_utf8_lossy(&output.stdout).contains("constant pools differ")
+    );
 }

@@ -98,7 +98,16 @@ fn replace(path: &Path, pieces: &[String]) -> io::Result<()> {
 }
 
 pub fn write(path: &Path, pieces: &[String]) -> Result<()> {
-    match if is_standard(path) { write_all(io::stdout().lock(), pieces) } else { replace(path, pieces) } {
+    // An open stream may lead to a file that others write too, which must be neither replaced nor cut short.
+    let written = match path.to_str().unwrap_or_default() {
+        "-" | "/dev/stdout" | "/dev/fd/1" => write_all(io::stdout().lock(), pieces),
+        "/dev/stderr" | "/dev/fd/2" => write_all(io::stderr().lock(), pieces),
+        _ if path.starts_with("/dev/fd") || path.starts_with("/proc/self/fd") => {
+            fs::File::options().append(true).open(path).and_then(|file| write_all(file, pieces))
+        }
+        _ => replace(path, pieces),
+    };
+    match written {
         // Whoever closed the pipe has read all that they want.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.with_context(|| {

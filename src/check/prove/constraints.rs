@@ -4,7 +4,7 @@
 use super::Doubt;
 use crate::check::verify::{Depth, verify};
 use crate::machine::{Property, UnitSet};
-use crate::mir::{Function, Inst, InstFlags, Instr, MemBase, ObjectKind, Operand};
+use crate::mir::{Function, Inst, InstFlags, Instr, MemBase, ObjectKind, Operand, Value};
 use crate::target::Backend;
 
 pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Result<(), Doubt> {
@@ -29,6 +29,8 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
         return Err(Doubt::wrong(problem.message, None, problem.at));
     } else if (before.block_count() == 0) != (after.block_count() == 0) {
         return Err(Doubt::wrong("only one version has a body", before.source, after.source));
+    } else if !constants(before).eq(constants(after).take(before.constants.len())) {
+        return Err(Doubt::unsupported("the constant pools differ", before.source, after.source));
     }
     if let Some((inst, complaint)) =
         before.all_insts().find_map(|inst| Some((inst, stray_access(before, &before[inst], backend)?)))
@@ -56,6 +58,11 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
             .or_else(|| reserved_write(after, &after[inst], &untouchable, backend));
         complaint.map_or(Ok(()), |complaint| Err(Doubt::wrong(complaint, None, after[inst].source)))
     })
+}
+
+/// Instructions name these by position alone.
+fn constants(function: &Function) -> impl Iterator<Item = Option<&str>> {
+    function.constants.iter().map(|entry| if let Value::Record(entry) = entry { entry.text("value") } else { None })
 }
 
 /// Each spill slot is followed as a value of its own, so an access must leave no doubt which it goes to.

@@ -4,6 +4,7 @@
 use super::DEAD_DEFS;
 use super::state::{Range, Stage, State};
 use crate::analysis::{Origin, Point, Side, UnionFind};
+use crate::machine::Property;
 use crate::mir::{Inst, Instr, Place, RegOperand, VReg};
 use crate::pass::remat;
 use smallvec::{SmallVec, smallvec};
@@ -54,6 +55,25 @@ pub fn replace(state: &mut State, old: Inst, instr: Instr) -> Inst {
 pub fn rename(state: &mut State, inst: Inst, from: VReg, to: VReg) {
     state.function[inst].rename(from, to);
     state.occurrences[to].push(inst);
+}
+
+/// Where a reload for `inst` goes: terminators must stay together.
+pub fn place_before(state: &State, inst: Inst) -> Place {
+    let function = &*state.function;
+    if function.is(inst, Property::Terminator) {
+        function.before_terminators(function.block_of(inst))
+    } else {
+        function.before(inst)
+    }
+}
+
+/// Narrows the classes of the registers in `instr`, unless one of them is assigned outside its new class.
+pub fn admit(state: &mut State, instr: &Instr) -> bool {
+    let still_fits = |&(reg, class): &(VReg, _)| {
+        state.ranges[reg].assigned.is_none_or(|assigned| state.function.machine.contains(class, assigned))
+    };
+    state.function.classes_for(instr).is_some_and(|classes| classes.iter().all(still_fits))
+        && state.function.constrain_for(instr)
 }
 
 /// Gives `reg` the widest class that its instructions allow.

@@ -4,7 +4,7 @@
 //! sibling still needs those from the family's slot. Hence every store writes only what was defined.
 
 use super::state::{Range, Stage, State};
-use super::{RELOADS, SPILLS, edit, spill};
+use super::{RELOADS, SPILLS, edit};
 use crate::analysis::{Point, Side};
 use crate::machine::{Class, Lanes, Opcode, SubReg};
 use crate::mir::{Function, Inst, Instr, Place, RegFlags, RegOperand, Slot, VReg};
@@ -114,7 +114,7 @@ fn copy_as_transfer(state: &mut State, waves: &dyn Waves, reg: VReg, inst: Inst,
     let plain = instr.as_copy().filter(|(to, from)| instr.operands.len() == 2 && from.reads() && to.reg != from.reg);
     let Some(other) = plain.map(|(to, from)| if to.reg == reg { from.as_source() } else { to }) else { return false };
     let transfer =
-        waves.part_transfer(function, other, part.class, part.at).filter(|transfer| spill::admit(state, transfer));
+        waves.part_transfer(function, other, part.class, part.at).filter(|transfer| edit::admit(state, transfer));
     let Some(transfer) = transfer else { return false };
     edit::replace(state, inst, transfer);
     state.cx.count(if other.is_def() { RELOADS } else { SPILLS });
@@ -145,7 +145,7 @@ fn surround(state: &mut State, waves: &dyn Waves, reg: VReg, inst: Inst, parts: 
     for (&own, part) in owners.iter().zip(parts) {
         state.occurrences[own].push(inst);
         if instr.reads(own) {
-            transfer(state, waves, RegOperand::write(own), part, spill::place_before(state, inst));
+            transfer(state, waves, RegOperand::write(own), part, edit::place_before(state, inst));
         }
         if instr.writes(own) && live.meets(part.lanes) {
             transfer(state, waves, RegOperand::read(own), part, state.function.after(inst));

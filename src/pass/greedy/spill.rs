@@ -1,6 +1,7 @@
 //! Spilling: a range leaves the registers. Each of its instructions recomputes the value, takes the
 //! stack slot as an operand, or gets a register of its own between a reload and a store.
 
+use super::edit::{admit, place_before};
 use super::state::{Stage, State};
 use super::{FOLDED, RELOADS, REMATS, SLOTS, SPILLED_RANGES, SPILLS, edit, parts, record, weights};
 use crate::analysis::{Numbering, Origin, Side, Timeline};
@@ -55,16 +56,6 @@ pub fn spill(state: &mut State, reg: VReg) -> Result<(), Problem> {
         }
     }
     Ok(())
-}
-
-/// Where a reload for `inst` goes: terminators must stay together.
-pub fn place_before(state: &State, inst: Inst) -> Place {
-    let function = &*state.function;
-    if function.is(inst, Property::Terminator) {
-        function.before_terminators(function.block_of(inst))
-    } else {
-        function.before(inst)
-    }
 }
 
 /// Moves `inst` to a new range that is as short as can be.
@@ -128,15 +119,6 @@ fn fold_recipe(state: &mut State, reg: VReg, instr: &Instr, recipe: &Instr) -> O
     let (index, _) =
         own.next().filter(|(_, operand)| operand.sub.is_whole() && operand.tie.is_none() && own.next().is_none())?;
     state.cx.backend.fold_load(state.function, instr, index, recipe).filter(|folded| admit(state, folded))
-}
-
-/// Narrows the classes of the registers in `instr`, unless one of them is assigned outside its new class.
-pub fn admit(state: &mut State, instr: &Instr) -> bool {
-    let still_fits = |&(reg, class): &(VReg, _)| {
-        state.ranges[reg].assigned.is_none_or(|assigned| state.function.machine.contains(class, assigned))
-    };
-    state.function.classes_for(instr).is_some_and(|classes| classes.iter().all(still_fits))
-        && state.function.constrain_for(instr)
 }
 
 /// The slot of the family of `reg`, shared with families that are never live at the same time.
