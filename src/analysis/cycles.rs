@@ -157,9 +157,4 @@ impl Cycles {
     pub fn contains(&self, cycle: Cycle, block: Block) -> bool {
         self.of(block).is_some_and(|own| self.cycles[cycle].places.contains(&self.cycles[own].places.start))
     }
-
-    /// Whether `block` can leave its innermost cycle.
-    pub fn is_exiting(&self, function: &Function, block: Block) -> bool {
-        self.of(block).is_some_and(|cycle| function.successors(block).any(|next| !self.contains(cycle, next)))
-    }
 }

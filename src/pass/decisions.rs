@@ -50,6 +50,8 @@ pub enum Step {
     Takes(PReg),
     /// It moved to this register after allocation, so that a copy vanishes.
     Recoloured(PReg),
+    /// Moved aside for another range.
+    Shifted(PReg),
     Evicted {
         from: PReg,
         by: VReg,
@@ -141,6 +143,7 @@ impl RangeEvent {
         let name = |&reg: &PReg| machine.reg_name(reg);
         _ = match &self.step {
             Step::Takes(reg) => write!(line, "takes ${}", name(reg)),
+            Step::Shifted(reg) => write!(line, "moves to ${} to make room", name(reg)),
             Step::Recoloured(reg) => write!(line, "moves to ${} to mend a hint", name(reg)),
             Step::Evicted { from, by, .. } => write!(line, "is evicted from ${} by %{}", name(from), by.as_u32()),
             Step::Blocked(obstacles) => {

@@ -2,6 +2,7 @@
 
 mod context;
 mod debug_values;
+mod moving;
 mod remat;
 
 pub mod cleanup;

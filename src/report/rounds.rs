@@ -67,6 +67,8 @@ pub struct Round<'h> {
     pub after: Liveness<'h>,
     pub pressure: Pressure,
     pub frequency: Frequencies,
+    /// The pass's result with its frequencies; an instruction may have moved since the rewrite.
+    finished: (&'h Function, Frequencies),
     originals: FxHashMap<VReg, VReg>,
 }
 
@@ -79,7 +81,8 @@ impl<'h> Round<'h> {
                 match decision {
                     Decision::Range(event) => events.push(event),
                     Decision::Allocated(allocation) if !events.is_empty() => {
-                        rounds.push(Round::new(history, &before.function, allocation, std::mem::take(&mut events)))
+                        let ends = [&before.function, &stage.function];
+                        rounds.push(Round::new(history, ends, allocation, std::mem::take(&mut events)))
                     }
                     _ => {}
                 }
@@ -88,7 +91,12 @@ impl<'h> Round<'h> {
         rounds
     }
 
-    fn new(history: &History, given: &'h Function, allocation: &'h Allocation, events: Vec<&'h RangeEvent>) -> Self {
+    fn new(
+        history: &History,
+        [given, result]: [&'h Function; 2],
+        allocation: &'h Allocation,
+        events: Vec<&'h RangeEvent>,
+    ) -> Self {
         let mut values = BTreeMap::<VReg, Value>::new();
         events.into_iter().for_each(|event| values.entry(event.original).or_default().events.push(event));
         let before = Liveness::new(given, values.keys().copied(), allocation.by_lane);
@@ -101,6 +109,7 @@ impl<'h> Round<'h> {
                 allocation.by_lane,
             ),
             frequency: frequencies(&allocation.function),
+            finished: (result, frequencies(result)),
             originals: allocation.pieces.iter().copied().collect(),
             allocation,
             values,
@@ -120,7 +129,12 @@ impl<'h> Round<'h> {
     }
 
     pub fn runs(&self, inst: Inst) -> f64 {
-        self.frequency[self.after.function.block_of(inst)]
+        let (result, frequency) = &self.finished;
+        if result.is_removed(inst) {
+            self.frequency[self.after.function.block_of(inst)]
+        } else {
+            frequency[result.block_of(inst)]
+        }
     }
 
     /// The costliest instruction that was added for `value`.
@@ -141,12 +155,13 @@ impl<'h> Round<'h> {
             let vanishes = function[inst].as_copy().is_some() && home(0) == home(1);
             let result = || function[inst].defs().find_map(|def| def.reg.virt()).map(|reg| self.original(reg));
             let owner = accesses.get(&inst).map(|&(_, reg)| reg).or_else(result).filter(|_| !vanishes);
+            let runs = self.runs(inst);
             let Some(value) = owner.and_then(|owner| self.values.get_mut(&owner)) else { continue };
             let slot = accesses.get(&inst).map(|&(slot, _)| slot);
             value.slot = value.slot.or(slot);
             classifier.each(inst, |kind, count| {
                 if slot.is_some() || matches!(kind, Kind::Copy | Kind::Remat) {
-                    value.tallies[kind] += Tally::of(count, self.frequency[function.block_of(inst)]);
+                    value.tallies[kind] += Tally::of(count, runs);
                     value.added.push((inst, kind));
                 }
             });

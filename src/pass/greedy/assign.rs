@@ -3,7 +3,7 @@
 use super::evict::{self, Budget};
 use super::split::Splitter;
 use super::state::{Stage, State};
-use super::{hints, recolor, record, saves, spill};
+use super::{hints, recolor, record, saves, shift, spill};
 use crate::machine::PReg;
 use crate::mir::{Problem, VReg};
 use crate::pass::decisions::Step;
@@ -30,7 +30,12 @@ pub fn select(state: &mut State, splitter: &mut Splitter, reg: VReg) -> Result<O
             {
                 let (chosen, price) = cheapest_to_save(state, reg, chosen, &candidates);
                 let stage = state.ranges[reg].stage;
-                if price > 0.0 && stage == Stage::Assign && splitter.avoid_first_use(state, reg, &candidates, price) {
+                if let Some(cleared) = shift::make_room(state, reg, &candidates, price) {
+                    return Ok(Outcome::Register(cleared));
+                } else if price > 0.0
+                    && stage == Stage::Assign
+                    && splitter.avoid_first_use(state, reg, &candidates, price)
+                {
                     return Ok(Outcome::Deferred);
                 } else if price == 0.0 || stage != Stage::Spill || spill::cost(state, reg) >= price {
                     return Ok(Outcome::Register(chosen));
@@ -49,6 +54,11 @@ pub fn select(state: &mut State, splitter: &mut Splitter, reg: VReg) -> Result<O
             state.missed_hints.push(reg);
         }
         return Ok(Outcome::Register(taken));
+    }
+    if budget == Budget::Unlimited
+        && let Some(cleared) = shift::make_room(state, reg, &candidates, spill::cost(state, reg))
+    {
+        return Ok(Outcome::Register(cleared));
     }
     if stage == Stage::Assign {
         record::blocked(state, reg);

@@ -1,9 +1,9 @@
 //! The greedy register allocator.
 //!
-//! Ranges leave a priority queue one at a time and take a free register, evict lighter ranges, are
-//! split into pieces that queue again, or are spilled. Splitting and spilling edit the code at once,
-//! with real copies, and intervals are then rebuilt from the code; so whatever a heuristic plans,
-//! interference is always judged on what the code does.
+//! Ranges leave a priority queue one at a time and take a free register, evict lighter ranges, shift
+//! others aside, are split into pieces that queue again, or are spilled. Splitting and spilling edit the
+//! code at once, with real copies, and intervals are then rebuilt from the code; so whatever a heuristic
+//! plans, interference is always judged on what the code does.
 //!
 //! - *range*: a virtual register with its live interval, weight and stage.
 //! - *family*: all the pieces of one register of the input. They share one stack slot.
@@ -19,6 +19,7 @@ mod attempts;
 mod debug;
 mod edit;
 mod evict;
+mod exits;
 mod hints;
 mod hoist;
 mod invariants;
@@ -32,6 +33,7 @@ mod registers;
 mod rewrite;
 mod rounds;
 mod saves;
+mod shift;
 mod spill;
 mod split;
 mod state;
@@ -54,6 +56,7 @@ const TOPIC: &str = "regalloc";
 counters! { "regalloc":
     ASSIGNED "NumAssigned" "Number of registers assigned",
     EVICTED "NumEvicted" "Number of interferences evicted",
+    SHIFTED "NumShifted" "Number of live ranges moved to a free register to make room",
     REGION_SPLITS "NumGlobalSplits" "Number of split global live ranges",
     HINT_SPLITS "NumHintSplits" "Number of live ranges split around a hint",
     BLOCK_SPLITS "NumBlockSplits" "Number of live ranges split by block",
@@ -72,6 +75,7 @@ counters! { "regalloc":
     SLOTS "NumSpillSlots" "Number of spill slots allocated",
     RECOLORED "NumRecolored" "Number of live ranges placed by last-chance recoloring",
     HINTS_MENDED "NumHintsRecolored" "Number of live ranges recolored to mend a hint",
+    PARTLY_DEAD "NumPartlyDead" "Number of instructions moved to the one edge that needs them",
     IDENTITY_COPIES "NumIdCopies" "Number of identity moves eliminated after rewriting",
 }
 
@@ -88,7 +92,11 @@ fn run_variant(function: &mut Function, cx: &mut Context, variant: attempts::Var
     let mut state = State::new(function, cx, None)?;
     variant(&mut state.options);
     run_once(&mut state)?;
+    let moves_to_edges = state.options.moves_to_edges;
     rewrite::finish(function);
+    if moves_to_edges {
+        exits::run(function, cx);
+    }
     Ok(())
 }
 

@@ -47,6 +47,10 @@ const EVICTION_CUTOFF: Knob = Knob::number(
 );
 const LOCAL_REASSIGN: Knob =
     Knob::flag("enable-local-reassign", true, "Evict a local range for a cheaper register if another is free for it");
+const SHIFT: Knob =
+    Knob::flag("regalloc-shift", true, "Make room for a range by moving those in its way to registers that are free");
+const MOVE_TO_EDGES: Knob =
+    Knob::flag("regalloc-move-to-edges", true, "On CPUs, move allocated code to the one edge that needs its result");
 const STRESS: Knob = Knob::number("stress-regalloc", 0, "Limit every class to this many registers; 0 is no limit");
 const PRIORITY: Knob = Knob {
     name: "regalloc-priority",
@@ -80,6 +84,8 @@ pub const KNOBS: &[&Knob] = &[
     &CLASS_FIRST,
     &EVICTION_CUTOFF,
     &LOCAL_REASSIGN,
+    &SHIFT,
+    &MOVE_TO_EDGES,
     &STRESS,
     &PRIORITY,
     &EVICTION,
@@ -107,6 +113,8 @@ pub struct Options {
     pub puts_class_first: bool,
     pub eviction_cutoff: usize,
     pub reassigns_local: bool,
+    pub shifts: bool,
+    pub moves_to_edges: bool,
     pub register_limit: usize,
     pub priority: &'static dyn Priority,
     pub eviction: &'static dyn Eviction,
@@ -129,6 +137,8 @@ impl Options {
             puts_class_first: settings.given(&CLASS_FIRST).map_or(runs_waves, |given| given != 0),
             eviction_cutoff: count(&EVICTION_CUTOFF),
             reassigns_local: settings.flag(&LOCAL_REASSIGN),
+            shifts: settings.flag(&SHIFT),
+            moves_to_edges: settings.flag(&MOVE_TO_EDGES),
             register_limit: if count(&STRESS) == 0 { usize::MAX } else { count(&STRESS) },
             priority: policy::PRIORITIES[count(&PRIORITY)],
             eviction: policy::EVICTIONS[count(&EVICTION)],

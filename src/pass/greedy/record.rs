@@ -2,7 +2,7 @@
 
 use super::TOPIC;
 use super::state::{Stage, State};
-use crate::machine::PReg;
+use crate::machine::{PReg, Property};
 use crate::mir::{Inst, VReg};
 use crate::pass::decisions::{Allocation, Decision, Obstacle, RangeEvent, Step};
 use std::collections::BTreeSet;
@@ -69,7 +69,9 @@ pub fn outcome(state: &mut State) {
             function[inst].operands.iter().find_map(|operand| timelines.get_key_value(&operand.slot()?))?;
         // Families that share a slot are never live together. One may end where the next is defined.
         let point = state.numbering.of(inst);
-        Some((inst, *slot, timeline.during(point..point.dead()).next()?.tenant))
+        let mut tenancies = timeline.during(point..point.dead());
+        let own = if function.is(inst, Property::MayStore) { tenancies.last() } else { tenancies.next() };
+        Some((inst, *slot, own?.tenant))
     };
     let is_settled = |&reg: &VReg| state.ranges[reg].assigned.is_some() || state.ranges[reg].stage == Stage::Spilled;
     let classes: BTreeSet<_> = regs().filter(is_settled).map(|reg| function.class(reg)).collect();

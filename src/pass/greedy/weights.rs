@@ -1,19 +1,25 @@
-//! Spill weights: how much each instruction's worth of a range would cost to keep in memory.
+//! Spill weights: what a range would cost to keep in memory, for its length.
 
 use super::hints;
 use super::state::{Stage, State};
 use crate::analysis::Segment;
-use crate::mir::VReg;
+use crate::mir::{Inst, VReg};
 
 /// Added to every length, so that the weight of a short range follows its uses and not its exact length.
 const LENGTH_BIAS: f32 = 25.0;
-/// A value that is written where a loop exits and lives on is probably the loop's counter.
-const INDUCTION_FACTOR: f64 = 3.0;
+/// A copy that is spilled turns into the load or store, and so costs less than another use.
+const COPY_FACTOR: f64 = 0.5;
 const HINTED_FACTOR: f64 = 1.01;
-const REMATERIALISABLE_FACTOR: f64 = 0.5;
+const REMATERIALISABLE_FACTOR: f64 = 0.25;
 
+/// The root, because a range that is twice as long is seldom in the way at twice as many crowded points.
 pub fn normalised(frequency: f64, length: f32) -> f32 {
-    frequency as f32 / (length + LENGTH_BIAS)
+    frequency as f32 / (length + LENGTH_BIAS).sqrt()
+}
+
+/// The frequency that a weight was made from.
+pub fn undivided(weight: f32, length: f32) -> f32 {
+    weight * (length + LENGTH_BIAS).sqrt()
 }
 
 pub fn weigh(state: &mut State, reg: VReg) {
@@ -44,17 +50,12 @@ fn is_tiny(state: &State, reg: VReg) -> bool {
 
 fn use_frequency(state: &State, reg: VReg) -> f64 {
     let (function, range) = (&*state.function, &state.ranges[reg]);
-    let mut total = 0.0;
-    for &inst in &state.occurrences[reg] {
-        let (reads, writes, block) = (function[inst].reads(reg), function[inst].writes(reg), function.block_of(inst));
-        let is_live_out = || range.interval.whole.is_live_at(state.numbering.span(block).end.just_before());
-        let factor = if writes && !range.is_local && state.flow.cycles.is_exiting(function, block) && is_live_out() {
-            INDUCTION_FACTOR
-        } else {
-            1.0
-        };
-        total += f64::from(u8::from(reads) + u8::from(writes)) * state.flow.frequency[block] * factor;
-    }
+    let of_use = |&inst: &Inst| {
+        let instr = &function[inst];
+        let accesses = f64::from(u8::from(instr.reads(reg)) + u8::from(instr.writes(reg)));
+        accesses * state.frequency_at(inst) * if instr.as_copy().is_some() { COPY_FACTOR } else { 1.0 }
+    };
+    let total: f64 = state.occurrences[reg].iter().map(of_use).sum();
     let hinted = if range.hint.is_some() { HINTED_FACTOR } else { 1.0 };
     total * hinted * if is_rematerialisable(state, reg) { REMATERIALISABLE_FACTOR } else { 1.0 }
 }

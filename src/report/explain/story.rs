@@ -80,7 +80,7 @@ pub enum Action {
     Takes {
         register: String,
     },
-    /// After allocation, it moves so that a copy vanishes.
+    /// It moves to another free register: to make room, or so that a copy vanishes.
     Moves {
         register: String,
     },
@@ -292,7 +292,7 @@ impl<'h> Narrator<'h> {
         let (history, names) = (self.history, &self.history.names);
         match &event.step {
             Step::Takes(reg) => Action::Takes { register: history.physical(*reg) },
-            Step::Recoloured(reg) => Action::Moves { register: history.physical(*reg) },
+            Step::Recoloured(reg) | Step::Shifted(reg) => Action::Moves { register: history.physical(*reg) },
             Step::Evicted { from, by, weight: theirs } => Action::Evicted {
                 register: history.physical(*from),
                 by: names.reg(round.original(*by)),

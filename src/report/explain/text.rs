@@ -55,7 +55,7 @@ impl Action {
     fn text(&self, most: usize) -> String {
         match self {
             Action::Takes { register } => format!("takes {register}"),
-            Action::Moves { register } => format!("moves to {register} to save a copy"),
+            Action::Moves { register } => format!("moves to {register}"),
             Action::Evicted { by, by_weight, .. } => format!("is evicted by {by} ({})", weight_text(*by_weight)),
             Action::Blocked { registers } => format!("tries {}", counted(registers.len(), "register")),
             Action::Waits => "waits for the others".into(),

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::BTreeMap;
+use std::iter::successors;
 
 /// The code just before its virtual registers are replaced.
 #[derive(Serialize, JsonSchema)]
@@ -78,10 +79,29 @@ fn add_piece(columns: &mut Columns, history: &History, round: &Round, (piece, ho
     }
 }
 
+/// A copy between two values that share a slot vanishes, so that one's store serves the other's reloads.
+/// Maps each such value to the one under whose name they are drawn.
+fn slot_mates(round: &Round) -> FxHashMap<VReg, VReg> {
+    let (given, mut leaders) = (round.before.function, FxHashMap::default());
+    let slot = |reg: VReg| round.values.get(&reg)?.slot;
+    let leader =
+        |leaders: &FxHashMap<_, _>, reg| successors(Some(reg), |reg| leaders.get(reg).copied()).last().unwrap_or(reg);
+    for (to, from) in given.all_insts().filter_map(|inst| given[inst].as_full_copy()) {
+        let Some((to, from)) = to.virt().zip(from.virt()) else { continue };
+        let [first, second] = [to, from].map(|reg| leader(&leaders, reg));
+        if slot(to).is_some() && slot(to) == slot(from) && first != second {
+            leaders.insert(second, first);
+        }
+    }
+    leaders.keys().map(|&reg| (reg, leader(&leaders, reg))).collect()
+}
+
 /// A value is live in its slot as a register would be that each access to the slot wrote or read.
 fn add_slots(columns: &mut Columns, history: &History, round: &Round, position: &dyn Fn(VReg) -> usize) {
     let (mut function, mut stand_ins) = (round.after.function.clone(), BTreeMap::new());
+    let mates = slot_mates(round);
     for &(inst, slot, reg) in &round.allocation.accesses {
+        let reg = mates.get(&reg).copied().unwrap_or(reg);
         let (stand_in, _) = *stand_ins.entry(reg).or_insert_with(|| (function.new_vreg_like(reg), slot));
         let read = function.is(inst, Property::MayLoad).then(|| RegOperand::read(stand_in));
         let write = function.is(inst, Property::MayStore).then(|| RegOperand::write(stand_in));

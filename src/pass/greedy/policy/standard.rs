@@ -3,8 +3,8 @@
 
 use super::{Contest, Eviction, Priority};
 use crate::mir::VReg;
-use crate::pass::greedy::hints;
 use crate::pass::greedy::state::{Stage, State};
+use crate::pass::greedy::{hints, weights};
 
 pub struct Standard;
 
@@ -17,8 +17,9 @@ impl Priority for Standard {
     fn of(&self, state: &State, reg: VReg) -> u64 {
         let (machine, range, class) = (state.function.machine, &state.ranges[reg], state.function.class(reg));
         let (whole, options) = (&range.interval.whole, &state.options);
+        // The most used range splits first, while the gaps that it needs are still there.
         if range.stage == Stage::Split {
-            return fixed_point(range.size);
+            return weights::undivided(range.weight, range.size).to_bits().into();
         }
         // Ranges of one block colour best in order, as in linear scan, unless they are so long that they may spill.
         let is_giant = !options.reverses_local && range.size > 2.0 * state.registers.order(class).len() as f32;

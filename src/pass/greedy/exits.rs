@@ -1,0 +1,107 @@
+//! Moves allocated code onto the one edge that needs its result.
+//!
+//! Splitting can only put a copy before a block's branch, where it runs for every successor; so can
+//! the elimination of PHIs. Such copies, and the reloads and constants that they became, are *partly
+//! dead*. Most pay where they leave a loop for its exit.
+
+use super::PARTLY_DEAD;
+use crate::analysis::{Order, live_in_units};
+use crate::machine::{Property, UnitSet};
+use crate::mir::{Block, Function, Inst, Instr, ObjectKind, RegFlags, Slot};
+use crate::pass::Context;
+use crate::pass::moving::move_down;
+use crate::target::{Backend, can_split_edge, redirect};
+use smallvec::SmallVec;
+
+/// How many of a block's last instructions are looked at.
+const REACH: usize = 24;
+/// A new block must save this many instructions for each run of the branch, beyond its own jump.
+const LEAST_GAIN: f64 = 0.2;
+
+pub fn run(function: &mut Function, cx: &mut Context) {
+    for block in Order::new(function).reverse_postorder {
+        let &[first, second] = &function[block].successors[..] else { continue };
+        if first.to == second.to || function.early_exit(block).is_some() {
+            continue;
+        }
+        let mut needs = [first.to, second.to].map(|next| live_in_units(function, next));
+        for (side, to) in [first.to, second.to].into_iter().enumerate() {
+            let moving = only_for(function, cx.backend, block, &needs[side], &needs[1 - side]);
+            let Some(home) = home(function, cx.backend, block, to, moving.len()) else { continue };
+            for inst in moving {
+                move_down(function, inst, function.after_labels(home));
+                cx.count(PARTLY_DEAD);
+            }
+            needs[side] = live_in_units(function, home);
+        }
+    }
+}
+
+/// The block that `count` instructions for the edge should go to, made if need be.
+fn home(function: &mut Function, backend: &dyn Backend, from: Block, to: Block, count: usize) -> Option<Block> {
+    if count == 0 || function[to].is_entered_abnormally() {
+        return None;
+    } else if function.predecessors(to).len() == 1 && to != function.entry() {
+        return Some(to);
+    }
+    let taken = function.edge_probability(from, to).fraction();
+    let pays = count as f64 * (1.0 - taken) - taken >= LEAST_GAIN && !function.attributes.optimises_for_size();
+    (pays && can_split_edge(function, backend, from, to)).then(|| redirect(function, backend, &[from], to, from))
+}
+
+/// The instructions that could leave the end of `block` for an edge that has the `wanted` units live, last first.
+fn only_for(
+    function: &Function,
+    backend: &dyn Backend,
+    block: Block,
+    wanted: &UnitSet,
+    elsewhere: &UnitSet,
+) -> SmallVec<[Inst; 4]> {
+    let (machine, mut moving) = (function.machine, SmallVec::new());
+    let (mut wanted, mut read, mut written) = (wanted.clone(), elsewhere.clone(), UnitSet::new(machine));
+    let mut stored = SmallVec::<[Slot; 4]>::new();
+    for inst in function.insts_reversed(block).filter(|&inst| !function[inst].is_debug()).take(REACH) {
+        let instr = &function[inst];
+        if function.is(inst, Property::Call) || instr.masks().next().is_some() {
+            break;
+        }
+        let is_free = || {
+            instr.regs().filter_map(|operand| Some((operand, operand.reg.phys()?))).all(|(operand, reg)| match () {
+                () if operand.is_use() => !written.meets(machine, reg),
+                () if operand.is_dead() => !wanted.meets(machine, reg),
+                () => !read.meets(machine, reg) && !written.meets(machine, reg),
+            })
+        };
+        let result = instr.operands.first().and_then(|first| first.reg()).filter(|first| first.is_def());
+        if result.and_then(|result| result.reg.phys()).is_some_and(|result| wanted.meets(machine, result))
+            && is_free()
+            && is_movable(function, backend, inst, &stored)
+        {
+            moving.push(inst);
+            instr.phys_defs().for_each(|reg| wanted.subtract(machine, reg));
+            instr.phys_reads().for_each(|reg| wanted.add(machine, reg));
+        } else {
+            instr.phys_defs().filter(|&reg| !machine.is_constant(reg)).for_each(|reg| written.add(machine, reg));
+            instr.phys_reads().for_each(|reg| read.add(machine, reg));
+            stored.extend(slots(instr).filter(|_| function.is(inst, Property::MayStore)));
+        }
+    }
+    moving
+}
+
+fn slots(instr: &Instr) -> impl Iterator<Item = Slot> {
+    instr.operands.iter().filter_map(|operand| operand.slot())
+}
+
+fn is_movable(function: &Function, backend: &dyn Backend, inst: Inst, stored: &[Slot]) -> bool {
+    let is_safe_reload = || {
+        backend.slot_access(&function[inst]).is_some_and(|access| {
+            !access.is_store && function[access.slot].kind == ObjectKind::Spill && !stored.contains(&access.slot)
+        })
+    };
+    let is_renamable = function[inst].reg_at(0).flags.contains(RegFlags::RENAMABLE);
+    is_renamable
+        && function.is_removable(inst)
+        && !function.is(inst, Property::Convergent)
+        && (!function.is(inst, Property::MayLoad) || function.is_invariant_load(inst) || is_safe_reload())
+}
