@@ -1,6 +1,7 @@
 //! Holds the layering that docs/architecture.md describes.
 
 use regex::Regex;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -36,5 +37,46 @@ fn modules_import_only_from_earlier_layers() {
             let is_off_limits = parts[0] == "pass" && (is_other_pass || ["text", "check", "isa"].contains(&&found[1]));
             assert!(LAYERS[..=own].contains(&&found[1]) && !is_off_limits, "{} imports {}", path.display(), &found[0]);
         }
+    }
+}
+
+/// Files that are one design in several parts. The allocator's state keeps weights, hints and saves current, which
+/// are computed from that state; and frame hooks are handed the emitter, which calls them back.
+const KNOTS: [&str; 2] = ["pass/greedy/state.rs", "target/emitter.rs"];
+
+/// For each file beside `module`, those of the others that it imports, directly or through the module's re-exports.
+fn imports_among_neighbours(module: &Path) -> BTreeMap<PathBuf, BTreeSet<PathBuf>> {
+    let [export, import, word] =
+        [r"use (\w+)::(\{[^}]*\}|\w+);", r"super::(\{[^}]*\}|\w+)", r"\w+"].map(|text| Regex::new(text).unwrap());
+    let file = |name: &str| module.with_file_name(format!("{name}.rs"));
+    let (text, mut homes) = (fs::read_to_string(module).unwrap(), BTreeMap::new());
+    for found in export.captures_iter(&text) {
+        homes.extend(word.find_iter(&found[2]).map(|name| (name.as_str().to_owned(), file(&found[1]))));
+    }
+    let imported = |path: &PathBuf| {
+        let text = fs::read_to_string(path).unwrap();
+        let names = import.find_iter(&text).flat_map(|found| word.find_iter(found.as_str())).map(|name| name.as_str());
+        names.map(|name| homes.get(name).cloned().unwrap_or_else(|| file(name))).filter(|other| other != path).collect()
+    };
+    let neighbours = sources(module.parent().unwrap().into())
+        .into_iter()
+        .filter(|path| path.parent() == module.parent() && path != module);
+    neighbours.map(|path| (path.clone(), imported(&path))).collect()
+}
+
+#[test]
+fn the_files_of_a_folder_import_one_another_without_cycles() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    for module in sources(root.clone()).iter().filter(|path| path.ends_with("mod.rs")) {
+        let mut left = imports_among_neighbours(module);
+        KNOTS.iter().for_each(|knot| _ = left.remove(&root.join(knot)));
+        while let Some(leaf) = left
+            .iter()
+            .find(|(_, imports)| !imports.iter().any(|other| left.contains_key(other)))
+            .map(|(path, _)| path.clone())
+        {
+            left.remove(&leaf);
+        }
+        assert!(left.is_empty(), "these are in a cycle, or import one: {:#?}", left.keys());
     }
 }

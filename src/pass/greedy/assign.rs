@@ -2,7 +2,7 @@
 
 use super::evict::{self, Budget};
 use super::split::Splitter;
-use super::state::{Stage, State};
+use super::state::{Outcome, Stage, State};
 use super::{hints, recolor, record, saves, shift, spill};
 use crate::machine::PReg;
 use crate::mir::{Problem, VReg};
@@ -10,12 +10,6 @@ use crate::pass::decisions::Step;
 
 /// Bounds the splits that one range of the input can lead to.
 const LAST_GENERATION: u8 = 24;
-
-pub enum Outcome {
-    Register(PReg),
-    /// The range, or what became of it, is waiting again or is in memory.
-    Deferred,
-}
 
 pub fn select(state: &mut State, splitter: &mut Splitter, reg: VReg) -> Result<Outcome, Problem> {
     let (candidates, hinted) = hints::candidates(state, reg);

@@ -46,8 +46,7 @@ use super::context::counters;
 use super::decisions::Step;
 use crate::mir::{Function, Problem, VReg};
 use crate::target::Stage as Work;
-use assign::Outcome;
-use state::State;
+use state::{Outcome, State};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 

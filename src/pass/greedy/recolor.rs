@@ -1,8 +1,7 @@
 //! The last resorts for a range that must have a register: moving the ranges in its way to other
 //! registers, then spilling them, and finally a diagnosis of why registers ran out.
 
-use super::assign::Outcome;
-use super::state::{Stage, State};
+use super::state::{Outcome, Stage, State};
 use super::{RECOLORED, evict, record, spill};
 use crate::machine::PReg;
 use crate::mir::{Problem, VReg};

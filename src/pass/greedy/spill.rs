@@ -12,6 +12,9 @@ use smallvec::SmallVec;
 
 /// How many of the latest slots are tried for sharing.
 const SHARING_WINDOW: usize = 256;
+/// A frame of this many slots has not been helped much by that search, and gets a shorter one.
+const CROWDED_FRAME: usize = 4096;
+const SHORT_WINDOW: usize = 16;
 
 /// How often the loads and stores would run that spilling `reg` takes.
 pub fn cost(state: &State, reg: VReg) -> f64 {
@@ -137,8 +140,9 @@ fn slot_for(state: &mut State, reg: VReg) -> Slot {
     };
     let (size, alignment) =
         (function.machine.spill_size(class), function.machine.spill_alignment(class).min(available));
+    let window = if state.slots.len() < CROWDED_FRAME { SHARING_WINDOW } else { SHORT_WINDOW };
     // After a second return from setjmp, a value may be read that seemed dead.
-    let window = if function.flags.contains(FunctionFlags::RETURNS_TWICE) { 0 } else { SHARING_WINDOW };
+    let window = if function.flags.contains(FunctionFlags::RETURNS_TWICE) { 0 } else { window };
     let is_vacant = |(slot, timeline): &(Slot, Timeline<VReg>)| {
         (function[*slot].size, function[*slot].alignment) == (size, alignment)
             && !timeline.any_overlap(&family.values, |_, _| true)

@@ -30,6 +30,13 @@ pub enum Stage {
     Spilled,
 }
 
+/// How a range's turn ends.
+pub enum Outcome {
+    Register(PReg),
+    /// The range, or what became of it, is waiting again or is in memory.
+    Deferred,
+}
+
 #[derive(Clone, Default)]
 pub struct Range {
     pub interval: Interval,
