@@ -125,7 +125,9 @@ def benchmark(shape: str, sizes: list[int], cap: int, folder: Path) -> bool:
     previous: dict[str, tuple[int, float, float]] = {}
     for size in sizes:
         with before.open("w") as file:
-            file.writelines(SHAPES[shape](size))
+            # A child's peak memory starts at its parent's, so this process must stay small.
+            generator = [sys.executable, __file__, "--print", "--shapes", shape, "--sizes", str(size)]
+            subprocess.run(generator, stdout=file, check=True)
         for work, words in {**works, "check": ("check", before, after)}.items():
             if not (figures := best_of(cap, *words)):
                 print(f"{shape:10} {size:9} {work:7} failed, or took over {cap} s", flush=True)

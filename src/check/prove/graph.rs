@@ -3,6 +3,7 @@
 //! A read is cut into *granules*, small enough that each comes from one write, and each granule is
 //! followed through copies to the step that computed it, or to a merge at the start of a station.
 
+use super::history::History;
 use super::pairing::{Pairing, unequal_anchors};
 use super::steps::{Demand, Operation, Program, Source, Sum, Work};
 use super::storage::{Chunk, Location, Root, slice};
@@ -15,6 +16,7 @@ use std::ops::Range;
 
 /// A walk through this many single-entry stations leaves a merge behind, so that it is not repeated.
 const LONGEST_WALK: usize = 8;
+const STATIONS_PER_TABLE: usize = 256;
 
 /// One granule of one result of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -68,7 +70,8 @@ pub struct Graph<'p> {
     needs_finer_cuts: bool,
     step_nodes: [Vec<u32>; 2],
     constants: FxHashMap<(Kind, usize), u32>,
-    merges: FxHashMap<(u32, u8, Chunk), u32>,
+    /// By station and side. Neighbouring stations share a table, which thus stays in the cache.
+    merges: Vec<FxHashMap<(u32, u8, Chunk), u32>>,
     /// Nodes without inputs yet; a merge with what it merges.
     pending: Vec<(u32, Option<Merged>)>,
     dominators: [DominatorTree; 2],
@@ -103,7 +106,9 @@ impl<'p> Graph<'p> {
     }
 
     fn restart(&mut self) {
-        (self.nodes, self.inputs, self.obligations, self.pending, self.constants, self.merges) = Default::default();
+        (self.inputs, self.obligations, self.pending, self.constants) = Default::default();
+        self.nodes = Vec::with_capacity(self.programs.iter().map(|program| program.steps.len()).sum());
+        self.merges = vec![FxHashMap::default(); self.pairing.stations.len().div_ceil(STATIONS_PER_TABLE)];
         self.step_nodes = [BEFORE, AFTER].map(|side| vec![u32::MAX; self.programs[side].steps.len()]);
     }
 
@@ -215,7 +220,8 @@ impl<'p> Graph<'p> {
     fn merge(&mut self, side: usize, station: u32, chunk: Chunk, phi: Option<u32>) -> Part {
         let chunk = phi.map_or(chunk, |phi| Chunk { root: Root::Temporary(phi), ..chunk });
         let next = self.nodes.len() as u32;
-        let node = *self.merges.entry((station, side as u8, chunk)).or_insert(next);
+        let node =
+            *self.merges[station as usize / STATIONS_PER_TABLE].entry((station, side as u8, chunk)).or_insert(next);
         if node == next {
             self.add(Kind::Merge(station), side);
             self.pending.push((node, Some((chunk, phi))));
@@ -260,7 +266,7 @@ impl<'p> Graph<'p> {
 
     pub fn merges_memory(&self, node: u32) -> bool {
         let Node { kind: Kind::Merge(station), side, .. } = self.nodes[node as usize] else { return false };
-        self.merges.get(&(station, side as u8, Chunk::MEMORY)) == Some(&node)
+        self.merges[station as usize / STATIONS_PER_TABLE].get(&(station, side as u8, Chunk::MEMORY)) == Some(&node)
     }
 
     fn fill(&mut self, node: u32, merged: Option<(Chunk, Option<u32>)>) {
@@ -363,7 +369,7 @@ impl<'p> Graph<'p> {
     /// The block of the one step that writes a virtual register, if it dominates `block`.
     fn only_definition(&self, side: usize, chunk: Chunk, block: Block) -> Option<Block> {
         let program = &self.programs[side];
-        let writes = program.writes.get(&chunk.root).filter(|writes| {
+        let writes = program.writes.of(chunk.root).map(History::all).filter(|writes| {
             matches!(chunk.root, Root::Virtual(_)) && writes[0].step == writes[writes.len() - 1].step
         })?;
         Some(program.block_of(writes[0].step))

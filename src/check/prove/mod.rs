@@ -10,6 +10,7 @@ mod compare;
 mod constraints;
 mod frames;
 mod graph;
+mod history;
 mod lower;
 mod numbering;
 mod pairing;

@@ -18,13 +18,18 @@ pub fn remove(graph: &mut Graph, numbers: Option<&Numbers>) -> bool {
         .map(|node| Part { node, result: 0, offset: 0 })
         .collect();
     // Vertex 0 is above all computed values.
-    let (mut vertices, mut parts, mut edges) = (FxHashMap::<Part, u32>::default(), vec![None], Vec::new());
+    let (mut parts, mut edges) = (vec![None], Vec::new());
+    // Nearly every part is the first of its node.
+    let (mut of_first, mut of_others) = (vec![0; graph.nodes.len()], FxHashMap::<Part, u32>::default());
     let mut vertex = |part: Part, edges: &mut Vec<(u32, u32)>| {
-        *vertices.entry(part).or_insert_with(|| {
+        let is_first = (part.result, part.offset) == (0, 0);
+        let vertex = if is_first { &mut of_first[part.node as usize] } else { of_others.entry(part).or_default() };
+        if *vertex == 0 {
+            *vertex = parts.len() as u32;
             parts.push(Some(part));
-            edges.extend((!is_merge(part.node)).then_some((0, parts.len() as u32 - 1)));
-            parts.len() as u32 - 1
-        })
+            edges.extend((!is_merge(part.node)).then_some((0, *vertex)));
+        }
+        *vertex
     };
     let mut merge_vertices = Vec::with_capacity(merges.len());
     for &merge in &merges {

@@ -1,5 +1,6 @@
 //! The checker's own form of a function: steps that compute, and a record of every write to storage.
 
+use super::history::{Histories, History};
 use super::storage::{Chunk, Location, Root};
 use crate::mir::{Block, Function, Inst};
 use crate::target::Extension;
@@ -48,10 +49,22 @@ pub struct Operation {
 pub enum Work {
     /// Only its writes matter.
     Move,
-    Sum(Sum),
-    Operation(Operation),
+    Sum(Box<Sum>),
+    Operation(Box<Operation>),
     /// The value from each predecessor, sorted by block.
     Phi(Vec<(Block, Location)>),
+}
+
+impl From<Sum> for Work {
+    fn from(sum: Sum) -> Self {
+        Work::Sum(sum.into())
+    }
+}
+
+impl From<Operation> for Work {
+    fn from(operation: Operation) -> Self {
+        Work::Operation(operation.into())
+    }
 }
 
 pub struct Step {
@@ -79,7 +92,7 @@ pub struct Write {
 /// The calls with one mask, and how many bytes of each root survive them.
 pub struct Calls {
     pub preserved: FxHashMap<Root, u16>,
-    pub steps: Vec<u32>,
+    pub steps: History<[u32; 1]>,
 }
 
 /// What must hold just before a step of framed code.
@@ -96,11 +109,13 @@ pub struct Program<'f> {
     pub function: &'f Function,
     pub steps: Vec<Step>,
     /// In order; of two writes by one step, the later wins.
-    pub writes: FxHashMap<Root, SmallVec<[Write; 1]>>,
+    pub writes: Histories<[Write; 1]>,
     pub calls: Vec<Calls>,
     pub spans: SecondaryMap<Block, Range<u32>>,
     /// The steps that are anchors, in order.
     pub anchors: Vec<u32>,
+    /// Each block's part of `anchors`.
+    pub anchor_spans: SecondaryMap<Block, Range<u32>>,
     pub demands: Vec<(u32, Demand, &'static str)>,
     /// What SP holds on entry, where a frame is being checked.
     pub initial_stack: Option<(Chunk, Sum)>,
@@ -110,9 +125,7 @@ pub struct Program<'f> {
 
 impl Program<'_> {
     pub fn anchors_in(&self, block: Block) -> &[u32] {
-        let [first, last] = [self.spans[block].start, self.spans[block].end]
-            .map(|step| self.anchors.partition_point(|&anchor| anchor < step));
-        &self.anchors[first..last]
+        &self.anchors[self.anchor_spans[block].start as usize..self.anchor_spans[block].end as usize]
     }
 
     pub fn block_of(&self, step: u32) -> Block {
@@ -133,18 +146,14 @@ impl Program<'_> {
 
     /// The last write among `steps` to any byte of `chunk`; a call writes what it clobbers.
     pub fn last_write(&self, chunk: Chunk, steps: Range<u32>) -> Option<Write> {
-        let writes = self.writes.get(&chunk.root).map_or(&[][..], |writes| writes);
-        let earlier = writes[..writes.partition_point(|write| write.step < steps.end)]
-            .iter()
-            .rev()
-            .take_while(|write| write.step >= steps.start);
+        let writes = self.writes.of(chunk.root).map_or(&[][..], |writes| writes.early(|write| write.step < steps.end));
+        let earlier = writes.iter().rev().take_while(|write| write.step >= steps.start);
         let written = earlier.copied().find(|write| write.start < chunk.end() && chunk.start < write.end);
         let Root::Physical(unit) = chunk.root else { return written };
         let clobbering =
             self.calls.iter().filter(|calls| calls.preserved.get(&chunk.root).is_none_or(|&kept| kept < chunk.end()));
-        let last_call = clobbering
-            .filter_map(|calls| calls.steps[..calls.steps.partition_point(|&call| call < steps.end)].last().copied())
-            .max();
+        let last_call =
+            clobbering.filter_map(|calls| calls.steps.early(|&call| call < steps.end).last().copied()).max();
         let clobber = last_call.filter(|&call| call >= steps.start && written.is_none_or(|write| write.step < call));
         clobber
             .map(|step| Write { step, start: 0, end: u16::MAX, source: Source::Result(CLOBBERED | unit, 0) })

@@ -36,8 +36,8 @@ impl Lowerer<'_, '_> {
         if let Some(address) = addressing.address.as_ref().filter(|_| self.frame.is_some() && self.side != BEFORE) {
             let (origin, base) = self.slot_address(slot);
             let actual = self.sum(view, address);
-            let actual = self.in_temporary(Work::Sum(actual), address.bytes);
-            let expected = self.push(Work::Sum(self.fixed_sum(origin, base + offset - i64::from(skipped))));
+            let actual = self.in_temporary(Work::from(actual), address.bytes);
+            let expected = self.push(Work::from(self.fixed_sum(origin, base + offset - i64::from(skipped))));
             self.program.demands.push((
                 expected,
                 Demand::Holds(actual, expected),
@@ -122,10 +122,10 @@ impl Lowerer<'_, '_> {
 
     fn address(&mut self, view: &View, addressing: &Addressing) -> Location {
         let work = match &addressing.address {
-            Some(linear) => Work::Sum(self.sum(view, linear)),
+            Some(linear) => Work::from(self.sum(view, linear)),
             None => {
                 let (key, inputs) = self.key_and_inputs(view, ADDRESS, addressing.operands.clone());
-                Work::Operation(Operation {
+                Work::from(Operation {
                     key,
                     variants: Vec::new(),
                     inputs: inputs.into_iter().map(|index| self.operand(view, index)).collect(),
@@ -143,6 +143,6 @@ impl Lowerer<'_, '_> {
     fn load(&mut self, view: &View, addressing: &Addressing, bytes: u16) -> Location {
         let inputs = [self.address(view, addressing)].into_iter().chain(self.memory_input()).collect();
         let key = self.keys.operation(smallvec![PLAIN_LOAD, bytes.into()]);
-        self.in_temporary(Work::Operation(Operation { key, variants: Vec::new(), inputs, is_anchor: false }), bytes)
+        self.in_temporary(Work::from(Operation { key, variants: Vec::new(), inputs, is_anchor: false }), bytes)
     }
 }

@@ -78,17 +78,14 @@ pub fn lower<'f>(
     claims: &FxHashMap<Inst, &'static str>,
     keys: &mut Keys,
 ) -> Program<'f> {
-    let (steps, writes) = (
-        Vec::with_capacity(function.inst_count() * 3 / 2),
-        FxHashMap::with_capacity_and_hasher(function.vregs.len(), Default::default()),
-    );
     let program = Program {
         function,
-        steps,
-        writes,
+        steps: Vec::with_capacity(function.inst_count() * 3 / 2),
+        writes: Default::default(),
         calls: Vec::new(),
         spans: Default::default(),
         anchors: Vec::new(),
+        anchor_spans: Default::default(),
         demands: Vec::new(),
         initial_stack: None,
         zeros: Vec::new(),
@@ -111,9 +108,10 @@ pub fn lower<'f>(
         lowerer.program.initial_stack = Some((lowerer.stack()[0], lowerer.fixed_sum(origin, constant)));
     }
     for block in function.blocks() {
-        let start = lowerer.position();
+        let (start, first_anchor) = (lowerer.position(), lowerer.program.anchors.len() as u32);
         function.insts(block).for_each(|inst| lowerer.instruction(inst));
         lowerer.program.spans[block] = start..lowerer.position();
+        lowerer.program.anchor_spans[block] = first_anchor..lowerer.program.anchors.len() as u32;
     }
     lowerer.program
 }
@@ -132,12 +130,9 @@ impl Lowerer<'_, '_> {
     fn write(&mut self, location: &[Chunk], source: impl Fn(u16) -> Source) {
         let (step, mut offset) = (self.position() - 1, 0);
         for chunk in location.iter().filter(|chunk| !self.program.zeros.contains(&chunk.root)) {
-            self.program.writes.entry(chunk.root).or_default().push(Write {
-                step,
-                start: chunk.start,
-                end: chunk.end(),
-                source: source(offset),
-            });
+            self.program
+                .writes
+                .push(chunk.root, Write { step, start: chunk.start, end: chunk.end(), source: source(offset) });
             offset += chunk.len;
         }
     }
@@ -195,7 +190,7 @@ impl Lowerer<'_, '_> {
             (None, Operand::Frame(slot)) => {
                 let (origin, offset) = self.slot_address(slot);
                 let sum = self.fixed_sum(origin, offset);
-                return self.in_temporary(Work::Sum(sum.clone()), sum.bytes);
+                return self.in_temporary(Work::from(sum.clone()), sum.bytes);
             }
             _ => return Location::new(),
         };
@@ -214,7 +209,7 @@ impl Lowerer<'_, '_> {
 
     fn move_stack(&mut self, amount: i64) {
         let stack = self.stack();
-        self.push(Work::Sum(Sum {
+        self.push(Work::from(Sum {
             origin: None,
             terms: smallvec![(stack.clone(), 1, Extension::None)],
             constant: amount,
@@ -262,7 +257,7 @@ impl Lowerer<'_, '_> {
         for group in instr.asm_groups().filter(|group| group.kind() == Some(AsmKind::Memory)) {
             if let Some(linear) = self.backend.asm_address(instr, group.operands()) {
                 let sum = self.sum(&View::plain(instr), &linear);
-                view.replaced.push((group.operands().start, self.in_temporary(Work::Sum(sum), linear.bytes)));
+                view.replaced.push((group.operands().start, self.in_temporary(Work::from(sum), linear.bytes)));
                 view.addresses.push(group.operands());
             }
         }
@@ -278,7 +273,7 @@ impl Lowerer<'_, '_> {
 
     fn demand_restored(&mut self) {
         let Some((frame, (stack, initial))) = self.frame.zip(self.program.initial_stack.clone()) else { return };
-        let expected = self.push(Work::Sum(initial));
+        let expected = self.push(Work::from(initial));
         self.program.demands.push((
             expected,
             Demand::Holds(smallvec![stack], expected),

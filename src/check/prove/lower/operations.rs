@@ -120,9 +120,9 @@ impl Lowerer<'_, '_> {
         let is_all_sum = sum.is_some() && results.len() == 1;
         let summed = sum.map(|sum| {
             let bytes = sum.bytes;
-            self.in_temporary(Work::Sum(sum), bytes)
+            self.in_temporary(Work::from(sum), bytes)
         });
-        let work = if is_all_sum { Work::Move } else { Work::Operation(self.operation(view)) };
+        let work = if is_all_sum { Work::Move } else { Work::from(self.operation(view)) };
         let is_anchor = matches!(&work, Work::Operation(operation) if operation.is_anchor);
         let step = self.push(work);
         self.undefine_rest(instr);
@@ -176,7 +176,7 @@ impl Lowerer<'_, '_> {
                 let mut preserved = self.storage.preserved(function, mask);
                 let reserved = self.backend.reserved(function);
                 preserved.extend(reserved.iter().map(|unit| (Root::Physical(unit.0), u16::MAX)));
-                self.program.calls.push(Calls { preserved, steps: Vec::new() });
+                self.program.calls.push(Calls { preserved, steps: Default::default() });
                 self.masks.push(mask);
                 self.masks.len() - 1
             });
