@@ -31,7 +31,7 @@ pub use live_units::{is_live_at, live_in_list, live_in_units, live_out_units, st
 pub use min_cut::{Network, UNCUTTABLE};
 pub use numbering::{Numbering, Point, Side};
 pub use occurrences::Occurrences;
-pub use order::Order;
+pub use order::{Order, reached_from};
 pub use phi_inputs::PhiInputs;
 pub use reaching::{Def, Location, ReachingDefs, slots_accessed};
 pub use timeline::{Tenancy, Timeline, gallop};

@@ -1,7 +1,7 @@
 //! A depth-first walk of the control-flow graph from its entry.
 
 use crate::mir::{Block, Function};
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 
 #[derive(Clone, Copy, Default)]
 struct Visit {
@@ -52,4 +52,13 @@ impl Order {
     pub fn is_ancestor(&self, ancestor: Block, block: Block) -> bool {
         (self.visits[ancestor].entered..=self.visits[ancestor].last_descendant).contains(&self.visits[block].entered)
     }
+}
+
+/// The blocks that a path of at least one edge leads to from `starts`.
+pub fn reached_from(function: &Function, starts: impl IntoIterator<Item = Block>) -> EntitySet<Block> {
+    let (mut pending, mut reached) = (Vec::from_iter(starts), EntitySet::new());
+    while let Some(block) = pending.pop() {
+        pending.extend(function.successors(block).filter(|&next| reached.insert(next)));
+    }
+    reached
 }

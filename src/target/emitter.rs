@@ -19,6 +19,8 @@ pub enum Cfi {
     /// The register is saved at this offset from the canonical frame address.
     Saved(PReg, i64),
     Restored(PReg),
+    RememberState,
+    RestoreState,
     /// The bytes of arguments that are on the stack for the next call.
     ArgumentSize(u64),
 }
@@ -110,6 +112,8 @@ impl<'a> Emitter<'a> {
             Cfi::Adjust(amount) => format!("adjust_cfa_offset {amount}"),
             Cfi::Saved(reg, offset) => format!("offset ${}, {offset}", name(reg)),
             Cfi::Restored(reg) => format!("restore ${}", name(reg)),
+            Cfi::RememberState => "remember_state".into(),
+            Cfi::RestoreState => "restore_state".into(),
             Cfi::ArgumentSize(size) => escape(ARGUMENT_SIZE, size),
         };
         let operand = Operand::Symbol(SymbolKind::Cfi, self.function.keep(&text));

@@ -160,6 +160,14 @@ pub trait Frames: Backend {
     /// register where the shape needs them.
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem>;
 
+    /// Whether llc works out the unwind state of each block by itself, whatever the prologues.
+    fn llc_tracks_unwind_state(&self) -> bool {
+        false
+    }
+
+    /// May rearrange a frame once every object has its offset.
+    fn refine(&self, _function: &mut Function, _plan: &mut FramePlan) {}
+
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem>;
 
     fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan);

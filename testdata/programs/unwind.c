@@ -62,18 +62,38 @@ static OWN long mostly_crowded(int path) {
   return sum + mostly_light(path);
 }
 
+/* Only the failures need a frame here, and each makes its own. */
+static OWN long checked_leaf(int path) {
+  if (RARELY(path == 3 << 8)) give_up(cells[1]);
+  long sum = cells[path & 7];
+  if (RARELY(path == (3 << 8 | 1))) give_up(sum + 1);
+  return sum * cells[1];
+}
+
+/* Failures before, inside and beside the function's own frame. */
+static OWN long checked_early(int path) {
+  if (RARELY(path == 1 << 8)) give_up(cells[2]);
+  if (path & 4) {
+    if (RARELY(path == (1 << 8 | 4))) give_up(cells[3]);
+    return 1;
+  }
+  long sum = probe(cells[0]);
+  if (RARELY(path == (1 << 8 | 2))) give_up(sum);
+  return sum + probe(checked_leaf(path));
+}
+
 static OWN long outer(int path) {
 #define PIN(name, number) register long name __asm__(#name) = 1000 + number; __asm__ volatile("" : "+r"(name));
 #define KEEP(name, number) __asm__ volatile("" : : "r"(name));
   SAVED(PIN)
-  long result = mostly_crowded(path);
+  long result = path < 256 ? mostly_crowded(path) : checked_early(path);
   SAVED(KEEP)
   return result;
 }
 
 int main(void) {
   static long sum, path;
-  for (; path < 256; path++)
+  for (; path < 1024; path++)
     if (!setjmp(escape)) sum += outer(path);
   printf("%d right, %d wrong, sum %ld\n", right, wrong, sum);
 }

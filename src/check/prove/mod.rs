@@ -8,6 +8,7 @@
 
 mod compare;
 mod constraints;
+mod dead_ends;
 mod frames;
 mod graph;
 mod history;

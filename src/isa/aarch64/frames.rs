@@ -1,5 +1,6 @@
 //! AArch64 frames. From the top: general saves, the frame record, vector saves, then the locals.
-//! Saves go in pairs, and the lowest moves SP by pre- and post-indexing where it can.
+//! Saves go in pairs, and the lowest moves SP by pre- and post-indexing where it can. In a small
+//! frame that pair goes below the locals, so that it allocates them too.
 
 use super::AArch64;
 use super::addressing::Access;
@@ -15,6 +16,7 @@ use crate::target::{
 const SHORT_REACH: u64 = 255;
 /// What the offset of a pair of words reaches.
 const PAIR_REACH: u64 = 504;
+const PAIR_SIZE: i64 = 16;
 /// The ABI lets a function leave this much below its last probe.
 const UNPROBED: u64 = 1024;
 const NOT_EQUAL: i64 = 1;
@@ -59,6 +61,19 @@ impl AArch64 {
         let reach = if groups.first().is_some_and(|lowest| lowest.len() == 2) { PAIR_REACH } else { SHORT_REACH };
         let step = if is_one_step { plan.depth } else { plan.area.depth };
         Descent { groups, step, writes_back: !is_one_step && step <= reach }
+    }
+
+    /// The lowest saves, if they can go to the bottom of the frame and make its one step.
+    fn pair_to_lower(&self, function: &Function, plan: &FramePlan) -> Option<Group> {
+        let (Descent { groups, step, .. }, frame) = (self.descent(function, plan), &function.frame);
+        // For debug information, llc takes FP to be as far below the top as the saves extend.
+        let keeps_extent = groups.len() > 1 || !plan.shape.has_frame_pointer;
+        let is_possible = step > plan.area.depth
+            && frame.max_call_frame_size == Some(0)
+            && frame.stack_protector.is_none()
+            && keeps_extent;
+        let is_pair = |lowest: &Group| lowest.len() == 2 && self.bank(lowest[0].0) != Some(2);
+        groups.into_iter().next().filter(|lowest| is_possible && is_pair(lowest))
     }
 
     /// Stores or loads one group; with `write_back`, SP moves by `step` as well.
@@ -141,11 +156,6 @@ impl Frames for AArch64 {
         0.7
     }
 
-    /// Without locals, the saves themselves move SP.
-    fn price_of_a_slot(&self, function: &Function, _: usize) -> f64 {
-        f64::from(!function.frame.has_locals()) * 0.7
-    }
-
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
         let mut ordered = Vec::new();
         for &reg in saved {
@@ -164,6 +174,20 @@ impl Frames for AArch64 {
             }
         }
         Ok(area)
+    }
+
+    fn refine(&self, function: &mut Function, plan: &mut FramePlan) {
+        let Some(pair) = self.pair_to_lower(function, plan) else { return };
+        let is_save = |slot: Slot| plan.area.saves.iter().any(|&(_, save)| save == slot);
+        for (slot, object) in function.frame.objects.iter_mut().filter(|(_, object)| !object.is_fixed) {
+            object.offset += if is_save(slot) { 0 } else { PAIR_SIZE };
+        }
+        let drop = (plan.depth - plan.area.depth) as i64;
+        pair.iter().for_each(|&(_, slot)| function[slot].offset -= drop);
+        if pair[0].0 == FP && plan.shape.has_frame_pointer {
+            plan.area.frame_pointer_offset -= drop;
+        }
+        plan.area.depth = plan.depth;
     }
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {

@@ -104,6 +104,10 @@ impl Frames for X86 {
         f64::from(!function.frame.has_locals() && function.frame.adjusts_stack && saves % 2 == 1)
     }
 
+    fn llc_tracks_unwind_state(&self) -> bool {
+        true
+    }
+
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
         let mut area = SaveArea { depth: WORD, frame_pointer_offset: -2 * WORD as i64, saves: Vec::new() };
         let mut ordered: Vec<PReg> = saved.iter().rev().copied().collect();

@@ -8,12 +8,12 @@
 //! The saves are ordinary spills, and the register stays off the function's list of saves. llc's later
 //! passes therefore take it to be live everywhere, and leave it alone.
 
-use super::saves::frame_blocks;
+use super::saves::{frame_blocks, framed_blocks};
 use crate::analysis::{Bundles, Cycles, Frequencies, Network, Order, UNCUTTABLE};
 use crate::machine::{Class, PReg, Property, UnitSet};
-use crate::mir::{Block, Function, Inst, InstFlags, Operand, Problem, RegOperand, Slot};
-use crate::target::{Cfi, Emitter, FrameShape, Frames};
-use cranelift_entity::{EntitySet, SecondaryMap};
+use crate::mir::{Block, Function, Inst, Operand, Problem, RegOperand, Slot};
+use crate::target::{FrameShape, Frames};
+use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
 /// The price of an instruction that runs as often as the prologue. Each also costs one for its size.
@@ -24,9 +24,9 @@ type Set = u64;
 /// A register that is saved apart.
 pub struct Apart {
     pub reg: PReg,
-    slot: Slot,
+    pub slot: Slot,
     /// The calls during which the caller's value is in the slot, and those during which it is not.
-    calls: [Vec<Inst>; 2],
+    pub calls: [Vec<Inst>; 2],
 }
 
 /// What a block does with the registers.
@@ -69,8 +69,10 @@ pub fn insert(
     }
     let states: Vec<_> =
         cuts.iter().map(|(bit, (_, is_saved))| (candidates[*bit], planner.states(*bit, is_saved))).collect();
-    let calls: Vec<Inst> = function
-        .all_insts()
+    let calls: Vec<Inst> = planner
+        .blocks
+        .iter()
+        .flat_map(|&(block, _)| function.insts(block))
         .filter(|&inst| function.is(inst, Property::Call) && !function.is(inst, Property::Return))
         .collect();
     saved.retain(|reg| states.iter().all(|((apart, _), _)| apart != reg));
@@ -125,7 +127,7 @@ impl<'a> Planner<'a> {
         let (mut network, mut blocks) = (Network::new(bundles.count()), Vec::new());
         network.bind_far(bundles.around(save)[0]);
         restores.iter().for_each(|&block| network.bind_far(bundles.around(block)[1]));
-        let inside = framed_blocks(function, save, &restores);
+        let inside = framed_blocks(function)?;
         for block in function.blocks() {
             // An exception or an asm goto would leave the block before its restore.
             let is_rigid = cycles.of(block).is_some() || function.early_exit(block).is_some();
@@ -172,16 +174,6 @@ impl<'a> Planner<'a> {
     }
 }
 
-fn framed_blocks(function: &Function, save: Block, restores: &[Block]) -> EntitySet<Block> {
-    let (mut inside, mut pending, last) = (EntitySet::new(), vec![save], FxHashSet::from_iter(restores));
-    while let Some(block) = pending.pop() {
-        if inside.insert(block) && !last.contains(&block) {
-            pending.extend(function.successors(block));
-        }
-    }
-    inside
-}
-
 fn emit(
     function: &mut Function,
     backend: &dyn Frames,
@@ -205,39 +197,4 @@ fn emit(
     let within = FxHashSet::from_iter(states.iter().map(|&(block, _)| block));
     let calls = calls.iter().partition::<Vec<_>, _>(|&&call| within.contains(&function.block_of(call))).into();
     Ok(Apart { reg, slot, calls })
-}
-
-/// Makes unwinding right at every call, whatever order llc gives the blocks. `prologue` stands at the prologue's end.
-///
-/// The prologue declares for each register the state that most calls have. Any other call is enclosed in
-/// directives of its own, and labelled so that llc does not merge it with a call in another state.
-pub fn describe(prologue: &mut Emitter, registers: &[Apart]) {
-    let mut numbers = 0..;
-    for Apart { reg, slot, calls: [saved, intact] } in
-        registers.iter().filter(|_| prologue.wants_cfi).collect::<Vec<_>>()
-    {
-        let (in_slot, in_place) = (Cfi::Saved(*reg, prologue.function[*slot].offset), Cfi::Restored(*reg));
-        let (usual, own, exceptions) =
-            if saved.len() > intact.len() { (in_slot, in_place, intact) } else { (in_place, in_slot, saved) };
-        if saved.len() > intact.len() {
-            prologue.cfi(usual);
-        }
-        for &call in exceptions {
-            let function = &mut *prologue.function;
-            make_unique(function, call, numbers.next().unwrap_or_default());
-            for (place, directive) in [(function.before(call), own), (function.after(call), usual)] {
-                Emitter::new(function, prologue.backend, place, InstFlags::empty()).cfi(directive);
-            }
-        }
-    }
-}
-
-/// llc prints the flag `nomerge` but cannot read it; it also merges no instructions whose labels differ.
-fn make_unique(function: &mut Function, call: Inst, number: usize) {
-    if !function.is_labelled(call) {
-        let label = format!("pre-instr-symbol <mcsymbol .Lcall{}_{}>", function.number, number);
-        let others = &function[function[call].annotations];
-        let annotations = if others.is_empty() { label } else { format!("{label}, {others}") };
-        function[call].annotations = function.keep(&annotations);
-    }
 }

@@ -77,7 +77,9 @@ pub fn plan(
     cursor.place_local_block(&block);
     loose.iter().chain(last).filter(|&&slot| Some(slot) != protector).for_each(|&slot| cursor.place(slot));
     let used = cursor.depth + call_frame;
-    Ok((finish(function, backend, shape, area, used), emergency_slots))
+    let mut plan = finish(function, backend, shape, area, used);
+    backend.refine(function, &mut plan);
+    Ok((plan, emergency_slots))
 }
 
 fn finish(function: &mut Function, backend: &dyn Frames, shape: FrameShape, area: SaveArea, used: u64) -> FramePlan {

@@ -3,10 +3,12 @@
 //! offsets, and the scratch registers that this took are scavenged.
 
 mod apart;
+mod dead_ends;
 mod indices;
 mod layout;
 mod saves;
 mod scavenge;
+mod unwinding;
 
 use super::Context;
 use super::context::counters;
@@ -19,6 +21,7 @@ counters! { "prologepilog":
     FRAMED "NumFuncSeen" "Number of functions seen in PEI",
     SAVED "NumCalleeSaves" "Number of callee-saved registers saved",
     SAVED_APART "NumSavedApart" "Number of callee-saved registers saved apart from the prologue",
+    DEAD_ENDS "NumDeadEndFrames" "Number of frames made for a call that does not return",
     SCAVENGED "NumScavengedRegs" "Number of frame index regs scavenged",
     EMERGENCY_SPILLS "NumEmergencySpills" "Number of registers spilled to make a scratch register",
 }
@@ -45,6 +48,7 @@ fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Res
     check_pointers_survive(function, backend, shape)?;
     let callee_saved = backend.callee_saved(function)?;
     let mut saved = saves::choose(function, backend, shape, &callee_saved);
+    (0..dead_ends::insert(function, backend, shape, &saved)?).for_each(|_| cx.count(DEAD_ENDS));
     let apart = apart::insert(function, backend, shape, &mut saved)?;
     apart.iter().for_each(|_| cx.count(SAVED_APART));
     let area = backend.place_saves(function, shape, &saved)?;
@@ -116,7 +120,7 @@ fn emit_frame(
     let mut emitter =
         Emitter { keeps_flags, loop_scratch, ..Emitter::new(function, backend, place, InstFlags::FRAME_SETUP) };
     backend.prologue(&mut emitter, plan).map_err(|problem| problem.at(emitter.function.source))?;
-    apart::describe(&mut emitter, apart);
+    unwinding::describe(&mut emitter, apart);
     let (new_blocks, reserved) = (emitter.new_blocks, backend.reserved(function));
     for block in new_blocks.into_iter().rev() {
         function[block].live_ins = live_in_list(function, block, &reserved);

@@ -4,6 +4,7 @@ use crate::machine::{PReg, Property, UnitSet};
 use crate::mir::{Block, Function, FunctionFlags, Problem};
 use crate::target::{Backend, FrameShape};
 use cranelift_entity::EntitySet;
+use rustc_hash::FxHashSet;
 
 /// In the convention's order.
 pub fn choose(function: &Function, backend: &dyn Backend, shape: FrameShape, callee_saved: &[PReg]) -> Vec<PReg> {
@@ -39,6 +40,18 @@ pub fn frame_blocks(function: &Function) -> Result<(Block, Vec<Block>), Problem>
         }
         _ => Err(Problem::new("a function can have one save point only").at(function.source)),
     }
+}
+
+/// The blocks from the prologue to the epilogues.
+pub fn framed_blocks(function: &Function) -> Result<EntitySet<Block>, Problem> {
+    let (save, restores) = frame_blocks(function)?;
+    let (mut inside, mut pending, last) = (EntitySet::new(), vec![save], FxHashSet::from_iter(restores));
+    while let Some(block) = pending.pop() {
+        if inside.insert(block) && !last.contains(&block) {
+            pending.extend(function.successors(block));
+        }
+    }
+    Ok(inside)
 }
 
 /// The caller's values stay in their registers up to the saves and from the restores on.

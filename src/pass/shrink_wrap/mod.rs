@@ -3,13 +3,14 @@
 //!
 //! The save point is the lowest block outside all cycles that dominates everything that needs the
 //! frame. The frame then lasts for the blocks that it dominates, and each way out of those takes a
-//! restore point. Within the frame, `pei` may then save single registers on just the paths that use them.
+//! restore point. A block that only calls and never goes on may be left outside, and gets a frame of its
+//! own from `pei`. Within the frame, `pei` may then save single registers on just the paths that use them.
 
 mod needs;
 
 use super::Context;
 use super::context::counters;
-use crate::analysis::{Cycles, DominatorTree, Order, is_live_at};
+use crate::analysis::{Cycles, DominatorTree, Frequencies, Order, is_live_at, reached_from};
 use crate::knobs::Knob;
 use crate::mir::{Block, Function, FunctionFlags, Problem};
 use crate::target::{Backend, Emitter, Exits, Stage, redirect};
@@ -29,6 +30,12 @@ const SINGLE: Knob = Knob::flag(
 );
 pub const KNOBS: &[&Knob] = &[&ENABLE, &SPLIT, &SINGLE];
 
+/// Dead ends get frames of their own if the function's then runs less than this share as often.
+const WORTHWHILE_SHARE: f64 = 0.85;
+/// What each such frame counts for its size, in runs of the entry block.
+const PRICE_OF_A_DEAD_END: f64 = 0.06;
+const MOST_HOSTS: usize = 8;
+
 counters! { "shrink-wrap":
     WRAPPED "NumCandidates" "Number of shrink-wrapping candidates",
 }
@@ -38,6 +45,11 @@ enum Exit {
     AtEndOf(Block),
     /// The edges from these blocks to that one need a block of their own.
     OnEdges(Vec<Block>, Block),
+}
+
+struct Host {
+    save: Block,
+    exits: Vec<Exit>,
 }
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
@@ -51,29 +63,83 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     function.frame.saves_apart = !is_single;
     let Some(needy) = needs::blocks_needing_frame(function, cx)? else { return Ok(()) };
     let (order, dominators) = (Order::new(function), DominatorTree::new(function));
-    let cycles = Cycles::new(function, &order);
-    let lowest = needy
-        .into_iter()
-        .filter(|&block| order.is_reachable(block))
-        .try_fold(None, |above: Option<Block>, block| dominators.meet(above.unwrap_or(block), block).map(Some));
-    let is_allowed = |exits: &Vec<Exit>| {
-        (!is_single || exits.len() == 1)
-            && (cx.settings.flag(&SPLIT) || exits.iter().all(|exit| matches!(exit, Exit::AtEndOf(_))))
+    let needy: Vec<Block> = needy.into_iter().filter(|&block| order.is_reachable(block)).collect();
+    let search = Search {
+        function,
+        backend: cx.backend,
+        cycles: Cycles::new(function, &order),
+        dominators,
+        is_single,
+        may_split: cx.settings.flag(&SPLIT),
     };
-    let candidates = std::iter::successors(lowest.flatten(), |&block| dominators.parent(block))
-        .take_while(|&block| block != function.entry());
-    let mut hosts =
-        candidates.filter(|&block| cycles.of(block).is_none() && can_host_prologue(function, cx.backend, block));
-    let Some((save, exits)) =
-        hosts.find_map(|save| Some((save, exits(function, cx.backend, &dominators, save).filter(is_allowed)?)))
-    else {
-        return Ok(());
-    };
+    let usual = search.hosts(&needy).next();
+    let past_dead_ends = if is_single { None } else { search.past_dead_ends(&order, &needy, usual.as_ref())? };
+    let Some(Host { save, exits }) = past_dead_ends.or(usual) else { return Ok(()) };
     let restores: Vec<Block> = exits.into_iter().map(|exit| restore_block(function, cx.backend, exit)).collect();
     function.frame.save_points = vec![(save, Vec::new())];
     function.frame.restore_points = restores.into_iter().map(|block| (block, Vec::new())).collect();
     cx.count(WRAPPED);
     Ok(())
+}
+
+struct Search<'a> {
+    function: &'a Function,
+    backend: &'a dyn Backend,
+    dominators: DominatorTree,
+    cycles: Cycles,
+    is_single: bool,
+    may_split: bool,
+}
+
+impl Search<'_> {
+    /// The blocks other than the entry whose frame would cover all of `needy`, from the lowest up.
+    fn hosts(&self, needy: &[Block]) -> impl Iterator<Item = Host> {
+        let (function, dominators) = (self.function, &self.dominators);
+        let lowest = needy.first().and_then(|&first| needy.iter().try_fold(first, |a, &b| dominators.meet(a, b)));
+        let is_allowed = |exits: &Vec<Exit>| {
+            (!self.is_single || exits.len() == 1)
+                && (self.may_split || exits.iter().all(|exit| matches!(exit, Exit::AtEndOf(_))))
+        };
+        std::iter::successors(lowest, |&block| dominators.parent(block))
+            .take_while(|&block| block != function.entry())
+            .filter(|&block| self.cycles.of(block).is_none() && can_host_prologue(function, self.backend, block))
+            .filter_map(move |save| {
+                Some(Host { save, exits: exits(function, self.backend, dominators, save).filter(is_allowed)? })
+            })
+    }
+
+    /// A host that is colder than the `usual` one, because it leaves some dead ends to frames of their own.
+    fn past_dead_ends(&self, order: &Order, needy: &[Block], usual: Option<&Host>) -> Result<Option<Host>, Problem> {
+        let (function, callee_saved) = (self.function, self.backend.callee_saved(self.function)?);
+        let (ends, rest): (Vec<Block>, Vec<Block>) =
+            needy.iter().partition(|&&block| needs::is_light_dead_end(function, self.backend, &callee_saved, block));
+        if ends.is_empty() || !may_have_several_frames(function, self.backend) {
+            return Ok(None);
+        }
+        let frequency = Frequencies::new(function, order, &self.cycles);
+        let limit = frequency[usual.map_or(function.entry(), |usual| usual.save)] * WORTHWHILE_SHARE;
+        let left_out = |host: &Host| ends.iter().filter(|&&end| !self.dominators.dominates(host.save, end)).count();
+        // The callee of a dead end that comes after the epilogue might still use the frame.
+        let is_sound = |host: &Host| {
+            let reached = reached_from(function, [host.save]);
+            ends.iter().all(|&end| self.dominators.dominates(host.save, end) || !reached.contains(end))
+        };
+        let price = |host: &Host| frequency[host.save] + left_out(host) as f64 * PRICE_OF_A_DEAD_END;
+        let hosts = self.hosts(if rest.is_empty() { &ends[..1] } else { &rest }).take(MOST_HOSTS);
+        let cheap = hosts.filter(|host| price(host) < limit && is_sound(host));
+        Ok(cheap.min_by(|a, b| price(a).total_cmp(&price(b))))
+    }
+}
+
+fn may_have_several_frames(function: &Function, backend: &dyn Backend) -> bool {
+    let attributes = &function.attributes;
+    let pushes = |inst| backend.call_frame_marker(&function[inst]).is_some_and(|marker| marker.moved_by_others > 0);
+    let shape = backend.frame_shape(function);
+    !(attributes.optimises_for_size()
+        || shape.is_realigned
+        || !shape.reserves_call_frame
+        || function.all_insts().any(pushes)
+        || attributes.get("sign-return-address").is_some_and(|scope| scope != "none"))
 }
 
 fn must_start_with_frame(function: &Function) -> bool {

@@ -1,9 +1,10 @@
 //! Which blocks need the frame: those that touch a callee-saved register, SP or the stack's memory.
 
-use crate::analysis::Aliases;
+use crate::analysis::{Aliases, reached_from};
 use crate::machine::{PReg, Property, UnitSet};
-use crate::mir::{Block, Function, Inst, Problem};
+use crate::mir::{Block, Function, Inst, Operand, Problem};
 use crate::pass::Context;
+use crate::target::Backend;
 use cranelift_entity::EntitySet;
 
 /// Returns nothing where the entry block is among them.
@@ -49,11 +50,34 @@ fn after_address_escapes(function: &Function, stack: PReg, needy: &[Block]) -> E
             .any(|operand| operand.slot().is_some() || operand.phys() == Some(stack) && !operand.is_implicit());
         names_stack && !is_access && !instr.is_debug()
     };
-    let mut pending: Vec<Block> =
-        needy.iter().copied().filter(|&block| function.insts(block).any(takes_address)).collect();
-    let mut reached = EntitySet::new();
-    while let Some(block) = pending.pop() {
-        pending.extend(function.successors(block).filter(|&next| reached.insert(next)));
-    }
-    reached
+    reached_from(function, needy.iter().copied().filter(|&block| function.insts(block).any(takes_address)))
+}
+
+/// Whether `block` goes nowhere, and wants a frame only for calls whose arguments are all in registers.
+/// `pei` can give such a block a frame of its own.
+pub fn is_light_dead_end(function: &Function, backend: &dyn Backend, callee_saved: &[PReg], block: Block) -> bool {
+    let (machine, registers) = (function.machine, backend.frame_registers());
+    let is_guarded =
+        |reg: PReg| callee_saved.iter().chain([&registers.stack]).any(|&other| machine.overlap(other, reg));
+    let is_light = |inst: Inst| {
+        let (instr, marker) = (&function[inst], backend.call_frame_marker(&function[inst]));
+        let is_calling = marker.is_some() || function.is(inst, Property::Call);
+        let is_part_of_call =
+            |reg: PReg| is_calling && (machine.overlap(reg, registers.stack) || Some(reg) == registers.link);
+        let is_harmless = |operand: &Operand| match *operand {
+            Operand::Mask(mask) => {
+                callee_saved.iter().all(|&reg| function.mask(mask).preserves(reg) || Some(reg) == registers.link)
+            }
+            _ => operand.slot().is_none() && operand.phys().is_none_or(|reg| !is_guarded(reg) || is_part_of_call(reg)),
+        };
+        instr.is_debug()
+            || marker.is_none_or(|marker| marker.bytes == 0)
+                && !instr.is_label()
+                && instr.operands.iter().all(is_harmless)
+    };
+    function.successors(block).len() == 0
+        && function.terminators(block).next().is_none()
+        && !function[block].is_entered_abnormally()
+        && function.insts(block).any(|inst| function.is(inst, Property::Call))
+        && function.insts(block).all(is_light)
 }

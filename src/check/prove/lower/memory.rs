@@ -52,6 +52,8 @@ impl Lowerer<'_, '_> {
         let (plain, spill) = (View::plain(instr), self.spill_slot(instr, &addressing, 0));
         let is_pure_load = !self.function.has_effects(self.inst) && self.function.is(self.inst, Property::MayLoad);
         match (&addressing.role, spill) {
+            // Nothing reads these saves but an unwinder.
+            _ if self.is_frame_code() && self.has_own_frame() => self.move_stack(addressing.write_back),
             (Role::Transfer(values, bytes), Some(_)) => self.transfer(&plain, &addressing, values, *bytes),
             // A stack probe.
             _ if self.is_frame_code() => {}

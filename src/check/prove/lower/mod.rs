@@ -271,6 +271,25 @@ impl Lowerer<'_, '_> {
             && self.function[self.inst].flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY)
     }
 
+    fn has_own_frame(&self) -> bool {
+        self.side != BEFORE
+            && self.frame.is_some_and(|frame| frame.dead_ends.contains(self.function.block_of(self.inst)))
+    }
+
+    /// A dead end's own frame, once it is shown to be in place, stands for the function's.
+    fn stack_for_call(&mut self) -> Location {
+        let stack = self.stack();
+        let Some(frame) = self.frame.filter(|_| self.has_own_frame()) else { return stack };
+        let expected = self.push(Work::from(self.fixed_sum(Origin::Caller, -(frame.stack_alignment as i64))));
+        let bytes = width(&stack);
+        self.program.demands.push((
+            expected,
+            Demand::Holds(stack, expected),
+            "SP is not just below this block's own frame",
+        ));
+        self.in_temporary(Work::from(self.fixed_sum(frame.bottom.0, frame.bottom.1)), bytes)
+    }
+
     fn demand_restored(&mut self) {
         let Some((frame, (stack, initial))) = self.frame.zip(self.program.initial_stack.clone()) else { return };
         let expected = self.push(Work::from(initial));

@@ -155,7 +155,7 @@ impl Lowerer<'_, '_> {
         let mut inputs: SmallVec<[Location; 2]> = indices.iter().map(|&index| self.operand(view, index)).collect();
         inputs.extend(self.memory_input().filter(|_| !is_anchor && desc.is(MayLoad)));
         if self.frame.is_some() && desc.is(Call) && !desc.is(Return) {
-            inputs.push(self.stack());
+            inputs.push(self.stack_for_call());
         }
         Operation { key, variants: self.variants(view, &indices), inputs, is_anchor }
     }
