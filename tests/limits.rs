@@ -72,6 +72,12 @@ fn stack_objects_and_frames_have_a_limit() {
 }
 
 #[test]
+fn an_access_is_no_larger_than_a_type_can_say() {
+    assert_eq!(attempt(&function("", "SD $x0, $x0, 0 :: (store 8191)")), (Some(0), String::new()));
+    assert_refused(&function("", "SD $x0, $x0, 0 :: (store 8192)"), "too large");
+}
+
+#[test]
 fn a_file_past_4_gib_is_refused_unread() {
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(1 << 32).unwrap();

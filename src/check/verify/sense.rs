@@ -47,6 +47,8 @@ fn in_operands(function: &Function, inst: Inst) -> Option<&'static str> {
                 return Some("has an 'internal' operand, but is not in a bundle");
             } else if reg.is_def() && instr.is_debug() {
                 return Some("is a debug instruction, and cannot define a register");
+            } else if reg.is_def() && instr.opcode == Opcode::FAKE_USE {
+                return Some("cannot define a register");
             } else if reg.is_early_clobber()
                 && reg.tie.is_none()
                 && !reg.is_implicit()

@@ -179,7 +179,10 @@ impl Site<'_, '_, '_> {
             });
         let is_idle = instr.as_full_copy().is_some_and(|(to, from)| to == from)
             || instr.opcode == Opcode::IMPLICIT_DEF && instr.operands.len() == 1;
-        if is_own_transfer || is_idle || instr.opcode == Opcode::FAKE_USE {
+        let is_other = |operand: &RegOperand| operand.reg.is_virtual() && operand.reg != self.reg;
+        if instr.opcode == Opcode::FAKE_USE && instr.regs().any(is_other) {
+            self.state.function[self.inst].operands.retain(|operand| operand.virt() != Some(self.reg));
+        } else if is_own_transfer || is_idle || instr.opcode == Opcode::FAKE_USE {
             self.state.function.remove(self.inst);
             if is_own_transfer && instr.writes(self.reg) {
                 self.state.family_mut(self.reg).stored_at.push(point.register());

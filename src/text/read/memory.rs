@@ -91,7 +91,8 @@ impl<'a> Reader<'a, '_> {
         let size = keyword("unknown-size").map(|()| None).or(unsigned32.map(|bytes| Some(u64::from(bytes) * 8)));
         let rest;
         (rest, access.bits) = expect("an ordering, a type in parentheses or 'unknown-size'", size)(input)?;
-        Ok((rest, ()))
+        // It is printed as a scalar type, which has this limit.
+        if access.bits >= Some(1 << 16) { fail(input, "the size of this access is too large") } else { Ok((rest, ())) }
     }
 
     fn access_base(&mut self, input: &'a str) -> Parsed<'a, MemBase> {
