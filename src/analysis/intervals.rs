@@ -190,7 +190,7 @@ impl IntervalBuilder {
                     read,
                     write: written.map(|_| range.values.len() as u32),
                 });
-                range.values.extend(written);
+                written.into_iter().for_each(|value| range.values.push(value));
             }
         }
     }

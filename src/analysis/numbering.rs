@@ -50,6 +50,11 @@ impl Point {
         later.0.saturating_sub(self.0) as f32 / STRIDE as f32
     }
 
+    /// How many of the points that were numbered at the start have their last slot before this one.
+    pub fn landmarks_passed(self) -> usize {
+        self.0.saturating_sub(3).div_ceil(STRIDE) as usize
+    }
+
     /// The position among the points that were numbered at the start, and the letter llc gives the slot.
     pub fn parts(self) -> (u64, char) {
         (self.0 / STRIDE, ['B', 'e', 'r', 'd'][self.0 as usize & 3])

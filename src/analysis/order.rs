@@ -20,8 +20,10 @@ pub struct Order {
 impl Order {
     pub fn new(function: &Function) -> Self {
         let mut visits = SecondaryMap::<Block, Visit>::with_capacity(function.block_count());
-        let (mut preorder, mut postorder) = (vec![function.entry()], Vec::with_capacity(function.block_count()));
-        let mut stack = vec![(function.entry(), function.successors(function.entry()))];
+        let [mut preorder, mut postorder] = [(); 2].map(|()| Vec::with_capacity(function.block_count()));
+        let mut stack = Vec::with_capacity(function.block_count());
+        preorder.push(function.entry());
+        stack.push((function.entry(), function.successors(function.entry())));
         visits[function.entry()].entered = 1;
         while let Some((block, successors)) = stack.last_mut() {
             if let Some(next) = successors.find(|&next| visits[next].entered == 0) {

@@ -51,6 +51,7 @@ fn ask(input: &Input, matches: &ArgMatches) -> Result<Vec<(&'static str, Value)>
     let word = |name| matches.get_one::<String>(name).map_or("", String::as_str);
     let number = input.number_of(word("function"))?;
     let Loaded { function, target, .. } = input.load(number)?;
+    REACHING_DEFS.admit_kind(&function)?;
     REACHING_DEFS.admit(&function)?;
     let analysis = ReachingDefs::new(&function);
     let numbered = |&number: &u32| {

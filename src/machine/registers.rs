@@ -155,19 +155,24 @@ impl Machine {
         Some(self.list(self.mode.cfi_registers)[reg.index()]).filter(|&named| named != PReg::NONE)
     }
 
+    #[inline]
     pub fn units(&self, reg: PReg) -> &'static [Unit] {
         self.list(self.reg(reg).units)
     }
 
     /// Each unit of `reg` with the lanes of `reg` that it holds.
+    #[inline]
     pub fn unit_lanes(&self, reg: PReg) -> impl Iterator<Item = (Unit, Lanes)> + use<> {
         let lanes = &self.facts.words[self.reg(reg).unit_lanes as usize..];
         self.units(reg).iter().zip(lanes).map(|(&unit, &lanes)| (unit, Lanes(lanes)))
     }
 
+    #[inline]
     pub fn overlap(&self, a: PReg, b: PReg) -> bool {
-        let units = self.units(b);
-        self.units(a).iter().any(|unit| units.contains(unit))
+        match (self.units(a), self.units(b)) {
+            ([ours], [theirs]) => ours == theirs,
+            (ours, theirs) => ours.iter().any(|unit| theirs.iter().any(|other| other == unit)),
+        }
     }
 
     pub fn subreg_indices(&self) -> impl Iterator<Item = SubReg> + use<> {

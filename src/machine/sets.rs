@@ -81,6 +81,7 @@ impl UnitSet {
     }
 
     /// Whether any unit of `reg` is in the set.
+    #[inline]
     pub fn meets(&self, machine: Machine, reg: PReg) -> bool {
         machine.units(reg).iter().any(|&unit| self.contains(unit))
     }

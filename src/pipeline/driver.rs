@@ -162,7 +162,11 @@ impl Driver<'_> {
                 self.timed("verify", |_| find_nonsense(function, backend, passes.iter().any(|pass| pass.is(&PEI))));
             problems.is_empty().then_some(()).ok_or(Failure::Input(problems))?;
         }
+        let first_strict = passes.iter().position(|pass| pass.takes != Form::Any);
         for (position, &pass) in passes.iter().enumerate().filter(|_| function.block_count() > 0).collect::<Vec<_>>() {
+            if first_strict == Some(position) {
+                pass.admit_kind(function)?;
+            }
             pass.admit(function)?;
             let frames_follow = passes[position..].iter().any(|later| later.is(&PEI));
             pass.prerequisites(function)

@@ -157,32 +157,43 @@ impl Pass {
         if leaves_ssa { vec![&PHI_ELIM, &TWO_ADDRESS, &COALESCE] } else { Vec::new() }
     }
 
+    /// Refuses the kinds of code that no transformation takes. None makes them either, so one look is enough.
+    pub fn admit_kind(&self, function: &Function) -> Result<(), Problem> {
+        let name = self.name();
+        let refuse = |inst, message: String, help: &str| Err(function.problem_at(inst, message).help(help));
+        let is_classless = |inst: Inst| {
+            function[inst].regs().filter_map(|operand| operand.reg.virt()).any(|reg| function.try_class(reg).is_none())
+        };
+        let has_classless = function.vregs.keys().any(|reg| function.try_class(reg).is_none());
+        let is_generic = |inst: Inst| function.is(inst, Property::Generic) || has_classless && is_classless(inst);
+        match function.all_insts().find(|&inst| is_generic(inst) || function[inst].flags.contains(InstFlags::BUNDLED)) {
+            Some(inst) if is_generic(inst) => refuse(
+                inst,
+                format!("{name} cannot take generic (GlobalISel) code"),
+                "run llc's instruction-select first, or compile with -global-isel=0",
+            ),
+            Some(inst) => {
+                refuse(inst, format!("{name} cannot take bundles"), "run `llc -run-pass=unpack-mi-bundles` first")
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Says what to run first, if `function` is not in the form that the pass takes.
     pub fn admit(&self, function: &Function) -> Result<(), Problem> {
         let name = self.name();
         let find = |test: &dyn Fn(Inst) -> bool| function.all_insts().find(|&inst| test(inst));
         let refuse = |inst, message: String, help: &str| Err(function.problem_at(inst, message).help(help));
-        if self.takes == Form::Any {
-            return Ok(());
-        }
-        let is_classless = |inst: Inst| {
-            function[inst].regs().filter_map(|operand| operand.reg.virt()).any(|reg| function.try_class(reg).is_none())
-        };
-        let has_classless = function.vregs.keys().any(|reg| function.try_class(reg).is_none());
-        if let Some(inst) = find(&|inst| function.is(inst, Property::Generic) || has_classless && is_classless(inst)) {
-            return refuse(
-                inst,
-                format!("{name} cannot take generic (GlobalISel) code"),
-                "run llc's instruction-select first, or compile with -global-isel=0",
-            );
-        } else if let Some(inst) = find(&|inst| function[inst].flags.contains(InstFlags::BUNDLED)) {
-            return refuse(inst, format!("{name} cannot take bundles"), "run `llc -run-pass=unpack-mi-bundles` first");
-        }
         let first_virtual = || {
-            find(&|inst| !function.vregs.is_empty() && function[inst].regs().any(|operand| operand.reg.is_virtual()))
+            function
+                .vregs
+                .keys()
+                .next()
+                .and_then(|_| find(&|inst| function[inst].regs().any(|operand| operand.reg.is_virtual())))
         };
-        let has_prologue = |inst: Inst| {
-            function.frame.is_callee_saved_info_valid && function[inst].flags.contains(InstFlags::FRAME_SETUP)
+        let prologue = || {
+            let is_possible = self.takes == Form::Unframed && function.frame.is_callee_saved_info_valid;
+            is_possible.then(|| find(&|inst| function[inst].flags.contains(InstFlags::FRAME_SETUP))).flatten()
         };
         match self.takes {
             Form::Ssa if !function.flags.contains(FunctionFlags::SSA) => {
@@ -193,19 +204,15 @@ impl Pass {
             }
             Form::WithoutPhis => find(&|inst| function[inst].is_phi())
                 .map_or(Ok(()), |phi| refuse(phi, format!("{name} cannot take PHIs"), "run phi-elim first")),
-            Form::Allocated | Form::Unframed => {
-                match (first_virtual(), find(&has_prologue).filter(|_| self.takes == Form::Unframed)) {
-                    (Some(inst), _) => {
-                        refuse(inst, format!("{name} cannot take virtual registers"), "run greedy first")
-                    }
-                    (_, Some(inst)) => refuse(
-                        inst,
-                        format!("{name} cannot take a function that already has its prologue"),
-                        "use the output of `llc -stop-before=shrink-wrap`",
-                    ),
-                    _ => Ok(()),
-                }
-            }
+            Form::Allocated | Form::Unframed => match (first_virtual(), prologue()) {
+                (Some(inst), _) => refuse(inst, format!("{name} cannot take virtual registers"), "run greedy first"),
+                (_, Some(inst)) => refuse(
+                    inst,
+                    format!("{name} cannot take a function that already has its prologue"),
+                    "use the output of `llc -stop-before=shrink-wrap`",
+                ),
+                _ => Ok(()),
+            },
             _ => Ok(()),
         }
     }

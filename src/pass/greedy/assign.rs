@@ -14,7 +14,7 @@ const LAST_GENERATION: u8 = 24;
 pub fn select(state: &mut State, splitter: &mut Splitter, reg: VReg) -> Result<Outcome, Problem> {
     let (candidates, hinted) = hints::candidates(state, reg);
     let mut budget = Budget::Unlimited;
-    if let Some(position) = candidates.iter().position(|&candidate| state.is_free(reg, candidate)) {
+    if let Some(position) = candidates.iter().copied().position(state.vacancy(reg)) {
         let free = candidates[position];
         let outcome =
             if position < hinted { Outcome::Register(free) } else { improve(state, splitter, reg, free, &candidates) };
@@ -81,8 +81,12 @@ fn cheapest_to_save(state: &State, reg: VReg, chosen: PReg, candidates: &[PReg])
     let mut best = priced(chosen);
     // Giving up a hint brings back its copies.
     let loss = if best.1 > 0.0 { hints::saving(state, reg, chosen, |_| true) } else { 0.0 };
+    if best.1 <= loss {
+        return best;
+    }
+    let is_free = state.vacancy(reg);
     for &candidate in candidates {
-        if best.1 > loss && priced(candidate).1 + loss < best.1 && state.is_free(reg, candidate) {
+        if priced(candidate).1 + loss < best.1 && is_free(candidate) {
             best = priced(candidate);
         }
     }

@@ -75,10 +75,9 @@ fn victims(state: &State, request: &Request, candidate: PReg, limit: Cost) -> Op
 
 fn has_other_home(state: &State, reg: VReg, lost: PReg) -> bool {
     let mut order = state.registers.order(state.function.class(reg)).iter();
+    let is_free = state.vacancy(reg);
     order.any(|&candidate| {
-        !state.function.machine.overlap(candidate, lost)
-            && !state.is_first_use(candidate)
-            && state.is_free(reg, candidate)
+        is_free(candidate) && !state.function.machine.overlap(candidate, lost) && !state.is_first_use(candidate)
     })
 }
 

@@ -19,6 +19,11 @@ pub struct Hint {
 
 pub type Candidates = SmallVec<[PReg; 32]>;
 
+fn copies(state: &State, reg: VReg) -> impl Iterator<Item = Inst> {
+    let is_copy = |&inst: &Inst| matches!(state.function[inst].opcode, Opcode::COPY | Opcode::SUBREG_TO_REG);
+    state.occurrences[reg].iter().copied().filter(is_copy)
+}
+
 fn hint_of(state: &State, inst: Inst, reg: VReg) -> Option<Hint> {
     let instr = &state.function[inst];
     let (to, from): (RegOperand, RegOperand) = match instr.opcode {
@@ -38,8 +43,8 @@ fn hint_of(state: &State, inst: Inst, reg: VReg) -> Option<Hint> {
 
 /// The hints of `reg`, the most valuable first.
 pub fn collect(state: &State, reg: VReg) -> SmallVec<[Hint; 4]> {
-    let mut hints: SmallVec<[Hint; 4]> =
-        state.occurrences[reg].iter().filter_map(|&inst| hint_of(state, inst, reg)).collect();
+    let mut hints = SmallVec::<[Hint; 4]>::new();
+    copies(state, reg).filter_map(|inst| hint_of(state, inst, reg)).for_each(|hint| hints.push(hint));
     let given = state.function.vregs[reg].hint;
     if given != Reg::NONE {
         hints.push(Hint { partner: given, own: SubReg::WHOLE, other: SubReg::WHOLE, frequency: 0.0 });
@@ -68,8 +73,7 @@ pub fn preferred(state: &State, reg: VReg) -> Option<PReg> {
 
 /// How often the copies run that vanish if `reg` is in `candidate`.
 pub fn saving(state: &State, reg: VReg, candidate: PReg, counts: impl Fn(Inst) -> bool) -> f64 {
-    let hints =
-        state.occurrences[reg].iter().filter(|&&inst| counts(inst)).filter_map(|&inst| hint_of(state, inst, reg));
+    let hints = copies(state, reg).filter(|&inst| counts(inst)).filter_map(|inst| hint_of(state, inst, reg));
     hints.filter(|&hint| resolve(state, reg, hint) == Some(candidate)).map(|hint| f64::from(hint.frequency)).sum()
 }
 

@@ -27,7 +27,7 @@ impl Calls {
 }
 
 /// A bit for each kind of call that a range lives across.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Crossed(u64);
 
 pub struct Matrix {
@@ -145,6 +145,12 @@ impl Matrix {
     pub fn is_clobbered(&self, crossed: Crossed, reg: PReg) -> bool {
         crossed.0 != 0
             && self.calls.iter().enumerate().any(|(kind, calls)| crossed.0 >> kind & 1 != 0 && calls.clobber(reg))
+    }
+
+    pub fn clobbered_by(&self, reg: PReg) -> Crossed {
+        Crossed(
+            self.calls.iter().enumerate().fold(0, |bits, (kind, calls)| bits | u64::from(calls.clobber(reg)) << kind),
+        )
     }
 
     pub fn is_clobbered_by_all(&self, reg: PReg) -> bool {

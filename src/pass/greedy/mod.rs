@@ -34,6 +34,7 @@ mod rewrite;
 mod rounds;
 mod saves;
 mod shift;
+mod snapshots;
 mod spill;
 mod split;
 mod state;

@@ -8,19 +8,23 @@ pub struct Registers {
     machine: Machine,
     pub reserved: UnitSet,
     callee_saved: Vec<PReg>,
-    saved_units: UnitSet,
+    /// For each unit, the position in `callee_saved` of the first register that has it.
+    savers: Vec<u16>,
     limit: usize,
     orders: Vec<OnceCell<Rc<[PReg]>>>,
 }
 
 impl Registers {
     pub fn new(machine: Machine, reserved: UnitSet, callee_saved: Vec<PReg>, limit: usize) -> Self {
-        let saved_units = UnitSet::of(machine, callee_saved.iter().copied());
+        let mut savers = vec![u16::MAX; machine.unit_count()];
+        for (position, &saved) in callee_saved.iter().enumerate().rev() {
+            machine.units(saved).iter().for_each(|unit| savers[unit.index()] = position as u16);
+        }
         Registers {
             machine,
             reserved,
             callee_saved,
-            saved_units,
+            savers,
             limit,
             orders: vec![OnceCell::new(); machine.class_count()],
         }
@@ -36,16 +40,17 @@ impl Registers {
                 .copied()
                 .filter(|&reg| !self.reserved.meets(self.machine, reg))
                 .collect();
-            order.sort_by_key(|&reg| self.saved_units.meets(self.machine, reg));
+            order.sort_by_key(|&reg| self.save_for(reg).is_some());
             order.truncate(self.limit);
             order.into()
         })
     }
 
     /// The callee-saved register that a use of `reg` would make the function save.
+    #[inline]
     pub fn save_for(&self, reg: PReg) -> Option<PReg> {
-        let overlapping = || self.callee_saved.iter().copied().find(|&saved| self.machine.overlap(saved, reg));
-        self.saved_units.meets(self.machine, reg).then(overlapping).flatten()
+        let position = self.machine.units(reg).iter().map(|unit| self.savers[unit.index()]).min()?;
+        self.callee_saved.get(usize::from(position)).copied()
     }
 
     /// Whether a value of `class` would have more registers to choose from if no operand constrained it.

@@ -108,9 +108,10 @@ fn rewrite_operands(state: &mut State, inst: Inst) -> Result<SmallVec<[usize; 4]
         *state.function[inst].reg_at_mut(index) = RegOperand { flags, tie: operand.tie, ..RegOperand::read(part) };
         rewritten.push(index);
     }
-    let operands = &mut state.function[inst].operands;
-    rewritten.extend(operands.len()..operands.len() + extra.len());
-    operands.extend(extra.into_iter().map(|operand| Operand::from(operand.with(RegFlags::IMPLICIT))));
+    for operand in extra {
+        rewritten.push(state.function[inst].operands.len());
+        state.function[inst].operands.push(Operand::from(operand.with(RegFlags::IMPLICIT)));
+    }
     Ok(rewritten)
 }
 

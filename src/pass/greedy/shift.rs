@@ -71,7 +71,7 @@ fn plan(
 
 fn way_out(state: &State, reg: VReg, wanted: PReg, planned: &[Shift]) -> Option<Shift> {
     let (machine, range) = (state.function.machine, &state.ranges[reg]);
-    let from = range.assigned?;
+    let (from, is_free) = (range.assigned?, state.vacancy(reg));
     // Ranges that share the whole of one register now can share another.
     let is_clear_of = |to: PReg, other: &Shift| {
         !machine.overlap(other.to, to)
@@ -80,8 +80,8 @@ fn way_out(state: &State, reg: VReg, wanted: PReg, planned: &[Shift]) -> Option<
                 && state.ranges[other.reg].interval.parts.is_empty()
     };
     let is_home = |&to: &PReg| {
-        !machine.overlap(to, wanted)
-            && state.is_free(reg, to)
+        is_free(to)
+            && !machine.overlap(to, wanted)
             && planned.iter().all(|other| is_clear_of(to, other))
             && (state.registers.save_for(to).is_none() || state.saves.price(state, to, saves::heat(state, reg)) == 0.0)
     };

@@ -6,6 +6,7 @@ use super::options::Options;
 use super::registers::Registers;
 use super::rounds::Turn;
 use super::saves::{self, Saves};
+use super::snapshots::Snapshots;
 use super::{edit, parts, weights};
 use crate::analysis::{Flow, Interval, IntervalBuilder, LiveRange, Numbering, Occurrences, Point, Timeline};
 use crate::machine::PReg;
@@ -104,6 +105,7 @@ pub struct State<'a, 'c> {
     pub last_cascade: u32,
     /// Present where registers are allocated in rounds.
     pub turn: Option<Turn<'c>>,
+    snapshots: Snapshots,
     builder: IntervalBuilder,
     tracks_lanes: bool,
 }
@@ -132,6 +134,7 @@ impl<'a, 'c> State<'a, 'c> {
             waiting: Vec::new(),
             missed_hints: Vec::new(),
             last_cascade: 0,
+            snapshots: Snapshots::new(function.machine, &numbering),
             builder: IntervalBuilder::default(),
             tracks_lanes: cx.backend.tracks_lanes(cx.settings),
             turn,
@@ -182,6 +185,7 @@ impl<'a, 'c> State<'a, 'c> {
 
     pub fn assign(&mut self, reg: VReg, to: PReg) {
         self.matrix.assign(reg, &self.ranges[reg].interval, to);
+        self.snapshots.mark(&self.ranges[reg].interval, to);
         self.ranges[reg].assigned = Some(to);
         saves::note(self, reg, to);
     }
@@ -189,6 +193,7 @@ impl<'a, 'c> State<'a, 'c> {
     pub fn unassign(&mut self, reg: VReg) -> Option<PReg> {
         let from = self.ranges[reg].assigned.take()?;
         self.matrix.unassign(reg, &self.ranges[reg].interval, from);
+        self.snapshots.unmark(&self.ranges[reg].interval, from);
         Some(from)
     }
 
@@ -224,6 +229,16 @@ impl<'a, 'c> State<'a, 'c> {
         !self.matrix.is_clobbered(range.crossed, candidate)
             && !self.matrix.footprint(&range.interval, candidate).any(is_taken)
             && !self.is_blocked(reg, candidate)
+    }
+
+    /// [`State::is_free`] for many candidates in a row.
+    pub fn vacancy(&self, reg: VReg) -> impl Fn(PReg) -> bool {
+        let taken = self.snapshots.during(&self.ranges[reg].interval, self.ranges[reg].assigned);
+        move |candidate| {
+            let is_ruled_out = self.snapshots.rules_out(taken, candidate);
+            debug_assert!(!is_ruled_out || !self.is_free(reg, candidate));
+            !is_ruled_out && self.is_free(reg, candidate)
+        }
     }
 
     /// The ranges that keep `reg` out of `candidate`, unless there are `limit` or more, or one fails `accept`.
@@ -286,6 +301,10 @@ impl<'a, 'c> State<'a, 'c> {
         let moved = self.numbering.spread(self.function);
         self.matrix.move_points(&moved);
         self.ranges.values_mut().for_each(|range| range.interval.move_points(&moved));
+        self.snapshots = Snapshots::new(self.function.machine, &self.numbering);
+        for range in self.ranges.values() {
+            range.assigned.into_iter().for_each(|assigned| self.snapshots.mark(&range.interval, assigned));
+        }
         self.slots.iter_mut().for_each(|(_, timeline)| timeline.move_points(&moved));
         for family in self.families.values_mut().flatten() {
             family.values.move_points(&moved);

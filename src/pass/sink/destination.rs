@@ -29,7 +29,7 @@ impl Sinker<'_, '_> {
         let from = self.function.block_of(inst);
         if !self.is_movable(inst, false) {
             return Verdict::Stays("it has effects, or is tied to its place");
-        } else if !self.is_movable(inst, precedes_store) {
+        } else if precedes_store && self.reads_changing_memory(inst) {
             return Verdict::Stays("a later store, call or barrier in its block may change what it loads");
         }
         let Destination { block: to, is_edge } = match self.destination(inst, from) {
@@ -63,10 +63,9 @@ impl Sinker<'_, '_> {
     fn may_enter_join(&self, inst: Inst, from: Block, to: Block) -> bool {
         let cycles = &self.flow.cycles;
         let enters_cycle = cycles.of(to).is_some_and(|cycle| !cycles.is_reducible(cycle) || cycles.header(cycle) == to);
-        let reads_memory = self.function.is(inst, Property::MayLoad) && !self.function.is_invariant_load(inst);
         !enters_cycle
             && self.flow.dominators.dominates(from, to)
-            && !(reads_memory && self.may_be_clobbered_between(inst, from, to))
+            && !(self.reads_changing_memory(inst) && self.may_be_clobbered_between(inst, from, to))
     }
 
     /// The block after `from` to which every result of `inst` could go with profit.
@@ -128,8 +127,8 @@ impl Sinker<'_, '_> {
     /// The successors of `block`, and if asked the other blocks that it immediately dominates, coldest first.
     fn candidates_after(&mut self, block: Block, with_dominated: bool) -> Rc<[Block]> {
         let (function, flow) = (&*self.function, &self.flow);
-        let by_frequency = self.cx.settings.flag(&BY_FREQUENCY) && !function.attributes.optimises_for_size();
         let sorted = || {
+            let by_frequency = self.cx.settings.flag(&BY_FREQUENCY) && !function.attributes.optimises_for_size();
             let dominated =
                 flow.dominators.children(block).filter(|&child| with_dominated && !function.has_edge(block, child));
             let mut blocks: Vec<Block> = function.successors(block).chain(dominated).collect();

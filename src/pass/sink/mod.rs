@@ -149,7 +149,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
             }
             has_changed |= self.folds && self.fold_into_users(inst)
                 || branches && (self.coalesce_copy(inst) || self.try_sink(inst, precedes_store));
-            precedes_store |= self.orders_loads(inst);
+            precedes_store = precedes_store || self.orders_loads(inst);
         }
         has_changed
     }
@@ -279,8 +279,11 @@ impl<'a, 'c> Sinker<'a, 'c> {
         let function = &*self.function;
         let is_pinned =
             function.has_effects(inst) || function[inst].is_phi() || function.is(inst, Property::Convergent);
-        let is_stale = passes_store && function.is(inst, Property::MayLoad) && !function.is_invariant_load(inst);
-        !is_pinned && !is_stale
+        !(is_pinned || passes_store && self.reads_changing_memory(inst))
+    }
+
+    fn reads_changing_memory(&self, inst: Inst) -> bool {
+        self.function.is(inst, Property::MayLoad) && !self.function.is_invariant_load(inst)
     }
 
     fn clear_stale_kills(&mut self) {

@@ -115,9 +115,12 @@ impl Regions {
         let crosses_calls = !state.ranges[uses.reg].crossed.is_empty() && candidates.len() > 2;
         let floor = crosses_calls
             .then(|| self.grow(state, uses, Home::CallerSaved, budget).map_or(f64::INFINITY, |ideal| ideal.cost));
-        let mut best = None;
+        let (mut best, mut unused) = (None, None);
         for &reg in candidates {
-            if floor.is_some_and(|floor| floor >= budget) && state.matrix.is_clobbered_by_all(reg) {
+            // Registers that nothing uses differ only in the calls that clobber them.
+            let clobbers = (!state.matrix.is_used(reg)).then(|| state.matrix.clobbered_by(reg));
+            let is_repeat = clobbers.is_some_and(|clobbers| unused.replace(clobbers) == Some(clobbers));
+            if is_repeat || floor.is_some_and(|floor| floor >= budget) && state.matrix.is_clobbered_by_all(reg) {
                 continue;
             } else if let Some(region) = self.grow(state, uses, Home::Register(reg), budget) {
                 budget = region.cost * (1.0 - ROUNDING);

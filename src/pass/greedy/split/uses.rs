@@ -37,7 +37,7 @@ impl Uses {
     /// Leaves `through` empty, and so costs only as much as there are uses.
     pub fn without_through(state: &State, reg: VReg) -> Self {
         let (function, numbering, whole) = (&*state.function, &state.numbering, &state.ranges[reg].interval.whole);
-        let mut blocks: Vec<UseBlock> = Vec::new();
+        let mut blocks: Vec<UseBlock> = Vec::with_capacity(state.occurrences[reg].len());
         for &inst in
             state.occurrences[reg].iter().filter(|&&inst| function[inst].reads(reg) || function[inst].writes(reg))
         {
@@ -65,7 +65,7 @@ impl Uses {
 
     fn blocks_passed(&self, state: &State) -> Vec<Block> {
         let (function, numbering, whole) = (&*state.function, &state.numbering, &state.ranges[self.reg].interval.whole);
-        let mut through = Vec::new();
+        let mut through = Vec::with_capacity(function.block_count().min(whole.size() as usize));
         let mut used = self.blocks.iter().map(|each| numbering.span(each.block).start).peekable();
         for segment in &whole.segments {
             let covered =
