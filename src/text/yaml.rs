@@ -50,9 +50,23 @@ fn after_dash(input: &str) -> Option<&str> {
     input.strip_prefix('-').filter(|rest| ends_token(rest))
 }
 
+fn is_key_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-'
+}
+
+/// Whether `key` reads the same in a block mapping as between braces.
+pub fn is_simple_key(key: &str) -> bool {
+    !key.is_empty() && key.bytes().all(is_key_byte)
+}
+
+/// Whether `text` reads the same without quotes wherever it stands.
+pub fn is_simple_scalar(text: &str) -> bool {
+    !text.contains([',', '[', ']', '{', '}', '|', ':', '#']) && after_dash(text).is_none()
+}
+
 /// `key:` in a block mapping.
 fn block_key(input: &str) -> Option<(&str, &str)> {
-    let (rest, key) = span(input, |byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-');
+    let (rest, key) = span(input, is_key_byte);
     spaces(rest).strip_prefix(':').filter(|rest| !key.is_empty() && ends_token(rest)).map(|rest| (rest, key))
 }
 

@@ -5,7 +5,7 @@ use super::{Done, Reader, whole};
 use crate::machine::Opcode;
 use crate::mir::{Function, FunctionFlags, Inst, Record, Value};
 use crate::text::lex::{Failure, demand, expect, fail, failure, keyword, symbol, unsigned32};
-use crate::text::yaml::{Fields, Map, Node};
+use crate::text::yaml::{Fields, Map, Node, is_simple_key, is_simple_scalar};
 use crate::{machine::Property, mir::Block};
 use nom::Parser;
 use nom::combinator::opt;
@@ -253,6 +253,7 @@ impl<'a> Reader<'a, '_> {
             }
             Node::Map(map) => {
                 let field = |(key, node): &(&str, Node<'a>)| Ok((key.to_string(), self.value(node, is_inline)?));
+                map.fields(is_simple_key)?;
                 let fields = map.entries.iter().map(field).collect::<Result<_, _>>()?;
                 Value::Record(Record { fields, is_inline: is_inline || map.at.starts_with('{') })
             }
@@ -263,7 +264,7 @@ impl<'a> Reader<'a, '_> {
                 text if text.starts_with("%stack.") || text.starts_with("%fixed-stack.") => {
                     Value::Slot(whole(self.slot_reference(text))?)
                 }
-                text if matches!(node, Node::Plain(_)) => Value::Plain(text.into()),
+                text if matches!(node, Node::Plain(_)) && is_simple_scalar(text) => Value::Plain(text.into()),
                 _ => Value::Text(node.text()?.into_owned()),
             },
         })
