@@ -1,31 +1,58 @@
 //! Finds the blocks that never go on, and make a least frame of their own instead of using the function's.
 
-use crate::analysis::reached_from;
-use crate::mir::{Block, Function, InstFlags, Instr};
-use crate::target::Backend;
+use crate::analysis::{Order, reached_from};
+use crate::machine::{PReg, Property};
+use crate::mir::{Block, Function, Inst, InstFlags, Instr};
+use crate::target::{Backend, FrameShape};
 use cranelift_entity::EntitySet;
+
+#[derive(Default)]
+pub struct DeadEnds {
+    pub blocks: EntitySet<Block>,
+    /// The size of each one's frame: the return address, any frame pointer, and padding.
+    pub depth: i64,
+}
 
 fn is_setup(instr: &Instr) -> bool {
     instr.flags.contains(InstFlags::FRAME_SETUP)
 }
 
-/// No other prologue leads to such a block, so no stack object is in use there. `size` counts the return address.
-pub fn with_own_frame(function: &Function, backend: &dyn Backend, size: u64) -> EntitySet<Block> {
+/// Such a frame has no room for stack objects or outgoing arguments. So no other prologue may lead to its block, and
+/// nothing there or on the way there may use the stack.
+pub fn with_own_frame(function: &Function, backend: &dyn Backend, shape: FrameShape) -> DeadEnds {
+    let record = u64::from(backend.pointer_bits(0) / 8) * (1 + u64::from(shape.has_frame_pointer));
+    let depth = record.next_multiple_of(shape.stack_alignment) as i64;
     let setup = |block| function.insts(block).map(|inst| &function[inst]).filter(|instr| is_setup(instr));
-    let builders: Vec<Block> = function.blocks().filter(|&block| setup(block).next().is_some()).collect();
-    let framed = reached_from(function, builders.iter().copied());
-    let is_own = |&block: &Block| {
-        let descent = setup(block)
-            .fold(backend.return_address_size() as i64, |sum, instr| sum.wrapping_add(descent(backend, instr)));
+    let builds = |block| setup(block).next().is_some();
+    let looks_own = |&block: &Block| {
+        let pushed = backend.return_address_size() as i64;
         function.successors(block).len() == 0
             && !function.is_return_block(block)
-            && !framed.contains(block)
+            && builds(block)
             && setup(block).all(|instr| instr.memory.is_empty())
-            && descent == size as i64
+            && setup(block).fold(pushed, |sum, instr| sum.wrapping_add(descent(backend, instr))) == depth
     };
-    let mut found = EntitySet::new();
-    found.extend(builders.into_iter().filter(is_own));
-    found
+    let candidates: Vec<Block> = function.blocks().filter(looks_own).collect();
+    if candidates.is_empty() || shape.is_realigned {
+        return DeadEnds::default();
+    }
+    let (registers, order) = (backend.frame_registers(), Order::new(function));
+    let pointers = [Some(registers.stack), shape.has_frame_pointer.then_some(registers.frame)];
+    let uses_stack =
+        |block| function.insts(block).any(|inst| pointers.into_iter().flatten().any(|reg| uses(function, inst, reg)));
+    let users = function.blocks().filter(|&block| order.is_reachable(block) && (builds(block) || uses_stack(block)));
+    let (framed, mut blocks) = (reached_from(function, users), EntitySet::new());
+    blocks.extend(candidates.into_iter().filter(|&block| !framed.contains(block) && !uses_stack(block)));
+    DeadEnds { blocks, depth }
+}
+
+/// Whether `inst` names `pointer`, other than to build a frame or as every call does.
+fn uses(function: &Function, inst: Inst, pointer: PReg) -> bool {
+    let (instr, is_call) = (&function[inst], function.is(inst, Property::Call));
+    let named = instr.regs().filter(|operand| !(is_call && operand.is_implicit()));
+    !is_setup(instr)
+        && !instr.is_debug()
+        && named.filter_map(|operand| operand.reg.phys()).any(|reg| function.machine.overlap(reg, pointer))
 }
 
 /// How far `instr` seems to lower SP. The proof does not rely on it.

@@ -1,11 +1,11 @@
 //! Where the second version has a frame and the first has none: checks the layout, and says where things lie.
 
+use super::Doubt;
+use super::dead_ends::{DeadEnds, with_own_frame};
 use super::steps::Origin;
-use super::{Doubt, dead_ends};
 use crate::machine::PReg;
-use crate::mir::{Block, FrameObject, Function, ObjectKind};
+use crate::mir::{FrameObject, Function, ObjectKind};
 use crate::target::{Backend, CallFrameMarker};
-use cranelift_entity::EntitySet;
 
 pub struct FrameFacts {
     /// The address of each object that is not fixed, in their order.
@@ -13,10 +13,9 @@ pub struct FrameFacts {
     /// SP between prologue and epilogue.
     pub bottom: (Origin, i64),
     pub callee_saved: Vec<PReg>,
-    /// The blocks that have a frame of their own, of one unit of alignment.
-    pub dead_ends: EntitySet<Block>,
+    pub dead_ends: DeadEnds,
     reserves_call_frame: bool,
-    pub stack_alignment: u64,
+    stack_alignment: u64,
 }
 
 impl FrameFacts {
@@ -94,11 +93,7 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
         objects: floating(after).map(address).collect(),
         bottom,
         callee_saved,
-        dead_ends: if reserves_call_frame {
-            dead_ends::with_own_frame(after, backend, shape.stack_alignment)
-        } else {
-            EntitySet::new()
-        },
+        dead_ends: if reserves_call_frame { with_own_frame(after, backend, shape) } else { DeadEnds::default() },
         reserves_call_frame,
         stack_alignment: shape.stack_alignment,
     }))

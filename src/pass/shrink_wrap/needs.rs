@@ -57,8 +57,9 @@ fn after_address_escapes(function: &Function, stack: PReg, needy: &[Block]) -> E
 /// `pei` can give such a block a frame of its own.
 pub fn is_light_dead_end(function: &Function, backend: &dyn Backend, callee_saved: &[PReg], block: Block) -> bool {
     let (machine, registers) = (function.machine, backend.frame_registers());
-    let is_guarded =
-        |reg: PReg| callee_saved.iter().chain([&registers.stack]).any(|&other| machine.overlap(other, reg));
+    let is_guarded = |reg: PReg| {
+        callee_saved.iter().chain([&registers.stack, &registers.frame]).any(|&other| machine.overlap(other, reg))
+    };
     let is_light = |inst: Inst| {
         let (instr, marker) = (&function[inst], backend.call_frame_marker(&function[inst]));
         let is_calling = marker.is_some() || function.is(inst, Property::Call);

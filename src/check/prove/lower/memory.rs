@@ -53,10 +53,13 @@ impl Lowerer<'_, '_> {
         let is_pure_load = !self.function.has_effects(self.inst) && self.function.is(self.inst, Property::MayLoad);
         match (&addressing.role, spill) {
             // Nothing reads these saves but an unwinder.
-            _ if self.is_frame_code() && self.has_own_frame() => self.move_stack(addressing.write_back),
+            _ if self.is_frame_code() && self.has_own_frame() => {
+                self.forget_results(instr);
+                self.move_stack(addressing.write_back);
+            }
             (Role::Transfer(values, bytes), Some(_)) => self.transfer(&plain, &addressing, values, *bytes),
             // A stack probe.
-            _ if self.is_frame_code() => {}
+            _ if self.is_frame_code() => self.forget_results(instr),
             (Role::Folded(unfolded, operands), Some(place)) => {
                 let bytes = self
                     .function
@@ -95,6 +98,16 @@ impl Lowerer<'_, '_> {
                     addresses: smallvec![addressing.operands.clone()],
                 });
             }
+        }
+    }
+
+    /// For an access that is not followed: whatever it loads is garbage.
+    fn forget_results(&mut self, instr: &Instr) {
+        let stack = self.backend.frame_registers().stack;
+        self.push(Work::Move);
+        for &def in instr.defs().filter(|def| def.reg != stack) {
+            let location = self.register(def);
+            self.write(&location, |_| Source::Undefined);
         }
     }
 

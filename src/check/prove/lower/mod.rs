@@ -273,14 +273,14 @@ impl Lowerer<'_, '_> {
 
     fn has_own_frame(&self) -> bool {
         self.side != BEFORE
-            && self.frame.is_some_and(|frame| frame.dead_ends.contains(self.function.block_of(self.inst)))
+            && self.frame.is_some_and(|frame| frame.dead_ends.blocks.contains(self.function.block_of(self.inst)))
     }
 
     /// A dead end's own frame, once it is shown to be in place, stands for the function's.
     fn stack_for_call(&mut self) -> Location {
         let stack = self.stack();
         let Some(frame) = self.frame.filter(|_| self.has_own_frame()) else { return stack };
-        let expected = self.push(Work::from(self.fixed_sum(Origin::Caller, -(frame.stack_alignment as i64))));
+        let expected = self.push(Work::from(self.fixed_sum(Origin::Caller, -frame.dead_ends.depth)));
         let bytes = width(&stack);
         self.program.demands.push((
             expected,
