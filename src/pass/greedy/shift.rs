@@ -29,11 +29,11 @@ pub fn make_room(state: &mut State, reg: VReg, candidates: &[PReg], stake: f64) 
     if !state.options.shifts || stake < LEAST_STAKE {
         return None;
     }
-    let (heat, mut stuck) = (saves::heat(state, reg), SmallVec::new());
+    let heat = saves::heat(state, reg);
     let (cleared, shifts) = candidates.iter().find_map(|&candidate| {
         let is_open = !state.matrix.is_clobbered(state.ranges[reg].crossed, candidate)
             && state.saves.price(state, candidate, heat) == 0.0;
-        Some((candidate, is_open.then(|| plan(state, reg, candidate, stake * COPY_SHARE, &mut stuck))??))
+        Some((candidate, is_open.then(|| plan(state, reg, candidate, stake * COPY_SHARE))??))
     })?;
     for Shift { reg: other, to, .. } in shifts {
         state.unassign(other);
@@ -44,22 +44,15 @@ pub fn make_room(state: &mut State, reg: VReg, candidates: &[PReg], stake: f64) 
     Some(cleared)
 }
 
-/// `stuck` remembers the ranges that have nowhere to go.
-fn plan(
-    state: &State,
-    reg: VReg,
-    candidate: PReg,
-    mut allowance: f64,
-    stuck: &mut SmallVec<[VReg; 16]>,
-) -> Option<SmallVec<[Shift; TOO_MANY]>> {
-    let others = state.interferers(reg, candidate, TOO_MANY, |other| !stuck.contains(&other))?;
+fn plan(state: &mut State, reg: VReg, candidate: PReg, mut allowance: f64) -> Option<SmallVec<[Shift; TOO_MANY]>> {
+    let others = state.interferers(reg, candidate, TOO_MANY, |other| !state.ranges[other].is_stuck)?;
     if state.is_blocked(reg, candidate) {
         return None;
     }
     let mut shifts = SmallVec::new();
     for other in others {
         let Some(shift) = way_out(state, other, candidate, &shifts) else {
-            stuck.push(other);
+            state.ranges[other].is_stuck = true;
             return None;
         };
         allowance +=

@@ -51,6 +51,8 @@ pub struct Range {
     pub cascade: u32,
     /// How many splits it descends from.
     pub generation: u8,
+    /// No other register was free for it when a shift asked. That so seldom changes that it is not asked again.
+    pub is_stuck: bool,
     pub assigned: Option<PReg>,
     pub hint: Option<Hint>,
     /// The register of the input that it is a piece of, unless it is that register.
@@ -186,7 +188,7 @@ impl<'a, 'c> State<'a, 'c> {
     pub fn assign(&mut self, reg: VReg, to: PReg) {
         self.matrix.assign(reg, &self.ranges[reg].interval, to);
         self.snapshots.mark(&self.ranges[reg].interval, to);
-        self.ranges[reg].assigned = Some(to);
+        (self.ranges[reg].assigned, self.ranges[reg].is_stuck) = (Some(to), false);
         saves::note(self, reg, to);
     }
 
