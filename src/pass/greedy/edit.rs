@@ -3,7 +3,7 @@
 
 use super::DEAD_DEFS;
 use super::state::{Range, Stage, State};
-use crate::analysis::{Origin, Point, Side, UnionFind};
+use crate::analysis::{Numbering, Origin, Point, Side, UnionFind};
 use crate::machine::Property;
 use crate::mir::{Inst, Instr, Place, RegOperand, VReg};
 use crate::pass::remat;
@@ -39,9 +39,12 @@ pub fn replace(state: &mut State, old: Inst, instr: Instr) -> Inst {
     for reg in state.function[old].regs().filter_map(|operand| operand.reg.virt()) {
         let (insts, interval) = (&mut state.occurrences[reg], &mut state.ranges[reg].interval);
         if insts.last() == Some(&new)
-            && let Some(position) = insts.iter().position(|&inst| inst == old)
+            && let Some(position) = position_in(&insts[..insts.len() - 1], old, &state.numbering)
         {
             insts.swap_remove(position);
+        }
+        if !state.function[old].writes(reg) {
+            continue;
         }
         let ranges = std::iter::once(&mut interval.whole).chain(interval.parts.iter_mut().map(|(_, range)| range));
         ranges
@@ -50,6 +53,15 @@ pub fn replace(state: &mut State, old: Inst, instr: Instr) -> Inst {
             .for_each(|value| value.origin = Origin::Inst(new));
     }
     new
+}
+
+/// A list is in order, but for what has been added since its last refresh.
+fn position_in(insts: &[Inst], wanted: Inst, numbering: &Numbering) -> Option<usize> {
+    let in_order = insts.binary_search_by_key(&numbering.of(wanted), |&inst| numbering.of(inst));
+    in_order
+        .ok()
+        .filter(|&position| insts[position] == wanted)
+        .or_else(|| insts.iter().position(|&inst| inst == wanted))
 }
 
 pub fn rename(state: &mut State, inst: Inst, from: VReg, to: VReg) {
