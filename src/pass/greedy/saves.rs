@@ -24,7 +24,10 @@ pub fn heat(state: &State, reg: VReg) -> f64 {
         let outermost = flow.cycles.outermost(block);
         flow.frequency[outermost.and_then(|cycle| flow.dominators.parent(flow.cycles.header(cycle))).unwrap_or(block)]
     };
-    if state.cx.frames_follow { state.occurrences[reg].iter().map(reach).fold(0.0, f64::max).min(1.0) } else { 1.0 }
+    let hottest = || {
+        state.occurrences[reg].iter().map(reach).try_fold(0.0, |most, share| (share < 1.0).then_some(share.max(most)))
+    };
+    state.cx.frames_follow.then(hottest).flatten().unwrap_or(1.0)
 }
 
 /// Notes that `reg` has been given `assigned`.
