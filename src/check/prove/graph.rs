@@ -16,7 +16,7 @@ use std::ops::Range;
 
 /// A walk through this many single-entry stations leaves a merge behind, so that it is not repeated.
 const LONGEST_WALK: usize = 8;
-const STATIONS_PER_TABLE: usize = 256;
+pub const STATIONS_PER_TABLE: usize = 256;
 
 /// One granule of one result of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -9,6 +9,7 @@
 mod compare;
 mod constraints;
 mod dead_ends;
+mod forms;
 mod frames;
 mod graph;
 mod history;

@@ -1,40 +1,16 @@
 //! Value numbering of both versions together. Merges at one station start out equal, and are told
 //! apart until their inputs agree; all else is numbered by its form.
 
-use super::graph::{Graph, Kind, Node, Obligation, Part};
-use super::steps::{Operation, Origin, Sum, Work};
-use super::storage::Root;
+use super::forms::{Form, Forms, UNDEFINED, Value, Values, ZERO};
+use super::graph::{Graph, Kind, Node, Obligation, Part, STATIONS_PER_TABLE};
+use super::steps::{Operation, Sum, Work};
 use crate::target::Extension;
-use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
 
-/// A [`Part`] whose node is the number of a [`Form`].
-pub type Value = Part;
-pub type Values = SmallVec<[Value; 4]>;
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Form {
-    Undefined,
-    Entry(Root),
-    Origin(Origin),
-    /// The anchor at this place in this station.
-    Anchor(u32, u32),
-    /// A class of merges, by its first node.
-    Merge(u32),
-    Operation(u32, Values),
-    /// Granules taken together as one number.
-    Whole(Extension, Values),
-    /// Width, constant, and forms with their factors.
-    Sum(u16, i64, SmallVec<[(u32, i64); 2]>),
-}
-
-const UNDEFINED: u32 = 0;
-const ZERO: u32 = 1;
-
 pub struct Numbers {
-    forms: IndexSet<Form, FxBuildHasher>,
+    forms: Forms,
     /// The form of each node.
     of_node: Vec<u32>,
     /// The first node of each form on each side.
@@ -64,10 +40,8 @@ fn evaluation_order(graph: &Graph) -> Vec<u32> {
 
 impl Numbers {
     pub fn new(graph: &Graph) -> Self {
-        let mut forms = IndexSet::with_capacity_and_hasher(graph.nodes.len(), FxBuildHasher);
-        forms.extend([Form::Undefined, Form::Sum(0, 0, smallvec![])]);
         let mut numbers = Numbers {
-            forms,
+            forms: Forms::new(graph.nodes.len(), graph.pairing.stations.len()),
             of_node: vec![UNDEFINED; graph.nodes.len()],
             first: Vec::new(),
             offsets: graph.granule_offsets(8).collect(),
@@ -82,7 +56,7 @@ impl Numbers {
                 break;
             }
         }
-        numbers.first = vec![[None; 2]; numbers.forms.len()];
+        numbers.first = vec![[None; 2]; numbers.forms.count()];
         for node in order {
             numbers.first[numbers.of_node[node as usize] as usize][graph.nodes[node as usize].side].get_or_insert(node);
         }
@@ -91,7 +65,8 @@ impl Numbers {
 
     /// Returns the number of classes of merges. What comes round a cycle is read from the sweep before.
     fn sweep(&mut self, graph: &Graph, order: &[u32], is_first: bool) -> usize {
-        let (previous, mut classes) = (self.of_node.clone(), FxHashMap::<(u32, u32, Values), u32>::default());
+        let (previous, tables) = (self.of_node.clone(), graph.pairing.stations.len().div_ceil(STATIONS_PER_TABLE));
+        let mut classes = vec![FxHashMap::<(u32, u32, Values), u32>::default(); tables];
         for &index in order {
             let node = &graph.nodes[index as usize];
             let inputs = graph.parts(&node.inputs);
@@ -102,8 +77,9 @@ impl Numbers {
                         self.value_by(if goes_back { &previous } else { &self.of_node }, graph, input)
                     },
                 );
-                let first = *classes.entry((station, previous[index as usize], values.collect())).or_insert(index);
-                self.intern(Form::Merge(first))
+                let nearby = &mut classes[station as usize / STATIONS_PER_TABLE];
+                let first = *nearby.entry((station, previous[index as usize], values.collect())).or_insert(index);
+                self.forms.intern(Form::Merge(first))
             } else if is_first
                 || inputs
                     .iter()
@@ -115,15 +91,11 @@ impl Numbers {
                 continue;
             };
         }
-        classes.len()
-    }
-
-    fn intern(&mut self, form: Form) -> u32 {
-        self.forms.insert_full(form).0 as u32
+        classes.iter().map(FxHashMap::len).sum()
     }
 
     pub fn form(&self, number: u32) -> &Form {
-        &self.forms[number as usize]
+        &self.forms[number]
     }
 
     fn value_by(&self, of_node: &[u32], graph: &Graph, part: Part) -> Value {
@@ -193,7 +165,7 @@ impl Numbers {
             },
             _ => Form::Undefined,
         };
-        self.intern(form)
+        self.forms.intern(form)
     }
 
     /// The form of `granules` as one number: that of a sum, if they are all of it.
@@ -214,12 +186,13 @@ impl Numbers {
             .filter(|&&offset| extension == Extension::Unsigned && offset >= 4)
             .map(|_| Value { node: UNDEFINED, result: 0, offset: 0 });
         let granules = granules.iter().copied().chain(padding).collect();
-        self.intern(Form::Whole(if extension == Extension::Signed { extension } else { Extension::None }, granules))
+        self.forms
+            .intern(Form::Whole(if extension == Extension::Signed { extension } else { Extension::None }, granules))
     }
 
     fn sum(&mut self, sum: &Sum, operands: SmallVec<[Values; 4]>) -> u32 {
         let (mut constant, mut terms) = (sum.constant, SmallVec::<[(u32, i64); 2]>::new());
-        terms.extend(sum.origin.map(|origin| (self.intern(Form::Origin(origin)), 1)));
+        terms.extend(sum.origin.map(|origin| (self.forms.intern(Form::Origin(origin)), 1)));
         for (granules, &(_, factor, extension)) in operands.into_iter().zip(&sum.terms) {
             let number = self.whole(granules, extension, sum.bytes);
             // Only offsets from one value are opened up, so that forms stay small.
@@ -237,7 +210,7 @@ impl Numbers {
         match (&terms[..], constant) {
             ([], 0) => ZERO,
             (&[(only, 1)], 0) if matches!(self.form(only), Form::Whole(Extension::None, _) | Form::Sum(..)) => only,
-            _ => self.intern(Form::Sum(sum.bytes, constant, terms)),
+            _ => self.forms.intern(Form::Sum(sum.bytes, constant, terms)),
         }
     }
 

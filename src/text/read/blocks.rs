@@ -65,6 +65,7 @@ impl<'a> Reader<'a, '_> {
         if self.blocks.insert(number, block).is_some() {
             return fail(input, format!("bb.{number} is defined twice"));
         }
+        self.blocks_in_order += u64::from(number == self.blocks_in_order && number == u64::from(block.as_u32()));
         name.map_or(Ok(()), |name| self.check_local(name, name))?;
         let mut attributes = [""; ATTRIBUTES.len() + 1];
         let mut separator = '(';

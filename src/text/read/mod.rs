@@ -57,6 +57,8 @@ struct Reader<'a, 'c> {
     named_regs: FxHashMap<&'a str, VReg>,
     /// Where each register that came without a class was first named.
     unclassified: Vec<(VReg, &'a str)>,
+    /// Blocks up to here have the number that the text gives them.
+    blocks_in_order: u64,
     blocks: FxHashMap<u64, Block>,
     slots: FxHashMap<u64, Slot>,
     fixed_slots: FxHashMap<u64, Slot>,
@@ -101,6 +103,7 @@ impl<'a> FunctionText<'a> {
             numbered_regs: FxHashMap::default(),
             named_regs: FxHashMap::default(),
             unclassified: Vec::new(),
+            blocks_in_order: 0,
             blocks: FxHashMap::default(),
             slots: FxHashMap::default(),
             fixed_slots: FxHashMap::default(),

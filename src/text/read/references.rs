@@ -27,8 +27,10 @@ impl<'a> Reader<'a, '_> {
     pub(super) fn block_reference(&self, input: &'a str) -> Parsed<'a, Block> {
         let (rest, (number, name)) =
             preceded(expect("a block, such as %bb.0", symbol("%bb.")), numbered_name).parse(input)?;
-        let &block =
-            self.blocks.get(&number).ok_or_else(|| failure(input, format!("there is no block bb.{number}")))?;
+        let in_order = (number < self.blocks_in_order).then(|| Block::from_u32(number as u32));
+        let block = in_order
+            .or_else(|| self.blocks.get(&number).copied())
+            .ok_or_else(|| failure(input, format!("there is no block bb.{number}")))?;
         match name {
             Some(name) if name != &self.function[self.function[block].name] => {
                 fail(input, format!("bb.{number} is not called '{name}'"))

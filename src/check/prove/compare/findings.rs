@@ -1,8 +1,8 @@
 //! Puts a claim that has failed into words.
 
 use super::{Claim, Comparison};
+use crate::check::prove::forms::{Form, Value};
 use crate::check::prove::graph::Kind;
-use crate::check::prove::numbering::{Form, Value};
 use crate::check::prove::steps::{CLOBBERED, MEMORY_RESULT, Work};
 use crate::check::prove::storage::Root;
 use crate::check::prove::{AFTER, BEFORE, Description, Finding};

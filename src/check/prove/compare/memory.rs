@@ -1,7 +1,7 @@
 //! Whether a load that has moved still sees the memory that it saw.
 
 use super::{Claim, Comparison};
-use crate::check::prove::numbering::Form;
+use crate::check::prove::forms::Form;
 use crate::check::prove::steps::MEMORY_RESULT;
 use crate::check::prove::storage::{Chunk, Root};
 use crate::check::prove::{AFTER, BEFORE};

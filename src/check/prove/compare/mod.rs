@@ -5,8 +5,9 @@ mod findings;
 mod memory;
 mod sums;
 
+use super::forms::{Form, Value, Values};
 use super::graph::{Graph, Kind, Node, Obligation};
-use super::numbering::{Form, Numbers, Value, Values, variants};
+use super::numbering::{Numbers, variants};
 use super::steps::Work;
 use super::{AFTER, BEFORE, Doubt, Finding};
 use crate::analysis::Aliases;

@@ -1,7 +1,7 @@
 //! The orders in which the terms of two sums could match.
 
 use super::Comparison;
-use crate::check::prove::numbering::{Value, Values};
+use crate::check::prove::forms::{Value, Values};
 use crate::check::prove::{AFTER, BEFORE};
 
 /// The expected operands, and each order in which the found ones could match them.
