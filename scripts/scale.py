@@ -4,6 +4,7 @@
 import argparse
 import math
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,8 @@ from toolchain import MIRTOOL, stages
 
 # At ten times the size.
 MOST_TIME, MOST_MEMORY = 15, 12
-MOST_RUNS, ENOUGH_SECONDS = 5, 10
+# Runs of each smaller size before the largest, and again after it.
+REPEATS = 4
 CALL = (
     "ADJCALLSTACKDOWN 0, 0, implicit-def $x2, implicit $x2",
     "PseudoCALL target-flags(riscv-call) &g, csr_ilp32_lp64, implicit-def dead $x1",
@@ -108,40 +110,50 @@ def measure(cap: int, *words: object) -> tuple[float, float] | None:
     return None if status else (usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def best_of(cap: int, *words: object) -> tuple[float, float] | None:
-    """The least of several measurements: short runs are the noisiest, so they are repeated most."""
-    runs: list[tuple[float, float]] = []
-    while len(runs) < MOST_RUNS and sum(seconds for seconds, _ in runs) < ENOUGH_SECONDS:
-        if not (figures := measure(cap, *words)):
+def interleaved(cap: int, commands: list[tuple[object, ...]]) -> list[tuple[float, float]] | None:
+    """Mean seconds and peak MiB of each command. The last and longest runs once, amid repeats of the others, so that
+    all meet the same load: a short run's best time would be one that a long run is never lucky enough to get."""
+    around = list(range(len(commands) - 1)) * REPEATS
+    runs: list[list[tuple[float, float]]] = [[] for _ in commands]
+    for index in [*around, len(commands) - 1, *around]:
+        if not (figures := measure(cap, *commands[index])):
             return None
-        runs.append(figures)
-    return min(runs)
+        runs[index].append(figures)
+    return [(statistics.fmean(seconds for seconds, _ in each), max(memory for _, memory in each)) for each in runs]
+
+
+def report(shape: str, work: str, sizes: list[int], figures: list[tuple[float, float]]) -> bool:
+    """Prints a row for each size, and returns whether all growth is within bounds."""
+    is_within = True
+    for index, (size, (seconds, memory)) in enumerate(zip(sizes, figures, strict=True)):
+        growth = ""
+        if index > 0:
+            (old_seconds, old_memory), decades = figures[index - 1], math.log10(size / sizes[index - 1])
+            slower, larger = (seconds / old_seconds) ** (1 / decades), (memory / old_memory) ** (1 / decades)
+            is_past = slower > MOST_TIME or larger > MOST_MEMORY
+            growth = f"  time x{slower:.1f}, memory x{larger:.1f} a decade{'  TOO STEEP' * is_past}"
+            is_within &= not is_past
+        print(f"{shape:10} {work:7}{size:9}{seconds:8.2f} s {memory:6.0f} MiB{growth}", flush=True)
+    return is_within
 
 
 def benchmark(shape: str, sizes: list[int], cap: int, folder: Path) -> bool:
-    """Prints a row for each size, and returns whether all growth is within bounds."""
-    before, after, is_within = folder / "in.mir", folder / "out.mir", True
-    works = {"passes": (f"-passes={stages('riscv64')['whole'].passes}", before, "-o", after)}
-    previous: dict[str, tuple[int, float, float]] = {}
-    for size in sizes:
+    files = [(folder / f"{size}.in.mir", folder / f"{size}.out.mir") for size in sizes]
+    for size, (before, _) in zip(sizes, files, strict=True):
         with before.open("w") as file:
             # A child's peak memory starts at its parent's, so this process must stay small.
             generator = [sys.executable, __file__, "--print", "--shapes", shape, "--sizes", str(size)]
             subprocess.run(generator, stdout=file, check=True)
-        for work, words in {**works, "check": ("check", before, after)}.items():
-            if not (figures := best_of(cap, *words)):
-                print(f"{shape:10} {size:9} {work:7} failed, or took over {cap} s", flush=True)
-                return False
-            (seconds, memory), growth = figures, ""
-            if work in previous:
-                old_size, old_seconds, old_memory = previous[work]
-                decades = math.log10(size / old_size)
-                slower, larger = (seconds / old_seconds) ** (1 / decades), (memory / old_memory) ** (1 / decades)
-                is_past = slower > MOST_TIME or larger > MOST_MEMORY
-                growth = f"  time x{slower:.1f}, memory x{larger:.1f} a decade{'  TOO STEEP' * is_past}"
-                is_within &= not is_past
-            previous[work] = (size, seconds, memory)
-            print(f"{shape:10} {size:9} {work:7}{seconds:8.2f} s {memory:6.0f} MiB{growth}", flush=True)
+    passes, is_within = f"-passes={stages('riscv64')['whole'].passes}", True
+    works: dict[str, list[tuple[object, ...]]] = {
+        "passes": [(passes, before, "-o", after) for before, after in files],
+        "check": [("check", before, after) for before, after in files],
+    }
+    for work, commands in works.items():
+        if not (figures := interleaved(cap, commands)):
+            print(f"{shape:10} {work:7} failed, or took over {cap} s", flush=True)
+            return False
+        is_within &= report(shape, work, sizes, figures)
     return is_within
 
 
