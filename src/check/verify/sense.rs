@@ -63,10 +63,13 @@ fn in_operands(function: &Function, inst: Inst) -> Option<&'static str> {
     }
     let composite = match instr.opcode {
         Opcode::SUBREG_TO_REG => {
-            let (class, part) = (function.try_class(instr.operands[0].virt()?)?, SubReg(instr.imm_at(3)? as u16));
+            let (result, part) = (instr.operands[0].reg()?.reg, SubReg(instr.imm_at(3)? as u16));
             let has_part = |&reg: &PReg| function.machine.sub_register(reg, part).is_some();
-            return (!function.machine.members(class).iter().any(has_part))
-                .then_some("names a part that its result lacks");
+            let is_there = match result.virt() {
+                Some(reg) => function.machine.members(function.try_class(reg)?).iter().any(has_part),
+                None => result.phys().as_ref().is_some_and(has_part),
+            };
+            return (!is_there).then_some("names a part that its result lacks");
         }
         Opcode::EXTRACT_SUBREG => 1,
         Opcode::INSERT_SUBREG | Opcode::REG_SEQUENCE => 0,

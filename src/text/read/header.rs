@@ -102,7 +102,7 @@ impl<'a> Reader<'a, '_> {
     fn argument_registers(&mut self, fields: Fields<'_, 'a>) -> Done<'a> {
         for entry in fields.list("liveins")? {
             let entry = entry.fields(&["reg", "virtual-reg"])?;
-            let physical = whole(self.physical_register(entry.required("reg")?.raw()?))?;
+            let physical = self.listed_register(entry.required("reg")?)?;
             let receiver = match entry.raw("virtual-reg")? {
                 "" => None,
                 text => Some(

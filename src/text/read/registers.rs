@@ -70,7 +70,13 @@ impl<'a> Reader<'a, '_> {
     }
 
     pub(super) fn physical_registers(&self, list: &[Node<'a>]) -> Result<Vec<PReg>, Failure<'a>> {
-        list.iter().map(|node| whole(self.physical_register(node.raw()?))).collect()
+        list.iter().map(|node| self.listed_register(node)).collect()
+    }
+
+    /// A physical register where `$noreg` has no meaning.
+    pub(super) fn listed_register(&self, node: &Node<'a>) -> Result<PReg, Failure<'a>> {
+        let reg = whole(self.physical_register(node.raw()?))?;
+        if reg == PReg::NONE { fail(node.at(), "$noreg cannot stand here") } else { Ok(reg) }
     }
 
     pub(super) fn register(&mut self, input: &'a str) -> Parsed<'a, Reg> {
