@@ -1,6 +1,6 @@
 //! Edits to debug instructions that several passes make.
 
-use crate::machine::Opcode;
+use crate::machine::{Opcode, Property};
 use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Place, Reg, RegOperand, SymbolKind};
 use std::num::NonZeroU32;
 
@@ -105,6 +105,10 @@ pub fn reserve_debug_numbers(function: &mut Function) {
     if !function.flags.contains(FunctionFlags::DEBUG_INSTR_REF) {
         return;
     }
+    // llc rejects a number on what leaves no code, such as a directive or a copy that became a KILL.
+    let (codeless, real): (Vec<Inst>, Vec<Inst>) =
+        function.all_insts().partition(|&inst| function.is(inst, Property::Meta));
+    codeless.into_iter().for_each(|inst| function[inst].debug_number = None);
     let instrs = || function.all_insts().map(|inst| &function[inst]);
     let named = instrs().filter(|instr| instr.is_debug()).flat_map(|instr| {
         let of_phi = instr.imm_at(1).filter(|_| instr.opcode == Opcode::DBG_PHI).and_then(|at| at.try_into().ok());
@@ -112,11 +116,10 @@ pub fn reserve_debug_numbers(function: &mut Function) {
     });
     let substituted = function.debug_substitutions.iter().flat_map(|entry| [entry[0], entry[2]]);
     let highest = named.chain(substituted).max().unwrap_or(0);
-    if highest > instrs().filter_map(|instr| instr.debug_number).max().map_or(0, NonZeroU32::get) {
-        let bearer = function.all_insts().filter(|&inst| !function[inst].is_debug());
-        if let Some(inst) = bearer.filter(|&inst| function[inst].debug_number.is_none()).last() {
-            function[inst].debug_number = highest.checked_add(1).and_then(NonZeroU32::new);
-        }
+    if highest > instrs().filter_map(|instr| instr.debug_number).max().map_or(0, NonZeroU32::get)
+        && let Some(inst) = real.into_iter().rfind(|&inst| function[inst].debug_number.is_none())
+    {
+        function[inst].debug_number = highest.checked_add(1).and_then(NonZeroU32::new);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Hints: the registers that would make a range's copies vanish, and mending them after allocation.
 
 use super::state::State;
-use super::{HINTS_MENDED, record};
+use super::{HINTS_MENDED, record, saves};
 use crate::machine::{Opcode, PReg, SubReg};
 use crate::mir::{Inst, Reg, RegOperand, VReg};
 use crate::pass::decisions::Step;
@@ -146,9 +146,11 @@ fn recolour(state: &mut State, reg: VReg, colour: PReg) -> bool {
     let Some(current) = state.ranges[reg].assigned.filter(|&current| current != colour) else {
         return state.ranges[reg].assigned.is_some();
     };
+    // Otherwise it would undo the splits that keep a callee-saved register off the hot paths.
+    let save_price = || state.saves.price(state, colour, saves::heat(state, reg)) * state.options.first_use_cost;
     let is_worthwhile = state.registers.order(state.function.class(reg)).contains(&colour)
         && state.is_free(reg, colour)
-        && saving(state, reg, colour, |_| true) >= saving(state, reg, current, |_| true);
+        && saving(state, reg, colour, |_| true) - save_price() >= saving(state, reg, current, |_| true);
     if is_worthwhile {
         state.unassign(reg);
         state.assign(reg, colour);

@@ -6,9 +6,10 @@ use crate::knobs::{Knob, KnobKind, Settings};
 /// One run of the entry block, in the unit of `-regalloc-csr-first-time-cost`.
 const ENTRY_FREQUENCY: f64 = 16384.0;
 
+/// A little over one run, so that a copy in and a copy out on one side of an even branch are the cheaper choice.
 const FIRST_USE_COST: Knob = Knob::number(
     "regalloc-csr-first-time-cost",
-    16384,
+    17000,
     "Cost of the first use of a callee-saved register; 16384 is one run of the entry block",
 );
 const SPILL_MODE: Knob = Knob {
