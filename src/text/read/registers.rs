@@ -173,15 +173,16 @@ impl<'a> Reader<'a, '_> {
             self.constrain(vreg("a class")?, name)?;
             rest = after;
         }
-        let Some(inside) = rest.strip_prefix('(').map(blanks) else { return Ok((rest, ())) };
+        let Some(mut inside) = rest.strip_prefix('(').map(blanks) else { return Ok((rest, ())) };
         let tie = opt(preceded(keyword("tied-def"), expect("an operand number", unsigned32))).parse(inside)?;
         if let (after, Some(def)) = tie {
             operand.tie = Some(def.min(u16::MAX.into()) as u16);
-            return if operand.is_use() {
-                demand(")")(after)
-            } else {
-                fail(inside, "only a use can be tied to a definition")
-            };
+            if !operand.is_use() {
+                return fail(inside, "only a use can be tied to a definition");
+            }
+            let (rest, ()) = demand(")")(after)?;
+            let Some(ty) = rest.strip_prefix('(') else { return Ok((rest, ())) };
+            inside = blanks(ty);
         }
         let (after, ty) = self.low_level_type(inside)?;
         let reg = vreg("a type")?;

@@ -261,9 +261,9 @@ impl Printer<'_> {
             });
         }
         if let Some(def) = operand.tie.filter(|_| operand.is_use() && has_own_ties(instr, desc)) {
+            // llc would add the type, and then fail to read it.
             _ = write!(self.out, "(tied-def {def})");
-        }
-        if let Some((_, data)) = data.filter(|(_, data)| !data.ty.is_empty()) {
+        } else if let Some((_, data)) = data.filter(|(_, data)| !data.ty.is_empty()) {
             let bit = match desc.kind(index) {
                 OperandKind::Typed(number) if !desc.is(Property::Variadic) => 1 << number,
                 _ => 0,
