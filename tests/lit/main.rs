@@ -49,14 +49,18 @@ fn run_file(path: &Path) -> Result<(), Failed> {
     }
     let scratch = tempfile::tempdir()?;
     if let Some((own, _)) = text.split_once(GENERATED).filter(|_| std::env::var_os("UPDATE_CHECKS").is_some()) {
-        let mut updated = own.to_owned() + GENERATED;
+        let (mut updated, mut outputs) = (own.to_owned() + GENERATED, Vec::new());
         for command in &commands {
             shell::run(command, path, scratch.path(), &mut |prefix, output| {
                 if !own.contains(&format!("# {prefix}")) && !updated.contains(&format!("# {prefix}-LABEL")) {
                     updated += &expectations(prefix, output);
+                    outputs.push(expectations("", output));
                 }
                 Ok(())
             })?;
+        }
+        if (1..outputs.len()).any(|later| outputs[..later].contains(&outputs[later])) {
+            return Err("two prefixes would expect the same, so the file no longer shows that an option acts".into());
         }
         fs::write(path, updated)?;
     }
