@@ -90,6 +90,20 @@ impl Stack for X86 {
     }
 }
 
+/// By then the epilogue has run, and SP points at the return address.
+fn rebase_tail_call(function: &mut Function, inst: Inst, operand: usize) -> Result<(), Problem> {
+    let Some(slot) = function[inst].operands[operand].slot().filter(|&slot| function[slot].is_fixed) else {
+        return Err(function.problem_at(inst, "a tail call cannot read a local of the frame that it leaves"));
+    };
+    let sum = |own: i64| i32::try_from(own.checked_add(function[slot].offset + WORD as i64)?).ok();
+    let Some(displacement) = function[inst].imm_at(operand + DISPLACEMENT).and_then(sum) else {
+        return Err(function.problem_at(inst, "the offset from a stack object must be a 32-bit number"));
+    };
+    function[inst].operands[operand] = RSP.into();
+    function[inst].operands[operand + DISPLACEMENT] = Operand::Imm(displacement.into());
+    Ok(())
+}
+
 impl Frames for X86 {
     fn sure_reach(&self, _: &Function) -> u64 {
         i32::MAX as u64
@@ -214,20 +228,8 @@ impl Frames for X86 {
     }
 
     fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem> {
-        let function = &mut *emitter.function;
-        if let Some((slot, own)) = function[inst].operands[operand]
-            .slot()
-            .zip(function[inst].imm_at(operand + DISPLACEMENT))
-            .filter(|_| function.is(inst, Property::Return))
-        {
-            let displacement = function[slot].offset + WORD as i64 + own;
-            (function[inst].operands[operand], function[inst].operands[operand + DISPLACEMENT]) =
-                (RSP.into(), displacement.into());
-            return if function[slot].is_fixed {
-                Ok(())
-            } else {
-                Err(function.problem_at(inst, "a tail call cannot read a local of the frame that it leaves"))
-            };
+        if emitter.function.is(inst, Property::Return) {
+            return rebase_tail_call(emitter.function, inst, operand);
         }
         let scratch = emitter.scratch();
         self.add(emitter, scratch.into(), base.reg, base.offset);
