@@ -146,6 +146,12 @@ impl Function {
         self.try_class(reg).expect("passes run only where every register in use has a class")
     }
 
+    /// Drops the virtual registers, once no instruction names one.
+    pub fn forget_vregs(&mut self) {
+        self.vregs.clear();
+        self.live_ins.iter_mut().for_each(|(_, receiver)| *receiver = None);
+    }
+
     pub fn set_class(&mut self, reg: VReg, class: Class) {
         self.vregs[reg].constraint = RegConstraint::Class(class);
     }

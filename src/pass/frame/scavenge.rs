@@ -24,7 +24,7 @@ pub fn assign_scratch(
     forbidden.union_with(unsaved);
     let mut scavenger = Scavenger { function, cx, backend, plan, forbidden, emergency_slots };
     scavenger.function.block_list().into_iter().try_for_each(|block| scavenger.scan(block))?;
-    function.vregs.clear();
+    function.forget_vregs();
     Ok(())
 }
 

@@ -22,8 +22,7 @@ pub fn apply(state: &mut State) -> Result<(), Problem> {
 
 /// Follows the last rewrite.
 pub fn finish(function: &mut Function) {
-    function.vregs.clear();
-    function.live_ins.iter_mut().for_each(|(_, receiver)| *receiver = None);
+    function.forget_vregs();
     function.flags -= FunctionFlags::SSA;
     function.flags |= FunctionFlags::NO_VREGS | FunctionFlags::NO_PHIS | FunctionFlags::TRACKS_DEBUG_VALUES;
 }
