@@ -101,6 +101,10 @@ fn in_terminator(function: &Function, inst: Inst, gets_frame: bool) -> Option<&'
         Some("branches out of a block that returns, which leaves no place for the epilogue")
     } else if function.is(inst, Property::Branch) && function[inst].blocks().any(|to| function[to].is_landing_pad()) {
         Some("branches to a landing pad, which only an exception can enter")
+    } else if function.is(inst, Property::Branch)
+        && function[inst].blocks().any(|to| !function.has_edge(function.block_of(inst), to))
+    {
+        Some("branches to a block that is not a successor")
     } else {
         None
     }

@@ -48,9 +48,14 @@ fn remove_unreachable_blocks(function: &mut Function) {
         .chain(function.jump_tables.concat())
         .collect();
     let mut doomed: rustc_hash::FxHashSet<_> = function.blocks().filter(|&block| !order.is_reachable(block)).collect();
+    let named_in =
+        |block| function.insts(block).filter(|&inst| !function[inst].is_phi()).flat_map(|inst| function[inst].blocks());
+    if !doomed.is_empty() {
+        kept.extend(order.preorder.iter().copied().flat_map(named_in));
+    }
     while let Some(block) = kept.pop() {
         if doomed.remove(&block) {
-            kept.extend(function.successors(block));
+            kept.extend(function.successors(block).chain(named_in(block)));
         }
     }
     for block in function.block_list().into_iter().filter(|block| doomed.contains(block)) {
