@@ -55,7 +55,8 @@ fn corpus() -> Corpus {
     let mut corpus = Corpus::new();
     add_files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata"), &mut corpus);
     for dialect in &generator::DIALECTS {
-        corpus.entry(dialect.triple.into()).or_default().extend((0..10).map(|seed| generator::function(dialect, seed)));
+        let generate = |seed| [generator::function(dialect, seed), generator::web_of_copies(dialect, seed)];
+        corpus.entry(dialect.triple.into()).or_default().extend((0..10).flat_map(generate));
     }
     for (triple, texts) in &mut corpus {
         let options = options(triple, "greedy");

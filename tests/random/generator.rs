@@ -13,6 +13,14 @@ pub struct Dialect {
     branch: &'static str,
     jump: &'static str,
     ret: &'static str,
+    halves: Option<Halves>,
+}
+
+/// Some PHIs join only the low halves of their inputs, whose copies clear the upper half of a register.
+struct Halves {
+    class: &'static str,
+    index: &'static str,
+    widening: &'static str,
 }
 
 pub const DIALECTS: [Dialect; 3] = [
@@ -37,6 +45,7 @@ pub const DIALECTS: [Dialect; 3] = [
         branch: "BLT <A>, <B>, <L>",
         jump: "PseudoBR",
         ret: "$x10 = COPY <A>\nPseudoRET implicit $x10",
+        halves: None,
     },
     Dialect {
         triple: "aarch64",
@@ -59,6 +68,11 @@ pub const DIALECTS: [Dialect; 3] = [
         branch: "$xzr = SUBSXrr <A>, <B>, implicit-def $nzcv\nBcc 11, <L>, implicit $nzcv",
         jump: "B",
         ret: "$x0 = COPY <A>\nRET_ReallyLR implicit $x0",
+        halves: Some(Halves {
+            class: "gpr32",
+            index: "sub_32",
+            widening: "<T>:gpr32 = ADDWrr <A>, <A>\n<D> = SUBREG_TO_REG 0, <T>, %subreg.sub_32",
+        }),
     },
     Dialect {
         triple: "x86_64",
@@ -83,8 +97,19 @@ pub const DIALECTS: [Dialect; 3] = [
         branch: "CMP64rr <A>, <B>, implicit-def $eflags\nJCC_1 <L>, 12, implicit $eflags",
         jump: "JMP_1",
         ret: "$rax = COPY <A>\nRET 0, $rax",
+        halves: Some(Halves {
+            class: "gr32",
+            index: "sub_32bit",
+            widening: "<T>:gr32 = MOV32rr <A>\n<D> = SUBREG_TO_REG 0, <T>, %subreg.sub_32bit",
+        }),
     },
 ];
+
+struct Phi {
+    start: String,
+    is_half: bool,
+    inputs: Vec<String>,
+}
 
 struct Generator<'a> {
     rng: Rng,
@@ -108,6 +133,27 @@ impl Generator<'_> {
             text = text.replace(source, &format!("%{}", self.rng.choice(available).unwrap_or(&0)));
         }
         (text.replace("<N>", &self.rng.u32(..200).to_string()) + "\n", result)
+    }
+
+    /// A PHI that has no inputs yet, and the code that makes its value `available`.
+    fn phi(&mut self, available: &mut Vec<usize>) -> (Phi, String) {
+        let (result, dialect) = (self.fresh(), self.dialect);
+        let halves = dialect.halves.as_ref().filter(|_| self.rng.u8(..3) == 0);
+        let (code, value) =
+            halves.map_or((String::new(), result), |halves| self.instantiate(halves.widening, &[result]));
+        available.push(value);
+        let class = halves.map_or(dialect.class, |halves| halves.class);
+        (Phi { start: format!("%{result}:{class} = PHI"), is_half: halves.is_some(), inputs: Vec::new() }, code)
+    }
+
+    /// Gives `phi` an input from `pred`, and returns the code that this takes there.
+    fn feed(&mut self, phi: &mut Phi, pred: usize, available: &[usize]) -> String {
+        // The latest values are favoured, so that PHIs share them.
+        let choices = if self.rng.bool() { &available[available.len() - 2..] } else { available };
+        let (whole, half) = (*self.rng.choice(choices).unwrap(), self.fresh());
+        let halves = self.dialect.halves.as_ref().filter(|_| phi.is_half);
+        phi.inputs.push(format!("%{}, %bb.{pred}", if phi.is_half { half } else { whole }));
+        halves.map_or(String::new(), |Halves { class, index, .. }| format!("%{half}:{class} = COPY %{whole}.{index}\n"))
     }
 
     fn straight_line(&mut self, available: &mut Vec<usize>, length: usize) -> String {
@@ -141,12 +187,22 @@ pub fn control_flow(rng: &mut Rng) -> Vec<Vec<usize>> {
 }
 
 pub fn function(dialect: &Dialect, seed: u64) -> String {
+    function_of_length(dialect, seed, [24, 10])
+}
+
+/// Little but PHIs, so that many registers hold one value and the coalescer has most to decide.
+pub fn web_of_copies(dialect: &Dialect, seed: u64) -> String {
+    function_of_length(dialect, seed, [2, 2])
+}
+
+/// The entry block, and each other one, has fewer operations than `lengths` say.
+fn function_of_length(dialect: &Dialect, seed: u64, lengths: [usize; 2]) -> String {
     let mut generator = Generator { rng: Rng::with_seed(seed), dialect, registers: 1 };
     let successors = control_flow(&mut generator.rng);
     let predecessors = |block: usize| {
         successors.iter().enumerate().filter(move |(_, list)| list.contains(&block)).map(|(pred, _)| pred)
     };
-    let (mut everywhere, length) = (vec![0, 1], generator.rng.usize(..24));
+    let (mut everywhere, length) = (vec![0, 1], generator.rng.usize(..lengths[0]));
     let arguments: String = dialect
         .arguments
         .iter()
@@ -158,11 +214,16 @@ pub fn function(dialect: &Dialect, seed: u64) -> String {
     for block in 1..successors.len() {
         let mut available =
             if predecessors(block).count() == 1 { at_end[block - 1].clone() } else { everywhere.clone() };
-        let (count, length) = (generator.rng.usize(..5), generator.rng.usize(..10));
-        phis.push((0..count).map(|_| generator.fresh()).collect());
-        available.extend(&phis[block]);
-        bodies.push(generator.straight_line(&mut available, length));
+        let (count, length) = (generator.rng.usize(..5), generator.rng.usize(..lengths[1]));
+        let (own, widenings): (Vec<Phi>, String) = (0..count).map(|_| generator.phi(&mut available)).unzip();
+        phis.push(own);
+        bodies.push(widenings + &generator.straight_line(&mut available, length));
         at_end.push(available);
+    }
+    for (block, own) in phis.iter_mut().enumerate() {
+        for pred in predecessors(block) {
+            own.iter_mut().for_each(|phi| bodies[pred] += &generator.feed(phi, pred, &at_end[pred]));
+        }
     }
     let mut text = String::new();
     for (block, targets) in successors.iter().enumerate() {
@@ -174,12 +235,7 @@ pub fn function(dialect: &Dialect, seed: u64) -> String {
             weighted.join(", "),
             if block == 0 { dialect.arguments.join(", ") } else { String::new() }
         );
-        for phi in &phis[block] {
-            let inputs: Vec<String> = predecessors(block)
-                .map(|pred| format!("%{}, %bb.{pred}", generator.rng.choice(&at_end[pred]).unwrap()))
-                .collect();
-            _ = writeln!(text, "%{phi}:{} = PHI {}", dialect.class, inputs.join(", "));
-        }
+        phis[block].iter().for_each(|phi| _ = writeln!(text, "{} {}", phi.start, phi.inputs.join(", ")));
         let ending = match targets[..] {
             [] => dialect.ret.to_owned(),
             [only] => format!("{} %bb.{only}", dialect.jump),

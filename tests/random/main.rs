@@ -51,6 +51,16 @@ fn x86_functions_allocate_and_are_proved() {
 }
 
 #[test]
+fn webs_of_copies_coalesce_and_are_proved() {
+    for (dialect, seed) in DIALECTS.iter().flat_map(|dialect| seeds().map(move |seed| (dialect, seed))) {
+        let (source, mut options) =
+            (generator::web_of_copies(dialect, seed), options(dialect, "phi-elim,two-address,coalesce", seed));
+        options.check_each_pass();
+        mirtool::run(&source, &options).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));
+    }
+}
+
+#[test]
 fn printing_then_reading_changes_nothing() {
     for (dialect, seed) in DIALECTS.iter().flat_map(|dialect| (0..20).map(move |seed| (dialect, seed))) {
         let reprint = |source: &str| mirtool::run(source, &options(dialect, "none", seed)).unwrap().to_string();

@@ -2,6 +2,7 @@
 //! its group's leader, and two members overlap in a lane only where they hold the same value.
 
 use super::LazyIntervals;
+use super::values::Value;
 use crate::analysis::{Origin, Point, Tenancy, Timeline, ValueDef};
 use crate::machine::{Class, Lanes, Opcode, SubReg};
 use crate::mir::{Function, Inst, RegOperand, VReg};
@@ -47,6 +48,14 @@ impl Group {
             self.parts.push((lanes, stretches.clone()));
         }
     }
+}
+
+/// The group that `inner` leads is to lie at `index` of `outer`.
+#[derive(Clone, Copy)]
+struct Join {
+    outer: VReg,
+    inner: VReg,
+    index: SubReg,
 }
 
 pub struct Groups {
@@ -125,7 +134,7 @@ impl Groups {
         if index.is_whole() && inner.1.size() > outer.1.size() {
             std::mem::swap(&mut outer, &mut inner);
         }
-        let can_join = !self.conflict(function, &outer.1, &inner.1, index);
+        let can_join = !self.conflict(function, &outer.1, &inner.1, Join { outer: outer.0, inner: inner.0, index });
         if can_join {
             self.merge(function, outer.0, &mut outer.1, &inner.1, index);
             outer.1.class = class;
@@ -147,13 +156,15 @@ impl Groups {
         outer.members.extend(&inner.members);
     }
 
-    fn conflict(&mut self, function: &Function, outer: &Group, inner: &Group, index: SubReg) -> bool {
+    fn conflict(&mut self, function: &Function, outer: &Group, inner: &Group, join: Join) -> bool {
         for (lanes, incoming) in &inner.parts {
-            let lanes = placed_lanes(function, inner, *lanes, index);
+            let lanes = placed_lanes(function, inner, *lanes, join.index);
             for (own, resident) in outer.parts.iter().filter(|(own, _)| own.meets(lanes)) {
-                let shared = [*own & lanes, function.machine.lanes_in_part(index, *own & lanes)];
+                let shared = [*own & lanes, function.machine.lanes_in_part(join.index, *own & lanes)];
                 let differs = |&new: &Stretch| {
-                    resident.during(new.start..new.end).any(|&old| !self.hold_one_value(function, [old, new], shared))
+                    resident
+                        .during(new.start..new.end)
+                        .any(|&old| !self.may_overlap(function, [old, new], shared, join))
                 };
                 if incoming.iter().any(differs) {
                     return true;
@@ -164,15 +175,28 @@ impl Groups {
     }
 
     /// `lanes` are those of each stretch's own leader.
-    fn hold_one_value(&mut self, function: &Function, stretches: [Stretch; 2], lanes: [Lanes; 2]) -> bool {
-        let [a, b] = [0, 1].map(|side| {
+    fn may_overlap(&mut self, function: &Function, stretches: [Stretch; 2], lanes: [Lanes; 2], join: Join) -> bool {
+        let values = [0, 1].map(|side| {
             let Stretch { tenant: member, start, .. } = stretches[side];
             let own_lanes = function.machine.lanes_in_part(self.place(member).1, lanes[side]);
-            self.intervals
-                .value_at(function, member, own_lanes, start)
-                .map(|value| self.intervals.root(function, value))
+            self.intervals.value_at(function, member, own_lanes, start)
         });
-        a.is_some() && a == b
+        let [Some(a), Some(b)] = values else { return false };
+        let later = stretches[0].start.max(stretches[1].start);
+        self.intervals.root(function, a) == self.intervals.root(function, b)
+            && [a, b].into_iter().all(|value| value.at != later || self.spares_the_rest(function, value, join))
+    }
+
+    /// Whether the copy that defines `value` may run while the register holds more of the same root. Writing a
+    /// part can clear the bits above it, which need not even have a lane, so such a copy must vanish in the join.
+    fn spares_the_rest(&mut self, function: &Function, value: Value, join: Join) -> bool {
+        let Origin::Inst(def) = value.origin else { return true };
+        let joined = |operand| match self.resolve(function, operand)? {
+            (leader, sub) if leader == join.inner => Some((join.outer, function.machine.compose(join.index, sub)?)),
+            place => Some(place),
+        };
+        function[def].as_copy().is_none_or(|(to, from)| joined(to) == joined(from))
+            || !self.intervals.is_narrowed(function, value)
     }
 }
 

@@ -34,13 +34,23 @@ impl LazyIntervals {
         })
     }
 
-    pub fn root(&mut self, function: &Function, mut value: Value) -> Value {
-        for _ in 0..LONGEST_TRACE {
-            let Origin::Inst(def) = value.origin else { break };
-            let Some(source) = self.copied(function, def, value) else { break };
-            value = source;
-        }
-        value
+    pub fn root(&mut self, function: &Function, value: Value) -> Value {
+        self.trace(function, value).last().map_or(value, |(_, source)| source)
+    }
+
+    /// Whether a copy on the way from its root to `value` takes only a part of its source.
+    pub fn is_narrowed(&mut self, function: &Function, value: Value) -> bool {
+        self.trace(function, value).any(|(copy, _)| !function[copy].reg_at(1).sub.is_whole())
+    }
+
+    /// The copies that `value` came through, the last first, each with the value that it read.
+    fn trace(&mut self, function: &Function, mut value: Value) -> impl Iterator<Item = (Inst, Value)> {
+        let step = move || {
+            let Origin::Inst(def) = value.origin else { return None };
+            value = self.copied(function, def, value)?;
+            Some((def, value))
+        };
+        std::iter::from_fn(step).take(LONGEST_TRACE)
     }
 
     fn copied(&mut self, function: &Function, def: Inst, value: Value) -> Option<Value> {
