@@ -60,17 +60,21 @@ impl Function {
 
     /// Whether the instruction loads only from memory that never changes and is always there.
     pub fn is_invariant_load(&self, inst: Inst) -> bool {
-        let is_invariant = |access: &MemOperand| {
-            let is_constant = match access.base {
-                MemBase::Constant(_) => true,
-                MemBase::Slot(slot) => self[slot].is_immutable && !self.frame.has_tail_call,
-                _ => false,
-            };
-            !access.is_ordered()
-                && !access.flags.contains(MemFlags::STORE)
-                && (is_constant || access.flags.contains(MemFlags::INVARIANT | MemFlags::DEREFERENCEABLE))
+        let accesses = &self[inst].memory;
+        self.is(inst, Property::MayLoad)
+            && !accesses.is_empty()
+            && accesses.iter().all(|access| self.reads_invariant(access))
+    }
+
+    pub fn reads_invariant(&self, access: &MemOperand) -> bool {
+        let is_constant = match access.base {
+            MemBase::Constant(_) => true,
+            MemBase::Slot(slot) => self[slot].is_immutable && !self.frame.has_tail_call,
+            _ => false,
         };
-        self.is(inst, Property::MayLoad) && !self[inst].memory.is_empty() && self[inst].memory.iter().all(is_invariant)
+        !access.is_ordered()
+            && !access.flags.contains(MemFlags::STORE)
+            && (is_constant || access.flags.contains(MemFlags::INVARIANT | MemFlags::DEREFERENCEABLE))
     }
 
     /// Whether the instruction does more than read memory and define registers.

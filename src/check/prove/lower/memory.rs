@@ -1,6 +1,7 @@
 //! Lowers memory accesses: spill slots become locations, and other loads and stores become steps.
 
 use super::*;
+use crate::mir::MemOperand;
 
 impl Lowerer<'_, '_> {
     /// The spill slot and offset that the `position`th part of an access goes to.
@@ -79,10 +80,8 @@ impl Lowerer<'_, '_> {
                 self.undefine_rest(instr);
                 self.write_copy(&result, &loaded);
             }
-            (Role::Folded(unfolded, operands), None)
-                if operands.len() == 1 && self.loads_whole_operand(unfolded, operands[0]) =>
-            {
-                let loaded = self.load(&plain, &addressing, instr.memory[0].bytes().unwrap_or(0) as u16);
+            (Role::Folded(unfolded, operands), None) if let Some(bytes) = self.folded_load(unfolded, operands) => {
+                let loaded = self.load(&plain, &addressing, bytes);
                 self.compute(&View { replaced: smallvec![(operands[0], loaded)], ..View::plain(unfolded) });
             }
             _ => {
@@ -111,10 +110,19 @@ impl Lowerer<'_, '_> {
         }
     }
 
-    fn loads_whole_operand(&self, unfolded: &Instr, operand: usize) -> bool {
-        let bytes =
-            self.function.operand_class(unfolded, operand).map(|class| u64::from(self.storage.class_bytes(class)));
-        matches!(self.function[self.inst].memory[..], [access] if access.bytes() == bytes && !access.is_ordered() && !access.flags.contains(MemFlags::STORE))
+    /// The accesses of the instruction in hand that read. A push from memory has another, which only writes.
+    fn reads(&self) -> impl Iterator<Item = &MemOperand> {
+        self.function[self.inst].memory.iter().filter(|access| access.flags.contains(MemFlags::LOAD))
+    }
+
+    /// The width of the one operand that is folded, if the instruction simply loads all of it.
+    fn folded_load(&self, unfolded: &Instr, operands: &[usize]) -> Option<u16> {
+        let (&[operand], mut reads) = (operands, self.reads()) else { return None };
+        let bytes = self.storage.class_bytes(self.function.operand_class(unfolded, operand)?);
+        let read = reads.next().filter(|_| reads.next().is_none())?;
+        let stores_too = self.function.is(self.inst, Property::MayStore)
+            && !self.function.machine.desc(unfolded.opcode).is(Property::MayStore);
+        (read.bytes() == Some(bytes.into()) && !read.is_ordered() && !stores_too).then_some(bytes)
     }
 
     fn transfer(&mut self, view: &View, addressing: &Addressing, values: &[usize], bytes: u16) {
@@ -152,7 +160,9 @@ impl Lowerer<'_, '_> {
     }
 
     pub(super) fn memory_input(&self) -> Option<Location> {
-        (!self.function.is_invariant_load(self.inst)).then(|| smallvec![Chunk::MEMORY])
+        let is_invariant =
+            self.reads().next().is_some() && self.reads().all(|read| self.function.reads_invariant(read));
+        (!is_invariant).then(|| smallvec![Chunk::MEMORY])
     }
 
     fn load(&mut self, view: &View, addressing: &Addressing, bytes: u16) -> Location {
