@@ -4,7 +4,7 @@ use super::prepare::prepare;
 use super::subregs::{is_subreg_pseudo, lower_pseudo};
 use super::ties::{Choice, Chooser, open_ties};
 use crate::machine::{Opcode, SubReg};
-use crate::mir::{Function, FunctionFlags, Inst, Instr, Problem, RegFlags, RegOperand};
+use crate::mir::{Function, FunctionFlags, Inst, Instr, Problem, Reg, RegFlags, RegOperand};
 use crate::pass::Context;
 use crate::pass::context::counters;
 
@@ -66,9 +66,7 @@ fn apply(function: &mut Function, cx: &mut Context, inst: Inst, choice: Choice) 
 
 fn close_tie(function: &mut Function, inst: Inst, def: usize, used: usize) -> Result<(), Problem> {
     let (mut result, source) = (*function[inst].reg_at(def), function[inst].reg_at(used).as_source());
-    let Some(reg) = result.reg.virt() else {
-        return Err(function.problem_at(inst, "a tied physical register differs from its partner"));
-    };
+    let Some(reg) = result.reg.virt() else { return close_physical_tie(function, inst, result.reg, used) };
     // Outside SSA form the result may also be an input, which a copy ahead would destroy.
     if function[inst].reads(reg) {
         let class = function.operand_class(&function[inst], def).filter(|_| !result.sub.is_whole());
@@ -97,5 +95,21 @@ fn close_tie(function: &mut Function, inst: Inst, def: usize, used: usize) -> Re
             (operand.reg, operand.sub, operand.flags) = (result.reg, result.sub, operand.flags - RegFlags::KILL);
         }
     }
+    Ok(())
+}
+
+/// Inline assembly may tie an input to an output in a named register.
+fn close_physical_tie(function: &mut Function, inst: Inst, result: Reg, used: usize) -> Result<(), Problem> {
+    let source = function[inst].reg_at(used).as_source();
+    let overlaps = |read| result.phys().is_none_or(|result| function.machine.overlap(read, result));
+    if !source.reg.is_virtual() || function[inst].phys_reads().any(overlaps) {
+        return Err(function.problem_at(inst, "a tied physical register differs from its partner"));
+    }
+    if source.reads() {
+        function
+            .insert(function.before(inst), Instr::copy(RegOperand::write(result), source).located_as(&function[inst]));
+    }
+    let operand = function[inst].reg_at_mut(used);
+    (operand.reg, operand.sub) = (result, SubReg::WHOLE);
     Ok(())
 }
