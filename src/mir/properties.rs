@@ -4,8 +4,9 @@ use super::{
     Block, Edge, Function, Inst, InstFlags, Instr, MemBase, MemFlags, MemOperand, Operand, Place, Probability, Problem,
     VReg,
 };
-use crate::machine::{Class, Desc, Opcode, Property};
+use crate::machine::{Class, Desc, Opcode, PReg, Property};
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 /// The bit of inline assembly's second operand that grants a property.
 fn asm_bit(property: Property) -> i64 {
@@ -66,6 +67,7 @@ impl Function {
             && accesses.iter().all(|access| self.reads_invariant(access))
     }
 
+    /// Whether `access` reads memory that never changes.
     pub fn reads_invariant(&self, access: &MemOperand) -> bool {
         let is_constant = match access.base {
             MemBase::Constant(_) => true,
@@ -75,6 +77,19 @@ impl Function {
         !access.is_ordered()
             && !access.flags.contains(MemFlags::STORE)
             && (is_constant || access.flags.contains(MemFlags::INVARIANT | MemFlags::DEREFERENCEABLE))
+    }
+
+    /// The instructions that read the `flags` which `setter` leaves, unless a later block may read them too.
+    pub fn flag_readers(&self, setter: Inst, flags: PReg) -> Option<SmallVec<[&Instr; 2]>> {
+        let mut readers = SmallVec::new();
+        for instr in self.following(setter).map(|inst| &self[inst]).filter(|instr| !instr.is_debug()) {
+            readers.extend(instr.reads(flags).then_some(instr));
+            if instr.writes(flags) {
+                return Some(readers);
+            }
+        }
+        let takes_flags = |next: Block| self[next].live_ins.iter().any(|entry| entry.reg == flags);
+        (!self.successors(self.block_of(setter)).any(takes_flags)).then_some(readers)
     }
 
     /// Whether the instruction does more than read memory and define registers.

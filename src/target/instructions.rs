@@ -78,6 +78,16 @@ pub trait Instructions {
         None
     }
 
+    /// A form of `instr` that sets the same flags, and needs no register for its result.
+    fn without_result(&self, _instr: &Instr) -> Option<Instr> {
+        None
+    }
+
+    /// A test of the result of `setter` that would leave the flags the same in the eyes of all `readers`.
+    fn implied_test(&self, _setter: &Instr, _readers: &[&Instr]) -> Option<Instr> {
+        None
+    }
+
     /// Each operand that may be exchanged with `operand`, and the instruction that results.
     fn commuted(&self, _instr: &Instr, _operand: usize) -> SmallVec<[(usize, Instr); 2]> {
         SmallVec::new()

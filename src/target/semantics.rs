@@ -86,6 +86,16 @@ pub trait Semantics {
         None
     }
 
+    /// How many bytes `instr` copies, if it only takes operand 1 to operand 0 in another kind of register.
+    fn moved_between_banks(&self, _instr: &Instr) -> Option<u16> {
+        None
+    }
+
+    /// How far the frame pointer points above the slot that holds the caller's.
+    fn frame_pointer_bias(&self) -> i64 {
+        0
+    }
+
     /// The separate registers that make up `reg`, in memory order; just `reg` unless it is a tuple.
     fn elements(&self, reg: PReg) -> SmallVec<[PReg; 4]>;
 

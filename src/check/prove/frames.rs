@@ -12,6 +12,8 @@ pub struct FrameFacts {
     pub objects: Vec<(Origin, i64)>,
     /// SP between prologue and epilogue.
     pub bottom: (Origin, i64),
+    /// The frame pointer there, from the caller's SP, if the function's own code asks for it.
+    pub frame_address: Option<i64>,
     pub callee_saved: Vec<PReg>,
     pub dead_ends: DeadEnds,
     reserves_call_frame: bool,
@@ -59,15 +61,16 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
     } else {
         0
     });
-    let is_placed =
-        |object: &&FrameObject| object.size > 0 && object.stack_id.is_none() && (!object.is_fixed || object.offset < 0);
+    // Above the frame lie the arguments, and the return address where a call pushes it.
+    let top = -(backend.return_address_size() as i64);
+    let is_placed = |object: &&FrameObject| {
+        object.size > 0 && object.stack_id.is_none() && (!object.is_fixed || object.offset < top)
+    };
     let mut placed: Vec<&FrameObject> = after.frame.objects.values().filter(is_placed).collect();
     placed.sort_by_key(|object| object.offset);
     if placed.windows(2).any(|pair| pair[0].offset + pair[0].size as i64 > pair[1].offset) {
         return wrong("two stack objects overlap");
-    } else if placed.iter().any(|object| {
-        object.offset < lowest || object.offset + object.size as i64 > -(backend.return_address_size() as i64)
-    }) {
+    } else if placed.iter().any(|object| object.offset < lowest || object.offset + object.size as i64 > top) {
         return wrong("a stack object lies outside the frame, or among the outgoing arguments");
     } else if markers().next().is_some() && depth % shape.stack_alignment as i64 != 0 {
         return wrong("the frame leaves SP misaligned for calls");
@@ -89,9 +92,12 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
     } else {
         backend.callee_saved(before).map_err(Doubt::from_problem)?
     };
+    let saved_pointer = after.frame.callee_saves().find(|(_, save)| save.reg == backend.frame_registers().frame);
+    let frame_address = saved_pointer.map(|(slot, _)| after[slot].offset + backend.frame_pointer_bias());
     Ok(Some(FrameFacts {
         objects: floating(after).map(address).collect(),
         bottom,
+        frame_address: frame_address.filter(|_| before.frame.is_frame_address_taken),
         callee_saved,
         dead_ends: if reserves_call_frame { with_own_frame(after, backend, shape) } else { DeadEnds::default() },
         reserves_call_frame,

@@ -52,6 +52,9 @@ pub fn slice(location: &[Chunk], mut start: u16, mut len: u16) -> Location {
     part
 }
 
+/// In bytes.
+const WIDEST_REGISTER: u16 = 64;
+
 /// Ranges of a virtual register, as (start, length).
 type Ranges = SmallVec<[(u16, u16); 1]>;
 
@@ -114,6 +117,26 @@ impl<'a> Storage<'a> {
             self.parts.insert(key, layout);
         }
         self.parts[&key].iter().map(|&(start, len)| Chunk { root: Root::Virtual(reg), start, len }).collect()
+    }
+
+    /// What else a write of `def` may clear: with four bytes or more, all above them in the same hardware register.
+    pub fn cleared_by(&mut self, function: &Function, def: RegOperand) -> Option<Chunk> {
+        let reg = def.reg.virt();
+        if reg.is_some() && def.sub.is_whole() {
+            return None;
+        }
+        let last = self.of(function, def).pop().filter(|chunk| chunk.len >= 4)?;
+        let end = match reg {
+            Some(reg) => self.element_end(function.class(reg), last.start)?,
+            None => WIDEST_REGISTER,
+        };
+        Some(Chunk { start: last.end(), len: end.checked_sub(last.end())?, ..last }).filter(|above| above.len > 0)
+    }
+
+    /// The end of the hardware register that holds byte `offset` of a value of `class`.
+    fn element_end(&mut self, class: Class, offset: u16) -> Option<u16> {
+        let elements = slice(&self.physical(*self.machine.members(class).first()?), 0, self.class_bytes(class));
+        (1..=elements.len()).map(|count| width(&elements[..count])).find(|&end| end > offset)
     }
 
     /// How many low bytes of each physical root survive a call with `mask`.

@@ -5,7 +5,7 @@ use super::instructions::{ACCESSES, TRANSFERS};
 use super::names::*;
 use crate::machine::PReg;
 use crate::mir::{Instr, Operand};
-use crate::target::{Addressing, Linear, Role, Semantics};
+use crate::target::{Addressing, Linear, Role, Semantics, Stack};
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
 
@@ -46,6 +46,10 @@ impl Semantics for RiscV {
     fn asm_address(&self, instr: &Instr, operands: Range<usize>) -> Option<Linear> {
         let offset = instr.imm_at(operands.start + 1).filter(|_| operands.len() == 2)?;
         Some(Linear::constant(offset, self.word_size() as u16).plus(operands.start, 1))
+    }
+
+    fn frame_pointer_bias(&self) -> i64 {
+        2 * self.machine.spill_size(self.frame_registers().class) as i64
     }
 
     fn elements(&self, reg: PReg) -> SmallVec<[PReg; 4]> {

@@ -4,7 +4,7 @@ use super::X86;
 use super::names::*;
 use super::spills::{ADDRESS_OPERANDS, address};
 use crate::isa::common::slot_memory;
-use crate::machine::{Opcode, Property};
+use crate::machine::{Fold, Opcode, Property};
 use crate::mir::{Function, Instr, MemFlags, MemOperand, Operand, Slot};
 use crate::target::Instructions;
 
@@ -16,6 +16,10 @@ struct Place {
 }
 
 impl X86 {
+    pub(super) fn folds_of(&self, opcode: Opcode) -> impl Iterator<Item = Fold> {
+        self.machine.folds_from(opcode).take_while(move |fold| fold.register_form == opcode)
+    }
+
     /// `instr` as `opcode`, with the operands in `replaced` giving way to `inserted`.
     fn spliced(
         &self,
@@ -49,7 +53,7 @@ impl X86 {
         {
             return None;
         }
-        let mut listed = self.machine.folds_from(instr.opcode).take_while(|fold| fold.register_form == instr.opcode);
+        let mut listed = self.folds_of(instr.opcode);
         let opcode = match (instr.opcode, first) {
             (MOV32rr, 1) => MOV32rm,
             _ => listed.find(|fold| fold.operand == first && fold.alignment <= place.alignment)?.memory_form,

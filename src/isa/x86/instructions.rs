@@ -96,6 +96,14 @@ impl Instructions for X86 {
         Some(Instr::bare(MOV32ri, [instr.operands[0], Operand::Imm(value)]).located_as(instr))
     }
 
+    fn without_result(&self, instr: &Instr) -> Option<Instr> {
+        self.as_comparison(instr)
+    }
+
+    fn implied_test(&self, setter: &Instr, readers: &[&Instr]) -> Option<Instr> {
+        self.test_within(setter, readers)
+    }
+
     fn commuted(&self, instr: &Instr, operand: usize) -> SmallVec<[(usize, Instr); 2]> {
         if matches!((instr.opcode, operand), (CMOV16rr | CMOV32rr | CMOV64rr, 1 | 2)) {
             return negated(instr, 3)

@@ -1,5 +1,6 @@
 //! x86. The passes work on x86-64; 32-bit code is read, verified and printed.
 
+mod compares;
 mod folding;
 mod frames;
 mod instructions;

@@ -1,6 +1,7 @@
 //! x86-64 for the checker.
 
 use super::X86;
+use super::compares::SUBTRACTIONS;
 use super::names::*;
 use super::spills::{ADDRESS_OPERANDS, moved_bytes};
 use crate::machine::{Fold, Opcode, OperandKind, PReg};
@@ -30,15 +31,16 @@ impl X86 {
         static TABLE: OnceLock<FxHashMap<Opcode, Fold>> = OnceLock::new();
         let build = || {
             let mut folds: Vec<Fold> = self.machine.folds_from(Opcode(0)).collect();
-            folds.sort_by_cached_key(|fold| {
-                self.machine
-                    .folds_from(fold.register_form)
-                    .take_while(|other| other.register_form == fold.register_form)
-                    .count()
-            });
+            folds.sort_by_cached_key(|fold| self.folds_of(fold.register_form).count());
             folds.into_iter().map(|fold| (fold.memory_form, fold)).collect()
         };
         TABLE.get_or_init(build).get(&opcode).copied()
+    }
+
+    /// Forms that fold to the same instruction are the same operation.
+    fn usual_form(&self, opcode: Opcode) -> Opcode {
+        let fold = self.folds_of(opcode).last().and_then(|fold| self.unfolding(fold.memory_form));
+        fold.map_or(opcode, |fold| fold.register_form)
     }
 
     fn role(&self, instr: &Instr, start: usize) -> Role {
@@ -121,10 +123,16 @@ impl Semantics for X86 {
         (operands.len() == ADDRESS_OPERANDS).then(|| address_at(instr, operands.start, 8)).flatten()
     }
 
-    /// Forms that fold to the same instruction are the same operation.
+    /// A comparison is a subtraction that keeps no result.
     fn canonical(&self, opcode: Opcode) -> Opcode {
-        let folds = self.machine.folds_from(opcode).take_while(|fold| fold.register_form == opcode);
-        folds.last().and_then(|fold| self.unfolding(fold.memory_form)).map_or(opcode, |fold| fold.register_form)
+        let usual = self.usual_form(opcode);
+        let subtraction = SUBTRACTIONS.iter().find(|&&(_, compare)| compare == usual);
+        subtraction.map_or(usual, |&(subtract, _)| self.usual_form(subtract))
+    }
+
+    /// Such a move folds to a plain load or store.
+    fn moved_between_banks(&self, instr: &Instr) -> Option<u16> {
+        self.folds_of(instr.opcode).find_map(|fold| moved_bytes(fold.memory_form)).map(|bytes| bytes as u16)
     }
 
     /// A test of a register against itself sets the flags as a comparison with zero does, and folds as one.

@@ -2,6 +2,7 @@
 //! sub-register pseudo-instructions, and as few copies as coalescing leaves.
 
 pub mod coalesce;
+mod compares;
 mod constants;
 mod groups;
 mod pairs;

@@ -1,7 +1,7 @@
 //! PHI elimination. Each PHI gets a register of its own, which every predecessor writes and the
 //! block then copies out; that is right without ordering the copies, and coalescing removes most.
 
-use super::prepare::{PAIR_LOADS, SPREAD_CONSTANTS, prepare};
+use super::prepare::{PAIR_LOADS, SIMPLIFY_COMPARES, SPREAD_CONSTANTS, prepare};
 use crate::analysis::{Cycles, Occurrences, Order, PhiInputs};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 const KEEP_EDGES: Knob =
     Knob::flag("disable-phi-elim-edge-splitting", false, "Never split a critical edge to hold a PHI's copy");
-pub const KNOBS: &[&Knob] = &[&KEEP_EDGES, &SPREAD_CONSTANTS, &PAIR_LOADS];
+pub const KNOBS: &[&Knob] = &[&KEEP_EDGES, &SPREAD_CONSTANTS, &PAIR_LOADS, &SIMPLIFY_COMPARES];
 
 /// How many PHIs on either side are compared with one that has an undefined input.
 const MODEL_REACH: usize = 32;

@@ -1,7 +1,7 @@
 //! Tidies an SSA function before it leaves SSA form: unreachable blocks, undefined values, dead code,
 //! and the constants and loads that are better placed elsewhere.
 
-use super::{constants, pairs};
+use super::{compares, constants, pairs};
 use crate::analysis::{Flow, Occurrences, Order};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
@@ -14,9 +14,15 @@ pub const SPREAD_CONSTANTS: Knob =
     Knob::flag("spread-constants", true, "Repeat a constant in the colder places that use it, before allocation");
 pub const PAIR_LOADS: Knob =
     Knob::flag("gather-load-pairs", true, "Bring together loads that the target can pair, before allocation");
+pub const SIMPLIFY_COMPARES: Knob = Knob::flag(
+    "simplify-compares",
+    true,
+    "Drop a comparison's unread result, and a test of a result that has set the flags, before allocation",
+);
 
 counters! { "phi-node-elimination":
     SPREAD "NumConstantsSpread" "Number of constants moved to colder blocks",
+    COMPARES "NumCmps" "Number of comparisons simplified or dropped",
     PAIRED "NumLoadsGathered" "Number of loads moved next to their partner",
 }
 
@@ -27,6 +33,9 @@ pub fn prepare(function: &mut Function, cx: &mut Context) -> Result<(), Problem>
         let mut occurrences = Occurrences::new(function);
         propagate_undefined(function, &mut occurrences);
         remove_dead_code(function, &mut occurrences);
+        if cx.settings.flag(&SIMPLIFY_COMPARES) {
+            (0..compares::simplify(function, cx.backend, &mut occurrences)).for_each(|_| cx.count(COMPARES));
+        }
         if cx.settings.flag(&SPREAD_CONSTANTS) && function.block_count() > 1 {
             let flow = Flow::new(function);
             (0..constants::spread(function, &flow, &mut occurrences)).for_each(|_| cx.count(SPREAD));

@@ -107,8 +107,12 @@ pub fn lower<'f>(
             if side == BEFORE { frame.bottom } else { (Origin::Caller, -(backend.return_address_size() as i64)) };
         lowerer.program.initial_stack = Some((lowerer.stack()[0], lowerer.fixed_sum(origin, constant)));
     }
+    let first = function.all_insts().next();
     for block in function.blocks() {
         let (start, first_anchor) = (lowerer.position(), lowerer.program.anchors.len() as u32);
+        if let Some(first) = first.filter(|&first| side == BEFORE && function.block_of(first) == block) {
+            lowerer.presume_frame_pointer(first);
+        }
         function.insts(block).for_each(|inst| lowerer.instruction(inst));
         lowerer.program.spans[block] = start..lowerer.position();
         lowerer.program.anchor_spans[block] = first_anchor..lowerer.program.anchors.len() as u32;
@@ -205,6 +209,15 @@ impl Lowerer<'_, '_> {
             sum.terms.push((slice(&self.operand(view, term.operand), 0, bytes), term.factor, term.extension));
         }
         sum
+    }
+
+    /// Code without a frame may read the frame pointer that it is going to have.
+    fn presume_frame_pointer(&mut self, first: Inst) {
+        let Some(offset) = self.frame.and_then(|frame| frame.frame_address) else { return };
+        let pointer = self.storage.physical(self.backend.frame_registers().frame);
+        self.inst = first;
+        self.push(Work::from(self.fixed_sum(Origin::Caller, offset)));
+        self.write(&pointer, |offset| Source::Result(0, offset));
     }
 
     fn move_stack(&mut self, amount: i64) {
@@ -380,6 +393,10 @@ impl Lowerer<'_, '_> {
             if let Some(bytes) = class.map(|class| self.storage.class_bytes(class)) {
                 let unwritten = slice(&self.register(*def), bytes, u16::MAX);
                 self.write(&unwritten, |_| Source::Undefined);
+            }
+            if instr.opcode != Opcode::KILL && !self.is_padding(instr, def) {
+                let cleared = self.storage.cleared_by(self.function, *def);
+                self.write(cleared.as_slice(), |_| Source::Undefined);
             }
             let is_kept = || instr.uses().any(|used| used.is_implicit() && used.reg == def.reg && used.reads());
             if def.is_undef() && !def.sub.is_whole()

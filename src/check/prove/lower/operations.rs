@@ -43,7 +43,7 @@ impl Lowerer<'_, '_> {
 
     /// Every form that exchanging operands can give, each with the order of the original's `inputs`.
     fn variants(&mut self, view: &View, inputs: &[usize]) -> Vec<Variant> {
-        if (1..3).all(|index| self.backend.commuted(view.instr, index).is_empty()) || !view.addresses.is_empty() {
+        if inputs.len() < 2 || inputs.iter().all(|&index| self.backend.commuted(view.instr, index).is_empty()) {
             return Vec::new();
         }
         let mut forms = vec![(view.instr.clone(), (0..inputs.len() as u8).collect::<SmallVec<[u8; 4]>>())];
@@ -66,7 +66,7 @@ impl Lowerer<'_, '_> {
         }
         let everywhere: SmallVec<_> = inputs.iter().map(|&index| (index, Location::new())).collect();
         let variant = |(form, order): (Instr, _)| {
-            let view = View { replaced: everywhere.clone(), ..View::plain(&form) };
+            let view = View { replaced: everywhere.clone(), addresses: view.addresses.clone(), ..View::plain(&form) };
             Variant {
                 key: self.key_and_inputs(&view, self.backend.canonical(form.opcode).0.into(), 0..form.operands.len()).0,
                 order,
@@ -96,14 +96,33 @@ impl Lowerer<'_, '_> {
     }
 
     pub(super) fn compute(&mut self, view: &View) {
-        if let Some(normal) = view.addresses.is_empty().then(|| self.normal_form(view.instr)).flatten() {
-            let mut replaced = view.replaced.clone();
-            replaced.extend(
-                view.replaced.iter().filter(|(index, _)| *index == 0).map(|(_, location)| (1, location.clone())),
-            );
-            return self.compute_normal(&View { replaced, ..View::plain(&normal) });
+        if let Some(bytes) = self.backend.moved_between_banks(view.instr) {
+            let [to, from] = [0, 1].map(|index| slice(&self.operand(view, index), 0, bytes));
+            self.push(Work::Move);
+            self.undefine_rest(view.instr);
+            return self.write_copy(&to, &from);
         }
-        self.compute_normal(view);
+        match view.addresses.is_empty().then(|| self.normal_form(view.instr)).flatten() {
+            Some(normal) => self.compute_on_first(view, &normal),
+            None => self.compute_normal(view),
+        }
+        // A pass may drop such a test, so each version is given one.
+        if let Some(test) = self.implied_test(view.instr) {
+            self.compute_on_first(view, &test);
+        }
+    }
+
+    /// Lowers `instr`, whose first two operands lie wherever the first of `view` has been put.
+    fn compute_on_first(&mut self, view: &View, instr: &Instr) {
+        let first = view.replaced.iter().filter(|(index, _)| *index == 0);
+        let replaced = first.flat_map(|(_, location)| [0, 1].map(|index| (index, location.clone()))).collect();
+        self.compute_normal(&View { replaced, ..View::plain(instr) });
+    }
+
+    fn implied_test(&self, instr: &Instr) -> Option<Instr> {
+        let flags = self.backend.flags_register().filter(|&flags| instr.writes(flags))?;
+        let readers = self.function.flag_readers(self.inst, flags).filter(|readers| !readers.is_empty())?;
+        self.backend.implied_test(instr, &readers)
     }
 
     fn compute_normal(&mut self, view: &View) {
@@ -150,10 +169,10 @@ impl Lowerer<'_, '_> {
         let is_unfolded = instr.opcode != function[inst].opcode && instr.memory.is_empty();
         let acts = [MayStore, Call, Terminator, SideEffects].into_iter().any(|property| desc.is(property))
             || function.is(inst, MayRaiseFpException);
-        let is_anchor = !self.is_frame_code()
-            && (instr.is_inline_asm() || if is_unfolded { acts } else { function.has_effects(inst) });
+        let is_anchor = !self.is_frame_code() && if is_unfolded { acts } else { function.has_effects(inst) };
+        let loads = if instr.is_inline_asm() { function.is(inst, MayLoad) } else { desc.is(MayLoad) };
         let mut inputs: SmallVec<[Location; 2]> = indices.iter().map(|&index| self.operand(view, index)).collect();
-        inputs.extend(self.memory_input().filter(|_| !is_anchor && desc.is(MayLoad)));
+        inputs.extend(self.memory_input().filter(|_| !is_anchor && loads));
         if self.frame.is_some() && desc.is(Call) && !desc.is(Return) {
             inputs.push(self.stack_for_call());
         }

@@ -1,0 +1,60 @@
+//! Which instructions set the flags as a comparison would.
+
+use super::X86;
+use super::names::*;
+use crate::machine::Opcode;
+use crate::mir::{Instr, Operand};
+
+/// Each subtraction, with the comparison that is the same but for the result.
+pub const SUBTRACTIONS: [(Opcode, Opcode); 12] = [
+    (SUB8rr, CMP8rr),
+    (SUB16rr, CMP16rr),
+    (SUB32rr, CMP32rr),
+    (SUB64rr, CMP64rr),
+    (SUB8ri, CMP8ri),
+    (SUB16ri, CMP16ri),
+    (SUB32ri, CMP32ri),
+    (SUB64ri32, CMP64ri32),
+    (SUB8rm, CMP8rm),
+    (SUB16rm, CMP16rm),
+    (SUB32rm, CMP32rm),
+    (SUB64rm, CMP64rm),
+];
+
+/// Equal, not equal, sign and no sign: the conditions that follow from a result alone.
+const RESULT_CONDITIONS: [i64; 4] = [4, 5, 8, 9];
+
+impl X86 {
+    pub(super) fn as_comparison(&self, instr: &Instr) -> Option<Instr> {
+        let &(_, compare) = SUBTRACTIONS.iter().find(|&&(subtract, _)| subtract == instr.opcode)?;
+        let mut compared = Instr { opcode: compare, ..instr.clone() };
+        compared.operands.remove(0);
+        compared.regs_mut().for_each(|operand| operand.tie = None);
+        // The checker takes a comparison with zero for a test.
+        (compared.operands.get(1) != Some(&Operand::Imm(0))).then_some(compared)
+    }
+
+    pub(super) fn test_within(&self, setter: &Instr, readers: &[&Instr]) -> Option<Instr> {
+        let name = self.machine.opcode_name(setter.opcode);
+        let (stem, form) = name.split_at(name.find(|letter: char| letter.is_ascii_digit())?);
+        let (_, test) = [("8r", TEST8rr), ("16r", TEST16rr), ("32r", TEST32rr), ("64r", TEST64rr)]
+            .into_iter()
+            .find(|(width, _)| form.starts_with(width) && !form.contains("_N"))?;
+        let is_alike = match stem {
+            "AND" | "OR" | "XOR" => readers.iter().all(|reader| self.condition(reader).is_some()),
+            "ADD" | "INC" | "DEC" | "NEG" => readers
+                .iter()
+                .all(|reader| self.condition(reader).is_some_and(|code| RESULT_CONDITIONS.contains(&code))),
+            _ => false,
+        };
+        let result = setter.operands.first()?.reg()?.as_source();
+        is_alike.then(|| Instr::new(self.machine, test, [result.into(), result.into()]))
+    }
+
+    /// The condition code, if `reader` looks at the flags only through one.
+    fn condition(&self, reader: &Instr) -> Option<i64> {
+        let name = self.machine.opcode_name(reader.opcode);
+        let has_code = ["JCC_", "SETCC", "CMOV"].iter().any(|stem| name.starts_with(stem));
+        reader.imm_at(reader.explicit_count().checked_sub(1).filter(|_| has_code)?)
+    }
+}
