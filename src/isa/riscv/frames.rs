@@ -67,6 +67,8 @@ fn holds(opcode: Opcode, offset: i64) -> bool {
         && match opcode {
             PseudoRV32ZdinxLD | PseudoRV32ZdinxSD => fits_immediate(offset + 4),
             PREFETCH_I | PREFETCH_R | PREFETCH_W => offset % 32 == 0,
+            // The checker sees an address only in an instruction that adds in full width.
+            ADDIW => offset == 0,
             _ => true,
         }
 }

@@ -6,7 +6,9 @@ use super::names::*;
 use super::spills::{DISPLACEMENT, address};
 use crate::isa::common::{call_frame_marker, def};
 use crate::machine::{Class, PReg, Property};
-use crate::mir::{Function, FunctionFlags, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, RegOperand, Slot};
+use crate::mir::{
+    FrameObject, Function, FunctionFlags, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, RegOperand, Slot,
+};
 use crate::target::{
     Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, SaveArea, Stack,
 };
@@ -90,10 +92,12 @@ impl Stack for X86 {
     }
 }
 
-/// By then the epilogue has run, and SP points at the return address.
-fn rebase_tail_call(function: &mut Function, inst: Inst, operand: usize) -> Result<(), Problem> {
-    let Some(slot) = function[inst].operands[operand].slot().filter(|&slot| function[slot].is_fixed) else {
-        return Err(function.problem_at(inst, "a tail call cannot read a local of the frame that it leaves"));
+/// By then the epilogue has run, and SP points at the return address. Locals last only in the red zone below it.
+fn rebase_tail_call(function: &mut Function, inst: Inst, operand: usize, shape: FrameShape) -> Result<(), Problem> {
+    let has_red_zone = !shape.is_realigned && !function.attributes.has("noredzone");
+    let lasts = |object: &FrameObject| object.is_fixed || has_red_zone && object.offset >= -((WORD + RED_ZONE) as i64);
+    let Some(slot) = function[inst].operands[operand].slot().filter(|&slot| lasts(&function[slot])) else {
+        return Err(function.problem_at(inst, "a tail call cannot read a local that lies beyond the red zone"));
     };
     let sum = |own: i64| i32::try_from(own.checked_add(function[slot].offset + WORD as i64)?).ok();
     let Some(displacement) = function[inst].imm_at(operand + DISPLACEMENT).and_then(sum) else {
@@ -229,7 +233,8 @@ impl Frames for X86 {
 
     fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem> {
         if emitter.function.is(inst, Property::Return) {
-            return rebase_tail_call(emitter.function, inst, operand);
+            let shape = self.frame_shape(emitter.function);
+            return rebase_tail_call(emitter.function, inst, operand, shape);
         }
         let scratch = emitter.scratch();
         self.add(emitter, scratch.into(), base.reg, base.offset);
