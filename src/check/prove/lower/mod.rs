@@ -2,7 +2,9 @@
 //! spill slot a location, and its folded load a step of its own.
 
 mod memory;
+mod moves;
 mod operations;
+mod stack;
 
 use super::BEFORE;
 use super::frames::FrameFacts;
@@ -211,26 +213,6 @@ impl Lowerer<'_, '_> {
         sum
     }
 
-    /// Code without a frame may read the frame pointer that it is going to have.
-    fn presume_frame_pointer(&mut self, first: Inst) {
-        let Some(offset) = self.frame.and_then(|frame| frame.frame_address) else { return };
-        let pointer = self.storage.physical(self.backend.frame_registers().frame);
-        self.inst = first;
-        self.push(Work::from(self.fixed_sum(Origin::Caller, offset)));
-        self.write(&pointer, |offset| Source::Result(0, offset));
-    }
-
-    fn move_stack(&mut self, amount: i64) {
-        let stack = self.stack();
-        self.push(Work::from(Sum {
-            origin: None,
-            terms: smallvec![(stack.clone(), 1, Extension::None)],
-            constant: amount,
-            bytes: width(&stack),
-        }));
-        self.write(&stack, |offset| Source::Result(0, offset));
-    }
-
     fn instruction(&mut self, inst: Inst) {
         let instr = &self.function[inst];
         self.inst = inst;
@@ -275,138 +257,5 @@ impl Lowerer<'_, '_> {
             }
         }
         view
-    }
-
-    /// Prologue or epilogue code that the first version does not have.
-    fn is_frame_code(&self) -> bool {
-        self.frame.is_some()
-            && self.side != BEFORE
-            && self.function[self.inst].flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY)
-    }
-
-    fn has_own_frame(&self) -> bool {
-        self.side != BEFORE
-            && self.frame.is_some_and(|frame| frame.dead_ends.blocks.contains(self.function.block_of(self.inst)))
-    }
-
-    /// A dead end's own frame, once it is shown to be in place, stands for the function's.
-    fn stack_for_call(&mut self) -> Location {
-        let stack = self.stack();
-        let Some(frame) = self.frame.filter(|_| self.has_own_frame()) else { return stack };
-        let expected = self.push(Work::from(self.fixed_sum(Origin::Caller, -frame.dead_ends.depth)));
-        let bytes = width(&stack);
-        self.program.demands.push((
-            expected,
-            Demand::Holds(stack, expected),
-            "SP is not just below this block's own frame",
-        ));
-        self.in_temporary(Work::from(self.fixed_sum(frame.bottom.0, frame.bottom.1)), bytes)
-    }
-
-    fn demand_restored(&mut self) {
-        let Some((frame, (stack, initial))) = self.frame.zip(self.program.initial_stack.clone()) else { return };
-        let expected = self.push(Work::from(initial));
-        self.program.demands.push((
-            expected,
-            Demand::Holds(smallvec![stack], expected),
-            "SP is not back where it was on entry",
-        ));
-        for &reg in &frame.callee_saved {
-            let location = self.storage.physical(reg);
-            self.program.demands.push((
-                expected,
-                Demand::Unchanged(location),
-                "a callee-saved register or the return address has not come back",
-            ));
-        }
-    }
-
-    /// Lowers the instructions that only move bytes about, and returns whether `instr` is one.
-    fn moves(&mut self, instr: &Instr) -> bool {
-        let part = |index: usize| SubReg(instr.imm_at(index).unwrap_or(0) as u16);
-        let pieces: SmallVec<[(SubReg, RegOperand); 2]> = match instr.opcode {
-            Opcode::IMPLICIT_DEF | Opcode::INIT_UNDEF => smallvec![],
-            Opcode::KILL if instr.operands.first().and_then(Operand::reg).is_none_or(RegOperand::is_use) => {
-                return true;
-            }
-            Opcode::COPY | Opcode::KILL => instr.uses().take(1).map(|&source| (SubReg::WHOLE, source)).collect(),
-            Opcode::SUBREG_TO_REG => smallvec![(part(3), *instr.reg_at(2))],
-            Opcode::INSERT_SUBREG => smallvec![(SubReg::WHOLE, *instr.reg_at(1)), (part(3), *instr.reg_at(2))],
-            Opcode::EXTRACT_SUBREG => smallvec![(SubReg::WHOLE, self.part_of(*instr.reg_at(1), part(2)))],
-            Opcode::REG_SEQUENCE => {
-                (1..instr.explicit_count()).step_by(2).map(|index| (part(index + 1), *instr.reg_at(index))).collect()
-            }
-            Opcode::PHI => {
-                let mut inputs: Vec<_> =
-                    instr.phi_inputs().map(|(index, pred)| (pred, self.register(*instr.reg_at(index)))).collect();
-                inputs.sort_by_key(|&(pred, _)| pred);
-                self.push(Work::Phi(inputs));
-                let result = self.register(*instr.reg_at(0));
-                self.write(&result, |offset| Source::Result(0, offset));
-                return true;
-            }
-            _ => return false,
-        };
-        self.push(Work::Move);
-        self.undefine_rest(instr);
-        if pieces.first().is_none_or(|(sub, _)| !sub.is_whole()) {
-            let whole = self.register(*instr.reg_at(0));
-            self.write(&whole, |_| Source::Undefined);
-        }
-        for (sub, source) in pieces {
-            let (to, from) = (self.register(self.part_of(*instr.reg_at(0), sub)), self.register(source));
-            self.write_copy(&to, &from);
-        }
-        true
-    }
-
-    fn part_of(&self, operand: RegOperand, sub: SubReg) -> RegOperand {
-        let machine = self.function.machine;
-        match operand.reg.phys() {
-            Some(whole) => RegOperand { reg: machine.sub_register(whole, sub).unwrap_or(whole).into(), ..operand },
-            None => operand.part(machine.compose(operand.sub, sub).unwrap_or(sub)),
-        }
-    }
-
-    /// Whether an implicit operand only tells liveness about the register around an explicit one.
-    fn is_padding(&self, instr: &Instr, operand: &RegOperand) -> bool {
-        let desc = self.function.machine.desc(instr.opcode);
-        let own = if operand.is_def() { desc.implicit_defs() } else { desc.implicit_uses() };
-        let takes_any = instr.is_inline_asm() || desc.is(Property::Call) || desc.is(Property::Return);
-        let machine = self.function.machine;
-        let surrounds_result = || {
-            instr
-                .defs()
-                .filter(|def| !def.is_implicit())
-                .filter_map(|def| def.reg.phys().zip(operand.reg.phys()))
-                .any(|(def, reg)| machine.overlap(def, reg))
-        };
-        operand.is_implicit()
-            && (!takes_any || operand.is_def() && surrounds_result())
-            && !own.iter().any(|&reg| operand.reg == reg)
-    }
-
-    /// A narrow result, or a partial definition that keeps nothing, leaves the rest of its register undefined.
-    fn undefine_rest(&mut self, instr: &Instr) {
-        for (index, def) in instr.indexed_regs().filter(|(_, operand)| operand.is_def()) {
-            let class = self.function.operand_class(instr, index);
-            if let Some(bytes) = class.map(|class| self.storage.class_bytes(class)) {
-                let unwritten = slice(&self.register(*def), bytes, u16::MAX);
-                self.write(&unwritten, |_| Source::Undefined);
-            }
-            if instr.opcode != Opcode::KILL && !self.is_padding(instr, def) {
-                let cleared = self.storage.cleared_by(self.function, *def);
-                self.write(cleared.as_slice(), |_| Source::Undefined);
-            }
-            let is_kept = || instr.uses().any(|used| used.is_implicit() && used.reg == def.reg && used.reads());
-            if def.is_undef() && !def.sub.is_whole()
-                || self.is_padding(instr, def)
-                    && !is_kept()
-                    && !instr.defs().any(|other| !other.is_implicit() && other.reg == def.reg)
-            {
-                let whole = self.register(def.part(SubReg::WHOLE));
-                self.write(&whole, |_| Source::Undefined);
-            }
-        }
     }
 }
