@@ -196,7 +196,7 @@ impl<'a> Emitter<'a> {
     /// Undoes [`Emitter::allocate_rest`], and makes SP define the canonical frame address.
     pub fn release_rest(&mut self, plan: &FramePlan, above: u64) {
         let registers = self.backend.frame_registers();
-        if plan.loses_stack_pointer(self.function) {
+        if plan.shape.loses_stack_pointer(self.function) {
             let distance = above as i64 + plan.area.frame_pointer_offset;
             self.backend.add(self, registers.stack.into(), registers.frame, -distance);
         } else {

@@ -32,6 +32,11 @@ impl FrameShape {
         self.has_frame_pointer || matches!(function.attributes.get("frame-pointer"), Some("non-leaf" | "reserved"))
     }
 
+    /// Whether the epilogue must find its way back from FP.
+    pub fn loses_stack_pointer(&self, function: &Function) -> bool {
+        self.is_realigned || function.frame.has_variable_sized_objects() || function.frame.has_opaque_sp_adjustment
+    }
+
     /// The rules that all the CPU targets share.
     pub fn usual(function: &Function, stack_alignment: u64) -> Self {
         let (frame, attributes) = (&function.frame, &function.attributes);
@@ -95,15 +100,8 @@ pub struct FramePlan {
     /// How far below the caller's SP the prologue leaves SP, realignment aside.
     pub depth: u64,
     pub alignment: u64,
-}
-
-impl FramePlan {
-    /// Whether the epilogue must find its way back from FP.
-    pub fn loses_stack_pointer(&self, function: &Function) -> bool {
-        self.shape.is_realigned
-            || function.frame.has_variable_sized_objects()
-            || function.frame.has_opaque_sp_adjustment
-    }
+    /// The function's own code overwrites FP, so no object is reached through it.
+    pub is_frame_pointer_clobbered: bool,
 }
 
 /// A register and offset through which a stack object can be reached.

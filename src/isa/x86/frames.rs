@@ -171,7 +171,7 @@ impl Frames for X86 {
         let ((pushed, vectors), has_frame_pointer) = (self.split_saves(plan), plan.shape.has_frame_pointer);
         let mut depth = WORD * (1 + pushed.len() as u64);
         self.transfer_vectors(emitter, vectors, RegOperand::write);
-        if plan.loses_stack_pointer(emitter.function) {
+        if plan.shape.loses_stack_pointer(emitter.function) {
             self.add(emitter, RSP.into(), RBP, -(depth as i64) - plan.area.frame_pointer_offset);
         } else if plan.depth > depth {
             emitter.move_stack_pointer((plan.depth - depth) as i64);

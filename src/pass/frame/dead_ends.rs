@@ -52,7 +52,7 @@ fn plan(function: &mut Function, backend: &dyn Frames, shape: FrameShape) -> Res
         registers.link.into_iter().chain(shape.has_frame_pointer.then_some(registers.frame)).collect();
     let area = backend.place_saves(function, shape, &saved)?;
     let depth = area.depth.next_multiple_of(shape.stack_alignment);
-    Ok(FramePlan { shape, area, depth, alignment: shape.stack_alignment })
+    Ok(FramePlan { shape, area, depth, alignment: shape.stack_alignment, is_frame_pointer_clobbered: false })
 }
 
 /// Most targets' llc repairs unwind state around one prologue only, which it knows by the flag on its

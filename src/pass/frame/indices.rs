@@ -35,8 +35,9 @@ pub fn bases(
     // Realignment leaves a gap of unknown size between the save area and the locals.
     let is_above_gap = object.is_fixed || object.saves.is_some();
     let from_bottom = (!shape.is_realigned || !is_above_gap).then_some(object.offset + plan.depth as i64);
-    let from_top = (shape.has_frame_pointer && (!shape.is_realigned || is_above_gap))
-        .then_some(object.offset - plan.area.frame_pointer_offset);
+    let from_top =
+        (shape.has_frame_pointer && !plan.is_frame_pointer_clobbered && (!shape.is_realigned || is_above_gap))
+            .then_some(object.offset - plan.area.frame_pointer_offset);
     let choices = [
         (registers.stack, from_bottom.zip(lowered).map(|(offset, lowered)| offset + lowered)),
         (registers.base, from_bottom.filter(|_| shape.has_base_pointer)),

@@ -95,7 +95,7 @@ fn finish(function: &mut Function, backend: &dyn Frames, shape: FrameShape, area
     let depth = if may_stay_misaligned { used.next_multiple_of(pushed) } else { used.next_multiple_of(alignment) };
     let depth = depth.saturating_sub(backend.red_zone(function)).max(area.depth);
     function.frame.stack_size = depth - pushed;
-    FramePlan { shape, area, depth, alignment }
+    FramePlan { shape, area, depth, alignment, is_frame_pointer_clobbered: false }
 }
 
 /// Under a stack protector, large objects go next to the guard, where an overflow hits it first.

@@ -6,6 +6,7 @@ mod apart;
 mod dead_ends;
 mod indices;
 mod layout;
+mod pointers;
 mod saves;
 mod scavenge;
 mod unwinding;
@@ -45,7 +46,7 @@ fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Res
     let pushes_arguments = measure_calls(function, backend);
     let usual = backend.frame_shape(function);
     let shape = FrameShape { reserves_call_frame: usual.reserves_call_frame && !pushes_arguments, ..usual };
-    check_pointers_survive(function, backend, shape)?;
+    let is_frame_pointer_clobbered = pointers::check(function, backend, shape)?;
     let callee_saved = backend.callee_saved(function)?;
     let mut saved = saves::choose(function, backend, shape, &callee_saved);
     (0..dead_ends::insert(function, backend, shape, &saved)?).for_each(|_| cx.count(DEAD_ENDS));
@@ -53,6 +54,7 @@ fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Res
     apart.iter().for_each(|_| cx.count(SAVED_APART));
     let area = backend.place_saves(function, shape, &saved)?;
     let (plan, emergency_slots) = layout::plan(function, backend, shape, area)?;
+    let plan = FramePlan { is_frame_pointer_clobbered, ..plan };
     saved.iter().for_each(|_| cx.count(SAVED));
     let unsaved = UnitSet::of(function.machine, callee_saved.iter().copied().filter(|reg| !saved.contains(reg)));
     if !function.attributes.has("naked") {
@@ -68,29 +70,6 @@ fn measure_calls(function: &mut Function, backend: &dyn Frames) -> bool {
     function.frame.adjusts_stack |= !markers.is_empty();
     function.frame.max_call_frame_size = Some(markers.iter().map(|marker| marker.bytes).max().unwrap_or(0));
     markers.iter().any(|marker| marker.opens && marker.moved_by_others > 0)
-}
-
-fn check_pointers_survive(function: &Function, backend: &dyn Frames, shape: FrameShape) -> Result<(), Problem> {
-    let (machine, registers) = (function.machine, backend.frame_registers());
-    let pointers = [
-        (shape.has_base_pointer, registers.base, "base"),
-        (shape.is_realigned || function.frame.has_variable_sized_objects(), registers.frame, "frame"),
-    ];
-    for (_, pointer, role) in pointers.into_iter().filter(|&(is_needed, ..)| is_needed) {
-        let clobbers = |&inst: &_| {
-            let instr: &crate::mir::Instr = &function[inst];
-            instr.is_inline_asm() && instr.phys_defs().any(|def| machine.overlap(def, pointer))
-                || instr.masks().any(|mask| !function.mask(mask).preserves(pointer))
-        };
-        if let Some(inst) = function.all_insts().find(clobbers) {
-            let message =
-                format!("this clobbers ${}, which the frame needs as its {role} pointer", machine.reg_name(pointer));
-            return Err(function
-                .problem_at(inst, message)
-                .help("use another register, or drop the over-aligned or variable-sized local"));
-        }
-    }
-    Ok(())
 }
 
 fn emit_frame(

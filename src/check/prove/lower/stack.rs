@@ -23,11 +23,16 @@ impl Lowerer<'_, '_> {
         self.write(&stack, |offset| Source::Result(0, offset));
     }
 
-    /// Prologue or epilogue code that the first version does not have.
+    /// Prologue or epilogue code that the first version does not have. `__builtin_longjmp` has an epilogue's flag
+    /// too, but its block neither returns nor goes on.
     pub(super) fn is_frame_code(&self) -> bool {
+        let (function, block) = (self.function, self.function.block_of(self.inst));
+        let may_have_epilogue = || function.is_return_block(block) || !function[block].successors.is_empty();
+        let flags = function[self.inst].flags;
         self.frame.is_some()
             && self.side != BEFORE
-            && self.function[self.inst].flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY)
+            && (flags.contains(InstFlags::FRAME_SETUP)
+                || flags.contains(InstFlags::FRAME_DESTROY) && may_have_epilogue())
     }
 
     pub(super) fn has_own_frame(&self) -> bool {
