@@ -83,11 +83,13 @@ pub fn check_common(
         return Err(unsupported_at(function, inst, function.opcode_name(inst)));
     }
     let attributes = &function.attributes;
+    // `zero-call-used-regs="skip"` asks for nothing.
+    let is_asked_for = |name: &str| attributes.has(name) && attributes.get(name) != Some("skip");
     let for_frames = || {
         let attribute = frame_attributes
             .iter()
             .chain(&["split-stack", "shadowcallstack", "zero-call-used-regs", "swiftasync"])
-            .find(|name| attributes.has(name));
+            .find(|name| is_asked_for(name));
         None.or(attribute.map(|name| format!("the attribute '{name}'")))
             .or(function
                 .frame

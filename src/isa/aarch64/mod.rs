@@ -69,6 +69,7 @@ impl AArch64 {
             ("lr", features.has("reserve-lr-for-ra")),
             ("fp", subtarget.foreign_platform().is_some()),
             ("ffr", true),
+            ("vg", true),
             ("za", true),
             ("zt0", true),
         ];

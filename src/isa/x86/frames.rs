@@ -64,8 +64,10 @@ impl Stack for X86 {
 
     fn red_zone(&self, function: &Function) -> u64 {
         let (frame, shape) = (&function.frame, self.frame_shape(function));
+        // Pseudos that push and pop, such as `RDFLAGS64`, name only ESP.
+        let moves_stack = |inst: Inst| function[inst].phys_defs().any(|def| self.machine.overlap(def, RSP));
         let uses_stack = |inst: Inst| {
-            !function.is(inst, Property::Return) && (function[inst].writes(RSP) || function.is(inst, Property::Call))
+            !function.is(inst, Property::Return) && (moves_stack(inst) || function.is(inst, Property::Call))
         };
         let is_plain_leaf = !frame.adjusts_stack
             && !frame.has_calls

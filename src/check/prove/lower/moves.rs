@@ -71,6 +71,9 @@ impl Lowerer<'_, '_> {
     /// A narrow result, or a partial definition that keeps nothing, leaves the rest of its register undefined.
     pub(super) fn undefine_rest(&mut self, instr: &Instr) {
         for (index, def) in instr.indexed_regs().filter(|(_, operand)| operand.is_def()) {
+            if self.is_passing_stack_use(def) {
+                continue;
+            }
             let class = self.function.operand_class(instr, index);
             if let Some(bytes) = class.map(|class| self.storage.class_bytes(class)) {
                 let unwritten = slice(&self.register(*def), bytes, u16::MAX);

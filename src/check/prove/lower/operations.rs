@@ -133,7 +133,7 @@ impl Lowerer<'_, '_> {
             .or_else(|| (self.is_frame_code() && instr.writes(stack)).then(|| self.fixed_sum(Origin::Realigned, 0)));
         let results: SmallVec<[(usize, RegOperand); 3]> = instr
             .indexed_regs()
-            .filter(|(_, def)| def.is_def() && !self.is_padding(instr, def) && !(def.is_implicit() && def.reg == stack))
+            .filter(|(_, def)| def.is_def() && !self.is_padding(instr, def) && !self.is_passing_stack_use(def))
             .map(|(index, def)| (index, *def))
             .collect();
         let is_all_sum = sum.is_some() && results.len() == 1;

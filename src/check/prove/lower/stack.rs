@@ -12,6 +12,12 @@ impl Lowerer<'_, '_> {
         self.write(&pointer, |offset| Source::Result(0, offset));
     }
 
+    /// Whether `def` only says that its instruction uses the stack. What that leaves SP moved by is lowered apart.
+    pub(super) fn is_passing_stack_use(&self, def: &RegOperand) -> bool {
+        let stack = self.backend.frame_registers().stack;
+        def.is_implicit() && def.reg.phys().is_some_and(|reg| self.function.machine.overlap(reg, stack))
+    }
+
     pub(super) fn move_stack(&mut self, amount: i64) {
         let stack = self.stack();
         self.push(Work::from(Sum {
