@@ -17,4 +17,7 @@ names!(Class, class_named:
     FPR8 = "fpr8" FPR16 = "fpr16" FPR32 = "fpr32" FPR64 = "fpr64" FPR128 = "fpr128"
     DD = "dd" DDD = "ddd" DDDD = "dddd" QQ = "qq" QQQ = "qqq" QQQQ = "qqqq"
 );
-names!(SubReg, subreg_named: sub_32 ssub dsub dsub0 dsub1 dsub2 dsub3 qsub0 qsub1 qsub2 qsub3 sube32 subo32 sube64 subo64);
+names!(SubReg, subreg_named:
+    sub_32 ssub dsub dsub0 dsub1 dsub2 dsub3 qsub0 qsub1 qsub2 qsub3 zsub0 zsub1 zsub2 zsub3 psub0 psub1
+    sube32 subo32 sube64 subo64
+);

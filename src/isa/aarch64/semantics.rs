@@ -101,8 +101,14 @@ impl Semantics for AArch64 {
         let parts = |indices: &[_]| {
             indices.iter().map_while(|&index| self.machine.sub_register(reg, index)).collect::<SmallVec<_>>()
         };
-        let tuples =
-            [&[qsub0, qsub1, qsub2, qsub3][..], &[dsub0, dsub1, dsub2, dsub3], &[sube64, subo64], &[sube32, subo32]];
+        let tuples = [
+            &[qsub0, qsub1, qsub2, qsub3][..],
+            &[dsub0, dsub1, dsub2, dsub3],
+            &[zsub0, zsub1, zsub2, zsub3],
+            &[psub0, psub1],
+            &[sube64, subo64],
+            &[sube32, subo32],
+        ];
         tuples.into_iter().map(parts).find(|parts| parts.len() > 1).unwrap_or_else(|| smallvec![reg])
     }
 }
