@@ -5,7 +5,7 @@ use super::compares::SUBTRACTIONS;
 use super::names::*;
 use super::spills::{ADDRESS_OPERANDS, moved_bytes};
 use crate::machine::{Fold, Opcode, OperandKind, PReg};
-use crate::mir::{Instr, Operand, Reg, RegOperand};
+use crate::mir::{Instr, MemOperand, Operand, Reg, RegOperand};
 use crate::target::{Addressing, Linear, Role, Semantics};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -26,20 +26,33 @@ fn address_at(instr: &Instr, start: usize, bytes: u16) -> Option<Linear> {
 }
 
 impl X86 {
-    /// For each memory form, the register form that has the most memory forms.
-    fn unfolding(&self, opcode: Opcode) -> Option<Fold> {
-        static TABLE: OnceLock<FxHashMap<Opcode, Fold>> = OnceLock::new();
+    /// The register forms of a memory form; the one that has the most memory forms is last.
+    fn unfoldings(&self, opcode: Opcode) -> &'static [Fold] {
+        static TABLE: OnceLock<FxHashMap<Opcode, Vec<Fold>>> = OnceLock::new();
         let build = || {
             let mut folds: Vec<Fold> = self.machine.folds_from(Opcode(0)).collect();
             folds.sort_by_cached_key(|fold| self.folds_of(fold.register_form).count());
-            folds.into_iter().map(|fold| (fold.memory_form, fold)).collect()
+            let mut table = FxHashMap::<Opcode, Vec<Fold>>::default();
+            folds.into_iter().for_each(|fold| table.entry(fold.memory_form).or_default().push(fold));
+            table
         };
-        TABLE.get_or_init(build).get(&opcode).copied()
+        TABLE.get_or_init(build).get(&opcode).map_or(&[], Vec::as_slice)
+    }
+
+    /// Register forms may differ in how wide the operand is, as `movq` does; the access tells which was folded.
+    fn unfolding(&self, instr: &Instr) -> Option<Fold> {
+        let bytes = instr.memory.first().and_then(MemOperand::bytes);
+        let is_as_wide = |fold: &&Fold| {
+            let class = self.machine.desc(fold.register_form).class(fold.operand);
+            class.map(|class| u64::from(self.machine.class_bits(class) / 8)) == bytes
+        };
+        let folds = self.unfoldings(instr.opcode);
+        folds.iter().rfind(is_as_wide).or(folds.last()).copied()
     }
 
     /// Forms that fold to the same instruction are the same operation.
     fn usual_form(&self, opcode: Opcode) -> Opcode {
-        let fold = self.folds_of(opcode).last().and_then(|fold| self.unfolding(fold.memory_form));
+        let fold = self.folds_of(opcode).last().and_then(|fold| self.unfoldings(fold.memory_form).last());
         fold.map_or(opcode, |fold| fold.register_form)
     }
 
@@ -47,7 +60,7 @@ impl X86 {
         if let Some(bytes) = moved_bytes(instr.opcode) {
             return Role::Transfer(smallvec![if start == 0 { ADDRESS_OPERANDS } else { 0 }], bytes as u16);
         }
-        let Some(fold) = self.unfolding(instr.opcode).filter(|fold| fold.operand == start) else { return Role::Other };
+        let Some(fold) = self.unfolding(instr).filter(|fold| fold.operand == start) else { return Role::Other };
         let desc = self.machine.desc(fold.register_form);
         let operands: SmallVec<[usize; 2]> = (start..desc.operand_count())
             .filter(|&index| index == start || desc.tied_def(index) == Some(start))

@@ -21,6 +21,15 @@ impl Cursor<'_> {
         object.offset = -(self.depth as i64);
     }
 
+    /// The padding that rounds the frame to `alignment` goes above `slots`, so that only `below` bytes part them from SP.
+    fn place_at_bottom(&mut self, slots: &[Slot], below: u64, alignment: u64) {
+        let Some(&first) = slots.first() else { return };
+        let size = self.function[first].size;
+        let rest = size * slots.len() as u64 + below.next_multiple_of(size);
+        self.depth = (self.depth + rest).next_multiple_of(alignment) - rest;
+        slots.iter().for_each(|&slot| self.place(slot));
+    }
+
     /// Code may already reach one of these objects from the address of another, so they keep their distances.
     fn place_local_block(&mut self, members: &[Slot]) {
         let Some(alignment) = members.iter().map(|&slot| self.function[slot].alignment).max() else { return };
@@ -72,10 +81,12 @@ pub fn plan(
     );
     let protector = function.frame.stack_protector.filter(|slot| loose.contains(slot));
     let (first, last) = if is_frame_based { (&emergency_slots[..], &[][..]) } else { (&[][..], &emergency_slots[..]) };
+    let alignment = function.frame.max_alignment.max(shape.stack_alignment);
     let mut cursor = Cursor { function, depth: area.depth };
     first.iter().copied().chain(protector).for_each(|slot| cursor.place(slot));
     cursor.place_local_block(&block);
-    loose.iter().chain(last).filter(|&&slot| Some(slot) != protector).for_each(|&slot| cursor.place(slot));
+    loose.iter().filter(|&&slot| Some(slot) != protector).for_each(|&slot| cursor.place(slot));
+    cursor.place_at_bottom(last, call_frame, if shape.is_realigned { alignment } else { 1 });
     let used = cursor.depth + call_frame;
     let mut plan = finish(function, backend, shape, area, used);
     backend.refine(function, &mut plan);

@@ -128,9 +128,13 @@ impl Lowerer<'_, '_> {
     fn compute_normal(&mut self, view: &View) {
         let (instr, stack) = (view.instr, self.backend.frame_registers().stack);
         let linear = view.addresses.is_empty().then(|| self.backend.linear(instr)).flatten();
-        let sum = linear
-            .map(|linear| self.sum(view, &linear))
-            .or_else(|| (self.is_frame_code() && instr.writes(stack)).then(|| self.fixed_sum(Origin::Realigned, 0)));
+        // Frame code that sets SP by other means than adding, a mask or a pair of shifts, realigns it.
+        let only_adds = |linear: &Linear| linear.terms.iter().all(|term| matches!(term.factor, 1 | -1));
+        let sum = if self.is_frame_code() && instr.writes(stack) && !linear.as_ref().is_some_and(only_adds) {
+            Some(self.fixed_sum(Origin::Realigned, 0))
+        } else {
+            linear.map(|linear| self.sum(view, &linear))
+        };
         let results: SmallVec<[(usize, RegOperand); 3]> = instr
             .indexed_regs()
             .filter(|(_, def)| def.is_def() && !self.is_padding(instr, def) && !self.is_passing_stack_use(def))
