@@ -3,8 +3,8 @@
 use super::Doubt;
 use super::dead_ends::{DeadEnds, with_own_frame};
 use super::steps::Origin;
-use crate::machine::PReg;
-use crate::mir::{FrameObject, Function, ObjectKind};
+use crate::machine::{PReg, Property};
+use crate::mir::{FrameObject, Function, InstFlags, MemOperand, ObjectKind};
 use crate::target::{Backend, CallFrameMarker};
 
 pub struct FrameFacts {
@@ -43,6 +43,14 @@ pub fn check_objects(before: &Function, after: &Function) -> Result<(), Doubt> {
     Ok(())
 }
 
+/// Whether the prologue's last store is a probe, though SP may still point at a save. Realignment need not move it.
+fn probes_over_save(function: &Function, depth: i64) -> bool {
+    let prologue = function.all_insts().take_while(|&inst| function[inst].flags.contains(InstFlags::FRAME_SETUP));
+    let last_store = prologue.filter(|&inst| function.is(inst, Property::MayStore)).last();
+    last_store.is_some_and(|inst| function[inst].memory.iter().any(MemOperand::is_ordered))
+        && function.frame.callee_saves().any(|(slot, _)| function[slot].offset == depth.wrapping_neg())
+}
+
 pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Result<Option<FrameFacts>, Doubt> {
     let wrong = |message: &str| Err(Doubt::wrong(message, None, after.source));
     if before.frame.is_callee_saved_info_valid || !after.frame.is_callee_saved_info_valid {
@@ -74,6 +82,8 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
         return wrong("a stack object lies outside the frame, or among the outgoing arguments");
     } else if markers().next().is_some() && depth % shape.stack_alignment as i64 != 0 {
         return wrong("the frame leaves SP misaligned for calls");
+    } else if probes_over_save(after, depth) {
+        return wrong("a stack probe may overwrite the save at the bottom of the frame");
     }
     let bottom = if shape.is_realigned { (Origin::Realigned, 0) } else { (Origin::Caller, depth.wrapping_neg()) };
     let address = |object: &FrameObject| {

@@ -120,7 +120,7 @@ impl Frames for RiscV {
                 .ok_or_else(|| unsupported(function, "saving a vector register, which takes a scalable frame,"))?;
             area.push(function, reg, self.machine.spill_size(class), false);
         }
-        if area.depth > LARGEST_STEP as u64 && !saved.is_empty() {
+        if area.depth >= LARGEST_STEP as u64 && !saved.is_empty() {
             Err(unsupported(function, "a fixed object this far below the arguments"))
         } else {
             Ok(area)

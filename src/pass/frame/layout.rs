@@ -2,7 +2,7 @@
 //! the pre-allocated block of locals, other locals and spill slots, emergency slots, outgoing arguments.
 
 use crate::mir::{Function, ObjectKind, Operand, Problem, Slot};
-use crate::target::{FramePlan, FrameShape, Frames, SaveArea};
+use crate::target::{Emitter, FramePlan, FrameShape, Frames, SaveArea};
 use cranelift_entity::SecondaryMap;
 
 /// Within this many bytes of their base, all objects have the shortest encoding and order is moot.
@@ -88,6 +88,9 @@ pub fn plan(
     loose.iter().filter(|&&slot| Some(slot) != protector).for_each(|&slot| cursor.place(slot));
     cursor.place_at_bottom(last, call_frame, if shape.is_realigned { alignment } else { 1 });
     let used = cursor.depth + call_frame;
+    // The probes around realignment write at SP, which must not point at a save.
+    let probes_bottom = shape.is_realigned && Emitter::probe_interval(function).is_some();
+    let used = used.max(area.depth + u64::from(probes_bottom));
     let mut plan = finish(function, backend, shape, area, used);
     backend.refine(function, &mut plan);
     Ok((plan, emergency_slots))
