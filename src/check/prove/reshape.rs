@@ -68,10 +68,12 @@ fn probe_loop(function: &Function) -> Option<Block> {
     function.blocks().find(|&block| is_simple(block) && function.has_edge(block, block) && is_prologue(block))
 }
 
-/// The loop ends when SP equals the one other register that it reads. It and what follows join the block before.
+/// The loop ends when SP equals the one other register that it only reads. It and what follows join the block before.
 fn skip_loop(function: &mut Function, backend: &dyn Backend, body: Block) {
     let (machine, stack) = (function.machine, backend.frame_registers().stack);
-    let is_limit = |&reg: &_| reg != stack && !machine.is_constant(reg) && machine.is_allocatable(reg);
+    let is_scratch = |reg| function.insts(body).any(|inst| function[inst].writes(reg));
+    let is_limit =
+        |&reg: &_| reg != stack && !machine.is_constant(reg) && machine.is_allocatable(reg) && !is_scratch(reg);
     let limit = function.insts(body).flat_map(|inst| function[inst].phys_reads()).find(is_limit).unwrap_or(stack);
     let head = function.predecessors(body).iter().copied().find(|&pred| pred != body).unwrap_or(body);
     let tail = function.successors(body).find(|&next| next != body).unwrap_or(body);

@@ -64,8 +64,12 @@ impl Stack for X86 {
 
     fn red_zone(&self, function: &Function) -> u64 {
         let (frame, shape) = (&function.frame, self.frame_shape(function));
-        // Pseudos that push and pop, such as `RDFLAGS64`, name only ESP.
-        let moves_stack = |inst: Inst| function[inst].phys_defs().any(|def| self.machine.overlap(def, RSP));
+        // Some pseudos push and pop. `RDFLAGS64` names only ESP; the short constants of `-Oz` do not even that, and
+        // llc cannot tell from the text that they would hit a red zone.
+        let moves_stack = |inst: Inst| {
+            matches!(function[inst].opcode, MOV32ImmSExti8 | MOV64ImmSExti8)
+                || function[inst].phys_defs().any(|def| self.machine.overlap(def, RSP))
+        };
         let uses_stack = |inst: Inst| {
             !function.is(inst, Property::Return) && (moves_stack(inst) || function.is(inst, Property::Call))
         };

@@ -27,7 +27,10 @@ pub fn choose(function: &Function, backend: &dyn Backend, shape: FrameShape, cal
     let mut saved: Vec<PReg> =
         callee_saved.iter().copied().filter(|&reg| is_modified(reg) || pointers.contains(&reg)).collect();
     saved.extend(record.into_iter().flatten().filter(|reg| !callee_saved.contains(reg)));
-    saved
+    // A convention may list a register and its half.
+    let is_within_another =
+        |&reg: &PReg| saved.iter().any(|&whole| machine.sub_registers(whole).any(|(_, part)| part == reg));
+    saved.iter().copied().filter(|reg| !is_within_another(reg)).collect()
 }
 
 /// The block that takes the prologue, and those that take an epilogue.
