@@ -6,12 +6,23 @@ import os
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 from toolchain import MIRTOOL, PROGRAMS, TARGETS, Build, Failure, run, stages
 
-VARIANTS = ("-g", "-O3 -fPIC", "-Os -fno-omit-frame-pointer -fstack-protector-all", "-fstack-clash-protection")
+PROBES = "-fstack-clash-protection"
+VARIANTS = ("-g", "-O3 -fPIC", "-Os -fno-omit-frame-pointer -fstack-protector-all", "-Oz", PROBES)
+
+
+def reference(build: Build) -> str:
+    """What llc's own build prints. It is made without probes, since llc's probe loop loses variadic arguments."""
+    cflags = tuple(flag for flag in build.cflags if flag != PROBES)
+    if cflags != build.cflags:
+        build = replace(build, cflags=cflags)
+        build.input()
+    return build.execute(build.folder / "in.ll")
 
 
 def check(source: Path, target: str, stage: str, cflags: str) -> str | None:
@@ -29,7 +40,7 @@ def check(source: Path, target: str, stage: str, cflags: str) -> str | None:
                 "-o",
                 after,
             )
-            expected = build.execute(build.folder / "in.ll")
+            expected = reference(build)
             actual = build.execute(after, "-verify-machineinstrs", f"-start-after={build.stage.last}")
         except Failure as failure:
             return str(failure)

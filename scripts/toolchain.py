@@ -61,7 +61,8 @@ class Build:
         position_independent = ["-relocation-model=pic"] if "-fPIC" in self.cflags else []
         # llc unbalances the stack if it builds a frame with pushed arguments from text.
         no_pushes = [] if self.stage.last == "prologepilog" else ["-no-x86-call-frame-opt"]
-        run(LLVM / "llc", "-O2", *features, *position_independent, *no_pushes, *words)
+        # The outliner of -Oz can crash on code that was read from text.
+        run(LLVM / "llc", "-O2", "-enable-machine-outliner=never", *features, *position_independent, *no_pushes, *words)
 
     def clang(self, *words: object) -> None:
         run(LLVM / "clang", f"--target={self.target}-linux-gnu", *words)

@@ -8,6 +8,8 @@ use crate::mir::{RegFlags, RegOperand, Slot, SymbolKind, Text, VReg};
 const DEFAULT_PROBE_INTERVAL: u64 = 4096;
 /// Beyond this many probes, a loop is shorter.
 const MOST_UNROLLED_PROBES: u64 = 4;
+/// The same, where a loop is not possible.
+const MOST_FORCED_PROBES: u64 = 4096;
 
 #[derive(Clone, Copy)]
 pub enum Cfi {
@@ -45,6 +47,8 @@ pub struct Emitter<'a> {
     pub wants_cfi: bool,
     /// The condition codes are live here.
     pub keeps_flags: bool,
+    /// The block must stay in one piece, so probes are never a loop.
+    pub keeps_block: bool,
     /// A register that is free throughout, for a probe loop.
     pub loop_scratch: Option<PReg>,
     /// Blocks made on the way, in layout order; they have no live-ins yet.
@@ -66,6 +70,7 @@ impl<'a> Emitter<'a> {
             location,
             wants_cfi,
             keeps_flags: false,
+            keeps_block: false,
             loop_scratch: None,
             new_blocks: Vec::new(),
         }
@@ -174,7 +179,10 @@ impl<'a> Emitter<'a> {
                 emitter.probe();
             }
         };
-        if let Some(interval) = interval.filter(|_| pages > MOST_UNROLLED_PROBES) {
+        if self.keeps_block && pages > MOST_FORCED_PROBES {
+            return Err(Problem::new("the frame is too large to probe without a loop, and its block cannot be split"));
+        }
+        if let Some(interval) = interval.filter(|_| pages > MOST_UNROLLED_PROBES && !self.keeps_block) {
             let depth = depth.map(|depth| depth + pages * interval);
             self.probe_loop(pages, interval, depth)?;
             return self.allocate(remainder, depth, unprobed);

@@ -155,6 +155,10 @@ impl Frames for X86 {
                 emitter.cfi(Cfi::DefineRegister(RBP));
             }
         }
+        // llc expands the saves of variadic vector arguments in the entry block only, and drops them elsewhere.
+        let function = &*emitter.function;
+        emitter.keeps_block =
+            function.insts(function.entry()).any(|inst| function[inst].opcode == VASTART_SAVE_XMM_REGS);
         emitter.allocate_rest(plan, depth, u64::MAX)?;
         if shape.is_realigned {
             let mask = i32::try_from(-(plan.alignment as i64))
