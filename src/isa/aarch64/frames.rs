@@ -48,11 +48,13 @@ impl AArch64 {
 
     fn descent(&self, function: &Function, plan: &FramePlan) -> Descent {
         let mut groups: Vec<Group> = Vec::new();
+        // The saves of `preserve_all` take more room than a pair's offset spans.
+        let is_in_reach = |slot: Slot| function[slot].offset + plan.area.depth as i64 <= PAIR_REACH as i64;
+        let may_pair =
+            |(lower, slot): (PReg, Slot), reg| self.bank(lower) == self.bank(reg) && reg != FP && is_in_reach(slot);
         for &(reg, slot) in plan.area.saves.iter().rev() {
             match groups.last_mut() {
-                Some(open) if open.len() == 1 && self.bank(open[0].0) == self.bank(reg) && reg != FP => {
-                    open.push((reg, slot))
-                }
+                Some(open) if open.len() == 1 && may_pair(open[0], reg) => open.push((reg, slot)),
                 _ => groups.push(vec![(reg, slot)]),
             }
         }
