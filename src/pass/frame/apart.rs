@@ -8,6 +8,7 @@
 //! The saves are ordinary spills, and the register stays off the function's list of saves. llc's later
 //! passes therefore take it to be live everywhere, and leave it alone.
 
+use super::layout::{UNWINDING_REACH, extent_of_objects};
 use super::saves::{frame_blocks, framed_blocks};
 use crate::analysis::{Bundles, Cycles, Frequencies, Network, Order, UNCUTTABLE};
 use crate::machine::{Class, PReg, Property, UnitSet};
@@ -81,8 +82,9 @@ pub fn insert(
 
 /// The registers that no part of the frame itself depends on, each with the class by which it is spilled.
 fn candidates(function: &Function, backend: &dyn Frames, shape: FrameShape, saved: &[PReg]) -> Vec<(PReg, Class)> {
-    // Unwinding cannot find a slot beyond the gap that realignment leaves.
-    if !function.frame.saves_apart || shape.is_realigned || function.block_count() < 2 {
+    // Unwinding cannot find a slot beyond the gap that realignment leaves, or at the bottom of a huge frame.
+    let is_out_of_reach = || shape.is_realigned || extent_of_objects(function) > UNWINDING_REACH;
+    if !function.frame.saves_apart || is_out_of_reach() || function.block_count() < 2 {
         return Vec::new();
     }
     let (reserved, link) = (backend.reserved(function), backend.frame_registers().link);

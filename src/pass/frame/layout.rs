@@ -8,6 +8,8 @@ use cranelift_entity::SecondaryMap;
 /// Within this many bytes of their base, all objects have the shortest encoding and order is moot.
 const SHORT_REACH: u64 = 128;
 const LARGEST_FRAME: u64 = 1 << 40;
+/// MIR gives the place of a save in 32 bits. Half of that range leaves room for padding.
+pub const UNWINDING_REACH: u64 = 1 << 30;
 
 struct Cursor<'a> {
     function: &'a mut Function,
@@ -47,6 +49,15 @@ impl Cursor<'_> {
     }
 }
 
+/// An upper bound on the room that the objects take.
+pub fn extent_of_objects(function: &Function) -> u64 {
+    function.frame.objects.values().fold(0, |sum: u64, object| {
+        sum.saturating_add(
+            object.size + object.alignment + if object.is_fixed { object.offset.unsigned_abs() } else { 0 },
+        )
+    })
+}
+
 /// Also returns the emergency slots, one for each scratch register that may be needed at once.
 pub fn plan(
     function: &mut Function,
@@ -64,13 +75,13 @@ pub fn plan(
     let (block, mut loose): (Vec<Slot>, Vec<Slot>) =
         function.frame.objects.keys().filter(is_local).partition(|&slot| function[slot].local_offset.is_some());
     let call_frame = function.frame.max_call_frame_size.filter(|_| shape.reserves_call_frame).unwrap_or(0);
-    let extent = function.frame.objects.values().fold(area.depth + call_frame, |sum, object| {
-        sum.saturating_add(
-            object.size + object.alignment + if object.is_fixed { object.offset.unsigned_abs() } else { 0 },
-        )
-    });
+    let extent = extent_of_objects(function).saturating_add(area.depth + call_frame);
     if extent > LARGEST_FRAME {
         return Err(Problem::new("the stack frame is larger than 2^40 bytes").at(function.source));
+    } else if area.depth > UNWINDING_REACH && !area.saves.is_empty() {
+        return Err(
+            Problem::new("a fixed object lies too far below the arguments for saves to follow").at(function.source)
+        );
     }
     let is_frame_based = function.frame.has_variable_sized_objects() && !shape.has_base_pointer;
     order_locals(function, &mut loose, is_frame_based);
