@@ -1,6 +1,6 @@
 //! One instruction as a value: an opcode, operands and annotations, apart from any function.
 
-use super::{Block, Mask, MemOperand, Operand, Reg, RegFlags, RegOperand, Text};
+use super::{Block, Cfi, Mask, MemOperand, Operand, Reg, RegFlags, RegOperand, Text};
 use crate::machine::{Class, Machine, Opcode, PReg};
 use bitflags::bitflags;
 use smallvec::SmallVec;
@@ -138,6 +138,10 @@ impl Instr {
 
     pub fn copy(to: RegOperand, from: RegOperand) -> Self {
         Self::bare(Opcode::COPY, [to.with(RegFlags::DEF).into(), from.into()])
+    }
+
+    pub fn cfi(directive: Cfi) -> Self {
+        Self::bare(Opcode::CFI_INSTRUCTION, [Operand::Cfi(directive)])
     }
 
     /// Sets the ties and early-clobber flags that the opcode demands.
@@ -278,6 +282,14 @@ impl Instr {
         let (to, from) = self.as_copy()?;
         (to.sub.is_whole() && from.sub.is_whole() && !from.is_undef() && self.operands.len() == 2)
             .then_some((to.reg, from.reg))
+    }
+
+    /// The directive of a `CFI_INSTRUCTION`.
+    pub fn as_cfi(&self) -> Option<Cfi> {
+        match self.operands[..] {
+            [Operand::Cfi(directive)] if self.opcode == Opcode::CFI_INSTRUCTION => Some(directive),
+            _ => None,
+        }
     }
 
     pub fn is_phi(&self) -> bool {

@@ -5,6 +5,7 @@
 
 mod attributes;
 mod block;
+mod cfi;
 mod frame;
 mod function;
 mod instruction;
@@ -16,6 +17,7 @@ mod text;
 
 pub use attributes::Attributes;
 pub use block::{BlockData, BlockFlags, Edge, LiveIn, Probability};
+pub use cfi::{Cfa, Cfi, UnwindRow};
 pub use frame::{CalleeSave, DebugVariable, Frame, FrameObject, ObjectKind};
 pub use function::{Function, FunctionFlags, Place, RegConstraint, VRegData};
 pub use instruction::{AsmGroup, AsmKind, InstFlags, Instr};

@@ -1,6 +1,6 @@
 //! Operands: registers with their flags, and everything else that an instruction can name.
 
-use super::{Block, Slot, Text, VReg};
+use super::{Block, Cfi, Slot, Text, VReg};
 use crate::machine::{PReg, SubReg};
 use bitflags::bitflags;
 
@@ -144,7 +144,6 @@ pub enum SymbolKind {
     JumpTable,
     Label,
     Metadata,
-    Cfi,
     /// Any other operand that is fixed before the program runs.
     Other,
 }
@@ -158,6 +157,7 @@ pub enum Operand {
     FlaggedBlock(Block, Text),
     Frame(Slot),
     Mask(Mask),
+    Cfi(Cfi),
     /// An operand that passes carry along unread, in its canonical spelling.
     Symbol(SymbolKind, Text),
 }

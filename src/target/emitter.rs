@@ -1,9 +1,12 @@
 //! Emits frame code at one place, with the call-frame information and stack probes that go with it.
+//!
+//! The emitter knows the rule for the canonical frame address where it stands. Code that moves the
+//! rule's register goes through [`Emitter::push_step`], so no instruction runs under a stale rule.
 
 use super::{FramePlan, Frames};
 use crate::machine::{Opcode, PReg};
-use crate::mir::{Block, Edge, Function, InstFlags, Instr, MemFlags, MemOperand, Operand, Place, Probability, Problem};
-use crate::mir::{RegFlags, RegOperand, Slot, SymbolKind, Text, VReg};
+use crate::mir::{Block, Cfa, Cfi, Edge, Function, InstFlags, Instr, MemFlags, MemOperand, Operand, Place};
+use crate::mir::{Probability, Problem, Reg, RegFlags, RegOperand, Slot, Text, VReg};
 
 const DEFAULT_PROBE_INTERVAL: u64 = 4096;
 /// Beyond this many probes, a loop is shorter.
@@ -11,32 +14,7 @@ const MOST_UNROLLED_PROBES: u64 = 4;
 /// The same, where a loop is not possible.
 const MOST_FORCED_PROBES: u64 = 4096;
 
-#[derive(Clone, Copy)]
-pub enum Cfi {
-    /// The canonical frame address is this far above a register.
-    Define(PReg, i64),
-    DefineOffset(i64),
-    DefineRegister(PReg),
-    Adjust(i64),
-    /// The register is saved at this offset from the canonical frame address.
-    Saved(PReg, i64),
-    Restored(PReg),
-    RememberState,
-    RestoreState,
-    /// The bytes of arguments that are on the stack for the next call.
-    ArgumentSize(u64),
-}
-
-const DEFINE_OFFSET: u8 = 0x0e;
-const ARGUMENT_SIZE: u8 = 0x2e;
-
-/// A DWARF instruction with one LEB128 operand.
-fn escape(instruction: u8, operand: u64) -> String {
-    let rests = std::iter::successors(Some(operand), |rest| Some(rest >> 7).filter(|&rest| rest != 0));
-    rests.fold(format!("escape {instruction:#04x}"), |text, rest| {
-        format!("{text}, {:#04x}", rest & 0x7f | u64::from(rest > 0x7f) << 7)
-    })
-}
+const DW_CFA_GNU_ARGS_SIZE: u8 = 0x2e;
 
 pub struct Emitter<'a> {
     pub function: &'a mut Function,
@@ -44,7 +22,8 @@ pub struct Emitter<'a> {
     pub place: Place,
     pub flags: InstFlags,
     pub location: Text,
-    pub wants_cfi: bool,
+    /// Absent where the code leaves the rule alone.
+    pub cfa: Option<Cfa>,
     /// The condition codes are live here.
     pub keeps_flags: bool,
     /// The block must stay in one piece, so probes are never a loop.
@@ -57,7 +36,6 @@ pub struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     pub fn new(function: &'a mut Function, backend: &'a dyn Frames, place: Place, flags: InstFlags) -> Self {
-        let wants_cfi = function.attributes.needs_call_frame_information();
         let location = place
             .before
             .filter(|_| flags != InstFlags::FRAME_SETUP)
@@ -68,7 +46,7 @@ impl<'a> Emitter<'a> {
             place,
             flags,
             location,
-            wants_cfi,
+            cfa: None,
             keeps_flags: false,
             keeps_block: false,
             loop_scratch: None,
@@ -97,41 +75,74 @@ impl<'a> Emitter<'a> {
         MemOperand::of_slot(slot, flags, self.function[slot].size, self.function[slot].alignment)
     }
 
-    pub fn cfi(&mut self, directive: Cfi) {
-        if !self.wants_cfi {
-            return;
+    /// Emits `instr`, which adds `amount` to the register `changed`.
+    pub fn push_step(&mut self, instr: Instr, changed: Reg, amount: i64) {
+        self.push(instr);
+        if let Some(cfa) = self.cfa
+            && changed == cfa.reg
+        {
+            self.define_cfa(cfa.reg, cfa.offset - amount);
         }
-        let machine = self.function.machine;
-        let name = |reg| machine.reg_name(machine.cfi_register(reg).unwrap_or(reg));
-        let text = match directive {
-            // MIR has no syntax for offsets beyond 32 bits, so these are spelled out in DWARF.
-            Cfi::DefineOffset(offset) if i32::try_from(offset).is_err() => escape(DEFINE_OFFSET, offset as u64),
-            Cfi::Define(reg, offset) if i32::try_from(offset).is_err() => {
-                return [Cfi::DefineRegister(reg), Cfi::DefineOffset(offset)]
-                    .into_iter()
-                    .for_each(|part| self.cfi(part));
-            }
-            Cfi::Define(reg, offset) => format!("def_cfa ${}, {offset}", name(reg)),
-            Cfi::DefineOffset(offset) => format!("def_cfa_offset {offset}"),
-            Cfi::DefineRegister(reg) => format!("def_cfa_register ${}", name(reg)),
-            Cfi::Adjust(amount) => format!("adjust_cfa_offset {amount}"),
-            Cfi::Saved(reg, offset) => format!("offset ${}, {offset}", name(reg)),
-            Cfi::Restored(reg) => format!("restore ${}", name(reg)),
-            Cfi::RememberState => "remember_state".into(),
-            Cfi::RestoreState => "restore_state".into(),
-            Cfi::ArgumentSize(size) => escape(ARGUMENT_SIZE, size),
-        };
-        let operand = Operand::Symbol(SymbolKind::Cfi, self.function.keep(&text));
-        self.function.insert(self.place, Instr::bare(Opcode::CFI_INSTRUCTION, [operand]).flagged(self.flags));
     }
 
-    /// Says where each of `saves` is.
+    /// From here on, the canonical frame address is found `offset` bytes above `reg`.
+    pub fn define_cfa(&mut self, reg: PReg, offset: i64) {
+        let Some(old) = self.cfa else { return };
+        let new = Cfa { reg, offset };
+        self.cfa = Some(new);
+        for directive in self.in_dwarf_names(old).directives_to(self.in_dwarf_names(new)) {
+            self.cfi(directive);
+        }
+    }
+
+    fn in_dwarf_names(&self, cfa: Cfa) -> Cfa {
+        Cfa { reg: self.dwarf_name(cfa.reg), ..cfa }
+    }
+
+    fn dwarf_name(&self, reg: PReg) -> PReg {
+        self.function.machine.cfi_register(reg).unwrap_or(reg)
+    }
+
+    fn cfi(&mut self, directive: Cfi) {
+        if self.function.attributes.needs_call_frame_information() {
+            self.function.insert(self.place, Instr::cfi(directive).flagged(self.flags));
+        }
+    }
+
+    /// Says where each of `saves` is. Layout keeps saves within the 32 bits that MIR has for that.
     pub fn describe_saves(&mut self, saves: &[(PReg, Slot)]) {
-        saves.iter().for_each(|&(reg, slot)| self.cfi(Cfi::Saved(reg, self.function[slot].offset)));
+        for &(reg, slot) in saves {
+            self.cfi(Cfi::Offset(self.dwarf_name(reg), self.function[slot].offset as i32));
+        }
     }
 
     pub fn describe_restores(&mut self, saves: &[(PReg, Slot)]) {
-        saves.iter().for_each(|&(reg, _)| self.cfi(Cfi::Restored(reg)));
+        for &(reg, _) in saves {
+            self.cfi(Cfi::Restore(self.dwarf_name(reg)));
+        }
+    }
+
+    /// Says how many bytes of arguments an unwinder must pop on its way from the next call to a landing pad.
+    pub fn describe_pushed_arguments(&mut self, bytes: u64) {
+        let mut text = format!("{DW_CFA_GNU_ARGS_SIZE:#04x}");
+        // Unsigned LEB128.
+        let mut rest = bytes;
+        while rest > 0x7f {
+            text += &format!(", {:#04x}", rest & 0x7f | 0x80);
+            rest >>= 7;
+        }
+        text += &format!(", {rest:#04x}");
+        let bytes = self.function.keep(&text);
+        self.cfi(Cfi::Escape(bytes));
+    }
+
+    /// Points FP into the frame, `above` bytes above SP, and has it define the canonical frame address.
+    pub fn set_frame_pointer(&mut self, plan: &FramePlan, above: i64) {
+        let registers = self.backend.frame_registers();
+        self.backend.add(self, registers.frame.into(), registers.stack, above);
+        if plan.unwinds_by_frame_pointer() {
+            self.define_cfa(registers.frame, -plan.area.frame_pointer_offset);
+        }
     }
 
     /// `reg` as the source of its own save: it dies there, unless the function reads the caller's value.
@@ -165,31 +176,28 @@ impl<'a> Emitter<'a> {
         (function.attributes.get("probe-stack") == Some("inline-asm")).then_some((size & !15).max(16))
     }
 
-    /// Lowers SP by `bytes`, probing where the function asks for it. `depth` is the distance of the
-    /// canonical frame address above SP before, if it is still defined by SP. A remainder of more
-    /// than `unprobed` bytes is probed too.
-    pub fn allocate(&mut self, bytes: u64, mut depth: Option<u64>, unprobed: u64) -> Result<(), Problem> {
-        let interval = Self::probe_interval(self.function);
-        let (pages, remainder) = interval.map_or((0, bytes), |interval| (bytes / interval, bytes % interval));
-        let mut step = |emitter: &mut Self, bytes: u64, is_probed: bool| {
-            emitter.move_stack_pointer(-(bytes as i64));
-            depth = depth.map(|depth| depth + bytes);
-            depth.into_iter().for_each(|depth| emitter.cfi(Cfi::DefineOffset(depth as i64)));
-            if is_probed {
-                emitter.probe();
-            }
+    /// Lowers SP by `bytes`, probing where the function asks for it. A remainder of more than `unprobed`
+    /// bytes is probed too.
+    pub fn allocate(&mut self, bytes: u64, unprobed: u64) -> Result<(), Problem> {
+        let Some(interval) = Self::probe_interval(self.function) else {
+            self.move_stack_pointer(-(bytes as i64));
+            return Ok(());
         };
-        if self.keeps_block && pages > MOST_FORCED_PROBES {
+        let pages = bytes / interval;
+        if pages > MOST_UNROLLED_PROBES && !self.keeps_block {
+            self.probe_loop(pages, interval)?;
+        } else if pages > MOST_FORCED_PROBES {
             return Err(Problem::new("the frame is too large to probe without a loop, and its block cannot be split"));
+        } else {
+            for _ in 0..pages {
+                self.move_stack_pointer(-(interval as i64));
+                self.probe();
+            }
         }
-        if let Some(interval) = interval.filter(|_| pages > MOST_UNROLLED_PROBES && !self.keeps_block) {
-            let depth = depth.map(|depth| depth + pages * interval);
-            self.probe_loop(pages, interval, depth)?;
-            return self.allocate(remainder, depth, unprobed);
-        }
-        (0..pages).for_each(|_| step(self, interval.unwrap_or_default(), true));
-        if remainder != 0 {
-            step(self, remainder, interval.is_some() && remainder > unprobed);
+        let remainder = bytes % interval;
+        self.move_stack_pointer(-(remainder as i64));
+        if remainder > unprobed {
+            self.probe();
         }
         Ok(())
     }
@@ -198,7 +206,7 @@ impl<'a> Emitter<'a> {
     pub fn allocate_rest(&mut self, plan: &FramePlan, above: u64, unprobed: u64) -> Result<(), Problem> {
         // A dynamic allocation probes on from SP, and counts on that having been touched.
         let unprobed = if self.function.frame.has_variable_sized_objects() { 0 } else { unprobed };
-        self.allocate(plan.depth - above, (!plan.shape.has_frame_pointer).then_some(above), unprobed)
+        self.allocate(plan.depth - above, unprobed)
     }
 
     /// Undoes [`Emitter::allocate_rest`], and makes SP define the canonical frame address.
@@ -210,18 +218,19 @@ impl<'a> Emitter<'a> {
         } else {
             self.move_stack_pointer((plan.depth - above) as i64);
         }
-        if plan.shape.has_frame_pointer {
-            self.cfi(Cfi::Define(registers.stack, above as i64));
-        } else if plan.depth > above {
-            self.cfi(Cfi::DefineOffset(above as i64));
-        }
+        self.define_cfa(registers.stack, above as i64);
     }
 
-    fn probe_loop(&mut self, pages: u64, interval: u64, final_depth: Option<u64>) -> Result<(), Problem> {
+    fn probe_loop(&mut self, pages: u64, interval: u64) -> Result<(), Problem> {
         let stack = self.backend.frame_registers().stack;
         let limit = self.loop_scratch.ok_or_else(|| Problem::new("no register is free for the stack-probe loop"))?;
-        self.backend.add(self, limit.into(), stack, -((pages * interval) as i64));
-        final_depth.into_iter().for_each(|depth| self.cfi(Cfi::Define(limit, depth as i64)));
+        let bytes = (pages * interval) as i64;
+        self.backend.add(self, limit.into(), stack, -bytes);
+        // SP differs on each trip, so the limit stands in for it.
+        let final_offset = self.cfa.filter(|cfa| cfa.reg == stack).map(|cfa| cfa.offset + bytes);
+        if let Some(offset) = final_offset {
+            self.define_cfa(limit, offset);
+        }
         let (head, tail) = (self.place.block, self.function.split_block(self.place));
         let body = self.function.add_block_after(head);
         self.function.add_edge(head, Edge { to: body, probability: Probability::ONE });
@@ -233,7 +242,9 @@ impl<'a> Emitter<'a> {
         self.backend.repeat_until(self, limit);
         self.place = self.function.start_of(tail);
         self.new_blocks.extend([body, tail]);
-        final_depth.into_iter().for_each(|_| self.cfi(Cfi::DefineRegister(stack)));
+        if let Some(offset) = final_offset {
+            self.define_cfa(stack, offset);
+        }
         Ok(())
     }
 

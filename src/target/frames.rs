@@ -2,7 +2,7 @@
 
 use super::{Backend, Emitter};
 use crate::machine::{Class, PReg};
-use crate::mir::{CalleeSave, FrameObject, Function, Inst, Instr, ObjectKind, Problem, Reg, Slot};
+use crate::mir::{CalleeSave, Cfa, FrameObject, Function, Inst, Instr, ObjectKind, Problem, Reg, Slot};
 
 #[derive(Clone, Copy)]
 pub struct FrameRegisters {
@@ -104,6 +104,35 @@ pub struct FramePlan {
     pub is_frame_pointer_clobbered: bool,
 }
 
+impl FramePlan {
+    pub fn unwinds_by_frame_pointer(&self) -> bool {
+        self.shape.has_frame_pointer && !self.is_frame_pointer_clobbered
+    }
+
+    /// The rule for the canonical frame address between prologue and epilogue, outside call sequences.
+    pub fn cfa(&self, registers: FrameRegisters) -> Cfa {
+        if self.unwinds_by_frame_pointer() {
+            Cfa { reg: registers.frame, offset: -self.area.frame_pointer_offset }
+        } else {
+            Cfa { reg: registers.stack, offset: self.depth as i64 }
+        }
+    }
+}
+
+/// An unwind table is read in address order, and llc orders the blocks only after frame lowering. This says who
+/// makes each block start with the right row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum UnwindRepair {
+    /// llc follows every directive along the edges (`cfi-instr-inserter`).
+    AlongEdges,
+    /// llc brings back the prologue's row after an epilogue (`cfi-fixup`). Any other row, a block must state itself.
+    AfterEpilogues,
+    /// llc does nothing, so blocks state their rows.
+    ByBlocks,
+    /// llc does nothing, and the table need only be right at calls, so it may ignore epilogues.
+    CallsOnly,
+}
+
 /// A register and offset through which a stack object can be reached.
 #[derive(Clone, Copy)]
 pub struct Base {
@@ -120,6 +149,11 @@ pub trait Stack {
     /// The bytes that a call pushes.
     fn return_address_size(&self) -> u64 {
         0
+    }
+
+    /// The rule for the canonical frame address at a function's first instruction.
+    fn entry_cfa(&self) -> Cfa {
+        Cfa { reg: self.frame_registers().stack, offset: self.return_address_size() as i64 }
     }
 
     /// The bytes below SP that `function` may use without allocating them.
@@ -158,8 +192,11 @@ pub trait Frames: Backend {
     /// register where the shape needs them.
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem>;
 
-    /// Whether llc works out the unwind state of each block by itself, whatever the prologues.
-    fn llc_tracks_unwind_state(&self) -> bool {
+    fn unwind_repair(&self, function: &Function) -> UnwindRepair;
+
+    /// Whether llc will add rules or blocks to `function` that rows stated by its blocks would be at odds with. Its
+    /// frame must then keep to a shape that llc describes: one prologue that saves all.
+    fn needs_plain_frame(&self, _function: &Function) -> bool {
         false
     }
 
@@ -170,7 +207,8 @@ pub trait Frames: Backend {
 
     fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan);
 
-    /// Emits `to = from + amount`. Any scratch register is a new virtual one.
+    /// Emits `to = from + amount`. Any scratch register is a new virtual one. Each instruction that adds to a
+    /// register in place goes through [`Emitter::push_step`].
     fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: i64);
 
     /// A store to the memory at SP.

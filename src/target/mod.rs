@@ -11,8 +11,8 @@ mod semantics;
 mod waves;
 
 pub use branches::{Branch, Exits, can_split_edge, redirect, split_edges};
-pub use emitter::{Cfi, Emitter};
-pub use frames::{Base, CallFrameMarker, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack};
+pub use emitter::Emitter;
+pub use frames::{Base, CallFrameMarker, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack, UnwindRepair};
 pub use instructions::{Instructions, PairPosition, SlotAccess, is_self_contained};
 pub use semantics::{Addressing, Extension, Linear, Role, Semantics};
 pub use waves::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};

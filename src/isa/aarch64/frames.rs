@@ -1,4 +1,4 @@
-//! AArch64 frames. From the top: general saves, the frame record, vector saves, then the locals.
+//! AArch64 frames. From the top: general saves, vector saves, the frame record, then the locals.
 //! Saves go in pairs, and the lowest moves SP by pre- and post-indexing where it can. In a small
 //! frame that pair goes below the locals, so that it allocates them too.
 
@@ -9,7 +9,7 @@ use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Class, Opcode, PReg};
 use crate::mir::{Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
 use crate::target::{
-    Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack,
+    Base, CallFrameMarker, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack, UnwindRepair,
 };
 
 /// What an unscaled offset reaches.
@@ -27,6 +27,17 @@ pub const TRANSFERS: [[[Opcode; 4]; 2]; 3] = [
     [[STRXui, LDRXui, STRXpre, LDRXpost], [STPXi, LDPXi, STPXpre, LDPXpost]],
     [[STRDui, LDRDui, STRDpre, LDRDpost], [STPDi, LDPDi, STPDpre, LDPDpost]],
     [[STRQui, LDRQui, STRQpre, LDRQpost], [STPQi, LDPQi, STPQpre, LDPQpost]],
+];
+
+const COMPARE_AND_SWAP_LOOPS: [Opcode; 8] = [
+    CMP_SWAP_8,
+    CMP_SWAP_16,
+    CMP_SWAP_32,
+    CMP_SWAP_64,
+    CMP_SWAP_128,
+    CMP_SWAP_128_ACQUIRE,
+    CMP_SWAP_128_RELEASE,
+    CMP_SWAP_128_MONOTONIC,
 ];
 
 /// One or two neighbouring saves, the lower first.
@@ -90,7 +101,7 @@ impl AArch64 {
         let operands = write_back.then(|| def(SP)).into_iter().chain(values).chain([SP.into(), immediate.into()]);
         let memory = group.iter().map(|&(_, slot)| emitter.access(slot, flags)).collect();
         let instr = Instr { memory, ..Instr::new(self.machine, opcode, operands) };
-        emitter.push(instr);
+        emitter.push_step(instr, SP.into(), if write_back { bytes } else { 0 });
     }
 
     fn realign(&self, emitter: &mut Emitter, below: u64, alignment: u64) {
@@ -158,11 +169,35 @@ impl Frames for AArch64 {
         0.7
     }
 
+    fn unwind_repair(&self, function: &Function) -> UnwindRepair {
+        let attributes = &function.attributes;
+        if !matches!(attributes.get("uwtable"), Some("" | "async")) {
+            UnwindRepair::CallsOnly
+        } else if !attributes.has("minsize") {
+            UnwindRepair::AfterEpilogues
+        } else if self.needs_plain_frame(function) {
+            UnwindRepair::CallsOnly
+        } else {
+            UnwindRepair::ByBlocks
+        }
+    }
+
+    /// llc describes a signed return address by itself. It splits edges for speculation hardening, and expands a
+    /// compare-and-swap into a loop.
+    fn needs_plain_frame(&self, function: &Function) -> bool {
+        let becomes_loop = |inst: Inst| COMPARE_AND_SWAP_LOOPS.contains(&function[inst].opcode);
+        function.attributes.get("sign-return-address").is_some_and(|scope| scope != "none")
+            || function.attributes.has("speculative_load_hardening")
+            || function.all_insts().any(becomes_loop)
+    }
+
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
         let mut ordered = Vec::new();
         for &reg in saved {
             let bank = self.bank(reg).ok_or_else(|| unsupported(function, "saving a scalable register"))?;
-            ordered.push(((bank, reg == FP, reg == LR), reg, if bank == 2 { 16 } else { 8 }));
+            // For the addresses of variables, llc takes FP to point at the lowest save.
+            let is_in_record = shape.has_frame_pointer && (reg == FP || reg == LR);
+            ordered.push(((is_in_record, bank, reg == FP, reg == LR), reg, if bank == 2 { 16 } else { 8 }));
         }
         ordered.sort_by_key(|&(rank, ..)| rank);
         let mut area = SaveArea::below_fixed_objects(function, 0);
@@ -200,16 +235,12 @@ impl Frames for AArch64 {
         if signs_return_address(emitter.function, plan) {
             emitter.emit(PAUTH_PROLOGUE, []);
         }
-        emitter.allocate(if writes_back { 0 } else { step }, Some(0), UNPROBED)?;
+        emitter.allocate(if writes_back { 0 } else { step }, UNPROBED)?;
         for (position, group) in groups.iter().enumerate() {
             self.transfer(emitter, group, MemFlags::STORE, step, writes_back && position == 0);
-            if writes_back && position == 0 {
-                emitter.cfi(Cfi::DefineOffset(step as i64));
-            }
         }
         if shape.has_frame_pointer {
-            self.add(emitter, FP.into(), SP, step as i64 + plan.area.frame_pointer_offset);
-            emitter.cfi(Cfi::Define(FP, -plan.area.frame_pointer_offset));
+            emitter.set_frame_pointer(plan, step as i64 + plan.area.frame_pointer_offset);
         }
         emitter.describe_saves(&plan.area.saves);
         if shape.is_realigned && Emitter::probe_interval(emitter.function).is_none() {
@@ -227,18 +258,12 @@ impl Frames for AArch64 {
     }
 
     fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
-        let (Descent { groups, step, writes_back }, attributes) =
-            (self.descent(emitter.function, plan), &emitter.function.attributes);
-        // Only for asynchronous tables does llc repair the unwind state of the blocks that follow an epilogue.
-        emitter.wants_cfi &= matches!(attributes.get("uwtable"), Some("" | "async")) && !attributes.has("minsize");
+        let Descent { groups, step, writes_back } = self.descent(emitter.function, plan);
         emitter.release_rest(plan, step);
         for (position, group) in groups.iter().enumerate().rev() {
             self.transfer(emitter, group, MemFlags::LOAD, step, writes_back && position == 0);
         }
         emitter.move_stack_pointer(if writes_back { 0 } else { step as i64 });
-        if step != 0 {
-            emitter.cfi(Cfi::DefineOffset(0));
-        }
         emitter.describe_restores(&plan.area.saves);
         if signs_return_address(emitter.function, plan) {
             emitter.emit(PAUTH_EPILOGUE, []);
@@ -252,7 +277,9 @@ impl Frames for AArch64 {
         loop {
             let (part, shift) = if rest > 0xfff { ((rest >> 12).min(0xfff), 12) } else { (rest, 0) };
             rest -= part << shift;
-            emitter.emit(opcode, [def(if rest == 0 { to } else { via }), source.into(), part.into(), shift.into()]);
+            let result = if rest == 0 { to } else { via };
+            let instr = emitter.build(opcode, [def(result), source.into(), part.into(), shift.into()]);
+            emitter.push_step(instr, result, amount.signum() * (part << shift));
             if rest == 0 {
                 return;
             }

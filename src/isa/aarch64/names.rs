@@ -10,6 +10,7 @@ names!(Opcode, opcode_named:
     LD1Twov1d LD1Threev1d LD1Fourv1d LD1Twov2d LD1Threev2d LD1Fourv2d ST1Twov1d ST1Threev1d ST1Fourv1d ST1Twov2d ST1Threev2d ST1Fourv2d
     LDPXi LDPDi LDPQi STPXi STPDi STPQi LDPXpost LDPDpost LDPQpost STPXpre STPDpre STPQpre
     LDRXpost LDRDpost LDRQpost STRXpre STRDpre STRQpre PAUTH_PROLOGUE PAUTH_EPILOGUE
+    CMP_SWAP_8 CMP_SWAP_16 CMP_SWAP_32 CMP_SWAP_64 CMP_SWAP_128 CMP_SWAP_128_ACQUIRE CMP_SWAP_128_RELEASE CMP_SWAP_128_MONOTONIC
 );
 names!(PReg, reg_named: SP = "sp" FP = "fp" LR = "lr" BP = "x19" XZR = "xzr" WZR = "wzr" NZCV = "nzcv" X16 = "x16");
 names!(Class, class_named:

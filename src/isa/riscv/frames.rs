@@ -8,7 +8,7 @@ use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Class, Opcode, PReg};
 use crate::mir::{Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
 use crate::target::{
-    Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack,
+    Base, CallFrameMarker, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack, UnwindRepair,
 };
 
 /// The largest immediate that keeps SP aligned.
@@ -108,6 +108,10 @@ impl Frames for RiscV {
         [GPR, FPR64, FPR32].into_iter().find(|&class| self.machine.contains(class, reg))
     }
 
+    fn unwind_repair(&self, _: &Function) -> UnwindRepair {
+        UnwindRepair::AfterEpilogues
+    }
+
     fn place_saves(&self, function: &mut Function, _: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
         let variadic = function.target_info.integer("varArgsSaveSize").unwrap_or(0);
         let mut area = SaveArea {
@@ -129,12 +133,11 @@ impl Frames for RiscV {
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
         let (first, has_frame_pointer) = (Self::first_step(plan), plan.shape.has_frame_pointer);
-        emitter.allocate(first, Some(0), u64::MAX)?;
+        emitter.allocate(first, u64::MAX)?;
         plan.area.saves.iter().for_each(|&(reg, slot)| self.transfer(emitter, reg, slot, first, MemFlags::STORE));
         emitter.describe_saves(&plan.area.saves);
         if has_frame_pointer {
-            self.add(emitter, FP.into(), SP, first as i64 + plan.area.frame_pointer_offset);
-            emitter.cfi(Cfi::Define(FP, -plan.area.frame_pointer_offset));
+            emitter.set_frame_pointer(plan, first as i64 + plan.area.frame_pointer_offset);
         }
         // The saves lie at the top of the first step, so they do not probe its bottom.
         if plan.depth > first && Emitter::probe_interval(emitter.function).is_some() {
@@ -155,23 +158,24 @@ impl Frames for RiscV {
         emitter.release_rest(plan, first);
         plan.area.saves.iter().for_each(|&(reg, slot)| self.transfer(emitter, reg, slot, first, MemFlags::LOAD));
         emitter.describe_restores(&plan.area.saves);
-        if first != 0 {
-            emitter.move_stack_pointer(first as i64);
-            emitter.cfi(Cfi::DefineOffset(0));
-        }
+        emitter.move_stack_pointer(first as i64);
     }
 
     fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: i64) {
         let step = if amount < 0 { -2048 } else { LARGEST_STEP };
+        let add_immediate = |emitter: &mut Emitter, from: Reg, amount: i64| {
+            emitter.push_step(emitter.build(ADDI, [def(to), from.into(), amount.into()]), to, amount);
+        };
         if fits_immediate(amount) {
-            emitter.emit(ADDI, [def(to), from.into(), amount.into()]);
+            add_immediate(emitter, from.into(), amount);
         } else if fits_immediate(amount - step) {
-            emitter.emit(ADDI, [def(to), from.into(), step.into()]);
-            emitter.emit(ADDI, [def(to), to.into(), (amount - step).into()]);
+            add_immediate(emitter, from.into(), step);
+            add_immediate(emitter, to, amount - step);
         } else {
             let scratch = if to == from || to == SP { emitter.scratch().into() } else { to };
             self.load_immediate(emitter, scratch, amount.abs());
-            emitter.emit(if amount < 0 { SUB } else { ADD }, [def(to), from.into(), scratch.into()]);
+            let opcode = if amount < 0 { SUB } else { ADD };
+            emitter.push_step(emitter.build(opcode, [def(to), from.into(), scratch.into()]), to, amount);
         }
     }
 

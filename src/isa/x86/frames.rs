@@ -10,7 +10,7 @@ use crate::mir::{
     FrameObject, Function, FunctionFlags, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, RegOperand, Slot,
 };
 use crate::target::{
-    Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, SaveArea, Stack,
+    Base, CallFrameMarker, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, SaveArea, Stack, UnwindRepair,
 };
 
 const WORD: u64 = 8;
@@ -128,8 +128,8 @@ impl Frames for X86 {
         f64::from(!function.frame.has_locals() && function.frame.adjusts_stack && saves % 2 == 1)
     }
 
-    fn llc_tracks_unwind_state(&self) -> bool {
-        true
+    fn unwind_repair(&self, _: &Function) -> UnwindRepair {
+        UnwindRepair::AlongEdges
     }
 
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
@@ -142,24 +142,19 @@ impl Frames for X86 {
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
         let ((pushed, vectors), shape) = (self.split_saves(plan), plan.shape);
-        let mut depth = WORD;
         for &(reg, _) in pushed {
-            emitter.emit(PUSH64r, [emitter.saved_value(reg)]);
-            depth += WORD;
-            if !shape.has_frame_pointer || reg == RBP {
-                emitter.cfi(Cfi::DefineOffset(depth as i64));
-            }
+            emitter.push_step(emitter.build(PUSH64r, [emitter.saved_value(reg)]), RSP.into(), -(WORD as i64));
             if shape.has_frame_pointer && reg == RBP {
                 emitter.describe_saves(&pushed[..1]);
-                emitter.emit(MOV64rr, [def(RBP), RSP.into()]);
-                emitter.cfi(Cfi::DefineRegister(RBP));
+                emitter.set_frame_pointer(plan, 0);
             }
         }
+        emitter.describe_saves(&pushed[usize::from(shape.has_frame_pointer)..]);
         // llc expands the saves of variadic vector arguments in the entry block only, and drops them elsewhere.
         let function = &*emitter.function;
         emitter.keeps_block =
             function.insts(function.entry()).any(|inst| function[inst].opcode == VASTART_SAVE_XMM_REGS);
-        emitter.allocate_rest(plan, depth, u64::MAX)?;
+        emitter.allocate_rest(plan, WORD * (1 + pushed.len() as u64), u64::MAX)?;
         if shape.is_realigned {
             let mask = i32::try_from(-(plan.alignment as i64))
                 .ok()
@@ -173,31 +168,33 @@ impl Frames for X86 {
             emitter.emit(MOV64rr, [def(RBX), RSP.into()]);
         }
         self.transfer_vectors(emitter, vectors, RegOperand::read);
-        emitter.describe_saves(&plan.area.saves[usize::from(shape.has_frame_pointer)..]);
+        emitter.describe_saves(vectors);
         Ok(())
     }
 
     fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
-        let ((pushed, vectors), has_frame_pointer) = (self.split_saves(plan), plan.shape.has_frame_pointer);
-        let mut depth = WORD * (1 + pushed.len() as u64);
+        let (pushed, vectors) = self.split_saves(plan);
+        let depth = WORD * (1 + pushed.len() as u64);
         self.transfer_vectors(emitter, vectors, RegOperand::write);
+        emitter.describe_restores(vectors);
         if plan.shape.loses_stack_pointer(emitter.function) {
             self.add(emitter, RSP.into(), RBP, -(depth as i64) - plan.area.frame_pointer_offset);
-        } else if plan.depth > depth {
+        } else {
             emitter.move_stack_pointer((plan.depth - depth) as i64);
-            (!has_frame_pointer).then(|| emitter.cfi(Cfi::DefineOffset(depth as i64)));
         }
-        for &(reg, _) in pushed.iter().rev() {
-            emitter.emit(POP64r, [def(reg)]);
-            depth -= WORD;
-            if !has_frame_pointer {
-                emitter.cfi(Cfi::DefineOffset(depth as i64));
-            } else if reg == RBP {
-                emitter.cfi(Cfi::Define(RSP, WORD as i64));
+        // A popped slot stays good in the red zone until the return, so its rule may stay. But llc may merge this
+        // epilogue's tail with a path that never wrote the slot.
+        let function = &*emitter.function;
+        let keeps_rules =
+            function.frame.save_points.is_empty() && !function.attributes.has("noredzone") && depth <= RED_ZONE;
+        for &(reg, slot) in pushed.iter().rev() {
+            emitter.push_step(emitter.build(POP64r, [def(reg)]), RSP.into(), WORD as i64);
+            if plan.shape.has_frame_pointer && reg == RBP {
+                emitter.define_cfa(RSP, WORD as i64);
             }
-        }
-        if emitter.function.successors(emitter.place.block).len() > 0 {
-            emitter.describe_restores(&plan.area.saves);
+            if !keeps_rules {
+                emitter.describe_restores(&[(reg, slot)]);
+            }
         }
     }
 
@@ -205,21 +202,19 @@ impl Frames for X86 {
         let sum = |index: Reg, displacement: i64| {
             [def(to), from.into(), 1.into(), index.into(), displacement.into(), Reg::NONE.into()]
         };
-        if amount == 0 {
-            emitter.emit(MOV64rr, [def(to), from.into()]);
+        let instr = if amount == 0 {
+            emitter.build(MOV64rr, [def(to), from.into()])
         } else if i32::try_from(amount.abs()).is_err() {
             let scratch = if to == from { emitter.scratch().into() } else { to };
             emitter.emit(MOV64ri, [def(scratch), amount.into()]);
-            emitter.emit(LEA64r, sum(scratch, 0));
+            emitter.build(LEA64r, sum(scratch, 0))
         } else if to != from || emitter.keeps_flags {
-            emitter.emit(LEA64r, sum(Reg::NONE, amount));
+            emitter.build(LEA64r, sum(Reg::NONE, amount))
         } else {
-            emitter.push(
-                emitter
-                    .build(if amount < 0 { SUB64ri32 } else { ADD64ri32 }, [def(to), from.into(), amount.abs().into()])
-                    .with_dead(EFLAGS),
-            );
-        }
+            let opcode = if amount < 0 { SUB64ri32 } else { ADD64ri32 };
+            emitter.build(opcode, [def(to), from.into(), amount.abs().into()]).with_dead(EFLAGS)
+        };
+        emitter.push_step(instr, to, amount);
     }
 
     fn probe(&self) -> Instr {

@@ -11,11 +11,10 @@
 use super::layout::{UNWINDING_REACH, extent_of_objects};
 use super::saves::{frame_blocks, framed_blocks};
 use crate::analysis::{Bundles, Cycles, Frequencies, Network, Order, UNCUTTABLE};
-use crate::machine::{Class, PReg, Property, UnitSet};
-use crate::mir::{Block, Function, Inst, Operand, Problem, RegOperand, Slot};
+use crate::machine::{Class, PReg, UnitSet};
+use crate::mir::{Block, Function, Inst, Operand, Place, Problem, RegOperand, Slot};
 use crate::target::{FrameShape, Frames};
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashSet;
 
 /// The price of an instruction that runs as often as the prologue. Each also costs one for its size.
 const PROLOGUE_PRICE: f64 = 48.0;
@@ -26,8 +25,8 @@ type Set = u64;
 pub struct Apart {
     pub reg: PReg,
     pub slot: Slot,
-    /// The calls during which the caller's value is in the slot, and those during which it is not.
-    pub calls: [Vec<Inst>; 2],
+    pub saves: Vec<Inst>,
+    pub restores: Vec<Inst>,
 }
 
 /// What a block does with the registers.
@@ -70,14 +69,8 @@ pub fn insert(
     }
     let states: Vec<_> =
         cuts.iter().map(|(bit, (_, is_saved))| (candidates[*bit], planner.states(*bit, is_saved))).collect();
-    let calls: Vec<Inst> = planner
-        .blocks
-        .iter()
-        .flat_map(|&(block, _)| function.insts(block))
-        .filter(|&inst| function.is(inst, Property::Call) && !function.is(inst, Property::Return))
-        .collect();
     saved.retain(|reg| states.iter().all(|((apart, _), _)| apart != reg));
-    states.into_iter().map(|((reg, class), states)| emit(function, backend, reg, class, &states, &calls)).collect()
+    states.into_iter().map(|((reg, class), states)| emit(function, backend, reg, class, &states)).collect()
 }
 
 /// The registers that no part of the frame itself depends on, each with the class by which it is spilled.
@@ -182,21 +175,23 @@ fn emit(
     reg: PReg,
     class: Class,
     states: &[(Block, [bool; 2])],
-    calls: &[Inst],
 ) -> Result<Apart, Problem> {
     let size = function.machine.spill_size(class);
     let slot = function.frame.add_spill_slot(size, size.min(8));
+    let mut apart = Apart { reg, slot, saves: Vec::new(), restores: Vec::new() };
+    let transfer = |function: &mut Function, operand: RegOperand, place: Place| match backend
+        .slot_transfer(function, operand, class, slot)
+    {
+        Some(instr) => Ok(function.insert(place, instr)),
+        None => Err(Problem::new("a callee-saved register cannot be spilled").at(function.source)),
+    };
     for &(block, [start, end]) in states {
-        let save = (!start).then(|| (RegOperand::read(reg), function.after_labels(block)));
-        let restore = (!end).then(|| (RegOperand::write(reg), function.before_terminators(block)));
-        for (operand, place) in save.into_iter().chain(restore) {
-            let transfer = backend.slot_transfer(function, operand, class, slot);
-            let transfer = transfer
-                .ok_or_else(|| Problem::new("a callee-saved register cannot be spilled").at(function.source))?;
-            function.insert(place, transfer);
+        if !start {
+            apart.saves.push(transfer(function, RegOperand::read(reg), function.after_labels(block))?);
+        }
+        if !end {
+            apart.restores.push(transfer(function, RegOperand::write(reg), function.before_terminators(block))?);
         }
     }
-    let within = FxHashSet::from_iter(states.iter().map(|&(block, _)| block));
-    let calls = calls.iter().partition::<Vec<_>, _>(|&&call| within.contains(&function.block_of(call))).into();
-    Ok(Apart { reg, slot, calls })
+    Ok(apart)
 }

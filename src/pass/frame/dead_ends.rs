@@ -2,19 +2,13 @@
 //! as after a failed assertion. Such a frame holds only what unwinding needs, and is never taken down.
 
 use super::saves::framed_blocks;
-use super::unwinding::make_unique;
 use crate::analysis::is_live_at;
-use crate::machine::{Opcode, PReg, Property};
-use crate::mir::{Block, Function, Inst, InstFlags, Problem};
-use crate::target::{Cfi, Emitter, FramePlan, FrameShape, Frames};
+use crate::machine::{PReg, Property};
+use crate::mir::{Block, Function, InstFlags, Problem};
+use crate::target::{Emitter, FramePlan, FrameShape, Frames};
 
-/// Returns how many there were. It must run before the function's own frame is planned, which will save `saved`.
-pub fn insert(
-    function: &mut Function,
-    backend: &dyn Frames,
-    shape: FrameShape,
-    saved: &[PReg],
-) -> Result<usize, Problem> {
+/// Returns how many there were. It must run before the function's own frame is planned.
+pub fn insert(function: &mut Function, backend: &dyn Frames, shape: FrameShape) -> Result<usize, Problem> {
     if function.frame.save_points.is_empty() {
         return Ok(0);
     }
@@ -29,20 +23,9 @@ pub fn insert(
     // These frames share nothing with the function's, so their slots leave no trace in it.
     let own = std::mem::take(&mut function.frame);
     let result = plan(function, backend, shape)
-        .and_then(|plan| blocks.iter().try_for_each(|&block| emit(function, backend, &plan, saved, block)));
+        .and_then(|plan| blocks.iter().try_for_each(|&block| emit(function, backend, &plan, block)));
     function.frame = own;
-    if function.attributes.needs_call_frame_information() {
-        let lasts: Vec<Inst> = blocks.iter().filter_map(|&block| last_code(function, backend, block)).collect();
-        lasts.into_iter().enumerate().for_each(|(number, last)| make_unique(function, last, "dead_end", number));
-    }
     result.map(|()| blocks.len())
-}
-
-/// The last instruction that will be in the program, where llc would start to merge this block with another.
-fn last_code(function: &Function, backend: &dyn Frames, block: Block) -> Option<Inst> {
-    let is_code =
-        |&inst: &Inst| !function.is(inst, Property::Meta) && backend.call_frame_marker(&function[inst]).is_none();
-    function.insts_reversed(block).find(is_code)
 }
 
 fn plan(function: &mut Function, backend: &dyn Frames, shape: FrameShape) -> Result<FramePlan, Problem> {
@@ -55,32 +38,17 @@ fn plan(function: &mut Function, backend: &dyn Frames, shape: FrameShape) -> Res
     Ok(FramePlan { shape, area, depth, alignment: shape.stack_alignment, is_frame_pointer_clobbered: false })
 }
 
-/// Most targets' llc repairs unwind state around one prologue only, which it knows by the flag on its
-/// directives. So these have none, assume nothing of the block before, and leave the state as they found it.
-fn emit(
-    function: &mut Function,
-    backend: &dyn Frames,
-    plan: &FramePlan,
-    saved: &[PReg],
-    block: Block,
-) -> Result<(), Problem> {
-    let (place, first_new) = (function.start_of(block), function.inst_count());
+fn emit(function: &mut Function, backend: &dyn Frames, plan: &FramePlan, block: Block) -> Result<(), Problem> {
+    let place = function.start_of(block);
+    let first_new = function.inst_count();
     let keeps_flags = backend.flags_register().is_some_and(|flags| is_live_at(function, place, flags));
-    let mut emitter = Emitter { keeps_flags, ..Emitter::new(function, backend, place, InstFlags::FRAME_SETUP) };
-    let on_entry = Cfi::Define(backend.frame_registers().stack, backend.return_address_size() as i64);
-    let stands_alone = !backend.llc_tracks_unwind_state();
-    let opening = [Cfi::RememberState, on_entry].into_iter().chain(saved.iter().copied().map(Cfi::Restored));
-    opening.filter(|_| stands_alone).for_each(|directive| emitter.cfi(directive));
+    let cfa = Some(backend.entry_cfa());
+    let mut emitter = Emitter { keeps_flags, cfa, ..Emitter::new(function, backend, place, InstFlags::FRAME_SETUP) };
     backend.prologue(&mut emitter, plan)?;
-    if stands_alone {
-        emitter.place = emitter.function.before_terminators(block);
-        emitter.cfi(Cfi::RestoreState);
-    }
-    let added = function.inst_list(block).into_iter().filter(|inst| inst.as_u32() as usize >= first_new);
-    for inst in added {
-        function[inst].memory.clear();
-        if function[inst].opcode == Opcode::CFI_INSTRUCTION {
-            function[inst].flags = InstFlags::empty();
+    // The slots that the saves name are about to go.
+    for inst in function.inst_list(block) {
+        if inst.as_u32() as usize >= first_new {
+            function[inst].memory.clear();
         }
     }
     Ok(())

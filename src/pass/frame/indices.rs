@@ -2,9 +2,9 @@
 
 use crate::analysis::Order;
 use crate::machine::Opcode;
-use crate::mir::{Block, Function, Inst, InstFlags, Problem, Slot};
+use crate::mir::{Block, Cfa, Cfi, Function, Inst, InstFlags, Instr, Problem, Slot};
 use crate::pass::debug_values;
-use crate::target::{Base, CallFrameMarker, Cfi, Emitter, FramePlan, Frames};
+use crate::target::{Base, CallFrameMarker, Emitter, FramePlan, Frames};
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
@@ -76,8 +76,30 @@ impl Walker<'_> {
                 self.resolve(inst, index, slot)?;
             }
         }
+        if growth != 0 {
+            self.describe_push(inst, growth);
+        }
         self.lowered += growth;
         Ok(())
+    }
+
+    /// The rule for the canonical frame address where the walk stands.
+    fn cfa(&self) -> Cfa {
+        let cfa = self.plan.cfa(self.backend.frame_registers());
+        if self.plan.unwinds_by_frame_pointer() { cfa } else { Cfa { offset: cfa.offset + self.lowered, ..cfa } }
+    }
+
+    /// llc has described the push already, but by its own guess at whether SP defines the canonical frame address.
+    fn describe_push(&mut self, push: Inst, growth: i64) {
+        let function = &mut *self.function;
+        let next = function.following(push).find(|&inst| !function[inst].is_debug());
+        let guess = next.filter(|&inst| matches!(function[inst].as_cfi(), Some(Cfi::AdjustCfaOffset(_))));
+        if let Some(guess) = guess {
+            function.remove(guess);
+        }
+        if !self.plan.unwinds_by_frame_pointer() && function.attributes.needs_call_frame_information() {
+            function.insert(function.after(push), Instr::cfi(Cfi::AdjustCfaOffset(growth as i32)));
+        }
     }
 
     fn lower_marker(&mut self, inst: Inst, marker: CallFrameMarker) -> Result<(), Problem> {
@@ -87,15 +109,17 @@ impl Walker<'_> {
         let own_part = space - marker.moved_by_others as i64;
         let growth = if marker.opens { own_part } else { -own_part };
         let place = self.function.before(inst);
+        let cfa = self.cfa();
         let mut emitter = Emitter::new(self.function, self.backend, place, InstFlags::empty());
-        match u64::try_from(growth) {
-            Ok(bytes) => {
-                emitter.allocate(bytes, None, 0).map_err(|problem| problem.at(emitter.function[inst].source))?
-            }
-            Err(_) => emitter.move_stack_pointer(-growth),
+        emitter.cfa = Some(cfa);
+        emitter.keeps_block = true;
+        if !marker.opens && !self.plan.unwinds_by_frame_pointer() {
+            // The callee has popped its arguments.
+            emitter.define_cfa(cfa.reg, cfa.offset - marker.moved_by_others as i64);
         }
-        if growth != 0 && !shape.has_frame_pointer {
-            emitter.cfi(Cfi::Adjust(growth));
+        match u64::try_from(growth) {
+            Ok(bytes) => emitter.allocate(bytes, 0).map_err(|problem| problem.at(emitter.function[inst].source))?,
+            Err(_) => emitter.move_stack_pointer(-growth),
         }
         // The unwinder must pop pushed arguments on its way to a landing pad.
         if marker.opens
@@ -103,7 +127,7 @@ impl Walker<'_> {
             && !self.is_dynamic
             && emitter.function.attributes.has("personality")
         {
-            emitter.cfi(Cfi::ArgumentSize(space as u64));
+            emitter.describe_pushed_arguments(space as u64);
         }
         self.lowered = if marker.opens { self.lowered + growth } else { 0 };
         self.function.remove(inst);

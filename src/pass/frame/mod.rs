@@ -3,6 +3,7 @@
 //! offsets, and the scratch registers that this took are scavenged.
 
 mod apart;
+mod block_rows;
 mod dead_ends;
 mod indices;
 mod layout;
@@ -49,7 +50,7 @@ fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Res
     let is_frame_pointer_clobbered = pointers::check(function, backend, shape)?;
     let callee_saved = backend.callee_saved(function)?;
     let mut saved = saves::choose(function, backend, shape, &callee_saved);
-    (0..dead_ends::insert(function, backend, shape, &saved)?).for_each(|_| cx.count(DEAD_ENDS));
+    (0..dead_ends::insert(function, backend, shape)?).for_each(|_| cx.count(DEAD_ENDS));
     let apart = apart::insert(function, backend, shape, &mut saved)?;
     apart.iter().for_each(|_| cx.count(SAVED_APART));
     let area = backend.place_saves(function, shape, &saved)?;
@@ -58,10 +59,12 @@ fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Res
     saved.iter().for_each(|_| cx.count(SAVED));
     let unsaved = UnitSet::of(function.machine, callee_saved.iter().copied().filter(|reg| !saved.contains(reg)));
     if !function.attributes.has("naked") {
-        emit_frame(function, backend, &plan, &saved, &apart, &callee_saved)?;
+        emit_frame(function, backend, &plan, &saved, &callee_saved)?;
     }
+    unwinding::describe_separate_saves(function, backend, &apart);
     indices::eliminate(function, backend, &plan)?;
-    scavenge::assign_scratch(function, cx, backend, &plan, &unsaved, &emergency_slots)
+    scavenge::assign_scratch(function, cx, backend, &plan, &unsaved, &emergency_slots)?;
+    block_rows::survive_layout(function, backend)
 }
 
 /// Returns whether any call pushes its arguments. llc knows that from a flag which its text omits.
@@ -77,7 +80,6 @@ fn emit_frame(
     backend: &dyn Frames,
     plan: &FramePlan,
     saved: &[PReg],
-    apart: &[apart::Apart],
     callee_saved: &[PReg],
 ) -> Result<(), Problem> {
     let (save_block, restore_blocks) = saves::frame_blocks(function)?;
@@ -88,18 +90,19 @@ fn emit_frame(
     for block in restore_blocks {
         let place = function.before_terminators(block);
         let keeps_flags = keeps_flags(function, place);
-        backend.epilogue(
-            &mut Emitter { keeps_flags, ..Emitter::new(function, backend, place, InstFlags::FRAME_DESTROY) },
-            plan,
-        );
+        let cfa = Some(plan.cfa(backend.frame_registers()));
+        let mut emitter = Emitter { keeps_flags, cfa, ..Emitter::new(function, backend, place, InstFlags::FRAME_DESTROY) };
+        backend.epilogue(&mut emitter, plan);
+        debug_assert_eq!(emitter.cfa, Some(backend.entry_cfa()));
     }
     let place = function.start_of(save_block);
     let (keeps_flags, loop_scratch) =
         (keeps_flags(function, place), free_on_entry(function, backend, save_block, callee_saved));
+    let cfa = Some(backend.entry_cfa());
     let mut emitter =
-        Emitter { keeps_flags, loop_scratch, ..Emitter::new(function, backend, place, InstFlags::FRAME_SETUP) };
+        Emitter { keeps_flags, loop_scratch, cfa, ..Emitter::new(function, backend, place, InstFlags::FRAME_SETUP) };
     backend.prologue(&mut emitter, plan).map_err(|problem| problem.at(emitter.function.source))?;
-    unwinding::describe(&mut emitter, apart);
+    debug_assert_eq!(emitter.cfa, Some(plan.cfa(backend.frame_registers())));
     let (new_blocks, reserved) = (emitter.new_blocks, backend.reserved(function));
     for block in new_blocks.into_iter().rev() {
         function[block].live_ins = live_in_list(function, block, &reserved);

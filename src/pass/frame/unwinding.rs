@@ -1,40 +1,63 @@
-//! Call-frame information for what the prologue does not cover.
+//! Call-frame information for the registers that are saved apart from the prologue.
+//!
+//! "Saved in its slot" is true from the save to the restore, and "unchanged" until the register is first written.
+//! Where in that overlap the rule changes depends on what llc's later passes may do to the code.
 
 use super::apart::Apart;
-use crate::mir::{Function, Inst, InstFlags};
-use crate::target::{Cfi, Emitter};
+use crate::analysis::reached_from;
+use crate::machine::{PReg, Property};
+use crate::mir::{Function, Inst, InstFlags, Place};
+use crate::target::{Emitter, Frames, UnwindRepair};
+use rustc_hash::FxHashSet;
 
-/// Makes unwinding right at every call, whatever order llc gives the blocks. `prologue` stands at the prologue's end.
-///
-/// The prologue declares for each register the state that most calls have. Any other call is enclosed in
-/// directives of its own, and labelled so that llc does not merge it with a call in another state.
-pub fn describe(prologue: &mut Emitter, registers: &[Apart]) {
-    let mut numbers = 0..;
-    for Apart { reg, slot, calls: [saved, intact] } in
-        registers.iter().filter(|_| prologue.wants_cfi).collect::<Vec<_>>()
-    {
-        let (in_slot, in_place) = (Cfi::Saved(*reg, prologue.function[*slot].offset), Cfi::Restored(*reg));
-        let (usual, own, exceptions) =
-            if saved.len() > intact.len() { (in_slot, in_place, intact) } else { (in_place, in_slot, saved) };
-        if saved.len() > intact.len() {
-            prologue.cfi(usual);
+pub fn describe_separate_saves(function: &mut Function, backend: &dyn Frames, registers: &[Apart]) {
+    if !function.attributes.needs_call_frame_information() {
+        return;
+    }
+    // Where llc follows the directives, it also merges tails without looking at them. So there each directive
+    // stays with its instruction.
+    let llc_follows = backend.unwind_repair(function) == UnwindRepair::AlongEdges;
+    let all_restores: FxHashSet<Inst> = registers.iter().flat_map(|apart| &apart.restores).copied().collect();
+    for apart in registers {
+        let described = [(apart.reg, apart.slot)];
+        for &save in &apart.saves {
+            let place = if llc_follows { function.after(save) } else { before_first_write(function, save, apart.reg) };
+            Emitter::new(function, backend, place, InstFlags::empty()).describe_saves(&described);
         }
-        for &call in exceptions {
-            let function = &mut *prologue.function;
-            make_unique(function, call, "call", numbers.next().unwrap_or_default());
-            for (place, directive) in [(function.before(call), own), (function.after(call), usual)] {
-                Emitter::new(function, prologue.backend, place, InstFlags::empty()).cfi(directive);
-            }
+        for &restore in &apart.restores {
+            let last = if llc_follows { restore } else { last_in_run(function, restore, &all_restores) };
+            Emitter::new(function, backend, function.after(last), InstFlags::empty()).describe_restores(&described);
+        }
+        if llc_follows {
+            keep_saves_from_restores(function, apart);
         }
     }
 }
 
-/// llc prints the flag `nomerge` but cannot read it; it also merges no instructions whose labels differ.
-pub fn make_unique(function: &mut Function, inst: Inst, kind: &str, number: usize) {
-    if !function.is_labelled(inst) {
-        let label = format!("pre-instr-symbol <mcsymbol .L{kind}{}_{number}>", function.number);
-        let others = &function[function[inst].annotations];
-        let annotations = if others.is_empty() { label } else { format!("{label}, {others}") };
-        function[inst].annotations = function.keep(&annotations);
+/// Directives that share an address take less room, and leave neighbouring loads free to be paired.
+fn last_in_run(function: &Function, first: Inst, members: &FxHashSet<Inst>) -> Inst {
+    function.following(first).take_while(|next| members.contains(next)).last().unwrap_or(first)
+}
+
+/// To pair two stores, llc may move a save down as far as this, past any directive.
+fn before_first_write(function: &Function, save: Inst, reg: PReg) -> Place {
+    let ends_the_overlap = |&inst: &Inst| {
+        let instr = &function[inst];
+        function.is(inst, Property::Terminator)
+            || instr.phys_defs().any(|def| function.machine.overlap(def, reg))
+            || instr.masks().any(|mask| !function.mask(mask).preserves(reg))
+    };
+    Place { block: function.block_of(save), before: function.following(save).find(ends_the_overlap) }
+}
+
+/// llc takes a block that restores a register and also saves it to leave it restored, in whichever order it does so.
+/// Tail duplication could make such a block, but it copies no labelled instruction.
+fn keep_saves_from_restores(function: &mut Function, apart: &Apart) {
+    let after_restores = reached_from(function, apart.restores.iter().map(|&restore| function.block_of(restore)));
+    for &save in &apart.saves {
+        if after_restores.contains(function.block_of(save)) {
+            let label = format!("pre-instr-symbol <mcsymbol .Lsave{}_{}>", function.number, save.as_u32());
+            function[save].annotations = function.keep(&label);
+        }
     }
 }

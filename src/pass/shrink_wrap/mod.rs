@@ -13,7 +13,7 @@ use super::context::counters;
 use crate::analysis::{Cycles, DominatorTree, Frequencies, Order, is_live_at, reached_from};
 use crate::knobs::Knob;
 use crate::mir::{Block, Function, FunctionFlags, Problem};
-use crate::target::{Backend, Emitter, Exits, Stage, redirect};
+use crate::target::{Backend, Emitter, Execution, Exits, Stage, redirect};
 use std::collections::BTreeMap;
 
 const ENABLE: Knob =
@@ -55,12 +55,14 @@ struct Host {
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     cx.backend.check_supported(function, Stage::Frames)?;
     // A wave must save its registers under the mask that it was called with.
-    if !cx.settings.flag(&ENABLE) || must_start_with_frame(function) || cx.backend.waves().is_some() {
+    let Execution::Threads(frames) = cx.backend.execution() else { return Ok(()) };
+    if !cx.settings.flag(&ENABLE) || must_start_with_frame(function) {
         return Ok(());
     }
     // llc's own prologue insertion would silently ignore all restore points but the first.
     let is_single = cx.settings.flag(&SINGLE) || !cx.frames_follow;
-    function.frame.saves_apart = !is_single;
+    let is_plain = is_single || frames.needs_plain_frame(function);
+    function.frame.saves_apart = !is_plain;
     let Some(needy) = needs::blocks_needing_frame(function, cx)? else { return Ok(()) };
     let (order, dominators) = (Order::new(function), DominatorTree::new(function));
     let needy: Vec<Block> = needy.into_iter().filter(|&block| order.is_reachable(block)).collect();
@@ -73,7 +75,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         may_split: cx.settings.flag(&SPLIT),
     };
     let usual = search.hosts(&needy).next();
-    let past_dead_ends = if is_single { None } else { search.past_dead_ends(&order, &needy, usual.as_ref())? };
+    let past_dead_ends = if is_plain { None } else { search.past_dead_ends(&order, &needy, usual.as_ref())? };
     let Some(Host { save, exits }) = past_dead_ends.or(usual) else { return Ok(()) };
     let restores: Vec<Block> = exits.into_iter().map(|exit| restore_block(function, cx.backend, exit)).collect();
     function.frame.save_points = vec![(save, Vec::new())];
@@ -138,8 +140,7 @@ fn may_have_several_frames(function: &Function, backend: &dyn Backend) -> bool {
     !(attributes.optimises_for_size()
         || shape.is_realigned
         || !shape.reserves_call_frame
-        || function.all_insts().any(pushes)
-        || attributes.get("sign-return-address").is_some_and(|scope| scope != "none"))
+        || function.all_insts().any(pushes))
 }
 
 fn must_start_with_frame(function: &Function) -> bool {
@@ -156,6 +157,8 @@ fn must_start_with_frame(function: &Function) -> bool {
     ];
     function.flags.intersects(FunctionFlags::RETURNS_TWICE | FunctionFlags::CALLS_UNWIND_INIT)
         || ATTRIBUTES.iter().any(|attribute| function.attributes.has(attribute))
+        // Every return must be authenticated, and signing is part of the prologue.
+        || function.attributes.get("sign-return-address") == Some("all")
         || Emitter::probe_interval(function).is_some()
         || !function.frame.save_points.is_empty()
 }

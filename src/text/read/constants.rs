@@ -10,32 +10,11 @@ use nom::combinator::{opt, peek};
 use nom::multi::{separated_list0, separated_list1};
 use nom::sequence::{delimited, preceded, terminated};
 use rustc_hash::FxHashMap;
-use std::fmt::Write;
 
 const FLOAT_TYPES: [&str; 7] = ["half", "bfloat", "float", "double", "x86_fp80", "fp128", "ppc_fp128"];
 const INT_PREDICATES: [&str; 10] = ["eq", "ne", "sgt", "sge", "slt", "sle", "ugt", "uge", "ult", "ule"];
 const FLOAT_PREDICATES: [&str; 16] =
     ["false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord", "uno", "ueq", "ugt", "uge", "ult", "ule", "une", "true"];
-
-/// Each CFI directive with its arguments: `r` a register, `n` a number.
-const CFI_DIRECTIVES: [(&str, &str); 16] = [
-    ("offset", "rn"),
-    ("def_cfa_offset", "n"),
-    ("restore", "r"),
-    ("def_cfa", "rn"),
-    ("def_cfa_register", "r"),
-    ("adjust_cfa_offset", "n"),
-    ("rel_offset", "rn"),
-    ("same_value", "r"),
-    ("undefined", "r"),
-    ("register", "rr"),
-    ("llvm_def_aspace_cfa", "rnn"),
-    ("remember_state", ""),
-    ("restore_state", ""),
-    ("window_save", ""),
-    ("negate_ra_sign_state", ""),
-    ("negate_ra_sign_state_with_pc", ""),
-];
 
 fn in_parentheses<'a, T>(
     inside: impl Parser<&'a str, Output = T, Error = SyntaxError<'a>>,
@@ -157,12 +136,12 @@ impl<'a> Reader<'a, '_> {
                     .0,
                 true,
             ),
-            _ => match CFI_DIRECTIVES.iter().find(|&&(name, _)| name == first) {
-                Some((_, arguments)) => return self.cfi(first, arguments, rest),
+            _ => match self.cfi(first, rest) {
+                Some(parsed) => return parsed.map(|(rest, directive)| (rest, Operand::Cfi(directive))),
                 None => (self_contained(first, rest)?.0, false),
             },
         };
-        let kind = if first == "escape" { SymbolKind::Cfi } else { SymbolKind::Other };
+        let kind = SymbolKind::Other;
         let text = consumed(input, rest).split(';').next().unwrap_or_default().trim_end();
         if has_offset { self.offset_operand(kind, text, rest) } else { Ok((rest, self.symbol_operand(kind, text))) }
     }
@@ -182,32 +161,6 @@ impl<'a> Reader<'a, '_> {
             }
         }
         demand(")")(rest)
-    }
-
-    fn cfi(&mut self, directive: &str, arguments: &str, input: &'a str) -> Parsed<'a, Operand> {
-        let machine = self.function.machine;
-        let (mut rest, _) = opt(label).parse(input)?;
-        let mut text = directive.to_owned();
-        for (position, argument) in arguments.chars().enumerate() {
-            let at = if position > 0 { demand(",")(rest)?.0 } else { rest };
-            text += if position > 0 { ", " } else { " " };
-            if argument == 'r' {
-                let reg;
-                (rest, reg) = self.physical_register(at)?;
-                let named =
-                    machine.cfi_register(reg).ok_or_else(|| failure(at, "this register has no DWARF number"))?;
-                _ = write!(text, "${}", machine.reg_name(named));
-            } else {
-                let number;
-                (rest, number) = expect("a number", integer)(at)?;
-                _ = write!(
-                    text,
-                    "{}",
-                    i32::try_from(number).map_err(|_| failure(at, "a CFI offset must fit in 32 bits"))?
-                );
-            }
-        }
-        Ok((rest, self.symbol_operand(SymbolKind::Cfi, &text)))
     }
 
     fn flagged_operand(&mut self, input: &'a str) -> Parsed<'a, Operand> {
@@ -252,7 +205,6 @@ fn self_contained<'a>(first: &'a str, input: &'a str) -> Parsed<'a, ()> {
         "shufflemask" => in_parentheses(separated_list1(symbol(","), element())).parse(input)?.0,
         "dbg-instr-ref" => in_parentheses((number(), demand(","), number())).parse(input)?.0,
         "lanemask" => in_parentheses(number()).parse(input)?.0,
-        "escape" => separated_list1(symbol(","), preceded(peek(symbol("0x")), unsigned)).parse(input)?.0,
         _ if is_integer_type || FLOAT_TYPES.contains(&first) => {
             let (rest, literal) = span(input, |byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
             let is_number = literal.starts_with(|first: char| first.is_ascii_digit() || "+-".contains(first));

@@ -1,6 +1,7 @@
 //! Reads one function's document. The name comes first, because it decides the subtarget.
 
 mod blocks;
+mod cfi;
 mod constants;
 mod frame;
 mod header;

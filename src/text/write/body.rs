@@ -1,5 +1,6 @@
 //! Blocks, instructions and operands.
 
+use super::cfi::write_cfi;
 use super::comments::asm_comment;
 use super::{Style, write_number};
 use crate::machine::{Desc, Lanes, Opcode, OperandKind, Property};
@@ -305,6 +306,7 @@ impl Printer<'_> {
                     function.mask(custom).preserved().map(|reg| format!("${}", machine.reg_name(reg))).collect();
                 _ = write!(self.out, "CustomRegMask({})", names.join(","));
             }
+            Operand::Cfi(directive) => write_cfi(self.out, function, directive),
             Operand::Symbol(_, text) => self.out.push_str(&function[text]),
         }
     }

@@ -1,6 +1,7 @@
 //! Prints functions exactly as llc does.
 
 mod body;
+mod cfi;
 mod comments;
 mod expressions;
 mod header;

@@ -34,7 +34,7 @@ impl Lowerer<'_, '_> {
                 ]),
                 Operand::Mask(mask) => words.extend(function.mask(mask).0.iter().map(|&word| word as i64)),
                 // Labels are renamed freely; what they stand for also flows through a register.
-                Operand::Symbol(SymbolKind::Label | SymbolKind::Metadata, _) => {}
+                Operand::Symbol(SymbolKind::Label | SymbolKind::Metadata, _) | Operand::Cfi(_) => {}
                 Operand::Symbol(_, text) => words.extend([3, self.keys.text(&function[text])]),
             }
         }

@@ -1,0 +1,237 @@
+//! Makes the unwind table right whatever llc then does with the blocks.
+//!
+//! The directives that frame code carries are right along every path. But the table is read in address order, and
+//! llc goes on to reorder blocks, to duplicate small ones and to merge common tails into new ones. Where llc cannot
+//! repair the table itself (see [`UnwindRepair`]), every block states the row that it starts with.
+//!
+//! A merged tail would state nothing, and llc compares tails without their directives. So blocks also get *fences*:
+//! `FAKE_USE` instructions with distinct numbers, which make no code, and which a common tail cannot cross.
+
+use crate::analysis::Order;
+use crate::machine::{Opcode, Property};
+use crate::mir::{Block, Cfa, Cfi, Function, FunctionFlags, Inst, InstFlags, Instr, Place, Problem, UnwindRow};
+use crate::target::{Branch, Frames, UnwindRepair};
+use cranelift_entity::SecondaryMap;
+use indexmap::IndexSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The rows at the two ends of each block that can be reached.
+struct Rows {
+    /// The first is the row on entry to the function.
+    distinct: IndexSet<UnwindRow>,
+    /// In reverse postorder, with positions in `distinct`.
+    blocks: Vec<BlockRows>,
+    /// A directive that came with the input, and that no row can express.
+    foreign: Option<Inst>,
+}
+
+#[derive(Clone, Copy)]
+struct BlockRows {
+    block: Block,
+    start: usize,
+    end: usize,
+}
+
+pub fn survive_layout(function: &mut Function, backend: &dyn Frames) -> Result<(), Problem> {
+    if !function.attributes.needs_call_frame_information() {
+        return Ok(());
+    }
+    let repair = backend.unwind_repair(function);
+    let rows = Rows::new(function, backend);
+    if repair == UnwindRepair::AlongEdges {
+        fence_noreturn_blocks(function, &rows);
+    } else if rows.need_stating(function, repair) && !backend.needs_plain_frame(function) {
+        if let Some(inst) = rows.foreign {
+            let message = "this directive cannot be combined with the unwind rules of a shrink-wrapped frame";
+            return Err(function.problem_at(inst, message).help("leave shrink-wrap out of the passes"));
+        }
+        state_rows(function, backend, &rows);
+    } else if repair == UnwindRepair::CallsOnly {
+        drop_epilogue_directives(function);
+    }
+    Ok(())
+}
+
+impl Rows {
+    fn new(function: &Function, backend: &dyn Frames) -> Self {
+        let on_entry = backend.entry_cfa();
+        let reg = function.machine.cfi_register(on_entry.reg).unwrap_or(on_entry.reg);
+        let distinct = IndexSet::from([UnwindRow::new(Cfa { reg, ..on_entry })]);
+        let mut rows = Rows { distinct, blocks: Vec::new(), foreign: None };
+        let mut starts = SecondaryMap::<Block, usize>::new();
+        for block in Order::new(function).reverse_postorder {
+            let start = starts[block];
+            let end = rows.follow(function, block, start);
+            for next in function.successors(block) {
+                starts[next] = end;
+            }
+            rows.blocks.push(BlockRows { block, start, end });
+        }
+        rows
+    }
+
+    /// The row that the directives of `block` make of the row `start`.
+    fn follow(&mut self, function: &Function, block: Block, start: usize) -> usize {
+        let mut changed = None;
+        for inst in function.insts(block) {
+            let Some(directive) = function[inst].as_cfi() else { continue };
+            let row = changed.get_or_insert_with(|| self.distinct[start].clone());
+            if !row.apply(directive) && function[inst].source.is_some() {
+                self.foreign = Some(inst);
+            }
+        }
+        changed.map_or(start, |row| self.distinct.insert_full(row).0)
+    }
+
+    /// Whether some order of the blocks would give one of them a wrong row, for all that llc does.
+    fn need_stating(&self, function: &Function, repair: UnwindRepair) -> bool {
+        let framed = self.blocks[0].end;
+        let others = &self.blocks[1..];
+        let has_one_row = others.iter().all(|rows| {
+            rows.start == framed && (rows.end == framed || function.is_return_block(rows.block))
+        });
+        let has_epilogue = others.iter().any(|rows| rows.end != framed);
+        !has_one_row || has_epilogue && repair == UnwindRepair::ByBlocks
+    }
+
+    /// The row that the most blocks start with.
+    fn most_common(&self) -> &UnwindRow {
+        let mut counts = vec![0; self.distinct.len()];
+        for rows in &self.blocks[1..] {
+            counts[rows.start] += 1;
+        }
+        let position = (0..counts.len()).max_by_key(|&position| counts[position]).unwrap_or(0);
+        &self.distinct[position]
+    }
+}
+
+fn drop_epilogue_directives(function: &mut Function) {
+    for inst in function.all_inst_list() {
+        if function[inst].as_cfi().is_some() && function[inst].flags.contains(InstFlags::FRAME_DESTROY) {
+            function.remove(inst);
+        }
+    }
+}
+
+fn fence(function: &mut Function, place: Place, number: usize) {
+    function.insert(place, Instr::bare(Opcode::FAKE_USE, [(number as i64).into()]));
+    function.flags |= FunctionFlags::FAKE_USES;
+}
+
+/// Blocks with a successor in common end in the same row, and so do all that return. Those that just stop may
+/// differ, and then must not share a tail.
+fn fence_noreturn_blocks(function: &mut Function, rows: &Rows) {
+    let just_stops = |block| function.successors(block).len() == 0 && !function.is_return_block(block);
+    let stopping: Vec<BlockRows> = rows.blocks.iter().copied().filter(|rows| just_stops(rows.block)).collect();
+    if stopping.iter().any(|rows| rows.end != stopping[0].end) {
+        for BlockRows { block, end, .. } in stopping {
+            fence(function, function.before_terminators(block), end);
+        }
+    }
+}
+
+/// The entry block leaves the commonest row on the unwinder's stack of remembered rows. Every other block takes
+/// it from there, puts it back, and states how its own row differs.
+fn state_rows(function: &mut Function, backend: &dyn Frames, rows: &Rows) {
+    // llc knows a prologue by the flags of its directives. Finding none, it leaves the table alone.
+    for inst in function.all_inst_list() {
+        if function[inst].as_cfi().is_some() {
+            function[inst].flags = InstFlags::empty();
+        }
+    }
+    let destinations = Destinations::new(function, backend, rows);
+    let common = rows.most_common();
+    for &BlockRows { block, start, end } in &rows.blocks {
+        if destinations.is_skipped(block) {
+            continue;
+        }
+        let number = block.as_u32() as usize;
+        if block == function.entry() {
+            let own = &rows.distinct[end];
+            let directives = [own.directives_to(common), vec![Cfi::RememberState], common.directives_to(own)];
+            function.insert_all(function.before_terminators(block), directives.concat().into_iter().map(Instr::cfi));
+        } else {
+            // If llc duplicates the block and merges the copies again, the new block starts at this fence.
+            let place = function.after_labels(block);
+            fence(function, place, number);
+            let directives = [vec![Cfi::RestoreState, Cfi::RememberState], common.directives_to(&rows.distinct[start])];
+            function.insert_all(place, directives.concat().into_iter().map(Instr::cfi));
+        }
+        if destinations.may_share_tail(function, block) {
+            fence(function, function.before_terminators(block), number);
+        }
+    }
+}
+
+/// Where blocks lead, once llc has removed those that only pass control on.
+struct Destinations {
+    /// For each block that llc will remove, the first block after it that stays.
+    beyond: FxHashMap<Block, Block>,
+    /// How many two-way branches lead to each pair of blocks.
+    forks: FxHashMap<[Block; 2], usize>,
+}
+
+impl Destinations {
+    fn new(function: &Function, backend: &dyn Frames, rows: &Rows) -> Self {
+        let mut destinations = Destinations { beyond: FxHashMap::default(), forks: FxHashMap::default() };
+        // llc folds no branches under `optnone`.
+        if !function.attributes.has("optnone") {
+            for rows in &rows.blocks {
+                destinations.follow(function, backend, rows.block);
+            }
+        }
+        for rows in &rows.blocks {
+            if let Some(pair) = destinations.fork(function, rows.block) {
+                *destinations.forks.entry(pair).or_default() += 1;
+            }
+        }
+        destinations
+    }
+
+    /// Records the chain of empty blocks that starts at `block`. Of a ring of them, one stays.
+    fn follow(&mut self, function: &Function, backend: &dyn Frames, mut block: Block) {
+        let mut chain = FxHashSet::default();
+        while !self.is_skipped(block)
+            && let Some(next) = passes_on_to(function, backend, block)
+            && chain.insert(block)
+        {
+            block = next;
+        }
+        let last = self.resolve(block);
+        chain.remove(&last);
+        self.beyond.extend(chain.into_iter().map(|skipped| (skipped, last)));
+    }
+
+    fn is_skipped(&self, block: Block) -> bool {
+        self.beyond.contains_key(&block)
+    }
+
+    fn resolve(&self, block: Block) -> Block {
+        self.beyond.get(&block).copied().unwrap_or(block)
+    }
+
+    /// The two blocks that `block` chooses between, if it ends in such a choice.
+    fn fork(&self, function: &Function, block: Block) -> Option<[Block; 2]> {
+        let [first, second] = function[block].successors[..] else { return None };
+        let mut pair = [self.resolve(first.to), self.resolve(second.to)];
+        pair.sort_unstable();
+        let is_branch = pair[0] != pair[1] && !pair.iter().any(|&next| function[next].is_entered_abnormally());
+        is_branch.then_some(pair)
+    }
+
+    /// A tail that ends in a two-way branch can only be shared with a block that branches the same ways.
+    fn may_share_tail(&self, function: &Function, block: Block) -> bool {
+        self.fork(function, block).is_none_or(|pair| self.forks[&pair] > 1)
+    }
+}
+
+/// The successor of a block that does nothing but go there, and that nothing names but branches.
+fn passes_on_to(function: &Function, backend: &dyn Frames, block: Block) -> Option<Block> {
+    let [only] = function[block].successors[..] else { return None };
+    let does_nothing = |inst: Inst| {
+        function[inst].is_debug()
+            || function.is(inst, Property::Terminator) && backend.branch(&function[inst]) == Some(Branch::Jump)
+    };
+    let is_empty = block != function.entry() && function[block].flags.is_empty() && function.insts(block).all(does_nothing);
+    is_empty.then_some(only.to)
+}
