@@ -18,7 +18,9 @@ fn pages() -> Vec<PathBuf> {
 fn the_generated_pages_are_current() {
     let schemas = ["stats", "explain", "view", "sweep", "compare"]
         .map(|name| (format!("schemas/{name}.json"), vec!["schema", name]));
-    for (page, words) in [("knobs.md".into(), vec!["knobs"])].into_iter().chain(schemas) {
+    for (page, words) in
+        [("knobs.md".into(), vec!["knobs"]), ("targets.md".into(), vec!["targets"])].into_iter().chain(schemas)
+    {
         let (path, output) = (
             Path::new(ROOT).join("docs").join(&page),
             Command::new(MIRTOOL).arg("generate").args(words).output().unwrap(),
@@ -100,4 +102,25 @@ fn the_commands_that_need_no_llvm_work() {
         }
     }
     assert!(count > 20);
+}
+
+/// An attribute, flag or feature that the code reads and no table lists would act without the manual saying so.
+#[test]
+fn the_tables_of_dependencies_list_all_that_the_code_reads() {
+    let page = fs::read_to_string(Path::new(ROOT).join("docs/targets.md")).unwrap();
+    let query = r#"(?:(?:attributes|features)\s*\.(?:has|get)|module_flag|own_or_inherited)\("([^"]+)"\)"#;
+    let query = Regex::new(query).unwrap();
+    let mut pending = vec![Path::new(ROOT).join("src")];
+    let mut checked = 0;
+    while let Some(path) = pending.pop() {
+        if path.is_dir() {
+            pending.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
+        } else if path.extension() == Some("rs".as_ref()) {
+            for found in query.captures_iter(&fs::read_to_string(&path).unwrap()) {
+                assert!(page.contains(&format!("`{}`", &found[1])), "{} reads '{}'", path.display(), &found[1]);
+                checked += 1;
+            }
+        }
+    }
+    assert!(checked > 50, "the pattern finds only {checked} queries");
 }

@@ -1,8 +1,8 @@
-//! `mirtool generate`: shell completions, the man page, the knob reference and the JSON schemas, each
-//! from the one declaration of what it describes.
+//! `mirtool generate`: shell completions, the man page, the knob and target references and the JSON
+//! schemas, each from the one declaration of what it describes.
 
 use super::schemas::SCHEMAS;
-use super::{Status, arguments, command, files};
+use super::{Status, arguments, command, files, target_page};
 use crate::knobs::{Knob, KnobKind};
 use crate::pipeline::table::{PASSES, knobs};
 use anyhow::Result;
@@ -92,6 +92,7 @@ pub fn run(matches: &ArgMatches) -> Result<Status> {
             wanted.into_iter().try_for_each(|(_, schema)| writeln!(out, "{:#}", schema().as_value()))?;
         }
         Some(("man", _)) => man_page(&mut out)?,
+        Some(("targets", _)) => out = target_page::render().into(),
         _ => out = knob_reference().into(),
     }
     files::write(Path::new("-"), &[String::from_utf8(out)?]).map(|()| Status::Done)

@@ -14,6 +14,7 @@ mod schemas;
 mod side_files;
 mod subcommands;
 mod sweep;
+mod target_page;
 
 use crate::pipeline::{Error, Output, run_into};
 use crate::report::tables;

@@ -148,6 +148,7 @@ fn generate(command: Command) -> Command {
         Command::new("completions").about("Completions for a shell").arg(shell),
         Command::new("man").about("The man page"),
         Command::new("knobs").about("The knob reference, in Markdown"),
+        Command::new("targets").about("What each target honours, refuses and warns of, in Markdown"),
         Command::new("schema").about("The JSON Schema of a subcommand's --format json").arg(report),
     ])
 }

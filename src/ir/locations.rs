@@ -29,7 +29,7 @@ impl<'a> Module<'a> {
     }
 
     fn string_field(&self, node: &str, key: &str) -> Option<String> {
-        self.field(node, key).map(|value| unescape(quoted_at(value).0))
+        self.field(node, key).map(|value| unescape(quoted_at(value).0).into_owned())
     }
 
     /// The position of a `DILocation`, unless it has no line.
@@ -42,7 +42,7 @@ impl<'a> Module<'a> {
 
     /// Where a function is declared, and where its body starts.
     pub fn start_of(&self, definition: &Definition) -> Option<[Position; 2]> {
-        let subprogram = definition.header().suffix.split_once("!dbg ")?.1.split_whitespace().next()?;
+        let subprogram = self.metadata(definition.header().attachment("dbg")?)?;
         let file = self.string_field(self.field(subprogram, "file")?, "filename")?;
         let line = |key| self.field(subprogram, key).and_then(|line| line.parse().ok()).unwrap_or(0);
         Some([

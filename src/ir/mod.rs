@@ -3,19 +3,26 @@
 //! The module is never rebuilt or checked in full; it passes through as text. This index answers the
 //! few questions that machine code asks of it, and reads a function's body only on demand.
 
+mod allocas;
 mod body;
 mod header;
 mod locations;
 mod pointers;
 mod tokens;
+mod types;
 
+pub use allocas::classify_objects;
 pub use body::Definition;
 pub use locations::Position;
 pub use pointers::{Object, Pointer, Pointers};
+pub use tokens::unescape;
 
 use crate::mir::Attributes;
 use rustc_hash::FxHashMap;
-use tokens::{name_at, quoted_at};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use tokens::{Token, Tokens, items, quoted_at};
 
 /// A function's IR, with the module around it.
 pub trait Source {
@@ -45,13 +52,15 @@ impl Source for (&Module<'_>, &Definition<'_>) {
 #[derive(Default)]
 pub struct Module<'a> {
     pub triple: Option<&'a str>,
-    /// Each global's defining line, by name.
-    globals: FxHashMap<&'a str, &'a str>,
-    definitions: FxHashMap<&'a str, &'a str>,
+    /// Each global's defining line. Names are without quotes and escapes.
+    globals: FxHashMap<Cow<'a, str>, &'a str>,
+    definitions: FxHashMap<Cow<'a, str>, &'a str>,
+    /// By number, each from after its opening brace.
     attribute_groups: FxHashMap<&'a str, &'a str>,
     metadata: FxHashMap<u32, &'a str>,
-    /// The numbered nodes that are module flags.
-    flags: Vec<&'a str>,
+    named_metadata: FxHashMap<&'a str, &'a str>,
+    flags: Arc<BTreeMap<String, String>>,
+    /// By name as spelled, less quotes.
     types: FxHashMap<&'a str, &'a str>,
 }
 
@@ -74,7 +83,8 @@ impl<'a> Module<'a> {
             let is_top_level = starts_definition
                 || line.starts_with(['@', '!'])
                 || line.starts_with("declare ")
-                || line.starts_with("attributes ");
+                || line.starts_with("attributes ")
+                || line.starts_with("target ");
             if is_top_level && let Some(start) = open_definition.take() {
                 module.add_definition(&text[start..offset]);
             }
@@ -84,7 +94,10 @@ impl<'a> Module<'a> {
                 module.add_line(line, &text[offset..]);
             }
         }
-        open_definition.into_iter().for_each(|start| module.add_definition(&text[start..]));
+        if let Some(start) = open_definition {
+            module.add_definition(&text[start..]);
+        }
+        module.flags = Arc::new(module.read_flags());
         module
     }
 
@@ -94,36 +107,60 @@ impl<'a> Module<'a> {
         }
     }
 
-    fn add_global(&mut self, text: &'a str) -> Option<&'a str> {
-        let name = name_at(&text[text.find('@')? + 1..]).0;
-        self.globals.insert(name, text);
+    fn add_global(&mut self, text: &'a str) -> Option<Cow<'a, str>> {
+        let name = Tokens::new(text).find_map(|token| match token {
+            Token::Name('@', name) => Some(unescape(name)),
+            _ => None,
+        })?;
+        self.globals.insert(name.clone(), text);
         Some(name)
     }
 
+    /// `onwards` is the rest of the module from `line` on, for what may span lines.
     fn add_line(&mut self, line: &'a str, onwards: &'a str) {
-        let assignment = || line.split_once('=').map(|(name, value)| (name.trim(), value.trim()));
-        if line.starts_with('@') {
-            self.add_global(line);
-        } else if line.starts_with("declare ") {
-            self.add_global(onwards);
-        } else if line.starts_with("target triple") {
-            self.triple = line.find('"').map(|quote| quoted_at(&line[quote..]).0);
-        } else if let Some(rest) = line.strip_prefix("attributes ") {
-            let (group, body) = (rest.trim_start().split([' ', '=']).next(), onwards.split_once('{'));
-            self.attribute_groups.extend(group.zip(body.map(|(_, body)| body)));
-        } else if let Some((name, value)) = line.starts_with('!').then(assignment).flatten() {
-            self.metadata.extend(name[1..].parse().ok().zip(Some(value)));
-            if value.starts_with("!{i32 ") {
-                self.flags.push(value);
+        let mut tokens = Tokens::new(line);
+        match tokens.next() {
+            Some(Token::Name('@', _)) => _ = self.add_global(line),
+            Some(Token::Word("declare")) => _ = self.add_global(onwards),
+            Some(Token::Word("target")) if tokens.accept(Token::Word("triple")) && tokens.accept(Token::Mark('=')) => {
+                self.triple = Some(quoted_at(tokens.rest).0);
             }
-        } else if let Some((name, value)) = line.starts_with('%').then(assignment).flatten() {
-            self.types.extend(Some(name).zip(value.strip_prefix("type ")));
+            Some(Token::Word("attributes")) => {
+                if let Some(Token::Name('#', number)) = tokens.next()
+                    && let Some((_, list)) = onwards.split_once('{')
+                {
+                    self.attribute_groups.insert(number, list);
+                }
+            }
+            Some(Token::Name('!', name)) if tokens.accept(Token::Mark('=')) => match name.parse() {
+                Ok(number) => _ = self.metadata.insert(number, tokens.rest.trim_end()),
+                Err(_) => _ = self.named_metadata.insert(name, &onwards[line.len() - tokens.rest.len()..]),
+            },
+            Some(Token::Name('%', name)) if tokens.accept(Token::Mark('=')) && tokens.accept(Token::Word("type")) => {
+                self.types.insert(name, tokens.rest.trim_end());
+            }
+            _ => {}
         }
     }
 
-    /// `name` is spelled as in the IR, less its quotes.
-    pub fn has_global(&self, name: &str) -> bool {
-        self.globals.contains_key(name) || name.contains('\\') || !name.is_ascii()
+    /// The nodes that a named list such as `!llvm.module.flags` refers to.
+    fn named_nodes(&self, name: &str) -> impl Iterator<Item = &'a str> {
+        let references = node_elements(self.named_metadata.get(name).copied().unwrap_or_default());
+        references.filter_map(|reference| self.metadata(reference.strip_prefix('!')?.parse().ok()?))
+    }
+
+    /// A flag is `!{i32 behaviour, !"key", value}`.
+    fn read_flags(&self) -> BTreeMap<String, String> {
+        let mut flags = BTreeMap::new();
+        for node in self.named_nodes("llvm.module.flags") {
+            let mut ends = node_elements(node).skip(1).map(|element| Tokens::new(element).last());
+            if let Some(Some(Token::Name('!', key))) = ends.next()
+                && let Some(Some(Token::Name('!', value) | Token::Word(value))) = ends.next()
+            {
+                flags.insert(unescape(key).into_owned(), unescape(value).into_owned());
+            }
+        }
+        flags
     }
 
     pub fn metadata(&self, number: u32) -> Option<&'a str> {
@@ -131,30 +168,40 @@ impl<'a> Module<'a> {
     }
 
     /// The value of a module flag, less its type or quotes.
-    pub fn flag(&self, key: &str) -> Option<&'a str> {
-        let value =
-            self.flags.iter().find_map(|node| node.split_once(", !\"")?.1.strip_prefix(key)?.strip_prefix("\", "))?;
-        let value = value.trim_end_matches('}');
-        Some(value.strip_prefix('!').map_or(value.rsplit(' ').next()?, |string| quoted_at(string).0))
+    pub fn flag(&self, key: &str) -> Option<&str> {
+        self.flags.get(key).map(String::as_str)
     }
 
     /// The function called `name`, which is free of quotes and escapes.
     pub fn definition(&self, name: &str) -> Option<Definition<'a>> {
-        let by_escaped_name =
-            || self.definitions.iter().find(|(known, _)| tokens::unescape(known) == name).map(|(_, text)| text);
-        self.definitions.get(name).or_else(by_escaped_name).map(|text| Definition::new(text))
+        self.definitions.get(name).map(|text| Definition::new(text))
     }
 
-    /// Whether the module at least declares a function or variable called `name`.
+    /// Whether the module at least declares a function or variable called `name`, which is free of quotes and escapes.
     pub fn declares(&self, name: &str) -> bool {
         self.globals.contains_key(name)
     }
 
-    pub fn attributes(&self, definition: &Definition) -> Attributes {
-        let mut attributes = header::attributes(definition.header(), |group| self.attribute_groups.get(group).copied());
-        if self.flag("Debug Info Version").is_some() {
-            attributes.values.insert("debug-info".into(), String::new());
+    pub fn attributes(&self, definition: &Definition<'a>) -> Attributes {
+        let header = definition.header();
+        let mut attributes = header.attributes(|number| self.attribute_groups.get(number).copied());
+        attributes.module_flags = self.flags.clone();
+        attributes.has_debug_info = self.named_nodes("llvm.dbg.cu").next().is_some();
+        attributes.has_scalable_signature = types::any_is_scalable(self, header.signature());
+        for intrinsic in Attributes::TRACELESS_INTRINSICS {
+            if self.declares(intrinsic) && definition.calls().any(|(callee, _)| callee == intrinsic) {
+                attributes.intrinsics.push(intrinsic);
+            }
         }
         attributes
     }
+}
+
+/// The elements of the node `!{...}` that `text` starts with.
+fn node_elements(text: &str) -> impl Iterator<Item = &str> {
+    let inside = Tokens::new(text).take(3).find_map(|token| match token {
+        Token::Group('{', inside) => Some(inside),
+        _ => None,
+    });
+    items(inside.unwrap_or_default())
 }

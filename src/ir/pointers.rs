@@ -1,6 +1,7 @@
 //! Traces an IR pointer back through `getelementptr` to the object that it points into.
 
-use super::tokens::{find_outside, items, name_at};
+use super::header::split_parameter;
+use super::tokens::{Token, Tokens, find_outside, items, name_at, unescape};
 use super::{Definition, Module};
 use rustc_hash::FxHashMap;
 
@@ -41,7 +42,7 @@ fn value_of(typed: &str) -> Option<(char, &str)> {
 
 impl<'a> Pointers<'a> {
     pub fn new<'t: 'a>(module: &'a Module<'a>, function: &Definition<'t>) -> Self {
-        let named = |parameter: &'a str| Some((name_at(&parameter[parameter.rfind('%')? + 1..]).0, parameter));
+        let named = |parameter: &'a str| Some((split_parameter(parameter).1?, parameter));
         let arguments = items(function.header().parameters).filter_map(named).collect();
         Pointers { module, instructions: function.assignments().collect(), arguments }
     }
@@ -70,11 +71,11 @@ impl<'a> Pointers<'a> {
     }
 
     fn classify(&self, (sigil, name): (char, &str)) -> Object {
-        let has_word = |text: &str, word| text.split([' ', '(']).any(|each| each == word);
+        let has_word = |text: &str, word| Tokens::new(text).has_word(word);
         if sigil == '@' {
             let is_variable =
                 |line: &&str| line.starts_with('@') && !has_word(line, "alias") && !has_word(line, "ifunc");
-            return if self.module.globals.get(name).is_some_and(is_variable) {
+            return if self.module.globals.get(&unescape(name)).is_some_and(is_variable) {
                 Object::Global
             } else {
                 Object::Opaque
@@ -106,7 +107,10 @@ impl<'a> Pointers<'a> {
         let mut distance = 0i64;
         for (position, index) in indices.enumerate() {
             if position > 0 {
-                element = array_parts(self.module.types.get(element).unwrap_or(&element))?.1;
+                if let Some(Token::Name('%', name)) = Tokens::new(element).next() {
+                    element = self.module.types.get(name)?;
+                }
+                element = array_parts(element)?.1;
             }
             let index: i64 = index.rsplit(' ').next()?.parse().ok()?;
             if index != 0 {

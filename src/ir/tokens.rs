@@ -1,4 +1,95 @@
-//! Just enough of LLVM IR's lexical structure to find names and skip brackets.
+//! The tokens of LLVM IR. A bracketed stretch is one token, so nesting of any depth takes no stack.
+
+use std::borrow::Cow;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Token<'a> {
+    /// A keyword, a number or a primitive type.
+    Word(&'a str),
+    /// The contents of a string, with its escapes.
+    Quoted(&'a str),
+    /// A name after `@`, `%`, `$`, `!` or `#`, less any quotes.
+    Name(char, &'a str),
+    /// An opening bracket, and all between it and its partner.
+    Group(char, &'a str),
+    Mark(char),
+}
+
+/// The tokens of `rest`, in order.
+#[derive(Clone, Copy)]
+pub struct Tokens<'a> {
+    pub rest: &'a str,
+}
+
+impl<'a> Tokens<'a> {
+    pub fn new(text: &'a str) -> Self {
+        let mut tokens = Tokens { rest: text };
+        tokens.skip_blanks();
+        tokens
+    }
+
+    fn skip_blanks(&mut self) {
+        self.rest = self.rest.trim_ascii_start();
+        while self.rest.starts_with(';') {
+            self.rest = self.rest.split_once('\n').map_or("", |(_, next)| next.trim_ascii_start());
+        }
+    }
+
+    /// Takes the next token if it is `wanted`.
+    pub fn accept(&mut self, wanted: Token) -> bool {
+        let mut ahead = *self;
+        let is_there = ahead.next() == Some(wanted);
+        if is_there {
+            *self = ahead;
+        }
+        is_there
+    }
+
+    /// Takes the next token if it is in parentheses, and returns its contents.
+    pub fn arguments(&mut self) -> Option<&'a str> {
+        if !self.rest.starts_with('(') {
+            return None;
+        }
+        match self.next()? {
+            Token::Group(_, inside) => Some(inside),
+            _ => None,
+        }
+    }
+
+    pub fn has_word(mut self, word: &str) -> bool {
+        self.any(|token| token == Token::Word(word))
+    }
+}
+
+impl<'a> Iterator for Tokens<'a> {
+    type Item = Token<'a>;
+
+    fn next(&mut self) -> Option<Token<'a>> {
+        let first = self.rest.chars().next()?;
+        let after_first = &self.rest[first.len_utf8()..];
+        let (token, rest) = match first {
+            '"' => {
+                let (contents, rest) = quoted_at(self.rest);
+                (Token::Quoted(contents), rest)
+            }
+            '@' | '%' | '$' | '!' | '#' => {
+                let (name, rest) = name_at(after_first);
+                (Token::Name(first, name), rest)
+            }
+            '(' | '[' | '{' | '<' => match find_outside(after_first, b")]}>") {
+                Some(end) => (Token::Group(first, &after_first[..end]), &after_first[end + 1..]),
+                None => (Token::Group(first, after_first), ""),
+            },
+            _ => match name_at(self.rest) {
+                ("", _) => (Token::Mark(first), after_first),
+                (word, rest) => (Token::Word(word), rest),
+            },
+        };
+        self.rest = rest;
+        self.skip_blanks();
+        Some(token)
+    }
+}
 
 fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'$' | b'-' | 0x80..)
@@ -18,21 +109,27 @@ pub fn name_at(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().position(|byte| !is_name_byte(byte)).unwrap_or(text.len()))
 }
 
-/// Resolves `\XX` escapes.
-pub fn unescape(name: &str) -> String {
-    let mut pieces = name.split('\\');
-    let mut bytes = pieces.next().unwrap_or_default().as_bytes().to_vec();
-    for piece in pieces {
-        let escaped = piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok());
-        bytes.push(escaped.unwrap_or(b'\\'));
-        bytes.extend(&piece.as_bytes()[if escaped.is_some() { 2 } else { 0 }..]);
+/// Resolves the escapes `\\` and `\XX`.
+pub fn unescape(spelled: &str) -> Cow<'_, str> {
+    if !spelled.contains('\\') {
+        return spelled.into();
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+    let mut bytes = Vec::new();
+    let mut rest = spelled;
+    while let Some((plain, escape)) = rest.split_once('\\') {
+        bytes.extend(plain.bytes());
+        let coded = escape.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok());
+        bytes.push(coded.unwrap_or(b'\\'));
+        rest = if coded.is_some() { &escape[2..] } else { escape.strip_prefix('\\').unwrap_or(escape) };
+    }
+    bytes.extend(rest.bytes());
+    String::from_utf8_lossy(&bytes).into_owned().into()
 }
 
 /// The offset of the first of `stops` outside all strings and brackets.
 pub fn find_outside(text: &str, stops: &[u8]) -> Option<usize> {
-    let (mut depth, mut is_quoted) = (0usize, false);
+    let mut depth = 0usize;
+    let mut is_quoted = false;
     text.bytes().position(|byte| {
         match byte {
             b'"' => is_quoted = !is_quoted,

@@ -1,8 +1,9 @@
 //! What the targets' implementations have in common.
 
+use super::dependency::{refusal, unsupported_convention};
 use crate::machine::{Machine, Opcode, PReg, UnitSet};
-use crate::mir::{Function, FunctionFlags, Inst, Instr, MemFlags, MemOperand, Operand, Problem, RegOperand, Slot};
-use crate::target::{CallFrameMarker, Stack, Stage};
+use crate::mir::{Function, Instr, MemFlags, MemOperand, Operand, Problem, RegOperand, Slot};
+use crate::target::{CallFrameMarker, Stack};
 
 /// Declares constants for opcodes, registers, classes or sub-register indices of the module's
 /// `FACTS`. A name that the facts lack fails the build.
@@ -52,63 +53,8 @@ pub fn listed_saves(function: &Function) -> Result<&'static [PReg], Problem> {
     function.machine.callee_saved(convention).ok_or_else(|| unsupported_convention(function))
 }
 
-pub fn unsupported_convention(function: &Function) -> Problem {
-    unsupported(function, &format!("the calling convention '{}'", function.attributes.convention))
-}
-
 pub fn unsupported(function: &Function, what: &str) -> Problem {
-    Problem::new(format!("{what} is not supported"))
-        .at(function.source)
-        .help("docs/targets.md lists what each target supports")
-}
-
-pub fn unsupported_at(function: &Function, inst: Inst, what: &str) -> Problem {
-    unsupported(function, what).at(function[inst].source)
-}
-
-/// Refuses what is out of scope on every CPU target.
-pub fn check_common(
-    function: &Function,
-    stage: Stage,
-    platform: Option<&str>,
-    frame_attributes: &[&str],
-) -> Result<(), Problem> {
-    let is_runtime_patched = |&inst: &Inst| {
-        matches!(
-            function[inst].opcode,
-            Opcode::STATEPOINT | Opcode::STACKMAP | Opcode::PATCHPOINT | Opcode::LOCAL_ESCAPE
-        )
-    };
-    if let Some(inst) = function.all_insts().find(is_runtime_patched) {
-        return Err(unsupported_at(function, inst, function.opcode_name(inst)));
-    }
-    let attributes = &function.attributes;
-    // `zero-call-used-regs="skip"` asks for nothing.
-    let is_asked_for = |name: &str| attributes.has(name) && attributes.get(name) != Some("skip");
-    let for_frames = || {
-        let attribute = frame_attributes
-            .iter()
-            .chain(&["split-stack", "shadowcallstack", "zero-call-used-regs", "swiftasync"])
-            .find(|name| is_asked_for(name));
-        None.or(attribute.map(|name| format!("the attribute '{name}'")))
-            .or(function
-                .frame
-                .objects
-                .values()
-                .find_map(|object| object.stack_id.filter(|&id| id != "noalloc"))
-                .map(|id| format!("a {id} stack object")))
-            .or(attributes
-                .get("probe-stack")
-                .filter(|&probe| probe != "inline-asm")
-                .map(|_| "a stack-probe function".into()))
-            .or(function.flags.contains(FunctionFlags::CALLS_EH_RETURN).then(|| "eh_return".into()))
-    };
-    let cause = platform
-        .map(|platform| format!("the {platform} ABI"))
-        .or(attributes.has("swifterror").then(|| "swifterror".into()));
-    cause
-        .or_else(|| (stage == Stage::Frames).then(for_frames).flatten())
-        .map_or(Ok(()), |cause| Err(unsupported(function, &cause)))
+    refusal(what, "").at(function.source)
 }
 
 /// Reads a pair of `ADJCALLSTACK` opcodes; `pushed_at` is the operand of the first that counts pushed bytes.

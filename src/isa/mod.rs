@@ -6,9 +6,13 @@
 mod aarch64;
 mod amdgpu;
 mod common;
+mod dependency;
 mod features;
 mod riscv;
+mod shared_dependencies;
 mod x86;
+
+pub use dependency::{Dependency, Kind, Sign, Treatment};
 
 use crate::knobs::Knob;
 use crate::mir::Problem;
@@ -21,6 +25,15 @@ pub const KNOBS: &[&Knob] = &[
     &aarch64::TRACK_LANES,
     &amdgpu::SPILL_TO_LANES,
     &amdgpu::SPILL_TO_ACCUMULATORS,
+];
+
+pub const DEPENDENCY_TABLES: [(&str, &[Dependency]); 6] = [
+    ("Every target", shared_dependencies::EVERY_TARGET),
+    ("Every CPU", shared_dependencies::EVERY_CPU),
+    ("RISC-V", riscv::dependencies::OWN),
+    ("AArch64", aarch64::dependencies::OWN),
+    ("x86-64", x86::dependencies::OWN),
+    ("AMDGPU", amdgpu::dependencies::OWN),
 ];
 
 /// llc's default where neither the command line nor the module names a target.

@@ -1,17 +1,67 @@
-//! What the IR module says about a function: its calling convention and attributes.
+//! What the IR module says about a function: its calling convention, its attributes and the module's flags.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// The keyword attributes that are kept. A string of the same spelling is another attribute, which means nothing.
+const KEYWORDS: [&str; 18] = [
+    "alignstack",
+    "minsize",
+    "naked",
+    "noredzone",
+    "nounwind",
+    "optnone",
+    "optsize",
+    "sanitize_address",
+    "sanitize_hwaddress",
+    "sanitize_memory",
+    "sanitize_memtag",
+    "sanitize_thread",
+    "sanitize_type",
+    "shadowcallstack",
+    "speculative_load_hardening",
+    "swiftasync",
+    "swifterror",
+    "uwtable",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Attributes {
     /// As the IR spells it; empty for the C convention.
     pub convention: String,
     /// Keywords such as `nounwind` have an empty value; `uwtable(sync)` has the value `sync`.
-    /// The pseudo-keywords `personality`, `varargs`, `scalable-signature` and `debug-info` describe the definition.
-    pub values: BTreeMap<String, String>,
+    values: BTreeMap<String, String>,
+    /// Each value is without its type or quotes.
+    pub module_flags: Arc<BTreeMap<String, String>>,
+    pub has_personality: bool,
+    pub has_debug_info: bool,
+    /// An argument or the result is a scalable vector, or holds one.
+    pub has_scalable_signature: bool,
+    /// Those of [`Attributes::TRACELESS_INTRINSICS`] that the function calls.
+    pub intrinsics: Vec<&'static str>,
 }
 
 impl Attributes {
+    /// Intrinsics that change llc's frame through state which its text omits.
+    pub const TRACELESS_INTRINSICS: [&str; 3] =
+        ["llvm.gcroot", "llvm.swift.async.context.addr", "llvm.call.preallocated.setup"];
+
+    pub fn is_keyword(name: &str) -> bool {
+        KEYWORDS.contains(&name)
+    }
+
+    pub fn add_keyword(&mut self, keyword: &str, argument: &str) {
+        if Self::is_keyword(keyword) {
+            self.values.insert(keyword.to_owned(), argument.to_owned());
+        }
+    }
+
+    pub fn add_string(&mut self, key: &str, value: &str) {
+        if !Self::is_keyword(key) {
+            self.values.insert(key.to_owned(), value.to_owned());
+        }
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.values.contains_key(key)
     }
@@ -20,15 +70,24 @@ impl Attributes {
         self.values.get(key).map(String::as_str)
     }
 
+    pub fn module_flag(&self, key: &str) -> Option<&str> {
+        self.module_flags.get(key).map(String::as_str)
+    }
+
+    /// The attribute, or else the module flag of the same name.
+    pub fn own_or_inherited(&self, key: &str) -> Option<&str> {
+        self.get(key).or_else(|| self.module_flag(key))
+    }
+
     pub fn optimises_for_size(&self) -> bool {
         self.has("optsize") || self.has("minsize")
     }
 
-    fn needs_unwind_table(&self) -> bool {
-        self.has("uwtable") || !self.has("nounwind") || self.has("personality")
+    pub fn needs_unwind_table(&self) -> bool {
+        self.has("uwtable") || !self.has("nounwind") || self.has_personality
     }
 
     pub fn needs_call_frame_information(&self) -> bool {
-        self.needs_unwind_table() || self.has("debug-info")
+        self.needs_unwind_table() || self.has_debug_info
     }
 }

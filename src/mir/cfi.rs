@@ -44,10 +44,7 @@ impl Cfa {
     /// The directives that turn this rule into `new`.
     pub fn directives_to(self, new: Cfa) -> Vec<Cfi> {
         let mut directives = Vec::new();
-        if self.offset == new.offset {
-            if self.reg != new.reg {
-                directives.push(Cfi::DefCfaRegister(new.reg));
-            }
+        if self == new {
             return directives;
         }
         // MIR's offsets have 32 bits, so a larger one is built up in steps.

@@ -14,6 +14,20 @@ pub enum ObjectKind {
     VariableSized,
 }
 
+/// How near to the stack guard an object belongs, nearest first: an overflow must reach the guard before it reaches
+/// anything but another array.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SspLayout {
+    /// It is or holds a large array of bytes.
+    LargeBuffer,
+    LargeArray,
+    SmallArray,
+    /// The text does not tell.
+    MaybeArray,
+    #[default]
+    Other,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CalleeSave {
     pub reg: PReg,
@@ -45,6 +59,8 @@ pub struct FrameObject {
     /// Its place in the pre-allocated block of locals.
     pub local_offset: Option<i64>,
     pub debug: DebugVariable,
+    /// Derived from the IR, where there is a stack guard.
+    pub ssp_layout: SspLayout,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -4,6 +4,7 @@ mod context;
 mod debug_values;
 mod moving;
 mod remat;
+mod unwind_cost;
 
 pub mod cleanup;
 pub mod decisions;

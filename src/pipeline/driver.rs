@@ -33,6 +33,8 @@ pub struct Outcome {
     pub name: String,
     pub source: Option<u32>,
     pub log: Log,
+    /// Warnings of which one a file is enough.
+    pub losses: Vec<Problem>,
     pub remarks: Vec<Remark>,
     pub times: Vec<(&'static str, Duration)>,
 }
@@ -51,6 +53,7 @@ pub fn process(input: &Input, number: usize, options: &Options) -> Visited<Strin
             } else {
                 job.run(&mut function, options)?;
             }
+            job.hand_over(&mut function, options);
             Ok(job.driver(options).timed("print", |driver| {
                 let mut text = String::with_capacity(input.documents.functions[number].len());
                 write_function(&mut text, &function, driver.target, options.style);
@@ -99,6 +102,17 @@ impl<'a> Job<'a> {
 
     pub fn run(&mut self, function: &mut Function, options: &Options) -> Result<(), Failure> {
         self.driver(options).run_all(function)
+    }
+
+    /// Readies `function` for llc, if the passes have changed it, and says what llc will lose all the same.
+    fn hand_over(&mut self, function: &mut Function, options: &Options) {
+        let transforms = options.passes.iter().any(|pass| matches!(pass.action, Action::Transform(_)));
+        if let Ok(backend) = self.target.backend()
+            && transforms
+        {
+            backend.repair_for_llc(function);
+            self.outcome.losses = backend.warnings(function);
+        }
     }
 
     /// Runs the passes, and keeps all that they did.
@@ -173,9 +187,6 @@ impl Driver<'_> {
                 .into_iter()
                 .chain([pass])
                 .try_for_each(|pass| self.run(function, pass, frames_follow))?;
-        }
-        if transforms {
-            self.warn_of_pushes(function);
         }
         if transforms && !function.flags.contains(FunctionFlags::SSA) {
             reserve_debug_numbers(function);
@@ -293,22 +304,5 @@ impl Driver<'_> {
         let mut text = String::new();
         write_function(&mut text, function, self.target, self.options.style);
         text
-    }
-
-    fn warn_of_pushes(&mut self, function: &Function) {
-        let Ok(backend) = self.target.backend() else { return };
-        let pushes = |&inst: &_| {
-            backend.call_frame_marker(&function[inst]).is_some_and(|marker| marker.opens && marker.moved_by_others > 0)
-        };
-        if let Some(inst) = function.all_insts().find(pushes) {
-            let problem = function.problem_at(
-                inst,
-                "this call pushes its arguments, and llc unbalances the stack if it builds such a frame from text",
-            );
-            self.outcome
-                .log
-                .warnings
-                .push(problem.help("add pei to the passes, or have llc avoid pushes with -no-x86-call-frame-opt"));
-        }
     }
 }

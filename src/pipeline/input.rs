@@ -1,7 +1,7 @@
 //! A MIR file that has been cut into functions, and the choice of each function's target.
 
 use super::options::TargetChoice;
-use crate::ir::{Definition, Module};
+use crate::ir::{Definition, Module, classify_objects};
 use crate::isa::{self, Subtarget};
 use crate::mir::{Attributes, Function, Problem};
 use crate::target::Target;
@@ -101,8 +101,10 @@ impl<'a> Input<'a> {
         }
         let ir = module.zip(definition.as_ref());
         let mut attributes = ir.map(|(module, definition)| module.attributes(definition)).unwrap_or_default();
-        if let Some(policy) = &self.choice.frame_pointer {
-            attributes.values.entry("frame-pointer".into()).or_insert_with(|| policy.clone());
+        if let Some(policy) = &self.choice.frame_pointer
+            && !attributes.has("frame-pointer")
+        {
+            attributes.add_string("frame-pointer", policy);
         }
         let target = self.target(&attributes)?;
         let is_guess = self.choice.triple.is_none()
@@ -114,6 +116,11 @@ impl<'a> Input<'a> {
         };
         let (mut function, numbers) = text.read(&*target, Arc::new(attributes), ir).map_err(with_hint)?;
         function.number = number;
+        if let Some(ir) = ir
+            && function.frame.stack_protector.is_some()
+        {
+            classify_objects(&mut function, ir, &numbers.slots, u64::from(target.pointer_bits(0) / 8));
+        }
         Ok(Loaded { function, target, definition, numbers })
     }
 

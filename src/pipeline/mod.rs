@@ -90,6 +90,11 @@ impl Output {
         self.remarks.append(&mut outcome.remarks);
         self.graphs.extend(outcome.log.graphs.drain(..).map(|graph| (outcome.name.clone(), graph)));
         self.warnings.append(&mut outcome.log.warnings);
+        for loss in outcome.losses.drain(..) {
+            if self.warnings.iter().all(|known| known.message != loss.message) {
+                self.warnings.push(loss);
+            }
+        }
     }
 }
 

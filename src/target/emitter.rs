@@ -95,6 +95,14 @@ impl<'a> Emitter<'a> {
         }
     }
 
+    /// From here on, `reg` stands in for the rule's register, of which it is a copy.
+    pub fn define_cfa_register(&mut self, reg: PReg) {
+        if let Some(cfa) = &mut self.cfa {
+            cfa.reg = reg;
+            self.cfi(Cfi::DefCfaRegister(self.dwarf_name(reg)));
+        }
+    }
+
     fn in_dwarf_names(&self, cfa: Cfa) -> Cfa {
         Cfa { reg: self.dwarf_name(cfa.reg), ..cfa }
     }
@@ -168,12 +176,12 @@ impl<'a> Emitter<'a> {
 
     /// The distance between probes, if the function asks for them.
     pub fn probe_interval(function: &Function) -> Option<u64> {
-        let size = function
-            .attributes
-            .get("stack-probe-size")
-            .and_then(|size| size.parse().ok())
-            .unwrap_or(DEFAULT_PROBE_INTERVAL);
-        (function.attributes.get("probe-stack") == Some("inline-asm")).then_some((size & !15).max(16))
+        let attributes = &function.attributes;
+        if attributes.own_or_inherited("probe-stack") != Some("inline-asm") {
+            return None;
+        }
+        let size = attributes.own_or_inherited("stack-probe-size").and_then(|size| size.parse().ok());
+        Some((size.unwrap_or(DEFAULT_PROBE_INTERVAL) & !15).max(16))
     }
 
     /// Lowers SP by `bytes`, probing where the function asks for it. A remainder of more than `unprobed`
@@ -212,7 +220,7 @@ impl<'a> Emitter<'a> {
     /// Undoes [`Emitter::allocate_rest`], and makes SP define the canonical frame address.
     pub fn release_rest(&mut self, plan: &FramePlan, above: u64) {
         let registers = self.backend.frame_registers();
-        if plan.shape.loses_stack_pointer(self.function) {
+        if plan.shape.loses_stack_pointer() {
             let distance = above as i64 + plan.area.frame_pointer_offset;
             self.backend.add(self, registers.stack.into(), registers.frame, -distance);
         } else {
@@ -242,8 +250,8 @@ impl<'a> Emitter<'a> {
         self.backend.repeat_until(self, limit);
         self.place = self.function.start_of(tail);
         self.new_blocks.extend([body, tail]);
-        if let Some(offset) = final_offset {
-            self.define_cfa(stack, offset);
+        if final_offset.is_some() {
+            self.define_cfa_register(stack);
         }
         Ok(())
     }

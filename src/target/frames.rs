@@ -20,6 +20,8 @@ pub struct FrameRegisters {
 pub struct FrameShape {
     pub has_frame_pointer: bool,
     pub is_realigned: bool,
+    /// The function's own code moves SP by amounts that are not known.
+    pub is_dynamic: bool,
     pub has_base_pointer: bool,
     /// Outgoing arguments are part of the frame, so SP stays still between prologue and epilogue.
     pub reserves_call_frame: bool,
@@ -33,8 +35,8 @@ impl FrameShape {
     }
 
     /// Whether the epilogue must find its way back from FP.
-    pub fn loses_stack_pointer(&self, function: &Function) -> bool {
-        self.is_realigned || function.frame.has_variable_sized_objects() || function.frame.has_opaque_sp_adjustment
+    pub fn loses_stack_pointer(&self) -> bool {
+        self.is_realigned || self.is_dynamic
     }
 
     /// The rules that all the CPU targets share.
@@ -52,6 +54,7 @@ impl FrameShape {
         FrameShape {
             has_frame_pointer: is_asked_for || is_realigned || is_dynamic || frame.is_frame_address_taken,
             is_realigned,
+            is_dynamic,
             has_base_pointer: is_realigned && is_dynamic,
             reserves_call_frame: !is_dynamic,
             stack_alignment,

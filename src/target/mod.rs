@@ -56,6 +56,10 @@ pub trait Target: Send + Sync {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Allocation,
+    /// Handing on what allocation has made.
+    Allocated,
+    /// Allocation and then frames, with no turn for llc between them.
+    AllocationWithFrames,
     Frames,
 }
 
@@ -75,6 +79,12 @@ pub trait Backend: Target + Instructions + Stack + Semantics {
 
     /// Refuses what mirtool cannot do right, and what llc's own passes must do first.
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem>;
+
+    /// What llc will lose when it resumes from `function`, and the requests that the passes have left unmet.
+    fn warnings(&self, function: &Function) -> Vec<Problem>;
+
+    /// Spells out for llc what it would lose from its own text, where there is a way to.
+    fn repair_for_llc(&self, _function: &mut Function) {}
 
     fn has_early_pseudos(&self, _function: &Function) -> bool {
         false

@@ -4,7 +4,7 @@ use super::Doubt;
 use super::dead_ends::{DeadEnds, with_own_frame};
 use super::steps::Origin;
 use crate::machine::{PReg, Property};
-use crate::mir::{FrameObject, Function, InstFlags, MemOperand, ObjectKind};
+use crate::mir::{FrameObject, Function, Inst, InstFlags, MemOperand, ObjectKind};
 use crate::target::{Backend, CallFrameMarker};
 
 pub struct FrameFacts {
@@ -41,6 +41,28 @@ pub fn check_objects(before: &Function, after: &Function) -> Result<(), Doubt> {
         return Err(Doubt::wrong("a stack object is gone, or has lost size or alignment", None, after.source));
     }
     Ok(())
+}
+
+/// A frame without a frame pointer counts on the function's own code to leave SP as it found it. Whether assembly or
+/// a named register does so is not in the text, so then a difference is no proof of a fault.
+pub fn excuse_own_stack_pointer(
+    verdict: Result<(), Doubt>,
+    before: &Function,
+    backend: &dyn Backend,
+) -> Result<(), Doubt> {
+    let Err(Doubt::Wrong(_)) = verdict else { return verdict };
+    let stack = backend.frame_registers().stack;
+    let writes_stack_pointer = |&inst: &Inst| {
+        let instr = &before[inst];
+        let mut defs = instr.defs().filter(|def| !def.is_implicit() || instr.is_inline_asm());
+        defs.any(|def| def.reg.phys().is_some_and(|reg| before.machine.overlap(reg, stack)))
+    };
+    match before.all_insts().find(writes_stack_pointer) {
+        Some(inst) if !backend.frame_shape(before).loses_stack_pointer() => {
+            Err(Doubt::unsupported("this writes SP, which the frame relies on", before[inst].source, None))
+        }
+        _ => verdict,
+    }
 }
 
 /// Whether the prologue's last store is a probe, though SP may still point at a save. Realignment need not move it.

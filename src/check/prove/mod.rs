@@ -118,5 +118,6 @@ pub fn prove(before: &Function, after: &Function, target: &dyn Target, ir: Optio
             return Ok(());
         }
     }
-    compare::explain_differences(&graph, &numbers.expect("the first round numbers the graph"), ir)
+    let verdict = compare::explain_differences(&graph, &numbers.expect("the first round numbers the graph"), ir);
+    if frame.is_some() { frames::excuse_own_stack_pointer(verdict, &before, backend) } else { verdict }
 }

@@ -70,7 +70,7 @@ impl AArch64 {
             }
         }
         let is_one_step = groups.is_empty()
-            || plan.depth <= PAIR_REACH && plan.depth > plan.area.depth && !plan.shape.loses_stack_pointer(function);
+            || plan.depth <= PAIR_REACH && plan.depth > plan.area.depth && !plan.shape.loses_stack_pointer();
         let reach = if groups.first().is_some_and(|lowest| lowest.len() == 2) { PAIR_REACH } else { SHORT_REACH };
         let step = if is_one_step { plan.depth } else { plan.area.depth };
         Descent { groups, step, writes_back: !is_one_step && step <= reach }

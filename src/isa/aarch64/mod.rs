@@ -1,18 +1,18 @@
 //! AArch64.
 
 mod addressing;
+pub mod dependencies;
 mod frames;
 mod instructions;
 mod names;
 mod semantics;
 
 use super::Subtarget;
-use super::common::{
-    check_common, listed_saves, named_registers, unallocatable_units, unsupported, unsupported_at, with_frame_registers,
-};
+use super::common::{listed_saves, named_registers, unallocatable_units, with_frame_registers};
+use super::dependency::Subject;
 use super::features::Features;
 use crate::knobs::{Knob, Settings};
-use crate::machine::{Facts, Machine, PReg, Property, UnitSet};
+use crate::machine::{Facts, Machine, PReg, UnitSet};
 use crate::mir::{Function, Problem};
 use crate::target::{Backend, Execution, Stack, Stage, Target};
 use names::*;
@@ -30,36 +30,23 @@ pub const TRACK_LANES: Knob = Knob::flag(
     "AArch64: allocate the parts of a register by their own liveness",
 );
 
-/// Attributes that change the frame in ways that are not implemented: memory tags, SME state, signed returns of other kinds.
-const FRAME_ATTRIBUTES: [&str; 8] = [
-    "sanitize_memtag",
-    "aarch64_pstate_sm_body",
-    "aarch64_pstate_sm_enabled",
-    "aarch64_pstate_sm_compatible",
-    "aarch64_new_za",
-    "aarch64_inout_za",
-    "ptrauth-returns",
-    "branch-protection-pauth-lr",
-];
-
 pub struct AArch64 {
     machine: Machine,
     features: Features,
-    platform: Option<&'static str>,
+    subtarget: Subtarget,
     pointer_bits: u32,
     /// Reserved by the user or the platform, and so not even saved.
     fixed: Vec<PReg>,
     reserved: UnitSet,
 }
 
+fn has_narrow_pointers(subtarget: &Subtarget) -> bool {
+    subtarget.architecture().ends_with("_32") || subtarget.triple_mentions(&["gnu_ilp32"])
+}
+
 impl AArch64 {
     pub fn new(subtarget: &Subtarget) -> Self {
         let (machine, features) = (Machine::new(&FACTS, "default"), Features::new(&FACTS, subtarget, "generic"));
-        let is_narrow = subtarget.architecture().ends_with("_32") || subtarget.triple_mentions(&["gnu_ilp32"]);
-        let platform = subtarget
-            .foreign_platform()
-            .or(is_narrow.then_some("ILP32"))
-            .or((subtarget.architecture() == "aarch64_be").then_some("big-endian"));
         let keeps_x18 =
             subtarget.foreign_platform().is_some() || subtarget.triple_mentions(&["android", "fuchsia", "ohos"]);
         let fixed: Vec<PReg> =
@@ -75,7 +62,8 @@ impl AArch64 {
         ];
         let others = named_registers(machine, others.into_iter().filter(|&(_, applies)| applies).map(|(name, _)| name));
         others.chain([SP, XZR]).chain(fixed.iter().copied()).for_each(|reg| reserved.add(machine, reg));
-        AArch64 { machine, features, platform, pointer_bits: if is_narrow { 32 } else { 64 }, fixed, reserved }
+        let pointer_bits = if has_narrow_pointers(subtarget) { 32 } else { 64 };
+        AArch64 { machine, features, subtarget: subtarget.clone(), pointer_bits, fixed, reserved }
     }
 }
 
@@ -123,20 +111,11 @@ impl Backend for AArch64 {
     }
 
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem> {
-        check_common(function, stage, self.platform, &FRAME_ATTRIBUTES)?;
-        let is_scalable = |reg: PReg| self.machine.reg_name(reg).starts_with(['z', 'p']);
-        if function.live_ins.iter().any(|&(reg, _)| is_scalable(reg)) || function.attributes.has("scalable-signature") {
-            return Err(unsupported(function, "the SVE calling convention"));
-        }
-        let shifts_arguments = |&inst: &_| {
-            function.is(inst, Property::Return)
-                && function.is(inst, Property::Call)
-                && function[inst].imm_at(1).is_some_and(|shift| shift != 0)
-        };
-        let moving_call = function.all_insts().find(shifts_arguments).filter(|_| stage == Stage::Frames);
-        moving_call.map_or(Ok(()), |inst| {
-            Err(unsupported_at(function, inst, "a guaranteed tail call that moves the arguments"))
-        })
+        Subject::new(function, &self.subtarget, &self.features).check(dependencies::TABLES, stage)
+    }
+
+    fn warnings(&self, function: &Function) -> Vec<Problem> {
+        Subject::new(function, &self.subtarget, &self.features).warnings(dependencies::TABLES)
     }
 
     fn convention_saves(&self, function: &Function) -> Result<Vec<PReg>, Problem> {

@@ -96,19 +96,28 @@ pub fn argument(function: &Function, key: &str) -> Option<PReg> {
     parse(function.machine, arguments(function).find(|&(name, _)| name == key)?.1)
 }
 
+fn has_entry_convention(function: &Function) -> bool {
+    matches!(function.attributes.convention.as_str(), "amdgpu_kernel" | "spir_kernel" | "amdgpu_cs")
+        || is_graphics_stage(function)
+}
+
+pub fn role(function: &Function) -> Role {
+    if function.attributes.convention.starts_with("amdgpu_cs_chain") {
+        Role::Chain
+    } else if flag(function, "isEntryFunction")
+        || has_entry_convention(function) && function.target_info.fields.is_empty()
+    {
+        Role::Entry
+    } else {
+        Role::Callable
+    }
+}
+
 impl Info {
     /// A register that the text leaves open is the one of the calling convention.
     pub fn of(chip: &Chip, function: &Function) -> Self {
-        let (machine, convention) = (function.machine, function.attributes.convention.as_str());
-        let is_started =
-            matches!(convention, "amdgpu_kernel" | "spir_kernel" | "amdgpu_cs") || is_graphics_stage(function);
-        let role = match () {
-            () if convention.starts_with("amdgpu_cs_chain") => Role::Chain,
-            () if flag(function, "isEntryFunction") || is_started && function.target_info.fields.is_empty() => {
-                Role::Entry
-            }
-            () => Role::Callable,
-        };
+        let machine = function.machine;
+        let role = role(function);
         let usual_resource = match role {
             Role::Entry => None,
             Role::Chain => Some(CHAIN_RESOURCE),
@@ -128,7 +137,7 @@ impl Info {
             stack: stack_pointer(function),
             frame: register(function, FRAME_POINTER).or((role != Role::Entry).then_some(FP)),
             whole_wave: registers(function, WHOLE_WAVE),
-            may_set_scratch_base: is_started
+            may_set_scratch_base: has_entry_convention(function)
                 && !chip.presets_scratch()
                 && (chip.has_flat_scratch || uses_flat_pointers),
             preloaded_sgprs: preloaded.map(|word| u32::from(word.0 - SGPR0.0) + 1).max().unwrap_or(0),

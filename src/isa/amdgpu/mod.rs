@@ -5,6 +5,7 @@
 
 mod budget;
 mod chip;
+pub mod dependencies;
 mod forms;
 mod frame;
 mod info;
@@ -15,14 +16,16 @@ mod names;
 mod registers;
 mod restate;
 mod rounds;
+mod user_sgprs;
 mod waves;
 
 use super::Subtarget;
-use super::common::{check_common, listed_saves, unsupported, unsupported_at};
+use super::common::listed_saves;
+use super::dependency::Subject;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Facts, Machine, PReg, UnitSet};
-use crate::mir::{Function, Inst, Problem};
-use crate::target::{Backend, Execution, Stack, Stage, Target};
+use crate::mir::{Function, Problem};
+use crate::target::{Backend, Execution, Stage, Target};
 use budget::Budget;
 use chip::Chip;
 use info::{Info, Role};
@@ -43,38 +46,16 @@ const WHOLE_WAVE_FLAG: &str = "WWM_REG";
 /// The first VGPR that carries the arguments of a chain function; those below it are never preserved.
 const FIRST_CHAIN_VGPR: u32 = 8;
 
-/// Pseudo-instructions that llc lowers between sinking and allocation, and the pass that does it.
-const UNLOWERED: [(&str, &[&str]); 3] = [
-    ("si-lower-control-flow", &["SI_IF", "SI_ELSE", "SI_LOOP", "SI_END_CF", "SI_IF_BREAK", "SI_WATERFALL_LOOP"]),
-    (
-        "si-wqm",
-        &[
-            "WQM",
-            "SOFT_WQM",
-            "STRICT_WQM",
-            "STRICT_WWM",
-            "SI_PS_LIVE",
-            "SI_LIVE_MASK",
-            "SI_DEMOTE_I1",
-            "SI_INIT_EXEC",
-            "SI_INIT_EXEC_FROM_INPUT",
-            "SI_INIT_WHOLE_WAVE",
-            "SI_KILL_I1_TERMINATOR",
-            "SI_KILL_F32_COND_IMM_TERMINATOR",
-        ],
-    ),
-    ("si-lower-wwm-copies", &["WWM_COPY"]),
-];
-
 pub struct AmdGpu {
     machine: Machine,
+    subtarget: Subtarget,
     chip: Chip,
 }
 
 impl AmdGpu {
     pub fn new(subtarget: &Subtarget) -> Self {
         let chip = Chip::new(subtarget);
-        AmdGpu { machine: Machine::new(&FACTS, chip.mode()), chip }
+        AmdGpu { machine: Machine::new(&FACTS, chip.mode()), subtarget: subtarget.clone(), chip }
     }
 
     fn info(&self, function: &Function) -> Info {
@@ -94,28 +75,6 @@ impl AmdGpu {
         let usual = || vgpr(budget.vgprs.saturating_sub(1));
         (self.chip.has_accumulators() && !self.chip.has_unified_file())
             .then(|| info::register(function, info::ACCUMULATOR_HELPER).unwrap_or_else(usual))
-    }
-
-    fn check_lowered(&self, function: &Function) -> Result<(), Problem> {
-        let pass_for = |inst: Inst| {
-            let name = function.opcode_name(inst);
-            let listed = UNLOWERED.iter().find(|(_, opcodes)| opcodes.contains(&name));
-            listed.map(|&(pass, _)| (inst, format!("{name} before llc's {pass}")))
-        };
-        // Copies for PHIs must stand on the right side of the instructions that set the mask.
-        let masked_phi = || {
-            let has_phis = |&block: &_| function.phis(block).next().is_some();
-            let near = function
-                .blocks()
-                .filter(has_phis)
-                .flat_map(|block| function.predecessors(block).iter().copied().chain([block]));
-            let sets_mask =
-                near.flat_map(|block| function.insts(block)).find(|&inst| masks::writes_exec(&function[inst]));
-            sets_mask.map(|inst| (inst, "a change of exec next to a PHI".into()))
-        };
-        function.all_insts().find_map(pass_for).or_else(masked_phi).map_or(Ok(()), |(inst, what)| {
-            Err(unsupported_at(function, inst, &what).help("use the output of `llc -stop-before=greedy`"))
-        })
     }
 }
 
@@ -184,19 +143,16 @@ impl Backend for AmdGpu {
     }
 
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem> {
-        // The CPU targets' limits on frames do not apply.
-        check_common(function, Stage::Allocation, None, &[])?;
         self.convention_saves(function)?;
-        if stage == Stage::Allocation {
-            return self.check_lowered(function);
-        }
-        let ids = || function.frame.objects.values().filter_map(|object| object.stack_id);
-        let foreign = ids().find(|&id| id != SCALAR_STACK && id != "noalloc").map(|id| format!("a {id} stack object"));
-        let is_stuck = function.frame.max_alignment > self.frame_shape(function).stack_alignment
-            && self.info(function).role == Role::Callable
-            && function.attributes.has("no-realign-stack");
-        let cause = foreign.or(is_stuck.then(|| "an over-aligned object under 'no-realign-stack'".into()));
-        cause.map_or(Ok(()), |cause| Err(unsupported(function, &cause)))
+        Subject::new(function, &self.subtarget, &self.chip.features).check(dependencies::TABLES, stage)
+    }
+
+    fn warnings(&self, function: &Function) -> Vec<Problem> {
+        Subject::new(function, &self.subtarget, &self.chip.features).warnings(dependencies::TABLES)
+    }
+
+    fn repair_for_llc(&self, function: &mut Function) {
+        user_sgprs::state_padding(&self.chip, function);
     }
 
     fn convention_saves(&self, function: &Function) -> Result<Vec<PReg>, Problem> {

@@ -1,6 +1,7 @@
 //! RISC-V, 32 and 64 bits.
 
 mod comments;
+pub mod dependencies;
 mod frames;
 mod instructions;
 mod names;
@@ -8,10 +9,8 @@ mod pseudos;
 mod semantics;
 
 use super::Subtarget;
-use super::common::{
-    check_common, named_registers, unallocatable_units, unsupported, unsupported_at, unsupported_convention,
-    with_frame_registers,
-};
+use super::common::{named_registers, unallocatable_units, with_frame_registers};
+use super::dependency::{Subject, unsupported_convention};
 use super::features::Features;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Class, Facts, Machine, PReg, UnitSet};
@@ -27,13 +26,11 @@ pub const SINK_FOLD: Knob = Knob::flag(
     "RISC-V: fold address arithmetic and cheap instructions into their users",
 );
 
-/// The target flag of vector pseudo-instructions that depend on `vtype`.
-const HAS_ELEMENT_WIDTH: u64 = 1 << 14;
-
 pub struct RiscV {
     machine: Machine,
     is_64_bit: bool,
     is_compressed: bool,
+    subtarget: Subtarget,
     features: Features,
     abi: String,
     /// Reserved by the user, and so not even saved.
@@ -56,7 +53,7 @@ impl RiscV {
         let special = named_registers(machine, ["x0_pair", "x2", "x3", "x4"]).chain(named_registers(machine, absent));
         special.chain(fixed.iter().copied()).for_each(|reg| reserved.add(machine, reg));
         let abi = Self::effective_abi(&subtarget.abi, &features);
-        RiscV { machine, is_64_bit, is_compressed, features, abi, fixed, reserved }
+        RiscV { machine, is_64_bit, is_compressed, subtarget: subtarget.clone(), features, abi, fixed, reserved }
     }
 
     /// The ABI's last letter: `e`, `f`, `d`, or none. One that the features cannot carry is ignored, as in llc.
@@ -143,19 +140,11 @@ impl Backend for RiscV {
     }
 
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem> {
-        check_common(function, stage, None, &["hw-shadow-stack"])?;
-        if stage == Stage::Frames {
-            let kind =
-                function.attributes.get("interrupt").filter(|kind| !matches!(*kind, "machine" | "supervisor" | "rnmi"));
-            return kind
-                .map_or(Ok(()), |kind| Err(unsupported(function, &format!("an interrupt handler of kind '{kind}'"))));
-        }
-        let lacks_configuration =
-            |&inst: &_| function.desc(inst).target_flags() & HAS_ELEMENT_WIDTH != 0 && !function[inst].mentions(VTYPE);
-        function.all_insts().find(lacks_configuration).map_or(Ok(()), |inst| {
-            let help = "llc allocates vector registers and inserts vsetvli first: use `llc -stop-before=greedy,1`";
-            Err(unsupported_at(function, inst, "vector code before llc's riscv-insert-vsetvli").help(help))
-        })
+        Subject::new(function, &self.subtarget, &self.features).check(dependencies::TABLES, stage)
+    }
+
+    fn warnings(&self, function: &Function) -> Vec<Problem> {
+        Subject::new(function, &self.subtarget, &self.features).warnings(dependencies::TABLES)
     }
 
     fn has_early_pseudos(&self, function: &Function) -> bool {

@@ -10,14 +10,24 @@ use crate::mir::{
     FrameObject, Function, FunctionFlags, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, RegOperand, Slot,
 };
 use crate::target::{
-    Base, CallFrameMarker, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, SaveArea, Stack, UnwindRepair,
+    Base, CallFrameMarker, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, SaveArea, Stack,
+    UnwindRepair,
 };
 
 const WORD: u64 = 8;
+const ABI_ALIGNMENT: u64 = 16;
 const RED_ZONE: u64 = 128;
 const NOT_EQUAL: i64 = 5;
 
 type Save = (PReg, Slot);
+
+/// The alignment of SP at calls, unless the module asks for one that makes no sense.
+pub fn stack_alignment(function: &Function) -> Option<u64> {
+    match function.attributes.module_flag("override-stack-alignment") {
+        None | Some("0") => Some(ABI_ALIGNMENT),
+        Some(bytes) => bytes.parse().ok().filter(|&bytes: &u64| bytes.is_power_of_two() && bytes <= 1 << 30),
+    }
+}
 
 impl X86 {
     fn bank(&self, reg: PReg) -> Class {
@@ -45,7 +55,8 @@ impl Stack for X86 {
     }
 
     fn frame_shape(&self, function: &Function) -> FrameShape {
-        let (usual, frame) = (FrameShape::usual(function, 16), &function.frame);
+        let (usual, frame) =
+            (FrameShape::usual(function, stack_alignment(function).unwrap_or(ABI_ALIGNMENT)), &function.frame);
         let unwinds = function.flags.intersects(FunctionFlags::CALLS_UNWIND_INIT | FunctionFlags::CALLS_EH_RETURN);
         FrameShape {
             has_frame_pointer: usual.has_frame_pointer
@@ -53,6 +64,7 @@ impl Stack for X86 {
                 || frame.has_stack_map
                 || frame.has_patch_point
                 || unwinds,
+            is_dynamic: usual.is_dynamic || frame.has_opaque_sp_adjustment,
             has_base_pointer: usual.has_base_pointer || usual.is_realigned && frame.has_opaque_sp_adjustment,
             ..usual
         }
@@ -136,7 +148,13 @@ impl Frames for X86 {
         let mut area = SaveArea { depth: WORD, frame_pointer_offset: -2 * WORD as i64, saves: Vec::new() };
         let mut ordered: Vec<PReg> = saved.iter().rev().copied().collect();
         ordered.sort_by_key(|&reg| (self.bank(reg) != GR64, !(reg == RBP && shape.has_frame_pointer)));
-        ordered.into_iter().for_each(|reg| _ = area.push(function, reg, self.machine.spill_size(self.bank(reg)), true));
+        for reg in ordered {
+            area.push(function, reg, self.machine.spill_size(self.bank(reg)), true);
+        }
+        // The saves lie above any realignment.
+        for &(_, slot) in &area.saves {
+            function[slot].alignment = function[slot].alignment.min(shape.stack_alignment);
+        }
         Ok(area)
     }
 
@@ -146,7 +164,10 @@ impl Frames for X86 {
             emitter.push_step(emitter.build(PUSH64r, [emitter.saved_value(reg)]), RSP.into(), -(WORD as i64));
             if shape.has_frame_pointer && reg == RBP {
                 emitter.describe_saves(&pushed[..1]);
-                emitter.set_frame_pointer(plan, 0);
+                emitter.emit(MOV64rr, [def(RBP), RSP.into()]);
+                if plan.unwinds_by_frame_pointer() {
+                    emitter.define_cfa_register(RBP);
+                }
             }
         }
         emitter.describe_saves(&pushed[usize::from(shape.has_frame_pointer)..]);
@@ -177,7 +198,7 @@ impl Frames for X86 {
         let depth = WORD * (1 + pushed.len() as u64);
         self.transfer_vectors(emitter, vectors, RegOperand::write);
         emitter.describe_restores(vectors);
-        if plan.shape.loses_stack_pointer(emitter.function) {
+        if plan.shape.loses_stack_pointer() {
             self.add(emitter, RSP.into(), RBP, -(depth as i64) - plan.area.frame_pointer_offset);
         } else {
             emitter.move_stack_pointer((plan.depth - depth) as i64);

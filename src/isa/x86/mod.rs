@@ -1,6 +1,7 @@
 //! x86. The passes work on x86-64; 32-bit code is read, verified and printed.
 
 mod compares;
+pub mod dependencies;
 mod folding;
 mod frames;
 mod instructions;
@@ -10,13 +11,12 @@ mod spills;
 mod untying;
 
 use super::Subtarget;
-use super::common::{
-    check_common, listed_saves, named_registers, unallocatable_units, unsupported_at, with_frame_registers,
-};
+use super::common::{listed_saves, named_registers, unallocatable_units, with_frame_registers};
+use super::dependency::Subject;
 use super::features::Features;
 use crate::knobs::Settings;
-use crate::machine::{Facts, Machine, PReg, Property, UnitSet};
-use crate::mir::{Function, Inst, Problem, Reg};
+use crate::machine::{Facts, Machine, PReg, UnitSet};
+use crate::mir::{Function, Problem};
 use crate::target::{Backend, Execution, Stage, Target};
 use names::*;
 use spills::Vectors;
@@ -27,12 +27,11 @@ pub struct X86 {
     machine: Machine,
     has_wide_pointers: bool,
     vectors: Vectors,
-    platform: Option<&'static str>,
+    subtarget: Subtarget,
+    features: Features,
     /// Reserved by the user, and so not even saved.
     fixed: Vec<PReg>,
     reserved: UnitSet,
-    /// Whether each register, by number, is part of the x87 or AMX registers.
-    is_out_of_scope: Vec<bool>,
 }
 
 impl X86 {
@@ -67,59 +66,7 @@ impl X86 {
             .chain(named_registers(machine, ["rsp", "rip", "ssp", "cs", "ds", "es", "fs", "gs", "ss"]))
             .chain(fixed.iter().copied())
             .for_each(|reg| reserved.add(machine, reg));
-        let out_of_scope = UnitSet::of(machine, machine.members(RFP80).iter().chain(machine.members(TILE)).copied());
-        X86 {
-            machine,
-            has_wide_pointers,
-            vectors,
-            platform: subtarget.foreign_platform(),
-            fixed,
-            reserved,
-            is_out_of_scope: [false]
-                .into_iter()
-                .chain(machine.regs().map(|reg| out_of_scope.meets(machine, reg)))
-                .collect(),
-        }
-    }
-
-    fn check_instruction(
-        &self,
-        function: &Function,
-        inst: Inst,
-        stage: Stage,
-        has_odd_class: bool,
-    ) -> Result<(), Problem> {
-        const PAST_THEM: &str = "llc lowers it before `livevars`: use `llc -stop-before=livevars`";
-        let instr = &function[inst];
-        let member =
-            |reg: Reg| reg.virt().map_or(reg.phys(), |reg| self.machine.members(function.class(reg)).first().copied());
-        let mut named = instr
-            .regs()
-            .filter(|operand| !operand.is_implicit() && (has_odd_class || !operand.reg.is_virtual()))
-            .filter_map(|operand| member(operand.reg));
-        match named.find(|&reg| self.is_out_of_scope[reg.index()]).filter(|_| !instr.is_debug()) {
-            Some(reg) if self.machine.contains(TILE, reg) => Err(unsupported_at(function, inst, "AMX")),
-            Some(_) if !instr.is_inline_asm() => {
-                let help = "let llc allocate such a function, and give mirtool its frame: `llc -stop-before=postra-machine-sink`";
-                Err(unsupported_at(function, inst, "x87 code before llc's x86-fp-stackifier").help(help))
-            }
-            _ if instr.as_copy().is_some() && instr.mentions(EFLAGS) => {
-                Err(unsupported_at(function, inst, "a copy of EFLAGS").help(PAST_THEM))
-            }
-            _ if instr.opcode == DYN_ALLOCA_64 => Err(unsupported_at(function, inst, "DYN_ALLOCA_64").help(PAST_THEM)),
-            _ if stage == Stage::Frames && self.moves_return_address(function, inst) => {
-                Err(unsupported_at(function, inst, "a guaranteed tail call that moves the arguments"))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn moves_return_address(&self, function: &Function, inst: Inst) -> bool {
-        let shift = || function[inst].imm_at(function.desc(inst).operand_count() - 1);
-        function.is(inst, Property::Return)
-            && function.opcode_name(inst).starts_with("TCRETURN")
-            && !function.opcode_name(inst).ends_with("cc")
-            && shift() != Some(0)
+        X86 { machine, has_wide_pointers, vectors, subtarget: subtarget.clone(), features, fixed, reserved }
     }
 }
 
@@ -160,11 +107,11 @@ impl Backend for X86 {
     }
 
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem> {
-        check_common(function, stage, self.platform, &["no_caller_saved_registers", "no_callee_saved_registers"])?;
-        let first_members =
-            function.vregs.keys().filter_map(|reg| self.machine.members(function.try_class(reg)?).first());
-        let has_odd_class = first_members.into_iter().any(|reg| self.is_out_of_scope[reg.index()]);
-        function.all_insts().try_for_each(|inst| self.check_instruction(function, inst, stage, has_odd_class))
+        Subject::new(function, &self.subtarget, &self.features).check(dependencies::TABLES, stage)
+    }
+
+    fn warnings(&self, function: &Function) -> Vec<Problem> {
+        Subject::new(function, &self.subtarget, &self.features).warnings(dependencies::TABLES)
     }
 
     fn convention_saves(&self, function: &Function) -> Result<Vec<PReg>, Problem> {

@@ -11,8 +11,10 @@
 use super::layout::{UNWINDING_REACH, extent_of_objects};
 use super::saves::{frame_blocks, framed_blocks};
 use crate::analysis::{Bundles, Cycles, Frequencies, Network, Order, UNCUTTABLE};
+use crate::knobs::Settings;
 use crate::machine::{Class, PReg, UnitSet};
 use crate::mir::{Block, Function, Inst, Operand, Place, Problem, RegOperand, Slot};
+use crate::pass::unwind_cost;
 use crate::target::{FrameShape, Frames};
 use cranelift_entity::SecondaryMap;
 
@@ -46,6 +48,8 @@ struct Planner<'a> {
     network: Network,
     /// What a register costs in the prologue and the epilogues.
     usual_price: u32,
+    /// What the unwind rules for separate saves cost, however many there are.
+    unwind_price: f64,
 }
 
 /// Takes the registers that are better saved apart out of `saved`, and inserts their saves and restores.
@@ -54,17 +58,19 @@ pub fn insert(
     backend: &dyn Frames,
     shape: FrameShape,
     saved: &mut Vec<PReg>,
+    settings: &Settings,
 ) -> Result<Vec<Apart>, Problem> {
     let candidates = candidates(function, backend, shape, saved);
     if candidates.is_empty() {
         return Ok(Vec::new());
     }
-    let planner = Planner::new(function, &candidates)?;
+    let planner = Planner::new(function, backend, &candidates, settings)?;
     let share = backend.save_share(function);
     let limit = (f64::from(planner.usual_price) * share) as u32;
     let cuts: Vec<_> = (0..candidates.len()).filter_map(|bit| Some((bit, planner.cut(bit, limit)?))).collect();
     let gain: u32 = cuts.iter().map(|(_, (price, _))| limit - price).sum();
-    if f64::from(gain) <= f64::from(planner.usual_price) * backend.price_of_a_slot(function, saved.len()) {
+    let slot_price = f64::from(planner.usual_price) * backend.price_of_a_slot(function, saved.len());
+    if f64::from(gain) <= slot_price + planner.unwind_price {
         return Ok(Vec::new());
     }
     let states: Vec<_> =
@@ -112,7 +118,12 @@ fn needs_of(function: &Function, block: Block, candidates: &[(PReg, Class)], by_
 }
 
 impl<'a> Planner<'a> {
-    fn new(function: &'a Function, candidates: &[(PReg, Class)]) -> Result<Self, Problem> {
+    fn new(
+        function: &'a Function,
+        backend: &dyn Frames,
+        candidates: &[(PReg, Class)],
+        settings: &Settings,
+    ) -> Result<Self, Problem> {
         let order = Order::new(function);
         let cycles = Cycles::new(function, &order);
         let frequency = Frequencies::new(function, &order, &cycles);
@@ -140,7 +151,13 @@ impl<'a> Planner<'a> {
         let mut needs = SecondaryMap::with_capacity(function.block_count());
         blocks.iter().for_each(|&(block, _)| needs[block] = needs_of(function, block, candidates, &by_unit));
         let usual_price = restores.iter().chain([&save]).fold(0, |sum, &block| UNCUTTABLE.min(sum + price(block)));
-        Ok(Planner { function, bundles, blocks, needs, network, usual_price })
+        // The blocks of a shrink-wrapped function state their rules anyway.
+        let unwind_price = if save == function.entry() {
+            unwind_cost::of_stated_rows(function, backend, &frequency, settings) * PROLOGUE_PRICE
+        } else {
+            0.0
+        };
+        Ok(Planner { function, bundles, blocks, needs, network, usual_price, unwind_price })
     }
 
     /// The price of saving register `bit` apart and the bundles in which it is then saved, if below `limit`.

@@ -7,13 +7,14 @@
 //! A merged tail would state nothing, and llc compares tails without their directives. So blocks also get *fences*:
 //! `FAKE_USE` instructions with distinct numbers, which make no code, and which a common tail cannot cross.
 
+use super::destinations::Destinations;
 use crate::analysis::Order;
 use crate::machine::{Opcode, Property};
 use crate::mir::{Block, Cfa, Cfi, Function, FunctionFlags, Inst, InstFlags, Instr, Place, Problem, UnwindRow};
-use crate::target::{Branch, Frames, UnwindRepair};
+use crate::target::{Frames, UnwindRepair};
 use cranelift_entity::SecondaryMap;
 use indexmap::IndexSet;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 /// The rows at the two ends of each block that can be reached.
 struct Rows {
@@ -38,9 +39,8 @@ pub fn survive_layout(function: &mut Function, backend: &dyn Frames) -> Result<(
     }
     let repair = backend.unwind_repair(function);
     let rows = Rows::new(function, backend);
-    if repair == UnwindRepair::AlongEdges {
-        fence_noreturn_blocks(function, &rows);
-    } else if rows.need_stating(function, repair) && !backend.needs_plain_frame(function) {
+    if repair != UnwindRepair::AlongEdges && rows.need_stating(function, repair) && !backend.needs_plain_frame(function)
+    {
         if let Some(inst) = rows.foreign {
             let message = "this directive cannot be combined with the unwind rules of a shrink-wrapped frame";
             return Err(function.problem_at(inst, message).help("leave shrink-wrap out of the passes"));
@@ -48,6 +48,9 @@ pub fn survive_layout(function: &mut Function, backend: &dyn Frames) -> Result<(
         state_rows(function, backend, &rows);
     } else if repair == UnwindRepair::CallsOnly {
         drop_epilogue_directives(function);
+    } else {
+        fence_noreturn_blocks(function, &rows);
+        fence_twin_steps(function, backend);
     }
     Ok(())
 }
@@ -87,9 +90,9 @@ impl Rows {
     fn need_stating(&self, function: &Function, repair: UnwindRepair) -> bool {
         let framed = self.blocks[0].end;
         let others = &self.blocks[1..];
-        let has_one_row = others.iter().all(|rows| {
-            rows.start == framed && (rows.end == framed || function.is_return_block(rows.block))
-        });
+        let has_one_row = others
+            .iter()
+            .all(|rows| rows.start == framed && (rows.end == framed || function.is_return_block(rows.block)));
         let has_epilogue = others.iter().any(|rows| rows.end != framed);
         !has_one_row || has_epilogue && repair == UnwindRepair::ByBlocks
     }
@@ -130,6 +133,41 @@ fn fence_noreturn_blocks(function: &mut Function, rows: &Rows) {
     }
 }
 
+/// Where both arms of a branch start alike, llc moves what they share above the branch, but not its directives.
+fn fence_twin_steps(function: &mut Function, backend: &dyn Frames) {
+    let mut steps = FxHashMap::default();
+    for block in function.blocks() {
+        if let Some(step) = first_step(function, block) {
+            steps.insert(block, step);
+        }
+    }
+    if steps.len() < 2 {
+        return;
+    }
+    let destinations = Destinations::new(function, backend);
+    for block in function.block_list() {
+        if let Some([first, second]) = destinations.fork(function, block)
+            && steps.contains_key(&first)
+            && let Some(step) = steps.remove(&second)
+        {
+            fence(function, function.before(step), second.as_u32() as usize);
+        }
+    }
+}
+
+/// The instruction that the first directive of `block` describes, if llc may move it. It moves no memory access.
+fn first_step(function: &Function, block: Block) -> Option<Inst> {
+    let is_pinned = |inst: Inst| function.is_any(inst, [Property::MayLoad, Property::MayStore, Property::Call]);
+    let mut previous = None;
+    for inst in function.insts(block).take_while(|&inst| !is_pinned(inst)) {
+        if function[inst].as_cfi().is_some() {
+            return previous;
+        }
+        previous = Some(inst);
+    }
+    None
+}
+
 /// The entry block leaves the commonest row on the unwinder's stack of remembered rows. Every other block takes
 /// it from there, puts it back, and states how its own row differs.
 fn state_rows(function: &mut Function, backend: &dyn Frames, rows: &Rows) {
@@ -139,7 +177,7 @@ fn state_rows(function: &mut Function, backend: &dyn Frames, rows: &Rows) {
             function[inst].flags = InstFlags::empty();
         }
     }
-    let destinations = Destinations::new(function, backend, rows);
+    let destinations = Destinations::new(function, backend);
     let common = rows.most_common();
     for &BlockRows { block, start, end } in &rows.blocks {
         if destinations.is_skipped(block) {
@@ -161,77 +199,4 @@ fn state_rows(function: &mut Function, backend: &dyn Frames, rows: &Rows) {
             fence(function, function.before_terminators(block), number);
         }
     }
-}
-
-/// Where blocks lead, once llc has removed those that only pass control on.
-struct Destinations {
-    /// For each block that llc will remove, the first block after it that stays.
-    beyond: FxHashMap<Block, Block>,
-    /// How many two-way branches lead to each pair of blocks.
-    forks: FxHashMap<[Block; 2], usize>,
-}
-
-impl Destinations {
-    fn new(function: &Function, backend: &dyn Frames, rows: &Rows) -> Self {
-        let mut destinations = Destinations { beyond: FxHashMap::default(), forks: FxHashMap::default() };
-        // llc folds no branches under `optnone`.
-        if !function.attributes.has("optnone") {
-            for rows in &rows.blocks {
-                destinations.follow(function, backend, rows.block);
-            }
-        }
-        for rows in &rows.blocks {
-            if let Some(pair) = destinations.fork(function, rows.block) {
-                *destinations.forks.entry(pair).or_default() += 1;
-            }
-        }
-        destinations
-    }
-
-    /// Records the chain of empty blocks that starts at `block`. Of a ring of them, one stays.
-    fn follow(&mut self, function: &Function, backend: &dyn Frames, mut block: Block) {
-        let mut chain = FxHashSet::default();
-        while !self.is_skipped(block)
-            && let Some(next) = passes_on_to(function, backend, block)
-            && chain.insert(block)
-        {
-            block = next;
-        }
-        let last = self.resolve(block);
-        chain.remove(&last);
-        self.beyond.extend(chain.into_iter().map(|skipped| (skipped, last)));
-    }
-
-    fn is_skipped(&self, block: Block) -> bool {
-        self.beyond.contains_key(&block)
-    }
-
-    fn resolve(&self, block: Block) -> Block {
-        self.beyond.get(&block).copied().unwrap_or(block)
-    }
-
-    /// The two blocks that `block` chooses between, if it ends in such a choice.
-    fn fork(&self, function: &Function, block: Block) -> Option<[Block; 2]> {
-        let [first, second] = function[block].successors[..] else { return None };
-        let mut pair = [self.resolve(first.to), self.resolve(second.to)];
-        pair.sort_unstable();
-        let is_branch = pair[0] != pair[1] && !pair.iter().any(|&next| function[next].is_entered_abnormally());
-        is_branch.then_some(pair)
-    }
-
-    /// A tail that ends in a two-way branch can only be shared with a block that branches the same ways.
-    fn may_share_tail(&self, function: &Function, block: Block) -> bool {
-        self.fork(function, block).is_none_or(|pair| self.forks[&pair] > 1)
-    }
-}
-
-/// The successor of a block that does nothing but go there, and that nothing names but branches.
-fn passes_on_to(function: &Function, backend: &dyn Frames, block: Block) -> Option<Block> {
-    let [only] = function[block].successors[..] else { return None };
-    let does_nothing = |inst: Inst| {
-        function[inst].is_debug()
-            || function.is(inst, Property::Terminator) && backend.branch(&function[inst]) == Some(Branch::Jump)
-    };
-    let is_empty = block != function.entry() && function[block].flags.is_empty() && function.insts(block).all(does_nothing);
-    is_empty.then_some(only.to)
 }

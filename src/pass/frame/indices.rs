@@ -122,10 +122,7 @@ impl Walker<'_> {
             Err(_) => emitter.move_stack_pointer(-growth),
         }
         // The unwinder must pop pushed arguments on its way to a landing pad.
-        if marker.opens
-            && !shape.reserves_call_frame
-            && !self.is_dynamic
-            && emitter.function.attributes.has("personality")
+        if marker.opens && !shape.reserves_call_frame && !self.is_dynamic && emitter.function.attributes.has_personality
         {
             emitter.describe_pushed_arguments(space as u64);
         }
@@ -135,7 +132,7 @@ impl Walker<'_> {
     }
 
     fn resolve(&mut self, inst: Inst, index: usize, slot: Slot) -> Result<(), Problem> {
-        let knows_stack_pointer = !self.is_dynamic && !self.function.frame.has_opaque_sp_adjustment;
+        let knows_stack_pointer = !self.plan.shape.is_dynamic;
         let bases = bases(self.function, self.backend, self.plan, slot, knows_stack_pointer.then_some(self.lowered));
         let nearest = bases.iter().copied().min_by_key(|base| base.offset.unsigned_abs());
         let nearest = nearest.ok_or_else(|| self.function.problem_at(inst, "no register reaches this stack object"))?;

@@ -1,9 +1,10 @@
 //! Gives every stack object its offset. From the top: the target's save area, the stack protector,
 //! the pre-allocated block of locals, other locals and spill slots, emergency slots, outgoing arguments.
 
+use crate::machine::Property;
 use crate::mir::{Function, ObjectKind, Operand, Problem, Slot};
 use crate::target::{Emitter, FramePlan, FrameShape, Frames, SaveArea};
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 
 /// Within this many bytes of their base, all objects have the shortest encoding and order is moot.
 const SHORT_REACH: u64 = 128;
@@ -123,11 +124,14 @@ fn finish(function: &mut Function, backend: &dyn Frames, shape: FrameShape, area
     FramePlan { shape, area, depth, alignment, is_frame_pointer_clobbered: false }
 }
 
-/// Under a stack protector, large objects go next to the guard, where an overflow hits it first.
-/// Otherwise the most used bytes go nearest to the base register.
+/// Under a stack protector, arrays go next to the guard, where an overflow hits it first; then the other objects that
+/// a stray pointer may start from. Otherwise the most used bytes go nearest to the base register.
 fn order_locals(function: &Function, locals: &mut [Slot], is_frame_based: bool) {
     if function.frame.stack_protector.is_some() {
-        locals.sort_by_key(|&slot| (function[slot].kind == ObjectKind::Spill, std::cmp::Reverse(function[slot].size)));
+        let escaping = objects_with_address_taken(function);
+        locals.sort_by_key(|&slot| {
+            (function[slot].kind == ObjectKind::Spill, function[slot].ssp_layout, !escaping.contains(slot))
+        });
     } else if locals.iter().map(|&slot| function[slot].size).sum::<u64>() > SHORT_REACH {
         let mut uses = SecondaryMap::<Slot, u32>::new();
         let code = function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug());
@@ -137,6 +141,16 @@ fn order_locals(function: &Function, locals: &mut [Slot], is_frame_based: bool) 
             if is_frame_based { density(b).total_cmp(&density(a)) } else { density(a).total_cmp(&density(b)) }
         });
     }
+}
+
+fn objects_with_address_taken(function: &Function) -> EntitySet<Slot> {
+    let mut taken = EntitySet::new();
+    for inst in function.all_insts() {
+        if !function[inst].is_debug() && !function.is_any(inst, [Property::MayLoad, Property::MayStore]) {
+            taken.extend(function[inst].operands.iter().filter_map(Operand::slot));
+        }
+    }
+    taken
 }
 
 fn add_emergency_slots(function: &mut Function, backend: &dyn Frames, extent: u64) -> Vec<Slot> {

@@ -5,6 +5,7 @@
 mod apart;
 mod block_rows;
 mod dead_ends;
+mod destinations;
 mod indices;
 mod layout;
 mod pointers;
@@ -51,7 +52,7 @@ fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Res
     let callee_saved = backend.callee_saved(function)?;
     let mut saved = saves::choose(function, backend, shape, &callee_saved);
     (0..dead_ends::insert(function, backend, shape)?).for_each(|_| cx.count(DEAD_ENDS));
-    let apart = apart::insert(function, backend, shape, &mut saved)?;
+    let apart = apart::insert(function, backend, shape, &mut saved, cx.settings)?;
     apart.iter().for_each(|_| cx.count(SAVED_APART));
     let area = backend.place_saves(function, shape, &saved)?;
     let (plan, emergency_slots) = layout::plan(function, backend, shape, area)?;
@@ -91,7 +92,8 @@ fn emit_frame(
         let place = function.before_terminators(block);
         let keeps_flags = keeps_flags(function, place);
         let cfa = Some(plan.cfa(backend.frame_registers()));
-        let mut emitter = Emitter { keeps_flags, cfa, ..Emitter::new(function, backend, place, InstFlags::FRAME_DESTROY) };
+        let mut emitter =
+            Emitter { keeps_flags, cfa, ..Emitter::new(function, backend, place, InstFlags::FRAME_DESTROY) };
         backend.epilogue(&mut emitter, plan);
         debug_assert_eq!(emitter.cfa, Some(backend.entry_cfa()));
     }

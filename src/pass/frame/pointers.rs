@@ -12,11 +12,19 @@ pub fn check(function: &Function, backend: &dyn Frames, shape: FrameShape) -> Re
     let clobberer = |is_present: bool, pointer: PReg| {
         is_present.then(|| function.all_insts().find(|&inst| clobbers(function, inst, pointer))).flatten()
     };
+    for (is_present, pointer) in [(shape.has_frame_pointer, registers.frame), (shape.has_base_pointer, registers.base)]
+    {
+        if is_present && function.live_ins.iter().any(|&(argument, _)| function.machine.overlap(argument, pointer)) {
+            let name = function.machine.reg_name(pointer);
+            let message = format!("an argument arrives in ${name}, which the frame needs as a pointer");
+            return Err(Problem::new(message).at(function.source));
+        }
+    }
     if let Some(inst) = clobberer(shape.has_base_pointer, registers.base) {
         return Err(refusal(function, inst, registers.base, "base"));
     }
     match clobberer(shape.has_frame_pointer, registers.frame) {
-        Some(inst) if shape.loses_stack_pointer(function) => Err(refusal(function, inst, registers.frame, "frame")),
+        Some(inst) if shape.loses_stack_pointer() => Err(refusal(function, inst, registers.frame, "frame")),
         found => Ok(found.is_some()),
     }
 }

@@ -81,11 +81,15 @@ counters! { "regalloc":
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     cx.backend.check_supported(function, Work::Allocation)?;
+    if cx.frames_follow {
+        cx.backend.check_supported(function, Work::AllocationWithFrames)?;
+    }
     if let Some(waves) = cx.backend.waves() {
         return rounds::run(function, cx, waves);
     }
     let variant = attempts::choose(function, cx);
-    run_variant(function, cx, variant)
+    run_variant(function, cx, variant)?;
+    cx.backend.check_supported(function, Work::Allocated)
 }
 
 fn run_variant(function: &mut Function, cx: &mut Context, variant: attempts::Variant) -> Result<(), Problem> {

@@ -8,12 +8,13 @@
 
 mod needs;
 
-use super::Context;
 use super::context::counters;
+use super::{Context, unwind_cost};
 use crate::analysis::{Cycles, DominatorTree, Frequencies, Order, is_live_at, reached_from};
-use crate::knobs::Knob;
+use crate::knobs::{Knob, Settings};
+use crate::machine::UnitSet;
 use crate::mir::{Block, Function, FunctionFlags, Problem};
-use crate::target::{Backend, Emitter, Execution, Exits, Stage, redirect};
+use crate::target::{Backend, Emitter, Execution, Exits, Frames, Stage, redirect};
 use std::collections::BTreeMap;
 
 const ENABLE: Knob =
@@ -28,7 +29,7 @@ const SINGLE: Knob = Knob::flag(
     false,
     "Keep to one save and one restore point for all registers, as llc does",
 );
-pub const KNOBS: &[&Knob] = &[&ENABLE, &SPLIT, &SINGLE];
+pub const KNOBS: &[&Knob] = &[&ENABLE, &SPLIT, &SINGLE, &unwind_cost::SCALE];
 
 /// Dead ends get frames of their own if the function's then runs less than this share as often.
 const WORTHWHILE_SHARE: f64 = 0.85;
@@ -77,6 +78,9 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     let usual = search.hosts(&needy).next();
     let past_dead_ends = if is_plain { None } else { search.past_dead_ends(&order, &needy, usual.as_ref())? };
     let Some(Host { save, exits }) = past_dead_ends.or(usual) else { return Ok(()) };
+    if cx.frames_follow && !search.pays_for_unwind_rules(&order, save, frames, cx.settings)? {
+        return Ok(());
+    }
     let restores: Vec<Block> = exits.into_iter().map(|exit| restore_block(function, cx.backend, exit)).collect();
     function.frame.save_points = vec![(save, Vec::new())];
     function.frame.restore_points = restores.into_iter().map(|block| (block, Vec::new())).collect();
@@ -108,6 +112,26 @@ impl Search<'_> {
             .filter_map(move |save| {
                 Some(Host { save, exits: exits(function, self.backend, dominators, save).filter(is_allowed)? })
             })
+    }
+
+    fn pays_for_unwind_rules(
+        &self,
+        order: &Order,
+        save: Block,
+        frames: &dyn Frames,
+        settings: &Settings,
+    ) -> Result<bool, Problem> {
+        let function = self.function;
+        let frequency = Frequencies::new(function, order, &self.cycles);
+        let cost = unwind_cost::of_stated_rows(function, frames, &frequency, settings);
+        if cost == 0.0 {
+            return Ok(true);
+        }
+        let written = UnitSet::of(function.machine, function.all_insts().flat_map(|inst| function[inst].phys_defs()));
+        let saves = frames.callee_saved(function)?.into_iter().filter(|&reg| written.meets(function.machine, reg));
+        // Each way, one instruction moves SP and one moves each register.
+        let frame_code = 2.0 * (1.0 + saves.count() as f64 * frames.save_share(function));
+        Ok((1.0 - frequency[save]) * frame_code > cost)
     }
 
     /// A host that is colder than the `usual` one, because it leaves some dead ends to frames of their own.

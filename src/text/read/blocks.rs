@@ -8,6 +8,7 @@ use crate::text::lex::*;
 use nom::Parser;
 use nom::combinator::opt;
 use nom::sequence::delimited;
+use std::borrow::Cow;
 
 /// Label attributes in printing order, after the IR block.
 const ATTRIBUTES: [(&str, BlockFlags); 9] = [
@@ -21,6 +22,9 @@ const ATTRIBUTES: [(&str, BlockFlags); 9] = [
     ("bbsections", BlockFlags::empty()),
     ("bb_id", BlockFlags::empty()),
 ];
+
+/// The text of the IR block, and then of each of [`ATTRIBUTES`].
+type Attributes<'a> = [Cow<'a, str>; ATTRIBUTES.len() + 1];
 
 /// Skips blank and comment lines.
 fn next_content(mut input: &str) -> &str {
@@ -52,22 +56,34 @@ impl<'a> Reader<'a, '_> {
     /// Creates the blocks, so that branches can refer forwards.
     pub(super) fn declare_blocks(&mut self, body: &'a str) -> Done<'a> {
         let starts_line = |&at: &usize| body[..at].trim_end_matches([' ', '\t']).ends_with('\n');
+        let mut unread = body.len();
         for at in memchr::memmem::find_iter(body.as_bytes(), "bb.").filter(starts_line) {
-            self.block_label(&body[at..])?;
+            // A name may span lines.
+            if body.len() - at <= unread {
+                let contents = self.block_label(&body[at..])?;
+                self.block_contents.push(contents);
+                unread = contents.len();
+            }
         }
         self.function.reserve_insts(memchr::memchr_iter(b'\n', body.as_bytes()).count());
         Ok(())
     }
 
-    fn block_label(&mut self, input: &'a str) -> Done<'a> {
+    /// Returns what follows the label.
+    fn block_label(&mut self, input: &'a str) -> Result<&'a str, Failure<'a>> {
+        let mut attributes: Attributes = Default::default();
         let (mut rest, (number, mut name)) = numbered_name(&input[3..])?;
+        let at_name = digits(&input[3..])?.0.strip_prefix('.');
+        if let Some((after_name, spelled)) = at_name.and_then(|at| self.awkward_block_name(at, &[":", " ("])) {
+            (rest, name) = (blanks(after_name), None);
+            attributes[0] = format!("%ir-block.\"{spelled}\"").into();
+        }
         let block = self.function.append_block();
         if self.blocks.insert(number, block).is_some() {
             return fail(input, format!("bb.{number} is defined twice"));
         }
         self.blocks_in_order += u64::from(number == self.blocks_in_order && number == u64::from(block.as_u32()));
         name.map_or(Ok(()), |name| self.check_local(name, name))?;
-        let mut attributes = [""; ATTRIBUTES.len() + 1];
         let mut separator = '(';
         while let Some(at) = rest.strip_prefix(separator).map(blanks) {
             (rest, separator) = (self.block_attribute(at, block, &mut name, &mut attributes)?, ',');
@@ -80,14 +96,14 @@ impl<'a> Reader<'a, '_> {
             return fail(rest, "a block's label must start its line");
         }
         let attributes = self.function.keep_with(|pool| {
-            for (position, attribute) in attributes.into_iter().filter(|text| !text.is_empty()).enumerate() {
-                pool.extend([if position > 0 { ", " } else { "" }, attribute]);
+            for (position, attribute) in attributes.iter().filter(|text| !text.is_empty()).enumerate() {
+                pool.extend([if position > 0 { ", " } else { "" }, &**attribute]);
             }
         });
         let name = self.function.keep(name.unwrap_or_default());
         let data = &mut self.function[block];
         (data.name, data.attributes, data.source) = (name, attributes, offset_in(self.file, input));
-        Ok(())
+        Ok(rest)
     }
 
     fn block_attribute(
@@ -95,26 +111,36 @@ impl<'a> Reader<'a, '_> {
         input: &'a str,
         block: Block,
         name: &mut Option<&'a str>,
-        kept: &mut [&'a str],
+        kept: &mut Attributes<'a>,
     ) -> Result<&'a str, Failure<'a>> {
         let ir_block = |input| expect("an IR block", |input| self.ir_local("%ir-block.", input))(input);
         if input.starts_with('%') {
             let (rest, local) = ir_block(input)?;
             match local.starts_with(|first: char| first.is_ascii_digit()) || input.starts_with("%ir-block.\"") {
-                true => kept[0] = consumed(input, rest),
+                true => kept[0] = consumed(input, rest).into(),
                 false => *name = Some(local),
             }
             return Ok(rest);
         }
         let (after_key, key) = expect("a block attribute", word)(input)?;
         let number = || expect("a number", unsigned32);
+        let mut respelled = None;
         let rest = match key {
             "call-frame-size" => {
                 let rest;
                 (rest, self.function[block].call_frame_size) = number()(after_key)?;
                 return Ok(rest);
             }
-            "ir-block-address-taken" => ir_block(after_key)?.0,
+            "ir-block-address-taken" => {
+                let at_name = after_key.strip_prefix("%ir-block.");
+                match at_name.and_then(|at| self.awkward_block_name(at, &[",", ")"])) {
+                    Some((rest, spelled)) => {
+                        respelled = Some(format!("{key} %ir-block.\"{spelled}\"").into());
+                        rest
+                    }
+                    None => ir_block(after_key)?.0,
+                }
+            }
             "align" => alignment(after_key)?.0,
             "bbsections" => expect("a section", word)(after_key)?.0,
             "bb_id" => (number(), opt(unsigned32)).parse(after_key)?.0,
@@ -123,17 +149,18 @@ impl<'a> Reader<'a, '_> {
         let position = ATTRIBUTES.iter().position(|&(known, _)| known == key);
         let position = position.ok_or_else(|| failure(input, format!("unknown block attribute '{key}'")))?;
         self.function[block].flags |= ATTRIBUTES[position].1;
-        kept[position + 1] = consumed(input, rest);
+        kept[position + 1] = respelled.unwrap_or(consumed(input, rest).into());
         Ok(rest)
     }
 
     pub(super) fn body(&mut self, body: &'a str) -> Done<'a> {
         let mut rest = next_content(body);
-        for block in self.function.block_list() {
-            let Some(label) = rest.strip_prefix("bb.") else { break };
-            let (after_name, _) = numbered_name(label)?;
-            let after_label = if after_name.starts_with('(') { parenthesised(after_name)?.0 } else { after_name };
-            let (contents, successors) = self.block_lists(demand(":")(after_label)?.0, block)?;
+        let block_contents = std::mem::take(&mut self.block_contents);
+        for (block, after_label) in self.function.block_list().into_iter().zip(block_contents) {
+            if !rest.starts_with("bb.") {
+                break;
+            }
+            let (contents, successors) = self.block_lists(after_label, block)?;
             rest = self.instructions(contents, block)?;
             let edges = successors.unwrap_or_else(|| self.function.evident_edges(block));
             edges.into_iter().for_each(|edge| self.function.add_edge(block, edge));

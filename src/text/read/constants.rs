@@ -2,6 +2,7 @@
 
 use super::Reader;
 use super::references::numbered_name;
+use crate::ir::unescape;
 use crate::mir::{Mask, Operand, SymbolKind};
 use crate::text::lex::*;
 use crate::text::write::write_offset;
@@ -152,10 +153,10 @@ impl<'a> Reader<'a, '_> {
             terminated(expect("a function", |input| self.global(input)), demand(",")).parse(at_function)?;
         let (rest, block) = expect("an IR block", preceded(symbol("%ir-block."), name))(at_block)?;
         if let Some((module, _)) = self.ir {
-            let definition = module.definition(function[1..].trim_matches('"'));
+            let definition = module.definition(&unescape(function[1..].trim_matches('"')));
             if !definition
                 .ok_or_else(|| failure(at_function, "expected a function that the module defines"))?
-                .has_local(block)
+                .has_local(&unescape(block))
             {
                 return fail(at_block, format!("{function} has no block '{block}'"));
             }

@@ -2,7 +2,7 @@
 
 use super::{Done, Reader, whole};
 use crate::machine::PReg;
-use crate::mir::{Block, CalleeSave, DebugVariable, Frame, FrameObject, ObjectKind, Slot, Text};
+use crate::mir::{Block, CalleeSave, DebugVariable, Frame, FrameObject, ObjectKind, Slot, SspLayout, Text};
 use crate::text::STACK_IDS;
 use crate::text::lex::{Failure, expect, fail, failure};
 use crate::text::yaml::{Fields, Node};
@@ -139,6 +139,7 @@ impl<'a> Reader<'a, '_> {
             saves: self.callee_save(fields)?,
             local_offset: fields.optional("local-offset")?,
             debug: self.debug_variable(fields)?,
+            ssp_layout: SspLayout::default(),
         };
         if object.size.max(object.offset.unsigned_abs()).max(object.local_offset.unwrap_or(0).unsigned_abs())
             > LARGEST_OBJECT
@@ -155,7 +156,8 @@ impl<'a> Reader<'a, '_> {
     fn object_name(&mut self, fields: Fields<'_, 'a>) -> Result<Text, Failure<'a>> {
         let Some(node) = fields.get("name") else { return Ok(Text::EMPTY) };
         let name = node.text()?;
-        if !name.is_empty() {
+        // YAML has no place for bytes that are not UTF-8, so llc garbles such a name.
+        if !name.is_empty() && !name.contains(char::REPLACEMENT_CHARACTER) {
             self.check_local(&name, node.at())?;
         }
         Ok(self.function.keep(&name))

@@ -142,7 +142,9 @@ impl<'a> Reader<'a, '_> {
                 return Ok(Some(rest));
             }
             "pre-instr-symbol" | "post-instr-symbol" => expect("a symbol, such as <mcsymbol .Ltmp0>", label)(at)?,
-            "heap-alloc-marker" | "pcsections" | "mmra" => node(at)?,
+            "heap-alloc-marker" | "pcsections" => node(at)?,
+            // llc prints this and cannot read it. It only relaxes the memory model, so the code is right without.
+            "mmra" => return Ok(Some(node(at)?.0)),
             "cfi-type" => expect("a number", unsigned32)(at).map(|(rest, _)| (rest, consumed(at, rest)))?,
             "deactivation-symbol" => expect("a global", |input| self.global(input))(at)?,
             _ => return Ok(None),

@@ -7,6 +7,7 @@ mod frame;
 mod header;
 mod instruction;
 mod memory;
+mod names;
 mod references;
 mod register_list;
 mod registers;
@@ -61,6 +62,8 @@ struct Reader<'a, 'c> {
     /// Blocks up to here have the number that the text gives them.
     blocks_in_order: u64,
     blocks: FxHashMap<u64, Block>,
+    /// For each block, the text after its label.
+    block_contents: Vec<&'a str>,
     slots: FxHashMap<u64, Slot>,
     fixed_slots: FxHashMap<u64, Slot>,
     constants: FxHashMap<u64, u64>,
@@ -106,6 +109,7 @@ impl<'a> FunctionText<'a> {
             unclassified: Vec::new(),
             blocks_in_order: 0,
             blocks: FxHashMap::default(),
+            block_contents: Vec::new(),
             slots: FxHashMap::default(),
             fixed_slots: FxHashMap::default(),
             constants: FxHashMap::default(),

@@ -1,6 +1,8 @@
 //! References to things declared elsewhere: blocks, stack objects, IR values and metadata.
 
+use super::names::strip_name;
 use super::{Done, Reader};
+use crate::ir::unescape;
 use crate::mir::{Block, Slot};
 use crate::text::lex::*;
 use nom::Parser;
@@ -42,17 +44,18 @@ impl<'a> Reader<'a, '_> {
     pub(super) fn slot_reference(&self, input: &'a str) -> Parsed<'a, Slot> {
         let fixed = symbol("%fixed-stack.").map(|()| &self.fixed_slots);
         let kind = expect("a stack object, such as %stack.0", fixed.or(symbol("%stack.").map(|()| &self.slots)));
-        let (rest, (slots, (number, name))) = (kind, numbered_name).parse(input)?;
-        let &slot =
-            slots.get(&number).ok_or_else(|| failure(input, format!("{} is not declared", consumed(input, rest))))?;
-        match name {
-            Some(name) if name != &self.function[self.function[slot].name] => {
-                fail(input, format!("this stack object is not called '{name}'"))
-            }
-            _ => Ok((rest, slot)),
+        let (after_number, (slots, number)) = (kind, expect("a number", digits)).parse(input)?;
+        let undeclared = || failure(input, format!("{} is not declared", consumed(input, after_number)));
+        let &slot = slots.get(&checked_id(number, input)?).ok_or_else(undeclared)?;
+        let Some(at_name) = after_number.strip_prefix('.') else { return Ok((blanks(after_number), slot)) };
+        let name = &self.function[self.function[slot].name];
+        match strip_name(at_name, name) {
+            Some(rest) if !name.is_empty() && word(rest).is_err() => Ok((blanks(rest), slot)),
+            _ => fail(input, format!("this stack object is not called '{}'", expect("a name", word)(at_name)?.1)),
         }
     }
 
+    /// `name` is free of escapes.
     pub(super) fn check_local(&self, name: &str, at: &'a str) -> Done<'a> {
         match self.ir {
             Some((_, definition)) if !definition.has_local(name) => {
@@ -65,14 +68,14 @@ impl<'a> Reader<'a, '_> {
     /// `%ir.name` or `%ir-block.name`, by `prefix`.
     pub(super) fn ir_local(&self, prefix: &'static str, input: &'a str) -> Parsed<'a, &'a str> {
         let (rest, local) = preceded(symbol(prefix), expect("a name", name)).parse(input)?;
-        self.check_local(local, input)?;
+        self.check_local(&unescape(local), input)?;
         Ok((rest, local))
     }
 
     /// `@name`, as written.
     pub(super) fn global(&self, input: &'a str) -> Parsed<'a, &'a str> {
         let (rest, global) = preceded(char('@'), expect("a name", name)).parse(input)?;
-        if self.ir.is_some_and(|(module, _)| !module.has_global(global)) {
+        if self.ir.is_some_and(|(module, _)| !module.declares(&unescape(global))) {
             return fail(input, format!("the IR module has no global @{global}"));
         }
         let quotes = if input[1..].starts_with('"') { 2 } else { 0 };

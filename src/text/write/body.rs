@@ -42,8 +42,9 @@ pub fn write_slot(out: &mut String, function: &Function, slot: Slot) {
     out.push_str(if object.is_fixed { "%fixed-stack." } else { "%stack." });
     write_number(out, slot_number(function, slot));
     // The name is optional here, and there is no way to quote it.
-    if crate::text::lex::word(&function[object.name]).is_ok_and(|(_, word)| word == &function[object.name]) {
-        out.extend([".", &function[object.name]]);
+    let name = &function[object.name];
+    if name.is_ascii() && crate::text::lex::word(name).is_ok_and(|(_, word)| word == name) {
+        out.extend([".", name]);
     }
 }
 

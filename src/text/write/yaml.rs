@@ -34,6 +34,9 @@ fn write_text(out: &mut String, text: &str) {
             match character {
                 '"' | '\\' => out.extend(['\\', character]),
                 '\0'..='\x1f' | '\x7f' => _ = write!(out, "\\x{:02X}", character as u32),
+                '\u{80}'..='\u{a0}' | '\u{2028}' | '\u{2029}' | '\u{feff}' => {
+                    _ = write!(out, "\\u{:04X}", character as u32)
+                }
                 _ => out.push(character),
             }
         }

@@ -87,6 +87,7 @@ fn shape(function: &Function, info: &Info, has_saves: bool) -> FrameShape {
         is_realigned,
         has_base_pointer: is_realigned,
         reserves_call_frame: !is_dynamic,
+        is_dynamic: function.frame.has_variable_sized_objects(),
         stack_alignment: STACK_ALIGNMENT,
     }
 }

@@ -1,0 +1,97 @@
+//! What llc's passes depend on for AArch64 alone.
+
+use super::names::*;
+use crate::isa::dependency::Kind::{Attribute, Convention, Feature, Pass, Triple};
+use crate::isa::dependency::Sign::{Name, Opcodes, Test, ValueOtherThan};
+use crate::isa::dependency::{ALLOCATION, Dependency, EITHER, FRAMES, Site, Subject, code};
+use crate::isa::shared_dependencies::{EVERY_CPU, EVERY_TARGET};
+use crate::machine::{Opcode, Property};
+
+pub const TABLES: &[&[Dependency]] = &[EVERY_TARGET, EVERY_CPU, OWN];
+
+pub const OWN: &[Dependency] = &[
+    Convention.named("fastcc, coldcc, preserve_mostcc, preserve_allcc, preserve_nonecc, aarch64_vector_pcs"),
+    code("the SVE calling convention").refused(EITHER, Test(passes_scalable_values)),
+    Triple.named("android, fuchsia, ohos").note("Reserve x18"),
+    Triple
+        .named("aarch64_32, gnu_ilp32")
+        .case("the ILP32 ABI")
+        .refused(EITHER, Test(|subject| subject.whole_if(super::has_narrow_pointers(subject.subtarget)))),
+    Triple
+        .named("aarch64_be")
+        .case("the big-endian ABI")
+        .refused(EITHER, Test(|subject| subject.whole_if(subject.subtarget.architecture() == "aarch64_be"))),
+    Attribute
+        .named("sign-return-address")
+        .note("Under `all`, signing stays at the entry, so there is no shrink-wrapping"),
+    Attribute.named("sign-return-address").refused(FRAMES, ValueOtherThan(&["none", "non-leaf", "all"])),
+    Attribute.named("ptrauth-returns, branch-protection-pauth-lr, sanitize_memtag").refused(FRAMES, Name),
+    Attribute.named("speculative_load_hardening").note("Reserves x16"),
+    Attribute
+        .named(
+            "aarch64_pstate_sm_body, aarch64_pstate_sm_enabled, aarch64_pstate_sm_compatible, aarch64_new_za, \
+             aarch64_inout_za",
+        )
+        .refused(FRAMES, Name),
+    code("a call that changes the streaming mode, which makes the frame save VG,")
+        .refused(FRAMES, Test(changes_streaming_mode)),
+    Attribute
+        .named(
+            "aarch64_in_za, aarch64_out_za, aarch64_preserves_za, aarch64_za_state_agnostic, aarch64_new_zt0, \
+             aarch64_in_zt0, aarch64_out_zt0, aarch64_inout_zt0, aarch64_preserves_zt0",
+        )
+        .without_bearing("llc saves this state in ordinary code, before sinking"),
+    Attribute
+        .named("sign-return-address-key, branch-target-enforcement")
+        .without_bearing("llc acts on them after frames"),
+    Attribute.named("noredzone, vscale_range").without_bearing("There is no red zone, and no scalable object"),
+    Feature.named("reserve-xN, reserve-lr-for-ra").note("The register is not allocated"),
+    Feature.named("call-saved-xN").note("Through the text's list of registers to save"),
+    Feature.named("alu-lsl-fast, addr-lsl-slow-14, slow-strqro-store").note("Decide what sinking folds"),
+    Feature
+        .named("harden-sls-blr")
+        .case("llc crashes when it adds its straight-line-speculation thunk to code that it read from text")
+        .warned(Test(|subject| subject.features.has("harden-sls-blr").then(|| subject.find_opcode(&[BLR, BLRNoIP]))?))
+        .note("use -mharden-sls=retbr, or compile this file without mirtool"),
+    Pass.named("aarch64-post-coalescer-pass")
+        .case("a call that changes the streaming mode")
+        .refused(ALLOCATION, Opcodes(COALESCER_BARRIERS)),
+    Pass.named("aarch64-mi-peephole-opt, aarch64-dead-defs, aarch64-copyelim, aarch64-a57-fp-load-balancing")
+        .without_bearing("Optimisations"),
+    code("a guaranteed tail call that moves the arguments").refused(FRAMES, Test(moves_arguments)),
+    code("a probing pseudo-instruction").refused(FRAMES, Opcodes(&[PROBED_STACKALLOC, PROBED_STACKALLOC_VAR])),
+    code("llc fails on a jump table that it reads from text and cannot compress, as beside inline assembly")
+        .warned(Test(has_uncompressed_jump_table))
+        .note("give clang -fno-jump-tables; the feature `force-32bit-jump-tables` has the same effect as the assembly"),
+];
+
+const COALESCER_BARRIERS: &[Opcode] =
+    &[COALESCER_BARRIER_FPR16, COALESCER_BARRIER_FPR32, COALESCER_BARRIER_FPR64, COALESCER_BARRIER_FPR128];
+
+fn passes_scalable_values(subject: &Subject) -> Option<Site> {
+    let function = subject.function;
+    let mut arguments = function.live_ins.iter().map(|&(reg, _)| function.machine.reg_name(reg));
+    subject.whole_if(function.attributes.has_scalable_signature || arguments.any(|name| name.starts_with(['z', 'p'])))
+}
+
+fn changes_streaming_mode(subject: &Subject) -> Option<Site> {
+    subject.whole_if(subject.function.target_info.text("hasStreamingModeChanges") == Some("true"))
+}
+
+fn moves_arguments(subject: &Subject) -> Option<Site> {
+    let function = subject.function;
+    subject.find(|inst, instr| {
+        function.is(inst, Property::Return)
+            && function.is(inst, Property::Call)
+            && instr.imm_at(1).is_some_and(|shift| shift != 0)
+    })
+}
+
+/// The size of a table's entries is not in the text; only compression sets it again.
+fn has_uncompressed_jump_table(subject: &Subject) -> Option<Site> {
+    if subject.function.jump_tables.is_empty() {
+        return None;
+    }
+    let is_forced = subject.features.has("force-32bit-jump-tables") && !subject.function.attributes.has("minsize");
+    subject.whole_if(is_forced).or_else(|| subject.find_opcode(&[Opcode::INLINEASM, Opcode::INLINEASM_BR]))
+}

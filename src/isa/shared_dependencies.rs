@@ -1,0 +1,110 @@
+//! What llc's passes depend on for every target, and for every CPU. Each target's own table adds to these.
+
+use super::dependency::Kind::{Attribute, ModuleFlag, Pass, Triple};
+use super::dependency::Sign::{Name, Opcodes, Test, ValueOtherThan};
+use super::dependency::{Dependency, EITHER, FRAMES, Site, Subject, code};
+use crate::machine::Opcode;
+use crate::mir::{FunctionFlags, Operand, SymbolKind};
+
+pub const EVERY_TARGET: &[Dependency] = &[
+    Attribute.named("target-cpu, target-features, tune-cpu").note("Each function has its own subtarget"),
+    Attribute.named("naked").note("No saves, prologue or epilogue"),
+    Attribute.named("optsize, minsize").note("Choices favour size"),
+    Attribute.named("optnone").note("No shrink-wrapping; the other passes that are named still run"),
+    Attribute.named("frame-pointer").note("Sets up or reserves the frame pointer"),
+    Attribute
+        .named("frame-pointer")
+        .refused(EITHER, ValueOtherThan(&["all", "non-leaf", "non-leaf-no-reserve", "reserved", "none"])),
+    Attribute.named("alignstack, stackrealign, no-realign-stack").note("Force or forbid realignment"),
+    Attribute.named("warn-stack-size").note("Warns of a larger frame"),
+    Attribute.named("swifterror").refused(EITHER, Name),
+    Attribute.named("noreturn").without_bearing("Registers are saved all the same"),
+    Attribute.named("safestack").without_bearing("llc moves the objects in the IR"),
+    Attribute
+        .named("patchable-function, patchable-function-entry, fentry-call, xray-always")
+        .without_bearing("llc adds this code after frames"),
+    ModuleFlag.named("ProfileSummary").without_bearing("Branch probabilities are in the text; cold code is not shrunk"),
+    ModuleFlag
+        .named("kcfi, cf-protection-branch")
+        .without_bearing("llc adds the checks after frames; `cfi-type` is kept"),
+    Pass.named("phi-node-elimination, twoaddressinstruction, register-coalescer, virtregrewriter, livedebugvars")
+        .note("`greedy` does their work"),
+    Pass.named("init-undef, processimpdefs, detect-dead-lanes, unreachable-mbb-elimination")
+        .note("`greedy` takes undefined inputs and unreachable blocks as they are"),
+    Pass.named("fixup-statepoint-caller-saved").case("a statepoint").refused(EITHER, Opcodes(&[Opcode::STATEPOINT])),
+    Pass.named(
+        "peephole-opt, dead-mi-elimination, rename-independent-subregs, machine-scheduler, \
+             stack-slot-coloring, machine-cp, machinelicm, removeredundantdebugvalues",
+    )
+    .without_bearing("Optimisations"),
+    code("a stack map or a patch point").refused(EITHER, Opcodes(&[Opcode::STACKMAP, Opcode::PATCHPOINT])),
+    code("`llvm.localescape`").refused(EITHER, Opcodes(&[Opcode::LOCAL_ESCAPE])),
+    code("`llvm.gcroot`").refused(EITHER, Test(|subject| calls(subject, "llvm.gcroot"))),
+    code("an exception funclet").refused(EITHER, Test(|subject| has_flag(subject, FunctionFlags::EH_FUNCLETS))),
+    code("`calleeSavedRegisters` in the text").note("Replaces the convention's list"),
+];
+
+pub const EVERY_CPU: &[Dependency] = &[
+    Triple.named("windows, uefi").case("the Windows ABI").refused(EITHER, Test(|subject| runs_on(subject, "Windows"))),
+    Triple.named("apple").case("the Darwin ABI").refused(EITHER, Test(|subject| runs_on(subject, "Darwin"))),
+    Attribute
+        .named("uwtable, nounwind")
+        .note("With a personality and debug information, decide whether there is call-frame information"),
+    Attribute.named("probe-stack, stack-probe-size").note("Inline probes; such a function is not shrink-wrapped"),
+    ModuleFlag.named("probe-stack, stack-probe-size").note("The same, for a function without the attribute"),
+    Attribute.named("probe-stack").case("a stack-probe function").refused(FRAMES, ValueOtherThan(&["inline-asm"])),
+    ModuleFlag.named("probe-stack").refused(FRAMES, ValueOtherThan(&["inline-asm"])),
+    Attribute.named("no-stack-arg-probe").without_bearing("Inline probes are made all the same"),
+    Attribute
+        .named("ssp, sspstrong, sspreq, stack-protector-buffer-size")
+        .note("Arrays lie next to the guard, large ones first, as the IR's allocas tell"),
+    Attribute
+        .named("sanitize_address, sanitize_thread, sanitize_memory, sanitize_type, sanitize_hwaddress")
+        .note("No shrink-wrapping"),
+    Attribute.named("split-stack, shadowcallstack, swiftasync").refused(FRAMES, Name),
+    Attribute.named("zero-call-used-regs").refused(FRAMES, ValueOtherThan(&["skip"])),
+    code("`llvm.swift.async.context.addr`")
+        .refused(FRAMES, Test(|subject| calls(subject, "llvm.swift.async.context.addr"))),
+    code("eh_return").refused(FRAMES, Test(|subject| has_flag(subject, FunctionFlags::CALLS_EH_RETURN))),
+    code("a scalable-vector stack object").refused(FRAMES, Test(has_object_on_another_stack)),
+    code("`setjmp`, `llvm.eh.unwind.init`, `llvm.frameaddress`, `llvm.returnaddress`")
+        .note("As the function's header states them"),
+    code("objects with a `local-offset`").note("They keep their distances"),
+    code("llc loses the call-site tables of exception handling in MIR text, so no handler here will run")
+        .warned(Test(|subject| {
+            let function = subject.function;
+            subject.whole_if(function.blocks().any(|block| function[block].is_landing_pad()))
+        }))
+        .note("compile without exceptions (-fno-exceptions, -C panic=abort), or compile this file without mirtool"),
+    code("llc's integrated assembler loses the label that this `asm goto` names")
+        .warned(Test(names_goto_label))
+        .note("give the last llc -no-integrated-as, and assemble its output"),
+];
+
+pub fn calls(subject: &Subject, intrinsic: &str) -> Option<Site> {
+    subject.whole_if(subject.function.attributes.intrinsics.contains(&intrinsic))
+}
+
+fn has_flag(subject: &Subject, flag: FunctionFlags) -> Option<Site> {
+    subject.whole_if(subject.function.flags.contains(flag))
+}
+
+fn runs_on(subject: &Subject, platform: &str) -> Option<Site> {
+    subject.whole_if(subject.subtarget.foreign_platform() == Some(platform))
+}
+
+fn has_object_on_another_stack(subject: &Subject) -> Option<Site> {
+    let mut ids = subject.function.frame.objects.values().filter_map(|object| object.stack_id);
+    subject.whole_if(ids.any(|id| id != "noalloc"))
+}
+
+/// A label is named as `${N:l}`.
+fn names_goto_label(subject: &Subject) -> Option<Site> {
+    subject.find_opcode(&[Opcode::INLINEASM_BR])?;
+    subject.find(|_, instr| match instr.operands.first() {
+        Some(&Operand::Symbol(SymbolKind::External, text)) => {
+            instr.opcode == Opcode::INLINEASM_BR && subject.function[text].contains(":l}")
+        }
+        _ => false,
+    })
+}

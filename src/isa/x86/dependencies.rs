@@ -1,0 +1,147 @@
+//! What llc's passes depend on for x86-64 alone.
+
+use super::names::*;
+use crate::isa::dependency::Kind::{Attribute, Convention, Feature, ModuleFlag, Pass};
+use crate::isa::dependency::Sign::{Name, Opcodes, Test};
+use crate::isa::dependency::{ALLOCATION, Dependency, EITHER, FRAMES, Site, Subject, code};
+use crate::isa::shared_dependencies::{EVERY_CPU, EVERY_TARGET, calls};
+use crate::machine::{Class, Property};
+use crate::mir::{AsmKind, FunctionFlags, Instr, Reg};
+use crate::target::Stage;
+
+pub const TABLES: &[&[Dependency]] = &[EVERY_TARGET, EVERY_CPU, OWN];
+
+const FROM_LIVEVARS: &str = "llc lowers it before `livevars`: use `llc -stop-before=livevars`";
+const IN_TWO_STRETCHES: &str =
+    "let llc run that pass, and give mirtool the frame alone: `llc -stop-before=postra-machine-sink`";
+
+pub const OWN: &[Dependency] = &[
+    Convention.named("fastcc, preserve_mostcc, preserve_allcc, preserve_nonecc"),
+    Convention.named("x86_regcallcc").note("Where the text lists the registers to save"),
+    Attribute.named("noredzone").note("Nothing is kept below SP"),
+    Attribute.named("no_caller_saved_registers, no_callee_saved_registers").refused(FRAMES, Name),
+    ModuleFlag.named("override-stack-alignment").note("The alignment of SP at calls; what needs more is realigned"),
+    ModuleFlag
+        .named("override-stack-alignment")
+        .case("a stack alignment that is no power of two up to 2^30")
+        .refused(EITHER, Test(|subject| subject.whole_if(super::frames::stack_alignment(subject.function).is_none()))),
+    ModuleFlag.named("Code Model, winx64-eh-unwindv2").without_bearing("They bear on probe functions and on Windows"),
+    Feature.named("avx, avx512f, avx512vl, egpr").note("Decide which registers there are, and how they are spilled"),
+    Feature.named("push2pop2, ppx, lea-sp").without_bearing("Other instructions for the same frame"),
+    Feature
+        .named("retpoline-indirect-calls, retpoline-indirect-branches, lvi-cfi")
+        .case("llc crashes when it adds its indirect-branch thunk to code that it read from text")
+        .warned(Test(gets_thunk))
+        .note("supply the thunk yourself, with -mretpoline-external-thunk (`retpoline-external-thunk`), or compile this file without mirtool"),
+    Pass.named("x86-slh")
+        .case("speculative load hardening")
+        .refused(ALLOCATION, Test(lacks_load_hardening))
+        .note(FROM_LIVEVARS),
+    Pass.named("x86-flags-copy-lowering")
+        .case("a copy of EFLAGS")
+        .refused(EITHER, Test(|subject| subject.find(|_, instr| instr.as_copy().is_some() && instr.mentions(EFLAGS))))
+        .note(FROM_LIVEVARS),
+    Pass.named("x86-dyn-alloca-expander")
+        .case("DYN_ALLOCA_64")
+        .refused(EITHER, Opcodes(&[DYN_ALLOCA_64]))
+        .note(FROM_LIVEVARS),
+    Pass.named("x86-tile-config").case("AMX").refused(EITHER, Test(|subject| names_explicitly(subject, TILE))),
+    Pass.named("x86-fp-stackifier")
+        .case("x87 code")
+        .refused(ALLOCATION, Test(|subject| names_explicitly(subject, RFP80)))
+        .note(IN_TWO_STRETCHES),
+    Pass.named("x86-fp-stackifier")
+        .case("an x87 value, even one that nothing reads,")
+        .refused(FRAMES, Test(holds_x87_value))
+        .note(IN_TWO_STRETCHES),
+    Pass.named("x86-lvi-load")
+        .case("code with the feature `lvi-load-hardening`")
+        .refused(
+            &[Stage::AllocationWithFrames],
+            Test(|subject| subject.whole_if(subject.features.has("lvi-load-hardening"))),
+        )
+        .note(IN_TWO_STRETCHES),
+    Pass.named("tilepreconfig, x86-lower-tile-copy").without_bearing("They act on AMX code only"),
+    Pass.named("x86-suppress-apx-for-relocation")
+        .without_bearing("With APX, a GOT access may use a register that an old linker rejects"),
+    Pass.named("lrshrink, x86-fixup-setcc, x86-optimize-leas, x86-cf-opt, x86-avoid-sfb")
+        .without_bearing("Optimisations"),
+    code("pushed arguments, and pseudo-instructions that push").note("Recognised from the code"),
+    code("llc unbalances the stack if it builds a frame from text in which a call pushes its arguments")
+        .warned(Test(pushes_arguments))
+        .note("add pei to the passes, or have llc avoid pushes with -no-x86-call-frame-opt"),
+    code("a guaranteed tail call that moves the arguments").refused(FRAMES, Test(moves_return_address)),
+    code("reaching arguments past a base pointer that assembly names").refused(EITHER, Opcodes(&[PLEA64r])),
+    code("`llvm.call.preallocated.setup`")
+        .refused(EITHER, Test(|subject| calls(subject, "llvm.call.preallocated.setup"))),
+];
+
+fn gets_thunk(subject: &Subject) -> Option<Site> {
+    let has = |feature| subject.features.has(feature);
+    let has_retpoline = has("retpoline-indirect-calls") || has("retpoline-indirect-branches");
+    subject.whole_if(has_retpoline && !has("retpoline-external-thunk") || has("lvi-cfi"))
+}
+
+/// Hardened code starts by spreading the top bit of SP into a mask. llc leaves alone a function that neither loads
+/// nor branches. Once out of SSA form, code has been through that pass.
+fn lacks_load_hardening(subject: &Subject) -> Option<Site> {
+    let function = subject.function;
+    if !function.attributes.has("speculative_load_hardening") || !function.flags.contains(FunctionFlags::SSA) {
+        return None;
+    }
+    let reads_stack_pointer = |instr: &Instr| instr.as_copy().is_some_and(|(_, from)| from.reg == RSP);
+    let makes_mask = |inst| {
+        reads_stack_pointer(&function[inst]) && function.next(inst).is_some_and(|next| function[next].opcode == SAR64ri)
+    };
+    if function.insts(function.entry()).any(makes_mask) {
+        return None;
+    }
+    subject.find(|inst, instr| instr.opcode == JCC_1 || function.is(inst, Property::MayLoad))
+}
+
+/// An instruction other than inline assembly with an explicit operand in `bank`, or with any in the case of tiles.
+fn names_explicitly(subject: &Subject, bank: Class) -> Option<Site> {
+    let function = subject.function;
+    let machine = function.machine;
+    let is_in_bank = |reg: Reg| {
+        let member = reg.virt().and_then(|reg| machine.members(function.try_class(reg)?).first().copied());
+        member.or(reg.phys()).is_some_and(|reg| machine.contains(bank, reg))
+    };
+    subject.find(|_, instr| {
+        (bank == TILE || !instr.is_inline_asm())
+            && instr.regs().any(|operand| !operand.is_implicit() && is_in_bank(operand.reg))
+    })
+}
+
+/// Each result of a call or of assembly is on the x87 stack until something pops it. A clobber puts nothing there.
+fn holds_x87_value(subject: &Subject) -> Option<Site> {
+    let machine = subject.function.machine;
+    subject.find(|_, instr| {
+        let is_clobber = |index| {
+            instr.asm_groups().any(|group| group.kind() == Some(AsmKind::Clobber) && group.operands().contains(&index))
+        };
+        let mut operands = instr.indexed_regs();
+        operands.any(|(index, operand)| {
+            operand.reg.phys().is_some_and(|reg| machine.contains(RFP80, reg)) && !is_clobber(index)
+        })
+    })
+}
+
+fn pushes_arguments(subject: &Subject) -> Option<Site> {
+    if subject.function.frame.is_callee_saved_info_valid {
+        return None;
+    }
+    subject.find(|_, instr| instr.opcode == ADJCALLSTACKDOWN64 && instr.imm_at(2).is_some_and(|pushed| pushed != 0))
+}
+
+/// The last explicit operand of an unconditional tail call is how far the return address moves.
+fn moves_return_address(subject: &Subject) -> Option<Site> {
+    let function = subject.function;
+    subject.find(|inst, instr| {
+        let is_tail_call =
+            || function.opcode_name(inst).starts_with("TCRETURN") && !function.opcode_name(inst).ends_with("cc");
+        function.is(inst, Property::Return)
+            && is_tail_call()
+            && instr.imm_at(function.desc(inst).operand_count() - 1) != Some(0)
+    })
+}
