@@ -69,7 +69,7 @@ pub const OWN: &[Dependency] = &[
     code("an over-aligned object under 'no-realign-stack'").refused(FRAMES, Test(cannot_realign)),
     code("llc drops `hidden_dynamic_lds_size` from the arguments of a kernel that it reads from text")
         .warned(Test(may_read_dynamic_lds_size))
-        .note("pass the size as an argument, or compile this file without mirtool"),
+        .note("pass the size as an argument; a kernel with `amdgpu-no-implicitarg-ptr` is not affected"),
 ];
 
 const WHOLE_QUAD_PSEUDOS: &[Opcode] = &[
