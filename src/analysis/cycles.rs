@@ -5,6 +5,7 @@ use super::Order;
 use crate::mir::{Block, Function};
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// Inner cycles have lower numbers than the cycles around them.
@@ -13,8 +14,10 @@ pub struct Cycle(u32);
 entity_impl!(Cycle);
 
 struct CycleData {
-    /// The header first.
-    entries: Vec<Block>,
+    header: Block,
+    is_reducible: bool,
+    /// The blocks that enter it other than at the header, by their places in preorder. Its parent takes these over.
+    side_entries: BTreeSet<u32>,
     parent: Option<Cycle>,
     depth: u32,
     /// How many levels of cycles it has, itself included.
@@ -71,7 +74,9 @@ impl Cycles {
     fn gather(&mut self, function: &Function, order: &Order, header: Block, mut pending: Vec<Block>) {
         let cycle = self.cycles.next_key();
         self.cycles.push(CycleData {
-            entries: vec![header],
+            header,
+            is_reducible: true,
+            side_entries: BTreeSet::new(),
             parent: None,
             depth: 0,
             height: 1,
@@ -80,25 +85,42 @@ impl Cycles {
         });
         self.innermost[header] = cycle.into();
         while let Some(block) = pending.pop() {
-            let adopted = match self.of(block).map(|inner| self.outermost_so_far(inner)) {
+            let member = match self.of(block).map(|inner| self.outermost_so_far(inner)) {
                 Some(known) if known == cycle => continue,
                 Some(child) => {
-                    (self.cycles[child].parent, self.cycles[child].outer) = (Some(cycle), cycle);
-                    self.cycles[child].entries.clone()
+                    self.adopt(order, cycle, child, &mut pending);
+                    self.header(child)
                 }
                 None => {
                     self.innermost[block] = cycle.into();
-                    vec![block]
+                    block
                 }
             };
-            for member in adopted {
-                let preds = function.predecessors(member).iter().copied().filter(|&pred| order.is_reachable(pred));
-                if preds.clone().any(|pred| !order.is_ancestor(header, pred)) {
-                    self.cycles[cycle].entries.push(member);
+            for &pred in function.predecessors(member) {
+                if order.is_ancestor(header, pred) {
+                    pending.push(pred);
+                } else if order.is_reachable(pred) {
+                    self.cycles[cycle].side_entries.insert(order.subtree(pred).start);
                 }
-                pending.extend(preds.filter(|&pred| order.is_ancestor(header, pred)));
             }
         }
+        self.cycles[cycle].is_reducible = self.cycles[cycle].side_entries.is_empty();
+    }
+
+    /// Those side entries of `child` that lie below the header of `cycle` are members; the rest are its side entries.
+    fn adopt(&mut self, order: &Order, cycle: Cycle, child: Cycle, pending: &mut Vec<Block>) {
+        self.cycles[child].parent = Some(cycle);
+        self.cycles[child].outer = cycle;
+        let mut inherited = std::mem::take(&mut self.cycles[child].side_entries);
+        for place in inherited.extract_if(order.subtree(self.header(cycle)), |_| true) {
+            pending.push(order.preorder[place as usize]);
+        }
+        // The smaller set joins the larger, or a deep nest would pass each entry up through every level.
+        let own = &mut self.cycles[cycle].side_entries;
+        if own.len() < inherited.len() {
+            std::mem::swap(own, &mut inherited);
+        }
+        own.extend(inherited);
     }
 
     fn outermost_so_far(&mut self, inner: Cycle) -> Cycle {
@@ -143,7 +165,7 @@ impl Cycles {
     }
 
     pub fn header(&self, cycle: Cycle) -> Block {
-        self.cycles[cycle].entries[0]
+        self.cycles[cycle].header
     }
 
     pub fn is_header(&self, block: Block) -> bool {
@@ -151,7 +173,7 @@ impl Cycles {
     }
 
     pub fn is_reducible(&self, cycle: Cycle) -> bool {
-        self.cycles[cycle].entries.len() == 1
+        self.cycles[cycle].is_reducible
     }
 
     pub fn contains(&self, cycle: Cycle, block: Block) -> bool {

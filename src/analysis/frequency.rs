@@ -3,10 +3,12 @@
 //! Each cycle is solved once, innermost first, for the share of its header's runs that come back;
 //! that gives its trip count. A last pass over the whole function applies the trip counts.
 //! In a deep nest, a solved cycle is now and then *sealed*: those around it see only its header and its exits.
+//!
+//! An outermost cycle with an irreducible one anywhere in it has no trip counts. The last pass solves it as a whole.
 
-use super::{Cycle, Cycles, Order};
+use super::{Cycle, Cycles, Order, irreducible};
 use crate::mir::{Block, Function};
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Index;
@@ -25,6 +27,8 @@ struct Solver<'a> {
     function: &'a Function,
     order: &'a Order,
     cycles: &'a Cycles,
+    /// The blocks of each outermost cycle that is, or holds, an irreducible one.
+    components: SecondaryMap<Cycle, Vec<Block>>,
     trips: SecondaryMap<Cycle, f64>,
     mass: SecondaryMap<Block, f64>,
     /// For the header of a sealed cycle: where it is left for, and how often for one run of the header.
@@ -44,20 +48,43 @@ impl Solver<'_> {
 
     /// Sends one unit from the first of `blocks` through the rest, and returns how much comes back.
     fn spread(&mut self, blocks: &[Block], within: Option<Cycle>) -> f64 {
-        blocks.iter().for_each(|&block| self.mass[block] = 0.0);
+        for &block in blocks {
+            self.mass[block] = 0.0;
+        }
         self.mass[blocks[0]] = self.entering(None, blocks[0], within);
         let mut returning = 0.0;
         for &block in blocks {
+            let component = self.component_of(block);
+            // In reverse postorder, all that leads into a component comes before its header.
+            if let Some(component) = component
+                && self.cycles.header(component) == block
+            {
+                self.solve_component(component);
+            }
             for (to, share) in Self::ways_on(self.function, &self.exits, block) {
                 let flow = self.mass[block] * share;
+                let is_solved = component.is_some_and(|component| self.cycles.contains(component, to));
                 if to == blocks[0] {
                     returning += flow;
-                } else if self.order.position(to) > self.order.position(block) {
+                } else if !is_solved && self.order.position(to) > self.order.position(block) {
                     self.mass[to] += flow * self.entering(Some(block), to, within);
                 }
             }
         }
         returning
+    }
+
+    fn component_of(&self, block: Block) -> Option<Cycle> {
+        self.cycles.outermost(block).filter(|&cycle| !self.components[cycle].is_empty())
+    }
+
+    /// Turns the mass that has arrived in the blocks of `component` into their frequencies.
+    fn solve_component(&mut self, component: Cycle) {
+        let arrives: Vec<(Block, f64)> =
+            self.components[component].iter().map(|&block| (block, self.mass[block])).collect();
+        for (block, frequency) in irreducible::frequencies(self.function, &arrives, ENDLESS_TRIPS) {
+            self.mass[block] = frequency;
+        }
     }
 
     /// `blocks` are those of `cycle`, which has just been solved.
@@ -75,17 +102,45 @@ impl Solver<'_> {
 
     /// The product of the trip counts of the cycles that an edge enters, inside `within`.
     fn entering(&self, from: Option<Block>, to: Block, within: Option<Cycle>) -> f64 {
+        if self.component_of(to).is_some() {
+            return 1.0;
+        }
         let is_entered =
             |&cycle: &Cycle| Some(cycle) != within && !from.is_some_and(|from| self.cycles.contains(cycle, from));
         self.cycles.around(to).take_while(is_entered).map(|cycle| self.trips[cycle]).product()
     }
 }
 
+fn irreducible_components(order: &Order, cycles: &Cycles) -> SecondaryMap<Cycle, Vec<Block>> {
+    let mut holds_irreducible = EntitySet::new();
+    for cycle in cycles.all().filter(|&cycle| !cycles.is_reducible(cycle)) {
+        holds_irreducible.extend(cycles.outermost(cycles.header(cycle)));
+    }
+    let mut components = SecondaryMap::<Cycle, Vec<Block>>::new();
+    for &block in &order.reverse_postorder {
+        if let Some(cycle) = cycles.outermost(block)
+            && holds_irreducible.contains(cycle)
+        {
+            components[cycle].push(block);
+        }
+    }
+    components
+}
+
 impl Frequencies {
     pub fn new(function: &Function, order: &Order, cycles: &Cycles) -> Self {
-        let seals = |cycle| cycles.height(cycle).is_multiple_of(SEALED_LEVELS) && cycles.is_reducible(cycle);
+        let mut solver = Solver {
+            function,
+            order,
+            cycles,
+            components: irreducible_components(order, cycles),
+            trips: SecondaryMap::with_default(1.0),
+            mass: SecondaryMap::with_capacity(function.block_count()),
+            exits: FxHashMap::default(),
+        };
+        let seals = |cycle| cycles.height(cycle).is_multiple_of(SEALED_LEVELS);
         let mut members = SecondaryMap::<Cycle, Vec<Block>>::new();
-        for &block in &order.reverse_postorder {
+        for &block in order.reverse_postorder.iter().filter(|&&block| solver.component_of(block).is_none()) {
             for cycle in cycles.around(block) {
                 members[cycle].push(block);
                 if seals(cycle) && block != cycles.header(cycle) {
@@ -93,9 +148,7 @@ impl Frequencies {
                 }
             }
         }
-        let (trips, mass) = (SecondaryMap::with_default(1.0), SecondaryMap::with_capacity(function.block_count()));
-        let mut solver = Solver { function, order, cycles, trips, mass, exits: FxHashMap::default() };
-        for cycle in cycles.all() {
+        for cycle in cycles.all().filter(|&cycle| !members[cycle].is_empty()) {
             let leaving = 1.0 - solver.spread(&members[cycle], Some(cycle));
             solver.trips[cycle] = if leaving > 1e-9 { 1.0 / leaving } else { ENDLESS_TRIPS };
             if seals(cycle) {

@@ -2,6 +2,7 @@
 
 use crate::mir::{Block, Function};
 use cranelift_entity::{EntitySet, SecondaryMap};
+use std::ops::Range;
 
 #[derive(Clone, Copy, Default)]
 struct Visit {
@@ -48,6 +49,11 @@ impl Order {
     /// The place of a reachable block in reverse postorder.
     pub fn position(&self, block: Block) -> u32 {
         self.visits[block].position
+    }
+
+    /// The places in `preorder` of a reachable block and of its descendants in the spanning tree.
+    pub fn subtree(&self, block: Block) -> Range<u32> {
+        self.visits[block].entered - 1..self.visits[block].last_descendant
     }
 
     /// In the spanning tree of the walk, in which a block is its own ancestor.
