@@ -1,5 +1,7 @@
 //! Property tests on seeded random functions. `MIRTOOL_SEEDS=N` runs N seeds in place of the usual few.
 
+mod frequency;
+mod full;
 mod generator;
 mod reaching;
 
@@ -48,6 +50,19 @@ fn aarch64_functions_allocate_and_are_proved() {
 #[test]
 fn x86_functions_allocate_and_are_proved() {
     allocates_and_proves(&DIALECTS[2]);
+}
+
+#[test]
+fn instructions_that_take_every_register_allocate_and_are_proved() {
+    for (file, seed) in full::FILES.iter().flat_map(|file| seeds().map(move |seed| (file, seed))) {
+        let source = full::function(file, seed);
+        let mut options = Options::new("greedy").unwrap();
+        options.set_triple(file.triple);
+        options.check_each_pass();
+        if let Err(error) = mirtool::run(&source, &options) {
+            panic!("{} seed {seed}: {error}\n{source}", file.triple);
+        }
+    }
 }
 
 #[test]

@@ -16,6 +16,7 @@
 
 mod assign;
 mod attempts;
+mod colouring;
 mod debug;
 mod edit;
 mod evict;
@@ -24,6 +25,7 @@ mod hints;
 mod hoist;
 mod invariants;
 mod matrix;
+mod operands;
 mod options;
 mod parts;
 mod policy;

@@ -6,6 +6,12 @@ use crate::knobs::{Knob, KnobKind, Settings};
 /// One run of the entry block, in the unit of `-regalloc-csr-first-time-cost`.
 const ENTRY_FREQUENCY: f64 = 16384.0;
 
+/// Last-chance recolouring is exponential, and each operand of a full instruction may run it to its end. This many
+/// attempts cover two levels of 32 registers. Giving up costs a spill, and never the allocation.
+const RECOLOR_ATTEMPTS: usize = 2_000;
+/// Under a second for one range.
+const EXHAUSTIVE_ATTEMPTS: usize = 200_000;
+
 /// A little over one run, so that a copy in and a copy out on one side of an even branch are the cheaper choice.
 const FIRST_USE_COST: Knob = Knob::number(
     "regalloc-csr-first-time-cost",
@@ -106,6 +112,7 @@ pub struct Options {
     pub spill_mode: SpillMode,
     pub recolor_depth: usize,
     pub recolor_interference: usize,
+    pub recolor_attempts: usize,
     pub growth_budget: usize,
     /// For each instruction of the function.
     pub region_visits: usize,
@@ -131,6 +138,7 @@ impl Options {
             spill_mode: [SpillMode::Partition, SpillMode::Size, SpillMode::Speed][count(&SPILL_MODE)],
             recolor_depth: limit(&RECOLOR_DEPTH),
             recolor_interference: limit(&RECOLOR_INTERFERENCE),
+            recolor_attempts: if settings.flag(&EXHAUSTIVE) { EXHAUSTIVE_ATTEMPTS } else { RECOLOR_ATTEMPTS },
             growth_budget: count(&GROWTH_BUDGET),
             region_visits: count(&REGION_BUDGET),
             hint_split_share: settings.number(&HINT_SPLIT_THRESHOLD) as f64 / 100.0,

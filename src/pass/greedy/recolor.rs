@@ -1,15 +1,13 @@
 //! The last resorts for a range that must have a register: moving the ranges in its way to other
-//! registers, then spilling them, and finally a diagnosis of why registers ran out.
+//! registers, then spilling them, then colouring its instruction anew, and finally a diagnosis of why registers ran out.
 
+use super::colouring::Failure;
 use super::state::{Outcome, Stage, State};
-use super::{RECOLORED, evict, record, spill};
+use super::{RECOLORED, evict, operands, record, spill};
 use crate::machine::PReg;
 use crate::mir::{Problem, VReg};
 use crate::pass::decisions::Step;
 use std::fmt::Write;
-
-/// Bounds even an exhaustive search, which is exponential.
-const MOST_ATTEMPTS: usize = 200_000;
 
 #[derive(Default)]
 struct Search {
@@ -54,7 +52,7 @@ impl Search {
 
     fn displace(&mut self, state: &mut State, reg: VReg, candidate: PReg, depth: usize) -> bool {
         self.attempts += 1;
-        if self.attempts > MOST_ATTEMPTS || state.is_blocked(reg, candidate) {
+        if self.attempts > state.options.recolor_attempts || state.is_blocked(reg, candidate) {
             return false;
         }
         let Some(displaced) = state.interferers(reg, candidate, state.options.recolor_interference, |_| true) else {
@@ -93,16 +91,15 @@ pub fn last_chance(state: &mut State, reg: VReg, candidates: &[PReg]) -> Result<
             state.interferers(reg, candidate, usize::MAX, |other| state.ranges[other].stage != Stage::Final)?;
         (!state.is_blocked(reg, candidate)).then_some((candidate, victims))
     };
-    let (candidate, victims) = candidates
-        .iter()
-        .filter_map(clearable)
-        .min_by_key(|(_, victims)| victims.len())
-        .ok_or_else(|| exhausted(state, reg, candidates, &search))?;
-    evict::evict(state, reg, &victims);
-    Ok(Outcome::Register(candidate))
+    if let Some((candidate, victims)) = candidates.iter().filter_map(clearable).min_by_key(|(_, victims)| victims.len())
+    {
+        evict::evict(state, reg, &victims);
+        return Ok(Outcome::Register(candidate));
+    }
+    operands::recolour(state, reg).map(Outcome::Register).map_err(|failure| exhausted(state, reg, candidates, failure))
 }
 
-fn exhausted(state: &State, reg: VReg, candidates: &[PReg], search: &Search) -> Problem {
+fn exhausted(state: &State, reg: VReg, candidates: &[PReg], failure: Failure) -> Problem {
     let (function, machine) = (&*state.function, state.function.machine);
     let class = machine.class_name(function.class(reg));
     let mut help = if candidates.is_empty() { format!("every register of {class} is reserved") } else { String::new() };
@@ -116,8 +113,8 @@ fn exhausted(state: &State, reg: VReg, candidates: &[PReg], search: &Search) -> 
         };
         _ = writeln!(help, "${}: {holder}", machine.reg_name(candidate));
     }
-    for knob in search.limits_hit() {
-        _ = writeln!(help, "recolouring stopped at {knob}; -exhaustive-register-search lifts that limit");
+    if failure == Failure::OverBudget {
+        help += "the search for a way to fit all operands was cut short; there may be one";
     }
     let insts = || state.occurrences[reg].iter().copied();
     let busiest = insts().max_by_key(|&inst| function[inst].regs().count());

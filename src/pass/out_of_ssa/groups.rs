@@ -15,6 +15,8 @@ type Stretch = Tenancy<VReg>;
 pub struct Group {
     pub class: Class,
     members: Vec<VReg>,
+    /// The class of the members that inline assembly names.
+    asm_class: Option<Class>,
     /// Disjoint lanes of the leader, each with its stretches.
     parts: Vec<(Lanes, Timeline<VReg>)>,
 }
@@ -104,7 +106,9 @@ impl Groups {
                     defined.map(|segment| Stretch { start: segment.start, end: segment.end, tenant: leader });
                 (lanes & function.machine.class_lanes(class), stretches.collect::<Vec<_>>().into())
             });
-            Box::new(Group { class, members: vec![leader], parts: parts.collect() })
+            let parts = parts.collect();
+            let is_asm_operand = self.intervals.occurrences[leader].iter().any(|&inst| function[inst].is_inline_asm());
+            Box::new(Group { class, members: vec![leader], asm_class: is_asm_operand.then_some(class), parts })
         })
     }
 
@@ -134,7 +138,8 @@ impl Groups {
         if index.is_whole() && inner.1.size() > outer.1.size() {
             std::mem::swap(&mut outer, &mut inner);
         }
-        let can_join = !self.conflict(function, &outer.1, &inner.1, Join { outer: outer.0, inner: inner.0, index });
+        let can_join = !burdens_assembly(function, &outer.1, &inner.1, index)
+            && !self.conflict(function, &outer.1, &inner.1, Join { outer: outer.0, inner: inner.0, index });
         if can_join {
             self.merge(function, outer.0, &mut outer.1, &inner.1, index);
             outer.1.class = class;
@@ -154,6 +159,7 @@ impl Groups {
             self.places[member] = Some((leader, composed.expect("a part of a part is a part")));
         }
         outer.members.extend(&inner.members);
+        outer.asm_class = outer.asm_class.or(inner.asm_class);
     }
 
     fn conflict(&mut self, function: &Function, outer: &Group, inner: &Group, join: Join) -> bool {
@@ -198,6 +204,14 @@ impl Groups {
         function[def].as_copy().is_none_or(|(to, from)| joined(to) == joined(from))
             || !self.intervals.is_narrowed(function, value)
     }
+}
+
+/// Inline assembly may need every register, and no split or spill takes one of its operands apart again. So an
+/// operand must not become part of a tuple, or be bound to the class of another operand.
+fn burdens_assembly(function: &Function, outer: &Group, inner: &Group, index: SubReg) -> bool {
+    let Some(class) = inner.asm_class else { return false };
+    outer.asm_class.is_some_and(|other| other != class)
+        || !index.is_whole() && function.machine.has_disjoint_parts(outer.class)
 }
 
 /// Where `lanes` of `inner` land when it is put at `index`.

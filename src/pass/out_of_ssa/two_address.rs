@@ -4,7 +4,7 @@ use super::prepare::prepare;
 use super::subregs::{is_subreg_pseudo, lower_pseudo};
 use super::ties::{Choice, Chooser, open_ties};
 use crate::machine::{Opcode, SubReg};
-use crate::mir::{Function, FunctionFlags, Inst, Instr, Problem, Reg, RegFlags, RegOperand};
+use crate::mir::{Function, FunctionFlags, Inst, Instr, Problem, Reg, RegFlags, RegOperand, VReg};
 use crate::pass::Context;
 use crate::pass::context::counters;
 
@@ -80,9 +80,11 @@ fn close_tie(function: &mut Function, inst: Inst, def: usize, used: usize) -> Re
         function.insert(function.before(inst), Instr::copy(to, source).located_as(&function[inst]));
     }
     // Other reads of the source can use the copy too, and then need not keep the source alive.
-    let shares = source.reads()
-        && !function[inst].defs().any(RegOperand::is_early_clobber)
-        && source.reg.virt().is_some_and(|from| function.class(from) == function.class(reg));
+    let suits_readers = |from: VReg| {
+        function.class(from) == function.class(reg)
+            || function[inst].is_inline_asm() && function.machine.is_subclass(function.class(reg), function.class(from))
+    };
+    let shares = source.reads() && !result.is_early_clobber() && source.reg.virt().is_some_and(suits_readers);
     for (index, operand) in
         function[inst].operands.iter_mut().enumerate().filter_map(|(index, operand)| Some((index, operand.reg_mut()?)))
     {
