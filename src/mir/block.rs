@@ -74,7 +74,9 @@ pub struct BlockData {
     /// The size of the call frame that is open on entry.
     pub call_frame_size: u32,
     pub successors: SmallVec<[Edge; 2]>,
-    pub predecessors: SmallVec<[Block; 2]>,
+    /// The first `former_predecessors` of them are no longer any, so that one near the front leaves in few steps.
+    pub(super) predecessors: SmallVec<[Block; 2]>,
+    pub(super) former_predecessors: usize,
     pub live_ins: Vec<LiveIn>,
     pub source: Option<u32>,
     pub(super) first: PackedOption<Inst>,

@@ -34,7 +34,7 @@ pub fn align<'f>(
 fn is_bare_join(function: &Function, backend: &dyn Backend, block: Block, may_be_empty: bool) -> bool {
     let (data, instrs) = (&function[block], || function.insts(block).map(|inst| &function[inst]));
     let is_epilogue = |instr: &Instr| instr.flags.contains(InstFlags::FRAME_DESTROY);
-    data.predecessors.len() > 1
+    function.predecessors(block).len() > 1
         && data.name.is_empty()
         && data.attributes.is_empty()
         && matches!(data.successors[..], [only] if only.to != block)
@@ -45,7 +45,7 @@ fn is_bare_join(function: &Function, backend: &dyn Backend, block: Block, may_be
                 || backend.branch(instr) == Some(Branch::Jump)
         })
         && (may_be_empty || instrs().any(is_epilogue))
-        && data.predecessors.iter().all(|&pred| can_split_edge(function, backend, pred, block))
+        && function.predecessors(block).iter().all(|&pred| can_split_edge(function, backend, pred, block))
 }
 
 /// Gives each predecessor a copy of `join`, which is left unreachable.

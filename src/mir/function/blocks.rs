@@ -75,7 +75,8 @@ impl Function {
     }
 
     pub fn predecessors(&self, block: Block) -> &[Block] {
-        &self.blocks[block].predecessors
+        let data = &self.blocks[block];
+        &data.predecessors[data.former_predecessors..]
     }
 
     pub fn has_edge(&self, from: Block, to: Block) -> bool {
@@ -99,17 +100,29 @@ impl Function {
     /// Removes and returns the outgoing edges of `from`.
     pub fn take_edges(&mut self, from: Block) -> Vec<Edge> {
         let edges = std::mem::take(&mut self.blocks[from].successors).into_vec();
-        edges.iter().for_each(|edge| self.blocks[edge.to].predecessors.retain(|pred| *pred != from));
+        for edge in &edges {
+            self.remove_predecessor(edge.to, from);
+        }
         edges
     }
 
     /// Points the edge `from → old` at `new`. Branch instructions are the caller's concern.
     pub fn redirect_edge(&mut self, from: Block, old: Block, new: Block) {
-        let count =
-            self.blocks[from].successors.iter_mut().filter(|edge| edge.to == old).map(|edge| edge.to = new).count();
-        // Edges into a large join are mostly redirected in order, so the search ends early.
-        let preds = &mut self.blocks[old].predecessors;
-        (0..count).for_each(|_| _ = preds.iter().position(|&pred| pred == from).map(|position| preds.remove(position)));
+        for position in 0..self.blocks[from].successors.len() {
+            if self.blocks[from].successors[position].to == old {
+                self.blocks[from].successors[position].to = new;
+                self.remove_predecessor(old, from);
+            }
+        }
         self.blocks[new].predecessors.push(from);
+    }
+
+    /// Edges into a large join are mostly removed in order, so this takes only as long as `pred` is from the front.
+    fn remove_predecessor(&mut self, block: Block, pred: Block) {
+        if let Some(position) = self.predecessors(block).iter().position(|&each| each == pred) {
+            let data = &mut self.blocks[block];
+            data.predecessors[data.former_predecessors..][..=position].rotate_right(1);
+            data.former_predecessors += 1;
+        }
     }
 }

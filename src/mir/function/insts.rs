@@ -11,6 +11,9 @@ pub(super) struct Links {
     block: PackedOption<Block>,
     previous: PackedOption<Inst>,
     next: PackedOption<Inst>,
+    /// Present just for debug instructions. The first and the last of a run of them name each other, so that a run of
+    /// thousands is passed in one step. Inside a run it means nothing.
+    far_end: PackedOption<Inst>,
 }
 
 /// A position between instructions: before `before`, or at the end of `block`.
@@ -109,14 +112,33 @@ impl Function {
         Place { block, before: None }
     }
 
+    /// The first instruction at or after `place` that is not a debug instruction.
+    #[inline]
+    pub fn code_from(&self, place: Place) -> Option<Inst> {
+        let found = self.if_debug(place.before).map_or(place.before, |debug| self.next(self.debug_run(debug).1));
+        debug_assert!(found.is_none_or(|inst| !self[inst].is_debug()));
+        found
+    }
+
+    /// The last instruction before `place` that is not a debug instruction.
+    #[inline]
+    pub fn code_before(&self, place: Place) -> Option<Inst> {
+        let nearest = self.preceding(place).next();
+        self.if_debug(nearest).map_or(nearest, |debug| self.previous(self.debug_run(debug).0))
+    }
+
     pub fn before_terminators(&self, block: Block) -> Place {
-        let tail = self.insts_reversed(block).filter(|&inst| !self[inst].is_debug());
-        Place { block, before: tail.take_while(|&inst| self.is(inst, Property::Terminator)).last() }
+        let mut place = self.end_of(block);
+        while let Some(inst) = self.code_before(place)
+            && self.is(inst, Property::Terminator)
+        {
+            place.before = Some(inst);
+        }
+        place
     }
 
     pub fn terminators(&self, block: Block) -> impl Iterator<Item = Inst> {
-        successors(self.before_terminators(block).before, |&inst| self.next(inst))
-            .filter(|&inst| !self[inst].is_debug())
+        successors(self.before_terminators(block).before, |&inst| self.code_from(self.after(inst)))
     }
 
     pub fn insert(&mut self, place: Place, instr: Instr) -> Inst {
@@ -135,6 +157,7 @@ impl Function {
     /// Takes `inst` out of its block. Its data stays readable.
     pub fn remove(&mut self, inst: Inst) {
         let block = self.block_of(inst);
+        self.leave_debug_runs(inst);
         let Links { previous, next, .. } = std::mem::take(&mut self.links[inst]);
         *previous.expand().map_or(&mut self.blocks[block].first, |previous| &mut self.links[previous].next) = next;
         *next.expand().map_or(&mut self.blocks[block].last, |next| &mut self.links[next].previous) = previous;
@@ -167,11 +190,71 @@ impl Function {
         }
     }
 
-    fn link(&mut self, inst: Inst, Place { block, before }: Place) {
+    fn link(&mut self, inst: Inst, place: Place) {
+        let far_end = self.join_debug_runs(inst, place).into();
+        let Place { block, before } = place;
         let back_link = before.map_or(&mut self.blocks[block].last, |next| &mut self.links[next].previous);
         let previous = std::mem::replace(back_link, inst.into());
         *previous.expand().map_or(&mut self.blocks[block].first, |previous| &mut self.links[previous].next) =
             inst.into();
-        self.links[inst] = Links { block: block.into(), previous, next: before.into() };
+        self.links[inst] = Links { block: block.into(), previous, next: before.into(), far_end };
+    }
+
+    #[inline]
+    fn if_debug(&self, inst: Option<Inst>) -> Option<Inst> {
+        debug_assert!(inst.is_none_or(|inst| self.links[inst].far_end.is_some() == self[inst].is_debug()));
+        inst.filter(|&inst| self.links[inst].far_end.is_some())
+    }
+
+    fn far_end(&self, end: Inst) -> Inst {
+        self.links[end].far_end.expand().unwrap_or(end)
+    }
+
+    /// The first and last of the run that `debug` is in. It takes as long as the nearer of them is away.
+    fn debug_run(&self, debug: Inst) -> (Inst, Inst) {
+        let mut back = debug;
+        let mut forth = debug;
+        loop {
+            match (self.if_debug(self.previous(back)), self.if_debug(self.next(forth))) {
+                (None, _) => return (back, self.far_end(back)),
+                (_, None) => return (self.far_end(forth), forth),
+                (Some(previous), Some(next)) => (back, forth) = (previous, next),
+            }
+        }
+    }
+
+    fn mark_debug_run(&mut self, first: Inst, last: Inst) {
+        self.links[first].far_end = last.into();
+        self.links[last].far_end = first.into();
+    }
+
+    /// Marks the runs as they will be once `inst` is at `place`, and returns its own mark.
+    fn join_debug_runs(&mut self, inst: Inst, place: Place) -> Option<Inst> {
+        let previous = self.if_debug(self.preceding(place).next());
+        match (previous, self[inst].is_debug(), self.if_debug(place.before)) {
+            (Some(previous), false, Some(next)) => {
+                let (first, last) = self.debug_run(next);
+                self.mark_debug_run(first, previous);
+                self.mark_debug_run(next, last);
+                None
+            }
+            (_, false, _) => None,
+            (Some(end), true, None) | (None, true, Some(end)) => {
+                let far_end = self.far_end(end);
+                self.mark_debug_run(inst, far_end);
+                Some(far_end)
+            }
+            (_, true, _) => Some(inst),
+        }
+    }
+
+    /// Marks the runs as they will be once `inst` is gone.
+    fn leave_debug_runs(&mut self, inst: Inst) {
+        let is_debug = self.links[inst].far_end.is_some();
+        match (self.if_debug(self.previous(inst)), is_debug, self.if_debug(self.next(inst))) {
+            (Some(previous), false, Some(next)) => self.mark_debug_run(self.far_end(previous), self.far_end(next)),
+            (Some(end), true, None) | (None, true, Some(end)) => self.mark_debug_run(end, self.far_end(inst)),
+            _ => {}
+        }
     }
 }
