@@ -134,14 +134,22 @@ impl Numbering {
         self.landmarks[(point.0 / STRIDE) as usize].0
     }
 
-    /// The first instruction at or after `place` that has a point.
-    pub fn numbered_from(function: &Function, place: Place) -> Option<Inst> {
-        std::iter::successors(place.before, |&inst| function.next(inst)).find(|&inst| !function[inst].is_debug())
+    /// Each debug instruction in layout order, with the point [`Numbering::at`] its place.
+    pub fn debug_points(&self, function: &Function) -> Vec<(Inst, Point)> {
+        let mut points: Vec<(Inst, Point)> = Vec::new();
+        for inst in function.all_insts().filter(|&inst| function[inst].is_debug()) {
+            let point = match points.last() {
+                Some(&(last, point)) if function.previous(inst) == Some(last) => point,
+                _ => self.at(function, function.before(inst)),
+            };
+            points.push((inst, point));
+        }
+        points
     }
 
     /// A point at which exactly the values are live that are live at `place`.
     pub fn at(&self, function: &Function, place: Place) -> Point {
-        Self::numbered_from(function, place).map_or(self.span(place.block).end.just_before(), |inst| self.of(inst))
+        function.code_from(place).map_or(self.span(place.block).end.just_before(), |inst| self.of(inst))
     }
 
     /// The place before the first instruction whose base point is `point` or later, within the block of `point`.
@@ -150,17 +158,17 @@ impl Numbering {
         let block = self.block_at(point);
         let anchor =
             earlier.map_while(|&(_, inst)| inst).find(|&inst| !function.is_removed(inst) && self.of(inst) <= point);
-        let mut onwards = std::iter::successors(anchor.or(function.first(block)), |&inst| function.next(inst));
-        Place { block, before: onwards.find(|&inst| !function[inst].is_debug() && self.of(inst) >= point) }
+        let first = anchor.or_else(|| function.code_from(function.start_of(block)));
+        let mut onwards = std::iter::successors(first, |&inst| function.code_from(function.after(inst)));
+        Place { block, before: onwards.find(|&inst| self.of(inst) >= point) }
     }
 
     /// Numbers an instruction that has just been inserted.
     pub fn insert(&mut self, function: &Function, inst: Inst, side: Side) {
         let block = function.block_of(inst);
-        let previous = function.preceding(function.before(inst)).find(|&other| !function[other].is_debug());
+        let previous = function.code_before(function.before(inst));
         let low = previous.map_or(self.span(block).start, |other| self.of(other)).0;
-        let high =
-            Self::numbered_from(function, function.after(inst)).map_or(self.span(block).end, |other| self.of(other)).0;
+        let high = function.code_from(function.after(inst)).map_or(self.span(block).end, |other| self.of(other)).0;
         let step = ((high - low) / 4).min(LARGEST_STEP) & !3;
         assert!(step > 0, "no program point is left between two instructions");
         self.is_crowded |= step < CROWDED;

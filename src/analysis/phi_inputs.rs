@@ -27,19 +27,19 @@ impl PhiInputs {
         inputs
     }
 
+    /// The positions of the operands of `inst`, which need not be a PHI, that read `reg`.
+    pub fn uses(&self, function: &Function, inst: Inst, reg: VReg) -> SmallVec<[usize; 2]> {
+        if is_wide(function, inst) {
+            return self.0.get(&(inst, reg)).cloned().unwrap_or_default();
+        }
+        let own = function[inst].indexed_regs().filter(|(_, operand)| operand.is_use() && operand.reg == reg);
+        own.map(|(index, _)| index).collect()
+    }
+
     /// The predecessors from which `phi` takes `reg`.
     pub fn sources(&self, function: &Function, phi: Inst, reg: VReg) -> SmallVec<[Block; 4]> {
-        let instr = &function[phi];
-        if is_wide(function, phi) {
-            self.0
-                .get(&(phi, reg))
-                .into_iter()
-                .flatten()
-                .filter_map(|&index| instr.operands[index + 1].block())
-                .collect()
-        } else {
-            instr.phi_inputs().filter(|&(index, _)| instr.reg_at(index).reg == reg).map(|(_, pred)| pred).collect()
-        }
+        let source = |index: usize| function[phi].operands.get(index + 1)?.block();
+        self.uses(function, phi, reg).into_iter().filter_map(source).collect()
     }
 
     /// Makes `user`, which need not be a PHI, read `to` in place of `from`.

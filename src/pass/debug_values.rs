@@ -2,6 +2,7 @@
 
 use crate::machine::{Opcode, Property};
 use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Place, Reg, RegOperand, SymbolKind};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::num::NonZeroU32;
 
 /// Marks the variable as having no known location.
@@ -77,23 +78,38 @@ pub fn leave_behind(function: &mut Function, debug: Inst, moved: Inst) {
     }
 }
 
+/// The debug values of a stretch of code that no later one of the same variable overrules.
+pub struct Standing(FxHashSet<Inst>);
+
+impl Standing {
+    pub fn among(function: &Function, insts: impl Iterator<Item = Inst>) -> Self {
+        let mut latest = FxHashMap::default();
+        for inst in insts.filter(|&inst| function[inst].is_debug_value()) {
+            latest.insert(variable(function, &function[inst]), inst);
+        }
+        Standing(latest.into_values().collect())
+    }
+}
+
 /// Moves `inst` to `place`. `followers` are the debug values after it in its block that name its
 /// results: each is repeated at the new place, unless a later one has overruled it.
 pub fn move_with_followers(function: &mut Function, inst: Inst, place: Place, followers: &[Inst]) {
+    let passed = function.following(inst).take_while(|&later| !followers.is_empty() && Some(later) != place.before);
+    let standing = Standing::among(function, passed);
+    move_with_standing(function, inst, place, followers, &standing);
+}
+
+/// [`move_with_followers`] for a pass that moves much out of one block, and so finds the `standing` ones only once.
+pub fn move_with_standing(function: &mut Function, inst: Inst, place: Place, followers: &[Inst], standing: &Standing) {
     function.move_to(inst, place);
     for &debug in followers {
-        let own = variable(function, &function[debug]);
-        let is_overruled = function
-            .following(debug)
-            .any(|later| function[later].is_debug_value() && variable(function, &function[later]) == own);
-        if function[debug].is_debug_value() && !is_overruled {
+        if standing.0.contains(&debug) {
             function.insert(place, function[debug].clone());
         }
         leave_behind(function, debug, inst);
     }
     // Code from two source lines belongs to neither, or a debugger would seem to step backwards.
-    let neighbour =
-        std::iter::successors(place.before, |&next| function.next(next)).find(|&next| !function[next].is_debug());
+    let neighbour = function.code_from(function.after(inst));
     if neighbour.is_none_or(|next| function[function[next].debug_location] != function[function[inst].debug_location]) {
         function[inst].debug_location = crate::mir::Text::EMPTY;
     }

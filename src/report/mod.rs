@@ -9,6 +9,7 @@ pub mod explain;
 pub mod grid;
 pub mod history;
 mod names;
+mod peaks;
 mod pressure;
 pub mod reaching;
 pub mod remarks;

@@ -2,6 +2,7 @@
 //!
 //! A *bank* is the registers of classes that compete with each other. A tuple counts as its elements.
 
+use super::peaks::{Peaks, highest};
 use crate::analysis::{Interval, LiveRange, Numbering, Point};
 use crate::cost::distinct_elements;
 use crate::machine::{Class, Machine, PReg, UnitSet};
@@ -14,6 +15,7 @@ pub struct Bank {
     pub limit: usize,
     /// For each program point of the numbering, the registers that are needed just after it.
     pub demand: Vec<u32>,
+    peaks: Peaks,
     units: UnitSet,
 }
 
@@ -64,6 +66,7 @@ impl Pressure {
                 Some(*sum as u32)
             });
             bank.demand = running.collect();
+            bank.peaks = Peaks::new(&bank.demand);
         }
         pressure
     }
@@ -80,10 +83,10 @@ impl Pressure {
 impl Bank {
     /// The first position of the highest demand, within `range` if one is given.
     pub fn peak(&self, range: Option<&LiveRange>) -> Option<usize> {
-        let highest = |span: Range<usize>| span.min_by_key(|&at| std::cmp::Reverse(self.demand[at]));
+        let within = |span| self.peaks.within(&self.demand, span);
         match range {
-            Some(range) => positions(range).filter_map(highest).min_by_key(|&at| std::cmp::Reverse(self.demand[at])),
-            None => highest(0..self.demand.len() - 1),
+            Some(range) => highest(&self.demand, positions(range).filter_map(within)),
+            None => within(0..self.demand.len() - 1),
         }
     }
 }
@@ -111,7 +114,13 @@ fn banks(backend: &dyn Backend, orders: &[(Class, Vec<PReg>)]) -> Vec<Bank> {
             )
         });
         let limit = distinct_elements(backend, members.iter().flat_map(|(_, order)| order.iter().copied()));
-        Bank { name: roomiest.map_or("", |&&(class, _)| machine.class_name(class)), limit, demand: Vec::new(), units }
+        Bank {
+            name: roomiest.map_or("", |&&(class, _)| machine.class_name(class)),
+            limit,
+            demand: Vec::new(),
+            peaks: Peaks::default(),
+            units,
+        }
     };
     groups.into_iter().map(bank).collect()
 }

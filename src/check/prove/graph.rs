@@ -16,6 +16,9 @@ use std::ops::Range;
 
 /// A walk through this many single-entry stations leaves a merge behind, so that it is not repeated.
 const LONGEST_WALK: usize = 8;
+/// A read that has passed this many copies notes what the further ones hold, so that a chain of thousands, as when one
+/// register is spilled and reloaded again and again, is followed once. Most reads end sooner, and pay nothing.
+const LONGEST_CHAIN: usize = 16;
 pub const STATIONS_PER_TABLE: usize = 256;
 
 /// One granule of one result of a node.
@@ -59,6 +62,9 @@ pub struct Obligation {
 /// What a merge node merges.
 type Merged = (Chunk, Option<u32>);
 
+/// The side, the step and the source of a copy.
+type Copied = (usize, u32, Chunk);
+
 pub struct Graph<'p> {
     pub programs: &'p [Program<'p>; 2],
     pub pairing: &'p Pairing,
@@ -72,6 +78,7 @@ pub struct Graph<'p> {
     constants: FxHashMap<(Kind, usize), u32>,
     /// By station and side. Neighbouring stations share a table, which thus stays in the cache.
     merges: Vec<FxHashMap<(u32, u8, Chunk), u32>>,
+    copied: FxHashMap<Copied, Part>,
     /// Nodes without inputs yet; a merge with what it merges.
     pending: Vec<(u32, Option<Merged>)>,
     dominators: [DominatorTree; 2],
@@ -94,6 +101,7 @@ impl<'p> Graph<'p> {
             step_nodes,
             constants,
             merges,
+            copied: FxHashMap::default(),
             pending,
             dominators,
             corridors: [BEFORE, AFTER].map(|side| Corridors::new(programs[side].function)),
@@ -107,6 +115,7 @@ impl<'p> Graph<'p> {
 
     fn restart(&mut self) {
         (self.inputs, self.obligations, self.pending, self.constants) = Default::default();
+        self.copied.clear();
         self.nodes = Vec::with_capacity(self.programs.iter().map(|program| program.steps.len()).sum());
         self.merges = vec![FxHashMap::default(); self.pairing.stations.len().div_ceil(STATIONS_PER_TABLE)];
         self.step_nodes = [BEFORE, AFTER].map(|side| vec![u32::MAX; self.programs[side].steps.len()]);
@@ -319,7 +328,25 @@ impl<'p> Graph<'p> {
     }
 
     /// The value of `chunk` just before `position`, which is in `block` or at its end.
-    fn read(&mut self, side: usize, mut chunk: Chunk, mut block: Block, mut position: u32) -> Part {
+    fn read(&mut self, side: usize, chunk: Chunk, block: Block, position: u32) -> Part {
+        let mut passed = Vec::new();
+        let value = self.trace(side, chunk, block, position, &mut passed);
+        for copy in passed {
+            self.copied.insert(copy, value);
+        }
+        value
+    }
+
+    /// [`Graph::read`], which adds the copies past the [`LONGEST_CHAIN`] to `passed`.
+    fn trace(
+        &mut self,
+        side: usize,
+        mut chunk: Chunk,
+        mut block: Block,
+        mut position: u32,
+        passed: &mut Vec<Copied>,
+    ) -> Part {
+        let mut copies = 0;
         let (program, mut walked) = (&self.programs[side], 0);
         while !program.zeros.contains(&chunk.root) {
             let Some(write) = program.last_write(chunk, program.spans[block].start..position) else {
@@ -346,7 +373,14 @@ impl<'p> Graph<'p> {
             match (write.source, &program.steps[write.step as usize].work) {
                 (Source::Undefined, _) => return self.constant(Kind::Undefined, BEFORE, 0),
                 (Source::Copy(root, start), _) => {
-                    (chunk, position) = (Chunk { root, start: start + skipped, len: chunk.len }, write.step)
+                    (chunk, position) = (Chunk { root, start: start + skipped, len: chunk.len }, write.step);
+                    copies += 1;
+                    if copies > LONGEST_CHAIN {
+                        if let Some(&value) = self.copied.get(&(side, position, chunk)) {
+                            return value;
+                        }
+                        passed.push((side, position, chunk));
+                    }
                 }
                 (Source::Result(_, offset), Work::Phi(_)) => {
                     return self.phi_value(side, block, Chunk { start: offset + skipped, ..chunk }, write.step);

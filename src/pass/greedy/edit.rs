@@ -47,10 +47,13 @@ pub fn replace(state: &mut State, old: Inst, instr: Instr) -> Inst {
             continue;
         }
         let ranges = std::iter::once(&mut interval.whole).chain(interval.parts.iter_mut().map(|(_, range)| range));
-        ranges
-            .flat_map(|range| &mut range.values)
-            .filter(|value| value.origin == Origin::Inst(old))
-            .for_each(|value| value.origin = Origin::Inst(new));
+        for range in ranges {
+            let Some(value) = range.value_at(state.numbering.of(old).register()) else { continue };
+            let origin = &mut range.values[value as usize].origin;
+            if *origin == Origin::Inst(old) {
+                *origin = Origin::Inst(new);
+            }
+        }
     }
     new
 }

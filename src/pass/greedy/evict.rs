@@ -58,9 +58,10 @@ fn victims(state: &State, request: &Request, candidate: PReg, limit: Cost) -> Op
         };
         // One copy saved is no reason to break another, or to send a range to a register that needs saving.
         let is_bad_trade = || {
-            let loss = victim.assigned.map_or(0.0, |home| hints::saving(state, other, home, |_| true));
+            let loss = || victim.assigned.map_or(0.0, |home| hints::saving(state, other, home, |_| true));
             request.follows_hint
-                && (loss >= hints::saving(state, request.reg, candidate, |_| true)
+                && (hints::is_unwieldy(state, other)
+                    || loss() >= hints::saving(state, request.reg, candidate, |_| true)
                     || victim.weight > evictor.weight && !has_other_home(state, other, candidate))
         };
         let contest = Contest { evictor, victim, follows_hint: request.follows_hint, breaks_hint };

@@ -17,6 +17,10 @@ pub struct Hint {
     frequency: f32,
 }
 
+/// How many instructions may be looked at for the sake of one other range's hint. A wide PHI leaves a range with
+/// thousands of copies, each to a range that could ask about it. Few functions have this many for one register.
+const MOST_WEIGHED: usize = 1024;
+
 pub type Candidates = SmallVec<[PReg; 32]>;
 
 fn copies(state: &State, reg: VReg) -> impl Iterator<Item = Inst> {
@@ -69,6 +73,11 @@ fn resolve(state: &State, reg: VReg, hint: Hint) -> Option<PReg> {
 
 pub fn preferred(state: &State, reg: VReg) -> Option<PReg> {
     resolve(state, reg, state.ranges[reg].hint?)
+}
+
+/// Whether `reg` has so many instructions that it is not moved for the sake of another range's hint or convenience.
+pub fn is_unwieldy(state: &State, reg: VReg) -> bool {
+    state.occurrences[reg].len() > MOST_WEIGHED
 }
 
 /// How often the copies run that vanish if `reg` is in `candidate`.
@@ -128,7 +137,10 @@ pub fn mend(state: &mut State) {
     for seed in seeds {
         let Some(colour) = state.ranges[seed].assigned else { continue };
         let (mut seen, mut pending) = (FxHashSet::from_iter([seed]), vec![seed]);
+        let mut budget = MOST_WEIGHED + state.occurrences[seed].len();
         while let Some(reg) = pending.pop() {
+            let Some(rest) = budget.checked_sub(state.occurrences[reg].len()) else { continue };
+            budget = rest;
             if recolour(state, reg, colour) {
                 pending.extend(
                     collect(state, reg)

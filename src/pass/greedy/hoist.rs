@@ -7,6 +7,7 @@ use super::{SPILLS_HOISTED, SPILLS_REMOVED, edit};
 use crate::analysis::{Point, Side};
 use crate::machine::Lanes;
 use crate::mir::{Block, Inst, Place, RegOperand, Slot, VReg};
+use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 
 /// One store in place of several is worth a little more frequency.
@@ -63,9 +64,10 @@ fn settle(state: &mut State, original: VReg, slot: Slot, value: u32, mut stored:
     stored.sort_by_key(|each| (dominators.rank(each.block), each.point));
     let mut needless: Vec<Inst> = stored.iter().filter_map(|each| each.store).collect();
     stored.dedup_by(|later, earlier| dominators.dominates(earlier.block, later.block));
+    let mut kept = FxHashSet::default();
     for choice in cheapest_stores(state, original, value, &stored) {
         match choice {
-            Store::Existing(store) => needless.retain(|&other| other != store),
+            Store::Existing(store) => _ = kept.insert(store),
             Store::New(place, source) => {
                 let store = state.cx.backend.slot_transfer(
                     state.function,
@@ -79,6 +81,7 @@ fn settle(state: &mut State, original: VReg, slot: Slot, value: u32, mut stored:
             }
         }
     }
+    needless.retain(|store| !kept.contains(store));
     needless
 }
 

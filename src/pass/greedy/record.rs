@@ -1,11 +1,14 @@
 //! Records the allocator's decisions for whoever listens. Nothing here changes one.
 
 use super::TOPIC;
-use super::state::{Stage, State};
+use super::state::{Interferers, Stage, State};
 use crate::machine::{PReg, Property};
 use crate::mir::{Inst, VReg};
 use crate::pass::decisions::{Allocation, Decision, Obstacle, RangeEvent, Step};
 use std::collections::BTreeSet;
+
+/// Only the first so many ranges in the way are looked at, however long the range is: several times what may be evicted.
+const MOST_HOLDERS: usize = 32;
 
 /// Records a step of `reg`; `step` runs only if someone listens.
 #[inline]
@@ -40,7 +43,11 @@ fn obstacle(state: &State, reg: VReg, candidate: PReg) -> Obstacle {
     } else if state.is_blocked(reg, candidate) {
         return Obstacle::Named;
     }
-    let holders = state.interferers(reg, candidate, usize::MAX, |_| true).unwrap_or_default();
+    let mut holders = Interferers::new();
+    state.interferers(reg, candidate, MOST_HOLDERS, |other| {
+        holders.push(other);
+        true
+    });
     let weight = |other: VReg| state.ranges[other].weight;
     match holders.iter().copied().max_by(|&a, &b| weight(a).total_cmp(&weight(b))) {
         Some(by) => Obstacle::Held { by, weight: weight(by) },

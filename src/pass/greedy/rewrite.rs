@@ -8,9 +8,7 @@ use crate::mir::{Block, Function, FunctionFlags, Inst, LiveIn, Operand, Problem,
 use smallvec::SmallVec;
 
 pub fn apply(state: &mut State) -> Result<(), Problem> {
-    for inst in state.function.all_insts().filter(|&inst| state.function[inst].is_debug()).collect::<Vec<_>>() {
-        debug::relocate(state, inst);
-    }
+    debug::relocate_all(state);
     state.function.vregs.keys().for_each(|reg| add_live_ins(state, reg));
     for block in state.function.block_list() {
         let live_ins = &mut state.function[block].live_ins;

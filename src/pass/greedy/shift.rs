@@ -45,7 +45,8 @@ pub fn make_room(state: &mut State, reg: VReg, candidates: &[PReg], stake: f64) 
 }
 
 fn plan(state: &mut State, reg: VReg, candidate: PReg, mut allowance: f64) -> Option<SmallVec<[Shift; TOO_MANY]>> {
-    let others = state.interferers(reg, candidate, TOO_MANY, |other| !state.ranges[other].is_stuck)?;
+    let may_move = |other: VReg| !state.ranges[other].is_stuck && !hints::is_unwieldy(state, other);
+    let others = state.interferers(reg, candidate, TOO_MANY, may_move)?;
     if state.is_blocked(reg, candidate) {
         return None;
     }

@@ -204,9 +204,10 @@ impl<'a, 'c> State<'a, 'c> {
         let range = &self.ranges[reg];
         // The two may overlap where the later of them starts as a copy of the other.
         let is_copied_in = |start: Point| {
-            let value =
-                range.interval.whole.values.iter().find(|value| value.at == start).and_then(|value| value.inst());
-            value.and_then(|def| self.function[def].as_full_copy()).is_some_and(|(_, from)| from == candidate)
+            let whole = &range.interval.whole;
+            let value = whole.value_at(start).map(|value| whole.values[value as usize]);
+            let def = value.filter(|value| value.at == start).and_then(|value| value.inst());
+            def.and_then(|def| self.function[def].as_full_copy()).is_some_and(|(_, from)| from == candidate)
         };
         let is_copied_out = |point: Point| {
             let insts = &self.occurrences[reg];

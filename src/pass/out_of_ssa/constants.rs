@@ -21,7 +21,9 @@ pub fn spread(function: &mut Function, flow: &Flow, occurrences: &mut Occurrence
     // Later ones first, so that what they are made of can follow them.
     for (def, reg) in constants(function, flow).into_iter().rev() {
         if let Some(homes) = colder_homes(function, flow, occurrences, &inputs, def, reg) {
-            homes.into_iter().for_each(|home| repeat_at(function, flow, occurrences, def, reg, home));
+            for home in homes {
+                repeat_at(function, flow, occurrences, &inputs, def, reg, home);
+            }
             occurrences.forget(def, &function[def]);
             function.remove(def);
             is_moved.insert(reg);
@@ -120,7 +122,15 @@ fn place_in(function: &Function, def: Inst, reg: VReg, home: Block) -> Place {
 }
 
 /// Repeats `def` in `home`, for the uses that `home` dominates.
-fn repeat_at(function: &mut Function, flow: &Flow, occurrences: &mut Occurrences, def: Inst, reg: VReg, home: Block) {
+fn repeat_at(
+    function: &mut Function,
+    flow: &Flow,
+    occurrences: &mut Occurrences,
+    inputs: &PhiInputs,
+    def: Inst,
+    reg: VReg,
+    home: Block,
+) {
     let (own, place) = (function.new_vreg_like(reg), place_in(function, def, reg, home));
     let mut repeat = Instr { debug_number: None, debug_location: Default::default(), ..function[def].clone() };
     repeat.rename(reg, own);
@@ -131,13 +141,13 @@ fn repeat_at(function: &mut Function, flow: &Flow, occurrences: &mut Occurrences
         if function.is_removed(user) {
             continue;
         }
-        for index in 0..function[user].operands.len() {
-            if function[user].operands[index].virt() == Some(reg)
-                && flow.dominators.dominates(home, reading_block(function, user, index))
-            {
-                function[user].reg_at_mut(index).reg = own.into();
-            }
+        let mut uses = inputs.uses(function, user, reg);
+        uses.retain(|index| flow.dominators.dominates(home, reading_block(function, user, *index)));
+        for &index in &uses {
+            function[user].reg_at_mut(index).reg = own.into();
         }
-        occurrences[own].extend(function[user].mentions(own).then_some(user));
+        if !uses.is_empty() {
+            occurrences[own].push(user);
+        }
     }
 }

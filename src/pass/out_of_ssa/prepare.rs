@@ -2,7 +2,7 @@
 //! and the constants and loads that are better placed elsewhere.
 
 use super::{compares, constants, pairs};
-use crate::analysis::{Flow, Occurrences, Order};
+use crate::analysis::{Flow, Occurrences, Order, PhiInputs};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
 use crate::mir::{Function, FunctionFlags, Inst, Instr, Problem, RegFlags, VReg};
@@ -81,13 +81,19 @@ fn remove_unreachable_blocks(function: &mut Function) {
 fn propagate_undefined(function: &mut Function, occurrences: &mut Occurrences) {
     let mut pending: Vec<Inst> =
         function.all_insts().filter(|&inst| function[inst].opcode == Opcode::IMPLICIT_DEF).collect();
+    if pending.is_empty() {
+        return;
+    }
+    let inputs = PhiInputs::new(function);
     while let Some(def) = pending.pop() {
         let Some(reg) = function[def].operands[0].virt().filter(|_| !function.is_removed(def)) else { continue };
         function.remove(def);
         occurrences[reg].retain(|each| *each != def);
         for &user in &occurrences[reg] {
-            let instr = &mut function[user];
-            instr.regs_mut().filter(|operand| operand.reg == reg).for_each(|operand| operand.flags |= RegFlags::UNDEF);
+            for index in inputs.uses(function, user, reg) {
+                function[user].reg_at_mut(index).flags |= RegFlags::UNDEF;
+            }
+            let instr = &function[user];
             let only_moves =
                 matches!(instr.opcode, Opcode::COPY | Opcode::PHI | Opcode::INSERT_SUBREG | Opcode::REG_SEQUENCE);
             if only_moves

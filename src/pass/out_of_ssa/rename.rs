@@ -2,6 +2,7 @@
 //! deletes the copies that have become idle.
 
 use super::groups::{Group, Groups};
+use crate::analysis::Point;
 use crate::machine::Opcode;
 use crate::mir::{Function, Inst, Instr, RegFlags, RegOperand, VReg};
 use crate::pass::debug_values;
@@ -10,12 +11,11 @@ use crate::pass::debug_values;
 pub fn apply(function: &mut Function, groups: &mut Groups) -> Vec<VReg> {
     let insts = function.all_inst_list();
     // Liveness is asked of the old names, so debug instructions are judged before anything changes.
-    let stale: Vec<Inst> = insts
-        .iter()
-        .copied()
-        .filter(|&inst| function[inst].is_debug() && names_dead_value(function, groups, inst))
-        .collect();
-    stale.into_iter().for_each(|inst| debug_values::abandon(function, inst));
+    let mut stale = groups.intervals.numbering.debug_points(function);
+    stale.retain(|&(debug, point)| names_dead_value(function, groups, debug, point));
+    for (debug, _) in stale {
+        debug_values::abandon(function, debug);
+    }
     for inst in insts {
         if function.is_removed(inst) {
             continue;
@@ -44,8 +44,7 @@ pub fn apply(function: &mut Function, groups: &mut Groups) -> Vec<VReg> {
 }
 
 /// After a join, the register may hold another member's value where this one is dead.
-fn names_dead_value(function: &Function, groups: &mut Groups, debug: Inst) -> bool {
-    let point = groups.intervals.numbering.at(function, function.before(debug));
+fn names_dead_value(function: &Function, groups: &mut Groups, debug: Inst, point: Point) -> bool {
     function[debug].regs().filter_map(|operand| operand.reg.virt()).any(|reg| {
         let is_joined = groups.joined(groups.place(reg).0).is_some();
         is_joined && !groups.intervals.of(function, reg).whole.is_live_at(point)

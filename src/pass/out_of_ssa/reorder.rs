@@ -8,6 +8,7 @@ use crate::machine::{Property, UnitSet};
 use crate::mir::{Function, Inst, Instr, Reg, RegFlags};
 use crate::pass::debug_values;
 use smallvec::SmallVec;
+use std::iter::successors;
 
 /// How many instructions apart the two may be.
 const REACH: usize = 16;
@@ -24,13 +25,13 @@ pub fn around(function: &mut Function, reserved: &UnitSet, copy: Inst, dies_at: 
 }
 
 fn nearby(function: &Function, insts: impl Iterator<Item = Inst>) -> Stretch {
-    let code = insts.filter(|&inst| !function[inst].is_debug());
-    code.take(REACH).take_while(|&inst| !function.is(inst, Property::Call)).collect()
+    insts.take(REACH).take_while(|&inst| !function.is(inst, Property::Call)).collect()
 }
 
 /// `from = ...; read to; to = COPY from`, as at the step of a loop: from the definition to the read.
 fn late_read_of_result(function: &Function, copy: Inst, to: Reg, from: Reg) -> Option<Stretch> {
-    let earlier = nearby(function, function.preceding(function.before(copy)));
+    let previous = |&inst: &Inst| function.code_before(function.before(inst));
+    let earlier = nearby(function, successors(previous(&copy), previous));
     let read = earlier.iter().position(|&inst| function[inst].mentions(to))?;
     let def = earlier.iter().position(|&inst| function[inst].writes(from) && !function[inst].reads(from))?;
     (read < def && !function[earlier[read]].writes(to)).then(|| earlier[read..=def].iter().rev().copied().collect())
@@ -38,7 +39,7 @@ fn late_read_of_result(function: &Function, copy: Inst, to: Reg, from: Reg) -> O
 
 /// `to = COPY from; to = ...; read from`, as at a tied instruction: from the copy to the read.
 fn late_read_of_source(function: &Function, copy: Inst, to: Reg, from: Reg) -> Option<Stretch> {
-    let mut later = nearby(function, [copy].into_iter().chain(function.following(copy)));
+    let mut later = nearby(function, successors(Some(copy), |&inst| function.code_from(function.after(inst))));
     let overwrite = later.iter().position(|&inst| function[inst].writes(from)).unwrap_or(later.len());
     let read = later[..overwrite].iter().rposition(|&inst| function[inst].reads(from))?;
     later.truncate(read + 1);

@@ -5,7 +5,19 @@ use crate::analysis::live_in_units;
 use crate::machine::Property;
 use crate::mir::{Block, Inst, RegOperand, VReg};
 use crate::pass::decisions::Verdict;
+use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::rc::Rc;
+
+/// Up to this many candidates are simply tried in turn.
+const FEW_CANDIDATES: usize = 8;
+
+/// The blocks that code may sink to from one block, coldest first.
+pub struct Candidates {
+    blocks: Vec<Block>,
+    /// The position of each, unless they are few.
+    positions: FxHashMap<Block, usize>,
+}
 
 /// Where the uses of a value lie, seen from a candidate block.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -113,7 +125,8 @@ impl Sinker<'_, '_> {
             return Err("its result is used in its own block");
         }
         let candidates = self.candidates_after(from, from == self.function.block_of(inst));
-        let mut fitting = candidates.iter().map(|&block| (block, self.uses_from(reg, block, from)));
+        let shortlist = self.shortlist(&candidates, reg);
+        let mut fitting = shortlist.iter().map(|&block| (block, self.uses_from(reg, block, from)));
         let (block, uses) = fitting
             .find(|(_, uses)| matches!(uses, Uses::Dominated | Uses::OnEdge))
             .ok_or("no one block dominates all its uses")?;
@@ -125,7 +138,7 @@ impl Sinker<'_, '_> {
     }
 
     /// The successors of `block`, and if asked the other blocks that it immediately dominates, coldest first.
-    fn candidates_after(&mut self, block: Block, with_dominated: bool) -> Rc<[Block]> {
+    fn candidates_after(&mut self, block: Block, with_dominated: bool) -> Rc<Candidates> {
         let (function, flow) = (&*self.function, &self.flow);
         let sorted = || {
             let by_frequency = self.cx.settings.flag(&BY_FREQUENCY) && !function.attributes.optimises_for_size();
@@ -136,9 +149,39 @@ impl Sinker<'_, '_> {
                 if by_frequency { flow.frequency[block] as f32 } else { flow.cycles.depth(block) as f32 }
             };
             blocks.sort_by(|a, b| heat(a).total_cmp(&heat(b)));
-            blocks.into()
+            let mut positions = FxHashMap::default();
+            if blocks.len() > FEW_CANDIDATES {
+                positions.extend(blocks.iter().copied().zip(0..));
+            }
+            Rc::new(Candidates { blocks, positions })
         };
         self.candidates.entry(block).or_insert_with(sorted).clone()
+    }
+
+    /// Those of `candidates` that suit the first use of `reg`. At a switch of thousands of cases that leaves a few.
+    fn shortlist<'b>(&self, candidates: &'b Candidates, reg: VReg) -> Cow<'b, [Block]> {
+        let function = &*self.function;
+        let dominators = &self.flow.dominators;
+        let all = Cow::Borrowed(&candidates.blocks[..]);
+        if candidates.positions.is_empty() {
+            return all;
+        }
+        let Some(user) = self.occurrences.users(function, reg).next() else { return all };
+        let home = function.block_of(user);
+        let mut reader = home;
+        if function[user].is_phi() {
+            let Some(&pred) = self.phi_inputs.sources(function, user, reg).first() else { return all };
+            reader = pred;
+        }
+        let above = std::iter::successors(Some(reader), |&block| dominators.parent(block));
+        let mut suitable: Vec<Block> = above.take(all.len()).collect();
+        if suitable.len() == all.len() || !dominators.contains(reader) {
+            return all;
+        }
+        suitable.push(home);
+        suitable.retain(|block| candidates.positions.contains_key(block));
+        suitable.sort_by_key(|block| candidates.positions[block]);
+        Cow::Owned(suitable)
     }
 
     fn uses_from(&self, reg: VReg, candidate: Block, home: Block) -> Uses {

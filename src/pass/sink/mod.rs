@@ -12,6 +12,7 @@ mod memory;
 mod pressure;
 
 use super::context::counters;
+use super::debug_values::Standing;
 use super::decisions::{Decision, Verdict};
 use super::{Context, debug_values};
 use crate::analysis::{Aliases, DominatorTree, Flow, Occurrences, PhiInputs};
@@ -45,6 +46,10 @@ const CYCLE_LIMIT: Knob = Knob::number(
 pub const KNOBS: &[&Knob] =
     &[&SPLIT, &BY_FREQUENCY, &SPLIT_PROBABILITY, &LOAD_INSTRUCTIONS, &LOAD_BLOCKS, &INTO_CYCLES, &CYCLE_LIMIT];
 
+/// A debug value goes on to name the source of each copy that sinks past it. After this many it is given up, or a chain
+/// of copies would hand all its debug values along all its length. Compilers make chains of two or three.
+const MOST_HANDOVERS: u8 = 16;
+
 const TOPIC: &str = "machine-sink";
 
 counters! { "machine-sink":
@@ -63,6 +68,7 @@ struct Sinker<'a, 'c> {
     occurrences: Occurrences,
     phi_inputs: PhiInputs,
     debug_users: SecondaryMap<VReg, Vec<Inst>>,
+    handovers: SecondaryMap<Inst, u8>,
     aliases: Aliases<'c>,
     /// Units that the function writes or may allocate; any other register keeps one value throughout.
     changing: UnitSet,
@@ -70,8 +76,9 @@ struct Sinker<'a, 'c> {
     /// Registers whose last use may have moved.
     stale_kills: FxHashSet<VReg>,
     edges: edges::Requests,
-    /// Both are kept while one block is swept.
-    candidates: FxHashMap<Block, std::rc::Rc<[Block]>>,
+    /// These three are kept while one block is swept.
+    standing: Option<Standing>,
+    candidates: FxHashMap<Block, std::rc::Rc<destination::Candidates>>,
     pressure: FxHashMap<Block, Vec<u32>>,
 }
 
@@ -106,11 +113,13 @@ impl<'a, 'c> Sinker<'a, 'c> {
             occurrences: Occurrences::new(function),
             phi_inputs: PhiInputs::new(function),
             debug_users,
+            handovers: SecondaryMap::new(),
             aliases: Aliases::new(cx.ir),
             changing,
             folds: cx.backend.sink_fold_switch().is_some_and(|switch| cx.settings.flag(switch)),
             stale_kills: FxHashSet::default(),
             edges: edges::Requests::default(),
+            standing: None,
             candidates: FxHashMap::default(),
             pressure: FxHashMap::default(),
             function,
@@ -138,6 +147,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
         if !branches && !self.folds {
             return false;
         }
+        self.standing = None;
         self.candidates.clear();
         self.pressure.clear();
         let (mut has_changed, mut precedes_store) = (false, false);
@@ -189,8 +199,15 @@ impl<'a, 'c> Sinker<'a, 'c> {
         let (followers, strays): (Vec<Inst>, Vec<Inst>) =
             watchers.iter().partition(|&&debug| self.function.block_of(debug) == from);
         let first_new = self.function.inst_count() as u32;
-        debug_values::move_with_followers(self.function, inst, place, &followers);
+        let standing = self.standing.get_or_insert_with(|| Standing::among(self.function, self.function.insts(from)));
+        debug_values::move_with_standing(self.function, inst, place, &followers, standing);
         strays.into_iter().for_each(|debug| debug_values::leave_behind(self.function, debug, inst));
+        for &debug in &watchers {
+            self.handovers[debug] = self.handovers[debug].saturating_add(1);
+            if self.handovers[debug] > MOST_HANDOVERS && !self.function.is_removed(debug) {
+                debug_values::abandon(self.function, debug);
+            }
+        }
         for debug in watchers.into_iter().chain((first_new..self.function.inst_count() as u32).map(Inst::from_u32)) {
             self.function[debug]
                 .regs()
@@ -263,10 +280,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
     }
 
     fn has_one_use(&self, reg: VReg) -> bool {
-        let uses = self.occurrences[reg]
-            .iter()
-            .flat_map(|&inst| self.function[inst].uses())
-            .filter(|operand| operand.reg == reg);
+        let uses = self.occurrences[reg].iter().flat_map(|&inst| self.phi_inputs.uses(self.function, inst, reg));
         uses.take(2).count() == 1
     }
 
@@ -289,10 +303,9 @@ impl<'a, 'c> Sinker<'a, 'c> {
     fn clear_stale_kills(&mut self) {
         for &reg in &self.stale_kills {
             for &inst in &self.occurrences[reg] {
-                self.function[inst]
-                    .regs_mut()
-                    .filter(|operand| operand.reg == reg)
-                    .for_each(|operand| operand.flags -= RegFlags::KILL);
+                for index in self.phi_inputs.uses(self.function, inst, reg) {
+                    self.function[inst].reg_at_mut(index).flags -= RegFlags::KILL;
+                }
             }
         }
     }

@@ -3,7 +3,7 @@
 use super::interference::Taken;
 use super::plan::{Piece, Plan, REMAINDER};
 use super::uses::{UseBlock, Uses};
-use crate::analysis::{Numbering, Point};
+use crate::analysis::Point;
 use crate::machine::Opcode;
 use crate::mir::{Block, Place};
 use crate::pass::greedy::state::{Stage, State};
@@ -27,7 +27,7 @@ fn place_before(state: &State, block: Block, point: Point) -> Place {
 
 fn place_after(state: &State, block: Block, point: Point) -> Place {
     let place = place_before(state, block, point);
-    let passed = Numbering::numbered_from(state.function, place).filter(|&inst| state.numbering.of(inst) <= point);
+    let passed = state.function.code_from(place).filter(|&inst| state.numbering.of(inst) <= point);
     passed.map_or(place, |inst| state.function.after(inst))
 }
 

@@ -6,29 +6,47 @@ use crate::machine::PReg;
 use crate::mir::{Inst, VReg};
 use crate::pass::greedy::state::{Stage, State};
 use crate::pass::greedy::weights;
+use std::ops::Range;
 
 /// A new piece must beat what it would evict by a margin, or the two would take turns.
 const MARGIN: f32 = 0.98;
+/// A gap in which a register is held this many times counts as closed, so that its length does not matter. It is far
+/// above the eviction cutoff of 10, from which a piece would not get the register anyway.
+const MOST_HOLDERS: usize = 64;
+/// A split cuts out one run and looks at all uses, so the time to take a range apart is quadratic in its uses. A range
+/// with more than this many is first cut into stretches. Real code seldom has one.
+const MOST_USES: usize = 100;
+/// The uses in such a stretch. A stretch costs one copy, or none if it and its neighbour are both spilled.
+const STRETCH: usize = 24;
 
-/// For each gap between uses, the weight of the heaviest range that holds `candidate` in it.
-fn gap_weights(state: &State, points: &[Point], candidate: PReg, weights: &mut Vec<f32>) {
-    let span = points[0]..points[points.len() - 1];
-    weights.clear();
-    weights.resize(points.len() - 1, 0.0);
-    // Interference at a use counts for the gaps on both sides of it.
-    let mut raise = |start: Point, end: Point, weight: f32| {
-        let first = points[1..].partition_point(|point| point.dead() < start);
-        let count = points[first..points.len() - 1].partition_point(|point| point.base() < end);
-        weights[first..first + count].iter_mut().for_each(|gap| *gap = gap.max(weight));
-    };
+/// The weight of the heaviest range that holds `candidate` in `gap`.
+fn gap_weight(state: &State, gap: Range<Point>, candidate: PReg) -> f32 {
+    if state.matrix.clobbers(candidate, gap.clone()).any(|calls| !calls.is_empty()) {
+        return f32::INFINITY;
+    }
+    let mut heaviest = 0.0f32;
     for unit in state.function.machine.units(candidate) {
-        for timeline in [&state.matrix.assigned[unit.index()], &state.matrix.fixed[unit.index()]] {
-            timeline.during(span.clone()).for_each(|each| {
-                raise(each.start, each.end, each.tenant.map_or(f32::INFINITY, |other| state.ranges[other].weight));
-            });
+        if state.matrix.fixed[unit.index()].during(gap.clone()).next().is_some() {
+            return f32::INFINITY;
+        }
+        for (count, each) in (1..).zip(state.matrix.assigned[unit.index()].during(gap.clone())) {
+            heaviest = heaviest.max(each.tenant.map_or(f32::INFINITY, |other| state.ranges[other].weight));
+            if count == MOST_HOLDERS || heaviest == f32::INFINITY {
+                return f32::INFINITY;
+            }
         }
     }
-    state.matrix.clobbers(candidate, span.clone()).flatten().for_each(|&call| raise(call, call.dead(), f32::INFINITY));
+    heaviest
+}
+
+/// The [`gap_weight`] between each use and the next. Interference at a use counts for the gaps on both sides of it.
+fn gap_weights(state: &State, points: &[Point], candidate: PReg, weights: &mut Vec<f32>) {
+    let first = points[0];
+    let last = points[points.len() - 1];
+    weights.clear();
+    for ends in points.windows(2) {
+        weights.push(gap_weight(state, ends[0].base().max(first)..ends[1].dead().min(last), candidate));
+    }
 }
 
 /// A run of uses, by position, and how much heavier its piece would be than what is in its way.
@@ -75,9 +93,21 @@ fn best_run(points: &[Point], gaps: &[f32], frequency: f64, must_shrink: bool, m
     best
 }
 
+fn in_stretches(state: &State, insts: &[Inst]) -> Plan {
+    let mut plan = Plan::new(Stage::Assign);
+    for stretch in insts.chunks(STRETCH).skip(1) {
+        let piece = plan.add_piece(Stage::Assign);
+        plan.switch(state.function.before(stretch[0]), piece);
+    }
+    plan
+}
+
 /// Cuts out the run of uses that has the best chance of a register.
 pub fn by_gaps(state: &State, reg: VReg, candidates: &[PReg]) -> Option<Plan> {
     let insts = Some(&state.occurrences[reg]).filter(|insts| insts.len() > 2)?;
+    if insts.len() > MOST_USES {
+        return Some(in_stretches(state, insts));
+    }
     let points: Vec<Point> = insts.iter().map(|&inst| state.numbering.of(inst).register()).collect();
     let (frequency, must_shrink) = (state.frequency_at(insts[0]), state.ranges[reg].stage >= Stage::SplitAgain);
     let mut gaps = Vec::new();

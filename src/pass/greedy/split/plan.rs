@@ -2,7 +2,7 @@
 //! changes. Any plan whose blocks agree along their edges gives correct code.
 
 use super::uses::Uses;
-use crate::analysis::{Numbering, Point, Side};
+use crate::analysis::{Point, Side};
 use crate::machine::Opcode;
 use crate::mir::{Block, Instr, Place, RegOperand, VReg};
 use crate::pass::greedy::options::SpillMode;
@@ -200,7 +200,7 @@ fn insert_copy(state: &mut State, parent: VReg, copy: Copy, regs: &[VReg]) {
     let repeat = recipe.and_then(|recipe| edit::repeat(state, &recipe, to, copy.place));
     state.cx.count(if repeat.is_some() { REMATS } else { SPLIT_COPIES });
     // Anchoring on a real instruction keeps the order of copies the same with and without debug values.
-    let place = Place { before: Numbering::numbered_from(state.function, copy.place), ..copy.place };
+    let place = Place { before: state.function.code_from(copy.place), ..copy.place };
     match repeat.is_none().then(|| parts::copies(state, parent, copy.point, [regs[copy.to], regs[copy.from]])).flatten()
     {
         Some(copies) => copies.into_iter().for_each(|copy| _ = edit::insert(state, place, copy, Side::Next)),
