@@ -113,16 +113,16 @@ fn names_explicitly(subject: &Subject, bank: Class) -> Option<Site> {
     })
 }
 
-/// Each result of a call or of assembly is on the x87 stack until something pops it. A clobber puts nothing there.
+/// Each result of a call or of assembly is on the x87 stack until something pops it. A clobber puts nothing there,
+/// be it assembly's or an opcode's.
 fn holds_x87_value(subject: &Subject) -> Option<Site> {
     let machine = subject.function.machine;
     subject.find(|_, instr| {
-        let is_clobber = |index| {
-            instr.asm_groups().any(|group| group.kind() == Some(AsmKind::Clobber) && group.operands().contains(&index))
-        };
-        let mut operands = instr.indexed_regs();
-        operands.any(|(index, operand)| {
-            operand.reg.phys().is_some_and(|reg| machine.contains(RFP80, reg)) && !is_clobber(index)
+        instr.indexed_regs().any(|(index, operand)| {
+            let Some(reg) = operand.reg.phys().filter(|&reg| machine.contains(RFP80, reg)) else { return false };
+            let mut clobbers = instr.asm_groups().filter(|group| group.kind() == Some(AsmKind::Clobber));
+            !clobbers.any(|group| group.operands().contains(&index))
+                && !machine.desc(instr.opcode).implicit_defs().contains(&reg)
         })
     })
 }
