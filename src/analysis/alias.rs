@@ -40,7 +40,7 @@ impl<'a> Aliases<'a> {
         if function.is(writer, Property::Call) || function.is_ordered_access(writer) {
             return true;
         }
-        let (written, read) = (&function[writer].memory, &function[load].memory);
+        let (written, read) = (&function.instr(writer).memory, &function.instr(load).memory);
         let may_overlap = |a| read.iter().any(|b| self.may_overlap(function, a, b));
         function.is(writer, Property::MayStore) && (read.is_empty() || written.iter().any(may_overlap))
     }
@@ -55,7 +55,7 @@ impl<'a> Aliases<'a> {
             _ => false,
         };
         let accesses = function.is(inst, Property::MayLoad) || function.is(inst, Property::MayStore);
-        accesses && (function[inst].memory.is_empty() || !function[inst].memory.iter().all(is_elsewhere))
+        accesses && (function.instr(inst).memory.is_empty() || !function.instr(inst).memory.iter().all(is_elsewhere))
     }
 
     fn trace<'v>(&'v self, value: &'v str) -> Option<Pointer<'v>> {

@@ -89,7 +89,7 @@ fn lane_groups(function: &Function, reg: VReg, insts: &[Inst]) -> Vec<Lanes> {
     let mut groups = Vec::new();
     for operand in insts
         .iter()
-        .flat_map(|&inst| function[inst].regs())
+        .flat_map(|&inst| function.instr(inst).regs())
         .filter(|operand| operand.reg == reg && !operand.sub.is_whole())
     {
         if groups.is_empty() {
@@ -173,7 +173,7 @@ impl IntervalBuilder {
         self.events.clear();
         for &inst in insts {
             let (point, mut is_read, mut written) = (numbering.of(inst), false, None::<ValueDef>);
-            for operand in function[inst].regs().filter(|operand| operand.reg == reg) {
+            for operand in function.instr(inst).regs().filter(|operand| operand.reg == reg) {
                 let is_named = lanes.is_none_or(|lanes| lanes.meets(function.machine.subreg_lanes(operand.sub)));
                 is_read |= operand.reads() && if operand.is_use() { is_named } else { lanes.is_none() };
                 if operand.is_def() && (is_named || operand.is_undef() && written.is_none()) {

@@ -1,7 +1,7 @@
 //! Liveness of physical registers, unit by unit, from the live-in lists of blocks.
 
 use crate::machine::{Lanes, PReg, UnitSet};
-use crate::mir::{Block, Function, Instr, LiveIn, Place};
+use crate::mir::{InstrRef, Block, Function, LiveIn, Place};
 
 fn add_live_ins(function: &Function, block: Block, live: &mut UnitSet) {
     function[block].live_ins.iter().for_each(|entry| live.add_lanes(function.machine, entry.reg, entry.lanes));
@@ -21,7 +21,7 @@ pub fn live_out_units(function: &Function, block: Block) -> UnitSet {
 }
 
 /// Turns the units live after `instr` into those live before it.
-pub fn step_back(function: &Function, instr: &Instr, live: &mut UnitSet) {
+pub fn step_back(function: &Function, instr: InstrRef, live: &mut UnitSet) {
     if instr.is_debug() {
         return;
     }
@@ -35,7 +35,7 @@ pub fn step_back(function: &Function, instr: &Instr, live: &mut UnitSet) {
 pub fn is_live_at(function: &Function, place: Place, reg: PReg) -> bool {
     let machine = function.machine;
     let covers = |def: PReg| machine.units(reg).iter().all(|unit| machine.units(def).contains(unit));
-    for instr in std::iter::successors(place.before, |&inst| function.next(inst)).map(|inst| &function[inst]) {
+    for instr in std::iter::successors(place.before, |&inst| function.next(inst)).map(|inst| function.instr(inst)) {
         if !instr.is_debug() && instr.phys_reads().any(|read| machine.overlap(read, reg)) {
             return true;
         } else if instr.phys_defs().any(covers)
@@ -53,7 +53,7 @@ pub fn live_in_list(function: &Function, block: Block, reserved: &UnitSet) -> Ve
     let mut live = live_out_units(function, block);
     let mut named: Vec<PReg> =
         function.successors(block).flat_map(|next| &function[next].live_ins).map(|entry| entry.reg).collect();
-    for instr in function.insts_reversed(block).map(|inst| &function[inst]).filter(|instr| !instr.is_debug()) {
+    for instr in function.insts_reversed(block).map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug()) {
         step_back(function, instr, &mut live);
         named.extend(instr.phys_reads());
     }

@@ -85,7 +85,7 @@ impl Numbering {
         for block in function.blocks() {
             landmarks.push((block, None));
             landmarks.extend(
-                function.insts(block).filter(|&inst| !function[inst].is_debug()).map(|inst| (block, Some(inst))),
+                function.insts(block).filter(|&inst| !function.instr(inst).is_debug()).map(|inst| (block, Some(inst))),
             );
         }
         Self::from_landmarks(function, landmarks)
@@ -137,7 +137,7 @@ impl Numbering {
     /// Each debug instruction in layout order, with the point [`Numbering::at`] its place.
     pub fn debug_points(&self, function: &Function) -> Vec<(Inst, Point)> {
         let mut points: Vec<(Inst, Point)> = Vec::new();
-        for inst in function.all_insts().filter(|&inst| function[inst].is_debug()) {
+        for inst in function.all_insts().filter(|&inst| function.instr(inst).is_debug()) {
             let point = match points.last() {
                 Some(&(last, point)) if function.previous(inst) == Some(last) => point,
                 _ => self.at(function, function.before(inst)),

@@ -1,6 +1,6 @@
 //! For each virtual register, the instructions that name it, debug instructions aside.
 
-use crate::mir::{Function, Inst, Instr, Operand, VReg};
+use crate::mir::{InstrRef, Function, Inst, Operand, VReg};
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
 
@@ -12,19 +12,19 @@ pub struct Occurrences(Vec<InstList>);
 static NOWHERE: InstList = InstList::new_const();
 
 /// A PHI may have thousands of operands, but only its first is a definition.
-fn has_result(phi: &Instr, reg: VReg) -> bool {
+fn has_result(phi: InstrRef, reg: VReg) -> bool {
     phi.operands.first().and_then(Operand::virt) == Some(reg)
 }
 
 impl Occurrences {
     pub fn new(function: &Function) -> Self {
         let mut occurrences = Occurrences(std::iter::repeat_with(InstList::new).take(function.vregs.len()).collect());
-        function.all_insts().for_each(|inst| occurrences.record(inst, &function[inst]));
+        function.all_insts().for_each(|inst| occurrences.record(inst, function.instr(inst)));
         occurrences
     }
 
     #[inline]
-    pub fn record(&mut self, inst: Inst, instr: &Instr) {
+    pub fn record(&mut self, inst: Inst, instr: InstrRef) {
         if instr.is_debug() {
             return;
         }
@@ -36,13 +36,13 @@ impl Occurrences {
         }
     }
 
-    pub fn forget(&mut self, inst: Inst, instr: &Instr) {
+    pub fn forget(&mut self, inst: Inst, instr: InstrRef) {
         instr.regs().filter_map(|operand| operand.reg.virt()).for_each(|reg| self[reg].retain(|each| *each != inst));
     }
 
     pub fn defs<'a>(&'a self, function: &'a Function, reg: VReg) -> impl Iterator<Item = Inst> {
-        let defines = move |instr: &Instr| if instr.is_phi() { has_result(instr, reg) } else { instr.writes(reg) };
-        self[reg].iter().copied().filter(move |&inst| defines(&function[inst]))
+        let defines = move |instr: InstrRef| if instr.is_phi() { has_result(instr, reg) } else { instr.writes(reg) };
+        self[reg].iter().copied().filter(move |&inst| defines(function.instr(inst)))
     }
 
     /// The instruction that defines `reg`, if exactly one does.
@@ -52,10 +52,10 @@ impl Occurrences {
     }
 
     pub fn users<'a>(&'a self, function: &'a Function, reg: VReg) -> impl Iterator<Item = Inst> + Clone {
-        let uses = move |instr: &Instr| {
+        let uses = move |instr: InstrRef| {
             instr.is_phi() && !has_result(instr, reg) || instr.uses().any(|operand| operand.reg == reg)
         };
-        self[reg].iter().copied().filter(move |&inst| uses(&function[inst]))
+        self[reg].iter().copied().filter(move |&inst| uses(function.instr(inst)))
     }
 }
 

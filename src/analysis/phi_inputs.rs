@@ -11,15 +11,15 @@ const WIDE: usize = 32;
 pub struct PhiInputs(FxHashMap<(Inst, VReg), SmallVec<[usize; 2]>>);
 
 fn is_wide(function: &Function, inst: Inst) -> bool {
-    function[inst].operands.len() > WIDE && function[inst].is_phi()
+    function.instr(inst).operands.len() > WIDE && function.instr(inst).is_phi()
 }
 
 impl PhiInputs {
     pub fn new(function: &Function) -> Self {
         let mut inputs = PhiInputs(FxHashMap::default());
         for phi in function.blocks().flat_map(|block| function.phis(block)).filter(|&phi| is_wide(function, phi)) {
-            for (index, _) in function[phi].phi_inputs() {
-                if let Some(reg) = function[phi].operands[index].virt() {
+            for (index, _) in function.instr(phi).phi_inputs() {
+                if let Some(reg) = function.instr(phi).operands[index].virt() {
                     inputs.0.entry((phi, reg)).or_default().push(index);
                 }
             }
@@ -32,23 +32,23 @@ impl PhiInputs {
         if is_wide(function, inst) {
             return self.0.get(&(inst, reg)).cloned().unwrap_or_default();
         }
-        let own = function[inst].indexed_regs().filter(|(_, operand)| operand.is_use() && operand.reg == reg);
+        let own = function.instr(inst).indexed_regs().filter(|(_, operand)| operand.is_use() && operand.reg == reg);
         own.map(|(index, _)| index).collect()
     }
 
     /// The predecessors from which `phi` takes `reg`.
     pub fn sources(&self, function: &Function, phi: Inst, reg: VReg) -> SmallVec<[Block; 4]> {
-        let source = |index: usize| function[phi].operands.get(index + 1)?.block();
+        let source = |index: usize| function.instr(phi).operands.get(index + 1)?.block();
         self.uses(function, phi, reg).into_iter().filter_map(source).collect()
     }
 
     /// Makes `user`, which need not be a PHI, read `to` in place of `from`.
     pub fn rename(&mut self, function: &mut Function, user: Inst, from: VReg, to: VReg) {
         if !is_wide(function, user) {
-            return function[user].rename(from, to);
+            return function.instr_mut(user).rename(from, to);
         }
         for index in self.0.remove(&(user, from)).unwrap_or_default() {
-            function[user].reg_at_mut(index).reg = to.into();
+            function.instr_mut(user).reg_at_mut(index).reg = to.into();
             self.0.entry((user, to)).or_default().push(index);
         }
     }

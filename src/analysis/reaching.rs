@@ -69,7 +69,7 @@ impl<'f> ReachingDefs<'f> {
         let (function, number) = (self.function, self.insts.len() as u32);
         self.insts.push(inst);
         self.numbers[inst] = number;
-        let (instr, machine) = (&function[inst], function.machine);
+        let (instr, machine) = (function.instr(inst), function.machine);
         let mut define = |cell, is_whole| self.defs.entry(cell).or_default().push((number, is_whole));
         instr
             .phys_defs()
@@ -170,7 +170,7 @@ impl<'f> ReachingDefs<'f> {
     /// How many instructions have run, at the least, since `location` was defined.
     pub fn clearance(&self, inst: Inst, location: Location) -> Option<u32> {
         let counted = |start: u32, end: u32| {
-            self.insts[start as usize..end as usize].iter().filter(|&&inst| !self.function[inst].is_debug()).count()
+            self.insts[start as usize..end as usize].iter().filter(|&&inst| !self.function.instr(inst).is_debug()).count()
                 as u32
         };
         let mut queue = BTreeSet::from([(0, self.function.block_of(inst), Some(inst))]);
@@ -197,9 +197,9 @@ impl<'f> ReachingDefs<'f> {
 
     fn reads(&self, inst: Inst, cell: Cell) -> bool {
         let function = self.function;
-        !function[inst].is_debug()
+        !function.instr(inst).is_debug()
             && match cell {
-                Cell::Unit(unit) => function[inst].phys_reads().any(|reg| function.machine.units(reg).contains(&unit)),
+                Cell::Unit(unit) => function.instr(inst).phys_reads().any(|reg| function.machine.units(reg).contains(&unit)),
                 Cell::Slot(slot) => slots_accessed(function, inst, Property::MayLoad).any(|(read, _)| read == slot),
             }
     }
@@ -270,12 +270,12 @@ impl<'f> ReachingDefs<'f> {
             let writes =
                 |writer: Inst, reg: PReg| self.defines(writer, Location::Reg(reg)) && !machine.is_constant(reg);
             let orders = function.is(other, Property::Terminator)
-                || function[other].is_label()
+                || function.instr(other).is_label()
                 || is_load && function.has_effects(other);
-            !function[other].is_debug()
+            !function.instr(other).is_debug()
                 && (orders
-                    || function[inst].regs().filter_map(|operand| operand.reg.phys()).any(|reg| writes(other, reg))
-                    || function[other].phys_reads().any(|reg| writes(inst, reg)))
+                    || function.instr(inst).regs().filter_map(|operand| operand.reg.phys()).any(|reg| writes(other, reg))
+                    || function.instr(other).phys_reads().any(|reg| writes(inst, reg)))
         };
         let between = if target > own { own + 1..target } else { target..own };
         place.block == function.block_of(inst)
@@ -293,12 +293,12 @@ impl<'f> ReachingDefs<'f> {
                 function.machine.is_constant(reg)
                     || !escapes && self.uses_from(function.after(def), Location::Reg(reg), true).is_subset(doomed)
             };
-            function.is_removable(def) && function[def].phys_defs().all(is_spare)
+            function.is_removable(def) && function.instr(def).phys_defs().all(is_spare)
         };
         let mut doomed = BTreeSet::from([self.number(inst)]);
         let mut pending = Some(vec![inst]).filter(|_| is_only_for(inst, &doomed))?;
         while let Some(user) = pending.pop() {
-            for reg in function[user].phys_reads() {
+            for reg in function.instr(user).phys_reads() {
                 let Some(Def::At(number)) = self.unique(function.before(user), Location::Reg(reg)) else { continue };
                 pending.extend(self.inst(number).filter(|&def| is_only_for(def, &doomed) && doomed.insert(number)));
             }
@@ -310,7 +310,7 @@ impl<'f> ReachingDefs<'f> {
 /// The stack objects that `inst` loads or stores, by `direction`, each with whether it covers the object.
 pub fn slots_accessed(function: &Function, inst: Inst, direction: Property) -> impl Iterator<Item = (Slot, bool)> {
     let (instr, flag) =
-        (&function[inst], if matches!(direction, Property::MayStore) { MemFlags::STORE } else { MemFlags::LOAD });
+        (function.instr(inst), if matches!(direction, Property::MayStore) { MemFlags::STORE } else { MemFlags::LOAD });
     let described = instr.memory.iter().filter(move |access| access.flags.contains(flag)).filter_map(move |access| {
         match access.base {
             MemBase::Slot(slot) => {

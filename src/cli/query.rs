@@ -69,7 +69,7 @@ fn ask(input: &Input, matches: &ArgMatches) -> Result<Vec<(&'static str, Value)>
         kept.extend(target.backend()?.callee_saved(&function)?);
     }
     let mut text = String::new();
-    write_instr(&mut text, &function, &*target, &function[inst]);
+    write_instr(&mut text, &function, &*target, function.instr(inst));
     Ok([("instruction", text.into())]
         .into_iter()
         .chain(answers(&function, &analysis, inst, location(&function, word("reg"))?, other, &kept))

@@ -138,7 +138,7 @@ pub fn is_framed(function: &Function, backend: &dyn Backend) -> bool {
     let frame = &function.frame;
     // A wave's scalar registers are saved during allocation, which already sets the flag.
     let awaits_frame = || {
-        let mut code = function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug());
+        let mut code = function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug());
         code.any(|instr| {
             instr.operands.iter().any(|operand| operand.slot().is_some()) || backend.call_frame_marker(instr).is_some()
         }) || !pending_saves(function, backend).is_empty()
@@ -151,15 +151,15 @@ fn pending_saves(function: &Function, backend: &dyn Backend) -> Vec<PReg> {
     let machine = function.machine;
     let (mut written, mut masks) = (UnitSet::new(machine), Vec::new());
     for inst in function.all_insts().filter(|&inst| !function.is(inst, Property::Return)) {
-        function[inst].phys_defs().for_each(|reg| written.add(machine, reg));
-        masks.extend(function[inst].masks().find(|mask| !masks.contains(mask)));
+        function.instr(inst).phys_defs().for_each(|reg| written.add(machine, reg));
+        masks.extend(function.instr(inst).masks().find(|mask| !masks.contains(mask)));
     }
     let (shape, registers) = (backend.frame_shape(function), backend.frame_registers());
     let record = [Some(registers.frame), registers.link].into_iter().flatten().filter(|_| shape.has_frame_pointer);
     record.chain(shape.has_base_pointer.then_some(registers.base)).for_each(|reg| written.add(machine, reg));
     let mut saved = backend.callee_saved(function).unwrap_or_default();
     if let Some(waves) = backend.waves() {
-        let in_lanes = function.all_insts().filter_map(|inst| waves.lane_transfer(&function[inst])?.reg.phys());
+        let in_lanes = function.all_insts().filter_map(|inst| waves.lane_transfer(function.instr(inst))?.reg.phys());
         let done = UnitSet::of(machine, in_lanes.chain(function.frame.callee_saves().map(|(_, save)| save.reg)));
         saved.retain(|&reg| !done.meets(machine, reg));
     }
@@ -178,7 +178,7 @@ fn save_and_restore_blocks(function: &Function) -> Vec<Block> {
 
 fn registers_used(function: &Function, backend: &dyn Backend) -> u64 {
     let (machine, reserved) = (function.machine, backend.reserved(function));
-    let code = function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug());
+    let code = function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug());
     let explicit = code.flat_map(|instr| instr.regs()).filter(|operand| !operand.is_implicit());
     let mut named: Vec<PReg> = explicit.filter_map(|operand| operand.reg.phys()).collect();
     named.sort_unstable();

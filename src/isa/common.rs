@@ -2,7 +2,7 @@
 
 use super::dependency::{refusal, unsupported_convention};
 use crate::machine::{Machine, Opcode, PReg, UnitSet};
-use crate::mir::{Function, Instr, MemFlags, MemOperand, Operand, Problem, RegOperand, Slot};
+use crate::mir::{InstrRef, Function, Instr, MemFlags, MemOperand, Operand, Problem, RegOperand, Slot};
 use crate::target::{CallFrameMarker, Stack};
 
 /// Declares constants for opcodes, registers, classes or sub-register indices of the module's
@@ -58,7 +58,7 @@ pub fn unsupported(function: &Function, what: &str) -> Problem {
 }
 
 /// Reads a pair of `ADJCALLSTACK` opcodes; `pushed_at` is the operand of the first that counts pushed bytes.
-pub fn call_frame_marker(instr: &Instr, [down, up]: [Opcode; 2], pushed_at: usize) -> Option<CallFrameMarker> {
+pub fn call_frame_marker(instr: InstrRef, [down, up]: [Opcode; 2], pushed_at: usize) -> Option<CallFrameMarker> {
     let opens = instr.opcode == down;
     let amount = |index| instr.imm_at(index).map_or(0, |bytes| u64::from(bytes as u32));
     (opens || instr.opcode == up).then(|| CallFrameMarker {
@@ -81,7 +81,7 @@ pub fn def(reg: impl Into<crate::mir::Reg>) -> Operand {
 }
 
 /// `instr` under the opcode that `pairs` sets against its own.
-pub fn opposite(instr: &Instr, pairs: &[[Opcode; 2]]) -> Option<Instr> {
+pub fn opposite(instr: InstrRef, pairs: &[[Opcode; 2]]) -> Option<Instr> {
     let position = pairs.as_flattened().iter().position(|&opcode| opcode == instr.opcode)?;
-    Some(Instr { opcode: pairs.as_flattened()[position ^ 1], ..instr.clone() })
+    Some(Instr { opcode: pairs.as_flattened()[position ^ 1], ..instr.to_instr() })
 }

@@ -7,7 +7,7 @@
 use super::Subtarget;
 use super::features::Features;
 use crate::machine::Opcode;
-use crate::mir::{Attributes, Function, Inst, Instr, Problem};
+use crate::mir::{InstrRef, Attributes, Function, Inst, Problem};
 use crate::target::Stage;
 use fixedbitset::FixedBitSet;
 use std::cell::OnceCell;
@@ -160,17 +160,17 @@ impl<'a> Subject<'a> {
     }
 
     /// The first instruction that passes `test`, debug instructions aside.
-    pub fn find(&self, test: impl Fn(Inst, &Instr) -> bool) -> Option<Site> {
+    pub fn find(&self, test: impl Fn(Inst, InstrRef) -> bool) -> Option<Site> {
         let function = self.function;
-        let inst = function.all_insts().find(|&inst| test(inst, &function[inst]) && !function[inst].is_debug())?;
-        Some(function[inst].source.or(function.source))
+        let inst = function.all_insts().find(|&inst| test(inst, function.instr(inst)) && !function.instr(inst).is_debug())?;
+        Some(function.instr(inst).notes.source.or(function.source))
     }
 
     pub fn find_opcode(&self, wanted: &[Opcode]) -> Option<Site> {
         let present = self.opcodes.get_or_init(|| {
             let mut present = FixedBitSet::new();
             for inst in self.function.all_insts() {
-                present.grow_and_insert(self.function[inst].opcode.0.into());
+                present.grow_and_insert(self.function.instr(inst).opcode.0.into());
             }
             present
         });

@@ -20,7 +20,7 @@ pub use block::{BlockData, BlockFlags, Edge, LiveIn, Probability};
 pub use cfi::{Cfa, Cfi, UnwindRow};
 pub use frame::{CalleeSave, DebugVariable, Frame, FrameObject, ObjectKind, SspLayout};
 pub use function::{Function, FunctionFlags, Place, RegConstraint, VRegData};
-pub use instruction::{AsmGroup, AsmKind, InstFlags, Instr};
+pub use instruction::{AsmGroup, AsmKind, InstFlags, Instr, InstrMut, InstrRef, Notes};
 pub use memory::{MemBase, MemFlags, MemOperand};
 pub use operand::{Mask, Operand, Reg, RegFlags, RegOperand, SymbolKind};
 pub use record::{Record, Value};

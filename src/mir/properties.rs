@@ -1,7 +1,7 @@
 //! What an instruction may do, from its opcode, flags and memory operands together.
 
-use super::{
-    Block, Edge, Function, Inst, InstFlags, Instr, MemBase, MemFlags, MemOperand, Operand, Place, Probability, Problem,
+use super::{InstrRef, 
+    Block, Edge, Function, Inst, InstFlags, MemBase, MemFlags, MemOperand, Operand, Place, Probability, Problem,
     VReg,
 };
 use crate::machine::{Class, Desc, Opcode, PReg, Property};
@@ -21,16 +21,16 @@ fn asm_bit(property: Property) -> i64 {
 
 impl Function {
     pub fn desc(&self, inst: Inst) -> Desc {
-        self.machine.desc(self[inst].opcode)
+        self.machine.desc(self.instr(inst).opcode)
     }
 
     pub fn opcode_name(&self, inst: Inst) -> &'static str {
-        self.machine.opcode_name(self[inst].opcode)
+        self.machine.opcode_name(self.instr(inst).opcode)
     }
 
     #[inline]
     pub fn is(&self, inst: Inst, property: Property) -> bool {
-        let instr = &self[inst];
+        let instr = self.instr(inst);
         let is_waived = match property {
             Property::MayRaiseFpException => instr.flags.contains(InstFlags::NO_FP_EXCEPT),
             Property::Convergent => instr.flags.contains(InstFlags::NO_CONVERGENT),
@@ -42,26 +42,26 @@ impl Function {
 
     #[inline]
     pub fn is_any<const N: usize>(&self, inst: Inst, properties: [Property; N]) -> bool {
-        (self.desc(inst).is_any(properties) || self[inst].is_inline_asm())
+        (self.desc(inst).is_any(properties) || self.instr(inst).is_inline_asm())
             && properties.into_iter().any(|property| self.is(inst, property))
     }
 
     /// Whether the instruction carries a label, and so must exist exactly once.
     pub fn is_labelled(&self, inst: Inst) -> bool {
-        !self[inst].annotations.is_empty() && self[self[inst].annotations].contains("-instr-symbol")
+        !self.instr(inst).notes.annotations.is_empty() && self[self.instr(inst).notes.annotations].contains("-instr-symbol")
     }
 
     /// Whether other memory accesses must keep their order with this one. Unknown accesses must.
     pub fn is_ordered_access(&self, inst: Inst) -> bool {
         use Property::*;
-        let memory = &self[inst].memory;
+        let memory = &self.instr(inst).memory;
         self.is_any(inst, [MayLoad, MayStore, Call, SideEffects])
             && (memory.is_empty() || memory.iter().any(MemOperand::is_ordered))
     }
 
     /// Whether the instruction loads only from memory that never changes and is always there.
     pub fn is_invariant_load(&self, inst: Inst) -> bool {
-        let accesses = &self[inst].memory;
+        let accesses = &self.instr(inst).memory;
         self.is(inst, Property::MayLoad)
             && !accesses.is_empty()
             && accesses.iter().all(|access| self.reads_invariant(access))
@@ -80,9 +80,9 @@ impl Function {
     }
 
     /// The instructions that read the `flags` which `setter` leaves, unless a later block may read them too.
-    pub fn flag_readers(&self, setter: Inst, flags: PReg) -> Option<SmallVec<[&Instr; 2]>> {
+    pub fn flag_readers(&self, setter: Inst, flags: PReg) -> Option<SmallVec<[InstrRef; 2]>> {
         let mut readers = SmallVec::new();
-        for instr in self.following(setter).map(|inst| &self[inst]).filter(|instr| !instr.is_debug()) {
+        for instr in self.following(setter).map(|inst| self.instr(inst)).filter(|instr| !instr.is_debug()) {
             readers.extend(instr.reads(flags).then_some(instr));
             if instr.writes(flags) {
                 return Some(readers);
@@ -95,7 +95,7 @@ impl Function {
     /// Whether the instruction does more than read memory and define registers.
     pub fn has_effects(&self, inst: Inst) -> bool {
         use Property::*;
-        let instr = &self[inst];
+        let instr = self.instr(inst);
         self.is_any(inst, [MayStore, Call, Terminator, SideEffects, MayRaiseFpException])
             || self.is(inst, MayLoad) && self.is_ordered_access(inst)
             || instr.is_label()
@@ -106,12 +106,12 @@ impl Function {
     /// Whether the instruction may go once nothing reads what it defines.
     pub fn is_removable(&self, inst: Inst) -> bool {
         let is_marker =
-            matches!(self[inst].opcode, Opcode::LOCAL_ESCAPE | Opcode::LIFETIME_START | Opcode::LIFETIME_END);
-        !self.has_effects(inst) && !self[inst].is_inline_asm() && !is_marker && !self.is_labelled(inst)
+            matches!(self.instr(inst).opcode, Opcode::LOCAL_ESCAPE | Opcode::LIFETIME_START | Opcode::LIFETIME_END);
+        !self.has_effects(inst) && !self.instr(inst).is_inline_asm() && !is_marker && !self.is_labelled(inst)
     }
 
     /// The class that the instruction demands of the operand at `index`.
-    pub fn operand_class(&self, instr: &Instr, index: usize) -> Option<Class> {
+    pub fn operand_class(&self, instr: InstrRef, index: usize) -> Option<Class> {
         if !instr.is_inline_asm() {
             return self.machine.desc(instr.opcode).class(index).filter(|_| !instr.operands[index].is_implicit());
         }
@@ -121,7 +121,7 @@ impl Function {
     }
 
     /// Narrows `class` to what the operands of `instr` that name `reg` allow.
-    pub fn class_allowed_by(&self, instr: &Instr, reg: VReg, class: Class) -> Option<Class> {
+    pub fn class_allowed_by(&self, instr: InstrRef, reg: VReg, class: Class) -> Option<Class> {
         let mut own = instr.indexed_regs().filter(|(_, operand)| operand.reg == reg);
         let narrowed = own.try_fold(class, |class, (index, operand)| {
             self.machine.subclass_with_part(class, operand.sub, self.operand_class(instr, index))
@@ -130,7 +130,7 @@ impl Function {
     }
 
     /// The classes that the virtual registers of `instr` need for it, if its registers can all be made to fit.
-    pub fn classes_for(&self, instr: &Instr) -> Option<Vec<(VReg, Class)>> {
+    pub fn classes_for(&self, instr: InstrRef) -> Option<Vec<(VReg, Class)>> {
         let mut classes = Vec::new();
         for (index, operand) in instr.indexed_regs() {
             if let Some(reg) = operand.reg.virt() {
@@ -148,7 +148,7 @@ impl Function {
     }
 
     /// Narrows classes so that `instr` fits, and returns whether that was possible.
-    pub fn constrain_for(&mut self, instr: &Instr) -> bool {
+    pub fn constrain_for(&mut self, instr: InstrRef) -> bool {
         self.classes_for(instr)
             .map(|classes| classes.into_iter().for_each(|(reg, class)| self.set_class(reg, class)))
             .is_some()
@@ -158,7 +158,7 @@ impl Function {
     pub fn early_exit(&self, block: Block) -> Option<Inst> {
         let has_pad = self.successors(block).any(|next| self[next].is_landing_pad());
         let may_leave =
-            |&inst: &Inst| self[inst].opcode == Opcode::INLINEASM_BR || has_pad && self.is(inst, Property::Call);
+            |&inst: &Inst| self.instr(inst).opcode == Opcode::INLINEASM_BR || has_pad && self.is(inst, Property::Call);
         self.successors(block)
             .any(|next| self[next].is_entered_abnormally())
             .then(|| self.insts_reversed(block).find(may_leave))
@@ -173,8 +173,8 @@ impl Function {
 
     /// The first place in `block` where ordinary code may go.
     pub fn after_labels(&self, block: Block) -> Place {
-        let is_header = |instr: &Instr| instr.is_phi() || instr.is_label();
-        Place { block, before: self.insts(block).find(|&inst| !is_header(&self[inst])) }
+        let is_header = |instr: InstrRef| instr.is_phi() || instr.is_label();
+        Place { block, before: self.insts(block).find(|&inst| !is_header(self.instr(inst))) }
     }
 
     pub fn is_return_block(&self, block: Block) -> bool {
@@ -183,10 +183,10 @@ impl Function {
 
     /// Whether control can run off the end of `block`, as far as its last instruction tells.
     pub fn may_fall_through(&self, block: Block) -> bool {
-        for inst in self.insts_reversed(block).filter(|&inst| !self[inst].is_debug()) {
+        for inst in self.insts_reversed(block).filter(|&inst| !self.instr(inst).is_debug()) {
             if self.is(inst, Property::Barrier) {
                 return false;
-            } else if !self[inst].flags.contains(InstFlags::BUNDLED) {
+            } else if !self.instr(inst).flags.contains(InstFlags::BUNDLED) {
                 break;
             }
         }
@@ -197,9 +197,9 @@ impl Function {
     pub fn evident_edges(&self, block: Block) -> Vec<Edge> {
         let branches = self
             .insts(block)
-            .map(|inst| &self[inst])
+            .map(|inst| self.instr(inst))
             .filter(|instr| !instr.is_phi() && !instr.flags.contains(InstFlags::BUNDLED));
-        let named = branches.flat_map(|instr| &instr.operands).filter_map(|operand| match *operand {
+        let named = branches.flat_map(|instr| instr.operands).filter_map(|operand| match *operand {
             Operand::Block(to) | Operand::FlaggedBlock(to, _) => Some(to),
             _ => None,
         });
@@ -213,6 +213,6 @@ impl Function {
     }
 
     pub fn problem_at(&self, inst: Inst, message: impl Into<String>) -> Problem {
-        Problem::new(message).at(self[inst].source.or(self.source))
+        Problem::new(message).at(self.instr(inst).notes.source.or(self.source))
     }
 }

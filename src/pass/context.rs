@@ -3,7 +3,7 @@
 use super::decisions::Decision;
 use crate::ir::Source;
 use crate::knobs::Settings;
-use crate::mir::{Function, Instr, Problem};
+use crate::mir::{InstrRef, Function, Problem};
 use crate::target::Backend;
 use std::collections::BTreeMap;
 
@@ -49,7 +49,7 @@ pub struct Context<'a> {
     pub frames_follow: bool,
     /// The topics of `-debug-only`.
     pub traced: &'a [String],
-    pub show: &'a dyn Fn(&Function, &Instr) -> String,
+    pub show: &'a dyn Fn(&Function, InstrRef) -> String,
     pub log: &'a mut Log,
 }
 

@@ -1,55 +1,55 @@
 //! Edits to debug instructions that several passes make.
 
 use crate::machine::{Opcode, Property};
-use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Place, Reg, RegOperand, SymbolKind};
+use crate::mir::{InstrMut, InstrRef, Function, FunctionFlags, Inst, Operand, Place, Reg, RegOperand, SymbolKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::num::NonZeroU32;
 
 /// Marks the variable as having no known location.
-fn make_undefined(instr: &mut Instr) {
+fn make_undefined(instr: InstrMut) {
     instr.regs_mut().for_each(|operand| *operand = RegOperand::read(Reg::NONE));
 }
 
 /// Drops what a debug instruction says about a value that no longer exists.
 pub fn abandon(function: &mut Function, inst: Inst) {
-    if function[inst].opcode == Opcode::DBG_PHI { function.remove(inst) } else { make_undefined(&mut function[inst]) }
+    if function.instr(inst).opcode == Opcode::DBG_PHI { function.remove(inst) } else { make_undefined(function.instr_mut(inst)) }
 }
 
 /// The positions of the expression and of the first location.
-fn layout(instr: &Instr) -> (usize, usize) {
+fn layout(instr: InstrRef) -> (usize, usize) {
     if instr.opcode == Opcode::DBG_VALUE { (3, 0) } else { (1, 2) }
 }
 
-fn text_at<'f>(function: &'f Function, instr: &Instr, index: usize) -> &'f str {
+fn text_at<'f>(function: &'f Function, instr: InstrRef, index: usize) -> &'f str {
     if let Some(&Operand::Symbol(_, text)) = instr.operands.get(index) { &function[text] } else { "" }
 }
 
 /// The source variable that a `DBG_VALUE` or `DBG_VALUE_LIST` describes.
-pub fn variable<'f>(function: &'f Function, instr: &Instr) -> &'f str {
+pub fn variable<'f>(function: &'f Function, instr: InstrRef) -> &'f str {
     text_at(function, instr, layout(instr).0 - 1)
 }
 
 /// The elements of the expression, if it is written in place.
-pub fn expression<'f>(function: &'f Function, instr: &Instr) -> Option<&'f str> {
+pub fn expression<'f>(function: &'f Function, instr: InstrRef) -> Option<&'f str> {
     text_at(function, instr, layout(instr).0).strip_prefix("!DIExpression(")?.strip_suffix(')')
 }
 
 fn set_expression(function: &mut Function, inst: Inst, elements: &[&str]) {
     let elements: Vec<&str> = elements.iter().copied().filter(|element| !element.is_empty()).collect();
-    let (index, text) = (layout(&function[inst]).0, function.keep(&format!("!DIExpression({})", elements.join(", "))));
-    function[inst].operands[index] = Operand::Symbol(SymbolKind::Metadata, text);
+    let (index, text) = (layout(function.instr(inst)).0, function.keep(&format!("!DIExpression({})", elements.join(", "))));
+    function.instr_mut(inst).operands[index] = Operand::Symbol(SymbolKind::Metadata, text);
 }
 
 /// Applies `operations` to the location at `operand` before the rest of the expression sees it.
 /// Returns false, and changes nothing, if the expression cannot be edited.
 pub fn prepend(function: &mut Function, inst: Inst, operand: usize, operations: &str) -> bool {
-    let Some(old) = expression(function, &function[inst]).map(str::to_owned) else { return false };
-    if function[inst].opcode == Opcode::DBG_VALUE {
+    let Some(old) = expression(function, function.instr(inst)).map(str::to_owned) else { return false };
+    if function.instr(inst).opcode == Opcode::DBG_VALUE {
         set_expression(function, inst, &[operations, &old]);
         return true;
     }
     let (argument, words) =
-        ((operand - layout(&function[inst]).1).to_string(), old.split(',').map(str::trim).collect::<Vec<_>>());
+        ((operand - layout(function.instr(inst)).1).to_string(), old.split(',').map(str::trim).collect::<Vec<_>>());
     let mut elements = Vec::new();
     for (position, &word) in words.iter().enumerate() {
         elements.push(word);
@@ -62,18 +62,18 @@ pub fn prepend(function: &mut Function, inst: Inst, operand: usize, operations: 
 }
 
 /// Whether a `DBG_VALUE` gives the variable's address rather than its value.
-pub fn is_indirect(instr: &Instr) -> bool {
+pub fn is_indirect(instr: InstrRef) -> bool {
     instr.opcode == Opcode::DBG_VALUE && instr.imm_at(1).is_some()
 }
 
 /// Makes a debug value that names the result of `moved` name its source instead, if `moved` is a
 /// copy, or nothing otherwise.
 pub fn leave_behind(function: &mut Function, debug: Inst, moved: Inst) {
-    match function[moved]
+    match function.instr(moved)
         .as_full_copy()
-        .filter(|(to, from)| to.is_virtual() == from.is_virtual() && function[debug].mentions(*to))
+        .filter(|(to, from)| to.is_virtual() == from.is_virtual() && function.instr(debug).mentions(*to))
     {
-        Some((to, from)) => function[debug].rename(to, from),
+        Some((to, from)) => function.instr_mut(debug).rename(to, from),
         None => abandon(function, debug),
     }
 }
@@ -84,8 +84,8 @@ pub struct Standing(FxHashSet<Inst>);
 impl Standing {
     pub fn among(function: &Function, insts: impl Iterator<Item = Inst>) -> Self {
         let mut latest = FxHashMap::default();
-        for inst in insts.filter(|&inst| function[inst].is_debug_value()) {
-            latest.insert(variable(function, &function[inst]), inst);
+        for inst in insts.filter(|&inst| function.instr(inst).is_debug_value()) {
+            latest.insert(variable(function, function.instr(inst)), inst);
         }
         Standing(latest.into_values().collect())
     }
@@ -104,14 +104,14 @@ pub fn move_with_standing(function: &mut Function, inst: Inst, place: Place, fol
     function.move_to(inst, place);
     for &debug in followers {
         if standing.0.contains(&debug) {
-            function.insert(place, function[debug].clone());
+            function.insert(place, function.instr(debug).to_instr());
         }
         leave_behind(function, debug, inst);
     }
     // Code from two source lines belongs to neither, or a debugger would seem to step backwards.
     let neighbour = function.code_from(function.after(inst));
-    if neighbour.is_none_or(|next| function[function[next].debug_location] != function[function[inst].debug_location]) {
-        function[inst].debug_location = crate::mir::Text::EMPTY;
+    if neighbour.is_none_or(|next| function[function.instr(next).notes.debug_location] != function[function.instr(inst).notes.debug_location]) {
+        function.instr_mut(inst).notes.debug_location = crate::mir::Text::EMPTY;
     }
 }
 
@@ -124,18 +124,19 @@ pub fn reserve_debug_numbers(function: &mut Function) {
     // llc rejects a number on what leaves no code, such as a directive or a copy that became a KILL.
     let (codeless, real): (Vec<Inst>, Vec<Inst>) =
         function.all_insts().partition(|&inst| function.is(inst, Property::Meta));
-    codeless.into_iter().for_each(|inst| function[inst].debug_number = None);
-    let instrs = || function.all_insts().map(|inst| &function[inst]);
+    codeless.into_iter().for_each(|inst| function.instr_mut(inst).notes.debug_number = None);
+    let instrs = || function.all_insts().map(|inst| function.instr(inst));
+    let code = &*function;
     let named = instrs().filter(|instr| instr.is_debug()).flat_map(|instr| {
         let of_phi = instr.imm_at(1).filter(|_| instr.opcode == Opcode::DBG_PHI).and_then(|at| at.try_into().ok());
-        (0..instr.operands.len()).filter_map(|index| referenced_number(text_at(function, instr, index))).chain(of_phi)
+        (0..instr.operands.len()).filter_map(move |index| referenced_number(text_at(code, instr, index))).chain(of_phi)
     });
     let substituted = function.debug_substitutions.iter().flat_map(|entry| [entry[0], entry[2]]);
     let highest = named.chain(substituted).max().unwrap_or(0);
-    if highest > instrs().filter_map(|instr| instr.debug_number).max().map_or(0, NonZeroU32::get)
-        && let Some(inst) = real.into_iter().rfind(|&inst| function[inst].debug_number.is_none())
+    if highest > instrs().filter_map(|instr| instr.notes.debug_number).max().map_or(0, NonZeroU32::get)
+        && let Some(inst) = real.into_iter().rfind(|&inst| function.instr(inst).notes.debug_number.is_none())
     {
-        function[inst].debug_number = highest.checked_add(1).and_then(NonZeroU32::new);
+        function.instr_mut(inst).notes.debug_number = highest.checked_add(1).and_then(NonZeroU32::new);
     }
 }
 

@@ -8,24 +8,24 @@ use crate::mir::{Block, Function, Inst, LiveIn, Place, RegFlags};
 /// `place` is at the top of a block that only the block of `inst` leads to.
 pub fn move_down(function: &mut Function, inst: Inst, place: Place) {
     let (machine, to) = (function.machine, place.block);
-    let results = UnitSet::of(machine, function[inst].phys_defs());
-    let sources: Vec<PReg> = function[inst].phys_reads().filter(|&reg| !machine.is_constant(reg)).collect();
+    let results = UnitSet::of(machine, function.instr(inst).phys_defs());
+    let sources: Vec<PReg> = function.instr(inst).phys_reads().filter(|&reg| !machine.is_constant(reg)).collect();
     let mut followers = Vec::new();
     for later in function.following(inst).collect::<Vec<_>>() {
-        if function[later].is_debug()
-            && function[later].regs().filter_map(|operand| operand.reg.phys()).any(|reg| results.meets(machine, reg))
+        if function.instr(later).is_debug()
+            && function.instr(later).regs().filter_map(|operand| operand.reg.phys()).any(|reg| results.meets(machine, reg))
         {
             followers.push(later);
         }
         let is_source = |reg: PReg| sources.iter().any(|&source| machine.overlap(source, reg));
-        function[later]
+        function.instr_mut(later)
             .regs_mut()
             .filter(|operand| operand.reg.phys().is_some_and(is_source))
             .for_each(|operand| operand.flags -= RegFlags::KILL);
     }
     let live = live_in_units(function, to);
     for operand in
-        function[inst].regs_mut().filter(|operand| operand.reg.phys().is_some_and(|reg| live.meets(machine, reg)))
+        function.instr_mut(inst).regs_mut().filter(|operand| operand.reg.phys().is_some_and(|reg| live.meets(machine, reg)))
     {
         operand.flags -= RegFlags::KILL;
     }

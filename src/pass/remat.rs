@@ -2,7 +2,7 @@
 
 use crate::analysis::is_live_at;
 use crate::machine::Class;
-use crate::mir::{Function, Instr, Place, RegFlags, RegOperand};
+use crate::mir::{InstrRef, Function, Instr, Place, RegFlags, RegOperand};
 use crate::target::Backend;
 
 /// A repeat of `def` at `place` that writes `to`, and the class that `to` then needs if it is virtual.
@@ -10,16 +10,16 @@ use crate::target::Backend;
 pub fn repeat(
     function: &Function,
     backend: &dyn Backend,
-    def: &Instr,
+    def: InstrRef,
     to: RegOperand,
     place: Place,
 ) -> Option<(Instr, Option<Class>)> {
     let machine = function.machine;
     let destroys_flags =
         backend.flags_register().is_some_and(|flags| def.writes(flags) && is_live_at(function, place, flags));
-    let mut instr = if destroys_flags { backend.keeping_flags(def)? } else { def.clone() };
-    let (result, demanded) = (*def.reg_at(0), function.operand_class(&instr, 0));
-    instr.debug_number = None;
+    let mut instr = if destroys_flags { backend.keeping_flags(def)? } else { def.to_instr() };
+    let (result, demanded) = (*def.reg_at(0), function.operand_class(instr.view(), 0));
+    instr.notes.debug_number = None;
     instr.regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL);
     let Some(reg) = to.reg.virt() else {
         let whole = to.reg.phys()?;

@@ -29,7 +29,7 @@ pub fn of_stated_rows(function: &Function, backend: &dyn Frames, frequency: &Fre
     }
     let mut cost = 0.0;
     for block in function.blocks() {
-        let length = function.insts(block).filter(|&inst| !function[inst].is_debug()).count();
+        let length = function.insts(block).filter(|&inst| !function.instr(inst).is_debug()).count();
         cost += COST_OF_A_BLOCK + SLOWDOWN * frequency[block] * length as f64;
     }
     cost * settings.number(&SCALE) as f64 / 100.0

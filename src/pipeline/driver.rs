@@ -6,7 +6,7 @@ use super::table::{Action, Form, PEI, Pass, Run};
 use crate::check::prove::{Doubt, Finding, prove};
 use crate::check::verify::{Depth, find_nonsense, verify};
 use crate::ir::Source;
-use crate::mir::{Function, FunctionFlags, Instr, Problem};
+use crate::mir::{InstrRef, Function, FunctionFlags, Problem};
 use crate::pass::{Context, Log, reserve_debug_numbers};
 use crate::report::history::{History, Origin, Stage};
 use crate::report::remarks::{self, Remark};
@@ -278,7 +278,7 @@ impl Driver<'_> {
     ) -> Result<(), Problem> {
         let (target, options, ir) = (self.target, self.options, self.ir);
         let backend = target.backend().map_err(|problem| problem.at(function.source))?;
-        let show = |function: &Function, instr: &Instr| {
+        let show = |function: &Function, instr: InstrRef| {
             let mut text = String::new();
             write_instr(&mut text, function, target, instr);
             text

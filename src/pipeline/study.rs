@@ -17,7 +17,7 @@ pub const USUAL_PASSES: &str = "sink,greedy,postra-sink,shrink-wrap,pei";
 
 fn is_allocated(function: &Function) -> bool {
     function.vregs.is_empty()
-        || !function.all_insts().any(|inst| function[inst].regs().any(|operand| operand.reg.is_virtual()))
+        || !function.all_insts().any(|inst| function.instr(inst).regs().any(|operand| operand.reg.is_virtual()))
 }
 
 fn is_past(function: &Function, pass: &Pass) -> bool {

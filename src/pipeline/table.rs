@@ -162,11 +162,11 @@ impl Pass {
         let name = self.name();
         let refuse = |inst, message: String, help: &str| Err(function.problem_at(inst, message).help(help));
         let is_classless = |inst: Inst| {
-            function[inst].regs().filter_map(|operand| operand.reg.virt()).any(|reg| function.try_class(reg).is_none())
+            function.instr(inst).regs().filter_map(|operand| operand.reg.virt()).any(|reg| function.try_class(reg).is_none())
         };
         let has_classless = function.vregs.keys().any(|reg| function.try_class(reg).is_none());
         let is_generic = |inst: Inst| function.is(inst, Property::Generic) || has_classless && is_classless(inst);
-        match function.all_insts().find(|&inst| is_generic(inst) || function[inst].flags.contains(InstFlags::BUNDLED)) {
+        match function.all_insts().find(|&inst| is_generic(inst) || function.instr(inst).flags.contains(InstFlags::BUNDLED)) {
             Some(inst) if is_generic(inst) => refuse(
                 inst,
                 format!("{name} cannot take generic (GlobalISel) code"),
@@ -189,11 +189,11 @@ impl Pass {
                 .vregs
                 .keys()
                 .next()
-                .and_then(|_| find(&|inst| function[inst].regs().any(|operand| operand.reg.is_virtual())))
+                .and_then(|_| find(&|inst| function.instr(inst).regs().any(|operand| operand.reg.is_virtual())))
         };
         let prologue = || {
             let is_possible = self.takes == Form::Unframed && function.frame.is_callee_saved_info_valid;
-            is_possible.then(|| find(&|inst| function[inst].flags.contains(InstFlags::FRAME_SETUP))).flatten()
+            is_possible.then(|| find(&|inst| function.instr(inst).flags.contains(InstFlags::FRAME_SETUP))).flatten()
         };
         match self.takes {
             Form::Ssa if !function.flags.contains(FunctionFlags::SSA) => {
@@ -202,7 +202,7 @@ impl Pass {
                     .at(function.source)
                     .help(help))
             }
-            Form::WithoutPhis => find(&|inst| function[inst].is_phi())
+            Form::WithoutPhis => find(&|inst| function.instr(inst).is_phi())
                 .map_or(Ok(()), |phi| refuse(phi, format!("{name} cannot take PHIs"), "run phi-elim first")),
             Form::Allocated | Form::Unframed => match (first_virtual(), prologue()) {
                 (Some(inst), _) => refuse(inst, format!("{name} cannot take virtual registers"), "run greedy first"),

@@ -91,8 +91,8 @@ pub fn intervals(function: &mut Function, cx: &mut Context) -> Result<(), Proble
     }
     for block in function.blocks() {
         _ = writeln!(out, "{}\tbb.{}:", point(numbering.span(block).start), block.as_u32());
-        for inst in function.insts(block).filter(|&inst| !function[inst].is_debug()) {
-            _ = writeln!(out, "{}\t  {}", point(numbering.of(inst)), (cx.show)(function, &function[inst]));
+        for inst in function.insts(block).filter(|&inst| !function.instr(inst).is_debug()) {
+            _ = writeln!(out, "{}\t  {}", point(numbering.of(inst)), (cx.show)(function, function.instr(inst)));
         }
     }
     cx.log.text += &out;

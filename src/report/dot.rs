@@ -23,7 +23,7 @@ pub fn cfg(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         let dot = if name.is_empty() { "" } else { "." };
         let mut label = format!("bb.{index}{dot}{}: runs {}\\l", escaped(name), number(frequency[block]));
         for inst in function.insts(block) {
-            let line = escaped(&(cx.show)(function, &function[inst]));
+            let line = escaped(&(cx.show)(function, function.instr(inst)));
             if label.len() + line.len() > LONGEST_LABEL {
                 _ = write!(label, "  ... and {} more\\l", function.following(inst).count() + 1);
                 break;

@@ -92,11 +92,11 @@ impl<'a> History<'a> {
     }
 
     pub fn text(&self, function: &Function, inst: Inst) -> String {
-        self.names.instr(function, self.backend, &function[inst], true)
+        self.names.instr(function, self.backend, function.instr(inst), true)
     }
 
     pub fn position(&self, function: &Function, inst: Inst) -> Option<Position> {
-        self.origin.module?.position(&function[function[inst].debug_location])
+        self.origin.module?.position(&function[function.instr(inst).notes.debug_location])
     }
 
     /// `inst` must be in a block of `function`.
@@ -106,9 +106,9 @@ impl<'a> History<'a> {
             [inst].into_iter().chain(function.following(inst).take(NEIGHBOURHOOD)).chain(earlier)
         };
         let block = function.block_of(inst);
-        let offset = neighbours().find_map(|each| function[each].source).or(function[block].source);
+        let offset = neighbours().find_map(|each| function.instr(each).notes.source).or(function[block].source);
         let position =
-            neighbours().filter(|&each| !function[each].is_debug()).find_map(|each| self.position(function, each));
+            neighbours().filter(|&each| !function.instr(each).is_debug()).find_map(|each| self.position(function, each));
         Site {
             text: self.text(function, inst),
             block: self.block(block),

@@ -2,7 +2,7 @@
 //!
 //! Reading renumbers all three. Whatever a pass adds gets a number above all that the input used.
 
-use crate::mir::{Block, Function, Instr, Slot, VReg};
+use crate::mir::{InstrRef, Block, Function, Slot, VReg};
 use crate::target::Target;
 use crate::text::{WrittenNumbers, write_instr, write_slot};
 use rustc_hash::FxHashMap;
@@ -95,7 +95,7 @@ impl Names {
     }
 
     /// `is_joined` says that `function` is past the coalescer.
-    pub fn instr(&self, function: &Function, target: &dyn Target, instr: &Instr, is_joined: bool) -> String {
+    pub fn instr(&self, function: &Function, target: &dyn Target, instr: InstrRef, is_joined: bool) -> String {
         let mut text = String::new();
         write_instr(&mut text, function, target, instr);
         self.respell(function, &text, is_joined)

@@ -23,9 +23,9 @@ pub fn print(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         function.name, function.name
     );
     for inst in function.all_insts() {
-        for operand in &function[inst].operands {
+        for operand in function.instr(inst).operands {
             let is_loaded = |&slot: &_| {
-                function[inst].is_debug()
+                function.instr(inst).is_debug()
                     || slots_accessed(function, inst, Property::MayStore).next().is_none()
                     || slots_accessed(function, inst, Property::MayLoad).any(|(read, _)| read == slot)
             };
@@ -48,7 +48,7 @@ pub fn print(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
                 analysis.all(function.before(inst), location).into_iter().map(|def| def_text(def) + " ").collect();
             _ = writeln!(out, ":{{ {defs}}}");
         }
-        _ = writeln!(out, "{}: {}\n", analysis.number(inst), (cx.show)(function, &function[inst]));
+        _ = writeln!(out, "{}: {}\n", analysis.number(inst), (cx.show)(function, function.instr(inst)));
     }
     cx.log.text += &out;
     Ok(())

@@ -141,7 +141,7 @@ impl Remarker<'_> {
             let is_last = seen.insert(inst);
             let (kind, name) = match verdict {
                 Verdict::Stays(_) | Verdict::AwaitsSplit(_)
-                    if !is_last || function.has_effects(inst) || function[inst].is_phi() =>
+                    if !is_last || function.has_effects(inst) || function.instr(inst).is_phi() =>
                 {
                     continue;
                 }
@@ -150,7 +150,7 @@ impl Remarker<'_> {
                 Verdict::Folds(_) | Verdict::Vanishes => (RemarkKind::Passed, "Folded"),
             };
             let arguments = vec![
-                ("Inst", history.names.instr(function, history.backend, &function[inst], false)),
+                ("Inst", history.names.instr(function, history.backend, function.instr(inst), false)),
                 (WORDS, " in ".into()),
                 ("Block", history.block(from)),
                 (WORDS, format!(" {}", verdict.describe(|block| history.block(block)))),
@@ -210,7 +210,7 @@ impl Remarker<'_> {
         let header = flow.cycles.header(cycle);
         let ways_in = function.predecessors(header).iter().filter(|&&pred| !flow.cycles.contains(cycle, pred));
         let code = ways_in.flat_map(|&pred| function.terminators(pred)).chain(function.insts(header));
-        code.filter(|&inst| !function[inst].is_debug()).find_map(|inst| self.history.position(function, inst))
+        code.filter(|&inst| !function.instr(inst).is_debug()).find_map(|inst| self.history.position(function, inst))
     }
 
     fn add_traffic(&mut self, name: &'static str, position: Option<Position>, traffic: Traffic, ending: &str) {
@@ -251,13 +251,13 @@ impl Remarker<'_> {
 
 /// The row of [`TRAFFIC`] that counts `inst`.
 fn traffic_row(function: &Function, classifier: &Classifier, inst: Inst) -> Option<usize> {
-    let was_virtual = || function[inst].regs().any(|operand| operand.flags.contains(RegFlags::RENAMABLE));
+    let was_virtual = || function.instr(inst).regs().any(|operand| operand.flags.contains(RegFlags::RENAMABLE));
     match classifier.kind(inst)? {
         Kind::Spill => Some(0),
         Kind::Folded if !function.is(inst, Property::MayLoad) => Some(1),
         Kind::Reload => Some(2),
         Kind::Folded => Some(3),
-        Kind::Copy | Kind::Remat => (function[inst].as_copy().is_some() && was_virtual()).then_some(4),
+        Kind::Copy | Kind::Remat => (function.instr(inst).as_copy().is_some() && was_virtual()).then_some(4),
         Kind::Save => None,
     }
 }

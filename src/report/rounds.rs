@@ -40,7 +40,7 @@ pub struct Liveness<'h> {
 /// The labels and instructions of `function`, debug instructions aside.
 pub fn rows(function: &Function) -> impl Iterator<Item = (Block, Option<Inst>)> {
     function.blocks().flat_map(move |block| {
-        let code = function.insts(block).filter(move |&inst| !function[inst].is_debug());
+        let code = function.insts(block).filter(move |&inst| !function.instr(inst).is_debug());
         [None].into_iter().chain(code.map(Some)).map(move |inst| (block, inst))
     })
 }
@@ -151,9 +151,9 @@ impl<'h> Round<'h> {
         let homes: FxHashMap<VReg, PReg> = self.allocation.assigned.iter().copied().collect();
         let first_new = self.before.function.inst_count();
         for inst in function.all_insts().filter(|inst| inst.as_u32() as usize >= first_new) {
-            let home = |index: usize| homes.get(&function[inst].operands.get(index)?.virt()?);
-            let vanishes = function[inst].as_copy().is_some() && home(0) == home(1);
-            let result = || function[inst].defs().find_map(|def| def.reg.virt()).map(|reg| self.original(reg));
+            let home = |index: usize| homes.get(&function.instr(inst).operands.get(index)?.virt()?);
+            let vanishes = function.instr(inst).as_copy().is_some() && home(0) == home(1);
+            let result = || function.instr(inst).defs().find_map(|def| def.reg.virt()).map(|reg| self.original(reg));
             let owner = accesses.get(&inst).map(|&(_, reg)| reg).or_else(result).filter(|_| !vanishes);
             let runs = self.runs(inst);
             let Some(value) = owner.and_then(|owner| self.values.get_mut(&owner)) else { continue };

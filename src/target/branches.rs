@@ -23,8 +23,8 @@ impl Exits {
         let mut exits = Exits { conditionals: SmallVec::new(), jump: None };
         for inst in function.terminators(block) {
             match backend
-                .branch(&function[inst])
-                .filter(|_| exits.jump.is_none() && function[inst].blocks().count() == 1)?
+                .branch(function.instr(inst))
+                .filter(|_| exits.jump.is_none() && function.instr(inst).blocks().count() == 1)?
             {
                 Branch::Conditional => exits.conditionals.push(inst),
                 Branch::Jump => exits.jump = Some(inst),
@@ -36,19 +36,19 @@ impl Exits {
     /// Where control goes when no conditional branch is taken.
     fn otherwise(&self, function: &Function, block: Block) -> Option<Block> {
         let falls_into = || function.next_block(block).filter(|&next| function.has_edge(block, next));
-        self.jump.map_or_else(falls_into, |jump| function[jump].blocks().next())
+        self.jump.map_or_else(falls_into, |jump| function.instr(jump).blocks().next())
     }
 
     /// Ends `block` so that it goes to `otherwise` by the fewest branches that the layout allows.
     fn finish(self, function: &mut Function, backend: &dyn Backend, block: Block, mut otherwise: Block) {
         let next = function.next_block(block);
-        let location = self.conditionals.first().or(self.jump.as_ref()).map(|&inst| function[inst].clone());
+        let location = self.conditionals.first().or(self.jump.as_ref()).map(|&inst| function.instr(inst).to_instr());
         if let [only] = self.conditionals[..]
             && let Some(taken) =
-                next.filter(|&next| next != otherwise && function[only].blocks().any(|taken| taken == next))
-            && let Some(inverted) = backend.inverted(&function[only])
+                next.filter(|&next| next != otherwise && function.instr(only).blocks().any(|taken| taken == next))
+            && let Some(inverted) = backend.inverted(function.instr(only))
         {
-            function[only] = inverted;
+            function.overwrite(only, &inverted);
             retarget(function, only, taken, otherwise);
             otherwise = taken;
         }
@@ -57,14 +57,14 @@ impl Exits {
             let jump = backend.jump(otherwise);
             function.insert(
                 function.end_of(block),
-                if let Some(location) = &location { jump.located_as(location) } else { jump },
+                if let Some(location) = &location { jump.located_as(&location.notes) } else { jump },
             );
         }
     }
 }
 
 fn retarget(function: &mut Function, inst: Inst, old: Block, new: Block) {
-    function[inst]
+    function.instr_mut(inst)
         .operands
         .iter_mut()
         .filter(|operand| operand.block() == Some(old))
@@ -81,10 +81,10 @@ fn own_jump_table(function: &Function, block: Block) -> Option<usize> {
     let marked = || {
         let marker = function
             .preceding(function.before(jump))
-            .find(|&inst| function[inst].opcode == crate::machine::Opcode::JUMP_TABLE_DEBUG_INFO)?;
-        usize::try_from(function[marker].imm_at(0)?).ok()
+            .find(|&inst| function.instr(inst).opcode == crate::machine::Opcode::JUMP_TABLE_DEBUG_INFO)?;
+        usize::try_from(function.instr(marker).imm_at(0)?).ok()
     };
-    let table = function[jump].operands.iter().find_map(named).or_else(marked)?;
+    let table = function.instr(jump).operands.iter().find_map(named).or_else(marked)?;
     let is_indirect = |pred: Block| function.terminators(pred).any(|inst| function.is(inst, Property::IndirectBranch));
     let first_target = *function.jump_tables.get(table)?.first()?;
     function.predecessors(first_target).iter().all(|&pred| pred == block || !is_indirect(pred)).then_some(table)
@@ -93,7 +93,7 @@ fn own_jump_table(function: &Function, block: Block) -> Option<usize> {
 pub fn can_split_edge(function: &Function, backend: &dyn Backend, from: Block, to: Block) -> bool {
     let is_two_way = |exits: Exits| {
         let otherwise = exits.otherwise(function, from);
-        exits.jump.is_none() || exits.conditionals.iter().all(|&inst| function[inst].blocks().next() != otherwise)
+        exits.jump.is_none() || exits.conditionals.iter().all(|&inst| function.instr(inst).blocks().next() != otherwise)
     };
     !function[to].is_entered_abnormally()
         && (own_jump_table(function, from).is_some() || Exits::of(function, backend, from).is_some_and(is_two_way))
@@ -157,7 +157,7 @@ pub fn split_edges(function: &mut Function, backend: &dyn Backend, edges: &[(Blo
     targets.sort_unstable();
     targets.dedup();
     for (to, phi) in targets.iter().flat_map(|&to| function.phis(to).map(move |phi| (to, phi))).collect::<Vec<_>>() {
-        for operand in &mut function[phi].operands {
+        for operand in function.instr_mut(phi).operands {
             if let Some(&middle) = operand.block().and_then(|from| middles.get(&(from, to))) {
                 *operand = middle.into();
             }

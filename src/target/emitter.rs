@@ -39,7 +39,7 @@ impl<'a> Emitter<'a> {
         let location = place
             .before
             .filter(|_| flags != InstFlags::FRAME_SETUP)
-            .map_or(Text::EMPTY, |inst| function[inst].debug_location);
+            .map_or(Text::EMPTY, |inst| function.instr(inst).notes.debug_location);
         Emitter {
             function,
             backend,
@@ -59,7 +59,7 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn push(&mut self, instr: Instr) {
-        self.function.insert(self.place, Instr { debug_location: self.location, ..instr.flagged(self.flags) });
+        self.function.insert(self.place, instr.flagged(self.flags).with_debug_location(self.location));
     }
 
     pub fn emit<const N: usize>(&mut self, opcode: Opcode, operands: [Operand; N]) {

@@ -165,10 +165,10 @@ pub trait Stack {
     }
 
     /// The call sequence that `instr` opens or closes.
-    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker>;
+    fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker>;
 
     /// How far an ordinary instruction, such as a push, lowers SP.
-    fn stack_growth(&self, _instr: &Instr) -> i64 {
+    fn stack_growth(&self, _instr: InstrRef) -> i64 {
         0
     }
 }
@@ -221,7 +221,7 @@ pub trait Frames: Backend {
     fn repeat_until(&self, emitter: &mut Emitter, limit: PReg);
 
     /// `instr` with `base` in place of the frame index at `operand`, if it can hold the offset.
-    fn rebased(&self, function: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr>;
+    fn rebased(&self, function: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr>;
 
     /// Replaces the frame index at `operand` where [`Frames::rebased`] cannot. The emitter stands before `inst`.
     fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem>;

@@ -3,7 +3,7 @@
 use super::Branch;
 use crate::knobs::Knob;
 use crate::machine::{Class, Opcode, PReg, Property, SubReg};
-use crate::mir::{Block, Function, Inst, Instr, Operand, Reg, RegOperand, Slot};
+use crate::mir::{InstrRef, Block, Function, Inst, Instr, Operand, Reg, RegOperand, Slot};
 use smallvec::SmallVec;
 
 /// A plain load or store of one register at the start of a stack object.
@@ -32,10 +32,10 @@ pub trait Instructions {
     fn jump(&self, to: Block) -> Instr;
 
     /// The kind of a direct branch that may be retargeted or removed.
-    fn branch(&self, instr: &Instr) -> Option<Branch>;
+    fn branch(&self, instr: InstrRef) -> Option<Branch>;
 
     /// The conditional branch that is taken exactly when `instr` is not.
-    fn inverted(&self, instr: &Instr) -> Option<Instr>;
+    fn inverted(&self, instr: InstrRef) -> Option<Instr>;
 
     /// The register that holds condition codes, if the target has one.
     fn flags_register(&self) -> Option<PReg>;
@@ -48,15 +48,15 @@ pub trait Instructions {
         None
     }
 
-    fn slot_access(&self, instr: &Instr) -> Option<SlotAccess>;
+    fn slot_access(&self, instr: InstrRef) -> Option<SlotAccess>;
 
     /// `instr` with `slot` in place of the register at the given operands.
-    fn fold_slot(&self, _function: &Function, _instr: &Instr, _operands: &[usize], _slot: Slot) -> Option<Instr> {
+    fn fold_slot(&self, _function: &Function, _instr: InstrRef, _operands: &[usize], _slot: Slot) -> Option<Instr> {
         None
     }
 
     /// `instr` with the invariant load `load` in place of the register that it reads at `operand`.
-    fn fold_load(&self, _function: &Function, _instr: &Instr, _operand: usize, _load: &Instr) -> Option<Instr> {
+    fn fold_load(&self, _function: &Function, _instr: InstrRef, _operand: usize, _load: InstrRef) -> Option<Instr> {
         None
     }
 
@@ -64,32 +64,32 @@ pub trait Instructions {
     fn is_rematerializable(&self, function: &Function, inst: Inst) -> bool;
 
     /// Whether `instr` costs no more than a copy.
-    fn is_cheap(&self, function: &Function, instr: &Instr) -> bool {
+    fn is_cheap(&self, function: &Function, instr: InstrRef) -> bool {
         function.machine.desc(instr.opcode).is(Property::CheapAsMove)
     }
 
     /// Whether a cheap `instr` is still worth a block of its own on an edge.
-    fn deserves_edge(&self, _instr: &Instr) -> bool {
+    fn deserves_edge(&self, _instr: InstrRef) -> bool {
         false
     }
 
     /// A form of a rematerialisable instruction that leaves the flags alone.
-    fn keeping_flags(&self, _instr: &Instr) -> Option<Instr> {
+    fn keeping_flags(&self, _instr: InstrRef) -> Option<Instr> {
         None
     }
 
     /// A form of `instr` that sets the same flags, and needs no register for its result.
-    fn without_result(&self, _instr: &Instr) -> Option<Instr> {
+    fn without_result(&self, _instr: InstrRef) -> Option<Instr> {
         None
     }
 
     /// A test of the result of `setter` that would leave the flags the same in the eyes of all `readers`.
-    fn implied_test(&self, _setter: &Instr, _readers: &[&Instr]) -> Option<Instr> {
+    fn implied_test(&self, _setter: InstrRef, _readers: &[InstrRef]) -> Option<Instr> {
         None
     }
 
     /// Each operand that may be exchanged with `operand`, and the instruction that results.
-    fn commuted(&self, _instr: &Instr, _operand: usize) -> SmallVec<[(usize, Instr); 2]> {
+    fn commuted(&self, _instr: InstrRef, _operand: usize) -> SmallVec<[(usize, Instr); 2]> {
         SmallVec::new()
     }
 
@@ -99,12 +99,12 @@ pub trait Instructions {
     }
 
     /// `access` with `adder` folded into its address, where `reg` holds the result of `adder`.
-    fn fold_address(&self, _function: &Function, _access: &Instr, _reg: Reg, _adder: &Instr) -> Option<Instr> {
+    fn fold_address(&self, _function: &Function, _access: InstrRef, _reg: Reg, _adder: InstrRef) -> Option<Instr> {
         None
     }
 
     /// Where `instr` reads, if it is a load that can be paired with its neighbour in memory.
-    fn pair_position(&self, _instr: &Instr) -> Option<PairPosition> {
+    fn pair_position(&self, _instr: InstrRef) -> Option<PairPosition> {
         None
     }
 
@@ -114,7 +114,7 @@ pub trait Instructions {
     }
 
     /// Whether the side effect of `instr` is known to have nothing to do with memory.
-    fn spares_memory(&self, _instr: &Instr) -> bool {
+    fn spares_memory(&self, _instr: InstrRef) -> bool {
         false
     }
 }
@@ -122,7 +122,7 @@ pub trait Instructions {
 /// The usual test for rematerialisation: `inst` computes one virtual register from constants alone.
 /// It may also read the `ambient` registers, and clobber `flags`.
 pub fn is_self_contained(function: &Function, inst: Inst, ambient: &[PReg], flags: Option<PReg>) -> bool {
-    let instr = &function[inst];
+    let instr = function.instr(inst);
     let Some(result) = instr.operands.first().and_then(|operand| operand.reg()) else { return false };
     let is_harmless = |operand: &RegOperand| match operand.reg.phys() {
         Some(reg) if operand.is_def() => Some(reg) == flags && operand.is_dead(),

@@ -19,7 +19,7 @@ pub use waves::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};
 
 use crate::knobs::Settings;
 use crate::machine::{Class, Machine, PReg, UnitSet};
-use crate::mir::{Function, Instr, Problem};
+use crate::mir::{InstrRef, Function, Problem};
 
 pub trait Target: Send + Sync {
     fn name(&self) -> &'static str;
@@ -101,7 +101,7 @@ pub trait Backend: Target + Instructions + Stack + Semantics {
 
     /// For an instruction with a shorter encoding when its result reuses a source register: how many
     /// sources qualify, and the class that all its registers must then be in.
-    fn short_form(&self, _instr: &Instr) -> Option<(usize, Option<Class>)> {
+    fn short_form(&self, _instr: InstrRef) -> Option<(usize, Option<Class>)> {
         None
     }
 

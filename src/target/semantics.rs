@@ -1,6 +1,7 @@
 //! What the checker must know of instructions to see through a change of form: which of them are
 //! sums, how addresses are formed, and where registers lie.
 
+use crate::mir::InstrRef;
 use crate::machine::{Opcode, PReg};
 use crate::mir::Instr;
 use smallvec::{SmallVec, smallvec};
@@ -67,12 +68,12 @@ pub struct Addressing {
 
 pub trait Semantics {
     /// The value of operand 0, if it is a sum.
-    fn linear(&self, instr: &Instr) -> Option<Linear>;
+    fn linear(&self, instr: InstrRef) -> Option<Linear>;
 
-    fn addressing(&self, instr: &Instr) -> Option<Addressing>;
+    fn addressing(&self, instr: InstrRef) -> Option<Addressing>;
 
     /// The address that a memory constraint of inline assembly spreads over several operands.
-    fn asm_address(&self, _instr: &Instr, _operands: Range<usize>) -> Option<Linear> {
+    fn asm_address(&self, _instr: InstrRef, _operands: Range<usize>) -> Option<Linear> {
         None
     }
 
@@ -82,12 +83,12 @@ pub trait Semantics {
     }
 
     /// An instruction that does the same as `instr`, where passes turn one into the other.
-    fn plainer(&self, _instr: &Instr) -> Option<Instr> {
+    fn plainer(&self, _instr: InstrRef) -> Option<Instr> {
         None
     }
 
     /// How many bytes `instr` copies, if it only takes operand 1 to operand 0 in another kind of register.
-    fn moved_between_banks(&self, _instr: &Instr) -> Option<u16> {
+    fn moved_between_banks(&self, _instr: InstrRef) -> Option<u16> {
         None
     }
 

@@ -7,7 +7,7 @@
 use crate::analysis::{Cycles, Occurrences};
 use crate::knobs::Settings;
 use crate::machine::{Class, PReg, SubReg, UnitSet};
-use crate::mir::{Block, Function, Inst, Instr, Place, Problem, RegOperand, Slot, VReg};
+use crate::mir::{InstrRef, Block, Function, Inst, Instr, Place, Problem, RegOperand, Slot, VReg};
 
 /// Registers are allocated in this order, since spilling in one round takes registers of a later one.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,10 +49,10 @@ pub trait Waves {
     fn ignores_mask(&self, function: &Function, occurrences: &Occurrences, inst: Inst, operand: &RegOperand) -> bool;
 
     /// Whether `instr` sets the mask, or feeds what does, if it stands at the start of a block.
-    fn is_block_prologue(&self, instr: &Instr) -> bool;
+    fn is_block_prologue(&self, instr: InstrRef) -> bool;
 
     /// What `instr` does to the mask, unless it only narrows it as the end of a block does.
-    fn mask_change(&self, instr: &Instr) -> Option<MaskChange>;
+    fn mask_change(&self, instr: InstrRef) -> Option<MaskChange>;
 
     /// Whether `inst` would read a scalar value in `to` after a cycle that threads leave at different times.
     fn outlives_cycle(&self, function: &Function, at: (&Occurrences, &Cycles), inst: Inst, to: Block) -> bool;
@@ -78,10 +78,10 @@ pub trait Waves {
     fn part_transfer(&self, function: &Function, reg: RegOperand, class: Class, at: (Slot, u32)) -> Option<Instr>;
 
     /// The register that a spill or reload moves, with its slot and the offset there.
-    fn transferred_part(&self, instr: &Instr) -> Option<(RegOperand, (Slot, u32))>;
+    fn transferred_part(&self, instr: InstrRef) -> Option<(RegOperand, (Slot, u32))>;
 
     /// The scalar register that `instr` spills to a lane of a vector register, or reloads from one.
-    fn lane_transfer(&self, instr: &Instr) -> Option<RegOperand>;
+    fn lane_transfer(&self, instr: InstrRef) -> Option<RegOperand>;
 
     /// Follows each round, which has handed out `assigned` and made the slots from `first_slot` on.
     fn end_round(&self, function: &mut Function, settings: &Settings, end: RoundEnd) -> Result<(), Problem>;
@@ -104,7 +104,7 @@ impl dyn Waves + '_ {
     pub fn after_prologue(&self, function: &Function, block: Block) -> Place {
         let code = std::iter::successors(function.after_labels(block).before, |&inst| function.next(inst));
         let prologue =
-            code.filter(|&inst| !function[inst].is_debug()).take_while(|&inst| self.is_block_prologue(&function[inst]));
+            code.filter(|&inst| !function.instr(inst).is_debug()).take_while(|&inst| self.is_block_prologue(function.instr(inst)));
         prologue.last().map_or(function.after_labels(block), |last| function.after(last))
     }
 
@@ -117,7 +117,7 @@ impl dyn Waves + '_ {
         is_ambient: impl Fn(&RegOperand) -> bool,
     ) -> bool {
         let end = self.after_prologue(function, block).before;
-        let prologue = function.insts(block).take_while(|&other| Some(other) != end).map(|other| &function[other]);
+        let prologue = function.insts(block).take_while(|&other| Some(other) != end).map(|other| function.instr(other));
         let clash = |own: &RegOperand, other: &RegOperand| {
             let is_shared = own.reg == other.reg
                 || own.reg.phys().zip(other.reg.phys()).is_some_and(|(a, b)| function.machine.overlap(a, b));
@@ -125,6 +125,6 @@ impl dyn Waves + '_ {
         };
         prologue
             .filter(|other| !other.is_phi() && !other.is_debug())
-            .any(|other| function[inst].regs().any(|own| other.regs().any(|other| clash(own, other))))
+            .any(|other| function.instr(inst).regs().any(|own| other.regs().any(|other| clash(own, other))))
     }
 }

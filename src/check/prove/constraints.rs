@@ -4,17 +4,17 @@
 use super::Doubt;
 use crate::check::verify::{Depth, verify};
 use crate::machine::{Property, UnitSet};
-use crate::mir::{Function, Inst, InstFlags, Instr, MemBase, ObjectKind, Operand, Value};
+use crate::mir::{InstrRef, Function, Inst, InstFlags, MemBase, ObjectKind, Operand, Value};
 use crate::target::Backend;
 
 pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Result<(), Doubt> {
     for function in [before, after] {
         let is_classless = |inst: Inst| {
-            function[inst].regs().filter_map(|operand| operand.reg.virt()).any(|reg| function.try_class(reg).is_none())
+            function.instr(inst).regs().filter_map(|operand| operand.reg.virt()).any(|reg| function.try_class(reg).is_none())
         };
         let is_beyond = |&inst: &Inst| {
             function.is(inst, Property::Generic)
-                || function[inst].flags.contains(InstFlags::BUNDLED)
+                || function.instr(inst).flags.contains(InstFlags::BUNDLED)
                 || is_classless(inst)
         };
         if function.all_insts().any(|inst| is_beyond(&inst)) {
@@ -33,13 +33,13 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
         return Err(Doubt::unsupported("the constant pools differ", before.source, after.source));
     }
     if let Some((inst, complaint)) =
-        before.all_insts().find_map(|inst| Some((inst, stray_access(before, &before[inst], backend)?)))
+        before.all_insts().find_map(|inst| Some((inst, stray_access(before, before.instr(inst), backend)?)))
     {
-        return Err(Doubt::unsupported(complaint, before[inst].source, None));
+        return Err(Doubt::unsupported(complaint, before.instr(inst).notes.source, None));
     }
     let machine = after.machine;
     let mut untouchable = backend.reserved(before);
-    before.all_insts().flat_map(|inst| before[inst].phys_defs()).for_each(|reg| untouchable.subtract(machine, reg));
+    before.all_insts().flat_map(|inst| before.instr(inst).phys_defs()).for_each(|reg| untouchable.subtract(machine, reg));
     // The frame code of a wave carries no flags, and what it may write is told from the values.
     if backend.waves().is_some()
         && before.frame.max_call_frame_size.is_none()
@@ -48,15 +48,15 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
         untouchable = UnitSet::new(machine);
     }
     // llc may put an early result on an undefined half of a source, and later passes are not to blame for that.
-    let is_inherited = |instr: &Instr| {
-        let regs = |instr: &Instr| instr.regs().map(|operand| operand.reg).collect::<Vec<_>>();
-        before.all_insts().any(|old| before[old].opcode == instr.opcode && regs(&before[old]) == regs(instr))
+    let is_inherited = |instr: InstrRef| {
+        let regs = |instr: InstrRef| instr.regs().map(|operand| operand.reg).collect::<Vec<_>>();
+        before.all_insts().any(|old| before.instr(old).opcode == instr.opcode && regs(before.instr(old)) == regs(instr))
     };
     after.all_insts().try_for_each(|inst| {
-        let complaint = early_clobber_conflict(after, &after[inst])
-            .filter(|_| !is_inherited(&after[inst]))
-            .or_else(|| reserved_write(after, &after[inst], &untouchable, backend));
-        complaint.map_or(Ok(()), |complaint| Err(Doubt::wrong(complaint, None, after[inst].source)))
+        let complaint = early_clobber_conflict(after, after.instr(inst))
+            .filter(|_| !is_inherited(after.instr(inst)))
+            .or_else(|| reserved_write(after, after.instr(inst), &untouchable, backend));
+        complaint.map_or(Ok(()), |complaint| Err(Doubt::wrong(complaint, None, after.instr(inst).notes.source)))
     })
 }
 
@@ -66,7 +66,7 @@ fn constants(function: &Function) -> impl Iterator<Item = Option<&str>> {
 }
 
 /// Each spill slot is followed as a value of its own, so an access must leave no doubt which it goes to.
-fn stray_access(function: &Function, instr: &Instr, backend: &dyn Backend) -> Option<&'static str> {
+fn stray_access(function: &Function, instr: InstrRef, backend: &dyn Backend) -> Option<&'static str> {
     let slot =
         instr.operands.iter().find_map(Operand::slot).filter(|&slot| function[slot].kind == ObjectKind::Spill)?;
     let offset = backend.addressing(instr)?.address?.constant;
@@ -82,7 +82,7 @@ fn stray_access(function: &Function, instr: &Instr, backend: &dyn Backend) -> Op
     }
 }
 
-fn early_clobber_conflict(function: &Function, instr: &Instr) -> Option<String> {
+fn early_clobber_conflict(function: &Function, instr: InstrRef) -> Option<String> {
     let machine = function.machine;
     instr.defs().filter(|def| def.is_early_clobber() && !def.is_implicit()).filter_map(|def| def.reg.phys()).find_map(
         |early| {
@@ -98,7 +98,7 @@ fn early_clobber_conflict(function: &Function, instr: &Instr) -> Option<String> 
     )
 }
 
-fn reserved_write(function: &Function, instr: &Instr, untouchable: &UnitSet, backend: &dyn Backend) -> Option<String> {
+fn reserved_write(function: &Function, instr: InstrRef, untouchable: &UnitSet, backend: &dyn Backend) -> Option<String> {
     let machine = function.machine;
     let is_frame_code = instr.flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
     let is_forbidden = |&reg: &_| {

@@ -2,7 +2,7 @@
 
 use crate::analysis::{Order, reached_from};
 use crate::machine::{PReg, Property};
-use crate::mir::{Block, Function, Inst, InstFlags, Instr};
+use crate::mir::{InstrRef, Block, Function, Inst, InstFlags};
 use crate::target::{Backend, FrameShape};
 use cranelift_entity::EntitySet;
 
@@ -13,7 +13,7 @@ pub struct DeadEnds {
     pub depth: i64,
 }
 
-fn is_setup(instr: &Instr) -> bool {
+fn is_setup(instr: InstrRef) -> bool {
     instr.flags.contains(InstFlags::FRAME_SETUP)
 }
 
@@ -22,7 +22,7 @@ fn is_setup(instr: &Instr) -> bool {
 pub fn with_own_frame(function: &Function, backend: &dyn Backend, shape: FrameShape) -> DeadEnds {
     let record = u64::from(backend.pointer_bits(0) / 8) * (1 + u64::from(shape.has_frame_pointer));
     let depth = record.next_multiple_of(shape.stack_alignment) as i64;
-    let setup = |block| function.insts(block).map(|inst| &function[inst]).filter(|instr| is_setup(instr));
+    let setup = |block| function.insts(block).map(|inst| function.instr(inst)).filter(|&instr| is_setup(instr));
     let builds = |block| setup(block).next().is_some();
     let looks_own = |&block: &Block| {
         let pushed = backend.return_address_size() as i64;
@@ -48,7 +48,7 @@ pub fn with_own_frame(function: &Function, backend: &dyn Backend, shape: FrameSh
 
 /// Whether `inst` names `pointer`, other than to build a frame or as every call does.
 fn uses(function: &Function, inst: Inst, pointer: PReg) -> bool {
-    let (instr, is_call) = (&function[inst], function.is(inst, Property::Call));
+    let (instr, is_call) = (function.instr(inst), function.is(inst, Property::Call));
     let named = instr.regs().filter(|operand| !(is_call && operand.is_implicit()));
     !is_setup(instr)
         && !instr.is_debug()
@@ -56,7 +56,7 @@ fn uses(function: &Function, inst: Inst, pointer: PReg) -> bool {
 }
 
 /// How far `instr` seems to lower SP. The proof does not rely on it.
-fn descent(backend: &dyn Backend, instr: &Instr) -> i64 {
+fn descent(backend: &dyn Backend, instr: InstrRef) -> i64 {
     let moved = match backend.addressing(instr) {
         Some(addressing) => Some(addressing.write_back),
         None => backend.linear(instr).filter(|_| instr.writes(backend.frame_registers().stack)).map(|sum| sum.constant),

@@ -53,13 +53,13 @@ pub fn excuse_own_stack_pointer(
     let Err(Doubt::Wrong(_)) = verdict else { return verdict };
     let stack = backend.frame_registers().stack;
     let writes_stack_pointer = |&inst: &Inst| {
-        let instr = &before[inst];
+        let instr = before.instr(inst);
         let mut defs = instr.defs().filter(|def| !def.is_implicit() || instr.is_inline_asm());
         defs.any(|def| def.reg.phys().is_some_and(|reg| before.machine.overlap(reg, stack)))
     };
     match before.all_insts().find(writes_stack_pointer) {
         Some(inst) if !backend.frame_shape(before).loses_stack_pointer() => {
-            Err(Doubt::unsupported("this writes SP, which the frame relies on", before[inst].source, None))
+            Err(Doubt::unsupported("this writes SP, which the frame relies on", before.instr(inst).notes.source, None))
         }
         _ => verdict,
     }
@@ -67,9 +67,9 @@ pub fn excuse_own_stack_pointer(
 
 /// Whether the prologue's last store is a probe, though SP may still point at a save. Realignment need not move it.
 fn probes_over_save(function: &Function, depth: i64) -> bool {
-    let prologue = function.all_insts().take_while(|&inst| function[inst].flags.contains(InstFlags::FRAME_SETUP));
+    let prologue = function.all_insts().take_while(|&inst| function.instr(inst).flags.contains(InstFlags::FRAME_SETUP));
     let last_store = prologue.filter(|&inst| function.is(inst, Property::MayStore)).last();
-    last_store.is_some_and(|inst| function[inst].memory.iter().any(MemOperand::is_ordered))
+    last_store.is_some_and(|inst| function.instr(inst).memory.iter().any(MemOperand::is_ordered))
         && function.frame.callee_saves().any(|(slot, _)| function[slot].offset == depth.wrapping_neg())
 }
 
@@ -82,7 +82,7 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
     }
     let (shape, depth) =
         (backend.frame_shape(after), after.frame.stack_size.wrapping_add(backend.return_address_size()) as i64);
-    let markers = || before.all_insts().filter_map(|inst| backend.call_frame_marker(&before[inst]));
+    let markers = || before.all_insts().filter_map(|inst| backend.call_frame_marker(before.instr(inst)));
     let reserves_call_frame =
         shape.reserves_call_frame && !markers().any(|marker| marker.opens && marker.moved_by_others > 0);
     let outgoing = markers().map(|marker| marker.bytes as i64).max().filter(|_| reserves_call_frame).unwrap_or(0);

@@ -2,7 +2,7 @@
 //! blocks that join paths only to hold an epilogue, and stack-probe loops.
 
 use crate::machine::Opcode;
-use crate::mir::{Block, Edge, Function, InstFlags, Instr, RegOperand};
+use crate::mir::{InstrRef, Block, Edge, Function, InstFlags, Instr, RegOperand};
 use crate::target::{Backend, Branch, can_split_edge, redirect};
 use std::borrow::Cow;
 
@@ -32,8 +32,8 @@ pub fn align<'f>(
 }
 
 fn is_bare_join(function: &Function, backend: &dyn Backend, block: Block, may_be_empty: bool) -> bool {
-    let (data, instrs) = (&function[block], || function.insts(block).map(|inst| &function[inst]));
-    let is_epilogue = |instr: &Instr| instr.flags.contains(InstFlags::FRAME_DESTROY);
+    let (data, instrs) = (&function[block], || function.insts(block).map(|inst| function.instr(inst)));
+    let is_epilogue = |instr: InstrRef| instr.flags.contains(InstFlags::FRAME_DESTROY);
     function.predecessors(block).len() > 1
         && data.name.is_empty()
         && data.attributes.is_empty()
@@ -54,7 +54,7 @@ fn unjoin(function: &mut Function, backend: &dyn Backend, join: Block) {
     for pred in function.predecessors(join).to_vec() {
         let copy = redirect(function, backend, &[pred], join, pred);
         function.redirect_edge(copy, join, next);
-        let code: Vec<Instr> = function.insts(join).map(|inst| function[inst].clone()).collect();
+        let code: Vec<Instr> = function.insts(join).map(|inst| function.instr(inst).to_instr()).collect();
         function.insert_all(function.start_of(copy), code);
     }
 }
@@ -62,7 +62,7 @@ fn unjoin(function: &mut Function, backend: &dyn Backend, join: Block) {
 fn probe_loop(function: &Function) -> Option<Block> {
     let is_prologue = |block| {
         function.first(block).is_some()
-            && function.insts(block).all(|inst| function[inst].flags.contains(InstFlags::FRAME_SETUP))
+            && function.insts(block).all(|inst| function.instr(inst).flags.contains(InstFlags::FRAME_SETUP))
     };
     let is_simple = |block| function.successors(block).len() == 2 && function.predecessors(block).len() == 2;
     function.blocks().find(|&block| is_simple(block) && function.has_edge(block, block) && is_prologue(block))
@@ -71,10 +71,10 @@ fn probe_loop(function: &Function) -> Option<Block> {
 /// The loop ends when SP equals the one other register that it only reads. It and what follows join the block before.
 fn skip_loop(function: &mut Function, backend: &dyn Backend, body: Block) {
     let (machine, stack) = (function.machine, backend.frame_registers().stack);
-    let is_scratch = |reg| function.insts(body).any(|inst| function[inst].writes(reg));
+    let is_scratch = |reg| function.insts(body).any(|inst| function.instr(inst).writes(reg));
     let is_limit =
         |&reg: &_| reg != stack && !machine.is_constant(reg) && machine.is_allocatable(reg) && !is_scratch(reg);
-    let limit = function.insts(body).flat_map(|inst| function[inst].phys_reads()).find(is_limit).unwrap_or(stack);
+    let limit = function.insts(body).flat_map(|inst| function.instr(inst).phys_reads()).find(is_limit).unwrap_or(stack);
     let head = function.predecessors(body).iter().copied().find(|&pred| pred != body).unwrap_or(body);
     let tail = function.successors(body).find(|&next| next != body).unwrap_or(body);
     function.insert(

@@ -133,7 +133,7 @@ impl Program<'_> {
     }
 
     pub fn source_of(&self, step: u32) -> Option<u32> {
-        self.function[self.steps[step as usize].inst].source.or(self.function[self.block_of(step)].source)
+        self.function.instr(self.steps[step as usize].inst).notes.source.or(self.function[self.block_of(step)].source)
     }
 
     /// The position in `from` at which control leaves it for `to`.

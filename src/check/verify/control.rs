@@ -26,20 +26,20 @@ pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Proble
 
 fn check_order(function: &Function, block: Block, problems: &mut Vec<Problem>) {
     let (mut has_body, mut has_ended) = (false, false);
-    for inst in function.insts(block).filter(|&inst| !function[inst].flags.contains(InstFlags::BUNDLED)) {
-        let is_bundle = function.next(inst).is_some_and(|next| function[next].flags.contains(InstFlags::BUNDLED));
+    for inst in function.insts(block).filter(|&inst| !function.instr(inst).flags.contains(InstFlags::BUNDLED)) {
+        let is_bundle = function.next(inst).is_some_and(|next| function.instr(next).flags.contains(InstFlags::BUNDLED));
         let is_terminator = function.is(inst, Property::Terminator);
-        if function[inst].is_phi() && has_body {
+        if function.instr(inst).is_phi() && has_body {
             problems.push(function.problem_at(inst, "a PHI must come before all other instructions of its block"));
         } else if has_ended
             && !is_terminator
             && !is_bundle
-            && !function[inst].is_debug()
+            && !function.instr(inst).is_debug()
             && !function.opcode_name(inst).starts_with("G_")
         {
             problems.push(function.problem_at(inst, "only terminators may follow a terminator"));
         }
-        has_body |= !function[inst].is_phi();
+        has_body |= !function.instr(inst).is_phi();
         has_ended |= is_terminator && !function.desc(inst).is(Property::Generic);
     }
 }
@@ -54,15 +54,15 @@ fn check_edges(function: &Function, block: Block, problems: &mut Vec<Problem>) {
         function.is(inst, Property::Branch)
             && !function.is(inst, Property::IndirectBranch)
             && !function.is(inst, Property::Generic)
-            && function[inst].blocks().count() == 1
+            && function.instr(inst).blocks().count() == 1
     };
-    let ends_in_bundle = function.last(block).is_some_and(|last| function[last].flags.contains(InstFlags::BUNDLED));
+    let ends_in_bundle = function.last(block).is_some_and(|last| function.instr(last).flags.contains(InstFlags::BUNDLED));
     let has_dead_branch =
         function.terminators(block).skip_while(|&inst| !function.is(inst, Property::Barrier)).count() > 1;
     if ends_in_bundle || has_dead_branch || !function.terminators(block).all(is_direct) {
         return;
     }
-    let targets: Vec<Block> = function.terminators(block).flat_map(|inst| function[inst].blocks()).collect();
+    let targets: Vec<Block> = function.terminators(block).flat_map(|inst| function.instr(inst).blocks()).collect();
     let next = function.next_block(block).filter(|_| function.may_fall_through(block));
     for missing in
         targets.iter().chain(next.iter().filter(|_| !targets.is_empty())).filter(|to| !successors.contains(to))
@@ -95,7 +95,7 @@ fn check_phis(function: &Function, block: Block, problems: &mut Vec<Problem>) {
     let mut predecessors = function.predecessors(block).to_vec();
     predecessors.sort_unstable();
     for phi in function.phis(block) {
-        let mut named: Vec<Block> = function[phi].blocks().collect();
+        let mut named: Vec<Block> = function.instr(phi).blocks().collect();
         named.sort_unstable();
         let strays = named.iter().filter(|from| predecessors.binary_search(from).is_err());
         problems
@@ -112,7 +112,7 @@ fn check_call_sequences(function: &Function, backend: &dyn Backend, order: &Orde
     for &block in &order.reverse_postorder {
         let mut is_open = *open_on_entry[block].get_or_insert(false);
         for (inst, marker) in
-            function.insts(block).filter_map(|inst| Some((inst, backend.call_frame_marker(&function[inst])?)))
+            function.insts(block).filter_map(|inst| Some((inst, backend.call_frame_marker(function.instr(inst))?)))
         {
             if std::mem::replace(&mut is_open, marker.opens) == marker.opens {
                 problems.push(function.problem_at(

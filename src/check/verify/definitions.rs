@@ -24,15 +24,15 @@ pub fn check(function: &Function, problems: &mut Vec<Problem>) {
     let is_ssa = function.flags.contains(FunctionFlags::SSA);
     let mut defs = SecondaryMap::<VReg, Option<Def>>::with_capacity(function.vregs.len());
     for (inst, position) in function.all_insts().zip(0..) {
-        for reg in function[inst].defs().filter_map(|def| def.reg.virt()) {
+        for reg in function.instr(inst).defs().filter_map(|def| def.reg.virt()) {
             if defs[reg].replace(Def { block: function.block_of(inst), position }).is_some() && is_ssa {
                 problems.push(complain(function, inst, reg, " is defined twice in an SSA function"));
             }
         }
     }
     let dominators = is_ssa.then(|| DominatorTree::new(function));
-    for (inst, position) in function.all_insts().zip(0..).filter(|&(inst, _)| !function[inst].is_debug()) {
-        let (instr, block) = (&function[inst], function.block_of(inst));
+    for (inst, position) in function.all_insts().zip(0..).filter(|&(inst, _)| !function.instr(inst).is_debug()) {
+        let (instr, block) = (function.instr(inst), function.block_of(inst));
         for (index, reg) in instr
             .indexed_regs()
             .filter(|(_, operand)| operand.is_use() && operand.reads())

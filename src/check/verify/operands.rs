@@ -1,7 +1,7 @@
 //! Each instruction by itself: the number, kinds, classes and ties of its operands.
 
 use crate::machine::{Class, Desc, Opcode, OperandKind, Property, SubReg};
-use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Problem, Reg, RegOperand};
+use crate::mir::{InstrRef, Function, FunctionFlags, Inst, Operand, Problem, Reg, RegOperand};
 use rustc_hash::FxHashSet;
 
 type Verdict = Result<(), String>;
@@ -19,7 +19,7 @@ struct Checker<'a> {
 pub fn check(function: &Function, problems: &mut Vec<Problem>) {
     let mut checker = Checker { function, fitting: FxHashSet::default() };
     for inst in function.all_insts() {
-        let (instr, desc) = (&function[inst], function.desc(inst));
+        let (instr, desc) = (function.instr(inst), function.desc(inst));
         let mut report = |complaint: String| problems.push(function.problem_at(inst, complaint));
         if instr.operands.len() < desc.operand_count() {
             report(format!(
@@ -42,7 +42,7 @@ pub fn check(function: &Function, problems: &mut Vec<Problem>) {
 }
 
 impl Checker<'_> {
-    fn operand(&mut self, instr: &Instr, desc: Desc, index: usize) -> Verdict {
+    fn operand(&mut self, instr: InstrRef, desc: Desc, index: usize) -> Verdict {
         let operand = &instr.operands[index];
         let is_described = index < desc.operand_count()
             && !(desc.is(Property::Variadic) && index + 1 == desc.operand_count() && index >= desc.def_count());
@@ -72,7 +72,7 @@ impl Checker<'_> {
         self.class(reg, desc.class(index).filter(|_| !reg.is_implicit()))
     }
 
-    fn tie(&self, instr: &Instr, desc: Desc, index: usize, operand: &RegOperand) -> Verdict {
+    fn tie(&self, instr: InstrRef, desc: Desc, index: usize, operand: &RegOperand) -> Verdict {
         let Some(partner) = operand.tie.filter(|_| operand.is_use()).map(usize::from) else { return Ok(()) };
         require(
             index >= desc.operand_count() || desc.tied_def(index) == Some(partner),
@@ -124,7 +124,7 @@ impl Checker<'_> {
 
     /// The shapes of the target-independent instructions, which their descriptions leave open.
     fn common_opcode(&self, inst: Inst) -> Verdict {
-        let (function, instr) = (self.function, &self.function[inst]);
+        let (function, instr) = (self.function, self.function.instr(inst));
         let is_source = |index: usize| instr.operands.get(index).and_then(Operand::reg).is_some_and(RegOperand::is_use);
         let is_index =
             |index: usize| instr.imm_at(index).and_then(|number| function.machine.subreg_numbered(number)).is_some();

@@ -1,7 +1,7 @@
 //! Physical registers: each read finds a value, defined in the block or listed as live into it.
 
 use crate::machine::{Opcode, PReg, UnitSet};
-use crate::mir::{Block, Function, InstFlags, Instr, Problem, RegFlags};
+use crate::mir::{InstrRef, Block, Function, InstFlags, Problem, RegFlags};
 use crate::target::Target;
 
 /// For each live unit, the register as which it was defined.
@@ -36,7 +36,7 @@ impl Live<'_> {
         self.function.machine.units(reg).iter().any(|unit| self.definers[unit.index()] != PReg::NONE)
     }
 
-    fn step(&mut self, instr: &Instr) {
+    fn step(&mut self, instr: InstrRef) {
         let is_in_bundle = instr.flags.contains(InstFlags::BUNDLED) || instr.opcode == Opcode::BUNDLE;
         let ending =
             instr.regs().filter(|operand| operand.flags.intersects(RegFlags::KILL | RegFlags::DEAD) && !is_in_bundle);
@@ -72,8 +72,8 @@ pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Proble
     for block in function.blocks() {
         live.definers.fill(PReg::NONE);
         function[block].live_ins.iter().for_each(|entry| live.define(entry.reg));
-        for inst in function.insts(block).filter(|&inst| !function[inst].is_debug()) {
-            let instr = &function[inst];
+        for inst in function.insts(block).filter(|&inst| !function.instr(inst).is_debug()) {
+            let instr = function.instr(inst);
             let is_covered = |reg: PReg| {
                 instr.uses().any(|other| {
                     other.is_implicit()

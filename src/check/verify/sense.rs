@@ -20,7 +20,7 @@ pub fn find_nonsense(function: &Function, backend: &dyn Backend, gets_frame: boo
     for block in Order::new(function).reverse_postorder {
         let mut open = open_on_entry[block];
         for (inst, marker) in
-            function.insts(block).filter_map(|inst| Some((inst, backend.call_frame_marker(&function[inst])?)))
+            function.insts(block).filter_map(|inst| Some((inst, backend.call_frame_marker(function.instr(inst))?)))
         {
             let opened = std::mem::replace(&mut open, marker.opens.then_some(marker.bytes));
             if marker.moved_by_others > marker.bytes || opened.is_some_and(|bytes| bytes != marker.bytes) {
@@ -33,7 +33,7 @@ pub fn find_nonsense(function: &Function, backend: &dyn Backend, gets_frame: boo
 }
 
 fn in_operands(function: &Function, inst: Inst) -> Option<&'static str> {
-    let (instr, desc) = (&function[inst], function.desc(inst));
+    let (instr, desc) = (function.instr(inst), function.desc(inst));
     let is_read = |def: &RegOperand| {
         let is_same = |used: &RegOperand| used.reg == def.reg && used.sub == def.sub;
         instr.uses().any(|used| is_same(used) && used.reads() && used.tie.is_none() && !used.is_implicit())
@@ -86,23 +86,23 @@ fn in_terminator(function: &Function, inst: Inst, gets_frame: bool) -> Option<&'
     let goes_on = || {
         function
             .following(inst)
-            .filter(|&later| !function[later].is_debug())
+            .filter(|&later| !function.instr(later).is_debug())
             .last()
             .is_some_and(|last| !is_final_return(last))
     };
     if is_final_return(inst) && goes_on() {
         Some("returns, but its block goes on")
     } else if function.is(inst, Property::Branch)
-        && function[inst].blocks().next().is_some()
+        && function.instr(inst).blocks().next().is_some()
         && !function.is(inst, Property::Barrier)
         && gets_frame
         && function.following(inst).any(is_final_return)
     {
         Some("branches out of a block that returns, which leaves no place for the epilogue")
-    } else if function.is(inst, Property::Branch) && function[inst].blocks().any(|to| function[to].is_landing_pad()) {
+    } else if function.is(inst, Property::Branch) && function.instr(inst).blocks().any(|to| function[to].is_landing_pad()) {
         Some("branches to a landing pad, which only an exception can enter")
     } else if function.is(inst, Property::Branch)
-        && function[inst].blocks().any(|to| !function.has_edge(function.block_of(inst), to))
+        && function.instr(inst).blocks().any(|to| !function.has_edge(function.block_of(inst), to))
     {
         Some("branches to a block that is not a successor")
     } else {

@@ -3,7 +3,7 @@
 
 use super::names::*;
 use crate::machine::{Machine, Opcode};
-use crate::mir::{Function, Instr, Operand, Reg, RegOperand};
+use crate::mir::{InstrRef, Function, Instr, Operand, Reg, RegOperand};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -59,7 +59,7 @@ impl Access {
     }
 
     /// The offset in bytes of an access whose base is at `base`.
-    pub fn offset(&self, instr: &Instr, base: usize) -> Option<i64> {
+    pub fn offset(&self, instr: InstrRef, base: usize) -> Option<i64> {
         instr
             .imm_at(base + 1)
             .filter(|_| !matches!(self.mode, Mode::Indexed | Mode::Extended))?
@@ -67,7 +67,7 @@ impl Access {
     }
 
     /// `instr` with its address replaced, in whichever form holds the offset.
-    pub fn at(&self, instr: &Instr, base: usize, reg: Operand, offset: i64) -> Option<Instr> {
+    pub fn at(&self, instr: InstrRef, base: usize, reg: Operand, offset: i64) -> Option<Instr> {
         let scaled = (offset % self.size == 0).then_some(offset / self.size);
         let (opcode, immediate) = match self.mode {
             Mode::Pair => (instr.opcode, scaled.filter(|steps| (-64..64).contains(steps))?),
@@ -76,7 +76,7 @@ impl Access {
                 None => (self.opcode("UR", "i").filter(|_| (-256..256).contains(&offset))?, offset),
             },
         };
-        let mut moved = Instr { opcode, ..instr.clone() };
+        let mut moved = Instr { opcode, ..instr.to_instr() };
         (moved.operands[base], moved.operands[base + 1]) = (reg, immediate.into());
         Some(moved)
     }
@@ -84,7 +84,7 @@ impl Access {
     /// `instr` with the address `base + (index << shift)`; `extension` says whether a 32-bit index is signed.
     fn indexed(
         &self,
-        instr: &Instr,
+        instr: InstrRef,
         [base, index]: [RegOperand; 2],
         shift: i64,
         extension: Option<bool>,
@@ -99,7 +99,7 @@ impl Access {
             i64::from(extension == Some(true)).into(),
             i64::from(shift != 0).into(),
         ];
-        Some(Instr { opcode, operands: operands.into_iter().collect(), ..instr.clone() })
+        Some(Instr { opcode, operands: operands.into_iter().collect(), ..instr.to_instr() })
     }
 
     /// Whether a pair could be formed with the offset `old` and no longer with `new`.
@@ -110,7 +110,7 @@ impl Access {
 }
 
 /// The source of a 32-bit move, which is how a word is zero-extended.
-pub fn moved_word(instr: &Instr) -> Option<RegOperand> {
+pub fn moved_word(instr: InstrRef) -> Option<RegOperand> {
     let is_move = instr.opcode == ORRWrs && instr.operands[1].phys() == Some(WZR) && instr.imm_at(3) == Some(0);
     is_move.then(|| instr.operands[2].reg().copied()).flatten()
 }
@@ -121,7 +121,7 @@ pub struct Penalties {
     pub indexed_quad_stores: bool,
 }
 
-pub fn fold(function: &Function, instr: &Instr, reg: Reg, adder: &Instr, penalties: Penalties) -> Option<Instr> {
+pub fn fold(function: &Function, instr: InstrRef, reg: Reg, adder: InstrRef, penalties: Penalties) -> Option<Instr> {
     let access = Access::of(function.machine, instr.opcode).filter(|access| access.mode != Mode::Pair)?;
     let source = |index: usize| adder.operands.get(index)?.reg().copied();
     let base = *instr.operands[1].reg()?;

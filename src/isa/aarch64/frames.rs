@@ -7,7 +7,7 @@ use super::addressing::Access;
 use super::names::*;
 use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Class, Opcode, PReg};
-use crate::mir::{Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
+use crate::mir::{InstrRef, Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
 use crate::target::{
     Base, CallFrameMarker, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack, UnwindRepair,
 };
@@ -120,7 +120,7 @@ fn signs_return_address(function: &Function, plan: &FramePlan) -> bool {
 }
 
 /// The offset that an `ADDXri` of a frame index adds.
-fn added(instr: &Instr) -> Option<i64> {
+fn added(instr: InstrRef) -> Option<i64> {
     matches!(instr.opcode, ADDXri | ADDSXri)
         .then(|| Some((instr.imm_at(2)? & 0xfff) << (instr.imm_at(3)? & 12)))
         .flatten()
@@ -144,20 +144,20 @@ impl Stack for AArch64 {
         }
     }
 
-    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
+    fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker> {
         call_frame_marker(instr, [ADJCALLSTACKDOWN, ADJCALLSTACKUP], usize::MAX)
     }
 }
 
 impl Frames for AArch64 {
     fn sure_reach(&self, function: &Function) -> u64 {
-        let is_rigid = |instr: &Instr| {
+        let is_rigid = |instr: InstrRef| {
             instr.operands.iter().any(|operand| operand.slot().is_some())
                 && !instr.is_debug()
                 && added(instr).is_none()
                 && Access::of(self.machine, instr.opcode).is_none()
         };
-        if function.all_insts().any(|inst| is_rigid(&function[inst])) { 0 } else { SHORT_REACH - 3 }
+        if function.all_insts().any(|inst| is_rigid(function.instr(inst))) { 0 } else { SHORT_REACH - 3 }
     }
 
     fn save_class(&self, reg: PReg) -> Option<Class> {
@@ -185,7 +185,7 @@ impl Frames for AArch64 {
     /// llc describes a signed return address by itself. It splits edges for speculation hardening, and expands a
     /// compare-and-swap into a loop.
     fn needs_plain_frame(&self, function: &Function) -> bool {
-        let becomes_loop = |inst: Inst| COMPARE_AND_SWAP_LOOPS.contains(&function[inst].opcode);
+        let becomes_loop = |inst: Inst| COMPARE_AND_SWAP_LOOPS.contains(&function.instr(inst).opcode);
         function.attributes.get("sign-return-address").is_some_and(|scope| scope != "none")
             || function.attributes.has("speculative_load_hardening")
             || function.all_insts().any(becomes_loop)
@@ -297,7 +297,7 @@ impl Frames for AArch64 {
         emitter.emit(Bcc, [NOT_EQUAL.into(), emitter.place.block.into()]);
     }
 
-    fn rebased(&self, _: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr> {
+    fn rebased(&self, _: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr> {
         if let Some(access) = Access::of(self.machine, instr.opcode) {
             return access.at(
                 instr,
@@ -306,7 +306,7 @@ impl Frames for AArch64 {
                 base.offset.checked_add(access.offset(instr, operand)?)?,
             );
         }
-        let mut rebased = instr.clone();
+        let mut rebased = instr.to_instr();
         rebased.operands[operand] = base.reg.into();
         let Some(offset) = added(instr).map(|own| own + base.offset) else {
             return (base.offset == 0).then_some(rebased);
@@ -317,28 +317,28 @@ impl Frames for AArch64 {
     }
 
     fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem> {
-        let instr = emitter.function[inst].clone();
-        if let Some(own) = added(&instr).filter(|_| instr.opcode == ADDXri) {
-            self.add(emitter, instr.reg_at(0).reg, base.reg, base.offset + own);
+        let instr = emitter.function.instr(inst).to_instr();
+        if let Some(own) = added(instr.view()).filter(|_| instr.opcode == ADDXri) {
+            self.add(emitter, instr.view().reg_at(0).reg, base.reg, base.offset + own);
             emitter.function.remove(inst);
             return Ok(());
         }
         let address = Operand::from(emitter.scratch());
         let access = Access::of(self.machine, instr.opcode)
-            .and_then(|access| Some((access, access.offset(&instr, operand)?.checked_add(base.offset)?)));
+            .and_then(|access| Some((access, access.offset(instr.view(), operand)?.checked_add(base.offset)?)));
         // Keeping the low bits in the access leaves one instruction for the rest.
         let split = access.and_then(|(access, offset)| {
             [offset & 0xfff, 0]
                 .into_iter()
-                .find_map(|kept| Some((access.at(&instr, operand, address, kept)?, offset - kept)))
+                .find_map(|kept| Some((access.at(instr.view(), operand, address, kept)?, offset - kept)))
         });
         let (rebased, distance) = split.unwrap_or_else(|| {
-            let mut rebased = instr.clone();
+            let mut rebased = instr.view().to_instr();
             rebased.operands[operand] = address;
             (rebased, base.offset)
         });
-        self.add(emitter, rebased.reg_at(operand).reg, base.reg, distance);
-        emitter.function[inst] = rebased;
+        self.add(emitter, rebased.view().reg_at(operand).reg, base.reg, distance);
+        emitter.function.overwrite(inst, &rebased);
         Ok(())
     }
 }

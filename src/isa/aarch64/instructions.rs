@@ -6,7 +6,7 @@ use super::{AArch64, SINK_FOLD};
 use crate::isa::common::{direction, opposite, slot_memory};
 use crate::knobs::Knob;
 use crate::machine::{Class, Opcode, PReg, Property, SubReg};
-use crate::mir::{Block, Function, Inst, Instr, Operand, Reg, RegOperand, Slot};
+use crate::mir::{InstrRef, Block, Function, Inst, Instr, Operand, Reg, RegOperand, Slot};
 use crate::target::{Branch, Instructions, PairPosition, SlotAccess, is_self_contained};
 
 const OPPOSITES: [[Opcode; 2]; 4] = [[CBZW, CBNZW], [CBZX, CBNZX], [TBZW, TBNZW], [TBZX, TBNZX]];
@@ -51,16 +51,16 @@ impl Instructions for AArch64 {
         Instr::bare(B, [to.into()])
     }
 
-    fn branch(&self, instr: &Instr) -> Option<Branch> {
+    fn branch(&self, instr: InstrRef) -> Option<Branch> {
         match instr.opcode {
             B => Some(Branch::Jump),
             other => (other == Bcc || OPPOSITES.as_flattened().contains(&other)).then_some(Branch::Conditional),
         }
     }
 
-    fn inverted(&self, instr: &Instr) -> Option<Instr> {
+    fn inverted(&self, instr: InstrRef) -> Option<Instr> {
         if instr.opcode == Bcc {
-            let mut inverted = instr.clone();
+            let mut inverted = instr.to_instr();
             inverted.operands[0] = (instr.imm_at(0).filter(|&condition| condition < 14)? ^ 1).into();
             return Some(inverted);
         }
@@ -87,7 +87,7 @@ impl Instructions for AArch64 {
         }
     }
 
-    fn slot_access(&self, instr: &Instr) -> Option<SlotAccess> {
+    fn slot_access(&self, instr: InstrRef) -> Option<SlotAccess> {
         let [Operand::Reg(reg), Operand::Frame(slot), ref offset @ ..] = instr.operands[..] else { return None };
         let &(class, ..) = TRANSFERS.iter().find(|&&(_, load, store)| [load, store].contains(&instr.opcode))?;
         offset.first().is_none_or(|offset| offset.is_implicit() || offset.imm() == Some(0)).then(|| SlotAccess {
@@ -102,7 +102,7 @@ impl Instructions for AArch64 {
         is_self_contained(function, inst, &[], None)
     }
 
-    fn is_cheap(&self, _: &Function, instr: &Instr) -> bool {
+    fn is_cheap(&self, _: &Function, instr: InstrRef) -> bool {
         match instr.opcode {
             ADDWrs | ADDXrs | SUBWrs | SUBXrs => {
                 self.features.has("alu-lsl-fast") && instr.imm_at(3).is_some_and(|shift| shift <= 4)
@@ -113,7 +113,7 @@ impl Instructions for AArch64 {
         }
     }
 
-    fn fold_address(&self, function: &Function, access: &Instr, reg: Reg, adder: &Instr) -> Option<Instr> {
+    fn fold_address(&self, function: &Function, access: InstrRef, reg: Reg, adder: InstrRef) -> Option<Instr> {
         let penalties = Penalties {
             shifts_by_one_and_four: self.features.has("addr-lsl-slow-14"),
             indexed_quad_stores: self.features.has("slow-strqro-store"),
@@ -121,7 +121,7 @@ impl Instructions for AArch64 {
         addressing::fold(function, access, reg, adder, penalties)
     }
 
-    fn pair_position(&self, instr: &Instr) -> Option<PairPosition> {
+    fn pair_position(&self, instr: InstrRef) -> Option<PairPosition> {
         let is_pairable = matches!(instr.opcode, LDRXui | LDRWui | LDRQui | LDRDui | LDRSui);
         let index = instr.imm_at(2).filter(|index| is_pairable && (0..=64).contains(index))?;
         let base = match instr.operands[1] {

@@ -90,7 +90,7 @@ impl Target for AArch64 {
 
     /// Whether there is a frame pointer depends on the largest call frame, so llc measures that on reading.
     fn complete_function(&self, function: &mut Function) -> Result<(), String> {
-        let markers = function.all_insts().filter_map(|inst| self.call_frame_marker(&function[inst]));
+        let markers = function.all_insts().filter_map(|inst| self.call_frame_marker(function.instr(inst)));
         function.frame.max_call_frame_size =
             function.frame.max_call_frame_size.or_else(|| Some(markers.map(|marker| marker.bytes).max().unwrap_or(0)));
         if function.attributes.has("noredzone") && function.target_info.get("hasRedZone").is_none() {

@@ -1,11 +1,11 @@
 //! AArch64 for the checker.
 
+use crate::mir::InstrRef;
 use super::AArch64;
 use super::addressing::{Access, Mode, moved_word};
 use super::names::*;
 use super::{frames, instructions};
 use crate::machine::PReg;
-use crate::mir::Instr;
 use crate::target::{Addressing, Extension, Linear, Role, Semantics};
 use smallvec::{SmallVec, smallvec};
 
@@ -14,7 +14,7 @@ fn extension(is_signed: bool) -> Extension {
 }
 
 /// The saves and restores that also move SP.
-fn with_write_back(instr: &Instr) -> Option<Addressing> {
+fn with_write_back(instr: InstrRef) -> Option<Addressing> {
     let mut forms = frames::TRANSFERS
         .iter()
         .zip([8, 8, 16])
@@ -35,7 +35,7 @@ fn with_write_back(instr: &Instr) -> Option<Addressing> {
 }
 
 impl Semantics for AArch64 {
-    fn linear(&self, instr: &Instr) -> Option<Linear> {
+    fn linear(&self, instr: InstrRef) -> Option<Linear> {
         let (zero, shifted) = (Linear::constant(0, 8), || Some((instr.imm_at(2)? & 0xfff) << (instr.imm_at(3)? & 12)));
         Some(match instr.opcode {
             ADDXri => Linear::constant(shifted()?, 8).plus(1, 1),
@@ -54,7 +54,7 @@ impl Semantics for AArch64 {
         })
     }
 
-    fn addressing(&self, instr: &Instr) -> Option<Addressing> {
+    fn addressing(&self, instr: InstrRef) -> Option<Addressing> {
         let transfer_bytes = |opcode| {
             let &(class, ..) =
                 instructions::TRANSFERS.iter().find(|&&(_, load, store)| [load, store].contains(&opcode))?;

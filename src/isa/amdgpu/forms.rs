@@ -4,7 +4,7 @@
 use super::names::*;
 use super::registers::Bank;
 use crate::machine::{Machine, Opcode, OperandKind};
-use crate::mir::{Instr, MemBase, Operand, RegOperand, Slot};
+use crate::mir::{InstrRef, Instr, MemBase, Operand, RegOperand, Slot};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SpillKind {
@@ -26,7 +26,7 @@ pub struct Spill {
 
 impl Spill {
     /// The offset of a scalar spill lies in its memory operand, and is zero outside the allocator.
-    pub fn of(machine: Machine, instr: &Instr) -> Option<Spill> {
+    pub fn of(machine: Machine, instr: InstrRef) -> Option<Spill> {
         let slot = instr.operands.get(1)?.slot()?;
         let (name, _) = machine.opcode_name(instr.opcode).strip_prefix("SI_SPILL_")?.rsplit_once('_')?;
         let (bank, bits) = name.split_at(name.find(|letter: char| letter.is_ascii_digit())?);
@@ -63,7 +63,7 @@ pub struct LaneMove {
 }
 
 impl LaneMove {
-    pub fn of(instr: &Instr) -> Option<LaneMove> {
+    pub fn of(instr: InstrRef) -> Option<LaneMove> {
         let (scalar, holder) = match instr.opcode {
             SI_SPILL_S32_TO_VGPR => (1, 0),
             SI_RESTORE_S32_FROM_VGPR => (0, 1),
@@ -123,7 +123,7 @@ pub fn access_form(machine: Machine, opcode: Opcode, form: [bool; 2]) -> Option<
 }
 
 impl Access {
-    pub fn of(machine: Machine, instr: &Instr) -> Option<Access> {
+    pub fn of(machine: Machine, instr: InstrRef) -> Option<Access> {
         let ((_, _, forms, [has_vector, has_scalar]), desc) =
             (spelling(machine, instr.opcode)?, machine.desc(instr.opcode));
         let offset = (0..desc.operand_count()).find(|&index| desc.kind(index) == OperandKind::Immediate)?;
@@ -138,7 +138,7 @@ impl Access {
     pub fn readdress(
         &self,
         machine: Machine,
-        instr: &Instr,
+        instr: InstrRef,
         [vector, scalar]: [Option<Operand>; 2],
         offset: i64,
     ) -> Option<Instr> {
@@ -149,7 +149,7 @@ impl Access {
         let mut changed = Instr {
             opcode,
             operands: head.chain(address.into_iter().flatten()).chain(tail).collect(),
-            ..instr.clone()
+            ..instr.to_instr()
         };
         changed.regs_mut().for_each(|operand| operand.tie = None);
         changed.apply_constraints(machine);

@@ -6,7 +6,7 @@ use super::registers::Bank;
 use super::{AmdGpu, SCALAR_STACK, masks};
 use crate::isa::common::{direction, opposite};
 use crate::machine::{Class, Opcode, PReg, Property};
-use crate::mir::{Block, Function, Inst, Instr, MemFlags, MemOperand, RegOperand, Slot};
+use crate::mir::{InstrRef, Block, Function, Inst, Instr, MemFlags, MemOperand, RegOperand, Slot};
 use crate::target::{Branch, Instructions, SlotAccess, is_self_contained};
 
 /// Branches on `exec` are left out: an edge that skips code is taken by lanes, and no block can be put on it.
@@ -53,14 +53,14 @@ impl Instructions for AmdGpu {
         Instr::bare(S_BRANCH, [to.into()])
     }
 
-    fn branch(&self, instr: &Instr) -> Option<Branch> {
+    fn branch(&self, instr: InstrRef) -> Option<Branch> {
         match instr.opcode {
             S_BRANCH => Some(Branch::Jump),
             other => OPPOSITES.as_flattened().contains(&other).then_some(Branch::Conditional),
         }
     }
 
-    fn inverted(&self, instr: &Instr) -> Option<Instr> {
+    fn inverted(&self, instr: InstrRef) -> Option<Instr> {
         opposite(instr, &OPPOSITES)
     }
 
@@ -72,14 +72,14 @@ impl Instructions for AmdGpu {
         self.spill(function, reg, self.shape_of(class), (slot, 0))
     }
 
-    fn slot_access(&self, instr: &Instr) -> Option<SlotAccess> {
+    fn slot_access(&self, instr: InstrRef) -> Option<SlotAccess> {
         let Spill { reg, slot, bytes, .. } = Spill::of(self.machine, instr).filter(|spill| spill.offset == 0)?;
         Some(SlotAccess { reg, slot, bytes: bytes.into(), is_store: reg.is_use() })
     }
 
     fn is_rematerializable(&self, function: &Function, inst: Inst) -> bool {
         let only_runs_under_mask = masks::is_lanewise(function, inst)
-            && function[inst].uses().filter(|operand| masks::is_exec(operand)).all(RegOperand::is_implicit);
+            && function.instr(inst).uses().filter(|operand| masks::is_exec(operand)).all(RegOperand::is_implicit);
         !function.is(inst, Property::Convergent)
             && is_self_contained(function, inst, if only_runs_under_mask { &[EXEC] } else { &[] }, None)
     }

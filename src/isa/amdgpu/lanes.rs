@@ -8,7 +8,7 @@ use super::{AmdGpu, SCALAR_STACK, SPILL_TO_LANES, frame, info};
 use crate::analysis::{live_out_units, step_back};
 use crate::knobs::Settings;
 use crate::machine::{PReg, UnitSet};
-use crate::mir::{FrameObject, Function, Inst, Instr, ObjectKind, Problem, RegFlags, RegOperand, Slot};
+use crate::mir::{InstrRef, FrameObject, Function, Inst, Instr, ObjectKind, Problem, RegFlags, RegOperand, Slot};
 use crate::target::Target;
 use cranelift_entity::SecondaryMap;
 use std::collections::BTreeMap;
@@ -46,7 +46,7 @@ impl Lanes {
             return Lanes { free: Vec::new(), spare: Vec::new(), wave_size };
         }
         let (mut taken, mut otherwise_used) = (BTreeMap::<PReg, u64>::new(), UnitSet::new(machine));
-        for instr in function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug()) {
+        for instr in function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug()) {
             match LaneMove::of(instr).and_then(|found| Some((found.holder.reg.phys()?, found.lane))) {
                 Some((holder, lane)) => *taken.entry(holder).or_default() |= 1 << lane,
                 None => instr
@@ -115,11 +115,11 @@ pub fn within(instr: Instr, word: RegOperand, whole: PReg) -> Instr {
 /// Turns the scalar spills of the slots from `first_slot` on into moves to and from lanes, while those last.
 pub fn lower_spills(gpu: &AmdGpu, function: &mut Function, lanes: &mut Lanes, first_slot: Slot) {
     let machine = gpu.machine;
-    let own = |instr: &Instr| {
+    let own = |instr: InstrRef| {
         Spill::of(machine, instr).filter(|spill| spill.kind == SpillKind::Scalar && spill.slot >= first_slot)
     };
     let mut slots: Vec<Slot> =
-        function.all_insts().filter_map(|inst| own(&function[inst])).map(|spill| spill.slot).collect();
+        function.all_insts().filter_map(|inst| own(function.instr(inst))).map(|spill| spill.slot).collect();
     slots.sort_unstable();
     slots.dedup();
     let mut homes = SecondaryMap::<Slot, Vec<Lane>>::new();
@@ -129,10 +129,10 @@ pub fn lower_spills(gpu: &AmdGpu, function: &mut Function, lanes: &mut Lanes, fi
     for block in function.block_list().into_iter().filter(|_| !slots.is_empty()) {
         let mut live = live_out_units(function, block);
         for inst in function.inst_list(block).into_iter().rev() {
-            if let Some(spill) = own(&function[inst]).filter(|spill| !homes[spill.slot].is_empty()) {
+            if let Some(spill) = own(function.instr(inst)).filter(|spill| !homes[spill.slot].is_empty()) {
                 move_by_lane(function, inst, spill, &homes[spill.slot][(spill.offset / WORD) as usize..], &live);
             }
-            step_back(function, &function[inst], &mut live);
+            step_back(function, function.instr(inst), &mut live);
         }
     }
 }
@@ -143,7 +143,7 @@ fn move_by_lane(function: &mut Function, inst: Inst, spill: Spill, lanes: &[Lane
     for (word, lane) in words(machine, whole).into_iter().zip(lanes) {
         let operand = RegOperand::read(word).with(spill.reg.flags & RegFlags::DEF);
         if spill.reg.reads() || operand.is_def() && live.meets(machine, word) {
-            let transfer = within(lane.transfer(function, operand), operand, whole).located_as(&function[inst]);
+            let transfer = within(lane.transfer(function, operand), operand, whole).located_as(function.instr(inst).notes);
             function.insert(function.before(inst), transfer);
         }
     }
@@ -187,7 +187,7 @@ pub fn save_callee_saved(gpu: &AmdGpu, function: &mut Function, lanes: &mut Lane
         for &exit in &exits {
             function.insert(
                 function.before_terminators(function.block_of(exit)),
-                restore.clone().located_as(&function[exit]),
+                restore.clone().located_as(function.instr(exit).notes),
             );
         }
     }
@@ -211,8 +211,8 @@ pub fn lower_whole_wave_registers(gpu: &AmdGpu, function: &mut Function) {
     let mut bound = UnitSet::of(machine, function.live_ins.iter().map(|&(reg, _)| reg));
     for inst in function.all_insts() {
         let is_fixed =
-            function[inst].masks().next().is_some() || function[inst].is_inline_asm() || frame::is_exit(function, inst);
-        let regs = function[inst].regs().filter_map(|operand| operand.reg.phys());
+            function.instr(inst).masks().next().is_some() || function.instr(inst).is_inline_asm() || frame::is_exit(function, inst);
+        let regs = function.instr(inst).regs().filter_map(|operand| operand.reg.phys());
         regs.filter(|&reg| is_fixed || machine.units(reg).len() != 2).for_each(|reg| bound.add(machine, reg));
     }
     let mut movable: Vec<PReg> =

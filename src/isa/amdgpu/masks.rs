@@ -5,7 +5,7 @@ use super::names::*;
 use super::registers::Bank;
 use crate::analysis::{Cycles, Occurrences};
 use crate::machine::{Machine, Opcode, Property};
-use crate::mir::{Block, Function, Inst, Instr, RegOperand};
+use crate::mir::{InstrRef, Block, Function, Inst, RegOperand};
 
 const SCALAR_ALU: u64 = 1;
 const VECTOR_ALU: u64 = 1 << 1;
@@ -22,13 +22,13 @@ pub fn is_exec(operand: &RegOperand) -> bool {
     operand.reg == EXEC || operand.reg == EXEC_LO
 }
 
-pub fn writes_exec(instr: &Instr) -> bool {
+pub fn writes_exec(instr: InstrRef) -> bool {
     instr.defs().any(is_exec)
 }
 
 /// Whether `inst` computes each lane's result from that lane alone, and writes only vector registers.
 pub fn is_lanewise(function: &Function, inst: Inst) -> bool {
-    let instr = &function[inst];
+    let instr = function.instr(inst);
     is_vector_alu(function.machine, instr.opcode)
         && !writes_exec(instr)
         && !function.desc(inst).is(Property::Compare)
@@ -37,16 +37,16 @@ pub fn is_lanewise(function: &Function, inst: Inst) -> bool {
 
 /// A comparison gives zero for the lanes that are off, which does not show if every user masks them.
 pub fn is_masked_comparison(function: &Function, occurrences: &Occurrences, inst: Inst) -> bool {
-    let masks = |user: Inst| match function[user].opcode {
+    let masks = |user: Inst| match function.instr(user).opcode {
         S_AND_SAVEEXEC_B32 | S_AND_SAVEEXEC_B64 => true,
-        S_AND_B32 | S_AND_B64 => function[user].uses().any(is_exec),
+        S_AND_B32 | S_AND_B64 => function.instr(user).uses().any(is_exec),
         _ => false,
     };
-    let result = function[inst].operands.first().and_then(|operand| operand.virt());
+    let result = function.instr(inst).operands.first().and_then(|operand| operand.virt());
     function.desc(inst).is(Property::Compare) && result.is_some_and(|reg| occurrences.users(function, reg).all(masks))
 }
 
-pub fn is_block_prologue(machine: Machine, instr: &Instr) -> bool {
+pub fn is_block_prologue(machine: Machine, instr: InstrRef) -> bool {
     let sets_mask =
         writes_exec(instr) && instr.opcode != Opcode::COPY && !machine.desc(instr.opcode).is(Property::Terminator);
     sets_mask
@@ -55,7 +55,7 @@ pub fn is_block_prologue(machine: Machine, instr: &Instr) -> bool {
 }
 
 /// Whether `instr` switches the lanes of another path on, at a join or an `else`.
-pub fn rejoins(machine: Machine, instr: &Instr) -> bool {
+pub fn rejoins(machine: Machine, instr: InstrRef) -> bool {
     let is_or = || machine.opcode_name(instr.opcode).starts_with("S_OR_") && instr.imm_at(1) != Some(-1);
     instr.opcode == SI_END_CF || writes_exec(instr) && is_or()
 }
@@ -66,10 +66,10 @@ pub fn demote_terminators(function: &mut Function) {
     let machine = function.machine;
     for block in function.blocks().collect::<Vec<_>>() {
         let plain = |inst: Inst| {
-            Some((inst, machine.opcode_named(machine.opcode_name(function[inst].opcode).strip_suffix("_term")?)?))
+            Some((inst, machine.opcode_named(machine.opcode_name(function.instr(inst).opcode).strip_suffix("_term")?)?))
         };
         for (inst, opcode) in function.terminators(block).map_while(plain).collect::<Vec<_>>() {
-            function[inst].opcode = opcode;
+            function.instr(inst).opcode = opcode;
         }
     }
 }
@@ -84,17 +84,17 @@ pub fn outlives_cycle(
     let branches_apart = |block: Block| {
         function
             .terminators(block)
-            .any(|end| matches!(function[end].opcode, SI_IF | SI_ELSE | SI_LOOP) || writes_exec(&function[end]))
+            .any(|end| matches!(function.instr(end).opcode, SI_IF | SI_ELSE | SI_LOOP) || writes_exec(function.instr(end)))
     };
     let exits_apart = |cycle| {
         let leaves = |block| function.successors(block).any(|next| !cycles.contains(cycle, next));
         function.blocks().any(|block| cycles.contains(cycle, block) && leaves(block) && branches_apart(block))
     };
-    let scalars = function[inst].uses().filter(|operand| Bank::of_reg(function, operand.reg) == Bank::Scalar);
+    let scalars = function.instr(inst).uses().filter(|operand| Bank::of_reg(function, operand.reg) == Bank::Scalar);
     let mut homes = scalars
         .filter_map(|operand| occurrences.only_def(function, operand.reg.virt()?))
         .map(|def| function.block_of(def));
-    function[inst].opcode != SI_IF_BREAK
+    function.instr(inst).opcode != SI_IF_BREAK
         && homes.any(|home| cycles.around(home).take_while(|&cycle| !cycles.contains(cycle, to)).any(exits_apart))
 }
 
@@ -104,7 +104,7 @@ pub fn in_strict_mode(function: &Function) -> Vec<Inst> {
     for block in function.blocks() {
         let mut is_strict = false;
         for inst in function.insts(block) {
-            match function[inst].opcode {
+            match function.instr(inst).opcode {
                 ENTER_STRICT_WWM | ENTER_STRICT_WQM => is_strict = true,
                 EXIT_STRICT_WWM | EXIT_STRICT_WQM => is_strict = false,
                 _ => found.extend(is_strict.then_some(inst)),

@@ -111,7 +111,7 @@ pub fn run_of(machine: Machine, whole: PReg, run: Range<usize>) -> Option<PReg> 
 
 /// The registers that the code of `function` reads or writes.
 pub fn named_units(function: &Function) -> UnitSet {
-    let code = function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug());
+    let code = function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug());
     UnitSet::of(function.machine, code.flat_map(|instr| instr.regs()).filter_map(|operand| operand.reg.phys()))
 }
 
@@ -129,7 +129,7 @@ pub fn occupied_units(function: &Function) -> UnitSet {
 pub fn surviving_units(function: &Function) -> UnitSet {
     let (mut units, mut seen) = (UnitSet::all(function.machine), Vec::new());
     let calls = function.all_insts().filter(|&inst| !function.is(inst, crate::machine::Property::Return));
-    for mask in calls.flat_map(|inst| function[inst].masks()) {
+    for mask in calls.flat_map(|inst| function.instr(inst).masks()) {
         if !seen.contains(&mask) {
             units.intersect_with(&function.preserved_units(mask));
             seen.push(mask);
@@ -143,13 +143,13 @@ pub fn modified_by(function: &Function) -> impl Fn(PReg) -> bool + use<> {
     let machine = function.machine;
     let code = function.all_insts().filter(|&inst| !function.is(inst, crate::machine::Property::Return));
     let (written, surviving) =
-        (UnitSet::of(machine, code.flat_map(|inst| function[inst].phys_defs())), surviving_units(function));
+        (UnitSet::of(machine, code.flat_map(|inst| function.instr(inst).phys_defs())), surviving_units(function));
     move |reg| written.meets(machine, reg) || !surviving.covers(machine, reg)
 }
 
 /// Puts `to` wherever the code, or a list of live registers, has exactly `from`.
 pub fn rename_everywhere(function: &mut Function, from: PReg, to: PReg) {
-    function.all_inst_list().into_iter().for_each(|inst| function[inst].rename(from, to));
+    function.all_inst_list().into_iter().for_each(|inst| function.instr_mut(inst).rename(from, to));
     for block in function.block_list() {
         function[block].live_ins.iter_mut().filter(|live| live.reg == from).for_each(|live| live.reg = to);
     }
@@ -167,7 +167,7 @@ pub fn keep_alive(function: &mut Function, regs: &[PReg]) {
 pub fn pin_operands(function: &mut Function, reserved: &UnitSet) {
     let machine = function.machine;
     for inst in function.all_inst_list() {
-        let pinned = function[inst]
+        let pinned = function.instr_mut(inst)
             .regs_mut()
             .filter(|operand| operand.reg.phys().is_some_and(|reg| reserved.meets(machine, reg)));
         pinned.for_each(|operand| operand.flags -= RegFlags::RENAMABLE);

@@ -13,8 +13,8 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 
 pub fn begin(gpu: &AmdGpu, function: &mut Function, settings: &Settings) {
     gpu.info(function).write_defaults(function);
-    let results = masks::in_strict_mode(function).into_iter().flat_map(|inst| function[inst].defs().copied());
-    let holders = function.all_insts().filter_map(|inst| LaneMove::of(&function[inst])).map(|found| found.holder);
+    let results = masks::in_strict_mode(function).into_iter().flat_map(|inst| function.instr(inst).defs().copied());
+    let holders = function.all_insts().filter_map(|inst| LaneMove::of(function.instr(inst))).map(|found| found.holder);
     let vectors = results.chain(holders).filter(|operand| Bank::of_reg(function, operand.reg) != Bank::Scalar);
     let whole_wave: Vec<VReg> = vectors.filter_map(|operand| operand.reg.virt()).collect();
     let flag = function.keep(WHOLE_WAVE_FLAG);
@@ -81,7 +81,7 @@ pub fn end(gpu: &AmdGpu, function: &mut Function, settings: &Settings, end: Roun
 /// Gives each word of a slot that is used in parts a slot of its own, so that no spill has an offset.
 fn spill_by_word(gpu: &AmdGpu, function: &mut Function, first_slot: Slot) {
     let own =
-        |inst: Inst| Some((inst, Spill::of(gpu.machine, &function[inst]).filter(|spill| spill.slot >= first_slot)?));
+        |inst: Inst| Some((inst, Spill::of(gpu.machine, function.instr(inst)).filter(|spill| spill.slot >= first_slot)?));
     let spills: Vec<(Inst, Spill)> = function.all_insts().filter_map(own).collect();
     let mut parts = SecondaryMap::<Slot, Vec<Slot>>::new();
     for (_, spill) in &spills {
@@ -98,7 +98,7 @@ fn spill_by_word(gpu: &AmdGpu, function: &mut Function, first_slot: Slot) {
         {
             let operand = RegOperand::read(word).with(spill.reg.flags & (RegFlags::DEF | RegFlags::UNDEF));
             let transfer = gpu.spill(function, operand, (Bank::of(gpu.machine, word), WORD.into()), (slot, 0));
-            let transfer = transfer.expect("a word goes where its register could").located_as(&function[inst]);
+            let transfer = transfer.expect("a word goes where its register could").located_as(function.instr(inst).notes);
             function.insert(function.before(inst), lanes::within(transfer, operand, whole));
         }
         function.remove(inst);
@@ -111,18 +111,18 @@ fn drop_unused_slots(function: &mut Function, first: Slot) {
         return;
     }
     let mut used = EntitySet::new();
-    let code = function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug());
-    code.flat_map(|instr| &instr.operands).filter_map(Operand::slot).for_each(|slot| _ = used.insert(slot));
+    let code = function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug());
+    code.flat_map(|instr| instr.operands).filter_map(Operand::slot).for_each(|slot| _ = used.insert(slot));
     let mut renumbered = SecondaryMap::<Slot, Option<Slot>>::new();
     for (slot, object) in std::mem::take(&mut function.frame.objects) {
         renumbered[slot] = (slot < first || used.contains(slot)).then(|| function.frame.objects.push(object));
     }
     for inst in function.all_inst_list() {
-        if function[inst].operands.iter().filter_map(Operand::slot).any(|slot| renumbered[slot].is_none()) {
+        if function.instr(inst).operands.iter().filter_map(Operand::slot).any(|slot| renumbered[slot].is_none()) {
             super::frame::forget_slots(function, inst);
             continue;
         }
-        let instr = &mut function[inst];
+        let instr = function.instr_mut(inst);
         let bases = instr.memory.iter_mut().filter_map(|access| match &mut access.base {
             crate::mir::MemBase::Slot(slot) => Some(slot),
             _ => None,
@@ -138,12 +138,12 @@ fn drop_unused_slots(function: &mut Function, first: Slot) {
 /// A copy to a vector register writes only the lanes that are on, so it must not move across a change of `exec`.
 fn tie_copies_to_exec(function: &mut Function) {
     for inst in function.all_inst_list() {
-        let instr = &function[inst];
+        let instr = function.instr(inst);
         if instr.opcode == Opcode::COPY
             && Bank::of_reg(function, instr.reg_at(0).reg) != Bank::Scalar
             && !instr.reads(EXEC)
         {
-            function[inst].operands.push(RegOperand::read(EXEC).with(RegFlags::IMPLICIT).into());
+            function.push_operand(inst, RegOperand::read(EXEC).with(RegFlags::IMPLICIT));
         }
     }
 }
@@ -151,8 +151,8 @@ fn tie_copies_to_exec(function: &mut Function) {
 fn release_exec_copy(gpu: &AmdGpu, function: &mut Function) {
     let Some(copy) = info::register(function, info::EXEC_COPY) else { return };
     let needs_it = |inst: Inst| {
-        function[inst].mentions(copy)
-            || Spill::of(gpu.machine, &function[inst]).is_some_and(|spill| spill.kind != SpillKind::Vector)
+        function.instr(inst).mentions(copy)
+            || Spill::of(gpu.machine, function.instr(inst)).is_some_and(|spill| spill.kind != SpillKind::Vector)
     };
     if !function.all_insts().any(needs_it) {
         info::set_register(function, info::EXEC_COPY, None);

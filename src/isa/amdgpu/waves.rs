@@ -6,7 +6,7 @@ use super::{AmdGpu, SCALAR_STACK, frame, masks, restate, rounds};
 use crate::analysis::{Cycles, Occurrences};
 use crate::knobs::Settings;
 use crate::machine::{Class, Opcode, Property, SubReg, UnitSet};
-use crate::mir::{Block, Function, Inst, Instr, Problem, RegOperand, Slot, VReg};
+use crate::mir::{InstrRef, Block, Function, Inst, Instr, Problem, RegOperand, Slot, VReg};
 use crate::target::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};
 
 impl Waves for AmdGpu {
@@ -16,11 +16,11 @@ impl Waves for AmdGpu {
             && (masks::is_lanewise(function, inst) || masks::is_masked_comparison(function, occurrences, inst))
     }
 
-    fn is_block_prologue(&self, instr: &Instr) -> bool {
+    fn is_block_prologue(&self, instr: InstrRef) -> bool {
         masks::is_block_prologue(self.machine, instr)
     }
 
-    fn mask_change(&self, instr: &Instr) -> Option<MaskChange> {
+    fn mask_change(&self, instr: InstrRef) -> Option<MaskChange> {
         // The copy that saves the mask claims to write it, only so that nothing is scheduled across.
         let is_fence = instr.opcode == Opcode::COPY && !masks::is_exec(instr.reg_at(0));
         let is_inside_block =
@@ -81,11 +81,11 @@ impl Waves for AmdGpu {
         self.spill(function, reg, self.shape_of(class), at)
     }
 
-    fn transferred_part(&self, instr: &Instr) -> Option<(RegOperand, (Slot, u32))> {
+    fn transferred_part(&self, instr: InstrRef) -> Option<(RegOperand, (Slot, u32))> {
         Spill::of(self.machine, instr).map(|spill| (spill.reg, (spill.slot, spill.offset)))
     }
 
-    fn lane_transfer(&self, instr: &Instr) -> Option<RegOperand> {
+    fn lane_transfer(&self, instr: InstrRef) -> Option<RegOperand> {
         LaneMove::of(instr).map(|lane_move| lane_move.scalar)
     }
 

@@ -70,7 +70,7 @@ fn saves_without_pushes(subject: &Subject) -> Option<Site> {
     let has_own_saves = || {
         function
             .all_insts()
-            .any(|inst| function[inst].flags.contains(InstFlags::FRAME_SETUP) && function[inst].source.is_none())
+            .any(|inst| function.instr(inst).flags.contains(InstFlags::FRAME_SETUP) && function.instr(inst).notes.source.is_none())
     };
     subject.whole_if(is_asked_for && function.frame.callee_saves().next().is_some() && has_own_saves())
 }

@@ -6,7 +6,7 @@ use super::instructions::fits_immediate;
 use super::names::*;
 use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Class, Opcode, PReg};
-use crate::mir::{Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
+use crate::mir::{InstrRef, Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
 use crate::target::{
     Base, CallFrameMarker, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack, UnwindRepair,
 };
@@ -74,7 +74,7 @@ fn holds(opcode: Opcode, offset: i64) -> bool {
 }
 
 /// The offset that goes with the frame index at `operand`. Vector accesses have none.
-fn own_offset(function: &Function, instr: &Instr, operand: usize) -> Option<i64> {
+fn own_offset(function: &Function, instr: InstrRef, operand: usize) -> Option<i64> {
     let has_offset = instr.is_inline_asm()
         || !function.machine.opcode_name(instr.opcode).trim_start_matches("Pseudo").starts_with('V');
     instr.imm_at(operand + 1).filter(|_| has_offset)
@@ -89,19 +89,19 @@ impl Stack for RiscV {
         FrameShape::usual(function, if self.abi == "e" { self.word_size() } else { 16 })
     }
 
-    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
+    fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker> {
         call_frame_marker(instr, [ADJCALLSTACKDOWN, ADJCALLSTACKUP], usize::MAX)
     }
 }
 
 impl Frames for RiscV {
     fn sure_reach(&self, function: &Function) -> u64 {
-        let is_rigid = |instr: &Instr| {
+        let is_rigid = |instr: InstrRef| {
             let mut indices = (0..instr.operands.len()).filter(|&index| instr.operands[index].slot().is_some());
             !instr.is_debug()
                 && indices.any(|index| own_offset(function, instr, index).is_none() || !holds(instr.opcode, 4))
         };
-        if function.all_insts().any(|inst| is_rigid(&function[inst])) { 0 } else { LARGEST_STEP as u64 }
+        if function.all_insts().any(|inst| is_rigid(function.instr(inst))) { 0 } else { LARGEST_STEP as u64 }
     }
 
     fn save_class(&self, reg: PReg) -> Option<Class> {
@@ -188,8 +188,8 @@ impl Frames for RiscV {
         emitter.emit(BNE, [SP.into(), limit.into(), emitter.place.block.into()]);
     }
 
-    fn rebased(&self, function: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr> {
-        let mut rebased = instr.clone();
+    fn rebased(&self, function: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr> {
+        let mut rebased = instr.to_instr();
         rebased.operands[operand] = base.reg.into();
         match own_offset(function, instr, operand) {
             Some(own) => {
@@ -203,22 +203,22 @@ impl Frames for RiscV {
     }
 
     fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem> {
-        let instr = emitter.function[inst].clone();
-        let own = own_offset(emitter.function, &instr, operand);
+        let instr = emitter.function.instr(inst).to_instr();
+        let own = own_offset(emitter.function, instr.view(), operand);
         let is_symbolic = instr.opcode == ADDI && own.is_none();
         let small = i32::try_from(own.unwrap_or(0)).ok().filter(|_| !is_symbolic);
         let refusal = || emitter.function.problem_at(inst, "the offset from a stack object must be a 32-bit number");
         let offset = base.offset + i64::from(small.ok_or_else(refusal)?);
         let result = instr.operands[0]
             .reg()
-            .filter(|result| result.is_def() && !instr.is_inline_asm())
+            .filter(|result| result.is_def() && !instr.view().is_inline_asm())
             .and_then(|result| result.reg.phys());
         let result = result.filter(|&result| {
             self.machine.contains(GPR, result)
                 && result != ZERO
                 && result != SP
                 && result != base.reg
-                && !instr.reads(result)
+                && !instr.view().reads(result)
         });
         if let Some(result) = result.filter(|_| instr.opcode == ADDI) {
             self.add(emitter, result.into(), base.reg, offset);
@@ -231,8 +231,8 @@ impl Frames for RiscV {
             [near, low_part(offset)].into_iter().find(|&kept| own.is_some() && holds(instr.opcode, kept)).unwrap_or(0);
         let address = result.map_or_else(|| emitter.scratch().into(), Reg::from);
         self.add(emitter, address, base.reg, offset - kept);
-        emitter.function[inst].operands[operand] = address.into();
-        own.into_iter().for_each(|_| emitter.function[inst].operands[operand + 1] = Operand::Imm(kept));
+        emitter.function.instr_mut(inst).operands[operand] = address.into();
+        own.into_iter().for_each(|_| emitter.function.instr_mut(inst).operands[operand + 1] = Operand::Imm(kept));
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use super::{RiscV, SINK_FOLD};
 use crate::isa::common::{direction, opposite, slot_memory};
 use crate::knobs::Knob;
 use crate::machine::{Class, Opcode, PReg, Property};
-use crate::mir::{Block, Function, Inst, Instr, MemFlags, Operand, Reg, RegOperand, Slot};
+use crate::mir::{InstrRef, Block, Function, Inst, Instr, MemFlags, Operand, Reg, RegOperand, Slot};
 use crate::target::{Branch, Instructions, SlotAccess, is_self_contained};
 
 const OPPOSITES: [[Opcode; 2]; 3] = [[BEQ, BNE], [BLT, BGE], [BLTU, BGEU]];
@@ -36,7 +36,7 @@ impl Instructions for RiscV {
         Instr::bare(PseudoBR, [to.into()])
     }
 
-    fn branch(&self, instr: &Instr) -> Option<Branch> {
+    fn branch(&self, instr: InstrRef) -> Option<Branch> {
         if instr.opcode == PseudoBR {
             Some(Branch::Jump)
         } else {
@@ -44,7 +44,7 @@ impl Instructions for RiscV {
         }
     }
 
-    fn inverted(&self, instr: &Instr) -> Option<Instr> {
+    fn inverted(&self, instr: InstrRef) -> Option<Instr> {
         opposite(instr, &OPPOSITES)
     }
 
@@ -60,7 +60,7 @@ impl Instructions for RiscV {
         Some(instr.accessing(slot_memory(function, slot, direction(reg), bytes)))
     }
 
-    fn slot_access(&self, instr: &Instr) -> Option<SlotAccess> {
+    fn slot_access(&self, instr: InstrRef) -> Option<SlotAccess> {
         let [Operand::Reg(reg), Operand::Frame(slot), Operand::Imm(0)] = instr.operands[..] else { return None };
         let is_whole = |&&(class, size, load, store): &&(Class, u64, Opcode, Opcode)| {
             [load, store].contains(&instr.opcode) && self.machine.spill_size(class) == size
@@ -69,7 +69,7 @@ impl Instructions for RiscV {
     }
 
     /// An extension of a spilled value is a narrower load.
-    fn fold_slot(&self, function: &Function, instr: &Instr, operands: &[usize], slot: Slot) -> Option<Instr> {
+    fn fold_slot(&self, function: &Function, instr: InstrRef, operands: &[usize], slot: Slot) -> Option<Instr> {
         let (load, bytes) = match (instr.opcode, instr.imm_at(2)?, operands) {
             (ADDIW, 0, [1]) => (LW, 4),
             (ANDI, 255, [1]) => (LBU, 1),
@@ -83,7 +83,7 @@ impl Instructions for RiscV {
         is_self_contained(function, inst, &[], None)
     }
 
-    fn is_cheap(&self, _: &Function, instr: &Instr) -> bool {
+    fn is_cheap(&self, _: &Function, instr: InstrRef) -> bool {
         match instr.opcode {
             ADDI | ORI | XORI => instr.operands[1].phys() == Some(ZERO) || instr.imm_at(2) == Some(0),
             FSGNJ_D | FSGNJ_S | FSGNJ_H => instr.reg_at(1).reg == instr.reg_at(2).reg,
@@ -91,16 +91,16 @@ impl Instructions for RiscV {
         }
     }
 
-    fn deserves_edge(&self, instr: &Instr) -> bool {
+    fn deserves_edge(&self, instr: InstrRef) -> bool {
         instr.opcode == ADDI && instr.operands[1].phys() == Some(ZERO)
     }
 
-    fn fold_address(&self, _: &Function, access: &Instr, reg: Reg, adder: &Instr) -> Option<Instr> {
+    fn fold_address(&self, _: &Function, access: InstrRef, reg: Reg, adder: InstrRef) -> Option<Instr> {
         if adder.opcode != ADDI || !ACCESSES.contains(&access.opcode) || access.operands[1].reg()?.reg != reg {
             return None;
         }
         let offset = access.imm_at(2)?.checked_add(adder.imm_at(2)?).filter(|&offset| fits_immediate(offset))?;
-        let mut folded = access.clone();
+        let mut folded = access.to_instr();
         (folded.operands[1], folded.operands[2]) = (adder.operands[1].reg()?.as_source().into(), offset.into());
         Some(folded)
     }

@@ -14,7 +14,7 @@ use super::dependency::{Subject, unsupported_convention};
 use super::features::Features;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Class, Facts, Machine, PReg, UnitSet};
-use crate::mir::{Function, Instr, Problem, Record};
+use crate::mir::{InstrRef, Function, Problem, Record};
 use crate::target::{Backend, Execution, Stage, Target};
 use names::*;
 
@@ -148,7 +148,7 @@ impl Backend for RiscV {
     }
 
     fn has_early_pseudos(&self, function: &Function) -> bool {
-        function.all_insts().any(|inst| pseudos::relocation(function[inst].opcode, LD).is_some())
+        function.all_insts().any(|inst| pseudos::relocation(function.instr(inst).opcode, LD).is_some())
     }
 
     fn expand_early_pseudos(&self, function: &mut Function) {
@@ -182,7 +182,7 @@ impl Backend for RiscV {
         true
     }
 
-    fn short_form(&self, instr: &Instr) -> Option<(usize, Option<Class>)> {
+    fn short_form(&self, instr: InstrRef) -> Option<(usize, Option<Class>)> {
         let is_small = || instr.imm_at(2).is_some_and(|value| (-32..32).contains(&value));
         match instr.opcode {
             _ if !self.is_compressed => None,

@@ -20,7 +20,7 @@ pub fn relocation(opcode: Opcode, load: Opcode) -> Option<(&'static str, Opcode)
 pub fn expand_addresses(function: &mut Function, is_64_bit: bool) {
     let load = if is_64_bit { LD } else { LW };
     let pseudos: Vec<_> =
-        function.all_insts().filter_map(|inst| Some((inst, relocation(function[inst].opcode, load)?))).collect();
+        function.all_insts().filter_map(|inst| Some((inst, relocation(function.instr(inst).opcode, load)?))).collect();
     for (number, (inst, (high, second))) in pseudos.into_iter().enumerate() {
         let label = format!("<mcsymbol .Lpcrel_hi{}_{number}>", function.number);
         expand(function, inst, high, second, &label);
@@ -32,7 +32,7 @@ fn relocated(function: &mut Function, kind: SymbolKind, flag: &str, symbol: &str
 }
 
 fn expand(function: &mut Function, inst: Inst, high: &str, second: Opcode, label: &str) {
-    let (machine, pseudo) = (function.machine, function[inst].clone());
+    let (machine, pseudo) = (function.machine, function.instr(inst).to_instr());
     let Operand::Symbol(kind, symbol) = pseudo.operands[1] else { return };
     let symbol = function[symbol]
         .strip_prefix("target-flags")
@@ -40,8 +40,9 @@ fn expand(function: &mut Function, inst: Inst, high: &str, second: Opcode, label
         .map_or(&function[symbol], |(_, bare)| bare)
         .to_owned();
     let (page, result) = (function.new_vreg(GPR), pseudo.operands[0]);
-    let upper = Instr::new(machine, AUIPC, [def(page), relocated(function, kind, high, &symbol)]);
-    let mut sequence = vec![Instr { annotations: function.keep(&format!("pre-instr-symbol {label}")), ..upper }];
+    let mut upper = Instr::new(machine, AUIPC, [def(page), relocated(function, kind, high, &symbol)]);
+    upper.notes.annotations = function.keep(&format!("pre-instr-symbol {label}"));
+    let mut sequence = vec![upper];
     let last = if pseudo.opcode == PseudoLA_TLSDESC {
         let resolver = function.new_vreg(GPRJALR);
         let [load, add, call] = ["tlsdesc-load-lo", "tlsdesc-add-lo", "tlsdesc-call"]
@@ -54,6 +55,6 @@ fn expand(function: &mut Function, inst: Inst, high: &str, second: Opcode, label
         let lower = relocated(function, SymbolKind::Label, "pcrel-lo", label);
         Instr { memory: pseudo.memory.clone(), ..Instr::new(machine, second, [result, page.into(), lower]) }
     };
-    function.insert_all(function.before(inst), sequence.into_iter().map(|instr| instr.located_as(&pseudo)));
+    function.insert_all(function.before(inst), sequence.into_iter().map(|instr| instr.located_as(&pseudo.notes)));
     function.replace(inst, last);
 }

@@ -4,13 +4,13 @@ use super::RiscV;
 use super::instructions::{ACCESSES, TRANSFERS};
 use super::names::*;
 use crate::machine::PReg;
-use crate::mir::{Instr, Operand};
+use crate::mir::{InstrRef, Instr, Operand};
 use crate::target::{Addressing, Linear, Role, Semantics, Stack};
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
 
 impl Semantics for RiscV {
-    fn linear(&self, instr: &Instr) -> Option<Linear> {
+    fn linear(&self, instr: InstrRef) -> Option<Linear> {
         let sum = |constant| Linear::constant(constant, self.word_size() as u16);
         Some(match instr.opcode {
             ADDI => sum(instr.imm_at(2)?).plus(1, 1),
@@ -22,7 +22,7 @@ impl Semantics for RiscV {
         })
     }
 
-    fn addressing(&self, instr: &Instr) -> Option<Addressing> {
+    fn addressing(&self, instr: InstrRef) -> Option<Addressing> {
         let transfer = TRANSFERS.iter().find(|&&(class, size, load, store)| {
             [load, store].contains(&instr.opcode) && self.machine.spill_size(class) == size
         });
@@ -43,7 +43,7 @@ impl Semantics for RiscV {
         Some(Addressing { operands: 1..3, address: Some(address), family: instr.opcode, role, write_back: 0 })
     }
 
-    fn asm_address(&self, instr: &Instr, operands: Range<usize>) -> Option<Linear> {
+    fn asm_address(&self, instr: InstrRef, operands: Range<usize>) -> Option<Linear> {
         let offset = instr.imm_at(operands.start + 1).filter(|_| operands.len() == 2)?;
         Some(Linear::constant(offset, self.word_size() as u16).plus(operands.start, 1))
     }

@@ -3,7 +3,7 @@
 use super::X86;
 use super::names::*;
 use crate::machine::Opcode;
-use crate::mir::{Instr, Operand};
+use crate::mir::{InstrRef, Instr, Operand};
 
 /// Each subtraction, with the comparison that is the same but for the result.
 pub const SUBTRACTIONS: [(Opcode, Opcode); 12] = [
@@ -25,26 +25,26 @@ pub const SUBTRACTIONS: [(Opcode, Opcode); 12] = [
 const RESULT_CONDITIONS: [i64; 4] = [4, 5, 8, 9];
 
 impl X86 {
-    pub(super) fn as_comparison(&self, instr: &Instr) -> Option<Instr> {
+    pub(super) fn as_comparison(&self, instr: InstrRef) -> Option<Instr> {
         let &(_, compare) = SUBTRACTIONS.iter().find(|&&(subtract, _)| subtract == instr.opcode)?;
-        let mut compared = Instr { opcode: compare, ..instr.clone() };
+        let mut compared = Instr { opcode: compare, ..instr.to_instr() };
         compared.operands.remove(0);
         compared.regs_mut().for_each(|operand| operand.tie = None);
         // The checker takes a comparison with zero for a test.
         (compared.operands.get(1) != Some(&Operand::Imm(0))).then_some(compared)
     }
 
-    pub(super) fn test_within(&self, setter: &Instr, readers: &[&Instr]) -> Option<Instr> {
+    pub(super) fn test_within(&self, setter: InstrRef, readers: &[InstrRef]) -> Option<Instr> {
         let name = self.machine.opcode_name(setter.opcode);
         let (stem, form) = name.split_at(name.find(|letter: char| letter.is_ascii_digit())?);
         let (_, test) = [("8r", TEST8rr), ("16r", TEST16rr), ("32r", TEST32rr), ("64r", TEST64rr)]
             .into_iter()
             .find(|(width, _)| form.starts_with(width) && !form.contains("_N"))?;
         let is_alike = match stem {
-            "AND" | "OR" | "XOR" => readers.iter().all(|reader| self.condition(reader).is_some()),
+            "AND" | "OR" | "XOR" => readers.iter().all(|&reader| self.condition(reader).is_some()),
             "ADD" | "INC" | "DEC" | "NEG" => readers
                 .iter()
-                .all(|reader| self.condition(reader).is_some_and(|code| RESULT_CONDITIONS.contains(&code))),
+                .all(|&reader| self.condition(reader).is_some_and(|code| RESULT_CONDITIONS.contains(&code))),
             _ => false,
         };
         let result = setter.operands.first()?.reg()?.as_source();
@@ -52,7 +52,7 @@ impl X86 {
     }
 
     /// The condition code, if `reader` looks at the flags only through one.
-    fn condition(&self, reader: &Instr) -> Option<i64> {
+    fn condition(&self, reader: InstrRef) -> Option<i64> {
         let name = self.machine.opcode_name(reader.opcode);
         let has_code = ["JCC_", "SETCC", "CMOV"].iter().any(|stem| name.starts_with(stem));
         reader.imm_at(reader.explicit_count().checked_sub(1).filter(|_| has_code)?)

@@ -6,7 +6,7 @@ use crate::isa::dependency::Sign::{Name, Opcodes, Test};
 use crate::isa::dependency::{ALLOCATION, Dependency, EITHER, FRAMES, Site, Subject, code};
 use crate::isa::shared_dependencies::{EVERY_CPU, EVERY_TARGET, calls};
 use crate::machine::{Class, Property};
-use crate::mir::{AsmKind, FunctionFlags, Instr, Reg};
+use crate::mir::{InstrRef, AsmKind, FunctionFlags, Reg};
 use crate::target::Stage;
 
 pub const TABLES: &[&[Dependency]] = &[EVERY_TARGET, EVERY_CPU, OWN];
@@ -89,9 +89,9 @@ fn lacks_load_hardening(subject: &Subject) -> Option<Site> {
     if !function.attributes.has("speculative_load_hardening") || !function.flags.contains(FunctionFlags::SSA) {
         return None;
     }
-    let reads_stack_pointer = |instr: &Instr| instr.as_copy().is_some_and(|(_, from)| from.reg == RSP);
+    let reads_stack_pointer = |instr: InstrRef| instr.as_copy().is_some_and(|(_, from)| from.reg == RSP);
     let makes_mask = |inst| {
-        reads_stack_pointer(&function[inst]) && function.next(inst).is_some_and(|next| function[next].opcode == SAR64ri)
+        reads_stack_pointer(function.instr(inst)) && function.next(inst).is_some_and(|next| function.instr(next).opcode == SAR64ri)
     };
     if function.insts(function.entry()).any(makes_mask) {
         return None;

@@ -5,7 +5,7 @@ use super::names::*;
 use super::spills::{ADDRESS_OPERANDS, address};
 use crate::isa::common::slot_memory;
 use crate::machine::{Fold, Opcode, Property};
-use crate::mir::{Function, Instr, MemFlags, MemOperand, Operand, Slot};
+use crate::mir::{InstrRef, Function, Instr, MemFlags, MemOperand, Operand, Slot};
 use crate::target::Instructions;
 
 /// Memory that is to stand for a register.
@@ -23,21 +23,21 @@ impl X86 {
     /// `instr` as `opcode`, with the operands in `replaced` giving way to `inserted`.
     fn spliced(
         &self,
-        instr: &Instr,
+        instr: InstrRef,
         opcode: Opcode,
         replaced: std::ops::RangeInclusive<usize>,
         inserted: impl IntoIterator<Item = Operand>,
     ) -> Instr {
         let (before, after) = (&instr.operands[..*replaced.start()], &instr.operands[replaced.end() + 1..]);
         let operands = before.iter().copied().chain(inserted).chain(after.iter().copied()).collect();
-        let mut folded = Instr { opcode, operands, ..instr.clone() };
+        let mut folded = Instr { opcode, operands, ..instr.to_instr() };
         folded.regs_mut().for_each(|operand| operand.tie = None);
         folded.apply_constraints(self.machine);
         folded
     }
 
     /// Folds the operands from `first` to `last`: one alone, or a tied pair. Also returns the bytes accessed.
-    fn fold(&self, instr: &Instr, first: usize, last: usize, place: &Place) -> Option<(Instr, u64)> {
+    fn fold(&self, instr: InstrRef, first: usize, last: usize, place: &Place) -> Option<(Instr, u64)> {
         let (operand, desc) = (instr.reg_at(first), self.machine.desc(instr.opcode));
         let bytes = self.machine.spill_size(desc.class(first)?);
         let fits = if operand.is_def() {
@@ -62,20 +62,20 @@ impl X86 {
     }
 
     /// Folds one source, after exchanging it with another if only that one has a memory form.
-    fn fold_source(&self, instr: &Instr, index: usize, place: &Place) -> Option<(Instr, u64)> {
+    fn fold_source(&self, instr: InstrRef, index: usize, place: &Place) -> Option<(Instr, u64)> {
         let commuted = || {
             self.commuted(instr, index)
                 .into_iter()
                 .filter(|(other, _)| instr.reg_at(*other).tie.is_none() && instr.reg_at(index).tie.is_none())
         };
         self.fold(instr, index, index, place)
-            .or_else(|| commuted().find_map(|(other, commuted)| self.fold(&commuted, other, other, place)))
+            .or_else(|| commuted().find_map(|(other, commuted)| self.fold(commuted.view(), other, other, place)))
     }
 
     pub(super) fn with_slot(
         &self,
         function: &Function,
-        instr: &Instr,
+        instr: InstrRef,
         operands: &[usize],
         slot: Slot,
     ) -> Option<Instr> {
@@ -106,7 +106,7 @@ impl X86 {
         Some(folded.accessing(slot_memory(function, slot, flags, bytes)))
     }
 
-    pub(super) fn with_load(&self, instr: &Instr, index: usize, load: &Instr) -> Option<Instr> {
+    pub(super) fn with_load(&self, instr: InstrRef, index: usize, load: InstrRef) -> Option<Instr> {
         let &[access]: &[MemOperand] = &load.memory else { return None };
         let is_plain = self.machine.desc(load.opcode).is(Property::FoldableAsLoad)
             && load.reg_at(0).sub.is_whole()

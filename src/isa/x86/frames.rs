@@ -6,7 +6,7 @@ use super::names::*;
 use super::spills::{DISPLACEMENT, address};
 use crate::isa::common::{call_frame_marker, def};
 use crate::machine::{Class, PReg, Property};
-use crate::mir::{
+use crate::mir::{InstrRef, 
     FrameObject, Function, FunctionFlags, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, RegOperand, Slot,
 };
 use crate::target::{
@@ -79,8 +79,8 @@ impl Stack for X86 {
         // Some pseudos push and pop. `RDFLAGS64` names only ESP; the short constants of `-Oz` do not even that, and
         // llc cannot tell from the text that they would hit a red zone.
         let moves_stack = |inst: Inst| {
-            matches!(function[inst].opcode, MOV32ImmSExti8 | MOV64ImmSExti8)
-                || function[inst].phys_defs().any(|def| self.machine.overlap(def, RSP))
+            matches!(function.instr(inst).opcode, MOV32ImmSExti8 | MOV64ImmSExti8)
+                || function.instr(inst).phys_defs().any(|def| self.machine.overlap(def, RSP))
         };
         let uses_stack = |inst: Inst| {
             !function.is(inst, Property::Return) && (moves_stack(inst) || function.is(inst, Property::Call))
@@ -97,11 +97,11 @@ impl Stack for X86 {
         }
     }
 
-    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
+    fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker> {
         call_frame_marker(instr, [ADJCALLSTACKDOWN64, ADJCALLSTACKUP64], 2)
     }
 
-    fn stack_growth(&self, instr: &Instr) -> i64 {
+    fn stack_growth(&self, instr: InstrRef) -> i64 {
         match instr.opcode {
             PUSH64r | PUSH64i8 | PUSH64i32 | PUSH64rmm | PUSHF64 => WORD as i64,
             POP64r | POPF64 => -(WORD as i64),
@@ -114,15 +114,15 @@ impl Stack for X86 {
 fn rebase_tail_call(function: &mut Function, inst: Inst, operand: usize, shape: FrameShape) -> Result<(), Problem> {
     let has_red_zone = !shape.is_realigned && !function.attributes.has("noredzone");
     let lasts = |object: &FrameObject| object.is_fixed || has_red_zone && object.offset >= -((WORD + RED_ZONE) as i64);
-    let Some(slot) = function[inst].operands[operand].slot().filter(|&slot| lasts(&function[slot])) else {
+    let Some(slot) = function.instr(inst).operands[operand].slot().filter(|&slot| lasts(&function[slot])) else {
         return Err(function.problem_at(inst, "a tail call cannot read a local that lies beyond the red zone"));
     };
     let sum = |own: i64| i32::try_from(own.checked_add(function[slot].offset + WORD as i64)?).ok();
-    let Some(displacement) = function[inst].imm_at(operand + DISPLACEMENT).and_then(sum) else {
+    let Some(displacement) = function.instr(inst).imm_at(operand + DISPLACEMENT).and_then(sum) else {
         return Err(function.problem_at(inst, "the offset from a stack object must be a 32-bit number"));
     };
-    function[inst].operands[operand] = RSP.into();
-    function[inst].operands[operand + DISPLACEMENT] = Operand::Imm(displacement.into());
+    function.instr_mut(inst).operands[operand] = RSP.into();
+    function.instr_mut(inst).operands[operand + DISPLACEMENT] = Operand::Imm(displacement.into());
     Ok(())
 }
 
@@ -174,7 +174,7 @@ impl Frames for X86 {
         // llc expands the saves of variadic vector arguments in the entry block only, and drops them elsewhere.
         let function = &*emitter.function;
         emitter.keeps_block =
-            function.insts(function.entry()).any(|inst| function[inst].opcode == VASTART_SAVE_XMM_REGS);
+            function.insts(function.entry()).any(|inst| function.instr(inst).opcode == VASTART_SAVE_XMM_REGS);
         emitter.allocate_rest(plan, WORD * (1 + pushed.len() as u64), u64::MAX)?;
         if shape.is_realigned {
             let mask = i32::try_from(-(plan.alignment as i64))
@@ -248,9 +248,9 @@ impl Frames for X86 {
         emitter.emit(JCC_1, [emitter.place.block.into(), NOT_EQUAL.into()]);
     }
 
-    fn rebased(&self, _: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr> {
+    fn rebased(&self, _: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr> {
         let displacement = i32::try_from(base.offset.checked_add(instr.imm_at(operand + DISPLACEMENT)?)?).ok()?;
-        let mut rebased = instr.clone();
+        let mut rebased = instr.to_instr();
         (rebased.operands[operand], rebased.operands[operand + DISPLACEMENT]) =
             (base.reg.into(), Operand::Imm(displacement.into()));
         // A tail call reads its target after the epilogue has moved every base.
@@ -264,7 +264,7 @@ impl Frames for X86 {
         }
         let scratch = emitter.scratch();
         self.add(emitter, scratch.into(), base.reg, base.offset);
-        emitter.function[inst].operands[operand] = scratch.into();
+        emitter.function.instr_mut(inst).operands[operand] = scratch.into();
         Ok(())
     }
 }

@@ -5,13 +5,13 @@ use super::spills::{ADDRESS_OPERANDS, address, moved_bytes};
 use super::{X86, untying};
 use crate::isa::common::{direction, slot_memory};
 use crate::machine::{Class, PReg, SubReg};
-use crate::mir::{Block, Function, Inst, Instr, Operand, RegOperand, Slot};
+use crate::mir::{InstrRef, Block, Function, Inst, Instr, Operand, RegOperand, Slot};
 use crate::target::{Branch, Instructions, SlotAccess, is_self_contained};
 use smallvec::SmallVec;
 
 /// `instr` with the condition code at `index` negated.
-fn negated(instr: &Instr, index: usize) -> Option<Instr> {
-    let mut negated = instr.clone();
+fn negated(instr: InstrRef, index: usize) -> Option<Instr> {
+    let mut negated = instr.to_instr();
     negated.operands[index] = (instr.imm_at(index).filter(|condition| (0..16).contains(condition))? ^ 1).into();
     Some(negated)
 }
@@ -29,7 +29,7 @@ impl Instructions for X86 {
         Instr::bare(JMP_1, [to.into()])
     }
 
-    fn branch(&self, instr: &Instr) -> Option<Branch> {
+    fn branch(&self, instr: InstrRef) -> Option<Branch> {
         match instr.opcode {
             JMP_1 => Some(Branch::Jump),
             JCC_1 if instr.reads(EFLAGS) => Some(Branch::Conditional),
@@ -37,7 +37,7 @@ impl Instructions for X86 {
         }
     }
 
-    fn inverted(&self, instr: &Instr) -> Option<Instr> {
+    fn inverted(&self, instr: InstrRef) -> Option<Instr> {
         negated(instr, 1)
     }
 
@@ -67,7 +67,7 @@ impl Instructions for X86 {
             .map(|(_, bits)| bits)
     }
 
-    fn slot_access(&self, instr: &Instr) -> Option<SlotAccess> {
+    fn slot_access(&self, instr: InstrRef) -> Option<SlotAccess> {
         let is_store = instr.operands.first()?.slot().is_some();
         let (start, value) = if is_store { (0, ADDRESS_OPERANDS) } else { (1, 0) };
         let slot = instr
@@ -78,11 +78,11 @@ impl Instructions for X86 {
         Some(SlotAccess { bytes: moved_bytes(instr.opcode)?, reg: *instr.operands.get(value)?.reg()?, slot, is_store })
     }
 
-    fn fold_slot(&self, function: &Function, instr: &Instr, operands: &[usize], slot: Slot) -> Option<Instr> {
+    fn fold_slot(&self, function: &Function, instr: InstrRef, operands: &[usize], slot: Slot) -> Option<Instr> {
         self.with_slot(function, instr, operands, slot)
     }
 
-    fn fold_load(&self, _: &Function, instr: &Instr, operand: usize, load: &Instr) -> Option<Instr> {
+    fn fold_load(&self, _: &Function, instr: InstrRef, operand: usize, load: InstrRef) -> Option<Instr> {
         self.with_load(instr, operand, load)
     }
 
@@ -90,21 +90,21 @@ impl Instructions for X86 {
         is_self_contained(function, inst, &[RIP], Some(EFLAGS))
     }
 
-    fn keeping_flags(&self, instr: &Instr) -> Option<Instr> {
+    fn keeping_flags(&self, instr: InstrRef) -> Option<Instr> {
         let (_, value) =
             [(MOV32r0, 0), (MOV32r1, 1), (MOV32r_1, -1)].into_iter().find(|&(opcode, _)| opcode == instr.opcode)?;
-        Some(Instr::bare(MOV32ri, [instr.operands[0], Operand::Imm(value)]).located_as(instr))
+        Some(Instr::bare(MOV32ri, [instr.operands[0], Operand::Imm(value)]).located_as(instr.notes))
     }
 
-    fn without_result(&self, instr: &Instr) -> Option<Instr> {
+    fn without_result(&self, instr: InstrRef) -> Option<Instr> {
         self.as_comparison(instr)
     }
 
-    fn implied_test(&self, setter: &Instr, readers: &[&Instr]) -> Option<Instr> {
+    fn implied_test(&self, setter: InstrRef, readers: &[InstrRef]) -> Option<Instr> {
         self.test_within(setter, readers)
     }
 
-    fn commuted(&self, instr: &Instr, operand: usize) -> SmallVec<[(usize, Instr); 2]> {
+    fn commuted(&self, instr: InstrRef, operand: usize) -> SmallVec<[(usize, Instr); 2]> {
         if matches!((instr.opcode, operand), (CMOV16rr | CMOV32rr | CMOV64rr, 1 | 2)) {
             return negated(instr, 3)
                 .and_then(|negated| exchanged(negated, 1, 2))
@@ -113,7 +113,7 @@ impl Instructions for X86 {
                 .collect();
         }
         let own = self.machine.commutations(instr.opcode).filter(|&(a, b, _)| a == operand || b == operand);
-        own.filter_map(|(a, b, opcode)| Some((a + b - operand, exchanged(Instr { opcode, ..instr.clone() }, a, b)?)))
+        own.filter_map(|(a, b, opcode)| Some((a + b - operand, exchanged(Instr { opcode, ..instr.to_instr() }, a, b)?)))
             .collect()
     }
 
@@ -121,7 +121,7 @@ impl Instructions for X86 {
         untying::as_address(function, inst)
     }
 
-    fn spares_memory(&self, instr: &Instr) -> bool {
+    fn spares_memory(&self, instr: InstrRef) -> bool {
         self.machine.opcode_name(instr.opcode).trim_start_matches('I').starts_with("DIV")
     }
 }

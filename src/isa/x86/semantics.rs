@@ -5,7 +5,7 @@ use super::compares::SUBTRACTIONS;
 use super::names::*;
 use super::spills::{ADDRESS_OPERANDS, moved_bytes};
 use crate::machine::{Fold, Opcode, OperandKind, PReg};
-use crate::mir::{Instr, MemOperand, Operand, Reg, RegOperand};
+use crate::mir::{InstrRef, Instr, MemOperand, Operand, Reg, RegOperand};
 use crate::target::{Addressing, Linear, Role, Semantics};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 /// The address that starts at operand `start`, unless it has a symbol or a segment.
-fn address_at(instr: &Instr, start: usize, bytes: u16) -> Option<Linear> {
+fn address_at(instr: InstrRef, start: usize, bytes: u16) -> Option<Linear> {
     let is_absent = |index: usize| instr.operands[start + index].reg().is_some_and(|operand| operand.reg == Reg::NONE);
     let mut sum = Linear::constant(
         instr.imm_at(start + 3).filter(|_| instr.operands.len() >= start + ADDRESS_OPERANDS && is_absent(4))?,
@@ -40,7 +40,7 @@ impl X86 {
     }
 
     /// Register forms may differ in how wide the operand is, as `movq` does; the access tells which was folded.
-    fn unfolding(&self, instr: &Instr) -> Option<Fold> {
+    fn unfolding(&self, instr: InstrRef) -> Option<Fold> {
         let bytes = instr.memory.first().and_then(MemOperand::bytes);
         let is_as_wide = |fold: &&Fold| {
             let class = self.machine.desc(fold.register_form).class(fold.operand);
@@ -56,7 +56,7 @@ impl X86 {
         fold.map_or(opcode, |fold| fold.register_form)
     }
 
-    fn role(&self, instr: &Instr, start: usize) -> Role {
+    fn role(&self, instr: InstrRef, start: usize) -> Role {
         if let Some(bytes) = moved_bytes(instr.opcode) {
             return Role::Transfer(smallvec![if start == 0 { ADDRESS_OPERANDS } else { 0 }], bytes as u16);
         }
@@ -82,7 +82,7 @@ impl X86 {
 }
 
 impl Semantics for X86 {
-    fn linear(&self, instr: &Instr) -> Option<Linear> {
+    fn linear(&self, instr: InstrRef) -> Option<Linear> {
         let bytes = if self.machine.desc(instr.opcode).class(0) == Some(GR32) { 4 } else { 8 };
         let sum = |constant| Linear::constant(constant, bytes);
         Some(match instr.opcode {
@@ -103,7 +103,7 @@ impl Semantics for X86 {
         })
     }
 
-    fn addressing(&self, instr: &Instr) -> Option<Addressing> {
+    fn addressing(&self, instr: InstrRef) -> Option<Addressing> {
         if matches!(instr.opcode, PUSH64r | POP64r) {
             let (stack, step) = (
                 instr.operands.iter().position(|operand| operand.phys() == Some(RSP))?,
@@ -132,7 +132,7 @@ impl Semantics for X86 {
         })
     }
 
-    fn asm_address(&self, instr: &Instr, operands: Range<usize>) -> Option<Linear> {
+    fn asm_address(&self, instr: InstrRef, operands: Range<usize>) -> Option<Linear> {
         (operands.len() == ADDRESS_OPERANDS).then(|| address_at(instr, operands.start, 8)).flatten()
     }
 
@@ -144,16 +144,16 @@ impl Semantics for X86 {
     }
 
     /// Such a move folds to a plain load or store.
-    fn moved_between_banks(&self, instr: &Instr) -> Option<u16> {
+    fn moved_between_banks(&self, instr: InstrRef) -> Option<u16> {
         self.folds_of(instr.opcode).find_map(|fold| moved_bytes(fold.memory_form)).map(|bytes| bytes as u16)
     }
 
     /// A test of a register against itself sets the flags as a comparison with zero does, and folds as one.
-    fn plainer(&self, instr: &Instr) -> Option<Instr> {
+    fn plainer(&self, instr: InstrRef) -> Option<Instr> {
         let (test, _) = [(TEST8rr, CMP8ri), (TEST16rr, CMP16ri), (TEST32rr, CMP32ri), (TEST64rr, CMP64ri32)]
             .into_iter()
             .find(|&(_, compare)| compare == instr.opcode)?;
-        let mut tested = Instr { opcode: test, ..instr.clone() };
+        let mut tested = Instr { opcode: test, ..instr.to_instr() };
         tested.operands[1] = instr.operands[0];
         (instr.imm_at(1) == Some(0)).then_some(tested)
     }

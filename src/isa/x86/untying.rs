@@ -2,12 +2,12 @@
 
 use super::names::*;
 use crate::analysis::is_live_at;
-use crate::mir::{Function, Inst, Instr, Operand, Reg, RegFlags, RegOperand};
+use crate::mir::{InstrRef, Function, Inst, Instr, Operand, Reg, RegFlags, RegOperand};
 
 /// Base, scale, index and displacement.
 type Sum = (Option<RegOperand>, i64, Option<RegOperand>, Operand);
 
-fn as_sum(instr: &Instr) -> Option<Sum> {
+fn as_sum(instr: InstrRef) -> Option<Sum> {
     let source = |index: usize| {
         instr.operands.get(index)?.reg().copied().filter(|operand| operand.reads() && operand.reg.is_virtual())
     };
@@ -28,18 +28,18 @@ fn as_sum(instr: &Instr) -> Option<Sum> {
 }
 
 pub fn as_address(function: &mut Function, inst: Inst) -> Option<Vec<Instr>> {
-    let instr = function[inst].clone();
+    let instr = function.instr(inst).to_instr();
     let (base, scale, index, displacement) =
-        as_sum(&instr).filter(|_| !is_live_at(function, function.after(inst), EFLAGS))?;
-    let is_narrow = function.operand_class(&instr, 0) == Some(GR32);
+        as_sum(instr.view()).filter(|_| !is_live_at(function, function.after(inst), EFLAGS))?;
+    let is_narrow = function.operand_class(instr.view(), 0) == Some(GR32);
     let mut sequence: Vec<Instr> = Vec::new();
     // An address is made of 64-bit registers, whose upper halves do not matter to a 32-bit result.
     let mut widened = |source: RegOperand| {
-        let known = sequence.iter().find(|copy| *copy.reg_at(1) == source).map(|copy| copy.reg_at(0).reg);
+        let known = sequence.iter().find(|copy| *copy.view().reg_at(1) == source).map(|copy| copy.view().reg_at(0).reg);
         known.unwrap_or_else(|| {
             let wide = function.new_vreg(GR64_NOSP);
             sequence.push(
-                Instr::copy(RegOperand::write(wide).part(sub_32bit).with(RegFlags::UNDEF), source).located_as(&instr),
+                Instr::copy(RegOperand::write(wide).part(sub_32bit).with(RegFlags::UNDEF), source).located_as(&instr.notes),
             );
             wide.into()
         })
@@ -54,5 +54,5 @@ pub fn as_address(function: &mut Function, inst: Inst) -> Option<Vec<Instr>> {
         if is_narrow { LEA64_32r } else { LEA64r },
         [instr.operands[0], base, scale.into(), index, displacement, Reg::NONE.into()],
     );
-    function.constrain_for(&address).then(|| sequence.into_iter().chain([address]).collect())
+    function.constrain_for(address.view()).then(|| sequence.into_iter().chain([address]).collect())
 }

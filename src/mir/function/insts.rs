@@ -2,7 +2,7 @@
 
 use super::Function;
 use crate::machine::Property;
-use crate::mir::{Block, Inst, Instr};
+use crate::mir::{InstrRef, Block, Inst, Instr};
 use cranelift_entity::packed_option::PackedOption;
 use std::iter::successors;
 
@@ -93,7 +93,7 @@ impl Function {
     }
 
     pub fn phis(&self, block: Block) -> impl Iterator<Item = Inst> {
-        self.insts(block).take_while(|&inst| self[inst].is_phi())
+        self.insts(block).take_while(|&inst| self.instr(inst).is_phi())
     }
 
     pub fn before(&self, inst: Inst) -> Place {
@@ -116,7 +116,7 @@ impl Function {
     #[inline]
     pub fn code_from(&self, place: Place) -> Option<Inst> {
         let found = self.if_debug(place.before).map_or(place.before, |debug| self.next(self.debug_run(debug).1));
-        debug_assert!(found.is_none_or(|inst| !self[inst].is_debug()));
+        debug_assert!(found.is_none_or(|inst| !self.instr(inst).is_debug()));
         found
     }
 
@@ -142,6 +142,10 @@ impl Function {
     }
 
     pub fn insert(&mut self, place: Place, instr: Instr) -> Inst {
+        self.insert_copy(place, instr.view())
+    }
+
+    pub fn insert_copy(&mut self, place: Place, instr: InstrRef) -> Inst {
         let inst = self.instrs.push(instr);
         self.links.push(Links::default());
         self.link(inst, place);
@@ -167,11 +171,11 @@ impl Function {
     /// debug references to the old one's first result, if it defines the same register.
     pub fn replace(&mut self, old: Inst, mut instr: Instr) -> Inst {
         let first_def =
-            |instr: &Instr| instr.operands.first()?.reg().filter(|operand| operand.is_def()).map(|def| def.reg);
-        instr.debug_number = self[old]
-            .debug_number
-            .filter(|_| first_def(&instr).is_some() && first_def(&instr) == first_def(&self[old]));
-        let new = self.insert(self.before(old), instr.located_as(&self[old]));
+            |instr: InstrRef| instr.operands.first()?.reg().filter(|operand| operand.is_def()).map(|def| def.reg);
+        instr.notes.debug_number = self.instr(old)
+            .notes.debug_number
+            .filter(|_| first_def(instr.view()).is_some() && first_def(instr.view()) == first_def(self.instr(old)));
+        let new = self.insert(self.before(old), instr.located_as(self.instr(old).notes));
         self.remove(old);
         if self.is(old, Property::Call) {
             self.call_sites
@@ -202,7 +206,7 @@ impl Function {
 
     #[inline]
     fn if_debug(&self, inst: Option<Inst>) -> Option<Inst> {
-        debug_assert!(inst.is_none_or(|inst| self.links[inst].far_end.is_some() == self[inst].is_debug()));
+        debug_assert!(inst.is_none_or(|inst| self.links[inst].far_end.is_some() == self.instr(inst).is_debug()));
         inst.filter(|&inst| self.links[inst].far_end.is_some())
     }
 
@@ -231,7 +235,7 @@ impl Function {
     /// Marks the runs as they will be once `inst` is at `place`, and returns its own mark.
     fn join_debug_runs(&mut self, inst: Inst, place: Place) -> Option<Inst> {
         let previous = self.if_debug(self.preceding(place).next());
-        match (previous, self[inst].is_debug(), self.if_debug(place.before)) {
+        match (previous, self.instr(inst).is_debug(), self.if_debug(place.before)) {
             (Some(previous), false, Some(next)) => {
                 let (first, last) = self.debug_run(next);
                 self.mark_debug_run(first, previous);

@@ -3,16 +3,18 @@
 mod blocks;
 mod flags;
 mod insts;
+mod pool;
 
 pub use flags::FunctionFlags;
 pub use insts::Place;
 
 use super::text::{Text, TextPool};
-use super::{Attributes, Block, BlockData, Frame, FrameObject, Inst, Instr, Mask, Record, Reg, Slot, VReg, Value};
+use super::{Attributes, Block, BlockData, Frame, FrameObject, Inst, Mask, Record, Reg, Slot, VReg, Value};
 use crate::machine::{Class, Machine, PReg, RegMask, UnitSet};
 use cranelift_entity::PrimaryMap;
 use cranelift_entity::packed_option::PackedOption;
 use insts::Links;
+use pool::InstrPool;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
@@ -68,7 +70,7 @@ pub struct Function {
     pub target_info: Record,
     blocks: PrimaryMap<Block, BlockData>,
     last_block: PackedOption<Block>,
-    instrs: PrimaryMap<Inst, Instr>,
+    instrs: InstrPool,
     links: PrimaryMap<Inst, Links>,
     text: TextPool,
 }
@@ -99,7 +101,7 @@ impl Function {
             target_info: Record::default(),
             blocks: PrimaryMap::new(),
             last_block: None.into(),
-            instrs: PrimaryMap::new(),
+            instrs: InstrPool::default(),
             links: PrimaryMap::new(),
             text: TextPool::default(),
         }
@@ -182,7 +184,6 @@ macro_rules! index_by {
 }
 
 index_by! {
-    Inst => Instr, instrs;
     Block => BlockData, blocks;
     Slot => FrameObject, frame.objects;
 }

@@ -34,7 +34,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         ))
     };
     for (inst, reg) in function.all_insts().filter_map(in_place).collect::<Vec<_>>() {
-        cx.count(if function[inst].as_copy().is_some() { COPIES } else { RELOADS });
+        cx.count(if function.instr(inst).as_copy().is_some() { COPIES } else { RELOADS });
         keep_alive(function, reg, inst);
         function.remove(inst);
     }
@@ -48,7 +48,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 
 /// The destination and source of a plain copy, reload or spill.
 fn as_move(function: &Function, backend: &dyn Backend, inst: Inst) -> Option<[Location; 2]> {
-    let (instr, machine) = (&function[inst], function.machine);
+    let (instr, machine) = (function.instr(inst), function.machine);
     if let Some((to, from)) = instr.as_full_copy() {
         let (to, from) = (to.phys()?, from.phys()?);
         return (machine.reg_bytes(to) == machine.reg_bytes(from) && !machine.overlap(to, from))
@@ -86,8 +86,8 @@ fn keep_alive(function: &mut Function, reg: PReg, user: Inst) {
         let mut cursor = function.preceding(place).next();
         while let Some(inst) = cursor {
             cursor = function.previous(inst);
-            let is_def = function[inst].phys_defs().any(|def| machine.index_within(def, reg).is_some());
-            let named = function[inst]
+            let is_def = function.instr(inst).phys_defs().any(|def| machine.index_within(def, reg).is_some());
+            let named = function.instr_mut(inst)
                 .regs_mut()
                 .filter(|operand| operand.reg.phys().is_some_and(|other| machine.overlap(other, reg)));
             named
@@ -110,7 +110,7 @@ fn remove_dead(function: &mut Function, cx: &mut Context, block: Block, kept: &U
         if Some(inst) == early_exit {
             live.union_with(&live_out_units(function, block));
         }
-        let instr = &function[inst];
+        let instr = function.instr(inst);
         let is_unread = |reg: PReg| machine.is_constant(reg) || !live.meets(machine, reg) && !kept.meets(machine, reg);
         let is_frame_code = instr.flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
         if instr.phys_defs().next().is_some()
@@ -129,11 +129,11 @@ fn remove_dead(function: &mut Function, cx: &mut Context, block: Block, kept: &U
 
 /// The debug values right after `def` that name its results no longer have a value to name.
 fn forget_results(function: &mut Function, def: Inst) {
-    let results = UnitSet::of(function.machine, function[def].phys_defs());
+    let results = UnitSet::of(function.machine, function.instr(def).phys_defs());
     let names_result = |&debug: &Inst| {
-        function[debug].regs().filter_map(|operand| operand.reg.phys()).any(|reg| results.meets(function.machine, reg))
+        function.instr(debug).regs().filter_map(|operand| operand.reg.phys()).any(|reg| results.meets(function.machine, reg))
     };
     let stale: Vec<Inst> =
-        function.following(def).take_while(|&inst| function[inst].is_debug()).filter(names_result).collect();
+        function.following(def).take_while(|&inst| function.instr(inst).is_debug()).filter(names_result).collect();
     stale.into_iter().for_each(|debug| debug_values::abandon(function, debug));
 }

@@ -90,7 +90,7 @@ fn candidates(function: &Function, backend: &dyn Frames, shape: FrameShape, save
     let free = saved.iter().filter(|&&reg| Some(reg) != link && !reserved.meets(function.machine, reg));
     // What the prologue's own block writes is needed on every path.
     let first = function.frame.save_points.first().map_or(function.entry(), |&(block, _)| block);
-    let at_once = UnitSet::of(function.machine, function.insts(first).flat_map(|inst| function[inst].phys_defs()));
+    let at_once = UnitSet::of(function.machine, function.insts(first).flat_map(|inst| function.instr(inst).phys_defs()));
     free.filter(|&&reg| !at_once.meets(function.machine, reg))
         .filter_map(|&reg| Some((reg, backend.save_class(reg)?)))
         .take(Set::BITS as usize)
@@ -108,8 +108,8 @@ fn needs_of(function: &Function, block: Block, candidates: &[(PReg, Class)], by_
         _ => operand.phys().map_or(0, set_of),
     };
     let touched = |inst: Inst| {
-        let named = function[inst].operands.iter().fold(0, |set, operand| set | of_operand(operand));
-        if function[inst].is_debug() { 0 } else { named }
+        let named = function.instr(inst).operands.iter().fold(0, |set, operand| set | of_operand(operand));
+        if function.instr(inst).is_debug() { 0 } else { named }
     };
     let live_in = function[block].live_ins.iter().fold(0, |set, live| set | set_of(live.reg));
     let anywhere = function.insts(block).fold(live_in, |set, inst| set | touched(inst));

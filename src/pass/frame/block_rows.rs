@@ -77,9 +77,9 @@ impl Rows {
     fn follow(&mut self, function: &Function, block: Block, start: usize) -> usize {
         let mut changed = None;
         for inst in function.insts(block) {
-            let Some(directive) = function[inst].as_cfi() else { continue };
+            let Some(directive) = function.instr(inst).as_cfi() else { continue };
             let row = changed.get_or_insert_with(|| self.distinct[start].clone());
-            if !row.apply(directive) && function[inst].source.is_some() {
+            if !row.apply(directive) && function.instr(inst).notes.source.is_some() {
                 self.foreign = Some(inst);
             }
         }
@@ -110,7 +110,7 @@ impl Rows {
 
 fn drop_epilogue_directives(function: &mut Function) {
     for inst in function.all_inst_list() {
-        if function[inst].as_cfi().is_some() && function[inst].flags.contains(InstFlags::FRAME_DESTROY) {
+        if function.instr(inst).as_cfi().is_some() && function.instr(inst).flags.contains(InstFlags::FRAME_DESTROY) {
             function.remove(inst);
         }
     }
@@ -160,7 +160,7 @@ fn first_step(function: &Function, block: Block) -> Option<Inst> {
     let is_pinned = |inst: Inst| function.is_any(inst, [Property::MayLoad, Property::MayStore, Property::Call]);
     let mut previous = None;
     for inst in function.insts(block).take_while(|&inst| !is_pinned(inst)) {
-        if function[inst].as_cfi().is_some() {
+        if function.instr(inst).as_cfi().is_some() {
             return previous;
         }
         previous = Some(inst);
@@ -173,8 +173,8 @@ fn first_step(function: &Function, block: Block) -> Option<Inst> {
 fn state_rows(function: &mut Function, backend: &dyn Frames, rows: &Rows) {
     // llc knows a prologue by the flags of its directives. Finding none, it leaves the table alone.
     for inst in function.all_inst_list() {
-        if function[inst].as_cfi().is_some() {
-            function[inst].flags = InstFlags::empty();
+        if function.instr(inst).as_cfi().is_some() {
+            function.instr(inst).flags = InstFlags::empty();
         }
     }
     let destinations = Destinations::new(function, backend);

@@ -48,7 +48,7 @@ fn emit(function: &mut Function, backend: &dyn Frames, plan: &FramePlan, block: 
     // The slots that the saves name are about to go.
     for inst in function.inst_list(block) {
         if inst.as_u32() as usize >= first_new {
-            function[inst].memory.clear();
+            function.edit(inst, |instr| instr.memory.clear());
         }
     }
     Ok(())

@@ -70,8 +70,8 @@ impl Destinations {
 fn passes_on_to(function: &Function, backend: &dyn Frames, block: Block) -> Option<Block> {
     let [only] = function[block].successors[..] else { return None };
     let does_nothing = |inst: Inst| {
-        function[inst].is_debug()
-            || function.is(inst, Property::Terminator) && backend.branch(&function[inst]) == Some(Branch::Jump)
+        function.instr(inst).is_debug()
+            || function.is(inst, Property::Terminator) && backend.branch(function.instr(inst)) == Some(Branch::Jump)
     };
     let is_empty =
         block != function.entry() && function[block].flags.is_empty() && function.insts(block).all(does_nothing);

@@ -57,7 +57,7 @@ struct Walker<'a> {
 
 impl Walker<'_> {
     fn visit(&mut self, inst: Inst) -> Result<(), Problem> {
-        let instr = &self.function[inst];
+        let instr = self.function.instr(inst);
         if let Some(marker) = self.backend.call_frame_marker(instr) {
             return self.lower_marker(inst, marker);
         } else if matches!(instr.opcode, Opcode::LIFETIME_START | Opcode::LIFETIME_END) {
@@ -67,7 +67,7 @@ impl Walker<'_> {
         let is_frame_code = instr.flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
         let growth = if is_frame_code { 0 } else { self.backend.stack_growth(instr) };
         for index in 0..instr.operands.len() {
-            if let Some(slot) = self.function[inst]
+            if let Some(slot) = self.function.instr(inst)
                 .operands
                 .get(index)
                 .and_then(|operand| operand.slot())
@@ -92,8 +92,8 @@ impl Walker<'_> {
     /// llc has described the push already, but by its own guess at whether SP defines the canonical frame address.
     fn describe_push(&mut self, push: Inst, growth: i64) {
         let function = &mut *self.function;
-        let next = function.following(push).find(|&inst| !function[inst].is_debug());
-        let guess = next.filter(|&inst| matches!(function[inst].as_cfi(), Some(Cfi::AdjustCfaOffset(_))));
+        let next = function.following(push).find(|&inst| !function.instr(inst).is_debug());
+        let guess = next.filter(|&inst| matches!(function.instr(inst).as_cfi(), Some(Cfi::AdjustCfaOffset(_))));
         if let Some(guess) = guess {
             function.remove(guess);
         }
@@ -118,7 +118,7 @@ impl Walker<'_> {
             emitter.define_cfa(cfa.reg, cfa.offset - marker.moved_by_others as i64);
         }
         match u64::try_from(growth) {
-            Ok(bytes) => emitter.allocate(bytes, 0).map_err(|problem| problem.at(emitter.function[inst].source))?,
+            Ok(bytes) => emitter.allocate(bytes, 0).map_err(|problem| problem.at(emitter.function.instr(inst).notes.source))?,
             Err(_) => emitter.move_stack_pointer(-growth),
         }
         // The unwinder must pop pushed arguments on its way to a landing pad.
@@ -136,15 +136,15 @@ impl Walker<'_> {
         let bases = bases(self.function, self.backend, self.plan, slot, knows_stack_pointer.then_some(self.lowered));
         let nearest = bases.iter().copied().min_by_key(|base| base.offset.unsigned_abs());
         let nearest = nearest.ok_or_else(|| self.function.problem_at(inst, "no register reaches this stack object"))?;
-        let rebased = |&base: &Base| self.backend.rebased(self.function, &self.function[inst], index, base);
-        if self.function[inst].is_debug() {
+        let rebased = |&base: &Base| self.backend.rebased(self.function, self.function.instr(inst), index, base);
+        if self.function.instr(inst).is_debug() {
             describe_address(self.function, inst, index, bases.last().copied().unwrap_or(nearest));
         } else if let Some(instr) = bases.iter().find_map(rebased) {
-            self.function[inst] = instr;
+            self.function.overwrite(inst, &instr);
         } else {
             let (place, flags) = (
                 self.function.before(inst),
-                self.function[inst].flags & (InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY),
+                self.function.instr(inst).flags & (InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY),
             );
             self.backend.rebase_far(
                 &mut Emitter { keeps_flags: true, ..Emitter::new(self.function, self.backend, place, flags) },
@@ -159,7 +159,7 @@ impl Walker<'_> {
 
 /// llc resolves the slot of a `DBG_PHI` itself, so that stays.
 fn describe_address(function: &mut Function, inst: Inst, index: usize, base: Base) {
-    if !function[inst].is_debug_value() {
+    if !function.instr(inst).is_debug_value() {
         return;
     }
     let mut operations = match base.offset {
@@ -167,12 +167,12 @@ fn describe_address(function: &mut Function, inst: Inst, index: usize, base: Bas
         offset @ 1.. => format!("DW_OP_plus_uconst, {offset}"),
         offset => format!("DW_OP_constu, {}, DW_OP_minus", offset.unsigned_abs()),
     };
-    let is_plain = debug_values::expression(function, &function[inst])
+    let is_plain = debug_values::expression(function, function.instr(inst))
         .is_some_and(|old| old.is_empty() || old.starts_with("DW_OP_LLVM_fragment"));
-    if function[inst].opcode == Opcode::DBG_VALUE && !debug_values::is_indirect(&function[inst]) && is_plain {
+    if function.instr(inst).opcode == Opcode::DBG_VALUE && !debug_values::is_indirect(function.instr(inst)) && is_plain {
         operations += if operations.is_empty() { "DW_OP_stack_value" } else { ", DW_OP_stack_value" };
     }
-    function[inst].operands[index] = base.reg.into();
+    function.instr_mut(inst).operands[index] = base.reg.into();
     if !debug_values::prepend(function, inst, index, &operations) {
         debug_values::abandon(function, inst);
     }

@@ -134,8 +134,8 @@ fn order_locals(function: &Function, locals: &mut [Slot], is_frame_based: bool) 
         });
     } else if locals.iter().map(|&slot| function[slot].size).sum::<u64>() > SHORT_REACH {
         let mut uses = SecondaryMap::<Slot, u32>::new();
-        let code = function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug());
-        code.flat_map(|instr| &instr.operands).filter_map(Operand::slot).for_each(|slot| uses[slot] += 1);
+        let code = function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug());
+        code.flat_map(|instr| instr.operands).filter_map(Operand::slot).for_each(|slot| uses[slot] += 1);
         let density = |&slot: &Slot| f64::from(uses[slot]) / function[slot].size.max(1) as f64;
         locals.sort_by(|a, b| {
             if is_frame_based { density(b).total_cmp(&density(a)) } else { density(a).total_cmp(&density(b)) }
@@ -146,8 +146,8 @@ fn order_locals(function: &Function, locals: &mut [Slot], is_frame_based: bool) 
 fn objects_with_address_taken(function: &Function) -> EntitySet<Slot> {
     let mut taken = EntitySet::new();
     for inst in function.all_insts() {
-        if !function[inst].is_debug() && !function.is_any(inst, [Property::MayLoad, Property::MayStore]) {
-            taken.extend(function[inst].operands.iter().filter_map(Operand::slot));
+        if !function.instr(inst).is_debug() && !function.is_any(inst, [Property::MayLoad, Property::MayStore]) {
+            taken.extend(function.instr(inst).operands.iter().filter_map(Operand::slot));
         }
     }
     taken
@@ -157,7 +157,7 @@ fn add_emergency_slots(function: &mut Function, backend: &dyn Frames, extent: u6
     if function.frame.objects.is_empty() || extent <= backend.sure_reach(function) {
         return Vec::new();
     }
-    let code = function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug());
+    let code = function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug());
     let peak = code.map(|instr| instr.operands.iter().filter_map(Operand::slot).count()).max().unwrap_or(0);
     let size = function.machine.spill_size(backend.frame_registers().class);
     (0..peak).map(|_| function.frame.add_spill_slot(size, size)).collect()

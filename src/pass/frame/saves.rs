@@ -14,8 +14,8 @@ pub fn choose(function: &Function, backend: &dyn Backend, shape: FrameShape, cal
     }
     let (mut written, mut masks) = (UnitSet::new(machine), Vec::new());
     for inst in function.all_insts().filter(|&inst| !function.is(inst, Property::Return)) {
-        function[inst].phys_defs().for_each(|reg| written.add(machine, reg));
-        masks.extend(function[inst].masks().filter(|mask| !masks.contains(mask)).collect::<Vec<_>>());
+        function.instr(inst).phys_defs().for_each(|reg| written.add(machine, reg));
+        masks.extend(function.instr(inst).masks().filter(|mask| !masks.contains(mask)).collect::<Vec<_>>());
     }
     let saves_all = function.flags.contains(FunctionFlags::CALLS_UNWIND_INIT);
     let is_modified = |reg: PReg| {

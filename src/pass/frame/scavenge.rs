@@ -5,7 +5,7 @@ use super::indices::bases;
 use super::{EMERGENCY_SPILLS, SCAVENGED};
 use crate::analysis::{live_out_units, step_back};
 use crate::machine::{PReg, UnitSet};
-use crate::mir::{Block, Function, Inst, Instr, Problem, RegFlags, RegOperand, Slot, VReg};
+use crate::mir::{InstrRef, Block, Function, Inst, Problem, RegFlags, RegOperand, Slot, VReg};
 use crate::pass::Context;
 use crate::target::{FramePlan, Frames};
 
@@ -37,13 +37,13 @@ struct Scavenger<'a, 'c> {
     emergency_slots: &'a [Slot],
 }
 
-fn first_virtual(instr: &Instr) -> Option<VReg> {
+fn first_virtual(instr: InstrRef) -> Option<VReg> {
     instr.regs().find_map(|operand| operand.reg.virt())
 }
 
 impl Scavenger<'_, '_> {
     fn scan(&mut self, block: Block) -> Result<(), Problem> {
-        if !self.function.insts(block).any(|inst| first_virtual(&self.function[inst]).is_some()) {
+        if !self.function.insts(block).any(|inst| first_virtual(self.function.instr(inst)).is_some()) {
             return Ok(());
         }
         let mut live = live_out_units(self.function, block);
@@ -53,10 +53,10 @@ impl Scavenger<'_, '_> {
         let mut cursor = self.function.last(block);
         while let Some(inst) = cursor {
             let mut free_slots = self.emergency_slots.iter().copied();
-            while let Some(reg) = first_virtual(&self.function[inst]) {
+            while let Some(reg) = first_virtual(self.function.instr(inst)) {
                 self.assign(reg, inst, &live, &mut free_slots)?;
             }
-            step_back(self.function, &self.function[inst], &mut live);
+            step_back(self.function, self.function.instr(inst), &mut live);
             cursor = self.function.previous(inst);
         }
         Ok(())
@@ -73,7 +73,7 @@ impl Scavenger<'_, '_> {
         let (function, machine) = (&*self.function, self.function.machine);
         let mut stretch = vec![last];
         for inst in function.preceding(function.before(last)) {
-            if stretch.last().is_some_and(|&first| function[first].writes(reg) && !function[first].reads(reg)) {
+            if stretch.last().is_some_and(|&first| function.instr(first).writes(reg) && !function.instr(first).reads(reg)) {
                 break;
             }
             stretch.push(inst);
@@ -81,7 +81,7 @@ impl Scavenger<'_, '_> {
         let mut named = self.forbidden.clone();
         stretch
             .iter()
-            .flat_map(|&inst| function[inst].regs())
+            .flat_map(|&inst| function.instr(inst).regs())
             .filter_map(|operand| operand.reg.phys())
             .for_each(|other| named.add(machine, other));
         let mut usable = machine
@@ -102,8 +102,8 @@ impl Scavenger<'_, '_> {
                 })?
             }
         };
-        stretch.iter().for_each(|&inst| self.function[inst].rename(reg, chosen));
-        self.function[last]
+        stretch.iter().for_each(|&inst| self.function.instr_mut(inst).rename(reg, chosen));
+        self.function.instr_mut(last)
             .regs_mut()
             .filter(|operand| operand.reg == chosen && operand.is_use())
             .for_each(|operand| operand.flags |= RegFlags::KILL);
@@ -115,7 +115,7 @@ impl Scavenger<'_, '_> {
     fn park(&mut self, victim: PReg, slot: Slot, first: Inst, last: Inst) -> Option<PReg> {
         let (function, backend) = (&*self.function, self.backend);
         let (class, stack) = (backend.frame_registers().class, backend.frame_registers().stack);
-        if function[last].writes(stack) || function.is(last, crate::machine::Property::Terminator) {
+        if function.instr(last).writes(stack) || function.is(last, crate::machine::Property::Terminator) {
             return None;
         }
         let bases = bases(function, backend, self.plan, slot, self.plan.shape.reserves_call_frame.then_some(0));

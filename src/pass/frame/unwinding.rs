@@ -42,7 +42,7 @@ fn last_in_run(function: &Function, first: Inst, members: &FxHashSet<Inst>) -> I
 /// To pair two stores, llc may move a save down as far as this, past any directive.
 fn before_first_write(function: &Function, save: Inst, reg: PReg) -> Place {
     let ends_the_overlap = |&inst: &Inst| {
-        let instr = &function[inst];
+        let instr = function.instr(inst);
         function.is(inst, Property::Terminator)
             || instr.phys_defs().any(|def| function.machine.overlap(def, reg))
             || instr.masks().any(|mask| !function.mask(mask).preserves(reg))
@@ -57,7 +57,7 @@ fn keep_saves_from_restores(function: &mut Function, apart: &Apart) {
     for &save in &apart.saves {
         if after_restores.contains(function.block_of(save)) {
             let label = format!("pre-instr-symbol <mcsymbol .Lsave{}_{}>", function.number, save.as_u32());
-            function[save].annotations = function.keep(&label);
+            function.instr_mut(save).notes.annotations = function.keep(&label);
         }
     }
 }

@@ -63,11 +63,11 @@ fn location(state: &State, sweeps: &mut Sweeps, operand: RegOperand, reg: VReg, 
 }
 
 fn relocate(state: &mut State, sweeps: &mut Sweeps, inst: Inst, point: Point) {
-    for index in 0..state.function[inst].operands.len() {
-        let Some(reg) = state.function[inst].operands[index].virt().filter(|&reg| state.allocates(reg)) else {
+    for index in 0..state.function.instr(inst).operands.len() {
+        let Some(reg) = state.function.instr(inst).operands[index].virt().filter(|&reg| state.allocates(reg)) else {
             continue;
         };
-        let found = location(state, sweeps, *state.function[inst].reg_at(index), reg, point);
+        let found = location(state, sweeps, *state.function.instr(inst).reg_at(index), reg, point);
         if !found.is_some_and(|found| set_location(state, inst, index, found)) {
             return debug_values::abandon(state.function, inst);
         }
@@ -77,15 +77,15 @@ fn relocate(state: &mut State, sweeps: &mut Sweeps, inst: Inst, point: Point) {
 /// A slot is an address, so the variable lies one load further than it did.
 fn set_location(state: &mut State, inst: Inst, index: usize, location: Operand) -> bool {
     let function = &mut *state.function;
-    function[inst].operands[index] = location;
+    function.instr_mut(inst).operands[index] = location;
     let Operand::Frame(slot) = location else { return true };
-    match function[inst].opcode {
+    match function.instr(inst).opcode {
         Opcode::DBG_PHI => {
             let bits = function[slot].size as i64 * 8;
-            function[inst].operands.push(bits.into());
+            function.push_operand(inst, bits);
         }
-        Opcode::DBG_VALUE if !debug_values::is_indirect(&function[inst]) => {
-            function[inst].operands[1] = Operand::Imm(0)
+        Opcode::DBG_VALUE if !debug_values::is_indirect(function.instr(inst)) => {
+            function.instr_mut(inst).operands[1] = Operand::Imm(0)
         }
         _ => return debug_values::prepend(function, inst, index, "DW_OP_deref"),
     }

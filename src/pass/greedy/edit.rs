@@ -5,7 +5,7 @@ use super::DEAD_DEFS;
 use super::state::{Range, Stage, State};
 use crate::analysis::{Numbering, Origin, Point, Side, UnionFind};
 use crate::machine::Property;
-use crate::mir::{Inst, Instr, Place, RegOperand, VReg};
+use crate::mir::{InstrRef, Inst, Instr, Place, RegOperand, VReg};
 use crate::pass::remat;
 use smallvec::{SmallVec, smallvec};
 
@@ -27,23 +27,23 @@ pub fn new_stranger(state: &mut State, model: VReg) -> VReg {
 pub fn insert(state: &mut State, place: Place, instr: Instr, side: Side) -> Inst {
     let inst = state.function.insert(place, instr);
     state.numbering.insert(state.function, inst, side);
-    state.occurrences.record(inst, &state.function[inst]);
+    state.occurrences.record(inst, state.function.instr(inst));
     inst
 }
 
 pub fn replace(state: &mut State, old: Inst, instr: Instr) -> Inst {
     let new = state.function.replace(old, instr);
     state.numbering.replace(state.function, old, new);
-    state.occurrences.record(new, &state.function[new]);
+    state.occurrences.record(new, state.function.instr(new));
     // The other registers keep their intervals, but their lists and values must name the new instruction.
-    for reg in state.function[old].regs().filter_map(|operand| operand.reg.virt()) {
+    for reg in state.function.instr(old).regs().filter_map(|operand| operand.reg.virt()) {
         let (insts, interval) = (&mut state.occurrences[reg], &mut state.ranges[reg].interval);
         if insts.last() == Some(&new)
             && let Some(position) = position_in(&insts[..insts.len() - 1], old, &state.numbering)
         {
             insts.swap_remove(position);
         }
-        if !state.function[old].writes(reg) {
+        if !state.function.instr(old).writes(reg) {
             continue;
         }
         let ranges = std::iter::once(&mut interval.whole).chain(interval.parts.iter_mut().map(|(_, range)| range));
@@ -68,7 +68,7 @@ fn position_in(insts: &[Inst], wanted: Inst, numbering: &Numbering) -> Option<us
 }
 
 pub fn rename(state: &mut State, inst: Inst, from: VReg, to: VReg) {
-    state.function[inst].rename(from, to);
+    state.function.instr_mut(inst).rename(from, to);
     state.occurrences[to].push(inst);
 }
 
@@ -83,7 +83,7 @@ pub fn place_before(state: &State, inst: Inst) -> Place {
 }
 
 /// Narrows the classes of the registers in `instr`, unless one of them is assigned outside its new class.
-pub fn admit(state: &mut State, instr: &Instr) -> bool {
+pub fn admit(state: &mut State, instr: InstrRef) -> bool {
     let still_fits = |&(reg, class): &(VReg, _)| {
         state.ranges[reg].assigned.is_none_or(|assigned| state.function.machine.contains(class, assigned))
     };
@@ -98,7 +98,7 @@ pub fn inflate(state: &mut State, reg: VReg) {
     if widest != function.class(reg)
         && let Some(class) = state.occurrences[reg]
             .iter()
-            .try_fold(widest, |class, &inst| function.class_allowed_by(&function[inst], reg, class))
+            .try_fold(widest, |class, &inst| function.class_allowed_by(function.instr(inst), reg, class))
     {
         state.function.set_class(reg, class);
     }
@@ -111,7 +111,7 @@ pub fn recipe_at<'s>(state: &'s State, reg: VReg, point: Point) -> Option<&'s In
 }
 
 /// `recipe`, made to write `to` at `place`. An assigned register must suit it as it is; another's class is narrowed.
-pub fn repeat(state: &mut State, recipe: &Instr, to: RegOperand, place: Place) -> Option<Instr> {
+pub fn repeat(state: &mut State, recipe: InstrRef, to: RegOperand, place: Place) -> Option<Instr> {
     let (instr, class) = remat::repeat(state.function, state.cx.backend, recipe, to, place)?;
     if let Some((reg, class)) = to.reg.virt().zip(class) {
         if state.ranges[reg].assigned.is_some_and(|assigned| !state.function.machine.contains(class, assigned)) {
@@ -132,7 +132,7 @@ pub fn refresh_and_prune(state: &mut State, regs: impl IntoIterator<Item = VReg>
         let whole = &state.ranges[reg].interval.whole;
         let unread = whole.segments.iter().filter(|segment| segment.end == segment.start.dead());
         for def in unread.filter_map(|segment| whole.values[segment.value as usize].inst()).collect::<Vec<_>>() {
-            let instr = &state.function[def];
+            let instr = state.function.instr(def);
             if state.function.is_removable(def) && instr.defs().all(|operand| operand.reg == reg || operand.is_dead()) {
                 for other in instr.regs().filter_map(|operand| operand.reg.virt()).collect::<Vec<_>>() {
                     state.family_mut(other);
@@ -182,7 +182,7 @@ pub fn separate(state: &mut State, reg: VReg) -> SmallVec<[VReg; 2]> {
     for inst in state.occurrences[reg].clone() {
         let (whole, point) = (&state.ranges[reg].interval.whole, state.numbering.of(inst));
         let value =
-            if state.function[inst].writes(reg) { whole.value_at(point.register()) } else { whole.value_at(point) };
+            if state.function.instr(inst).writes(reg) { whole.value_at(point.register()) } else { whole.value_at(point) };
         if let Some(owner) = value.map(|value| owners[roots[value as usize] as usize]).filter(|&owner| owner != reg) {
             rename(state, inst, reg, owner);
         }

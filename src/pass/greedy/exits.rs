@@ -7,7 +7,7 @@
 use super::PARTLY_DEAD;
 use crate::analysis::{Order, live_in_units};
 use crate::machine::{Property, UnitSet};
-use crate::mir::{Block, Function, Inst, Instr, ObjectKind, RegFlags, Slot};
+use crate::mir::{InstrRef, Block, Function, Inst, ObjectKind, RegFlags, Slot};
 use crate::pass::Context;
 use crate::pass::moving::move_down;
 use crate::target::{Backend, can_split_edge, redirect};
@@ -60,8 +60,8 @@ fn only_for(
     let (machine, mut moving) = (function.machine, SmallVec::new());
     let (mut wanted, mut read, mut written) = (wanted.clone(), elsewhere.clone(), UnitSet::new(machine));
     let mut stored = SmallVec::<[Slot; 4]>::new();
-    for inst in function.insts_reversed(block).filter(|&inst| !function[inst].is_debug()).take(REACH) {
-        let instr = &function[inst];
+    for inst in function.insts_reversed(block).filter(|&inst| !function.instr(inst).is_debug()).take(REACH) {
+        let instr = function.instr(inst);
         if function.is(inst, Property::Call) || instr.masks().next().is_some() {
             break;
         }
@@ -89,17 +89,17 @@ fn only_for(
     moving
 }
 
-fn slots(instr: &Instr) -> impl Iterator<Item = Slot> {
+fn slots(instr: InstrRef) -> impl Iterator<Item = Slot> {
     instr.operands.iter().filter_map(|operand| operand.slot())
 }
 
 fn is_movable(function: &Function, backend: &dyn Backend, inst: Inst, stored: &[Slot]) -> bool {
     let is_safe_reload = || {
-        backend.slot_access(&function[inst]).is_some_and(|access| {
+        backend.slot_access(function.instr(inst)).is_some_and(|access| {
             !access.is_store && function[access.slot].kind == ObjectKind::Spill && !stored.contains(&access.slot)
         })
     };
-    let is_renamable = function[inst].reg_at(0).flags.contains(RegFlags::RENAMABLE);
+    let is_renamable = function.instr(inst).reg_at(0).flags.contains(RegFlags::RENAMABLE);
     is_renamable
         && function.is_removable(inst)
         && !function.is(inst, Property::Convergent)

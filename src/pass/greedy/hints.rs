@@ -24,12 +24,12 @@ const MOST_WEIGHED: usize = 1024;
 pub type Candidates = SmallVec<[PReg; 32]>;
 
 fn copies(state: &State, reg: VReg) -> impl Iterator<Item = Inst> {
-    let is_copy = |&inst: &Inst| matches!(state.function[inst].opcode, Opcode::COPY | Opcode::SUBREG_TO_REG);
+    let is_copy = |&inst: &Inst| matches!(state.function.instr(inst).opcode, Opcode::COPY | Opcode::SUBREG_TO_REG);
     state.occurrences[reg].iter().copied().filter(is_copy)
 }
 
 fn hint_of(state: &State, inst: Inst, reg: VReg) -> Option<Hint> {
-    let instr = &state.function[inst];
+    let instr = state.function.instr(inst);
     let (to, from): (RegOperand, RegOperand) = match instr.opcode {
         Opcode::SUBREG_TO_REG => (instr.reg_at(0).part(SubReg(instr.imm_at(3)? as u16)), *instr.reg_at(2)),
         _ => instr.as_copy()?,
@@ -118,7 +118,7 @@ pub fn candidates(state: &mut State, reg: VReg) -> (Candidates, usize) {
 fn short_form_hints(state: &State, reg: VReg) -> impl Iterator<Item = PReg> {
     let (function, machine) = (&*state.function, state.function.machine);
     state.occurrences[reg].iter().flat_map(move |&inst| {
-        let instr = &function[inst];
+        let instr = function.instr(inst);
         let (sources, class) = state.cx.backend.short_form(instr).unwrap_or((0, None));
         let is_result = sources > 0 && instr.operands[0].virt() == Some(reg);
         let is_source = instr.operands.iter().skip(1).take(sources).any(|operand| operand.virt() == Some(reg));

@@ -43,7 +43,7 @@ pub fn place_spills(state: &mut State) {
         let mut sources = Vec::new();
         for (value, stored) in by_value {
             for store in settle(state, original, slot, value, stored) {
-                sources.extend(state.function[store].uses().filter_map(|operand| operand.reg.virt()));
+                sources.extend(state.function.instr(store).uses().filter_map(|operand| operand.reg.virt()));
                 state.function.remove(store);
                 state.cx.count(SPILLS_REMOVED);
             }

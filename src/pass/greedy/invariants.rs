@@ -5,7 +5,7 @@ use super::state::State;
 use super::{INVARIANTS_HOISTED, edit};
 use crate::analysis::{Cycle, Interval, Segment, Side};
 use crate::machine::{Class, PReg};
-use crate::mir::{Block, Inst, Instr, ObjectKind, Place, RegOperand, Slot, VReg};
+use crate::mir::{InstrRef, Block, Inst, ObjectKind, Place, RegOperand, Slot, VReg};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The loop must be expected to run the instruction this many times as often as it is entered.
@@ -65,27 +65,27 @@ fn invariant_def(state: &State, reg: VReg) -> Option<Inst> {
     })?;
     let is_reload = || reloaded_slot(state, def).is_some_and(|slot| function[slot].kind == ObjectKind::Spill);
     let only_reads =
-        |&user: &Inst| user == def || function[user].as_copy().is_none() && !function[user].is_inline_asm();
+        |&user: &Inst| user == def || function.instr(user).as_copy().is_none() && !function.instr(user).is_inline_asm();
     let is_invariant = (state.cx.backend.is_rematerializable(function, def) || is_reload())
-        && function[def].operands[0].virt() == Some(reg);
+        && function.instr(def).operands[0].virt() == Some(reg);
     (is_invariant
-        && function[def].opcode != crate::machine::Opcode::IMPLICIT_DEF
+        && function.instr(def).opcode != crate::machine::Opcode::IMPLICIT_DEF
         && state.occurrences[reg].iter().all(only_reads))
     .then_some(def)
 }
 
 fn reloaded_slot(state: &State, inst: Inst) -> Option<Slot> {
-    state.cx.backend.slot_access(&state.function[inst]).filter(|access| !access.is_store).map(|access| access.slot)
+    state.cx.backend.slot_access(state.function.instr(inst)).filter(|access| !access.is_store).map(|access| access.slot)
 }
 
-fn compute_the_same(state: &State, a: &Instr, b: &Instr) -> bool {
+fn compute_the_same(state: &State, a: InstrRef, b: InstrRef) -> bool {
     use crate::mir::Operand::Symbol;
     let is_same = |pair| match pair {
         (&Symbol(_, a), &Symbol(_, b)) => state.function[a] == state.function[b],
         (a, b) => a == b,
     };
     (a.opcode, a.operands.len(), a.reg_at(0).sub) == (b.opcode, b.operands.len(), b.reg_at(0).sub)
-        && a.operands.iter().zip(&b.operands).skip(1).all(is_same)
+        && a.operands.iter().zip(b.operands).skip(1).all(is_same)
 }
 
 impl Loop {
@@ -97,7 +97,7 @@ impl Loop {
         let &before = outside.next().filter(|_| outside.next().is_none() && cycles.is_reducible(cycle))?;
         let entrance = function.early_exit(before).is_none().then(|| function.before_terminators(before))?;
         // New code lands anywhere after the instruction before the entrance.
-        let previous = function.preceding(entrance).find(|&inst| !function[inst].is_debug());
+        let previous = function.preceding(entrance).find(|&inst| !function.instr(inst).is_debug());
         let lead_in =
             previous.map_or(numbering.span(before).start, |inst| numbering.of(inst).dead())..numbering.span(before).end;
         let mut extent = Interval::default();
@@ -109,7 +109,7 @@ impl Loop {
             .flat_map(|&block| function.insts(block))
             .filter(|&inst| function.is(inst, crate::machine::Property::MayStore));
         let written_slots =
-            writers.flat_map(|inst| &function[inst].operands).filter_map(|operand| operand.slot()).collect();
+            writers.flat_map(|inst| function.instr(inst).operands).filter_map(|operand| operand.slot()).collect();
         Some(Loop { entrance, extent, written_slots, exhausted: Vec::new(), hoisted: Vec::new() })
     }
 
@@ -120,7 +120,7 @@ impl Loop {
         }
         let (function, class) = (&*state.function, state.function.class(reg));
         let serves = |&&(earlier, holder): &&(Inst, VReg)| {
-            function.class(holder) == class && compute_the_same(state, &function[earlier], &function[def])
+            function.class(holder) == class && compute_the_same(state, function.instr(earlier), function.instr(def))
         };
         let holder = match self.hoisted.iter().find(serves) {
             Some(&(_, holder)) => Some(holder),
@@ -144,9 +144,9 @@ impl Loop {
             self.exhausted.push(class);
             return None;
         };
-        let (holder, recipe) = (edit::new_stranger(state, reg), state.function[def].clone());
-        let repeat = edit::repeat(state, &recipe, RegOperand::write(holder), self.entrance)?;
-        edit::insert(state, self.entrance, Instr { debug_location: Default::default(), ..repeat }, Side::Next);
+        let (holder, recipe) = (edit::new_stranger(state, reg), state.function.instr(def).to_instr());
+        let repeat = edit::repeat(state, recipe.view(), RegOperand::write(holder), self.entrance)?;
+        edit::insert(state, self.entrance, repeat.with_debug_location(Default::default()), Side::Next);
         state.ranges[holder].assigned = Some(home);
         self.hoisted.push((def, holder));
         Some(holder)

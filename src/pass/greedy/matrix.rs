@@ -79,8 +79,8 @@ impl Matrix {
         };
         let mut opened: Vec<Unit> = live_out_units(function, block).iter().collect();
         opened.iter().for_each(|unit| ends[unit.index()] = Some(span.end));
-        for inst in function.insts_reversed(block).filter(|&inst| !function[inst].is_debug()) {
-            let (instr, point) = (&function[inst], numbering.of(inst));
+        for inst in function.insts_reversed(block).filter(|&inst| !function.instr(inst).is_debug()) {
+            let (instr, point) = (function.instr(inst), numbering.of(inst));
             for (def, unit) in instr
                 .defs()
                 .filter_map(|def| Some((def, def.reg.phys()?)))

@@ -64,15 +64,15 @@ fn operand_class(state: &State, reg: VReg) -> Option<Class> {
     let own = function.class(reg);
     let insts = &state.occurrences[reg];
     // What a copy can do, and which round of a GPU has a register, go by class alone.
-    if state.turn.is_some() || insts.iter().any(|&inst| function[inst].as_copy().is_some()) {
+    if state.turn.is_some() || insts.iter().any(|&inst| function.instr(inst).as_copy().is_some()) {
         return None;
     }
     let asked_for = |&inst: &Inst| {
-        let (index, _) = function[inst].indexed_regs().find(|(_, each)| each.reg == reg && each.sub.is_whole())?;
-        function.operand_class(&function[inst], index)
+        let (index, _) = function.instr(inst).indexed_regs().find(|(_, each)| each.reg == reg && each.sub.is_whole())?;
+        function.operand_class(function.instr(inst), index)
     };
     let first = insts.iter().find_map(asked_for)?;
-    let class = insts.iter().try_fold(first, |class, &inst| function.class_allowed_by(&function[inst], reg, class))?;
+    let class = insts.iter().try_fold(first, |class, &inst| function.class_allowed_by(function.instr(inst), reg, class))?;
     (machine.is_subclass(own, class) && machine.spill_size(class) == machine.spill_size(own)).then_some(class)
 }
 

@@ -7,13 +7,13 @@ use super::state::{Range, Stage, State};
 use super::{RELOADS, SPILLS, edit};
 use crate::analysis::{Point, Side};
 use crate::machine::{Class, Lanes, Opcode, SubReg};
-use crate::mir::{Function, Inst, Instr, Place, RegFlags, RegOperand, Slot, VReg};
+use crate::mir::{InstrRef, Function, Inst, Instr, Place, RegFlags, RegOperand, Slot, VReg};
 use crate::target::Waves;
 use smallvec::SmallVec;
 
 /// Whether `insts` name parts of `reg`, and only such as can be stored alone.
 pub fn is_divisible(function: &Function, waves: &dyn Waves, reg: VReg, insts: &[Inst]) -> bool {
-    let operands = insts.iter().flat_map(|&inst| function[inst].regs());
+    let operands = insts.iter().flat_map(|&inst| function.instr(inst).regs());
     let mut parts = operands.filter(|operand| operand.reg == reg && !operand.sub.is_whole()).peekable();
     parts.peek().is_some() && parts.all(|operand| waves.part_class(function.class(reg), operand.sub).is_some())
 }
@@ -66,7 +66,7 @@ struct Part {
 fn named_parts(
     function: &Function,
     waves: &dyn Waves,
-    instr: &Instr,
+    instr: InstrRef,
     reg: VReg,
     slot: Slot,
 ) -> Option<SmallVec<[Part; 2]>> {
@@ -88,9 +88,9 @@ fn named_parts(
 /// whether that was possible. If not, it is left so that a store of the whole loses nothing.
 pub fn spill(state: &mut State, reg: VReg, slot: Slot, inst: Inst) -> bool {
     let Some(waves) = waves_for(state, reg) else { return false };
-    let instr = state.function[inst].clone();
-    let parts = named_parts(state.function, waves, &instr, reg, slot);
-    let is_in_place = |part: &Part| waves.transferred_part(&instr).is_some_and(|(_, at)| at == part.at);
+    let instr = state.function.instr(inst).to_instr();
+    let parts = named_parts(state.function, waves, instr.view(), reg, slot);
+    let is_in_place = |part: &Part| waves.transferred_part(instr.view()).is_some_and(|(_, at)| at == part.at);
     let is_done = match parts.as_deref() {
         Some([part]) if is_in_place(part) || instr.opcode == Opcode::IMPLICIT_DEF && instr.operands.len() == 1 => {
             state.function.remove(inst);
@@ -101,20 +101,20 @@ pub fn spill(state: &mut State, reg: VReg, slot: Slot, inst: Inst) -> bool {
         None => false,
     };
     if !is_done {
-        let partial = state.function[inst].regs_mut().filter(|operand| operand.reg == reg && operand.is_def());
+        let partial = state.function.instr_mut(inst).regs_mut().filter(|operand| operand.reg == reg && operand.is_def());
         partial.for_each(|def| def.flags -= RegFlags::UNDEF);
-    } else if instr.writes(reg) {
+    } else if instr.view().writes(reg) {
         state.family_mut(reg).keeps_stores = true;
     }
     is_done
 }
 
 fn copy_as_transfer(state: &mut State, waves: &dyn Waves, reg: VReg, inst: Inst, part: Part) -> bool {
-    let (function, instr) = (&*state.function, &state.function[inst]);
+    let (function, instr) = (&*state.function, state.function.instr(inst));
     let plain = instr.as_copy().filter(|(to, from)| instr.operands.len() == 2 && from.reads() && to.reg != from.reg);
     let Some(other) = plain.map(|(to, from)| if to.reg == reg { from.as_source() } else { to }) else { return false };
     let transfer =
-        waves.part_transfer(function, other, part.class, part.at).filter(|transfer| edit::admit(state, transfer));
+        waves.part_transfer(function, other, part.class, part.at).filter(|transfer| edit::admit(state, transfer.view()));
     let Some(transfer) = transfer else { return false };
     edit::replace(state, inst, transfer);
     state.cx.count(if other.is_def() { RELOADS } else { SPILLS });
@@ -123,7 +123,7 @@ fn copy_as_transfer(state: &mut State, waves: &dyn Waves, reg: VReg, inst: Inst,
 
 /// Gives each part a short range of its own size.
 fn surround(state: &mut State, waves: &dyn Waves, reg: VReg, inst: Inst, parts: &[Part]) -> bool {
-    let mut instr = state.function[inst].clone();
+    let mut instr = state.function.instr(inst).to_instr();
     let mut owners = SmallVec::<[VReg; 2]>::new();
     for part in parts {
         let own = state.function.new_vreg(part.class);
@@ -133,21 +133,21 @@ fn surround(state: &mut State, waves: &dyn Waves, reg: VReg, inst: Inst, parts: 
             *operand =
                 RegOperand { reg: own.into(), sub: SubReg::WHOLE, flags: operand.flags - stale, tie: operand.tie };
         }
-        let Some(class) = state.function.class_allowed_by(&instr, own, part.class) else { return false };
+        let Some(class) = state.function.class_allowed_by(instr.view(), own, part.class) else { return false };
         state.function.set_class(own, class);
         owners.push(own);
     }
-    if state.function.is(inst, crate::machine::Property::Terminator) && state.function[inst].writes(reg) {
+    if state.function.is(inst, crate::machine::Property::Terminator) && state.function.instr(inst).writes(reg) {
         return false;
     }
     let live = state.ranges[reg].interval.live_lanes(state.numbering.of(inst).dead());
-    state.function[inst] = instr.clone();
+    state.function.overwrite(inst, &instr.clone());
     for (&own, part) in owners.iter().zip(parts) {
         state.occurrences[own].push(inst);
-        if instr.reads(own) {
+        if instr.view().reads(own) {
             transfer(state, waves, RegOperand::write(own), part, edit::place_before(state, inst));
         }
-        if instr.writes(own) && live.meets(part.lanes) {
+        if instr.view().writes(own) && live.meets(part.lanes) {
             transfer(state, waves, RegOperand::read(own), part, state.function.after(inst));
         }
         state.refresh(own);

@@ -73,7 +73,7 @@ pub fn outcome(state: &mut State) {
     let timelines: rustc_hash::FxHashMap<_, _> = state.slots.iter().map(|(slot, timeline)| (*slot, timeline)).collect();
     let access = |inst: Inst| {
         let (slot, timeline) =
-            function[inst].operands.iter().find_map(|operand| timelines.get_key_value(&operand.slot()?))?;
+            function.instr(inst).operands.iter().find_map(|operand| timelines.get_key_value(&operand.slot()?))?;
         // Families that share a slot are never live together. One may end where the next is defined.
         let point = state.numbering.of(inst);
         let mut tenancies = timeline.during(point..point.dead());
@@ -88,7 +88,7 @@ pub fn outcome(state: &mut State) {
         by_lane: state.cx.backend.tracks_lanes(state.cx.settings),
         assigned: regs().filter_map(|reg| Some((reg, state.ranges[reg].assigned?))).collect(),
         pieces: regs().filter_map(|reg| Some((reg, state.ranges[reg].original?))).collect(),
-        accesses: function.all_insts().filter(|&inst| !function[inst].is_debug()).filter_map(access).collect(),
+        accesses: function.all_insts().filter(|&inst| !function.instr(inst).is_debug()).filter_map(access).collect(),
     };
     state.cx.record(|| Decision::Allocated(allocation.into()));
 }

@@ -63,7 +63,7 @@ fn rewrite_block(state: &mut State, block: Block) -> Result<(), Problem> {
 fn any_register(state: &State, inst: Inst, reg: VReg) -> Result<PReg, Problem> {
     let (function, class) = (&*state.function, state.function.class(reg));
     let early = || {
-        function[inst]
+        function.instr(inst)
             .defs()
             .filter(|def| def.is_early_clobber())
             .filter_map(|def| def.reg.virt().map_or(def.reg.phys(), |def| state.ranges[def].assigned))
@@ -79,11 +79,11 @@ fn any_register(state: &State, inst: Inst, reg: VReg) -> Result<PReg, Problem> {
 fn rewrite_operands(state: &mut State, inst: Inst) -> Result<SmallVec<[usize; 4]>, Problem> {
     let (machine, mut rewritten) = (state.function.machine, SmallVec::new());
     let mut extra = SmallVec::<[RegOperand; 2]>::new();
-    for index in 0..state.function[inst].operands.len() {
-        let Some(reg) = state.function[inst].operands[index].virt().filter(|&reg| state.allocates(reg)) else {
+    for index in 0..state.function.instr(inst).operands.len() {
+        let Some(reg) = state.function.instr(inst).operands[index].virt().filter(|&reg| state.allocates(reg)) else {
             continue;
         };
-        let operand = *state.function[inst].reg_at(index);
+        let operand = *state.function.instr(inst).reg_at(index);
         let whole = state.ranges[reg].assigned.map_or_else(|| any_register(state, inst, reg), Ok)?;
         let part = machine
             .sub_register(whole, operand.sub)
@@ -102,12 +102,12 @@ fn rewrite_operands(state: &mut State, inst: Inst) -> Result<SmallVec<[usize; 4]
             RegFlags::RENAMABLE,
             !state.function.is(inst, if operand.is_def() { Property::FixedResults } else { Property::FixedSources }),
         );
-        *state.function[inst].reg_at_mut(index) = RegOperand { flags, tie: operand.tie, ..RegOperand::read(part) };
+        *state.function.instr_mut(inst).reg_at_mut(index) = RegOperand { flags, tie: operand.tie, ..RegOperand::read(part) };
         rewritten.push(index);
     }
     for operand in extra {
-        rewritten.push(state.function[inst].operands.len());
-        state.function[inst].operands.push(Operand::from(operand.with(RegFlags::IMPLICIT)));
+        rewritten.push(state.function.instr(inst).operands.len());
+        state.function.push_operand(inst, Operand::from(operand.with(RegFlags::IMPLICIT)));
     }
     Ok(rewritten)
 }
@@ -137,12 +137,12 @@ fn rest_of_register(state: &State, inst: Inst, def: RegOperand, reg: VReg, whole
 }
 
 fn remove_if_idle(state: &mut State, inst: Inst) -> bool {
-    let Some((_, from)) = state.function[inst].as_copy().filter(|(to, from)| to.reg == from.reg) else { return false };
+    let Some((_, from)) = state.function.instr(inst).as_copy().filter(|(to, from)| to.reg == from.reg) else { return false };
     state.cx.count(IDENTITY_COPIES);
     // With more operands, or an undefined source, it still tells later passes what becomes live.
-    let still_informs = from.is_undef() || state.function[inst].operands.len() > 2;
+    let still_informs = from.is_undef() || state.function.instr(inst).operands.len() > 2;
     if still_informs {
-        state.function[inst].opcode = Opcode::KILL
+        state.function.instr(inst).opcode = Opcode::KILL
     } else {
         state.function.remove(inst)
     }
@@ -152,17 +152,17 @@ fn remove_if_idle(state: &mut State, inst: Inst) -> bool {
 /// `live` holds the units live after `inst`, and is stepped to those before it.
 fn set_flags(state: &mut State, inst: Inst, rewritten: &[usize], live: &mut UnitSet) {
     let (machine, function) = (state.function.machine, &mut *state.function);
-    if function[inst].is_debug() {
+    if function.instr(inst).is_debug() {
         return;
     }
-    for (index, operand) in function[inst].operands.iter_mut().enumerate() {
+    for (index, operand) in function.instr_mut(inst).operands.iter_mut().enumerate() {
         if let Some(def) = operand.reg_mut().filter(|operand| operand.is_def() && rewritten.contains(&index)) {
             def.flags.set(RegFlags::DEAD, def.reg.phys().is_some_and(|reg| !live.meets(machine, reg)));
         }
     }
-    function[inst].phys_defs().for_each(|reg| live.subtract(machine, reg));
-    function[inst].masks().for_each(|mask| live.intersect_with(&function.preserved_units(mask)));
-    for (index, operand) in function[inst].operands.iter_mut().enumerate() {
+    function.instr(inst).phys_defs().for_each(|reg| live.subtract(machine, reg));
+    function.instr(inst).masks().for_each(|mask| live.intersect_with(&function.preserved_units(mask)));
+    for (index, operand) in function.instr_mut(inst).operands.iter_mut().enumerate() {
         let Some((reg, operand)) = operand.phys().zip(operand.reg_mut()).filter(|(_, operand)| operand.is_use()) else {
             continue;
         };

@@ -39,7 +39,7 @@ pub fn run<'c>(function: &mut Function, cx: &mut Context<'c>, waves: &'c dyn Wav
 }
 
 fn names_round(function: &Function, waves: &dyn Waves, round: Round, inst: Inst) -> bool {
-    function[inst].regs().filter_map(|operand| operand.reg.virt()).any(|reg| waves.round_of(function, reg) == round)
+    function.instr(inst).regs().filter_map(|operand| operand.reg.virt()).any(|reg| waves.round_of(function, reg) == round)
 }
 
 fn restrict(state: &mut State, waves: &dyn Waves, round: Round) {
@@ -66,9 +66,9 @@ fn find_joins(state: &mut State, waves: &dyn Waves) -> Vec<Inst> {
     let (function, mut others, mut joins) = (&*state.function, Vec::new(), SecondaryMap::new());
     for block in function.blocks() {
         let mut is_leading = true;
-        for inst in function.insts(block).filter(|&inst| !function[inst].is_debug()) {
+        for inst in function.insts(block).filter(|&inst| !function.instr(inst).is_debug()) {
             is_leading = is_leading && !names_round(function, waves, Round::Vector, inst);
-            match waves.mask_change(&function[inst]) {
+            match waves.mask_change(function.instr(inst)) {
                 Some(MaskChange::Join) if is_leading && !function.is(inst, Property::Terminator) => {
                     joins[block] = Some(inst)
                 }
@@ -96,7 +96,7 @@ impl State<'_, '_> {
 
     /// A terminator that sets the mask may define a register too, and no store can follow it.
     pub fn is_defined_by_terminator(&self, reg: VReg) -> bool {
-        let defines = |&inst: &Inst| self.function.is(inst, Property::Terminator) && self.function[inst].writes(reg);
+        let defines = |&inst: &Inst| self.function.is(inst, Property::Terminator) && self.function.instr(inst).writes(reg);
         self.turn.is_some() && self.occurrences[reg].iter().any(defines)
     }
 

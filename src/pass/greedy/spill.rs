@@ -6,7 +6,7 @@ use super::state::{Stage, State};
 use super::{FOLDED, RELOADS, REMATS, SLOTS, SPILLED_RANGES, SPILLS, edit, parts, record, weights};
 use crate::analysis::{Numbering, Origin, Side, Timeline};
 use crate::machine::{Opcode, Property};
-use crate::mir::{Block, FunctionFlags, Inst, Instr, Place, Problem, RegFlags, RegOperand, Slot, VReg};
+use crate::mir::{InstrRef, Block, FunctionFlags, Inst, Instr, Place, Problem, RegFlags, RegOperand, Slot, VReg};
 use crate::pass::decisions::Step;
 use smallvec::SmallVec;
 
@@ -20,9 +20,9 @@ const SHORT_WINDOW: usize = 16;
 pub fn cost(state: &State, reg: VReg) -> f64 {
     let is_recomputed = weights::is_rematerialisable(state, reg);
     let accesses = |inst: Inst| {
-        u8::from(state.function[inst].reads(reg)) + u8::from(!is_recomputed && state.function[inst].writes(reg))
+        u8::from(state.function.instr(inst).reads(reg)) + u8::from(!is_recomputed && state.function.instr(inst).writes(reg))
     };
-    let is_copy = |inst: Inst| state.function[inst].as_full_copy().is_some();
+    let is_copy = |inst: Inst| state.function.instr(inst).as_full_copy().is_some();
     let insts = state.occurrences[reg].iter().filter(|&&inst| !is_copy(inst));
     if state.ranges[reg].is_spillable() {
         insts.map(|&inst| f64::from(accesses(inst)) * state.frequency_at(inst)).sum()
@@ -71,13 +71,13 @@ fn isolate(state: &mut State, reg: VReg, inst: Inst) -> VReg {
 }
 
 fn rematerialise(state: &mut State, reg: VReg, inst: Inst) {
-    let instr = state.function[inst].clone();
-    let Some(recipe) = edit::recipe_at(state, reg, state.numbering.of(inst)).filter(|_| instr.reads(reg)).cloned()
+    let instr = state.function.instr(inst).to_instr();
+    let Some(recipe) = edit::recipe_at(state, reg, state.numbering.of(inst)).filter(|_| instr.view().reads(reg)).cloned()
     else {
         return;
     };
     // Storing the part that is written costs less than building the whole tuple again.
-    if instr.writes(reg) && state.family(reg).is_some_and(|family| family.is_divisible) {
+    if instr.view().writes(reg) && state.family(reg).is_some_and(|family| family.is_divisible) {
         return;
     }
     let place = place_before(state, inst);
@@ -87,22 +87,22 @@ fn rematerialise(state: &mut State, reg: VReg, inst: Inst) {
                 == state.function.machine.spill_size(state.function.class(reg))
         })
     };
-    let in_place = match instr.as_full_copy() {
-        Some(_) if same_bank(*instr.reg_at(0)) && !instr.writes(reg) => {
-            edit::repeat(state, &recipe, *instr.reg_at(0), place)
+    let in_place = match instr.view().as_full_copy() {
+        Some(_) if same_bank(*instr.view().reg_at(0)) && !instr.view().writes(reg) => {
+            edit::repeat(state, recipe.view(), *instr.view().reg_at(0), place)
         }
-        _ => fold_recipe(state, reg, &instr, &recipe),
+        _ => fold_recipe(state, reg, instr.view(), recipe.view()),
     };
     if let Some(replacement) = in_place {
         edit::replace(state, inst, replacement);
         return state.cx.count(REMATS);
     }
     let own = edit::new_piece(state, reg, Stage::Final);
-    let Some(repeat) = edit::repeat(state, &recipe, RegOperand::write(own), place) else { return };
-    edit::insert(state, place, repeat.located_as(&instr), Side::Next);
+    let Some(repeat) = edit::repeat(state, recipe.view(), RegOperand::write(own), place) else { return };
+    edit::insert(state, place, repeat.located_as(&instr.notes), Side::Next);
     edit::rename(state, inst, reg, own);
     // A tied instruction leaves a new value behind, which `reg` must take over.
-    if instr.writes(reg) {
+    if instr.view().writes(reg) {
         edit::insert(
             state,
             state.function.after(inst),
@@ -117,11 +117,11 @@ fn rematerialise(state: &mut State, reg: VReg, inst: Inst) {
 }
 
 /// `instr` reading its operand straight from the constant that `recipe` loads.
-fn fold_recipe(state: &mut State, reg: VReg, instr: &Instr, recipe: &Instr) -> Option<Instr> {
+fn fold_recipe(state: &mut State, reg: VReg, instr: InstrRef, recipe: InstrRef) -> Option<Instr> {
     let mut own = instr.indexed_regs().filter(|(_, operand)| operand.reg == reg);
     let (index, _) =
         own.next().filter(|(_, operand)| operand.sub.is_whole() && operand.tie.is_none() && own.next().is_none())?;
-    state.cx.backend.fold_load(state.function, instr, index, recipe).filter(|folded| admit(state, folded))
+    state.cx.backend.fold_load(state.function, instr, index, recipe).filter(|folded| admit(state, folded.view()))
 }
 
 /// The slot of the family of `reg`, shared with families that are never live at the same time.
@@ -171,31 +171,31 @@ struct Site<'s, 'a, 'c> {
 
 impl Site<'_, '_, '_> {
     fn rewrite(&mut self) -> Result<(), Problem> {
-        let instr = self.state.function[self.inst].clone();
+        let instr = self.state.function.instr(self.inst).to_instr();
         let point = self.state.numbering.of(self.inst);
         let is_own_transfer =
-            self.state.cx.backend.slot_access(&instr).is_some_and(|access| {
+            self.state.cx.backend.slot_access(instr.view()).is_some_and(|access| {
                 access.slot == self.slot && access.reg.reg == self.reg && access.reg.sub.is_whole()
             });
-        let is_idle = instr.as_full_copy().is_some_and(|(to, from)| to == from)
+        let is_idle = instr.view().as_full_copy().is_some_and(|(to, from)| to == from)
             || instr.opcode == Opcode::IMPLICIT_DEF && instr.operands.len() == 1;
         let is_other = |operand: &RegOperand| operand.reg.is_virtual() && operand.reg != self.reg;
-        if instr.opcode == Opcode::FAKE_USE && instr.regs().any(is_other) {
-            self.state.function[self.inst].operands.retain(|operand| operand.virt() != Some(self.reg));
+        if instr.opcode == Opcode::FAKE_USE && instr.view().regs().any(is_other) {
+            self.state.function.edit(self.inst, |instr| instr.operands.retain(|operand| operand.virt() != Some(self.reg)));
         } else if is_own_transfer || is_idle || instr.opcode == Opcode::FAKE_USE {
             self.state.function.remove(self.inst);
-            if is_own_transfer && instr.writes(self.reg) {
+            if is_own_transfer && instr.view().writes(self.reg) {
                 self.state.family_mut(self.reg).stored_at.push(point.register());
             }
-        } else if let Some(transfer) = self.copy_as_transfer(&instr) {
+        } else if let Some(transfer) = self.copy_as_transfer(instr.view()) {
             let new = edit::replace(self.state, self.inst, transfer);
-            self.record_transfer(new, instr.writes(self.reg));
-        } else if let Some(folded) = self.folded(&instr) {
+            self.record_transfer(new, instr.view().writes(self.reg));
+        } else if let Some(folded) = self.folded(instr.view()) {
             edit::replace(self.state, self.inst, folded);
-            self.state.family_mut(self.reg).stored_at.extend(instr.writes(self.reg).then_some(point.register()));
+            self.state.family_mut(self.reg).stored_at.extend(instr.view().writes(self.reg).then_some(point.register()));
             self.state.cx.count(FOLDED);
         } else {
-            return self.surround(&instr);
+            return self.surround(instr.view());
         }
         Ok(())
     }
@@ -206,7 +206,7 @@ impl Site<'_, '_, '_> {
     }
 
     /// A copy to or from the range as a plain store or load of its other side.
-    fn copy_as_transfer(&mut self, instr: &Instr) -> Option<Instr> {
+    fn copy_as_transfer(&mut self, instr: InstrRef) -> Option<Instr> {
         let (function, machine) = (&*self.state.function, self.state.function.machine);
         let (to, from) =
             instr.as_copy().filter(|(to, from)| instr.operands.len() == 2 && from.reads() && to.reg != from.reg)?;
@@ -226,19 +226,19 @@ impl Site<'_, '_, '_> {
             .backend
             .slot_transfer(function, other, other_class, self.slot)
             .filter(|_| is_same_size || reads_low_part)?;
-        admit(self.state, &transfer).then_some(transfer)
+        admit(self.state, transfer.view()).then_some(transfer)
     }
 
-    fn folded(&mut self, instr: &Instr) -> Option<Instr> {
+    fn folded(&mut self, instr: InstrRef) -> Option<Instr> {
         let own: SmallVec<[usize; 3]> =
             instr.indexed_regs().filter(|(_, operand)| operand.reg == self.reg).map(|(index, _)| index).collect();
         let function = &*self.state.function;
-        let is_plain = instr.annotations.is_empty() && own.iter().all(|&index| !instr.reg_at(index).is_implicit());
+        let is_plain = instr.notes.annotations.is_empty() && own.iter().all(|&index| !instr.reg_at(index).is_implicit());
         self.state
             .cx
             .backend
             .fold_slot(function, instr, &own, self.slot)
-            .filter(|folded| is_plain && admit(self.state, folded))
+            .filter(|folded| is_plain && admit(self.state, folded.view()))
     }
 
     fn transfer(&mut self, operand: RegOperand, own: VReg, place: Place, side: Side) -> Result<Inst, Problem> {
@@ -249,11 +249,11 @@ impl Site<'_, '_, '_> {
             self.inst,
             format!("registers of class {} cannot be spilled", function.machine.class_name(class)),
         );
-        let transfer = transfer.filter(|transfer| self.state.function.constrain_for(transfer)).ok_or(refusal)?;
+        let transfer = transfer.filter(|transfer| self.state.function.constrain_for(transfer.view())).ok_or(refusal)?;
         Ok(edit::insert(self.state, place, transfer, side))
     }
 
-    fn surround(&mut self, instr: &Instr) -> Result<(), Problem> {
+    fn surround(&mut self, instr: InstrRef) -> Result<(), Problem> {
         let (inst, point) = (self.inst, self.state.numbering.of(self.inst));
         let own = isolate(self.state, self.reg, inst);
         if instr.reads(self.reg) {
@@ -261,7 +261,7 @@ impl Site<'_, '_, '_> {
             self.record_transfer(reload, false);
         }
         if instr.writes(self.reg) && self.state.ranges[self.reg].interval.whole.is_live_at(point.dead()) {
-            self.state.function[inst]
+            self.state.function.instr_mut(inst)
                 .regs_mut()
                 .filter(|operand| operand.reg == own)
                 .for_each(|operand| operand.flags -= RegFlags::DEAD);
@@ -285,7 +285,7 @@ impl Site<'_, '_, '_> {
         };
         let jumps = function
             .successors(function.block_of(self.inst))
-            .filter(|_| function[self.inst].opcode == Opcode::INLINEASM_BR)
+            .filter(|_| function.instr(self.inst).opcode == Opcode::INLINEASM_BR)
             .filter(needs_value);
         if function.is(self.inst, Property::Terminator)
             || jumps.clone().any(|next| function.predecessors(next).len() > 1)

@@ -164,7 +164,7 @@ impl<'a, 'c> State<'a, 'c> {
     pub fn refresh(&mut self, reg: VReg) {
         let (function, numbering) = (&*self.function, &self.numbering);
         let insts = &mut self.occurrences[reg];
-        insts.retain(|inst| !function.is_removed(*inst) && function[*inst].mentions(reg));
+        insts.retain(|inst| !function.is_removed(*inst) && function.instr(*inst).mentions(reg));
         insts.sort_unstable_by_key(|&inst| numbering.of(inst));
         insts.dedup();
         let assigned = self.unassign(reg);
@@ -207,14 +207,14 @@ impl<'a, 'c> State<'a, 'c> {
             let whole = &range.interval.whole;
             let value = whole.value_at(start).map(|value| whole.values[value as usize]);
             let def = value.filter(|value| value.at == start).and_then(|value| value.inst());
-            def.and_then(|def| self.function[def].as_full_copy()).is_some_and(|(_, from)| from == candidate)
+            def.and_then(|def| self.function.instr(def).as_full_copy()).is_some_and(|(_, from)| from == candidate)
         };
         let is_copied_out = |point: Point| {
             let insts = &self.occurrences[reg];
             let copy = insts
                 .get(insts.partition_point(|&inst| self.numbering.of(inst) < point.base()))
                 .filter(|&&inst| self.numbering.of(inst) == point.base());
-            copy.is_some_and(|&copy| self.function[copy].as_full_copy() == Some((candidate.into(), reg.into())))
+            copy.is_some_and(|&copy| self.function.instr(copy).as_full_copy() == Some((candidate.into(), reg.into())))
         };
         self.matrix.is_clobbered(range.crossed, candidate)
             || self.matrix.footprint(&range.interval, candidate).any(|(unit, live)| {
@@ -281,7 +281,7 @@ impl<'a, 'c> State<'a, 'c> {
         let (original, function, backend) = (self.original(reg), &*self.function, self.cx.backend);
         self.families[original].get_or_insert_with(|| {
             let values = self.ranges[original].interval.whole.clone();
-            let recipe = |def: Inst| backend.is_rematerializable(function, def).then(|| function[def].clone());
+            let recipe = |def: Inst| backend.is_rematerializable(function, def).then(|| function.instr(def).to_instr());
             let recipes = values.values.iter().map(|value| value.inst().and_then(recipe)).collect();
             let is_divisible = self
                 .turn

@@ -51,7 +51,7 @@ fn is_tiny(state: &State, reg: VReg) -> bool {
 fn use_frequency(state: &State, reg: VReg) -> f64 {
     let (function, range) = (&*state.function, &state.ranges[reg]);
     let of_use = |&inst: &Inst| {
-        let instr = &function[inst];
+        let instr = function.instr(inst);
         let accesses = f64::from(u8::from(instr.reads(reg)) + u8::from(instr.writes(reg)));
         accesses * state.frequency_at(inst) * if instr.as_copy().is_some() { COPY_FACTOR } else { 1.0 }
     };

@@ -7,7 +7,7 @@ use super::{rename, reorder, reserved_copies};
 use crate::analysis::{Flow, Occurrences, Origin};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
-use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Problem, VReg};
+use crate::mir::{InstrRef, Function, FunctionFlags, Inst, Operand, Problem, VReg};
 use crate::pass::context::counters;
 use crate::pass::decisions::Decision;
 use crate::pass::{Context, remat};
@@ -33,11 +33,11 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     let mut groups = Groups::new(function);
     let (mut cheap_values, mut kept) = (Vec::new(), Vec::new());
     for copy in copies_by_heat(function) {
-        let (to, from) = (*function[copy].reg_at(0), *function[copy].reg_at(1));
+        let (to, from) = (*function.instr(copy).reg_at(0), *function.instr(copy).reg_at(1));
         if groups.join(function, to, from) {
             cx.count(JOINED);
         } else if let Some(def) = cheap_definition(function, cx, &mut groups, copy) {
-            cheap_values.push((copy, function[def].clone()));
+            cheap_values.push((copy, function.instr(def).to_instr()));
         } else if to.reg.is_virtual() && cx.settings.flag(&REORDER) {
             kept.push(copy);
         }
@@ -50,7 +50,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
             .for_each(|(member, leader)| cx.record(|| Decision::Joined { member, leader }));
     }
     for copy in kept {
-        let source = function[copy].operands.get(1).and_then(Operand::virt).filter(|_| !function.is_removed(copy));
+        let source = function.instr(copy).operands.get(1).and_then(Operand::virt).filter(|_| !function.is_removed(copy));
         if source.is_some_and(|source| reorder::around(function, &reserved, copy, |inst| groups.dies_at(source, inst)))
         {
             cx.count(REORDERED);
@@ -60,14 +60,14 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     cheap_values.retain(|&(copy, _)| !function.is_removed(copy));
     for (copy, def) in cheap_values {
         if let Some((repeat, class)) =
-            remat::repeat(function, cx.backend, &def, *function[copy].reg_at(0), function.before(copy))
+            remat::repeat(function, cx.backend, def.view(), *function.instr(copy).reg_at(0), function.before(copy))
         {
-            function[copy].operands[0]
+            function.instr(copy).operands[0]
                 .virt()
                 .zip(class)
                 .into_iter()
                 .for_each(|(reg, class)| function.set_class(reg, class));
-            unused.extend(function[copy].operands[1].virt());
+            unused.extend(function.instr(copy).operands[1].virt());
             function.replace(copy, repeat);
             cx.count(REPEATED);
         }
@@ -82,34 +82,34 @@ fn copies_by_heat(function: &Function) -> Vec<Inst> {
     let is_edge = |block| {
         function.predecessors(block).len() == 1
             && function.insts(block).all(|inst| {
-                function[inst].is_debug()
-                    || function[inst].opcode == Opcode::COPY
-                    || function[inst].blocks().count() == 1 && function[inst].operands.len() == 1
+                function.instr(inst).is_debug()
+                    || function.instr(inst).opcode == Opcode::COPY
+                    || function.instr(inst).blocks().count() == 1 && function.instr(inst).operands.len() == 1
             })
     };
     let heat = |block| flow.frequency[block] * if is_edge(block) { 2.0 } else { 1.0 };
     blocks.sort_by_cached_key(|&block| std::cmp::Reverse(heat(block).to_bits()));
-    let is_plain = |instr: &Instr| {
+    let is_plain = |instr: InstrRef| {
         instr.operands.len() == 2 && instr.as_copy().is_some_and(|(_, from)| from.reg.is_virtual() && from.reads())
     };
-    blocks.into_iter().flat_map(|block| function.insts(block)).filter(|&inst| is_plain(&function[inst])).collect()
+    blocks.into_iter().flat_map(|block| function.insts(block)).filter(|&inst| is_plain(function.instr(inst))).collect()
 }
 
 /// The instruction that computes all that `copy` moves, if repeating it costs no more than the copy.
 fn cheap_definition(function: &Function, cx: &Context, groups: &mut Groups, copy: Inst) -> Option<Inst> {
-    let (machine, from) = (function.machine, *function[copy].reg_at(1));
+    let (machine, from) = (function.machine, *function.instr(copy).reg_at(1));
     let intervals = &mut groups.intervals;
     let value =
         intervals.value_at(function, from.reg.virt()?, machine.subreg_lanes(from.sub), intervals.numbering.of(copy))?;
     let root = intervals.root(function, value);
     let Origin::Inst(def) = root.origin else { return None };
     let class = function.class(root.reg);
-    let to = *function[copy].reg_at(0);
+    let to = *function.instr(copy).reg_at(0);
     let fits = match to.reg.virt() {
         Some(reg) => machine.subclass_with_part(function.class(reg), to.sub, Some(class)).is_some(),
         None => machine.contains(class, to.reg.phys()?),
     };
-    let is_cheap = function[def].opcode == Opcode::COPY || cx.backend.is_cheap(function, &function[def]);
+    let is_cheap = function.instr(def).opcode == Opcode::COPY || cx.backend.is_cheap(function, function.instr(def));
     (fits
         && from.sub.is_whole()
         && root.lanes == machine.class_lanes(class)
@@ -128,15 +128,15 @@ fn tidy(function: &mut Function, mut unused: Vec<VReg>, mut joined: Vec<VReg>) {
     let mut occurrences = Occurrences::new(function);
     while let Some(reg) = unused.pop() {
         let is_mere_def = |&inst: &Inst| {
-            let instr = &function[inst];
+            let instr = function.instr(inst);
             !instr.uses().any(|operand| operand.reg == reg)
                 && instr.defs().all(|def| def.reg == reg || def.is_dead())
                 && function.is_removable(inst)
         };
         if occurrences[reg].iter().all(is_mere_def) {
             for def in std::mem::take(&mut occurrences[reg]) {
-                unused.extend(function[def].uses().filter_map(|operand| operand.reg.virt()));
-                occurrences.forget(def, &function[def]);
+                unused.extend(function.instr(def).uses().filter_map(|operand| operand.reg.virt()));
+                occurrences.forget(def, function.instr(def));
                 function.remove(def);
             }
         }
@@ -145,7 +145,7 @@ fn tidy(function: &mut Function, mut unused: Vec<VReg>, mut joined: Vec<VReg>) {
         let widest = function.machine.widest_class(function.class(reg));
         let allowed = occurrences[reg]
             .iter()
-            .try_fold(widest, |class, &inst| function.class_allowed_by(&function[inst], reg, class));
+            .try_fold(widest, |class, &inst| function.class_allowed_by(function.instr(inst), reg, class));
         allowed.into_iter().for_each(|class| function.set_class(reg, class));
     }
 }

@@ -3,7 +3,7 @@
 
 use crate::analysis::{Flow, Occurrences, PhiInputs, live_in_units};
 use crate::machine::{Opcode, Property};
-use crate::mir::{Block, Function, Inst, Instr, Place, RegFlags, VReg};
+use crate::mir::{InstrRef, Block, Function, Inst, Place, RegFlags, VReg};
 use crate::pass::debug_values;
 use cranelift_entity::EntitySet;
 use smallvec::{SmallVec, smallvec};
@@ -24,15 +24,15 @@ pub fn spread(function: &mut Function, flow: &Flow, occurrences: &mut Occurrence
             for home in homes {
                 repeat_at(function, flow, occurrences, &inputs, def, reg, home);
             }
-            occurrences.forget(def, &function[def]);
+            occurrences.forget(def, function.instr(def));
             function.remove(def);
             is_moved.insert(reg);
         }
     }
-    let is_stale = |instr: &Instr| {
+    let is_stale = |instr: InstrRef| {
         instr.is_debug() && instr.regs().filter_map(|each| each.reg.virt()).any(|reg| is_moved.contains(reg))
     };
-    let watchers = function.all_insts().take_while(|_| !is_moved.is_empty()).filter(|&inst| is_stale(&function[inst]));
+    let watchers = function.all_insts().take_while(|_| !is_moved.is_empty()).filter(|&inst| is_stale(function.instr(inst)));
     watchers.collect::<Vec<_>>().into_iter().for_each(|debug| debug_values::abandon(function, debug));
     is_moved.iter().count()
 }
@@ -41,7 +41,7 @@ pub fn spread(function: &mut Function, flow: &Flow, occurrences: &mut Occurrence
 fn constants(function: &Function, flow: &Flow) -> Vec<(Inst, VReg)> {
     let (mut found, mut is_constant) = (Vec::new(), EntitySet::new());
     for inst in flow.order.reverse_postorder.iter().flat_map(|&block| function.insts(block)) {
-        let instr = &function[inst];
+        let instr = function.instr(inst);
         let Some(reg) = instr.operands.first().and_then(|result| result.virt()) else { continue };
         let reads_constants = instr.regs().skip(1).all(|operand| match (operand.reg.virt(), operand.reg.phys()) {
             (Some(source), _) => operand.is_use() && is_constant.contains(source),
@@ -63,7 +63,7 @@ fn constants(function: &Function, flow: &Flow) -> Vec<(Inst, VReg)> {
 
 /// The block in which the operand of `user` at `index` is read.
 fn reading_block(function: &Function, user: Inst, index: usize) -> Block {
-    let incoming = function[user].is_phi().then(|| function[user].operands[index + 1].block()).flatten();
+    let incoming = function.instr(user).is_phi().then(|| function.instr(user).operands[index + 1].block()).flatten();
     incoming.unwrap_or_else(|| function.block_of(user))
 }
 
@@ -79,7 +79,7 @@ fn colder_homes(
     let (from, frequency, dominators) = (function.block_of(def), &flow.frequency, &flow.dominators);
     let mut homes = SmallVec::<[Block; 4]>::new();
     for &user in occurrences[reg].iter().filter(|&&user| user != def && !function.is_removed(user)) {
-        let readers = if function[user].is_phi() {
+        let readers = if function.instr(user).is_phi() {
             inputs.sources(function, user, reg)
         } else {
             smallvec![function.block_of(user)]
@@ -104,7 +104,7 @@ fn colder_homes(
         }
     }
     let is_clear = |&home: &Block| {
-        function[def].phys_defs().all(|flags| !live_in_units(function, home).meets(function.machine, flags))
+        function.instr(def).phys_defs().all(|flags| !live_in_units(function, home).meets(function.machine, flags))
     };
     let total: f64 = homes.iter().map(|&home| frequency[home]).sum();
     (!homes.is_empty() && total < WORTHWHILE_SHARE * frequency[from] && homes.iter().all(is_clear)).then_some(homes)
@@ -113,11 +113,11 @@ fn colder_homes(
 /// As late in `home` as its readers allow; at the top if `def` clobbers flags, which may be live further down.
 fn place_in(function: &Function, def: Inst, reg: VReg, home: Block) -> Place {
     let (top, last) = (function.after_labels(home), function.before_terminators(home));
-    if function[def].phys_defs().next().is_some() || function.early_exit(home).is_some() {
+    if function.instr(def).phys_defs().next().is_some() || function.early_exit(home).is_some() {
         return top;
     }
     let mut code = std::iter::successors(top.before, |&inst| function.next(inst));
-    let stop = code.find(|&inst| Some(inst) == last.before || !function[inst].is_debug() && function[inst].reads(reg));
+    let stop = code.find(|&inst| Some(inst) == last.before || !function.instr(inst).is_debug() && function.instr(inst).reads(reg));
     Place { block: home, before: stop }
 }
 
@@ -132,11 +132,11 @@ fn repeat_at(
     home: Block,
 ) {
     let (own, place) = (function.new_vreg_like(reg), place_in(function, def, reg, home));
-    let mut repeat = Instr { debug_number: None, debug_location: Default::default(), ..function[def].clone() };
+    let mut repeat = function.instr(def).duplicate().with_debug_location(Default::default());
     repeat.rename(reg, own);
     repeat.regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL);
     let repeat = function.insert(place, repeat);
-    occurrences.record(repeat, &function[repeat]);
+    occurrences.record(repeat, function.instr(repeat));
     for user in occurrences[reg].clone().into_iter().filter(|&user| user != def) {
         if function.is_removed(user) {
             continue;
@@ -144,7 +144,7 @@ fn repeat_at(
         let mut uses = inputs.uses(function, user, reg);
         uses.retain(|index| flow.dominators.dominates(home, reading_block(function, user, *index)));
         for &index in &uses {
-            function[user].reg_at_mut(index).reg = own.into();
+            function.instr_mut(user).reg_at_mut(index).reg = own.into();
         }
         if !uses.is_empty() {
             occurrences[own].push(user);

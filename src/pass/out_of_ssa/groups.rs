@@ -99,7 +99,7 @@ impl Groups {
             let parts = self.intervals.of(function, leader).ranges().map(|(lanes, range)| {
                 let is_defined = |value: ValueDef| {
                     value.origin != Origin::Undefined
-                        && value.inst().is_none_or(|def| function[def].opcode != Opcode::IMPLICIT_DEF)
+                        && value.inst().is_none_or(|def| function.instr(def).opcode != Opcode::IMPLICIT_DEF)
                 };
                 let defined = range.segments.iter().filter(|segment| is_defined(range.values[segment.value as usize]));
                 let stretches =
@@ -107,7 +107,7 @@ impl Groups {
                 (lanes & function.machine.class_lanes(class), stretches.collect::<Vec<_>>().into())
             });
             let parts = parts.collect();
-            let is_asm_operand = self.intervals.occurrences[leader].iter().any(|&inst| function[inst].is_inline_asm());
+            let is_asm_operand = self.intervals.occurrences[leader].iter().any(|&inst| function.instr(inst).is_inline_asm());
             Box::new(Group { class, members: vec![leader], asm_class: is_asm_operand.then_some(class), parts })
         })
     }
@@ -201,7 +201,7 @@ impl Groups {
             (leader, sub) if leader == join.inner => Some((join.outer, function.machine.compose(join.index, sub)?)),
             place => Some(place),
         };
-        function[def].as_copy().is_none_or(|(to, from)| joined(to) == joined(from))
+        function.instr(def).as_copy().is_none_or(|(to, from)| joined(to) == joined(from))
             || !self.intervals.is_narrowed(function, value)
     }
 }

@@ -14,12 +14,12 @@ pub fn gather(function: &mut Function, backend: &dyn Backend) -> usize {
     let mut moves = Vec::new();
     for block in function.blocks() {
         let mut single = SmallVec::<[(usize, Inst, PairPosition); 8]>::new();
-        for (number, inst) in function.insts(block).filter(|&inst| !function[inst].is_debug()).enumerate() {
+        for (number, inst) in function.insts(block).filter(|&inst| !function.instr(inst).is_debug()).enumerate() {
             if !function.is_any(inst, [Property::MayLoad, Property::MayStore, Property::Call, Property::SideEffects]) {
                 continue;
-            } else if function.has_effects(inst) || function[inst].is_inline_asm() {
+            } else if function.has_effects(inst) || function.instr(inst).is_inline_asm() {
                 single.clear();
-            } else if let Some(own) = backend.pair_position(&function[inst]) {
+            } else if let Some(own) = backend.pair_position(function.instr(inst)) {
                 single.retain(|&mut (earlier, ..)| number - earlier <= REACH);
                 match single.iter().position(|(.., other)| other.borders(&own)) {
                     Some(partner) => moves.push((single.remove(partner).1, inst)),
@@ -32,7 +32,7 @@ pub fn gather(function: &mut Function, backend: &dyn Backend) -> usize {
         // Each instruction passed may have been the last to read the base, or may be now.
         let passed: Vec<Inst> = function.following(first).take_while(|&inst| inst != second).collect();
         for inst in passed.into_iter().chain([first, second]) {
-            function[inst]
+            function.instr_mut(inst)
                 .regs_mut()
                 .filter(|operand| operand.reg.is_virtual())
                 .for_each(|operand| operand.flags -= RegFlags::KILL);

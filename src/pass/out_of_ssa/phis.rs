@@ -5,7 +5,7 @@ use super::prepare::{PAIR_LOADS, SIMPLIFY_COMPARES, SPREAD_CONSTANTS, prepare};
 use crate::analysis::{Cycles, Occurrences, Order, PhiInputs};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
-use crate::mir::{Block, Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand, VReg};
+use crate::mir::{InstrRef, Block, Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand, VReg};
 use crate::pass::Context;
 use crate::pass::context::counters;
 use crate::target::split_edges;
@@ -51,7 +51,7 @@ fn live_in_blocks(function: &Function, occurrences: &Occurrences, inputs: &PhiIn
     let home = occurrences.only_def(function, reg).map(|def| function.block_of(def));
     let (mut live, mut pending) = (FxHashSet::default(), Vec::new());
     for user in occurrences.users(function, reg) {
-        match &function[user] {
+        match function.instr(user) {
             phi if phi.is_phi() => pending.extend(inputs.sources(function, user, reg)),
             _ => pending.push(function.block_of(user)),
         }
@@ -70,7 +70,7 @@ fn edges_to_split(function: &Function) -> Vec<(Block, Block)> {
     let (cycles, occurrences) = (Cycles::new(function, &Order::new(function)), Occurrences::new(function));
     let inputs = PhiInputs::new(function);
     let (mut live_in, mut seen, mut edges) = (FxHashMap::default(), FxHashSet::default(), Vec::new());
-    for (block, phi) in function.blocks().flat_map(|block| function.phis(block).map(move |phi| (block, &function[phi])))
+    for (block, phi) in function.blocks().flat_map(|block| function.phis(block).map(move |phi| (block, function.instr(phi))))
     {
         for (index, pred) in phi.phi_inputs().filter(|&(_, pred)| function.successors(pred).len() > 1) {
             let is_back_edge = pred == block || cycles.is_header(block) && cycles.of(pred) == cycles.of(block);
@@ -94,16 +94,16 @@ fn edges_to_split(function: &Function) -> Vec<(Block, Block)> {
 /// As late as possible, yet before control can leave for `to`.
 fn copy_place(function: &Function, from: Block, to: Block, source: RegOperand) -> Place {
     match function.early_exit(from).filter(|_| function[to].is_entered_abnormally()) {
-        Some(exit) if function[exit].writes(source.reg) => function.after(exit),
+        Some(exit) if function.instr(exit).writes(source.reg) => function.after(exit),
         Some(exit) => function
             .following(exit)
-            .find(|&later| function[later].writes(source.reg))
+            .find(|&later| function.instr(later).writes(source.reg))
             .map_or(function.before(exit), |def| function.after(def)),
         None => function.before_terminators(from),
     }
 }
 
-fn result_of(phi: &Instr) -> VReg {
+fn result_of(phi: InstrRef) -> VReg {
     phi.operands[0].virt().expect("the verifier admits only virtual registers to a PHI")
 }
 
@@ -111,11 +111,11 @@ fn result_of(phi: &Instr) -> VReg {
 /// wherever it is defined. Unrolled loops leave such pairs, which would otherwise keep each other's copies.
 fn models(function: &Function, cx: &Context, phis: &[Inst]) -> Vec<usize> {
     let inputs = |position: usize| {
-        let phi = &function[phis[position]];
-        phi.phi_inputs().map(|(index, pred)| (pred, phi.reg_at(index).as_source()))
+        let phi = function.instr(phis[position]);
+        phi.phi_inputs().map(move |(index, pred)| (pred, phi.reg_at(index).as_source()))
     };
     let is_partial = |position: usize| inputs(position).any(|(_, source)| !source.reads());
-    let class = |position: usize| function.class(result_of(&function[phis[position]]));
+    let class = |position: usize| function.class(result_of(function.instr(phis[position])));
     let model_of = |own: usize| {
         let agrees = |&other: &usize| {
             let mut pairs = inputs(own).zip(inputs(other));
@@ -129,27 +129,27 @@ fn models(function: &Function, cx: &Context, phis: &[Inst]) -> Vec<usize> {
 
 /// The registers that carry the values of `phis` into their block.
 fn carriers(function: &mut Function, phis: &[Inst]) -> Vec<VReg> {
-    phis.iter().map(|&phi| function.new_vreg_like(result_of(&function[phi]))).collect()
+    phis.iter().map(|&phi| function.new_vreg_like(result_of(function.instr(phi)))).collect()
 }
 
 fn copy_out(function: &mut Function, phi: Inst, carrier: VReg, place: Place) {
-    let result = *function[phi].reg_at(0);
-    if let Some(number) = function[phi].debug_number {
+    let result = *function.instr(phi).reg_at(0);
+    if let Some(number) = function.instr(phi).notes.debug_number {
         function.insert(place, Instr::bare(Opcode::DBG_PHI, [carrier.into(), Operand::Imm(number.get().into())]));
     }
-    function.insert(place, Instr::copy(result, RegOperand::read(carrier)).located_as(&function[phi]));
+    function.insert(place, Instr::copy(result, RegOperand::read(carrier)).located_as(function.instr(phi).notes));
 }
 
 fn copy_in(function: &mut Function, phi: Inst, carrier: VReg) {
-    let (instr, block) = (function[phi].clone(), function.block_of(phi));
+    let (instr, block) = (function.instr(phi).to_instr(), function.block_of(phi));
     let mut seen = FxHashSet::default();
-    for (index, pred) in instr.phi_inputs().filter(|&(_, pred)| seen.insert(pred)) {
-        let source = instr.reg_at(index).as_source();
+    for (index, pred) in instr.view().phi_inputs().filter(|&(_, pred)| seen.insert(pred)) {
+        let source = instr.view().reg_at(index).as_source();
         let write = if source.flags.contains(RegFlags::UNDEF) {
             Instr::bare(Opcode::IMPLICIT_DEF, [RegOperand::write(carrier).into()])
         } else {
             Instr::copy(RegOperand::write(carrier), source)
         };
-        function.insert(copy_place(function, pred, block, source), Instr { source: instr.source, ..write });
+        function.insert(copy_place(function, pred, block, source), write.with_source(instr.notes.source));
     }
 }

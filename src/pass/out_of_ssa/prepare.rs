@@ -5,7 +5,7 @@ use super::{compares, constants, pairs};
 use crate::analysis::{Flow, Occurrences, Order, PhiInputs};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
-use crate::mir::{Function, FunctionFlags, Inst, Instr, Problem, RegFlags, VReg};
+use crate::mir::{InstrRef, Function, FunctionFlags, Inst, Problem, RegFlags, VReg};
 use crate::pass::Context;
 use crate::pass::context::counters;
 use crate::target::Stage;
@@ -58,7 +58,7 @@ fn remove_unreachable_blocks(function: &mut Function) {
         .collect();
     let mut doomed: rustc_hash::FxHashSet<_> = function.blocks().filter(|&block| !order.is_reachable(block)).collect();
     let named_in =
-        |block| function.insts(block).filter(|&inst| !function[inst].is_phi()).flat_map(|inst| function[inst].blocks());
+        |block| function.insts(block).filter(|&inst| !function.instr(inst).is_phi()).flat_map(|inst| function.instr(inst).blocks());
     if !doomed.is_empty() {
         kept.extend(order.preorder.iter().copied().flat_map(named_in));
     }
@@ -70,8 +70,12 @@ fn remove_unreachable_blocks(function: &mut Function) {
     for block in function.block_list().into_iter().filter(|block| doomed.contains(block)) {
         for phi in function.successors(block).flat_map(|next| function.phis(next)).collect::<Vec<_>>() {
             let inputs: Vec<usize> =
-                function[phi].phi_inputs().filter(|&(_, pred)| pred == block).map(|(index, _)| index).collect();
-            inputs.into_iter().rev().for_each(|index| _ = function[phi].operands.drain(index..index + 2));
+                function.instr(phi).phi_inputs().filter(|&(_, pred)| pred == block).map(|(index, _)| index).collect();
+            function.edit(phi, |phi| {
+                for index in inputs.into_iter().rev() {
+                    phi.operands.drain(index..index + 2);
+                }
+            });
         }
         function.remove_block(block);
     }
@@ -80,26 +84,26 @@ fn remove_unreachable_blocks(function: &mut Function) {
 /// Turns each `IMPLICIT_DEF` into `undef` flags on its users, so that it takes no register.
 fn propagate_undefined(function: &mut Function, occurrences: &mut Occurrences) {
     let mut pending: Vec<Inst> =
-        function.all_insts().filter(|&inst| function[inst].opcode == Opcode::IMPLICIT_DEF).collect();
+        function.all_insts().filter(|&inst| function.instr(inst).opcode == Opcode::IMPLICIT_DEF).collect();
     if pending.is_empty() {
         return;
     }
     let inputs = PhiInputs::new(function);
     while let Some(def) = pending.pop() {
-        let Some(reg) = function[def].operands[0].virt().filter(|_| !function.is_removed(def)) else { continue };
+        let Some(reg) = function.instr(def).operands[0].virt().filter(|_| !function.is_removed(def)) else { continue };
         function.remove(def);
         occurrences[reg].retain(|each| *each != def);
         for &user in &occurrences[reg] {
             for index in inputs.uses(function, user, reg) {
-                function[user].reg_at_mut(index).flags |= RegFlags::UNDEF;
+                function.instr_mut(user).reg_at_mut(index).flags |= RegFlags::UNDEF;
             }
-            let instr = &function[user];
+            let instr = function.instr(user);
             let only_moves =
                 matches!(instr.opcode, Opcode::COPY | Opcode::PHI | Opcode::INSERT_SUBREG | Opcode::REG_SEQUENCE);
             if only_moves
                 && !instr.uses().any(|operand| operand.reads())
                 && !function.is_removed(user)
-                && function[user].operands[0].virt().is_some()
+                && function.instr(user).operands[0].virt().is_some()
             {
                 pending.push(user);
             }
@@ -110,14 +114,14 @@ fn propagate_undefined(function: &mut Function, occurrences: &mut Occurrences) {
 fn remove_dead_code(function: &mut Function, occurrences: &mut Occurrences) {
     let mut pending = function.all_inst_list();
     while let Some(inst) = pending.pop() {
-        let instr: &Instr = &function[inst];
+        let instr: InstrRef = function.instr(inst);
         let is_unread = |reg: VReg| occurrences[reg].iter().all(|&other| other == inst || function.is_removed(other));
         let is_dead = instr.defs().all(|def| def.reg.virt().map_or(def.is_dead(), is_unread))
             && instr.defs().any(|def| def.reg.is_virtual());
         if is_dead && !function.is_removed(inst) && function.is_removable(inst) {
             let sources = instr.uses().filter_map(|operand| operand.reg.virt());
             pending.extend(
-                sources.filter_map(|reg| occurrences[reg].iter().copied().find(|&def| function[def].writes(reg))),
+                sources.filter_map(|reg| occurrences[reg].iter().copied().find(|&def| function.instr(def).writes(reg))),
             );
             occurrences.forget(inst, instr);
             function.remove(inst);

@@ -23,14 +23,15 @@ pub fn apply(function: &mut Function, groups: &mut Groups) -> Vec<VReg> {
             function.remove(inst);
             continue;
         }
-        let mut operands = std::mem::take(&mut function[inst].operands);
-        let is_debug = function[inst].is_debug();
-        for operand in
-            operands.iter_mut().filter_map(|operand| operand.reg_mut()).filter(|operand| operand.reg.is_virtual())
-        {
-            rename_operand(function, groups, (!is_debug).then_some(inst), operand);
+        let is_debug = function.instr(inst).is_debug();
+        for index in 0..function.instr(inst).operands.len() {
+            if let Some(mut operand) = function.instr(inst).operands[index].reg().copied()
+                && operand.reg.is_virtual()
+            {
+                rename_operand(function, groups, (!is_debug).then_some(inst), &mut operand);
+                function.instr_mut(inst).operands[index] = operand.into();
+            }
         }
-        function[inst].operands = operands;
         simplify_copy(function, inst);
     }
     let leaders: Vec<VReg> = function.vregs.keys().filter(|&reg| groups.joined(reg).is_some()).collect();
@@ -45,7 +46,7 @@ pub fn apply(function: &mut Function, groups: &mut Groups) -> Vec<VReg> {
 
 /// After a join, the register may hold another member's value where this one is dead.
 fn names_dead_value(function: &Function, groups: &mut Groups, debug: Inst, point: Point) -> bool {
-    function[debug].regs().filter_map(|operand| operand.reg.virt()).any(|reg| {
+    function.instr(debug).regs().filter_map(|operand| operand.reg.virt()).any(|reg| {
         let is_joined = groups.joined(groups.place(reg).0).is_some();
         is_joined && !groups.intervals.of(function, reg).whole.is_live_at(point)
     })
@@ -53,8 +54,8 @@ fn names_dead_value(function: &Function, groups: &mut Groups, debug: Inst, point
 
 /// An `IMPLICIT_DEF` conflicts with nothing, so another member's value may be live across it.
 fn would_undefine_member(function: &Function, groups: &Groups, inst: Inst) -> bool {
-    let place = (function[inst].opcode == Opcode::IMPLICIT_DEF)
-        .then(|| groups.resolve(function, *function[inst].reg_at(0)))
+    let place = (function.instr(inst).opcode == Opcode::IMPLICIT_DEF)
+        .then(|| groups.resolve(function, *function.instr(inst).reg_at(0)))
         .flatten();
     let live = |group: &Group| group.live_lanes(groups.intervals.numbering.of(inst).dead());
     place.is_some_and(|(leader, sub)| {
@@ -78,9 +79,9 @@ fn rename_operand(function: &Function, groups: &Groups, inst: Option<Inst>, oper
 }
 
 fn simplify_copy(function: &mut Function, inst: Inst) {
-    let Some((to, from)) = function[inst].as_copy().filter(|_| function[inst].operands.len() == 2) else { return };
+    let Some((to, from)) = function.instr(inst).as_copy().filter(|_| function.instr(inst).operands.len() == 2) else { return };
     if !from.reads() {
-        function[inst] = Instr::bare(Opcode::IMPLICIT_DEF, [to.into()]).located_as(&function[inst]);
+        function.overwrite(inst, &Instr::bare(Opcode::IMPLICIT_DEF, [to.into()]).located_as(function.instr(inst).notes));
     } else if to.reg.is_virtual() && (to.reg, to.sub) == (from.reg, from.sub) {
         function.remove(inst);
     }

@@ -5,7 +5,7 @@
 
 use crate::analysis::is_live_at;
 use crate::machine::{Property, UnitSet};
-use crate::mir::{Function, Inst, Instr, Reg, RegFlags};
+use crate::mir::{InstrRef, Function, Inst, Reg, RegFlags};
 use crate::pass::debug_values;
 use smallvec::SmallVec;
 use std::iter::successors;
@@ -17,7 +17,7 @@ type Stretch = SmallVec<[Inst; REACH]>;
 
 /// Returns whether anything moved. `dies_at` tells whether the source of `copy` dies at an instruction.
 pub fn around(function: &mut Function, reserved: &UnitSet, copy: Inst, dies_at: impl Fn(Inst) -> bool) -> bool {
-    let Some((to, from)) = function[copy].as_copy().map(|(to, from)| (to.reg, from.reg)) else { return false };
+    let Some((to, from)) = function.instr(copy).as_copy().map(|(to, from)| (to.reg, from.reg)) else { return false };
     let stretch = late_read_of_result(function, copy, to, from).or_else(|| {
         late_read_of_source(function, copy, to, from).filter(|stretch| dies_at(stretch[stretch.len() - 1]))
     });
@@ -32,25 +32,25 @@ fn nearby(function: &Function, insts: impl Iterator<Item = Inst>) -> Stretch {
 fn late_read_of_result(function: &Function, copy: Inst, to: Reg, from: Reg) -> Option<Stretch> {
     let previous = |&inst: &Inst| function.code_before(function.before(inst));
     let earlier = nearby(function, successors(previous(&copy), previous));
-    let read = earlier.iter().position(|&inst| function[inst].mentions(to))?;
-    let def = earlier.iter().position(|&inst| function[inst].writes(from) && !function[inst].reads(from))?;
-    (read < def && !function[earlier[read]].writes(to)).then(|| earlier[read..=def].iter().rev().copied().collect())
+    let read = earlier.iter().position(|&inst| function.instr(inst).mentions(to))?;
+    let def = earlier.iter().position(|&inst| function.instr(inst).writes(from) && !function.instr(inst).reads(from))?;
+    (read < def && !function.instr(earlier[read]).writes(to)).then(|| earlier[read..=def].iter().rev().copied().collect())
 }
 
 /// `to = COPY from; to = ...; read from`, as at a tied instruction: from the copy to the read.
 fn late_read_of_source(function: &Function, copy: Inst, to: Reg, from: Reg) -> Option<Stretch> {
     let mut later = nearby(function, successors(Some(copy), |&inst| function.code_from(function.after(inst))));
-    let overwrite = later.iter().position(|&inst| function[inst].writes(from)).unwrap_or(later.len());
-    let read = later[..overwrite].iter().rposition(|&inst| function[inst].reads(from))?;
+    let overwrite = later.iter().position(|&inst| function.instr(inst).writes(from)).unwrap_or(later.len());
+    let read = later[..overwrite].iter().rposition(|&inst| function.instr(inst).reads(from))?;
     later.truncate(read + 1);
     // Another copy of the source would only take this one's place.
-    let is_copied_again = function[later[read]].as_copy().is_some_and(|(other, _)| other.reg.is_virtual());
-    (later[1..].iter().any(|&inst| function[inst].writes(to)) && !is_copied_again).then_some(later)
+    let is_copied_again = function.instr(later[read]).as_copy().is_some_and(|(other, _)| other.reg.is_virtual());
+    (later[1..].iter().any(|&inst| function.instr(inst).writes(to)) && !is_copied_again).then_some(later)
 }
 
 /// Whether the two must keep their order for the sake of a register or of memory.
 fn depend(function: &Function, a: Inst, b: Inst) -> bool {
-    let feeds = |writer: &Instr, other: &Instr| {
+    let feeds = |writer: InstrRef, other: InstrRef| {
         writer.defs().any(|def| match def.reg.phys() {
             Some(written) => other.phys_reads().any(|read| function.machine.overlap(written, read)),
             None => other.mentions(def.reg),
@@ -59,7 +59,7 @@ fn depend(function: &Function, a: Inst, b: Inst) -> bool {
     let may_change = |writer: Inst, load: Inst| {
         function.is(load, Property::MayLoad) && function.has_effects(writer) && !function.is_invariant_load(load)
     };
-    feeds(&function[a], &function[b]) || feeds(&function[b], &function[a]) || may_change(a, b) || may_change(b, a)
+    feeds(function.instr(a), function.instr(b)) || feeds(function.instr(b), function.instr(a)) || may_change(a, b) || may_change(b, a)
 }
 
 /// Whether `inst` could stand just before `next`, or at the end of its block, as far as physical registers go.
@@ -70,7 +70,7 @@ fn may_stand_before(function: &Function, reserved: &UnitSet, inst: Inst, next: O
         Some(reg) => reserved.covers(function.machine, reg),
         None => true,
     };
-    function.is_removable(inst) && !function.is(inst, Property::Convergent) && function[inst].regs().all(is_harmless)
+    function.is_removable(inst) && !function.is(inst, Property::Convergent) && function.instr(inst).regs().all(is_harmless)
 }
 
 /// Moves the first of `stretch`, with all that depends on it, to just after the last.
@@ -83,26 +83,26 @@ fn delay(function: &mut Function, reserved: &UnitSet, stretch: &[Inst]) -> bool 
     }
     let place = function.after(last);
     let is_legal = !moving.contains(&last)
-        && !stretch.iter().any(|&inst| function.is(inst, Property::Terminator) || function[inst].is_label())
+        && !stretch.iter().any(|&inst| function.is(inst, Property::Terminator) || function.instr(inst).is_label())
         && moving.iter().all(|&inst| may_stand_before(function, reserved, inst, place.before));
     // A source of the moved code that another copy reads would come to outlive that copy.
     let spoils_copy = |&inst: &Inst| {
-        let source = function[inst].as_copy().filter(|_| !moving.contains(&inst)).map(|(_, from)| from.reg);
-        source.is_some_and(|source| moving.iter().any(|&moved| function[moved].reads(source)))
+        let source = function.instr(inst).as_copy().filter(|_| !moving.contains(&inst)).map(|(_, from)| from.reg);
+        source.is_some_and(|source| moving.iter().any(|&moved| function.instr(moved).reads(source)))
     };
     if !is_legal || stretch.iter().any(spoils_copy) {
         return false;
     }
     for &inst in &moving {
-        let names_result = |debug: Inst| function[inst].defs().any(|def| function[debug].mentions(def.reg));
+        let names_result = |debug: Inst| function.instr(inst).defs().any(|def| function.instr(debug).mentions(def.reg));
         let followers: Vec<Inst> = function
             .following(inst)
             .take_while(|&later| later != last)
-            .filter(|&debug| function[debug].is_debug() && names_result(debug))
+            .filter(|&debug| function.instr(debug).is_debug() && names_result(debug))
             .collect();
-        let location = function[inst].debug_location;
+        let location = function.instr(inst).notes.debug_location;
         debug_values::move_with_followers(function, inst, place, &followers);
-        function[inst].debug_location = location;
+        function.instr_mut(inst).notes.debug_location = location;
     }
     forget_kills(function, stretch);
     true
@@ -112,7 +112,7 @@ fn delay(function: &mut Function, reserved: &UnitSet, stretch: &[Inst]) -> bool 
 fn advance(function: &mut Function, reserved: &UnitSet, stretch: &[Inst]) -> bool {
     let Some((&last, passed)) = stretch.split_last() else { return false };
     let is_legal = may_stand_before(function, reserved, last, Some(stretch[0]))
-        && !passed.iter().any(|&inst| depend(function, inst, last) || function[inst].is_label());
+        && !passed.iter().any(|&inst| depend(function, inst, last) || function.instr(inst).is_label());
     if is_legal {
         function.move_to(last, function.before(stretch[0]));
         forget_kills(function, stretch);
@@ -121,5 +121,5 @@ fn advance(function: &mut Function, reserved: &UnitSet, stretch: &[Inst]) -> boo
 }
 
 fn forget_kills(function: &mut Function, stretch: &[Inst]) {
-    stretch.iter().for_each(|&inst| function[inst].regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL));
+    stretch.iter().for_each(|&inst| function.instr_mut(inst).regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL));
 }

@@ -9,7 +9,7 @@ const LONGEST_REACH: usize = 256;
 
 pub fn forward(function: &mut Function, reserved: &UnitSet) {
     let is_reserved_copy = |function: &Function, inst: Inst| {
-        let (to, from) = function[inst].as_full_copy()?;
+        let (to, from) = function.instr(inst).as_full_copy()?;
         Some((to.virt()?, from.phys().filter(|&from| reserved.covers(function.machine, from))?))
     };
     if !function.all_insts().any(|inst| is_reserved_copy(function, inst).is_some()) {
@@ -27,7 +27,7 @@ pub fn forward(function: &mut Function, reserved: &UnitSet) {
             let rewritten: Option<Vec<Instr>> =
                 users.iter().map(|&user| with_source(function, user, reg, source)).collect();
             if let Some(rewritten) = rewritten.filter(|_| keeps_value(function, copy, source, &users)) {
-                users.into_iter().zip(rewritten).for_each(|(user, instr)| function[user] = instr);
+                users.into_iter().zip(rewritten).for_each(|(user, instr)| function.overwrite(user, &instr));
                 function.remove(copy);
             }
         }
@@ -35,12 +35,12 @@ pub fn forward(function: &mut Function, reserved: &UnitSet) {
 }
 
 fn with_source(function: &Function, user: Inst, reg: VReg, source: PReg) -> Option<Instr> {
-    let mut instr = function[user].clone();
-    for index in (0..instr.operands.len()).filter(|&index| function[user].operands[index].virt() == Some(reg)) {
-        let operand = *instr.reg_at(index);
+    let mut instr = function.instr(user).to_instr();
+    for index in (0..instr.operands.len()).filter(|&index| function.instr(user).operands[index].virt() == Some(reg)) {
+        let operand = *instr.view().reg_at(index);
         let part = function.machine.sub_register(source, operand.sub).filter(|_| operand.tie.is_none())?;
         let fits = function
-            .operand_class(&instr, index)
+            .operand_class(instr.view(), index)
             .map_or(function.machine.contains(function.class(reg), source), |class| {
                 function.machine.contains(class, part)
             });
@@ -54,9 +54,9 @@ fn with_source(function: &Function, user: Inst, reg: VReg, source: PReg) -> Opti
 fn keeps_value(function: &Function, copy: Inst, source: PReg, users: &[Inst]) -> bool {
     let machine = function.machine;
     let spares = |&inst: &Inst| {
-        !function[inst].phys_defs().any(|def| machine.overlap(def, source)) && function[inst].masks().next().is_none()
+        !function.instr(inst).phys_defs().any(|def| machine.overlap(def, source)) && function.instr(inst).masks().next().is_none()
     };
     let stretch =
-        || function.following(copy).filter(|&inst| !function[inst].is_debug()).take(LONGEST_REACH).take_while(spares);
+        || function.following(copy).filter(|&inst| !function.instr(inst).is_debug()).take(LONGEST_REACH).take_while(spares);
     machine.is_constant(source) || stretch().filter(|inst| users.contains(inst)).count() == users.len()
 }

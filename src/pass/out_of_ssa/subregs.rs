@@ -1,12 +1,12 @@
 //! Turns the sub-register pseudo-instructions into copies.
 
 use crate::machine::{Opcode, SubReg};
-use crate::mir::{Function, Inst, Instr, Place, RegFlags, RegOperand};
+use crate::mir::{InstrRef, Function, Inst, Instr, Place, RegFlags, RegOperand};
 
 /// How far back the definition of an inserted value is looked for.
 const REACH: usize = 8;
 
-pub fn is_subreg_pseudo(instr: &Instr) -> bool {
+pub fn is_subreg_pseudo(instr: InstrRef) -> bool {
     matches!(
         instr.opcode,
         Opcode::REG_SEQUENCE | Opcode::INSERT_SUBREG | Opcode::SUBREG_TO_REG | Opcode::EXTRACT_SUBREG
@@ -16,19 +16,19 @@ pub fn is_subreg_pseudo(instr: &Instr) -> bool {
 /// Where an `INSERT_SUBREG` copies its base: before the inserted value is made, if that is near. The
 /// part that it replaces is then dead in time for that value to be made in place.
 fn place_for_base(function: &Function, inst: Inst) -> Option<Place> {
-    let [result, base, inserted] = [0, 1, 2].map(|index| function[inst].operands[index].virt());
+    let [result, base, inserted] = [0, 1, 2].map(|index| function.instr(inst).operands[index].virt());
     let (result, base, inserted) = (result?, base?, inserted?);
-    let earlier = function.preceding(function.before(inst)).filter(|&other| !function[other].is_debug()).take(REACH);
-    let is_passable = |other: &Instr| !(other.mentions(base) || other.mentions(result) || other.is_phi());
+    let earlier = function.preceding(function.before(inst)).filter(|&other| !function.instr(other).is_debug()).take(REACH);
+    let is_passable = |other: InstrRef| !(other.mentions(base) || other.mentions(result) || other.is_phi());
     let def =
-        earlier.take_while(|&other| is_passable(&function[other])).find(|&other| function[other].writes(inserted));
+        earlier.take_while(|&other| is_passable(function.instr(other))).find(|&other| function.instr(other).writes(inserted));
     def.map(|def| function.before(def))
 }
 
 pub fn lower_pseudo(function: &mut Function, inst: Inst) {
-    let instr = function[inst].clone();
-    let index_at = |operand: usize| SubReg(instr.imm_at(operand).unwrap_or(0) as u16);
-    let source_at = |operand: usize| instr.reg_at(operand).as_source();
+    let instr = function.instr(inst).to_instr();
+    let index_at = |operand: usize| SubReg(instr.view().imm_at(operand).unwrap_or(0) as u16);
+    let source_at = |operand: usize| instr.view().reg_at(operand).as_source();
     let pieces: Vec<(SubReg, RegOperand)> = match instr.opcode {
         Opcode::REG_SEQUENCE => {
             (1..instr.operands.len()).step_by(2).map(|at| (index_at(at + 1), source_at(at))).collect()
@@ -40,7 +40,7 @@ pub fn lower_pseudo(function: &mut Function, inst: Inst) {
             source_at(1).part(function.machine.compose(source_at(1).sub, index_at(2)).unwrap_or_default()),
         )],
     };
-    let (result, place) = (instr.reg_at(0).reg, function.before(inst));
+    let (result, place) = (instr.view().reg_at(0).reg, function.before(inst));
     let mut is_defined = false;
     for (sub, source) in pieces.into_iter().filter(|(_, source)| source.reads()) {
         let undefined = if is_defined || sub.is_whole() { RegFlags::empty() } else { RegFlags::UNDEF };
@@ -50,7 +50,7 @@ pub fn lower_pseudo(function: &mut Function, inst: Inst) {
         };
         let is_base = instr.opcode == Opcode::INSERT_SUBREG && sub.is_whole();
         let early = is_base.then(|| place_for_base(function, inst)).flatten();
-        function.insert(early.unwrap_or(place), copy.located_as(&instr));
+        function.insert(early.unwrap_or(place), copy.located_as(&instr.notes));
         is_defined = true;
     }
     if !is_defined {

@@ -3,7 +3,7 @@
 
 use super::LazyIntervals;
 use crate::machine::{Opcode, PReg};
-use crate::mir::{Function, Inst, Instr, Reg, VReg};
+use crate::mir::{InstrRef, Function, Inst, Instr, Reg, VReg};
 use crate::target::Backend;
 use cranelift_entity::SecondaryMap;
 
@@ -11,12 +11,12 @@ use cranelift_entity::SecondaryMap;
 const LONGEST_CHAIN: usize = 6;
 
 /// The (definition, use) pairs whose registers still differ.
-pub fn open_ties(instr: &Instr) -> impl Iterator<Item = (usize, usize)> {
+pub fn open_ties(instr: InstrRef) -> impl Iterator<Item = (usize, usize)> {
     let pairs = instr
         .indexed_regs()
         .filter(|(_, operand)| operand.is_use())
         .filter_map(|(used, operand)| Some((usize::from(operand.tie?), used)));
-    pairs.filter(|&(def, used)| {
+    pairs.filter(move |&(def, used)| {
         (instr.reg_at(def).reg, instr.reg_at(def).sub) != (instr.reg_at(used).reg, instr.reg_at(used).sub)
     })
 }
@@ -51,7 +51,7 @@ impl<'a> Chooser<'a> {
     }
 
     pub fn choose(&mut self, inst: Inst) -> Choice {
-        let instr = &self.function[inst];
+        let instr = self.function.instr(inst);
         let mut ties = open_ties(instr);
         let Some((def, used)) = ties.next().filter(|_| ties.next().is_none()) else { return Choice::default() };
         let (Some(result), Some(source)) = (instr.operands[def].virt(), instr.operands[used].virt()) else {
@@ -94,7 +94,7 @@ impl<'a> Chooser<'a> {
                 return false;
             }
             let Some(def) = self.only_def(reg) else { break };
-            let Some(source) = copied_from(&self.function[def]).and_then(Reg::virt) else { break };
+            let Some(source) = copied_from(self.function.instr(def)).and_then(Reg::virt) else { break };
             (inst, reg) = (def, source);
         }
         true
@@ -107,7 +107,7 @@ impl<'a> Chooser<'a> {
     /// `reg` and the registers that its value came through.
     fn origins(&mut self, reg: VReg) -> Vec<Reg> {
         let previous = |reg: &Reg| {
-            let def = &self.function[self.only_def(reg.virt()?)?];
+            let def = self.function.instr(self.only_def(reg.virt()?)?);
             copied_from(def).or_else(|| self.heirs[reg.virt()?].map(Reg::from))
         };
         std::iter::successors(Some(reg.into()), previous).take(LONGEST_CHAIN).collect()
@@ -121,7 +121,7 @@ impl<'a> Chooser<'a> {
             let Some(reg) = from.virt() else { continue };
             for position in 0..self.intervals.occurrences[reg].len().min(LONGEST_CHAIN) {
                 let user = self.intervals.occurrences[reg][position];
-                let instr = &self.function[user];
+                let instr = self.function.instr(user);
                 let is_tied = instr.uses().any(|operand| operand.reg == from)
                     && instr.uses().any(|operand| operand.tie == Some(0))
                     && self.dies_at(user, reg);
@@ -134,7 +134,7 @@ impl<'a> Chooser<'a> {
     }
 }
 
-fn copied_from(instr: &Instr) -> Option<Reg> {
+fn copied_from(instr: InstrRef) -> Option<Reg> {
     match instr.opcode {
         Opcode::COPY => Some(instr.reg_at(1).reg),
         Opcode::SUBREG_TO_REG | Opcode::INSERT_SUBREG => Some(instr.reg_at(2).reg),

@@ -40,7 +40,7 @@ impl LazyIntervals {
 
     /// Whether a copy on the way from its root to `value` takes only a part of its source.
     pub fn is_narrowed(&mut self, function: &Function, value: Value) -> bool {
-        self.trace(function, value).any(|(copy, _)| !function[copy].reg_at(1).sub.is_whole())
+        self.trace(function, value).any(|(copy, _)| !function.instr(copy).reg_at(1).sub.is_whole())
     }
 
     /// The copies that `value` came through, the last first, each with the value that it read.
@@ -55,7 +55,7 @@ impl LazyIntervals {
 
     fn copied(&mut self, function: &Function, def: Inst, value: Value) -> Option<Value> {
         let machine = function.machine;
-        let (to, from) = function[def].as_copy().filter(|(to, from)| to.reg == value.reg && from.reads())?;
+        let (to, from) = function.instr(def).as_copy().filter(|(to, from)| to.reg == value.reg && from.reads())?;
         let source = from.reg.virt()?;
         let is_all_written =
             value.lanes == machine.subreg_lanes(to.sub) & machine.class_lanes(function.class(value.reg));

@@ -31,7 +31,7 @@ fn sink_copies(function: &mut Function, cx: &mut Context, block: Block) {
     let machine = function.machine;
     let (mut written, mut read) = (UnitSet::new(machine), UnitSet::new(machine));
     for inst in function.inst_list(block).into_iter().rev() {
-        let instr = &function[inst];
+        let instr = function.instr(inst);
         if function.is_removed(inst) || instr.is_debug() {
             continue;
         } else if function.is(inst, Property::Call) || instr.masks().next().is_some() {
@@ -62,7 +62,7 @@ fn only_user(function: &Function, block: Block, copy: Inst) -> Option<Block> {
             .filter(|&next| function[next].live_ins.iter().any(|live| machine.overlap(live.reg, reg)));
         users.next().filter(|_| users.next().is_none())
     };
-    let mut users = function[copy].phys_defs().map(user_of);
+    let mut users = function.instr(copy).phys_defs().map(user_of);
     let first = users.next()??;
     (users.all(|user| user == Some(first)) && is_private_successor(function, first)).then_some(first)
 }

@@ -127,7 +127,7 @@ impl Search<'_> {
         if cost == 0.0 {
             return Ok(true);
         }
-        let written = UnitSet::of(function.machine, function.all_insts().flat_map(|inst| function[inst].phys_defs()));
+        let written = UnitSet::of(function.machine, function.all_insts().flat_map(|inst| function.instr(inst).phys_defs()));
         let saves = frames.callee_saved(function)?.into_iter().filter(|&reg| written.meets(function.machine, reg));
         // Each way, one instruction moves SP and one moves each register.
         let frame_code = 2.0 * (1.0 + saves.count() as f64 * frames.save_share(function));
@@ -159,7 +159,7 @@ impl Search<'_> {
 
 fn may_have_several_frames(function: &Function, backend: &dyn Backend) -> bool {
     let attributes = &function.attributes;
-    let pushes = |inst| backend.call_frame_marker(&function[inst]).is_some_and(|marker| marker.moved_by_others > 0);
+    let pushes = |inst| backend.call_frame_marker(function.instr(inst)).is_some_and(|marker| marker.moved_by_others > 0);
     let shape = backend.frame_shape(function);
     !(attributes.optimises_for_size()
         || shape.is_realigned

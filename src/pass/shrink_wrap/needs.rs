@@ -13,7 +13,7 @@ pub fn blocks_needing_frame(function: &Function, cx: &Context) -> Result<Option<
     let callee_saved = cx.backend.callee_saved(function)?;
     let guarded = UnitSet::of(machine, callee_saved.iter().copied().chain([registers.stack, registers.frame]));
     let needs_frame = |inst: Inst| {
-        let instr = &function[inst];
+        let instr = function.instr(inst);
         let is_return = function.is(inst, Property::Return);
         let is_part_of_return = |reg: PReg| is_return && (reg == registers.stack || Some(reg) == registers.link);
         !instr.is_debug()
@@ -41,7 +41,7 @@ pub fn blocks_needing_frame(function: &Function, cx: &Context) -> Result<Option<
 /// The blocks in which a pointer into the frame may be about.
 fn after_address_escapes(function: &Function, stack: PReg, needy: &[Block]) -> EntitySet<Block> {
     let takes_address = |inst: Inst| {
-        let instr = &function[inst];
+        let instr = function.instr(inst);
         let is_access =
             (function.is(inst, Property::MayLoad) || function.is(inst, Property::MayStore)) && !instr.is_inline_asm();
         let names_stack = instr
@@ -61,7 +61,7 @@ pub fn is_light_dead_end(function: &Function, backend: &dyn Backend, callee_save
         callee_saved.iter().chain([&registers.stack, &registers.frame]).any(|&other| machine.overlap(other, reg))
     };
     let is_light = |inst: Inst| {
-        let (instr, marker) = (&function[inst], backend.call_frame_marker(&function[inst]));
+        let (instr, marker) = (function.instr(inst), backend.call_frame_marker(function.instr(inst)));
         let is_calling = marker.is_some() || function.is(inst, Property::Call);
         let is_part_of_call =
             |reg: PReg| is_calling && (machine.overlap(reg, registers.stack) || Some(reg) == registers.link);

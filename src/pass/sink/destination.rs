@@ -48,7 +48,7 @@ impl Sinker<'_, '_> {
             Ok(destination) => destination,
             Err(reason) => return Verdict::Stays(reason),
         };
-        if self.function[inst].phys_defs().any(|reg| live_in_units(self.function, to).meets(self.function.machine, reg))
+        if self.function.instr(inst).phys_defs().any(|reg| live_in_units(self.function, to).meets(self.function.machine, reg))
         {
             return Verdict::Stays("it would clobber a register that is live into the destination");
         } else if self.serves_null_check(inst) {
@@ -83,8 +83,8 @@ impl Sinker<'_, '_> {
     /// The block after `from` to which every result of `inst` could go with profit.
     fn destination(&mut self, inst: Inst, from: Block) -> Result<Destination, &'static str> {
         let mut chosen = None::<Destination>;
-        for index in 0..self.function[inst].operands.len() {
-            let Some(&operand) = self.function[inst].operands[index].reg() else { continue };
+        for index in 0..self.function.instr(inst).operands.len() {
+            let Some(&operand) = self.function.instr(inst).operands[index].reg() else { continue };
             match (operand.reg.virt().filter(|_| operand.is_def()), &mut chosen) {
                 (None, _) if self.pins(inst, operand) => return Err("it reads or defines a physical register"),
                 (None, _) => {}
@@ -120,7 +120,7 @@ impl Sinker<'_, '_> {
         if self
             .occurrences
             .users(self.function, reg)
-            .any(|user| self.function.block_of(user) == from && !self.function[user].is_phi())
+            .any(|user| self.function.block_of(user) == from && !self.function.instr(user).is_phi())
         {
             return Err("its result is used in its own block");
         }
@@ -169,7 +169,7 @@ impl Sinker<'_, '_> {
         let Some(user) = self.occurrences.users(function, reg).next() else { return all };
         let home = function.block_of(user);
         let mut reader = home;
-        if function[user].is_phi() {
+        if function.instr(user).is_phi() {
             let Some(&pred) = self.phi_inputs.sources(function, user, reg).first() else { return all };
             reader = pred;
         }
@@ -188,7 +188,7 @@ impl Sinker<'_, '_> {
         let function = &*self.function;
         let (mut is_dominated, mut is_on_edge, mut is_used) = (true, true, false);
         for user in self.occurrences.users(function, reg) {
-            let (instr, block) = (&function[user], function.block_of(user));
+            let (instr, block) = (function.instr(user), function.block_of(user));
             is_used = true;
             if instr.is_phi() {
                 for pred in self.phi_inputs.sources(function, user, reg) {
@@ -208,7 +208,7 @@ impl Sinker<'_, '_> {
     }
 
     fn is_profitable(&mut self, reg: VReg, inst: Inst, from: Block, to: Block) -> bool {
-        let is_used_there = |user: Inst| self.function.block_of(user) == to && !self.function[user].is_phi();
+        let is_used_there = |user: Inst| self.function.block_of(user) == to && !self.function.instr(user).is_phi();
         if from == to {
             return false;
         }
@@ -221,7 +221,7 @@ impl Sinker<'_, '_> {
     /// Within a cycle, a move that runs no less often still pays if it lengthens no range past the register limit.
     fn shortens_ranges(&mut self, inst: Inst, from: Block, to: Block) -> bool {
         let cycle = self.flow.cycles.of(from);
-        let operands: Vec<RegOperand> = self.function[inst].regs().copied().collect();
+        let operands: Vec<RegOperand> = self.function.instr(inst).regs().copied().collect();
         operands.into_iter().all(|operand| match operand.reg.virt() {
             None => !(operand.is_use() && self.pins(inst, operand)),
             Some(reg) if operand.is_def() => matches!(self.uses_from(reg, to, from), Uses::Dominated | Uses::OnEdge),
@@ -229,7 +229,7 @@ impl Sinker<'_, '_> {
                 let cycles = &self.flow.cycles;
                 let is_live_throughout = self.def_of(reg).is_none_or(|def| {
                     let home = self.function.block_of(def);
-                    let is_carried = self.function[def].is_phi()
+                    let is_carried = self.function.instr(def).is_phi()
                         && cycles.is_header(home)
                         && cycle.is_some_and(|cycle| cycles.is_reducible(cycle));
                     cycles.of(home) != cycle || is_carried

@@ -42,12 +42,12 @@ impl Sinker<'_, '_> {
     /// The source of a second edge into `to` that should be split along with this one, or `from` itself.
     fn worth_splitting(&mut self, inst: Inst, from: Block, to: Block) -> Option<Block> {
         let function = &*self.function;
-        let is_cheap = function[inst].opcode == Opcode::COPY || self.cx.backend.is_cheap(function, &function[inst]);
+        let is_cheap = function.instr(inst).opcode == Opcode::COPY || self.cx.backend.is_cheap(function, function.instr(inst));
         if !self.edges.considered.insert((from, to)) || !is_cheap {
             return Some(from);
         }
         // The same value on two edges into one block can later be merged into one block.
-        for def in function[inst].defs() {
+        for def in function.instr(inst).defs() {
             let key = (self.source_through_copies(def.reg), to);
             if let Some(&first) = self.edges.first_source.get(&key) {
                 return Some(first);
@@ -59,14 +59,14 @@ impl Sinker<'_, '_> {
         let would_follow =
             |reg| self.has_one_use(reg) && self.def_of(reg).is_some_and(|def| function.block_of(def) == from);
         (is_cold
-            || self.cx.backend.deserves_edge(&function[inst])
-            || function[inst].uses().filter_map(|operand| operand.reg.virt()).any(would_follow))
+            || self.cx.backend.deserves_edge(function.instr(inst))
+            || function.instr(inst).uses().filter_map(|operand| operand.reg.virt()).any(would_follow))
         .then_some(from)
     }
 
     fn source_through_copies(&self, reg: Reg) -> Reg {
         let source = |reg: &Reg| {
-            let def = &self.function[self.def_of(reg.virt()?)?];
+            let def = self.function.instr(self.def_of(reg.virt()?)?);
             match def.opcode {
                 Opcode::COPY => Some(def.reg_at(1).reg),
                 Opcode::SUBREG_TO_REG => Some(def.reg_at(2).reg),

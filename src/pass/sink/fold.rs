@@ -21,10 +21,10 @@ impl Sinker<'_, '_> {
         self.record(inst, Verdict::Folds(plan.replacements.len()));
         for (user, mut replacement) in plan.replacements {
             self.copy_out_parts(user, &mut replacement);
-            self.function.constrain_for(&replacement);
-            self.occurrences.forget(user, &self.function[user]);
+            self.function.constrain_for(replacement.view());
+            self.occurrences.forget(user, self.function.instr(user));
             let new = self.function.replace(user, replacement);
-            self.occurrences.record(new, &self.function[new]);
+            self.occurrences.record(new, self.function.instr(new));
         }
         [inst, self.producer(inst)].into_iter().for_each(|source| self.distrust_kills(source));
         plan.copies.into_iter().chain([inst]).for_each(|dead| self.remove_unused(dead));
@@ -35,31 +35,31 @@ impl Sinker<'_, '_> {
     /// An index that is a part of a wider register gets a register of its own, which leaves the wider class alone.
     fn copy_out_parts(&mut self, user: Inst, replacement: &mut Instr) {
         for index in 0..replacement.operands.len() {
-            let is_new_part = |part: &RegOperand| !part.sub.is_whole() && !self.function[user].mentions(part.reg);
+            let is_new_part = |part: &RegOperand| !part.sub.is_whole() && !self.function.instr(user).mentions(part.reg);
             let Some(part) = replacement.operands[index].reg().copied().filter(is_new_part) else { continue };
-            let Some(class) = self.function.operand_class(replacement, index) else { continue };
+            let Some(class) = self.function.operand_class(replacement.view(), index) else { continue };
             let own = self.function.new_vreg(class);
-            let copy = Instr::copy(RegOperand::write(own), part).located_as(&self.function[user]);
+            let copy = Instr::copy(RegOperand::write(own), part).located_as(self.function.instr(user).notes);
             let copy = self.function.insert(self.function.before(user), copy);
-            self.occurrences.record(copy, &self.function[copy]);
+            self.occurrences.record(copy, self.function.instr(copy));
             replacement.operands[index] = own.into();
         }
     }
 
     /// What computes the result of `inst`: itself, or the instruction whose result it only widens.
     fn producer(&self, inst: Inst) -> Inst {
-        let instr = &self.function[inst];
+        let instr = self.function.instr(inst);
         let widened = (instr.opcode == Opcode::SUBREG_TO_REG).then(|| instr.operands[2].virt()).flatten();
         widened.filter(|&narrow| self.has_one_use(narrow)).and_then(|narrow| self.def_of(narrow)).unwrap_or(inst)
     }
 
     /// The one result of a pure instruction that reads two virtual registers at most.
     fn foldable_result(&self, inst: Inst) -> Option<VReg> {
-        let instr = &self.function[inst];
+        let instr = self.function.instr(inst);
         let result = instr.operands.first()?.virt().filter(|_| instr.reg_at(0).is_def())?;
         let may_absorb = |&user: &Inst| {
             user == inst
-                || self.function[user].opcode == Opcode::COPY
+                || self.function.instr(user).opcode == Opcode::COPY
                 || self.function.is_any(user, [Property::MayLoad, Property::MayStore])
         };
         if !self.occurrences[result].iter().all(may_absorb) {
@@ -84,7 +84,7 @@ impl Sinker<'_, '_> {
         let mut holders: SmallVec<[VReg; 4]> = SmallVec::from_slice(&[result]);
         while let Some(reg) = holders.pop() {
             for user in self.occurrences.users(self.function, reg) {
-                match self.function[user].as_full_copy().and_then(|(to, _)| to.virt()) {
+                match self.function.instr(user).as_full_copy().and_then(|(to, _)| to.virt()) {
                     Some(copy) => {
                         holders.push(copy);
                         plan.copies.push(user);
@@ -112,7 +112,7 @@ impl Sinker<'_, '_> {
     fn lengthened_classes(&self, inst: Inst, result: VReg) -> Vec<Class> {
         let function = &*self.function;
         let mut classes: Vec<Class> =
-            function[inst].uses().filter_map(|operand| operand.reg.virt()).map(|reg| function.class(reg)).collect();
+            function.instr(inst).uses().filter_map(|operand| operand.reg.virt()).map(|reg| function.class(reg)).collect();
         if let Some(position) =
             classes.iter().position(|&class| function.machine.is_subclass(function.class(result), class))
         {
@@ -124,20 +124,20 @@ impl Sinker<'_, '_> {
     /// `user` rewritten so that it no longer needs `reg`, which holds the result of `inst`.
     fn absorbed(&self, inst: Inst, user: Inst, reg: VReg) -> Option<Instr> {
         let (function, backend) = (&*self.function, self.cx.backend);
-        let replacement = if let Some((to, _)) = function[user].as_full_copy() {
-            let class = function.class(function[inst].operands[0].virt()?);
+        let replacement = if let Some((to, _)) = function.instr(user).as_full_copy() {
+            let class = function.class(function.instr(inst).operands[0].virt()?);
             let to = to
                 .phys()
-                .filter(|&to| backend.is_cheap(function, &function[inst]) && function.machine.contains(class, to))?;
-            let mut repeated = Instr { debug_number: None, ..function[inst].clone() };
+                .filter(|&to| backend.is_cheap(function, function.instr(inst)) && function.machine.contains(class, to))?;
+            let mut repeated = function.instr(inst).duplicate();
             *repeated.reg_at_mut(0) = RegOperand::write(to);
             repeated.regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL);
             repeated
         } else {
             backend
-                .fold_address(function, &function[user], reg.into(), &function[self.producer(inst)])
-                .filter(|folded| !folded.mentions(reg))?
+                .fold_address(function, function.instr(user), reg.into(), function.instr(self.producer(inst)))
+                .filter(|folded| !folded.view().mentions(reg))?
         };
-        function.classes_for(&replacement).map(|_| replacement)
+        function.classes_for(replacement.view()).map(|_| replacement)
     }
 }

@@ -4,7 +4,7 @@ use super::pressure::peak_pressure;
 use super::{CYCLE_LIMIT, CYCLE_SUNK, Sinker};
 use crate::analysis::{Cycle, live_in_units};
 use crate::machine::{Opcode, Property};
-use crate::mir::{Block, Inst, Instr, RegFlags, VReg};
+use crate::mir::{Block, Inst, RegFlags, VReg};
 use crate::pass::decisions::Verdict;
 use rustc_hash::FxHashMap;
 
@@ -17,7 +17,7 @@ impl Sinker<'_, '_> {
         for &(cycle, preheader) in &nests {
             let mut copies = self.invariants(preheader);
             copies.truncate(self.cx.settings.number(&CYCLE_LIMIT) as usize);
-            copies.retain(|&inst| self.function[inst].opcode == Opcode::COPY);
+            copies.retain(|&inst| self.function.instr(inst).opcode == Opcode::COPY);
             copies.into_iter().for_each(|copy| self.repeat_in_cycle(copy, cycle));
         }
         let limits = self.pressure_limits();
@@ -49,7 +49,7 @@ impl Sinker<'_, '_> {
     fn invariants(&self, block: Block) -> Vec<Inst> {
         let function = &*self.function;
         let is_invariant = |&inst: &Inst| {
-            let instr = &function[inst];
+            let instr = function.instr(inst);
             !function.is(inst, Property::Meta)
                 && self.is_movable(inst, true)
                 && instr.defs().next().is_some_and(|def| def.reg.is_virtual() && instr.operands[0].reg() == Some(def))
@@ -60,8 +60,8 @@ impl Sinker<'_, '_> {
 
     /// Gives each block of `cycle` that uses the result of `inst` its own copy of `inst`.
     fn repeat_in_cycle(&mut self, inst: Inst, cycle: Cycle) {
-        let Some(result) = self.function[inst].operands[0].virt() else { return };
-        if self.function[inst].defs().count() > 1
+        let Some(result) = self.function.instr(inst).operands[0].virt() else { return };
+        if self.function.instr(inst).defs().count() > 1
             || self.function.is_labelled(inst)
             || self.function.is(inst, Property::NotDuplicable)
         {
@@ -71,15 +71,15 @@ impl Sinker<'_, '_> {
         for user in self.occurrences.users(self.function, result).collect::<Vec<_>>() {
             let block = self.function.block_of(user);
             let clobbers = |reg| live_in_units(self.function, block).meets(self.function.machine, reg);
-            if self.function[user].is_phi()
+            if self.function.instr(user).is_phi()
                 || !self.flow.cycles.contains(cycle, block)
-                || self.function[inst].phys_defs().any(clobbers)
+                || self.function.instr(inst).phys_defs().any(clobbers)
                 || self.wave_objection(inst, block).is_some()
             {
                 continue;
             }
             let local = *repeats.entry(block).or_insert_with(|| self.repeat_in_block(inst, result, block));
-            self.function[user].rename(result, local);
+            self.function.instr_mut(user).rename(result, local);
             self.occurrences[result].retain(|each| *each != user);
             self.occurrences[local].push(user);
         }
@@ -92,11 +92,11 @@ impl Sinker<'_, '_> {
     fn repeat_in_block(&mut self, inst: Inst, result: VReg, block: Block) -> VReg {
         self.record(inst, Verdict::Repeats(block));
         let local = self.function.new_vreg_like(result);
-        let mut repeat = Instr { debug_number: None, ..self.function[inst].clone() };
+        let mut repeat = self.function.instr(inst).duplicate();
         repeat.rename(result, local);
         repeat.regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL);
         let repeat = self.function.insert(self.top_of(block), repeat);
-        self.occurrences.record(repeat, &self.function[repeat]);
+        self.occurrences.record(repeat, self.function.instr(repeat));
         self.distrust_kills(repeat);
         local
     }

@@ -11,7 +11,7 @@ impl Sinker<'_, '_> {
         let function = &*self.function;
         function.is_any(inst, [MayStore, Call])
             || function.is_ordered_access(inst)
-                && (function.is(inst, MayLoad) || !self.cx.backend.spares_memory(&function[inst]))
+                && (function.is(inst, MayLoad) || !self.cx.backend.spares_memory(function.instr(inst)))
     }
 
     /// Looks at every block on a path from `from` to `to`, around cycles too.
@@ -32,7 +32,7 @@ impl Sinker<'_, '_> {
                 continue;
             }
             passed += 1;
-            let mut code = function.insts(block).filter(|&inst| !function[inst].is_debug()).zip(1..);
+            let mut code = function.insts(block).filter(|&inst| !function.instr(inst).is_debug()).zip(1..);
             let stops = |(inst, count)| {
                 count > settings.number(&LOAD_INSTRUCTIONS)
                     || self.orders_loads(inst) && self.aliases.may_clobber(function, inst, load)

@@ -99,9 +99,9 @@ impl<'a, 'c> Sinker<'a, 'c> {
         cx.backend.reserved(function).iter().for_each(|unit| changing.remove(unit));
         let mut debug_users = SecondaryMap::<VReg, Vec<Inst>>::new();
         for inst in function.all_insts() {
-            function[inst].phys_defs().for_each(|reg| changing.add(machine, reg));
-            if function[inst].is_debug() {
-                function[inst]
+            function.instr(inst).phys_defs().for_each(|reg| changing.add(machine, reg));
+            if function.instr(inst).is_debug() {
+                function.instr(inst)
                     .regs()
                     .filter_map(|operand| operand.reg.virt())
                     .for_each(|reg| debug_users[reg].push(inst));
@@ -154,7 +154,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
         let mut cursor = self.function.last(block);
         while let Some(inst) = cursor {
             cursor = self.function.previous(inst);
-            if self.function[inst].is_debug() || self.function[inst].opcode == Opcode::PSEUDO_PROBE {
+            if self.function.instr(inst).is_debug() || self.function.instr(inst).opcode == Opcode::PSEUDO_PROBE {
                 continue;
             }
             has_changed |= self.folds && self.fold_into_users(inst)
@@ -181,7 +181,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
             format!(
                 "{}: {}\n  {}",
                 name(function.block_of(inst)),
-                (cx.show)(function, &function[inst]),
+                (cx.show)(function, function.instr(inst)),
                 verdict.describe(name)
             )
         });
@@ -190,7 +190,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
 
     fn move_into(&mut self, inst: Inst, to: Block) {
         let (from, place) = (self.function.block_of(inst), self.top_of(to));
-        let results: Vec<VReg> = self.function[inst].defs().filter_map(|def| def.reg.virt()).collect();
+        let results: Vec<VReg> = self.function.instr(inst).defs().filter_map(|def| def.reg.virt()).collect();
         let mut watchers: Vec<Inst> = results.iter().flat_map(|&reg| self.debug_users[reg].iter().copied()).collect();
         watchers.retain(|&debug| {
             !self.function.is_removed(debug) && !self.flow.dominators.dominates(to, self.function.block_of(debug))
@@ -209,13 +209,13 @@ impl<'a, 'c> Sinker<'a, 'c> {
             }
         }
         for debug in watchers.into_iter().chain((first_new..self.function.inst_count() as u32).map(Inst::from_u32)) {
-            self.function[debug]
+            self.function.instr(debug)
                 .regs()
                 .filter_map(|operand| operand.reg.virt())
                 .for_each(|reg| self.debug_users[reg].push(debug));
         }
         for reg in results {
-            self.debug_users[reg].retain(|&debug| self.function[debug].mentions(reg));
+            self.debug_users[reg].retain(|&debug| self.function.instr(debug).mentions(reg));
         }
         self.distrust_kills(inst);
     }
@@ -230,17 +230,17 @@ impl<'a, 'c> Sinker<'a, 'c> {
     }
 
     fn distrust_kills(&mut self, inst: Inst) {
-        self.stale_kills.extend(self.function[inst].uses().filter_map(|operand| operand.reg.virt()));
+        self.stale_kills.extend(self.function.instr(inst).uses().filter_map(|operand| operand.reg.virt()));
     }
 
     /// Removes a copy of a value that has no other use, so that the value's definition can sink.
     fn coalesce_copy(&mut self, copy: Inst) -> bool {
         let Some((Some(to), Some(from))) =
-            self.function[copy].as_full_copy().map(|(to, from)| (to.virt(), from.virt()))
+            self.function.instr(copy).as_full_copy().map(|(to, from)| (to.virt(), from.virt()))
         else {
             return false;
         };
-        let is_real = |def: Inst| !matches!(self.function[def].opcode, Opcode::COPY | Opcode::SUBREG_TO_REG);
+        let is_real = |def: Inst| !matches!(self.function.instr(def).opcode, Opcode::COPY | Opcode::SUBREG_TO_REG);
         if !self.has_one_use(from)
             || self.function.class(to) != self.function.class(from)
             || !self.def_of(from).is_some_and(is_real)
@@ -259,15 +259,15 @@ impl<'a, 'c> Sinker<'a, 'c> {
     }
 
     fn remove(&mut self, inst: Inst) {
-        self.occurrences.forget(inst, &self.function[inst]);
+        self.occurrences.forget(inst, self.function.instr(inst));
         self.function.remove(inst);
     }
 
     /// Removes a definition that has no users left.
     fn remove_unused(&mut self, def: Inst) {
-        for reg in self.function[def].defs().filter_map(|operand| operand.reg.virt()).collect::<Vec<_>>() {
+        for reg in self.function.instr(def).defs().filter_map(|operand| operand.reg.virt()).collect::<Vec<_>>() {
             for debug in std::mem::take(&mut self.debug_users[reg]) {
-                if !self.function.is_removed(debug) && self.function[debug].mentions(reg) {
+                if !self.function.is_removed(debug) && self.function.instr(debug).mentions(reg) {
                     debug_values::abandon(self.function, debug);
                 }
             }
@@ -292,7 +292,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
     fn is_movable(&self, inst: Inst, passes_store: bool) -> bool {
         let function = &*self.function;
         let is_pinned =
-            function.has_effects(inst) || function[inst].is_phi() || function.is(inst, Property::Convergent);
+            function.has_effects(inst) || function.instr(inst).is_phi() || function.is(inst, Property::Convergent);
         !(is_pinned || passes_store && self.reads_changing_memory(inst))
     }
 
@@ -304,7 +304,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
         for &reg in &self.stale_kills {
             for &inst in &self.occurrences[reg] {
                 for index in self.phi_inputs.uses(self.function, inst, reg) {
-                    self.function[inst].reg_at_mut(index).flags -= RegFlags::KILL;
+                    self.function.instr_mut(inst).reg_at_mut(index).flags -= RegFlags::KILL;
                 }
             }
         }

@@ -14,7 +14,7 @@ pub fn peak_pressure(function: &Function, block: Block) -> Vec<u32> {
         let (sets, weight) = function.machine.pressure(function.class(reg));
         sets.iter().map(move |&set| (usize::from(set), u32::from(weight)))
     };
-    for instr in function.insts_reversed(block).map(|inst| &function[inst]).filter(|instr| !instr.is_debug()) {
+    for instr in function.insts_reversed(block).map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug()) {
         for (def, reg) in instr.defs().filter_map(|def| Some((def, def.reg.virt()?))) {
             let was_live = live.remove(&reg);
             for (set, weight) in each_set(reg) {

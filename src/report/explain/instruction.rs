@@ -39,7 +39,7 @@ impl<'h> Movements<'h> {
         for (position, stage) in history.stages.iter().enumerate() {
             for decision in &stage.decisions {
                 let Decision::Sink { inst, from, verdict } = *decision else { continue };
-                let Some(offset) = stage.function[inst].source else { continue };
+                let Some(offset) = stage.function.instr(inst).notes.source else { continue };
                 let known = verdicts.entry((position, offset)).or_default();
                 // Each sweep decides afresh about what has not moved.
                 known.pop_if(|(block, verdict)| {
@@ -53,7 +53,7 @@ impl<'h> Movements<'h> {
 
     pub fn on_line(&self, line: usize) -> Result<InstructionStory, Problem> {
         let (input, lines) = (self.history.input(), self.history.origin.lines);
-        let found = input.all_insts().find(|&inst| input[inst].source.is_some_and(|offset| lines.of(offset) == line));
+        let found = input.all_insts().find(|&inst| input.instr(inst).notes.source.is_some_and(|offset| lines.of(offset) == line));
         found
             .map(|inst| self.story(inst))
             .ok_or_else(|| Problem::new(format!("line {line} holds no instruction of '{}'", input.name)))
@@ -64,8 +64,8 @@ impl<'h> Movements<'h> {
         let mut story = InstructionStory { site: history.site(history.input(), inst), sunk: false, steps: Vec::new() };
         for (position, (before, stage)) in (1..).zip(history.stages.iter().zip(&history.stages[1..])) {
             let (old, new) = (&before.function, &stage.function);
-            let verdicts = new[inst]
-                .source
+            let verdicts = new.instr(inst)
+                .notes.source
                 .and_then(|offset| self.verdicts.get(&(position, offset)))
                 .map_or(&[][..], Vec::as_slice);
             story.sunk |=

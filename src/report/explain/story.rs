@@ -131,8 +131,8 @@ pub struct Narrator<'h> {
 /// The source variables that the debug instructions of the input place in each register.
 fn variables(history: &History) -> FxHashMap<VReg, BTreeSet<String>> {
     let (input, mut variables) = (history.input(), FxHashMap::<_, BTreeSet<_>>::default());
-    let instrs = || input.all_insts().map(|inst| &input[inst]);
-    let numbered: FxHashMap<_, _> = instrs().filter_map(|instr| Some((instr.debug_number?.get(), instr))).collect();
+    let instrs = || input.all_insts().map(|inst| input.instr(inst));
+    let numbered: FxHashMap<_, _> = instrs().filter_map(|instr| Some((instr.notes.debug_number?.get(), instr))).collect();
     let register = |operand: &Operand| match *operand {
         Operand::Symbol(_, text) => {
             let (number, index) = input[text].strip_prefix("dbg-instr-ref(")?.strip_suffix(')')?.split_once(',')?;
@@ -235,7 +235,7 @@ impl<'h> Narrator<'h> {
         let register = history.names.reg(reg);
         group.sort_by_cached_key(|&member| (history.names.reg(member) != register, member));
         let definition =
-            |&member: &VReg| self.occurrences[member].iter().copied().find(|&inst| input[inst].writes(member));
+            |&member: &VReg| self.occurrences[member].iter().copied().find(|&inst| input.instr(inst).writes(member));
         let variables: BTreeSet<&String> =
             group.iter().filter_map(|member| self.variables.get(member)).flatten().collect();
         let mut story = Story {

@@ -50,7 +50,7 @@ pub fn rows_of(history: &History, function: &Function, texts: &mut Texts, is_joi
     let row = |(block, inst): (Block, Option<Inst>)| {
         let (id, text) = match inst {
             Some(inst) => {
-                (inst.as_u32().into(), history.names.instr(function, history.backend, &function[inst], is_joined))
+                (inst.as_u32().into(), history.names.instr(function, history.backend, function.instr(inst), is_joined))
             }
             None => (-1 - i64::from(block.as_u32()), history.block(block) + ":"),
         };

@@ -95,7 +95,7 @@ impl FunctionView {
             history.stages.iter().map(|stage| &stage.function).chain(rounds.iter().map(|round| round.after.function));
         let mut mentioned = cranelift_entity::EntitySet::<VReg>::new();
         for function in functions {
-            let operands = function.all_insts().flat_map(|inst| function[inst].regs());
+            let operands = function.all_insts().flat_map(|inst| function.instr(inst).regs());
             operands.filter_map(|operand| operand.reg.virt()).for_each(|reg| _ = mentioned.insert(reg));
         }
         rounds

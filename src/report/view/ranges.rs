@@ -86,7 +86,7 @@ fn slot_mates(round: &Round) -> FxHashMap<VReg, VReg> {
     let slot = |reg: VReg| round.values.get(&reg)?.slot;
     let leader =
         |leaders: &FxHashMap<_, _>, reg| successors(Some(reg), |reg| leaders.get(reg).copied()).last().unwrap_or(reg);
-    for (to, from) in given.all_insts().filter_map(|inst| given[inst].as_full_copy()) {
+    for (to, from) in given.all_insts().filter_map(|inst| given.instr(inst).as_full_copy()) {
         let Some((to, from)) = to.virt().zip(from.virt()) else { continue };
         let [first, second] = [to, from].map(|reg| leader(&leaders, reg));
         if slot(to).is_some() && slot(to) == slot(from) && first != second {
@@ -106,7 +106,7 @@ fn add_slots(columns: &mut Columns, history: &History, round: &Round, position: 
         let read = function.is(inst, Property::MayLoad).then(|| RegOperand::read(stand_in));
         let write = function.is(inst, Property::MayStore).then(|| RegOperand::write(stand_in));
         let operands = read.into_iter().chain(write).map(|operand| operand.with(RegFlags::IMPLICIT).into());
-        function[inst] = Instr::bare(function[inst].opcode, operands);
+        function.overwrite(inst, &Instr::bare(function.instr(inst).opcode, operands));
     }
     let liveness = Liveness::new(&function, stand_ins.values().map(|&(stand_in, _)| stand_in), false);
     for (reg, (stand_in, slot)) in stand_ins {

@@ -2,8 +2,8 @@
 
 use super::references::numbered_name;
 use super::{Done, Reader};
-use crate::machine::Lanes;
-use crate::mir::{Block, BlockFlags, Edge, InstFlags, LiveIn, Probability};
+use crate::machine::{Lanes, Opcode};
+use crate::mir::{Block, BlockFlags, Edge, InstFlags, Instr, LiveIn, Probability};
 use crate::text::lex::*;
 use nom::Parser;
 use nom::combinator::opt;
@@ -155,13 +155,14 @@ impl<'a> Reader<'a, '_> {
 
     pub(super) fn body(&mut self, body: &'a str) -> Done<'a> {
         let mut rest = next_content(body);
+        let mut buffer = Instr::bare(Opcode::PHI, []);
         let block_contents = std::mem::take(&mut self.block_contents);
         for (block, after_label) in self.function.block_list().into_iter().zip(block_contents) {
             if !rest.starts_with("bb.") {
                 break;
             }
             let (contents, successors) = self.block_lists(after_label, block)?;
-            rest = self.instructions(contents, block)?;
+            rest = self.instructions(contents, block, &mut buffer)?;
             let edges = successors.unwrap_or_else(|| self.function.evident_edges(block));
             edges.into_iter().for_each(|edge| self.function.add_edge(block, edge));
         }
@@ -204,7 +205,7 @@ impl<'a> Reader<'a, '_> {
     }
 
     /// Reads up to the next label.
-    fn instructions(&mut self, mut input: &'a str, block: Block) -> Result<&'a str, Failure<'a>> {
+    fn instructions(&mut self, mut input: &'a str, block: Block, instr: &mut Instr) -> Result<&'a str, Failure<'a>> {
         let mut open_bundle = None;
         while !input.is_empty() && !input.starts_with("bb.") {
             if let Some(rest) = input.strip_prefix('}') {
@@ -212,9 +213,9 @@ impl<'a> Reader<'a, '_> {
                 input = next_content(rest);
                 continue;
             }
-            let (mut rest, mut instr) = self.instruction(input)?;
+            let (mut rest, ()) = self.instruction(input, instr)?;
             instr.flags.set(InstFlags::BUNDLED, open_bundle.is_some());
-            self.function.insert(self.function.end_of(block), instr);
+            self.function.insert_copy(self.function.end_of(block), instr.view());
             if let Some(inside) = rest.strip_prefix('{') {
                 open_bundle.replace(rest).map_or(Ok(()), |_| fail(rest, "bundles cannot nest"))?;
                 rest = inside;

@@ -47,7 +47,7 @@ fn evident_flags(function: &Function) -> FunctionFlags {
     let mut flags = FunctionFlags::NO_PHIS | FunctionFlags::SSA;
     flags.set(FunctionFlags::NO_VREGS, function.vregs.is_empty());
     let mut is_defined = vec![false; function.vregs.len()];
-    for instr in function.all_insts().map(|inst| &function[inst]) {
+    for instr in function.all_insts().map(|inst| function.instr(inst)) {
         match instr.opcode {
             Opcode::FAKE_USE => flags |= FunctionFlags::FAKE_USES,
             _ if instr.is_phi() => flags -= FunctionFlags::NO_PHIS,

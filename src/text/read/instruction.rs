@@ -3,8 +3,8 @@
 use super::constants::label;
 use super::registers::register_flag;
 use super::{Done, Reader};
-use crate::machine::{Opcode, PReg, Property};
-use crate::mir::{InstFlags, Instr, Operand, RegFlags, RegOperand};
+use crate::machine::{PReg, Property};
+use crate::mir::{InstFlags, Instr, Notes, Operand, RegFlags, RegOperand};
 use crate::text::lex::*;
 use nom::Parser;
 use smallvec::SmallVec;
@@ -38,26 +38,28 @@ impl<'a> Reader<'a, '_> {
         self.register_operand(input, RegFlags::empty()).map(|(rest, operand)| (rest, operand.into()))
     }
 
-    pub(super) fn instruction(&mut self, input: &'a str) -> Parsed<'a, Instr> {
-        let mut instr = Instr::bare(Opcode::PHI, []);
-        instr.source = offset_in(self.file, input);
-        let (rest, ()) = self.definitions(input, &mut instr)?;
-        let (rest, ()) = self.flags_and_opcode(rest, &mut instr)?;
-        let (mut rest, ()) = self.operand_list(rest, &mut instr)?;
+    /// Reads into `instr`, whose buffers serve one instruction after another.
+    pub(super) fn instruction(&mut self, input: &'a str, instr: &mut Instr) -> Parsed<'a, ()> {
+        instr.flags = InstFlags::empty();
+        instr.operands.clear();
+        instr.memory.clear();
+        instr.notes = Notes { source: offset_in(self.file, input), ..Notes::NONE };
+        let (rest, ()) = self.definitions(input, instr)?;
+        let (rest, ()) = self.flags_and_opcode(rest, instr)?;
+        let (mut rest, ()) = self.operand_list(rest, instr)?;
         let mut separator = "::";
         while let Some(at) = rest.strip_prefix(separator) {
             let access;
             (rest, access) = self.memory_operand(blanks(at))?;
-            instr.memory.reserve_exact(1);
             instr.memory.push(access);
             separator = ",";
         }
         if !ends_operands(rest) || rest.starts_with(':') {
             return fail(rest, "expected ',' or the end of the instruction");
         }
-        self.check_implicit_operands(&mut instr, input)?;
-        self.settle_ties(&mut instr, input)?;
-        Ok((rest, instr))
+        self.check_implicit_operands(instr, input)?;
+        self.settle_ties(instr, input)?;
+        Ok((rest, ()))
     }
 
     fn definitions(&mut self, mut input: &'a str, instr: &mut Instr) -> Parsed<'a, ()> {
@@ -108,7 +110,7 @@ impl<'a> Reader<'a, '_> {
             };
         }
         if !annotations.is_empty() {
-            instr.annotations = self.function.keep(&annotations[2..]);
+            instr.notes.annotations = self.function.keep(&annotations[2..]);
         }
         Ok((input, ()))
     }
@@ -133,12 +135,12 @@ impl<'a> Reader<'a, '_> {
                 if !definition.trim_start_matches("distinct ").starts_with("!DILocation") {
                     return fail(at, "expected a DILocation");
                 }
-                instr.debug_location = self.function.keep(location);
+                instr.notes.debug_location = self.function.keep(location);
                 return Ok(Some(rest));
             }
             "debug-instr-number" => {
                 let (rest, number) = expect("an instruction number", unsigned32)(at)?;
-                instr.debug_number = NonZeroU32::new(number);
+                instr.notes.debug_number = NonZeroU32::new(number);
                 return Ok(Some(rest));
             }
             "pre-instr-symbol" | "post-instr-symbol" => expect("a symbol, such as <mcsymbol .Ltmp0>", label)(at)?,
@@ -162,7 +164,7 @@ impl<'a> Reader<'a, '_> {
         }
         for (regs, is_def) in [(desc.implicit_defs(), true), (desc.implicit_uses(), false)] {
             for &reg in regs {
-                if instr.regs().any(|operand| operand.reg == reg && operand.is_def() == is_def) {
+                if instr.view().regs().any(|operand| operand.reg == reg && operand.is_def() == is_def) {
                     continue;
                 }
                 // For 32-lane waves llc prints half of a register, and then demands the whole.
@@ -184,10 +186,10 @@ impl<'a> Reader<'a, '_> {
     fn settle_ties(&self, instr: &mut Instr, at: &'a str) -> Done<'a> {
         let mut ties = SmallVec::<[_; 2]>::new();
         instr
-            .indexed_regs()
+            .view().indexed_regs()
             .filter_map(|(used, operand)| Some((usize::from(operand.tie?), used)))
             .for_each(|tie| ties.push(tie));
-        if ties.is_empty() && !instr.is_inline_asm() && !instr.operands.is_sorted_by_key(Operand::is_implicit) {
+        if ties.is_empty() && !instr.view().is_inline_asm() && !instr.operands.is_sorted_by_key(Operand::is_implicit) {
             instr.operands.sort_by_key(Operand::is_implicit);
         }
         for (def, used) in ties {

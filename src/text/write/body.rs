@@ -68,7 +68,7 @@ struct Printer<'a> {
 pub fn write_body(out: &mut String, function: &Function, target: &dyn Target, style: Style) {
     let mut is_defined = vec![false; function.vregs.len()];
     for inst in function.all_insts().take_while(|_| !function.vregs.is_empty()) {
-        function[inst].defs().filter_map(|def| def.reg.virt()).for_each(|reg| is_defined[reg.as_u32() as usize] = true);
+        function.instr(inst).defs().filter_map(|def| def.reg.virt()).for_each(|reg| is_defined[reg.as_u32() as usize] = true);
     }
     let mut printer = Printer { out, function, target, is_defined };
     for block in function.blocks() {
@@ -85,12 +85,12 @@ pub fn write_body(out: &mut String, function: &Function, target: &dyn Target, st
 }
 
 /// One instruction, with no indentation or line break.
-pub fn write_instr(out: &mut String, function: &Function, target: &dyn Target, instr: &Instr) {
+pub fn write_instr(out: &mut String, function: &Function, target: &dyn Target, instr: InstrRef) {
     Printer { out, function, target, is_defined: Vec::new() }.instruction(instr);
 }
 
 /// Ties print only where they are not the opcode's own.
-fn has_own_ties(instr: &Instr, desc: Desc) -> bool {
+fn has_own_ties(instr: InstrRef, desc: Desc) -> bool {
     let differs = |(index, operand): (usize, &RegOperand)| {
         operand.is_use() && operand.tie.map(usize::from) != desc.tied_def(index)
     };
@@ -162,10 +162,10 @@ impl Printer<'_> {
 
     fn instructions(&mut self, block: Block) {
         let function = self.function;
-        let is_bundled = |inst: Inst| function[inst].flags.contains(InstFlags::BUNDLED);
+        let is_bundled = |inst: Inst| function.instr(inst).flags.contains(InstFlags::BUNDLED);
         for inst in function.insts(block) {
             self.out.push_str(if is_bundled(inst) { "      " } else { "    " });
-            self.instruction(&function[inst]);
+            self.instruction(function.instr(inst));
             self.out.push_str(match (is_bundled(inst), function.next(inst).is_some_and(is_bundled)) {
                 (false, true) => " {\n",
                 (true, false) => "\n    }\n",
@@ -174,7 +174,7 @@ impl Printer<'_> {
         }
     }
 
-    fn instruction(&mut self, instr: &Instr) {
+    fn instruction(&mut self, instr: InstrRef) {
         let function = self.function;
         let desc = function.machine.desc(instr.opcode);
         let is_leading_def = |operand: &&Operand| operand.reg().is_some_and(|reg| reg.is_def() && !reg.is_implicit());
@@ -199,17 +199,17 @@ impl Printer<'_> {
                 _ => self.constant(instr, index, desc),
             }
         }
-        if !instr.annotations.is_empty() {
+        if !instr.notes.annotations.is_empty() {
             separate(self.out);
-            self.out.push_str(&function[instr.annotations]);
+            self.out.push_str(&function[instr.notes.annotations]);
         }
-        if let Some(number) = instr.debug_number {
+        if let Some(number) = instr.notes.debug_number {
             separate(self.out);
             _ = write!(self.out, "debug-instr-number {number}");
         }
-        if !instr.debug_location.is_empty() {
+        if !instr.notes.debug_location.is_empty() {
             separate(self.out);
-            self.out.extend(["debug-location ", &function[instr.debug_location]]);
+            self.out.extend(["debug-location ", &function[instr.notes.debug_location]]);
         }
         for (position, access) in instr.memory.iter().enumerate() {
             self.out.push_str(if position > 0 { ", " } else { " :: " });
@@ -240,7 +240,7 @@ impl Printer<'_> {
     }
 
     /// `typed` has a bit for each of the opcode's type numbers that has been shown.
-    fn register(&mut self, instr: &Instr, index: usize, desc: Desc, is_leading: bool, typed: &mut u8) {
+    fn register(&mut self, instr: InstrRef, index: usize, desc: Desc, is_leading: bool, typed: &mut u8) {
         let (function, operand) = (self.function, instr.reg_at(index));
         self.register_flags(operand, is_leading);
         write_reg(self.out, function, operand.reg);
@@ -277,7 +277,7 @@ impl Printer<'_> {
         }
     }
 
-    fn constant(&mut self, instr: &Instr, index: usize, desc: Desc) {
+    fn constant(&mut self, instr: InstrRef, index: usize, desc: Desc) {
         let (function, machine) = (self.function, self.function.machine);
         match instr.operands[index] {
             Operand::Reg(operand) => write_reg(self.out, function, operand.reg),

@@ -1,14 +1,14 @@
 //! The comments with which llc explains the flag words of inline assembly.
 
 use crate::machine::Machine;
-use crate::mir::{AsmGroup, AsmKind, Instr};
+use crate::mir::{InstrRef, AsmGroup, AsmKind};
 
 const MEMORY_CONSTRAINTS: [&str; 29] = [
     "?", "es", "i", "k", "m", "o", "v", "A", "Q", "R", "S", "T", "Um", "Un", "Uq", "Us", "Ut", "Uv", "Uy", "X", "Z",
     "ZB", "ZC", "Zy", "p", "ZQ", "ZR", "ZS", "ZT",
 ];
 
-pub fn asm_comment(machine: Machine, instr: &Instr, index: usize) -> Option<String> {
+pub fn asm_comment(machine: Machine, instr: InstrRef, index: usize) -> Option<String> {
     if index == 1 {
         let word = instr.imm_at(1)?;
         let named = [

@@ -5,7 +5,7 @@ use crate::mir::MemOperand;
 
 impl Lowerer<'_, '_> {
     /// The spill slot and offset that the `position`th part of an access goes to.
-    fn spill_slot(&self, instr: &Instr, addressing: &Addressing, position: usize) -> Option<(Slot, i64)> {
+    fn spill_slot(&self, instr: InstrRef, addressing: &Addressing, position: usize) -> Option<(Slot, i64)> {
         let named = instr.operands[addressing.operands.clone()]
             .iter()
             .find_map(Operand::slot)
@@ -49,7 +49,7 @@ impl Lowerer<'_, '_> {
         smallvec![Chunk { root: Root::Slot(slot), start: offset as u16, len: room }]
     }
 
-    pub(super) fn access(&mut self, instr: &Instr, addressing: Addressing) {
+    pub(super) fn access(&mut self, instr: InstrRef, addressing: Addressing) {
         let (plain, spill) = (View::plain(instr), self.spill_slot(instr, &addressing, 0));
         let is_pure_load = !self.function.has_effects(self.inst) && self.function.is(self.inst, Property::MayLoad);
         match (&addressing.role, spill) {
@@ -64,12 +64,12 @@ impl Lowerer<'_, '_> {
             (Role::Folded(unfolded, operands), Some(place)) => {
                 let bytes = self
                     .function
-                    .operand_class(unfolded, operands[0])
+                    .operand_class(unfolded.view(), operands[0])
                     .map_or(0, |class| self.storage.class_bytes(class));
                 let location = self.slot_bytes(&plain, &addressing, place, 0, bytes);
                 self.compute(&View {
                     replaced: operands.iter().map(|&index| (index, location.clone())).collect(),
-                    ..View::plain(unfolded)
+                    ..View::plain(unfolded.view())
                 });
             }
             (Role::Transfer(values, bytes), None)
@@ -80,9 +80,9 @@ impl Lowerer<'_, '_> {
                 self.undefine_rest(instr);
                 self.write_copy(&result, &loaded);
             }
-            (Role::Folded(unfolded, operands), None) if let Some(bytes) = self.folded_load(unfolded, operands) => {
+            (Role::Folded(unfolded, operands), None) if let Some(bytes) = self.folded_load(unfolded.view(), operands) => {
                 let loaded = self.load(&plain, &addressing, bytes);
-                self.compute(&View { replaced: smallvec![(operands[0], loaded)], ..View::plain(unfolded) });
+                self.compute(&View { replaced: smallvec![(operands[0], loaded)], ..View::plain(unfolded.view()) });
             }
             _ => {
                 let address = self.address(&plain, &addressing);
@@ -101,7 +101,7 @@ impl Lowerer<'_, '_> {
     }
 
     /// For an access that is not followed: whatever it loads is garbage.
-    fn forget_results(&mut self, instr: &Instr) {
+    fn forget_results(&mut self, instr: InstrRef) {
         let stack = self.backend.frame_registers().stack;
         self.push(Work::Move);
         for &def in instr.defs().filter(|def| def.reg != stack) {
@@ -112,11 +112,11 @@ impl Lowerer<'_, '_> {
 
     /// The accesses of the instruction in hand that read. A push from memory has another, which only writes.
     fn reads(&self) -> impl Iterator<Item = &MemOperand> {
-        self.function[self.inst].memory.iter().filter(|access| access.flags.contains(MemFlags::LOAD))
+        self.function.instr(self.inst).memory.iter().filter(|access| access.flags.contains(MemFlags::LOAD))
     }
 
     /// The width of the one operand that is folded, if the instruction simply loads all of it.
-    fn folded_load(&self, unfolded: &Instr, operands: &[usize]) -> Option<u16> {
+    fn folded_load(&self, unfolded: InstrRef, operands: &[usize]) -> Option<u16> {
         let (&[operand], mut reads) = (operands, self.reads()) else { return None };
         let bytes = self.storage.class_bytes(self.function.operand_class(unfolded, operand)?);
         let read = reads.next().filter(|_| reads.next().is_none())?;

@@ -42,7 +42,7 @@ const ADDRESS: i64 = -2;
 
 /// An instruction, some of whose operands stand for other locations.
 struct View<'v> {
-    instr: &'v Instr,
+    instr: InstrRef<'v>,
     opcode: Opcode,
     replaced: SmallVec<[(usize, Location); 2]>,
     /// The operands of each address, for which the first of them stands.
@@ -50,7 +50,7 @@ struct View<'v> {
 }
 
 impl<'v> View<'v> {
-    fn plain(instr: &'v Instr) -> Self {
+    fn plain(instr: InstrRef<'v>) -> Self {
         View { instr, opcode: instr.opcode, replaced: SmallVec::new(), addresses: SmallVec::new() }
     }
 
@@ -214,7 +214,7 @@ impl Lowerer<'_, '_> {
     }
 
     fn instruction(&mut self, inst: Inst) {
-        let instr = &self.function[inst];
+        let instr = self.function.instr(inst);
         self.inst = inst;
         if let Some(marker) = self.backend.call_frame_marker(instr) {
             return self.frame.into_iter().for_each(|frame| self.move_stack(frame.stack_change(marker)));
@@ -247,7 +247,7 @@ impl Lowerer<'_, '_> {
         }
     }
 
-    fn with_asm_addresses<'v>(&mut self, instr: &'v Instr) -> View<'v> {
+    fn with_asm_addresses<'v>(&mut self, instr: InstrRef<'v>) -> View<'v> {
         let mut view = View::plain(instr);
         for group in instr.asm_groups().filter(|group| group.kind() == Some(AsmKind::Memory)) {
             if let Some(linear) = self.backend.asm_address(instr, group.operands()) {

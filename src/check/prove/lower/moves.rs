@@ -4,7 +4,7 @@ use super::*;
 
 impl Lowerer<'_, '_> {
     /// Lowers the instructions that only move bytes about, and returns whether `instr` is one.
-    pub(super) fn moves(&mut self, instr: &Instr) -> bool {
+    pub(super) fn moves(&mut self, instr: InstrRef) -> bool {
         let part = |index: usize| SubReg(instr.imm_at(index).unwrap_or(0) as u16);
         let pieces: SmallVec<[(SubReg, RegOperand); 2]> = match instr.opcode {
             Opcode::IMPLICIT_DEF | Opcode::INIT_UNDEF => smallvec![],
@@ -51,7 +51,7 @@ impl Lowerer<'_, '_> {
     }
 
     /// Whether an implicit operand only tells liveness about the register around an explicit one.
-    pub(super) fn is_padding(&self, instr: &Instr, operand: &RegOperand) -> bool {
+    pub(super) fn is_padding(&self, instr: InstrRef, operand: &RegOperand) -> bool {
         let desc = self.function.machine.desc(instr.opcode);
         let own = if operand.is_def() { desc.implicit_defs() } else { desc.implicit_uses() };
         let takes_any = instr.is_inline_asm() || desc.is(Property::Call) || desc.is(Property::Return);
@@ -69,7 +69,7 @@ impl Lowerer<'_, '_> {
     }
 
     /// A narrow result, or a partial definition that keeps nothing, leaves the rest of its register undefined.
-    pub(super) fn undefine_rest(&mut self, instr: &Instr) {
+    pub(super) fn undefine_rest(&mut self, instr: InstrRef) {
         for (index, def) in instr.indexed_regs().filter(|(_, operand)| operand.is_def()) {
             if self.is_passing_stack_use(def) {
                 continue;

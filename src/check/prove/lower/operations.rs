@@ -46,11 +46,11 @@ impl Lowerer<'_, '_> {
         if inputs.len() < 2 || inputs.iter().all(|&index| self.backend.commuted(view.instr, index).is_empty()) {
             return Vec::new();
         }
-        let mut forms = vec![(view.instr.clone(), (0..inputs.len() as u8).collect::<SmallVec<[u8; 4]>>())];
+        let mut forms = vec![(view.instr.to_instr(), (0..inputs.len() as u8).collect::<SmallVec<[u8; 4]>>())];
         let mut done = 0;
         while let Some((form, order)) = forms.get(done).cloned() {
             for (first, &index) in inputs.iter().enumerate() {
-                for (other, commuted) in self.backend.commuted(&form, index) {
+                for (other, commuted) in self.backend.commuted(form.view(), index) {
                     let mut order = order.clone();
                     inputs
                         .iter()
@@ -66,7 +66,7 @@ impl Lowerer<'_, '_> {
         }
         let everywhere: SmallVec<_> = inputs.iter().map(|&index| (index, Location::new())).collect();
         let variant = |(form, order): (Instr, _)| {
-            let view = View { replaced: everywhere.clone(), addresses: view.addresses.clone(), ..View::plain(&form) };
+            let view = View { replaced: everywhere.clone(), addresses: view.addresses.clone(), ..View::plain(form.view()) };
             Variant {
                 key: self.key_and_inputs(&view, self.backend.canonical(form.opcode).0.into(), 0..form.operands.len()).0,
                 order,
@@ -76,9 +76,9 @@ impl Lowerer<'_, '_> {
     }
 
     /// A two-way branch is written so that it goes to its block's first successor.
-    fn normal_form(&self, instr: &Instr) -> Option<Instr> {
+    fn normal_form(&self, instr: InstrRef) -> Option<Instr> {
         let block = self.function.block_of(self.inst);
-        let is_conditional = |inst: Inst| self.backend.branch(&self.function[inst]) == Some(Branch::Conditional);
+        let is_conditional = |inst: Inst| self.backend.branch(self.function.instr(inst)) == Some(Branch::Conditional);
         let [first, second] = self.function[block].successors[..] else { return self.backend.plainer(instr) };
         if !is_conditional(self.inst)
             || instr.blocks().next() != Some(second.to)
@@ -103,23 +103,23 @@ impl Lowerer<'_, '_> {
             return self.write_copy(&to, &from);
         }
         match view.addresses.is_empty().then(|| self.normal_form(view.instr)).flatten() {
-            Some(normal) => self.compute_on_first(view, &normal),
+            Some(normal) => self.compute_on_first(view, normal.view()),
             None => self.compute_normal(view),
         }
         // A pass may drop such a test, so each version is given one.
         if let Some(test) = self.implied_test(view.instr) {
-            self.compute_on_first(view, &test);
+            self.compute_on_first(view, test.view());
         }
     }
 
     /// Lowers `instr`, whose first two operands lie wherever the first of `view` has been put.
-    fn compute_on_first(&mut self, view: &View, instr: &Instr) {
+    fn compute_on_first(&mut self, view: &View, instr: InstrRef) {
         let first = view.replaced.iter().filter(|(index, _)| *index == 0);
         let replaced = first.flat_map(|(_, location)| [0, 1].map(|index| (index, location.clone()))).collect();
         self.compute_normal(&View { replaced, ..View::plain(instr) });
     }
 
-    fn implied_test(&self, instr: &Instr) -> Option<Instr> {
+    fn implied_test(&self, instr: InstrRef) -> Option<Instr> {
         let flags = self.backend.flags_register().filter(|&flags| instr.writes(flags))?;
         let readers = self.function.flag_readers(self.inst, flags).filter(|readers| !readers.is_empty())?;
         self.backend.implied_test(instr, &readers)
@@ -170,7 +170,7 @@ impl Lowerer<'_, '_> {
         let (key, indices) =
             self.key_and_inputs(view, self.backend.canonical(view.opcode).0.into(), 0..instr.operands.len());
         let desc = function.machine.desc(instr.opcode);
-        let is_unfolded = instr.opcode != function[inst].opcode && instr.memory.is_empty();
+        let is_unfolded = instr.opcode != function.instr(inst).opcode && instr.memory.is_empty();
         let acts = [MayStore, Call, Terminator, SideEffects].into_iter().any(|property| desc.is(property))
             || function.is(inst, MayRaiseFpException);
         let is_anchor = !self.is_frame_code() && if is_unfolded { acts } else { function.has_effects(inst) };
@@ -183,7 +183,7 @@ impl Lowerer<'_, '_> {
         Operation { key, variants: self.variants(view, &indices), inputs, is_anchor }
     }
 
-    fn anchor(&mut self, instr: &Instr, step: u32) {
+    fn anchor(&mut self, instr: InstrRef, step: u32) {
         let (function, desc) = (self.function, self.function.machine.desc(instr.opcode));
         self.program.anchors.push(step);
         let is_barrier = function.is_ordered_access(self.inst) && !self.backend.spares_memory(instr);
@@ -205,7 +205,7 @@ impl Lowerer<'_, '_> {
             });
             self.program.calls[kind].steps.push(step);
         }
-        match self.backend.stack_growth(&function[self.inst]) {
+        match self.backend.stack_growth(function.instr(self.inst)) {
             0 => {}
             growth => self.move_stack(-growth),
         }

@@ -59,7 +59,7 @@ impl Parking {
 /// The slots that only spills of whole words use, each with the bank of its first.
 fn candidates(gpu: &AmdGpu, function: &Function) -> Vec<(Slot, Bank)> {
     let (mut banks, mut barred) = (IndexMap::<Slot, Bank, FxBuildHasher>::default(), FxHashSet::default());
-    for instr in function.all_insts().map(|inst| &function[inst]).filter(|instr| !instr.is_debug()) {
+    for instr in function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug()) {
         let fits = |spill: &Spill| {
             let object = &function[spill.slot];
             let is_whole_words = (spill.bytes | spill.offset).is_multiple_of(WORD)

@@ -9,7 +9,7 @@ use crate::isa::amdgpu::registers::named_units;
 use crate::isa::amdgpu::{AmdGpu, masks};
 use crate::isa::common::def;
 use crate::machine::{Opcode, UnitSet};
-use crate::mir::{Block, Function, FunctionFlags, Inst, Instr, Problem};
+use crate::mir::{InstrRef, Block, Function, FunctionFlags, Inst, Problem};
 use crate::target::Stack;
 
 /// FP and BP may each yet be copied to a free SGPR.
@@ -24,13 +24,13 @@ pub fn live_out(function: &Function, block: Block) -> UnitSet {
 }
 
 /// The instructions that `is_wanted`, each with the units that are live before it.
-fn with_liveness(function: &Function, is_wanted: impl Fn(&Instr) -> bool) -> Vec<(Inst, UnitSet)> {
+fn with_liveness(function: &Function, is_wanted: impl Fn(InstrRef) -> bool) -> Vec<(Inst, UnitSet)> {
     let mut found = Vec::new();
-    for block in function.blocks().filter(|&block| function.insts(block).any(|inst| is_wanted(&function[inst]))) {
+    for block in function.blocks().filter(|&block| function.insts(block).any(|inst| is_wanted(function.instr(inst)))) {
         let mut live = live_out(function, block);
         for inst in function.insts_reversed(block) {
-            step_back(function, &function[inst], &mut live);
-            found.extend(is_wanted(&function[inst]).then(|| (inst, live.clone())));
+            step_back(function, function.instr(inst), &mut live);
+            found.extend(is_wanted(function.instr(inst)).then(|| (inst, live.clone())));
         }
     }
     found
@@ -39,10 +39,10 @@ fn with_liveness(function: &Function, is_wanted: impl Fn(&Instr) -> bool) -> Vec
 /// Whether some spill must set `exec` aside where no register may be free for it.
 pub fn runs_short_of_masks(gpu: &AmdGpu, function: &Function, forbidden: &UnitSet) -> bool {
     let machine = gpu.machine;
-    let sets_mask = |instr: &Instr| Spill::of(machine, instr).is_some_and(|spill| spill.kind != SpillKind::Vector);
+    let sets_mask = |instr: InstrRef| Spill::of(machine, instr).is_some_and(|spill| spill.kind != SpillKind::Vector);
     with_liveness(function, sets_mask).into_iter().any(|(inst, mut taken)| {
         taken.union_with(forbidden);
-        function[inst].phys_defs().for_each(|reg| taken.add(machine, reg));
+        function.instr(inst).phys_defs().for_each(|reg| taken.add(machine, reg));
         machine.members(gpu.chip.mask_class()).iter().filter(|&&reg| !taken.meets(machine, reg)).count()
             <= POINTER_COPIES
     })
@@ -51,20 +51,20 @@ pub fn runs_short_of_masks(gpu: &AmdGpu, function: &Function, forbidden: &UnitSe
 pub fn rewrite(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
     let (gpu, mut strict) = (plan.gpu, masks::in_strict_mode(function));
     strict.sort_unstable();
-    let refers = |instr: &Instr| {
+    let refers = |instr: InstrRef| {
         instr.operands.iter().any(|operand| operand.slot().is_some()) || gpu.call_frame_marker(instr).is_some()
     };
     for (inst, live) in with_liveness(function, refers) {
-        let instr = function[inst].clone();
-        if instr.is_debug() {
+        let instr = function.instr(inst).to_instr();
+        if instr.view().is_debug() {
             forget_slots(function, inst);
             continue;
         }
         let mut site = Site::new(function, plan, function.before(inst), live.clone());
         site.is_whole_wave = strict.binary_search(&inst).is_ok();
         site.free_saved_registers(&live);
-        instr.regs().filter_map(|operand| operand.reg.phys()).for_each(|reg| site.pinned.add(gpu.machine, reg));
-        match (Spill::of(gpu.machine, &instr), gpu.call_frame_marker(&instr)) {
+        instr.view().regs().filter_map(|operand| operand.reg.phys()).for_each(|reg| site.pinned.add(gpu.machine, reg));
+        match (Spill::of(gpu.machine, instr.view()), gpu.call_frame_marker(&instr)) {
             (Some(spill), _) => site.expand(spill)?,
             (_, Some(marker)) if marker.bytes > 0 && !plan.shape.reserves_call_frame => {
                 let amount = marker.bytes.next_multiple_of(STACK_ALIGNMENT) as i64 * gpu.chip.stack_scale();

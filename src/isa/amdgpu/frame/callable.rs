@@ -32,7 +32,7 @@ pub fn emit(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
 fn live_before(function: &Function, block: Block, first: Option<crate::mir::Inst>) -> UnitSet {
     let mut live = body::live_out(function, block);
     for inst in function.insts_reversed(block) {
-        step_back(function, &function[inst], &mut live);
+        step_back(function, function.instr(inst), &mut live);
         if Some(inst) == first {
             break;
         }
@@ -148,16 +148,18 @@ impl Site<'_> {
 
     /// A load of the idle lanes leaves the others as they are, which liveness must know where the exit reads them.
     fn keep_active_lanes(&mut self, first_restore: usize, live: &UnitSet) {
-        let exit = self.place.before.map(|exit| UnitSet::of(self.machine, self.function[exit].phys_reads()));
+        let exit = self.place.before.map(|exit| UnitSet::of(self.machine, self.function.instr(exit).phys_reads()));
         for inst in (first_restore..self.function.inst_count()).map(|number| crate::mir::Inst::from_u32(number as u32))
         {
             let is_result = |&reg: &PReg| {
                 live.meets(self.machine, reg) && exit.as_ref().is_some_and(|read| read.meets(self.machine, reg))
             };
-            let instr = &mut self.function[inst];
+            let instr = self.function.instr(inst);
             if let Some(reg) = instr.operands[0].phys().filter(|reg| !instr.memory.is_empty() && is_result(reg)) {
-                instr.operands.push(RegOperand::read(reg).with(RegFlags::IMPLICIT).into());
-                instr.tie(0, instr.operands.len() - 1);
+                self.function.edit(inst, |instr| {
+                    instr.operands.push(RegOperand::read(reg).with(RegFlags::IMPLICIT).into());
+                    instr.tie(0, instr.operands.len() - 1);
+                });
             }
         }
     }

@@ -16,25 +16,25 @@ const EXTENDED: u64 = 1 << 14 | 1 << 15;
 
 impl Site<'_> {
     pub fn resolve(&mut self, inst: Inst) -> Result<(), Problem> {
-        let early = self.function[inst].defs().filter(|def| def.is_early_clobber()).filter_map(|def| def.reg.phys());
+        let early = self.function.instr(inst).defs().filter(|def| def.is_early_clobber()).filter_map(|def| def.reg.phys());
         early.for_each(|reg| self.taken.add(self.machine, reg));
         self.scoped(|site| {
             site.fold_into_access(inst)?;
-            while let Some(index) = site.function[inst].operands.iter().position(|operand| operand.slot().is_some()) {
+            while let Some(index) = site.function.instr(inst).operands.iter().position(|operand| operand.slot().is_some()) {
                 if site.compute_in_place(inst, index) {
                     site.function.remove(inst);
                     return Ok(());
                 }
-                site.function[inst].operands[index] = site.pointer_for(inst, index)?;
+                site.function.instr_mut(inst).operands[index] = site.pointer_for(inst, index)?;
             }
             if site.has_evicted()
-                && (site.function.is(inst, Property::Terminator) || masks::writes_exec(&site.function[inst]))
+                && (site.function.is(inst, Property::Terminator) || masks::writes_exec(site.function.instr(inst)))
             {
                 return Err(site.problem("no scratch VGPR is free here, and none can be brought back afterwards"));
             }
             site.place = site.function.after(inst);
             // From here on the results are live.
-            site.function[inst].phys_defs().for_each(|reg| site.taken.add(site.machine, reg));
+            site.function.instr(inst).phys_defs().for_each(|reg| site.taken.add(site.machine, reg));
             Ok(())
         })
     }
@@ -46,10 +46,10 @@ impl Site<'_> {
 
     /// Handles a frame index that is the vector address of a buffer access or the scalar address of a scratch access.
     fn fold_into_access(&mut self, inst: Inst) -> Result<(), Problem> {
-        let (machine, instr) = (self.machine, self.function[inst].clone());
-        let Some(access) = Access::of(machine, &instr) else { return Ok(()) };
+        let (machine, instr) = (self.machine, self.function.instr(inst).to_instr());
+        let Some(access) = Access::of(machine, instr.view()) else { return Ok(()) };
         let at = |position: Option<usize>| position.map(|index| instr.operands[index]);
-        let (is_scratch, own) = (access.resource.is_none(), instr.imm_at(access.offset).unwrap_or(0));
+        let (is_scratch, own) = (access.resource.is_none(), instr.view().imm_at(access.offset).unwrap_or(0));
         let (index, other) =
             if is_scratch { (at(access.scalar), at(access.vector)) } else { (at(access.vector), None) };
         let is_plain = is_scratch == self.plan.gpu.chip.has_flat_scratch
@@ -60,16 +60,16 @@ impl Site<'_> {
         };
         let address = self.reach((base, offset.saturating_add(own)), 0, is_scratch, other.is_none())?;
         let scalar = address.scalar.map(Operand::from).or((!is_scratch).then_some(0.into()));
-        let changed = access.readdress(machine, &instr, [other.or(address.vector.map(killed)), scalar], address.offset);
-        self.function[inst] = changed.ok_or_else(|| self.problem("this access has no form that reaches the stack"))?;
+        let changed = access.readdress(machine, instr.view(), [other.or(address.vector.map(killed)), scalar], address.offset);
+        self.function.overwrite(inst, &changed.ok_or_else(|| self.problem("this access has no form that reaches the stack"))?);
         Ok(())
     }
 
     /// A move of a frame index becomes the computation of the pointer.
     fn compute_in_place(&mut self, inst: Inst, index: usize) -> bool {
-        let instr = &self.function[inst];
+        let instr = self.function.instr(inst);
         let is_plain =
-            instr.operands.len() == 2 + self.function.desc(inst).implicit_uses().len() && instr.annotations.is_empty();
+            instr.operands.len() == 2 + self.function.desc(inst).implicit_uses().len() && instr.notes.annotations.is_empty();
         let found = instr.operands[0].phys().zip(self.place_of(instr.operands[index]));
         match (instr.opcode, found.filter(|&(_, (base, _))| is_plain && base.is_some())) {
             (S_MOV_B32, Some((to, (base, offset)))) => self.scalar_pointer(to, base, offset),
@@ -81,7 +81,7 @@ impl Site<'_> {
 
     /// An operand that holds the pointer which the frame index at `index` stands for.
     fn pointer_for(&mut self, inst: Inst, index: usize) -> Result<Operand, Problem> {
-        let (machine, instr) = (self.machine, &self.function[inst]);
+        let (machine, instr) = (self.machine, self.function.instr(inst));
         let (base, offset) = self.place_of(instr.operands[index]).expect("the operand is a frame index");
         let class = self.function.operand_class(instr, index).filter(|&class| machine.class_bits(class) == 32);
         let class = class.ok_or_else(|| self.problem("a frame index must stand where a 32-bit register may"))?;
@@ -107,7 +107,7 @@ impl Site<'_> {
     /// The sources of `inst` but for the one at `index`, and whether each is a literal.
     fn other_sources(&self, inst: Inst, index: usize) -> impl Iterator<Item = (Operand, bool)> {
         let desc = self.function.desc(inst);
-        let others = self.function[inst].operands.iter().enumerate().filter(move |&(other, _)| other != index);
+        let others = self.function.instr(inst).operands.iter().enumerate().filter(move |&(other, _)| other != index);
         others.filter_map(move |(other, &operand)| match operand {
             Operand::Reg(reg) => reg.is_use().then_some((operand, false)),
             _ if !matches!(desc.kind(other), OperandKind::Target(_)) => None,
@@ -131,13 +131,13 @@ impl Site<'_> {
                     .is_some_and(|reg| Bank::of_reg(self.function, reg.reg) == Bank::Scalar && !is_ambient(reg))
         };
         let is_narrow = self.plan.gpu.chip.is_gfx9() || self.function.opcode_name(inst).contains("64_e64");
-        !masks::is_vector_alu(self.machine, self.function[inst].opcode)
+        !masks::is_vector_alu(self.machine, self.function.instr(inst).opcode)
             || self.function.desc(inst).target_flags() & EXTENDED == 0
                 && self.other_sources(inst, index).filter(is_on_bus).count() < 2 - usize::from(is_narrow)
     }
 
     fn holds_constant(&self, inst: Inst, index: usize, value: i64) -> bool {
-        let (desc, opcode) = (self.function.desc(inst), self.function[inst].opcode);
+        let (desc, opcode) = (self.function.desc(inst), self.function.instr(inst).opcode);
         let without_literal = EXTENDED | if self.plan.gpu.chip.is_gfx9() { THREE_OPERAND } else { 0 };
         let takes_literal = || {
             desc.target_flags() & without_literal == 0

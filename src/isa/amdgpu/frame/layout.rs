@@ -15,7 +15,7 @@ pub fn place_objects(
 ) -> Result<Vec<Slot>, Problem> {
     let markers: Vec<u64> = function
         .all_insts()
-        .filter_map(|inst| gpu.call_frame_marker(&function[inst]))
+        .filter_map(|inst| gpu.call_frame_marker(function.instr(inst)))
         .map(|marker| marker.bytes)
         .collect();
     let frame = &mut function.frame;

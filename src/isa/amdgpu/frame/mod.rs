@@ -23,7 +23,7 @@ use super::{AmdGpu, FIRST_CHAIN_VGPR};
 use crate::isa::common::call_frame_marker;
 use crate::knobs::Settings;
 use crate::machine::{Opcode, PReg, Property, UnitSet};
-use crate::mir::{FrameObject, Function, Inst, Instr, MemBase, Operand, Problem, Reg, Slot};
+use crate::mir::{InstrRef, FrameObject, Function, Inst, MemBase, Operand, Problem, Reg, Slot};
 use crate::target::{Backend, CallFrameMarker, FrameRegisters, FrameShape, Stack, Target};
 use accumulators::Parking;
 use saves::Saves;
@@ -94,7 +94,7 @@ fn shape(function: &Function, info: &Info, has_saves: bool) -> FrameShape {
 
 /// Whether `inst` hands the registers on to other code.
 pub fn is_exit(function: &Function, inst: Inst) -> bool {
-    function.is(inst, Property::Return) && function[inst].opcode != S_ENDPGM
+    function.is(inst, Property::Return) && function.instr(inst).opcode != S_ENDPGM
 }
 
 pub fn exits(function: &Function) -> Vec<Inst> {
@@ -104,7 +104,7 @@ pub fn exits(function: &Function) -> Vec<Inst> {
 /// The words whose active lanes must be as they were at each exit, SP aside. Results are not among them.
 pub fn preserved_for_caller(gpu: &AmdGpu, function: &Function) -> Result<Vec<PReg>, Problem> {
     let (machine, info) = (gpu.machine, gpu.info(function));
-    let results = UnitSet::of(machine, exits(function).into_iter().flat_map(|exit| function[exit].phys_reads()));
+    let results = UnitSet::of(machine, exits(function).into_iter().flat_map(|exit| function.instr(exit).phys_reads()));
     let listed = gpu.callee_saved(function)?.into_iter().chain((info.role == Role::Callable).then_some(RETURN_ADDRESS));
     let mut seen = UnitSet::of(machine, [info.stack]);
     let is_due = |&word: &PReg| {
@@ -126,10 +126,10 @@ pub fn preserves_idle_lanes(function: &Function, info: &Info, reg: PReg) -> bool
 
 /// A debug expression cannot say where a lane's private memory lies, so such a location is dropped.
 pub fn forget_slots(function: &mut Function, debug: Inst) {
-    if function[debug].opcode == Opcode::DBG_PHI {
+    if function.instr(debug).opcode == Opcode::DBG_PHI {
         return function.remove(debug);
     }
-    let slots = function[debug].operands.iter_mut().filter(|operand| operand.slot().is_some());
+    let slots = function.instr_mut(debug).operands.iter_mut().filter(|operand| operand.slot().is_some());
     slots.for_each(|operand| *operand = Operand::from(Reg::NONE));
 }
 
@@ -137,7 +137,7 @@ pub fn forget_slots(function: &mut Function, debug: Inst) {
 pub fn mark_private(function: &mut Function) {
     let private = function.keep(&format!(", addrspace {}", super::PRIVATE_ADDRESS_SPACE));
     for inst in function.all_inst_list() {
-        let new = function[inst]
+        let new = function.instr_mut(inst)
             .memory
             .iter_mut()
             .filter(|access| matches!(access.base, MemBase::Slot(_)) && access.tail.is_empty());
@@ -154,7 +154,7 @@ impl Stack for AmdGpu {
         shape(function, &self.info(function), false)
     }
 
-    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
+    fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker> {
         let marker = call_frame_marker(instr, [ADJCALLSTACKUP, ADJCALLSTACKDOWN], usize::MAX)?;
         Some(CallFrameMarker { moved_by_others: 0, ..marker })
     }
@@ -209,7 +209,7 @@ fn check_pointers_survive(function: &Function, info: &Info, shape: FrameShape) -
     let pointers =
         [(info.frame.filter(|_| shape.has_frame_pointer), "frame"), (shape.has_base_pointer.then_some(BP), "base")];
     for (pointer, role) in pointers.into_iter().filter_map(|(pointer, role)| Some((pointer?, role))) {
-        let writes = |&inst: &Inst| function[inst].phys_defs().any(|def| function.machine.overlap(def, pointer));
+        let writes = |&inst: &Inst| function.instr(inst).phys_defs().any(|def| function.machine.overlap(def, pointer));
         // Every convention preserves the two, though the mask of some does not say so.
         if let Some(inst) = is_modified(pointer).then(|| function.all_insts().find(writes)).flatten() {
             let name = function.machine.reg_name(pointer);

@@ -44,7 +44,7 @@ pub struct Site<'a> {
 impl<'a> Site<'a> {
     pub fn new(function: &'a mut Function, plan: &'a Plan<'a>, place: Place, mut live: UnitSet) -> Self {
         let (location, source) =
-            place.before.map_or((Text::EMPTY, None), |inst| (function[inst].debug_location, function[inst].source));
+            place.before.map_or((Text::EMPTY, None), |inst| (function.instr(inst).notes.debug_location, function.instr(inst).notes.source));
         live.union_with(&plan.forbidden);
         Site {
             machine: function.machine,
@@ -74,7 +74,7 @@ impl<'a> Site<'a> {
     pub fn push(&mut self, instr: Instr) -> Inst {
         self.function.insert(
             self.place,
-            Instr { debug_location: self.location, source: self.source, ..instr.flagged(self.flags) },
+            instr.flagged(self.flags).with_debug_location(self.location).with_source(self.source),
         )
     }
 

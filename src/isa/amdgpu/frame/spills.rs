@@ -98,7 +98,7 @@ impl Site<'_> {
         is_parked: bool,
     ) {
         let read = RegOperand::read(whole.reg).with(RegFlags::IMPLICIT);
-        let mut add = |inst: Inst, operand: RegOperand| self.function[inst].operands.push(operand.into());
+        let mut add = |inst: Inst, operand: RegOperand| self.function.push_operand(inst, operand);
         if is_first {
             add(own, read.with(RegFlags::DEF));
         }

@@ -6,7 +6,7 @@ use crate::isa::amdgpu::forms::{Access, Spill, SpillKind};
 use crate::isa::amdgpu::frame::{STACK_ALIGNMENT, takes_space};
 use crate::isa::amdgpu::names::*;
 use crate::machine::{Opcode, Property};
-use crate::mir::{Inst, InstFlags, Instr, ObjectKind, Operand, Problem, RegOperand, Slot};
+use crate::mir::{InstrRef, Inst, InstFlags, ObjectKind, Operand, Problem, RegOperand, Slot};
 use crate::target::{Objection, Stack};
 
 impl Restater<'_> {
@@ -47,7 +47,7 @@ impl Restater<'_> {
     }
 
     /// The address of an access, in the unit of SP.
-    fn address(&mut self, instr: &Instr, access: Access) -> Result<RegOperand, Objection> {
+    fn address(&mut self, instr: InstrRef, access: Access) -> Result<RegOperand, Objection> {
         let scale = if access.resource.is_some() { self.pair.gpu.chip.stack_scale() } else { 1 };
         let (mut constant, mut terms) = (instr.imm_at(access.offset).unwrap_or(0).wrapping_mul(scale), Vec::new());
         for (index, factor) in [(access.vector, scale), (access.scalar, 1)]
@@ -69,14 +69,14 @@ impl Restater<'_> {
     }
 
     /// Whether the base of the frame index at `index` can be the scalar address itself.
-    fn folds(&self, instr: &Instr, access: Access, index: usize) -> bool {
+    fn folds(&self, instr: InstrRef, access: Access, index: usize) -> bool {
         access.resource.is_none()
             || access.vector == Some(index) && access.scalar.and_then(|scalar| instr.imm_at(scalar)) == Some(0)
     }
 
     /// Restates an access to a slot that only holds registers as the spill or reload that it is. Returns whether `inst` is one.
     pub(super) fn stack_transfer(&mut self, inst: Inst) -> Result<bool, Objection> {
-        let (original, instr) = (self.original, &self.original[inst]);
+        let (original, instr) = (self.original, self.original.instr(inst));
         let mask = if let Some(Step::Under(mask)) = self.windows.step(inst) { Some(mask) } else { None };
         let Some(((slot, offset), access)) = described_slot(original, instr).zip(Access::of(original.machine, instr))
         else {
@@ -113,7 +113,7 @@ impl Restater<'_> {
 
     fn claim_address(
         &mut self,
-        instr: &Instr,
+        instr: InstrRef,
         access: Access,
         (slot, offset): (Slot, u32),
         bytes: u32,
@@ -137,23 +137,22 @@ impl Restater<'_> {
     /// What follows from it is emitted at the place after it.
     pub(super) fn form_addresses(&mut self, inst: Inst) -> Result<(), Objection> {
         let (original, gpu) = (self.original, self.pair.gpu);
-        let instr = self.function[inst].clone();
+        let instr = self.function.instr(inst).to_instr();
         let is_stack =
             |access: &Access| access.resource.is_none_or(|index| instr.operands[index].phys() == self.info.resource);
-        if let Some(access) = Access::of(gpu.machine, &instr).filter(is_stack) {
-            let address = self.address(&instr, access)?;
-            self.function[inst] =
-                access.readdress(gpu.machine, &instr, [None, Some(address.into())], 0).unwrap_or(instr.clone());
+        if let Some(access) = Access::of(gpu.machine, instr.view()).filter(is_stack) {
+            let address = self.address(instr.view(), access)?;
+            self.function.overwrite(inst, &access.readdress(gpu.machine, instr.view(), [None, Some(address.into())], 0).unwrap_or(instr.clone()));
         }
         if original.is(inst, Property::Call) && !original.is(inst, Property::Return) {
             self.pass_stack_pointer(inst);
         }
-        for index in (0..self.function[inst].explicit_count()).filter(|_| !original.is(inst, Property::Terminator)) {
-            let (instr, operand) = (&self.function[inst], self.function[inst].operands[index]);
+        for index in (0..self.function.instr(inst).explicit_count()).filter(|_| !original.is(inst, Property::Terminator)) {
+            let (instr, operand) = (self.function.instr(inst), self.function.instr(inst).operands[index]);
             let is_word =
                 self.function.operand_class(instr, index).is_some_and(|class| gpu.machine.class_bits(class) == 32);
             if is_word && let Some(value) = self.value(operand)? {
-                self.function[inst].operands[index] = value.into();
+                self.function.instr_mut(inst).operands[index] = value.into();
             }
         }
         let result = self.arithmetic(inst)?;
@@ -167,7 +166,7 @@ impl Restater<'_> {
     /// The result of an instruction that frame lowering computes addresses with.
     fn arithmetic(&mut self, inst: Inst) -> Result<Option<(RegOperand, RegOperand)>, Objection> {
         let (written, instr, scale) =
-            (&self.original[inst], self.function[inst].clone(), self.pair.gpu.chip.stack_scale());
+            (self.original.instr(inst), self.function.instr(inst).to_instr(), self.pair.gpu.chip.stack_scale());
         if let Some(marker) = self
             .pair
             .gpu
@@ -189,7 +188,7 @@ impl Restater<'_> {
                 self.compute(VGPR_32, Opcode::COPY, [from.into()])
             }
             (S_ADD_I32 | S_ADD_U32 | V_ADD_U32_e32, Some(a), Some(b)) => self.sum(0, [(a, 1), (b, 1)]),
-            (V_ADD_U32_e64, Some(a), Some(b)) if instr.imm_at(3) == Some(0) => self.sum(0, [(a, 1), (b, 1)]),
+            (V_ADD_U32_e64, Some(a), Some(b)) if instr.view().imm_at(3) == Some(0) => self.sum(0, [(a, 1), (b, 1)]),
             (S_LSHR_B32, Some(from), _) if shift.is_some() && written.imm_at(2) == shift => self.unscaled(from),
             (V_LSHRREV_B32_e64, _, Some(from)) if shift.is_some() && written.imm_at(1) == shift => self.unscaled(from),
             (S_MUL_HI_U32, Some(from), _) if shift.is_some() && written.imm_at(2) == Some((1 << 32) / scale) => {
@@ -207,15 +206,15 @@ impl Restater<'_> {
     /// What `inst` and the next two add to an even number while SCC rides through in the lowest bit. They leave SCC alone.
     fn carried_addition(&mut self, inst: Inst) -> Option<i64> {
         let (original, mut rest) = (self.original, self.original.following(inst));
-        let (sum, test, set) = (original[inst].operands[0].phys(), rest.next()?, rest.next()?);
-        let amount = original[inst].imm_at(2).filter(|amount| amount % 2 == 0)?;
-        let is_tested = original[test].opcode == S_BITCMP1_B32
-            && original[test].operands[0].phys() == sum
-            && original[test].imm_at(1) == Some(0);
-        let lowest = [S_BITSET0_B32, S_BITSET1_B32].iter().position(|&opcode| opcode == original[set].opcode)?;
-        (is_tested && original[set].operands[0].phys() == sum && original[set].imm_at(1) == Some(0)).then(|| {
+        let (sum, test, set) = (original.instr(inst).operands[0].phys(), rest.next()?, rest.next()?);
+        let amount = original.instr(inst).imm_at(2).filter(|amount| amount % 2 == 0)?;
+        let is_tested = original.instr(test).opcode == S_BITCMP1_B32
+            && original.instr(test).operands[0].phys() == sum
+            && original.instr(test).imm_at(1) == Some(0);
+        let lowest = [S_BITSET0_B32, S_BITSET1_B32].iter().position(|&opcode| opcode == original.instr(set).opcode)?;
+        (is_tested && original.instr(set).operands[0].phys() == sum && original.instr(set).imm_at(1) == Some(0)).then(|| {
             [test, set].into_iter().for_each(|inst| self.function.remove(inst));
-            self.function[inst].operands.truncate(3);
+            self.function.edit(inst, |instr| instr.operands.truncate(3));
             amount + lowest as i64
         })
     }

@@ -63,7 +63,7 @@ impl Cells {
         let strict = BTreeSet::from_iter(masks::in_strict_mode(function));
         tracked.extend(gpu.info(function).whole_wave.into_iter().flat_map(|reg| vector_words(function, reg.into())));
         for inst in function.all_insts() {
-            let instr = &function[inst];
+            let instr = function.instr(inst);
             if let Some(found) = LaneMove::of(instr) {
                 tracked.insert(Holder::Reg(found.holder.reg));
                 lanes.insert(found.lane);
@@ -111,7 +111,7 @@ impl Restater<'_> {
 
     /// Follows an ordinary instruction: what it writes, or as a call clobbers, holds no SGPRs any more.
     pub(super) fn spoil_lanes(&mut self, inst: Inst) {
-        let (original, instr) = (self.original, &self.original[inst]);
+        let (original, instr) = (self.original, self.original.instr(inst));
         if self.cells.tracked.is_empty() || instr.opcode == Opcode::KILL {
             return;
         }
@@ -229,12 +229,12 @@ impl Restater<'_> {
 
     /// Restates the instructions that open, switch and close a window, and the copies in one. Returns whether `inst` is such.
     pub(super) fn window_step(&mut self, inst: Inst) -> Result<bool, Objection> {
-        let (original, instr) = (self.original, &self.original[inst]);
+        let (original, instr) = (self.original, self.original.instr(inst));
         match (self.windows.step(inst), instr.as_copy()) {
             (Some(Step::Open(keeper)), _) => {
                 self.check_inversion(inst)?;
                 self.assign(RegOperand::read(keeper), RegOperand::read(self.pair.gpu.chip.exec()));
-                if original[inst].writes(SCC) {
+                if original.instr(inst).writes(SCC) {
                     self.spoil(RegOperand::read(SCC));
                 }
             }
@@ -255,10 +255,10 @@ impl Restater<'_> {
     /// The inverse of the mask is the idle lanes only where the mask is the caller's.
     fn check_inversion(&self, opening: Inst) -> Result<(), Objection> {
         let (original, block) = (self.original, self.original.block_of(opening));
-        let sets_mask = |inst: Inst| masks::writes_exec(&original[inst]) && self.windows.step(inst).is_none();
+        let sets_mask = |inst: Inst| masks::writes_exec(original.instr(inst)) && self.windows.step(inst).is_none();
         let is_at_entry = block == original.entry() && !original.preceding(original.before(opening)).any(sets_mask);
         let is_at_exit = original.is_return_block(block) && !original.following(opening).any(sets_mask);
-        match original[opening].opcode != self.pair.gpu.chip.xor_saving_exec() || is_at_entry || is_at_exit {
+        match original.instr(opening).opcode != self.pair.gpu.chip.xor_saving_exec() || is_at_entry || is_at_exit {
             true => Ok(()),
             false => Err(self.wrong("the mask is inverted where it is not the caller's")),
         }

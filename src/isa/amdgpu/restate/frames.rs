@@ -45,7 +45,7 @@ impl Framing {
         after.frame.objects.keys().filter(|&slot| !after[slot].is_fixed).for_each(|slot| _ = private.insert(slot));
         let spilled_to: Vec<Slot> = before
             .all_insts()
-            .filter_map(|inst| Spill::of(gpu.machine, &before[inst]))
+            .filter_map(|inst| Spill::of(gpu.machine, before.instr(inst)))
             .map(|spill| spill.slot)
             .collect();
         for is_fixed in [false, true] {
@@ -220,7 +220,7 @@ impl Restater<'_> {
     /// Follows a kernel's prologue. The low half of each address is checked, and the last step stands for the rest.
     pub(super) fn follow_set_up(&mut self, inst: Inst) {
         const COMPLAINT: &str = "this is not the start of the wave's scratch memory";
-        let (original, instr) = (self.original, &self.original[inst]);
+        let (original, instr) = (self.original, self.original.instr(inst));
         let Some(first) =
             instr.operands.first().and_then(Operand::phys).filter(|_| original.block_of(inst) == original.entry())
         else {
@@ -262,12 +262,12 @@ impl Restater<'_> {
             .for_each(|(expected, found, complaint)| self.claim(expected, found, complaint));
         let handed_on = self.pair.passed_on.iter().copied().chain([self.pair.gpu.chip.exec()]);
         let operands = handed_on.map(|reg| Operand::from(RegOperand::read(reg).with(RegFlags::IMPLICIT)));
-        self.function[inst].operands.extend(operands);
+        self.function.edit(inst, |instr| instr.operands.extend(operands));
     }
 
     /// A callee's frame starts at SP.
     pub(super) fn pass_stack_pointer(&mut self, call: Inst) {
         let stack = self.compute(VGPR_32, Opcode::COPY, [self.info.stack.into()]);
-        self.function[call].operands.push(stack.with(RegFlags::IMPLICIT).into());
+        self.function.push_operand(call, stack.with(RegFlags::IMPLICIT));
     }
 }

@@ -17,7 +17,7 @@ use super::registers::{Bank, around_half, modified_by, words};
 use super::{AmdGpu, frame, masks};
 use crate::analysis::Occurrences;
 use crate::machine::{Class, Opcode, PReg, Property};
-use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand};
+use crate::mir::{InstrRef, Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand};
 use crate::target::{Addressing, Linear, Objection, Restated, Semantics, Target};
 use cells::Cells;
 use frames::Framing;
@@ -26,12 +26,12 @@ use windows::Windows;
 
 /// A sum is written `G_ADD result, constant, term, factor, ...`.
 impl Semantics for AmdGpu {
-    fn linear(&self, instr: &Instr) -> Option<Linear> {
+    fn linear(&self, instr: InstrRef) -> Option<Linear> {
         let sum = Linear::constant(instr.imm_at(1).filter(|_| instr.opcode == G_ADD)?, 4);
         (2..instr.operands.len()).step_by(2).try_fold(sum, |sum, term| Some(sum.plus(term, instr.imm_at(term + 1)?)))
     }
 
-    fn addressing(&self, _: &Instr) -> Option<Addressing> {
+    fn addressing(&self, _: InstrRef) -> Option<Addressing> {
         None
     }
 
@@ -109,7 +109,7 @@ fn check_joins(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<(), 
     let early_moves = |function: &Function, counts_reads: bool| -> Vec<Option<Inst>> {
         let windows = Windows::new(gpu, function);
         let is_masked = |&inst: &Inst| {
-            let instr = &function[inst];
+            let instr = function.instr(inst);
             let is_idle =
                 instr.is_phi() || matches!(instr.opcode, Opcode::IMPLICIT_DEF | Opcode::KILL) || instr.is_debug();
             let moves_vector = instr.regs().any(|operand| {
@@ -118,7 +118,7 @@ fn check_joins(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<(), 
             moves_vector && !is_idle && !masks::is_block_prologue(gpu.machine, instr) && windows.step(inst).is_none()
         };
         let joins = function.all_insts().filter(|&inst| {
-            masks::rejoins(gpu.machine, &function[inst]) && function.block_of(inst) != function.entry()
+            masks::rejoins(gpu.machine, function.instr(inst)) && function.block_of(inst) != function.entry()
         });
         joins.map(|join| function.preceding(function.before(join)).find(is_masked)).collect()
     };
@@ -151,9 +151,9 @@ impl<'a> Restater<'a> {
         };
         restater.enter();
         let occurrences = original.flags.contains(FunctionFlags::SSA).then(|| Occurrences::new(original));
-        for inst in original.all_insts().filter(|&inst| !original[inst].is_debug()) {
+        for inst in original.all_insts().filter(|&inst| !original.instr(inst).is_debug()) {
             if !restater.function.is_removed(inst) {
-                (restater.place, restater.source) = (restater.function.before(inst), original[inst].source);
+                (restater.place, restater.source) = (restater.function.before(inst), original.instr(inst).notes.source);
                 restater.instruction(inst, occurrences.as_ref())?;
             }
         }
@@ -161,7 +161,7 @@ impl<'a> Restater<'a> {
     }
 
     fn instruction(&mut self, inst: Inst, occurrences: Option<&Occurrences>) -> Result<(), Objection> {
-        let (machine, instr) = (self.original.machine, &self.original[inst]);
+        let (machine, instr) = (self.original.machine, self.original.instr(inst));
         let is_replaced = if let Some(found) = LaneMove::of(instr) {
             self.lane_move(inst, found);
             true
@@ -181,7 +181,7 @@ impl<'a> Restater<'a> {
         self.free_of_mask(inst, occurrences);
         // Nothing else says what these operands mean.
         if instr.opcode == S_NOP {
-            self.function[inst].regs_mut().for_each(|operand| operand.flags -= RegFlags::IMPLICIT);
+            self.function.instr_mut(inst).regs_mut().for_each(|operand| operand.flags -= RegFlags::IMPLICIT);
         }
         match self.pair.framing {
             Some(_) => self.form_addresses(inst)?,
@@ -202,8 +202,8 @@ impl<'a> Restater<'a> {
             None => was_ssa && original.desc(inst).is(Property::Compare),
         };
         let is_free = masks::is_lanewise(original, inst) && !original.is(inst, Property::Convergent)
-            || is_movable_comparison && !masks::writes_exec(&original[inst]);
-        let masks = self.function[inst]
+            || is_movable_comparison && !masks::writes_exec(original.instr(inst));
+        let masks = self.function.instr_mut(inst)
             .regs_mut()
             .filter(|operand| is_free && operand.is_implicit() && masks::is_exec(operand));
         masks.for_each(|operand| operand.flags |= RegFlags::UNDEF);
@@ -214,7 +214,7 @@ impl<'a> Restater<'a> {
     }
 
     fn emit(&mut self, opcode: Opcode, operands: impl IntoIterator<Item = Operand>) -> Inst {
-        self.function.insert(self.place, Instr { source: self.source, ..Instr::bare(opcode, operands) })
+        self.function.insert(self.place, Instr::bare(opcode, operands).with_source(self.source))
     }
 
     /// A new register that `opcode` computes from `sources`.

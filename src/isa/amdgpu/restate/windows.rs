@@ -5,7 +5,7 @@ use crate::isa::amdgpu::names::*;
 use crate::isa::amdgpu::registers::Bank;
 use crate::isa::amdgpu::{AmdGpu, masks};
 use crate::machine::{Opcode, PReg};
-use crate::mir::{Function, Inst, Instr, MemBase, Slot};
+use crate::mir::{InstrRef, Function, Inst, MemBase, Slot};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub enum Step {
 pub struct Windows(FxHashMap<Inst, Step>);
 
 /// The place in a stack object that a buffer or scratch access says it goes to.
-pub fn described_slot(function: &Function, instr: &Instr) -> Option<(Slot, u32)> {
+pub fn described_slot(function: &Function, instr: InstrRef) -> Option<(Slot, u32)> {
     let [access] = instr.memory[..] else { return None };
     let MemBase::Slot(slot) = access.base else { return None };
     Access::of(function.machine, instr).and(u16::try_from(access.offset).ok().map(|offset| (slot, offset.into())))
@@ -51,7 +51,7 @@ impl Windows {
 }
 
 fn window_from(gpu: &AmdGpu, function: &Function, first: Inst) -> Option<Vec<(Inst, Step)>> {
-    let (chip, opening) = (&gpu.chip, &function[first]);
+    let (chip, opening) = (&gpu.chip, function.instr(first));
     let keeper = opening.operands.first()?.phys().filter(|&reg| reg != chip.exec())?;
     let mut mask = match opening.imm_at(1) {
         Some(-1) if opening.opcode == chip.or_saving_exec() => Some(Mask::All),
@@ -60,8 +60,8 @@ fn window_from(gpu: &AmdGpu, function: &Function, first: Inst) -> Option<Vec<(In
         _ => return None,
     };
     let mut steps = vec![(first, Step::Open(keeper))];
-    for inst in function.following(first).filter(|&inst| !function[inst].is_debug()) {
-        let instr = &function[inst];
+    for inst in function.following(first).filter(|&inst| !function.instr(inst).is_debug()) {
+        let instr = function.instr(inst);
         let sets_exec = instr.opcode == chip.move_mask() && instr.operands[0].phys() == Some(chip.exec());
         if sets_exec && instr.operands[1].phys() == Some(keeper) && mask.is_some() {
             steps.push((inst, Step::Close));
@@ -76,7 +76,7 @@ fn window_from(gpu: &AmdGpu, function: &Function, first: Inst) -> Option<Vec<(In
     None
 }
 
-fn may_stand_under(function: &Function, instr: &Instr, mask: Mask, keeper: PReg) -> bool {
+fn may_stand_under(function: &Function, instr: InstrRef, mask: Mask, keeper: PReg) -> bool {
     let is_arithmetic = matches!(instr.opcode, S_MOV_B32 | S_ADD_I32 | S_ADDC_U32 | S_BITCMP1_B32 | S_BITSET0_B32);
     let is_word = |reg: PReg| Bank::of(function.machine, reg) != Bank::Scalar && function.machine.reg_bytes(reg) == 4;
     let moves_word = instr.operands.first().and_then(|moved| moved.phys()).is_some_and(is_word);

@@ -34,7 +34,7 @@ fn place_after(state: &State, block: Block, point: Point) -> Place {
 /// Whether a piece for this block alone would be easier to allocate than the range is.
 fn is_worth_isolating(state: &State, uses: &Uses, used: &UseBlock) -> bool {
     let is_constrained = state.registers.is_constrained(state.function.class(uses.reg));
-    let is_copy = matches!(state.function[used.first].opcode, Opcode::COPY | Opcode::SUBREG_TO_REG);
+    let is_copy = matches!(state.function.instr(used.first).opcode, Opcode::COPY | Opcode::SUBREG_TO_REG);
     used.first != used.last || is_constrained && (used.is_live_in && used.is_live_out || !is_copy)
 }
 

@@ -129,7 +129,7 @@ pub fn around_instructions(state: &State, reg: VReg) -> Option<Plan> {
     let widest = function.machine.widest_class(function.class(reg));
     let narrows = |inst: Inst| {
         function
-            .class_allowed_by(&function[inst], reg, widest)
+            .class_allowed_by(function.instr(inst), reg, widest)
             .is_none_or(|class| state.registers.is_constrained(class))
     };
     let mut plan = Plan::new(Stage::Spill);

@@ -121,7 +121,7 @@ impl Plan {
                 let place = if wanted > numbering.at(function, last_place) { last_place } else { place };
                 let point = numbering.at(function, place);
                 let late_def = (position_of(point).max(next)..position_of(wanted))
-                    .find(|&position| function[insts[position]].writes(parent));
+                    .find(|&position| function.instr(insts[position]).writes(parent));
                 let until = late_def.unwrap_or(position_of(wanted)).max(next);
                 owners[next..until].fill(current);
                 if let Some(value) = whole.value_at(point).filter(|_| current != to) {
@@ -194,10 +194,10 @@ fn insert_copy(state: &mut State, parent: VReg, copy: Copy, regs: &[VReg]) {
     let (to, from) = (RegOperand::write(regs[copy.to]), RegOperand::read(regs[copy.from]));
     let is_cheap = |recipe: &&Instr| {
         matches!(recipe.opcode, Opcode::COPY | Opcode::IMPLICIT_DEF)
-            || state.cx.backend.is_cheap(state.function, recipe)
+            || state.cx.backend.is_cheap(state.function, recipe.view())
     };
     let recipe = edit::recipe_at(state, regs[copy.to], copy.point).filter(is_cheap).cloned();
-    let repeat = recipe.and_then(|recipe| edit::repeat(state, &recipe, to, copy.place));
+    let repeat = recipe.and_then(|recipe| edit::repeat(state, recipe.view(), to, copy.place));
     state.cx.count(if repeat.is_some() { REMATS } else { SPLIT_COPIES });
     // Anchoring on a real instruction keeps the order of copies the same with and without debug values.
     let place = Place { before: state.function.code_from(copy.place), ..copy.place };

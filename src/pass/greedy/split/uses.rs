@@ -39,9 +39,9 @@ impl Uses {
         let (function, numbering, whole) = (&*state.function, &state.numbering, &state.ranges[reg].interval.whole);
         let mut blocks: Vec<UseBlock> = Vec::with_capacity(state.occurrences[reg].len());
         for &inst in
-            state.occurrences[reg].iter().filter(|&&inst| function[inst].reads(reg) || function[inst].writes(reg))
+            state.occurrences[reg].iter().filter(|&&inst| function.instr(inst).reads(reg) || function.instr(inst).writes(reg))
         {
-            let (block, has_def, point) = (function.block_of(inst), function[inst].writes(reg), numbering.of(inst));
+            let (block, has_def, point) = (function.block_of(inst), function.instr(inst).writes(reg), numbering.of(inst));
             let (is_live_in, is_live_out) = (whole.is_live_at(point), whole.is_live_at(point.dead()));
             let mut used = UseBlock {
                 block,
@@ -51,7 +51,7 @@ impl Uses {
                 is_live_out,
                 has_def,
                 points: [point.register(); 2],
-                ends_undefined: function[inst].opcode == Opcode::IMPLICIT_DEF,
+                ends_undefined: function.instr(inst).opcode == Opcode::IMPLICIT_DEF,
                 frequency: state.flow.frequency[block],
             };
             if let Some(open) = blocks.pop_if(|open| open.block == block && (is_live_in || !open.is_live_in)) {
