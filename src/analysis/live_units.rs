@@ -1,7 +1,7 @@
 //! Liveness of physical registers, unit by unit, from the live-in lists of blocks.
 
 use crate::machine::{Lanes, PReg, UnitSet};
-use crate::mir::{InstrRef, Block, Function, LiveIn, Place};
+use crate::mir::{Block, Function, InstrRef, LiveIn, Place};
 
 fn add_live_ins(function: &Function, block: Block, live: &mut UnitSet) {
     function[block].live_ins.iter().for_each(|entry| live.add_lanes(function.machine, entry.reg, entry.lanes));

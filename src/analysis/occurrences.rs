@@ -1,6 +1,6 @@
 //! For each virtual register, the instructions that name it, debug instructions aside.
 
-use crate::mir::{InstrRef, Function, Inst, Operand, VReg};
+use crate::mir::{Function, Inst, InstrRef, Operand, VReg};
 use smallvec::SmallVec;
 use std::ops::{Index, IndexMut};
 

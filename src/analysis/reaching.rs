@@ -170,8 +170,10 @@ impl<'f> ReachingDefs<'f> {
     /// How many instructions have run, at the least, since `location` was defined.
     pub fn clearance(&self, inst: Inst, location: Location) -> Option<u32> {
         let counted = |start: u32, end: u32| {
-            self.insts[start as usize..end as usize].iter().filter(|&&inst| !self.function.instr(inst).is_debug()).count()
-                as u32
+            self.insts[start as usize..end as usize]
+                .iter()
+                .filter(|&&inst| !self.function.instr(inst).is_debug())
+                .count() as u32
         };
         let mut queue = BTreeSet::from([(0, self.function.block_of(inst), Some(inst))]);
         let (mut seen, mut best) = (EntitySet::new(), None::<u32>);
@@ -199,7 +201,9 @@ impl<'f> ReachingDefs<'f> {
         let function = self.function;
         !function.instr(inst).is_debug()
             && match cell {
-                Cell::Unit(unit) => function.instr(inst).phys_reads().any(|reg| function.machine.units(reg).contains(&unit)),
+                Cell::Unit(unit) => {
+                    function.instr(inst).phys_reads().any(|reg| function.machine.units(reg).contains(&unit))
+                }
                 Cell::Slot(slot) => slots_accessed(function, inst, Property::MayLoad).any(|(read, _)| read == slot),
             }
     }
@@ -274,7 +278,11 @@ impl<'f> ReachingDefs<'f> {
                 || is_load && function.has_effects(other);
             !function.instr(other).is_debug()
                 && (orders
-                    || function.instr(inst).regs().filter_map(|operand| operand.reg.phys()).any(|reg| writes(other, reg))
+                    || function
+                        .instr(inst)
+                        .regs()
+                        .filter_map(|operand| operand.reg.phys())
+                        .any(|reg| writes(other, reg))
                     || function.instr(other).phys_reads().any(|reg| writes(inst, reg)))
         };
         let between = if target > own { own + 1..target } else { target..own };

@@ -45,20 +45,42 @@ pub fn classify_objects<'a>(
     let by_name: FxHashMap<&str, &Alloca> = allocas.iter().map(|alloca| (&*alloca.name, alloca)).collect();
     let by_size = layouts_by_size(&allocas);
     let shared = shared_with_others(definition);
-    let smallest_array =
-        allocas.iter().filter(|alloca| alloca.layout < SspLayout::MaybeArray).filter_map(|alloca| alloca.size).min();
+    let mut hosts = Vec::new();
     for (&id, &slot) in &objects {
-        let size = function[slot].size;
         let named = by_name.get(&function[function[slot].name]).copied();
         let alloca = named.or(allocas.get(id).filter(|_| ids_hold));
-        let layout = match alloca {
+        function[slot].ssp_layout = match alloca {
             Some(alloca) => alloca.layout,
             None if ids_hold => SspLayout::Other,
-            None => by_size.get(&size).copied().unwrap_or(SspLayout::Other),
+            None => by_size.get(&function[slot].size).copied().unwrap_or(SspLayout::Other),
         };
-        let is_shared = alloca.map_or(!ids_hold && !shared.is_empty(), |alloca| shared.contains(&alloca.name));
-        let may_hide_array = is_shared && smallest_array.is_some_and(|smallest| smallest <= size);
-        function[slot].ssp_layout = if may_hide_array { layout.min(SspLayout::MaybeArray) } else { layout };
+        if alloca.map_or(!ids_hold && !shared.is_empty(), |alloca| shared.contains(&alloca.name)) {
+            hosts.push(slot);
+        }
+    }
+    let may_be_guest = |&(id, _): &(usize, &Alloca)| !ids_hold || !objects.contains_key(&id);
+    let guests = allocas.iter().enumerate().filter(may_be_guest).map(|(_, alloca)| alloca);
+    account_for_guests(function, &hosts, guests);
+}
+
+/// `guests` have lost their objects, and each may live in any of `hosts` that is large enough.
+fn account_for_guests<'g>(function: &mut Function, hosts: &[Slot], guests: impl Iterator<Item = &'g Alloca<'g>>) {
+    let mut smallest = BTreeMap::<SspLayout, u64>::new();
+    for guest in guests {
+        if let Some(size) = guest.size {
+            smallest.entry(guest.layout).and_modify(|known| *known = size.min(*known)).or_insert(size);
+        }
+    }
+    for (layout, size) in smallest {
+        let fitting: Vec<Slot> = hosts.iter().copied().filter(|&host| function[host].size >= size).collect();
+        let layout = match layout {
+            _ if fitting.len() == 1 => layout,
+            SspLayout::LargeBuffer => SspLayout::MaybeBuffer,
+            _ => layout.max(SspLayout::MaybeArray),
+        };
+        for host in fitting {
+            function[host].ssp_layout = layout.min(function[host].ssp_layout);
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::dependency::{refusal, unsupported_convention};
 use crate::machine::{Machine, Opcode, PReg, UnitSet};
-use crate::mir::{InstrRef, Function, Instr, MemFlags, MemOperand, Operand, Problem, RegOperand, Slot};
+use crate::mir::{Function, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, RegOperand, Slot};
 use crate::target::{CallFrameMarker, Stack};
 
 /// Declares constants for opcodes, registers, classes or sub-register indices of the module's

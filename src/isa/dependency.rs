@@ -7,7 +7,7 @@
 use super::Subtarget;
 use super::features::Features;
 use crate::machine::Opcode;
-use crate::mir::{InstrRef, Attributes, Function, Inst, Problem};
+use crate::mir::{Attributes, Function, Inst, InstrRef, Problem};
 use crate::target::Stage;
 use fixedbitset::FixedBitSet;
 use std::cell::OnceCell;
@@ -162,7 +162,8 @@ impl<'a> Subject<'a> {
     /// The first instruction that passes `test`, debug instructions aside.
     pub fn find(&self, test: impl Fn(Inst, InstrRef) -> bool) -> Option<Site> {
         let function = self.function;
-        let inst = function.all_insts().find(|&inst| test(inst, function.instr(inst)) && !function.instr(inst).is_debug())?;
+        let inst =
+            function.all_insts().find(|&inst| test(inst, function.instr(inst)) && !function.instr(inst).is_debug())?;
         Some(function.instr(inst).notes.source.or(function.source))
     }
 

@@ -79,6 +79,9 @@ pub const EVERY_CPU: &[Dependency] = &[
     code("llc's integrated assembler loses the label that this `asm goto` names")
         .warned(Test(names_goto_label))
         .note("give the last llc -no-integrated-as, and assemble its output"),
+    code("llc prints the labels of these instructions without names, and cannot tell them apart when it resumes")
+        .warned(Test(has_nameless_label))
+        .note("give the first llc -save-temp-labels"),
 ];
 
 pub fn calls(subject: &Subject, intrinsic: &str) -> Option<Site> {
@@ -98,13 +101,31 @@ fn has_object_on_another_stack(subject: &Subject) -> Option<Site> {
     subject.whole_if(ids.any(|id| id != "noalloc"))
 }
 
-/// A label is named as `${N:l}`.
+fn has_nameless_label(subject: &Subject) -> Option<Site> {
+    let function = subject.function;
+    if !function.attributes.has("speculative_load_hardening") {
+        return None;
+    }
+    subject.find(|_, instr| function[instr.notes.annotations].contains("<mcsymbol >"))
+}
+
 fn names_goto_label(subject: &Subject) -> Option<Site> {
     subject.find_opcode(&[Opcode::INLINEASM_BR])?;
-    subject.find(|_, instr| match instr.operands.first() {
-        Some(&Operand::Symbol(SymbolKind::External, text)) => {
-            instr.opcode == Opcode::INLINEASM_BR && subject.function[text].contains(":l}")
-        }
-        _ => false,
+    subject.find(|_, instr| {
+        let Some(&Operand::Symbol(SymbolKind::External, text)) = instr.operands.first() else { return false };
+        let is_label = |number| {
+            let group = instr.asm_groups().nth(number);
+            group.is_some_and(|group| instr.operands.get(group.operands().start).and_then(Operand::block).is_some())
+        };
+        instr.opcode == Opcode::INLINEASM_BR && operand_numbers(&subject.function[text]).any(is_label)
+    })
+}
+
+/// The operands that the text of inline assembly names, as `$1` or `${1:l}`.
+fn operand_numbers(template: &str) -> impl Iterator<Item = usize> {
+    let references = template.split("$$").flat_map(|piece| piece.split('$').skip(1));
+    references.filter_map(|reference| {
+        let number = reference.trim_start_matches('{').split(|next: char| !next.is_ascii_digit()).next()?;
+        number.parse().ok()
     })
 }

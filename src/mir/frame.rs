@@ -20,6 +20,8 @@ pub enum ObjectKind {
 pub enum SspLayout {
     /// It is or holds a large array of bytes.
     LargeBuffer,
+    /// It shares its place with other allocas, one of which may be such an array.
+    MaybeBuffer,
     LargeArray,
     SmallArray,
     /// The text does not tell.

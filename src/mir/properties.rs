@@ -1,8 +1,8 @@
 //! What an instruction may do, from its opcode, flags and memory operands together.
 
-use super::{InstrRef, 
-    Block, Edge, Function, Inst, InstFlags, MemBase, MemFlags, MemOperand, Operand, Place, Probability, Problem,
-    VReg,
+use super::{
+    Block, Edge, Function, Inst, InstFlags, InstrRef, MemBase, MemFlags, MemOperand, Operand, Place, Probability,
+    Problem, VReg,
 };
 use crate::machine::{Class, Desc, Opcode, PReg, Property};
 use rustc_hash::FxHashSet;
@@ -48,7 +48,8 @@ impl Function {
 
     /// Whether the instruction carries a label, and so must exist exactly once.
     pub fn is_labelled(&self, inst: Inst) -> bool {
-        !self.instr(inst).notes.annotations.is_empty() && self[self.instr(inst).notes.annotations].contains("-instr-symbol")
+        !self.instr(inst).notes.annotations.is_empty()
+            && self[self.instr(inst).notes.annotations].contains("-instr-symbol")
     }
 
     /// Whether other memory accesses must keep their order with this one. Unknown accesses must.
@@ -80,7 +81,7 @@ impl Function {
     }
 
     /// The instructions that read the `flags` which `setter` leaves, unless a later block may read them too.
-    pub fn flag_readers(&self, setter: Inst, flags: PReg) -> Option<SmallVec<[InstrRef; 2]>> {
+    pub fn flag_readers(&self, setter: Inst, flags: PReg) -> Option<SmallVec<[InstrRef<'_>; 2]>> {
         let mut readers = SmallVec::new();
         for instr in self.following(setter).map(|inst| self.instr(inst)).filter(|instr| !instr.is_debug()) {
             readers.extend(instr.reads(flags).then_some(instr));

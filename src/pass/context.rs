@@ -3,7 +3,7 @@
 use super::decisions::Decision;
 use crate::ir::Source;
 use crate::knobs::Settings;
-use crate::mir::{InstrRef, Function, Problem};
+use crate::mir::{Function, InstrRef, Problem};
 use crate::target::Backend;
 use std::collections::BTreeMap;
 

@@ -1,7 +1,7 @@
 //! Edits to debug instructions that several passes make.
 
 use crate::machine::{Opcode, Property};
-use crate::mir::{InstrMut, InstrRef, Function, FunctionFlags, Inst, Operand, Place, Reg, RegOperand, SymbolKind};
+use crate::mir::{Function, FunctionFlags, Inst, InstrMut, InstrRef, Operand, Place, Reg, RegOperand, SymbolKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::num::NonZeroU32;
 
@@ -12,7 +12,11 @@ fn make_undefined(instr: InstrMut) {
 
 /// Drops what a debug instruction says about a value that no longer exists.
 pub fn abandon(function: &mut Function, inst: Inst) {
-    if function.instr(inst).opcode == Opcode::DBG_PHI { function.remove(inst) } else { make_undefined(function.instr_mut(inst)) }
+    if function.instr(inst).opcode == Opcode::DBG_PHI {
+        function.remove(inst)
+    } else {
+        make_undefined(function.instr_mut(inst))
+    }
 }
 
 /// The positions of the expression and of the first location.
@@ -36,7 +40,8 @@ pub fn expression<'f>(function: &'f Function, instr: InstrRef) -> Option<&'f str
 
 fn set_expression(function: &mut Function, inst: Inst, elements: &[&str]) {
     let elements: Vec<&str> = elements.iter().copied().filter(|element| !element.is_empty()).collect();
-    let (index, text) = (layout(function.instr(inst)).0, function.keep(&format!("!DIExpression({})", elements.join(", "))));
+    let (index, text) =
+        (layout(function.instr(inst)).0, function.keep(&format!("!DIExpression({})", elements.join(", "))));
     function.instr_mut(inst).operands[index] = Operand::Symbol(SymbolKind::Metadata, text);
 }
 
@@ -69,7 +74,8 @@ pub fn is_indirect(instr: InstrRef) -> bool {
 /// Makes a debug value that names the result of `moved` name its source instead, if `moved` is a
 /// copy, or nothing otherwise.
 pub fn leave_behind(function: &mut Function, debug: Inst, moved: Inst) {
-    match function.instr(moved)
+    match function
+        .instr(moved)
         .as_full_copy()
         .filter(|(to, from)| to.is_virtual() == from.is_virtual() && function.instr(debug).mentions(*to))
     {
@@ -110,7 +116,9 @@ pub fn move_with_standing(function: &mut Function, inst: Inst, place: Place, fol
     }
     // Code from two source lines belongs to neither, or a debugger would seem to step backwards.
     let neighbour = function.code_from(function.after(inst));
-    if neighbour.is_none_or(|next| function[function.instr(next).notes.debug_location] != function[function.instr(inst).notes.debug_location]) {
+    if neighbour.is_none_or(|next| {
+        function[function.instr(next).notes.debug_location] != function[function.instr(inst).notes.debug_location]
+    }) {
         function.instr_mut(inst).notes.debug_location = crate::mir::Text::EMPTY;
     }
 }

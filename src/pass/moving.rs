@@ -13,19 +13,26 @@ pub fn move_down(function: &mut Function, inst: Inst, place: Place) {
     let mut followers = Vec::new();
     for later in function.following(inst).collect::<Vec<_>>() {
         if function.instr(later).is_debug()
-            && function.instr(later).regs().filter_map(|operand| operand.reg.phys()).any(|reg| results.meets(machine, reg))
+            && function
+                .instr(later)
+                .regs()
+                .filter_map(|operand| operand.reg.phys())
+                .any(|reg| results.meets(machine, reg))
         {
             followers.push(later);
         }
         let is_source = |reg: PReg| sources.iter().any(|&source| machine.overlap(source, reg));
-        function.instr_mut(later)
+        function
+            .instr_mut(later)
             .regs_mut()
             .filter(|operand| operand.reg.phys().is_some_and(is_source))
             .for_each(|operand| operand.flags -= RegFlags::KILL);
     }
     let live = live_in_units(function, to);
-    for operand in
-        function.instr_mut(inst).regs_mut().filter(|operand| operand.reg.phys().is_some_and(|reg| live.meets(machine, reg)))
+    for operand in function
+        .instr_mut(inst)
+        .regs_mut()
+        .filter(|operand| operand.reg.phys().is_some_and(|reg| live.meets(machine, reg)))
     {
         operand.flags -= RegFlags::KILL;
     }

@@ -2,7 +2,7 @@
 
 use crate::analysis::is_live_at;
 use crate::machine::Class;
-use crate::mir::{InstrRef, Function, Instr, Place, RegFlags, RegOperand};
+use crate::mir::{Function, Instr, InstrRef, Place, RegFlags, RegOperand};
 use crate::target::Backend;
 
 /// A repeat of `def` at `place` that writes `to`, and the class that `to` then needs if it is virtual.

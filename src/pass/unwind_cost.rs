@@ -24,7 +24,7 @@ const SLOWDOWN: f64 = 0.005;
 /// In executed instructions a call. It is the same with and without debug information.
 pub fn of_stated_rows(function: &Function, backend: &dyn Frames, frequency: &Frequencies, settings: &Settings) -> f64 {
     let is_free = matches!(backend.unwind_repair(function), UnwindRepair::AlongEdges | UnwindRepair::ByBlocks);
-    if is_free || !function.attributes.needs_unwind_table() || backend.needs_plain_frame(function) {
+    if is_free || !function.attributes.needs_unwind_table() {
         return 0.0;
     }
     let mut cost = 0.0;

@@ -6,7 +6,7 @@ use super::table::{Action, Form, PEI, Pass, Run};
 use crate::check::prove::{Doubt, Finding, prove};
 use crate::check::verify::{Depth, find_nonsense, verify};
 use crate::ir::Source;
-use crate::mir::{InstrRef, Function, FunctionFlags, Problem};
+use crate::mir::{Function, FunctionFlags, InstrRef, Problem};
 use crate::pass::{Context, Log, reserve_debug_numbers};
 use crate::report::history::{History, Origin, Stage};
 use crate::report::remarks::{self, Remark};

@@ -162,11 +162,18 @@ impl Pass {
         let name = self.name();
         let refuse = |inst, message: String, help: &str| Err(function.problem_at(inst, message).help(help));
         let is_classless = |inst: Inst| {
-            function.instr(inst).regs().filter_map(|operand| operand.reg.virt()).any(|reg| function.try_class(reg).is_none())
+            function
+                .instr(inst)
+                .regs()
+                .filter_map(|operand| operand.reg.virt())
+                .any(|reg| function.try_class(reg).is_none())
         };
         let has_classless = function.vregs.keys().any(|reg| function.try_class(reg).is_none());
         let is_generic = |inst: Inst| function.is(inst, Property::Generic) || has_classless && is_classless(inst);
-        match function.all_insts().find(|&inst| is_generic(inst) || function.instr(inst).flags.contains(InstFlags::BUNDLED)) {
+        match function
+            .all_insts()
+            .find(|&inst| is_generic(inst) || function.instr(inst).flags.contains(InstFlags::BUNDLED))
+        {
             Some(inst) if is_generic(inst) => refuse(
                 inst,
                 format!("{name} cannot take generic (GlobalISel) code"),

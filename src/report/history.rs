@@ -107,8 +107,9 @@ impl<'a> History<'a> {
         };
         let block = function.block_of(inst);
         let offset = neighbours().find_map(|each| function.instr(each).notes.source).or(function[block].source);
-        let position =
-            neighbours().filter(|&each| !function.instr(each).is_debug()).find_map(|each| self.position(function, each));
+        let position = neighbours()
+            .filter(|&each| !function.instr(each).is_debug())
+            .find_map(|each| self.position(function, each));
         Site {
             text: self.text(function, inst),
             block: self.block(block),

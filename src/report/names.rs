@@ -2,7 +2,7 @@
 //!
 //! Reading renumbers all three. Whatever a pass adds gets a number above all that the input used.
 
-use crate::mir::{InstrRef, Block, Function, Slot, VReg};
+use crate::mir::{Block, Function, InstrRef, Slot, VReg};
 use crate::target::Target;
 use crate::text::{WrittenNumbers, write_instr, write_slot};
 use rustc_hash::FxHashMap;

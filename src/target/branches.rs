@@ -64,7 +64,8 @@ impl Exits {
 }
 
 fn retarget(function: &mut Function, inst: Inst, old: Block, new: Block) {
-    function.instr_mut(inst)
+    function
+        .instr_mut(inst)
         .operands
         .iter_mut()
         .filter(|operand| operand.block() == Some(old))

@@ -2,7 +2,7 @@
 
 use super::{Backend, Emitter};
 use crate::machine::{Class, PReg};
-use crate::mir::{CalleeSave, Cfa, FrameObject, Function, Inst, Instr, ObjectKind, Problem, Reg, Slot};
+use crate::mir::{CalleeSave, Cfa, FrameObject, Function, Inst, Instr, InstrRef, ObjectKind, Problem, Reg, Slot};
 
 #[derive(Clone, Copy)]
 pub struct FrameRegisters {
@@ -198,7 +198,7 @@ pub trait Frames: Backend {
     fn unwind_repair(&self, function: &Function) -> UnwindRepair;
 
     /// Whether llc will add rules or blocks to `function` that rows stated by its blocks would be at odds with. Its
-    /// frame must then keep to a shape that llc describes: one prologue that saves all.
+    /// frame must then keep to a shape that llc describes: one prologue, at the entry, that saves all.
     fn needs_plain_frame(&self, _function: &Function) -> bool {
         false
     }

@@ -3,7 +3,7 @@
 use super::Branch;
 use crate::knobs::Knob;
 use crate::machine::{Class, Opcode, PReg, Property, SubReg};
-use crate::mir::{InstrRef, Block, Function, Inst, Instr, Operand, Reg, RegOperand, Slot};
+use crate::mir::{Block, Function, Inst, Instr, InstrRef, Operand, Reg, RegOperand, Slot};
 use smallvec::SmallVec;
 
 /// A plain load or store of one register at the start of a stack object.

@@ -19,7 +19,7 @@ pub use waves::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};
 
 use crate::knobs::Settings;
 use crate::machine::{Class, Machine, PReg, UnitSet};
-use crate::mir::{InstrRef, Function, Problem};
+use crate::mir::{Function, InstrRef, Problem};
 
 pub trait Target: Send + Sync {
     fn name(&self) -> &'static str;

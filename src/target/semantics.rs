@@ -1,9 +1,9 @@
 //! What the checker must know of instructions to see through a change of form: which of them are
 //! sums, how addresses are formed, and where registers lie.
 
-use crate::mir::InstrRef;
 use crate::machine::{Opcode, PReg};
 use crate::mir::Instr;
+use crate::mir::InstrRef;
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
 

@@ -7,7 +7,7 @@
 use crate::analysis::{Cycles, Occurrences};
 use crate::knobs::Settings;
 use crate::machine::{Class, PReg, SubReg, UnitSet};
-use crate::mir::{InstrRef, Block, Function, Inst, Instr, Place, Problem, RegOperand, Slot, VReg};
+use crate::mir::{Block, Function, Inst, Instr, InstrRef, Place, Problem, RegOperand, Slot, VReg};
 
 /// Registers are allocated in this order, since spilling in one round takes registers of a later one.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -103,8 +103,9 @@ impl dyn Waves + '_ {
     /// The first place in `block` at which the mask is the block's own.
     pub fn after_prologue(&self, function: &Function, block: Block) -> Place {
         let code = std::iter::successors(function.after_labels(block).before, |&inst| function.next(inst));
-        let prologue =
-            code.filter(|&inst| !function.instr(inst).is_debug()).take_while(|&inst| self.is_block_prologue(function.instr(inst)));
+        let prologue = code
+            .filter(|&inst| !function.instr(inst).is_debug())
+            .take_while(|&inst| self.is_block_prologue(function.instr(inst)));
         prologue.last().map_or(function.after_labels(block), |last| function.after(last))
     }
 

@@ -4,13 +4,17 @@
 use super::Doubt;
 use crate::check::verify::{Depth, verify};
 use crate::machine::{Property, UnitSet};
-use crate::mir::{InstrRef, Function, Inst, InstFlags, MemBase, ObjectKind, Operand, Value};
+use crate::mir::{Function, Inst, InstFlags, InstrRef, MemBase, ObjectKind, Operand, Value};
 use crate::target::Backend;
 
 pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Result<(), Doubt> {
     for function in [before, after] {
         let is_classless = |inst: Inst| {
-            function.instr(inst).regs().filter_map(|operand| operand.reg.virt()).any(|reg| function.try_class(reg).is_none())
+            function
+                .instr(inst)
+                .regs()
+                .filter_map(|operand| operand.reg.virt())
+                .any(|reg| function.try_class(reg).is_none())
         };
         let is_beyond = |&inst: &Inst| {
             function.is(inst, Property::Generic)
@@ -39,7 +43,10 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
     }
     let machine = after.machine;
     let mut untouchable = backend.reserved(before);
-    before.all_insts().flat_map(|inst| before.instr(inst).phys_defs()).for_each(|reg| untouchable.subtract(machine, reg));
+    before
+        .all_insts()
+        .flat_map(|inst| before.instr(inst).phys_defs())
+        .for_each(|reg| untouchable.subtract(machine, reg));
     // The frame code of a wave carries no flags, and what it may write is told from the values.
     if backend.waves().is_some()
         && before.frame.max_call_frame_size.is_none()
@@ -98,7 +105,12 @@ fn early_clobber_conflict(function: &Function, instr: InstrRef) -> Option<String
     )
 }
 
-fn reserved_write(function: &Function, instr: InstrRef, untouchable: &UnitSet, backend: &dyn Backend) -> Option<String> {
+fn reserved_write(
+    function: &Function,
+    instr: InstrRef,
+    untouchable: &UnitSet,
+    backend: &dyn Backend,
+) -> Option<String> {
     let machine = function.machine;
     let is_frame_code = instr.flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
     let is_forbidden = |&reg: &_| {

@@ -2,7 +2,7 @@
 
 use crate::analysis::{Order, reached_from};
 use crate::machine::{PReg, Property};
-use crate::mir::{InstrRef, Block, Function, Inst, InstFlags};
+use crate::mir::{Block, Function, Inst, InstFlags, InstrRef};
 use crate::target::{Backend, FrameShape};
 use cranelift_entity::EntitySet;
 

@@ -2,7 +2,7 @@
 //! blocks that join paths only to hold an epilogue, and stack-probe loops.
 
 use crate::machine::Opcode;
-use crate::mir::{InstrRef, Block, Edge, Function, InstFlags, Instr, RegOperand};
+use crate::mir::{Block, Edge, Function, InstFlags, Instr, InstrRef, RegOperand};
 use crate::target::{Backend, Branch, can_split_edge, redirect};
 use std::borrow::Cow;
 

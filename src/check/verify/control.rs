@@ -56,7 +56,8 @@ fn check_edges(function: &Function, block: Block, problems: &mut Vec<Problem>) {
             && !function.is(inst, Property::Generic)
             && function.instr(inst).blocks().count() == 1
     };
-    let ends_in_bundle = function.last(block).is_some_and(|last| function.instr(last).flags.contains(InstFlags::BUNDLED));
+    let ends_in_bundle =
+        function.last(block).is_some_and(|last| function.instr(last).flags.contains(InstFlags::BUNDLED));
     let has_dead_branch =
         function.terminators(block).skip_while(|&inst| !function.is(inst, Property::Barrier)).count() > 1;
     if ends_in_bundle || has_dead_branch || !function.terminators(block).all(is_direct) {

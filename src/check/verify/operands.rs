@@ -1,7 +1,7 @@
 //! Each instruction by itself: the number, kinds, classes and ties of its operands.
 
 use crate::machine::{Class, Desc, Opcode, OperandKind, Property, SubReg};
-use crate::mir::{InstrRef, Function, FunctionFlags, Inst, Operand, Problem, Reg, RegOperand};
+use crate::mir::{Function, FunctionFlags, Inst, InstrRef, Operand, Problem, Reg, RegOperand};
 use rustc_hash::FxHashSet;
 
 type Verdict = Result<(), String>;

@@ -1,7 +1,7 @@
 //! Physical registers: each read finds a value, defined in the block or listed as live into it.
 
 use crate::machine::{Opcode, PReg, UnitSet};
-use crate::mir::{InstrRef, Block, Function, InstFlags, Problem, RegFlags};
+use crate::mir::{Block, Function, InstFlags, InstrRef, Problem, RegFlags};
 use crate::target::Target;
 
 /// For each live unit, the register as which it was defined.

@@ -99,7 +99,9 @@ fn in_terminator(function: &Function, inst: Inst, gets_frame: bool) -> Option<&'
         && function.following(inst).any(is_final_return)
     {
         Some("branches out of a block that returns, which leaves no place for the epilogue")
-    } else if function.is(inst, Property::Branch) && function.instr(inst).blocks().any(|to| function[to].is_landing_pad()) {
+    } else if function.is(inst, Property::Branch)
+        && function.instr(inst).blocks().any(|to| function[to].is_landing_pad())
+    {
         Some("branches to a landing pad, which only an exception can enter")
     } else if function.is(inst, Property::Branch)
         && function.instr(inst).blocks().any(|to| !function.has_edge(function.block_of(inst), to))

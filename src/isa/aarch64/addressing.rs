@@ -3,7 +3,7 @@
 
 use super::names::*;
 use crate::machine::{Machine, Opcode};
-use crate::mir::{InstrRef, Function, Instr, Operand, Reg, RegOperand};
+use crate::mir::{Function, Instr, InstrRef, Operand, Reg, RegOperand};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {

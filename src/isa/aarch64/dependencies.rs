@@ -21,9 +21,7 @@ pub const OWN: &[Dependency] = &[
         .named("aarch64_be")
         .case("the big-endian ABI")
         .refused(EITHER, Test(|subject| subject.whole_if(subject.subtarget.architecture() == "aarch64_be"))),
-    Attribute
-        .named("sign-return-address")
-        .note("Under `all`, signing stays at the entry, so there is no shrink-wrapping"),
+    Attribute.named("sign-return-address").note("Signing stays at the entry, so there is no shrink-wrapping"),
     Attribute.named("sign-return-address").refused(FRAMES, ValueOtherThan(&["none", "non-leaf", "all"])),
     Attribute.named("ptrauth-returns, branch-protection-pauth-lr, sanitize_memtag").refused(FRAMES, Name),
     Attribute.named("speculative_load_hardening").note("Reserves x16"),

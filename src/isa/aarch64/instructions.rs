@@ -6,7 +6,7 @@ use super::{AArch64, SINK_FOLD};
 use crate::isa::common::{direction, opposite, slot_memory};
 use crate::knobs::Knob;
 use crate::machine::{Class, Opcode, PReg, Property, SubReg};
-use crate::mir::{InstrRef, Block, Function, Inst, Instr, Operand, Reg, RegOperand, Slot};
+use crate::mir::{Block, Function, Inst, Instr, InstrRef, Operand, Reg, RegOperand, Slot};
 use crate::target::{Branch, Instructions, PairPosition, SlotAccess, is_self_contained};
 
 const OPPOSITES: [[Opcode; 2]; 4] = [[CBZW, CBNZW], [CBZX, CBNZX], [TBZW, TBNZW], [TBZX, TBNZX]];

@@ -1,11 +1,11 @@
 //! AArch64 for the checker.
 
-use crate::mir::InstrRef;
 use super::AArch64;
 use super::addressing::{Access, Mode, moved_word};
 use super::names::*;
 use super::{frames, instructions};
 use crate::machine::PReg;
+use crate::mir::InstrRef;
 use crate::target::{Addressing, Extension, Linear, Role, Semantics};
 use smallvec::{SmallVec, smallvec};
 

@@ -4,7 +4,7 @@
 use super::names::*;
 use super::registers::Bank;
 use crate::machine::{Machine, Opcode, OperandKind};
-use crate::mir::{InstrRef, Instr, MemBase, Operand, RegOperand, Slot};
+use crate::mir::{Instr, InstrRef, MemBase, Operand, RegOperand, Slot};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SpillKind {

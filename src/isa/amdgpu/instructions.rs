@@ -6,7 +6,7 @@ use super::registers::Bank;
 use super::{AmdGpu, SCALAR_STACK, masks};
 use crate::isa::common::{direction, opposite};
 use crate::machine::{Class, Opcode, PReg, Property};
-use crate::mir::{InstrRef, Block, Function, Inst, Instr, MemFlags, MemOperand, RegOperand, Slot};
+use crate::mir::{Block, Function, Inst, Instr, InstrRef, MemFlags, MemOperand, RegOperand, Slot};
 use crate::target::{Branch, Instructions, SlotAccess, is_self_contained};
 
 /// Branches on `exec` are left out: an edge that skips code is taken by lanes, and no block can be put on it.

@@ -8,7 +8,7 @@ use super::{AmdGpu, SCALAR_STACK, SPILL_TO_LANES, frame, info};
 use crate::analysis::{live_out_units, step_back};
 use crate::knobs::Settings;
 use crate::machine::{PReg, UnitSet};
-use crate::mir::{InstrRef, FrameObject, Function, Inst, Instr, ObjectKind, Problem, RegFlags, RegOperand, Slot};
+use crate::mir::{FrameObject, Function, Inst, Instr, InstrRef, ObjectKind, Problem, RegFlags, RegOperand, Slot};
 use crate::target::Target;
 use cranelift_entity::SecondaryMap;
 use std::collections::BTreeMap;
@@ -143,7 +143,8 @@ fn move_by_lane(function: &mut Function, inst: Inst, spill: Spill, lanes: &[Lane
     for (word, lane) in words(machine, whole).into_iter().zip(lanes) {
         let operand = RegOperand::read(word).with(spill.reg.flags & RegFlags::DEF);
         if spill.reg.reads() || operand.is_def() && live.meets(machine, word) {
-            let transfer = within(lane.transfer(function, operand), operand, whole).located_as(function.instr(inst).notes);
+            let transfer =
+                within(lane.transfer(function, operand), operand, whole).located_as(function.instr(inst).notes);
             function.insert(function.before(inst), transfer);
         }
     }
@@ -210,8 +211,9 @@ pub fn lower_whole_wave_registers(gpu: &AmdGpu, function: &mut Function) {
     // What passes in or out, or lies in a tuple, must stay where it is.
     let mut bound = UnitSet::of(machine, function.live_ins.iter().map(|&(reg, _)| reg));
     for inst in function.all_insts() {
-        let is_fixed =
-            function.instr(inst).masks().next().is_some() || function.instr(inst).is_inline_asm() || frame::is_exit(function, inst);
+        let is_fixed = function.instr(inst).masks().next().is_some()
+            || function.instr(inst).is_inline_asm()
+            || frame::is_exit(function, inst);
         let regs = function.instr(inst).regs().filter_map(|operand| operand.reg.phys());
         regs.filter(|&reg| is_fixed || machine.units(reg).len() != 2).for_each(|reg| bound.add(machine, reg));
     }

@@ -5,7 +5,7 @@ use super::names::*;
 use super::registers::Bank;
 use crate::analysis::{Cycles, Occurrences};
 use crate::machine::{Machine, Opcode, Property};
-use crate::mir::{InstrRef, Block, Function, Inst, RegOperand};
+use crate::mir::{Block, Function, Inst, InstrRef, RegOperand};
 
 const SCALAR_ALU: u64 = 1;
 const VECTOR_ALU: u64 = 1 << 1;
@@ -69,7 +69,7 @@ pub fn demote_terminators(function: &mut Function) {
             Some((inst, machine.opcode_named(machine.opcode_name(function.instr(inst).opcode).strip_suffix("_term")?)?))
         };
         for (inst, opcode) in function.terminators(block).map_while(plain).collect::<Vec<_>>() {
-            function.instr(inst).opcode = opcode;
+            function.edit(inst, |instr| instr.opcode = opcode);
         }
     }
 }
@@ -82,9 +82,9 @@ pub fn outlives_cycle(
     to: Block,
 ) -> bool {
     let branches_apart = |block: Block| {
-        function
-            .terminators(block)
-            .any(|end| matches!(function.instr(end).opcode, SI_IF | SI_ELSE | SI_LOOP) || writes_exec(function.instr(end)))
+        function.terminators(block).any(|end| {
+            matches!(function.instr(end).opcode, SI_IF | SI_ELSE | SI_LOOP) || writes_exec(function.instr(end))
+        })
     };
     let exits_apart = |cycle| {
         let leaves = |block| function.successors(block).any(|next| !cycles.contains(cycle, next));

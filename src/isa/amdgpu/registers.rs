@@ -167,7 +167,8 @@ pub fn keep_alive(function: &mut Function, regs: &[PReg]) {
 pub fn pin_operands(function: &mut Function, reserved: &UnitSet) {
     let machine = function.machine;
     for inst in function.all_inst_list() {
-        let pinned = function.instr_mut(inst)
+        let pinned = function
+            .instr_mut(inst)
             .regs_mut()
             .filter(|operand| operand.reg.phys().is_some_and(|reg| reserved.meets(machine, reg)));
         pinned.for_each(|operand| operand.flags -= RegFlags::RENAMABLE);

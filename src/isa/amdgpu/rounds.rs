@@ -80,8 +80,9 @@ pub fn end(gpu: &AmdGpu, function: &mut Function, settings: &Settings, end: Roun
 
 /// Gives each word of a slot that is used in parts a slot of its own, so that no spill has an offset.
 fn spill_by_word(gpu: &AmdGpu, function: &mut Function, first_slot: Slot) {
-    let own =
-        |inst: Inst| Some((inst, Spill::of(gpu.machine, function.instr(inst)).filter(|spill| spill.slot >= first_slot)?));
+    let own = |inst: Inst| {
+        Some((inst, Spill::of(gpu.machine, function.instr(inst)).filter(|spill| spill.slot >= first_slot)?))
+    };
     let spills: Vec<(Inst, Spill)> = function.all_insts().filter_map(own).collect();
     let mut parts = SecondaryMap::<Slot, Vec<Slot>>::new();
     for (_, spill) in &spills {
@@ -98,7 +99,8 @@ fn spill_by_word(gpu: &AmdGpu, function: &mut Function, first_slot: Slot) {
         {
             let operand = RegOperand::read(word).with(spill.reg.flags & (RegFlags::DEF | RegFlags::UNDEF));
             let transfer = gpu.spill(function, operand, (Bank::of(gpu.machine, word), WORD.into()), (slot, 0));
-            let transfer = transfer.expect("a word goes where its register could").located_as(function.instr(inst).notes);
+            let transfer =
+                transfer.expect("a word goes where its register could").located_as(function.instr(inst).notes);
             function.insert(function.before(inst), lanes::within(transfer, operand, whole));
         }
         function.remove(inst);

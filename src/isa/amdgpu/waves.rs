@@ -6,7 +6,7 @@ use super::{AmdGpu, SCALAR_STACK, frame, masks, restate, rounds};
 use crate::analysis::{Cycles, Occurrences};
 use crate::knobs::Settings;
 use crate::machine::{Class, Opcode, Property, SubReg, UnitSet};
-use crate::mir::{InstrRef, Block, Function, Inst, Instr, Problem, RegOperand, Slot, VReg};
+use crate::mir::{Block, Function, Inst, Instr, InstrRef, Problem, RegOperand, Slot, VReg};
 use crate::target::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};
 
 impl Waves for AmdGpu {

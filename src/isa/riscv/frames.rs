@@ -6,7 +6,7 @@ use super::instructions::fits_immediate;
 use super::names::*;
 use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Class, Opcode, PReg};
-use crate::mir::{InstrRef, Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
+use crate::mir::{Function, Inst, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
 use crate::target::{
     Base, CallFrameMarker, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack, UnwindRepair,
 };
@@ -134,8 +134,14 @@ impl Frames for RiscV {
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
         let (first, has_frame_pointer) = (Self::first_step(plan), plan.shape.has_frame_pointer);
         emitter.allocate(first, u64::MAX)?;
-        plan.area.saves.iter().for_each(|&(reg, slot)| self.transfer(emitter, reg, slot, first, MemFlags::STORE));
-        emitter.describe_saves(&plan.area.saves);
+        // For size, llc may take a register that has just been saved as the base of the saves that follow.
+        let together = if emitter.function.attributes.has("minsize") { 1 } else { usize::MAX };
+        for saves in plan.area.saves.chunks(together) {
+            for &(reg, slot) in saves {
+                self.transfer(emitter, reg, slot, first, MemFlags::STORE);
+            }
+            emitter.describe_saves(saves);
+        }
         if has_frame_pointer {
             emitter.set_frame_pointer(plan, first as i64 + plan.area.frame_pointer_offset);
         }

@@ -5,7 +5,7 @@ use super::{RiscV, SINK_FOLD};
 use crate::isa::common::{direction, opposite, slot_memory};
 use crate::knobs::Knob;
 use crate::machine::{Class, Opcode, PReg, Property};
-use crate::mir::{InstrRef, Block, Function, Inst, Instr, MemFlags, Operand, Reg, RegOperand, Slot};
+use crate::mir::{Block, Function, Inst, Instr, InstrRef, MemFlags, Operand, Reg, RegOperand, Slot};
 use crate::target::{Branch, Instructions, SlotAccess, is_self_contained};
 
 const OPPOSITES: [[Opcode; 2]; 3] = [[BEQ, BNE], [BLT, BGE], [BLTU, BGEU]];

@@ -14,7 +14,7 @@ use super::dependency::{Subject, unsupported_convention};
 use super::features::Features;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Class, Facts, Machine, PReg, UnitSet};
-use crate::mir::{InstrRef, Function, Problem, Record};
+use crate::mir::{Function, InstrRef, Problem, Record};
 use crate::target::{Backend, Execution, Stage, Target};
 use names::*;
 

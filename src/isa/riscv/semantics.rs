@@ -4,7 +4,7 @@ use super::RiscV;
 use super::instructions::{ACCESSES, TRANSFERS};
 use super::names::*;
 use crate::machine::PReg;
-use crate::mir::{InstrRef, Instr, Operand};
+use crate::mir::{Instr, InstrRef, Operand};
 use crate::target::{Addressing, Linear, Role, Semantics, Stack};
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;

@@ -3,7 +3,7 @@
 use super::X86;
 use super::names::*;
 use crate::machine::Opcode;
-use crate::mir::{InstrRef, Instr, Operand};
+use crate::mir::{Instr, InstrRef, Operand};
 
 /// Each subtraction, with the comparison that is the same but for the result.
 pub const SUBTRACTIONS: [(Opcode, Opcode); 12] = [

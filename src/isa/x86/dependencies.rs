@@ -6,7 +6,7 @@ use crate::isa::dependency::Sign::{Name, Opcodes, Test};
 use crate::isa::dependency::{ALLOCATION, Dependency, EITHER, FRAMES, Site, Subject, code};
 use crate::isa::shared_dependencies::{EVERY_CPU, EVERY_TARGET, calls};
 use crate::machine::{Class, Property};
-use crate::mir::{InstrRef, AsmKind, FunctionFlags, Reg};
+use crate::mir::{AsmKind, Cfi, FunctionFlags, InstFlags, InstrRef, Reg};
 use crate::target::Stage;
 
 pub const TABLES: &[&[Dependency]] = &[EVERY_TARGET, EVERY_CPU, OWN];
@@ -70,6 +70,9 @@ pub const OWN: &[Dependency] = &[
     code("llc unbalances the stack if it builds a frame from text in which a call pushes its arguments")
         .warned(Test(pushes_arguments))
         .note("add pei to the passes, or have llc avoid pushes with -no-x86-call-frame-opt"),
+    code("llc gives debuggers the addresses of locals from RSP, so they are off while arguments are pushed")
+        .warned(Test(pushes_over_variables))
+        .note("use -fno-omit-frame-pointer, or give the first llc -no-x86-call-frame-opt"),
     code("a guaranteed tail call that moves the arguments").refused(FRAMES, Test(moves_return_address)),
     code("reaching arguments past a base pointer that assembly names").refused(EITHER, Opcodes(&[PLEA64r])),
     code("`llvm.call.preallocated.setup`")
@@ -91,7 +94,8 @@ fn lacks_load_hardening(subject: &Subject) -> Option<Site> {
     }
     let reads_stack_pointer = |instr: InstrRef| instr.as_copy().is_some_and(|(_, from)| from.reg == RSP);
     let makes_mask = |inst| {
-        reads_stack_pointer(function.instr(inst)) && function.next(inst).is_some_and(|next| function.instr(next).opcode == SAR64ri)
+        reads_stack_pointer(function.instr(inst))
+            && function.next(inst).is_some_and(|next| function.instr(next).opcode == SAR64ri)
     };
     if function.insts(function.entry()).any(makes_mask) {
         return None;
@@ -132,6 +136,18 @@ fn pushes_arguments(subject: &Subject) -> Option<Site> {
         return None;
     }
     subject.find(|_, instr| instr.opcode == ADJCALLSTACKDOWN64 && instr.imm_at(2).is_some_and(|pushed| pushed != 0))
+}
+
+/// On its own, llc would describe such variables from the canonical frame address. It notes the need as it makes
+/// the pushes, and its text has no place for that.
+fn pushes_over_variables(subject: &Subject) -> Option<Site> {
+    let frame = &subject.function.frame;
+    if !frame.is_callee_saved_info_valid || frame.objects.values().all(|object| object.debug.variable.is_empty()) {
+        return None;
+    }
+    subject.find(|_, instr| {
+        matches!(instr.as_cfi(), Some(Cfi::AdjustCfaOffset(_))) && !instr.flags.contains(InstFlags::FRAME_SETUP)
+    })
 }
 
 /// The last explicit operand of an unconditional tail call is how far the return address moves.

@@ -5,7 +5,7 @@ use super::names::*;
 use super::spills::{ADDRESS_OPERANDS, address};
 use crate::isa::common::slot_memory;
 use crate::machine::{Fold, Opcode, Property};
-use crate::mir::{InstrRef, Function, Instr, MemFlags, MemOperand, Operand, Slot};
+use crate::mir::{Function, Instr, InstrRef, MemFlags, MemOperand, Operand, Slot};
 use crate::target::Instructions;
 
 /// Memory that is to stand for a register.

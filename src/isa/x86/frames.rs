@@ -6,8 +6,9 @@ use super::names::*;
 use super::spills::{DISPLACEMENT, address};
 use crate::isa::common::{call_frame_marker, def};
 use crate::machine::{Class, PReg, Property};
-use crate::mir::{InstrRef, 
-    FrameObject, Function, FunctionFlags, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, RegOperand, Slot,
+use crate::mir::{
+    FrameObject, Function, FunctionFlags, Inst, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, Reg,
+    RegOperand, Slot,
 };
 use crate::target::{
     Base, CallFrameMarker, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, SaveArea, Stack,

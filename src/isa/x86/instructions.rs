@@ -5,7 +5,7 @@ use super::spills::{ADDRESS_OPERANDS, address, moved_bytes};
 use super::{X86, untying};
 use crate::isa::common::{direction, slot_memory};
 use crate::machine::{Class, PReg, SubReg};
-use crate::mir::{InstrRef, Block, Function, Inst, Instr, Operand, RegOperand, Slot};
+use crate::mir::{Block, Function, Inst, Instr, InstrRef, Operand, RegOperand, Slot};
 use crate::target::{Branch, Instructions, SlotAccess, is_self_contained};
 use smallvec::SmallVec;
 

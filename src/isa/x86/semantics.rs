@@ -5,7 +5,7 @@ use super::compares::SUBTRACTIONS;
 use super::names::*;
 use super::spills::{ADDRESS_OPERANDS, moved_bytes};
 use crate::machine::{Fold, Opcode, OperandKind, PReg};
-use crate::mir::{InstrRef, Instr, MemOperand, Operand, Reg, RegOperand};
+use crate::mir::{Instr, InstrRef, MemOperand, Operand, Reg, RegOperand};
 use crate::target::{Addressing, Linear, Role, Semantics};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};

@@ -2,7 +2,7 @@
 
 use super::names::*;
 use crate::analysis::is_live_at;
-use crate::mir::{InstrRef, Function, Inst, Instr, Operand, Reg, RegFlags, RegOperand};
+use crate::mir::{Function, Inst, Instr, InstrRef, Operand, Reg, RegFlags, RegOperand};
 
 /// Base, scale, index and displacement.
 type Sum = (Option<RegOperand>, i64, Option<RegOperand>, Operand);
@@ -39,7 +39,8 @@ pub fn as_address(function: &mut Function, inst: Inst) -> Option<Vec<Instr>> {
         known.unwrap_or_else(|| {
             let wide = function.new_vreg(GR64_NOSP);
             sequence.push(
-                Instr::copy(RegOperand::write(wide).part(sub_32bit).with(RegFlags::UNDEF), source).located_as(&instr.notes),
+                Instr::copy(RegOperand::write(wide).part(sub_32bit).with(RegFlags::UNDEF), source)
+                    .located_as(&instr.notes),
             );
             wide.into()
         })

@@ -2,7 +2,7 @@
 
 use super::Function;
 use crate::machine::Property;
-use crate::mir::{InstrRef, Block, Inst, Instr};
+use crate::mir::{Block, Inst, Instr, InstrRef};
 use cranelift_entity::packed_option::PackedOption;
 use std::iter::successors;
 
@@ -172,8 +172,10 @@ impl Function {
     pub fn replace(&mut self, old: Inst, mut instr: Instr) -> Inst {
         let first_def =
             |instr: InstrRef| instr.operands.first()?.reg().filter(|operand| operand.is_def()).map(|def| def.reg);
-        instr.notes.debug_number = self.instr(old)
-            .notes.debug_number
+        instr.notes.debug_number = self
+            .instr(old)
+            .notes
+            .debug_number
             .filter(|_| first_def(instr.view()).is_some() && first_def(instr.view()) == first_def(self.instr(old)));
         let new = self.insert(self.before(old), instr.located_as(self.instr(old).notes));
         self.remove(old);

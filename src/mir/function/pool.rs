@@ -2,8 +2,8 @@
 //! notes in a side table. An instruction costs no allocation, and a walk over opcodes and operands touches nothing else.
 
 use super::Function;
-use crate::machine::Opcode;
-use crate::mir::{Inst, InstFlags, Instr, InstrMut, InstrRef, MemOperand, Notes, Operand};
+use crate::mir::instruction::Header;
+use crate::mir::{Inst, Instr, InstrMut, InstrRef, MemOperand, Notes, Operand};
 use cranelift_entity::PrimaryMap;
 use std::ops::Range;
 
@@ -36,8 +36,7 @@ impl Span {
 
 #[derive(Clone, Copy)]
 struct Entry {
-    opcode: Opcode,
-    flags: InstFlags,
+    header: Header,
     operands: Span,
     memory: Span,
 }
@@ -70,7 +69,7 @@ impl InstrPool {
     }
 
     pub fn push(&mut self, instr: InstrRef) -> Inst {
-        let mut entry = Entry { opcode: instr.opcode, flags: instr.flags, operands: Span::default(), memory: Span::default() };
+        let mut entry = Entry { header: instr.header, operands: Span::default(), memory: Span::default() };
         entry.operands.store(&mut self.operands, instr.operands);
         entry.memory.store(&mut self.memory, instr.memory);
         self.notes.push(*instr.notes);
@@ -85,8 +84,7 @@ impl Function {
         let pool = &self.instrs;
         let entry = &pool.entries[inst];
         InstrRef {
-            opcode: entry.opcode,
-            flags: entry.flags,
+            header: entry.header,
             operands: pool.operands.get(entry.operands.range()).unwrap_or_default(),
             memory: pool.memory.get(entry.memory.range()).unwrap_or_default(),
             notes: pool.notes.get(inst.as_u32() as usize).unwrap_or(&Notes::NONE),
@@ -100,7 +98,7 @@ impl Function {
         InstrMut {
             operands: &mut pool.operands[entry.operands.range()],
             memory: &mut pool.memory[entry.memory.range()],
-            flags: &mut entry.flags,
+            flags: &mut entry.header.flags,
             notes: &mut pool.notes[inst.as_u32() as usize],
         }
     }
@@ -110,8 +108,7 @@ impl Function {
         debug_assert_eq!(self.instr(inst).is_debug(), instr.view().is_debug());
         let pool = &mut self.instrs;
         let entry = &mut pool.entries[inst];
-        entry.opcode = instr.opcode;
-        entry.flags = instr.flags;
+        entry.header = instr.view().header;
         entry.operands.store(&mut pool.operands, &instr.operands);
         entry.memory.store(&mut pool.memory, &instr.memory);
         pool.notes[inst.as_u32() as usize] = instr.notes;

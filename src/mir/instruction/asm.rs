@@ -44,4 +44,3 @@ impl AsmGroup {
         (takes_class && (number as usize) < machine.class_count()).then_some(Class(number as u16))
     }
 }
-

@@ -11,4 +11,4 @@ mod view;
 pub use asm::{AsmGroup, AsmKind};
 pub use flags::InstFlags;
 pub use owned::{Instr, InstrMut, Notes};
-pub use view::InstrRef;
+pub use view::{Header, InstrRef};

@@ -32,7 +32,8 @@ pub struct Notes {
 }
 
 impl Notes {
-    pub const NONE: Notes = Notes { annotations: Text::EMPTY, debug_number: None, debug_location: Text::EMPTY, source: None };
+    pub const NONE: Notes =
+        Notes { annotations: Text::EMPTY, debug_number: None, debug_location: Text::EMPTY, source: None };
 }
 
 /// An instruction of a function, borrowed for changes that keep its opcode and its number of operands.
@@ -160,7 +161,12 @@ impl Instr {
     }
 
     fn as_mut(&mut self) -> InstrMut<'_> {
-        InstrMut { flags: &mut self.flags, operands: &mut self.operands, memory: &mut self.memory, notes: &mut self.notes }
+        InstrMut {
+            flags: &mut self.flags,
+            operands: &mut self.operands,
+            memory: &mut self.memory,
+            notes: &mut self.notes,
+        }
     }
 
     pub fn reg_at_mut(&mut self, index: usize) -> &mut RegOperand {

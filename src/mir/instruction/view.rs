@@ -3,29 +3,46 @@
 use super::{AsmGroup, InstFlags, Instr, Notes};
 use crate::machine::{Opcode, PReg};
 use crate::mir::{Block, Cfi, Mask, MemOperand, Operand, Reg, RegOperand};
+use std::ops::Deref;
 
 /// An instruction of a function, or an [`Instr`], borrowed.
 #[derive(Clone, Copy)]
 pub struct InstrRef<'a> {
-    pub opcode: Opcode,
-    pub flags: InstFlags,
+    pub(in crate::mir) header: Header,
     /// Explicit operands first, then implicit ones.
     pub operands: &'a [Operand],
     pub memory: &'a [MemOperand],
     pub notes: &'a Notes,
 }
 
+/// The opcode and flags, which a view holds by value. They are reached through `Deref`, so that assigning to them,
+/// which would change nothing, does not compile.
+#[derive(Clone, Copy)]
+pub struct Header {
+    pub opcode: Opcode,
+    pub flags: InstFlags,
+}
+
+impl Deref for InstrRef<'_> {
+    type Target = Header;
+
+    #[inline(always)]
+    fn deref(&self) -> &Header {
+        &self.header
+    }
+}
+
 impl Instr {
     #[inline]
     pub fn view(&self) -> InstrRef<'_> {
         let Instr { opcode, flags, ref operands, ref memory, ref notes } = *self;
-        InstrRef { opcode, flags, operands, memory, notes }
+        InstrRef { header: Header { opcode, flags }, operands, memory, notes }
     }
 }
 
 impl<'a> InstrRef<'a> {
     pub fn to_instr(self) -> Instr {
-        let InstrRef { opcode, flags, operands, memory, notes } = self;
+        let InstrRef { header: Header { opcode, flags }, operands, memory, notes } = self;
         Instr { opcode, flags, operands: operands.into(), memory: memory.to_vec(), notes: *notes }
     }
 

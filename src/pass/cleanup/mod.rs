@@ -87,7 +87,8 @@ fn keep_alive(function: &mut Function, reg: PReg, user: Inst) {
         while let Some(inst) = cursor {
             cursor = function.previous(inst);
             let is_def = function.instr(inst).phys_defs().any(|def| machine.index_within(def, reg).is_some());
-            let named = function.instr_mut(inst)
+            let named = function
+                .instr_mut(inst)
                 .regs_mut()
                 .filter(|operand| operand.reg.phys().is_some_and(|other| machine.overlap(other, reg)));
             named
@@ -131,7 +132,11 @@ fn remove_dead(function: &mut Function, cx: &mut Context, block: Block, kept: &U
 fn forget_results(function: &mut Function, def: Inst) {
     let results = UnitSet::of(function.machine, function.instr(def).phys_defs());
     let names_result = |&debug: &Inst| {
-        function.instr(debug).regs().filter_map(|operand| operand.reg.phys()).any(|reg| results.meets(function.machine, reg))
+        function
+            .instr(debug)
+            .regs()
+            .filter_map(|operand| operand.reg.phys())
+            .any(|reg| results.meets(function.machine, reg))
     };
     let stale: Vec<Inst> =
         function.following(def).take_while(|&inst| function.instr(inst).is_debug()).filter(names_result).collect();

@@ -90,7 +90,8 @@ fn candidates(function: &Function, backend: &dyn Frames, shape: FrameShape, save
     let free = saved.iter().filter(|&&reg| Some(reg) != link && !reserved.meets(function.machine, reg));
     // What the prologue's own block writes is needed on every path.
     let first = function.frame.save_points.first().map_or(function.entry(), |&(block, _)| block);
-    let at_once = UnitSet::of(function.machine, function.insts(first).flat_map(|inst| function.instr(inst).phys_defs()));
+    let at_once =
+        UnitSet::of(function.machine, function.insts(first).flat_map(|inst| function.instr(inst).phys_defs()));
     free.filter(|&&reg| !at_once.meets(function.machine, reg))
         .filter_map(|&reg| Some((reg, backend.save_class(reg)?)))
         .take(Set::BITS as usize)

@@ -174,7 +174,7 @@ fn state_rows(function: &mut Function, backend: &dyn Frames, rows: &Rows) {
     // llc knows a prologue by the flags of its directives. Finding none, it leaves the table alone.
     for inst in function.all_inst_list() {
         if function.instr(inst).as_cfi().is_some() {
-            function.instr(inst).flags = InstFlags::empty();
+            *function.instr_mut(inst).flags = InstFlags::empty();
         }
     }
     let destinations = Destinations::new(function, backend);

@@ -67,7 +67,9 @@ impl Walker<'_> {
         let is_frame_code = instr.flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
         let growth = if is_frame_code { 0 } else { self.backend.stack_growth(instr) };
         for index in 0..instr.operands.len() {
-            if let Some(slot) = self.function.instr(inst)
+            if let Some(slot) = self
+                .function
+                .instr(inst)
                 .operands
                 .get(index)
                 .and_then(|operand| operand.slot())
@@ -118,7 +120,9 @@ impl Walker<'_> {
             emitter.define_cfa(cfa.reg, cfa.offset - marker.moved_by_others as i64);
         }
         match u64::try_from(growth) {
-            Ok(bytes) => emitter.allocate(bytes, 0).map_err(|problem| problem.at(emitter.function.instr(inst).notes.source))?,
+            Ok(bytes) => {
+                emitter.allocate(bytes, 0).map_err(|problem| problem.at(emitter.function.instr(inst).notes.source))?
+            }
             Err(_) => emitter.move_stack_pointer(-growth),
         }
         // The unwinder must pop pushed arguments on its way to a landing pad.
@@ -169,7 +173,8 @@ fn describe_address(function: &mut Function, inst: Inst, index: usize, base: Bas
     };
     let is_plain = debug_values::expression(function, function.instr(inst))
         .is_some_and(|old| old.is_empty() || old.starts_with("DW_OP_LLVM_fragment"));
-    if function.instr(inst).opcode == Opcode::DBG_VALUE && !debug_values::is_indirect(function.instr(inst)) && is_plain {
+    if function.instr(inst).opcode == Opcode::DBG_VALUE && !debug_values::is_indirect(function.instr(inst)) && is_plain
+    {
         operations += if operations.is_empty() { "DW_OP_stack_value" } else { ", DW_OP_stack_value" };
     }
     function.instr_mut(inst).operands[index] = base.reg.into();

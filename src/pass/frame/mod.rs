@@ -70,7 +70,8 @@ fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Res
 
 /// Returns whether any call pushes its arguments. llc knows that from a flag which its text omits.
 fn measure_calls(function: &mut Function, backend: &dyn Frames) -> bool {
-    let markers: Vec<_> = function.all_insts().filter_map(|inst| backend.call_frame_marker(function.instr(inst))).collect();
+    let markers: Vec<_> =
+        function.all_insts().filter_map(|inst| backend.call_frame_marker(function.instr(inst))).collect();
     function.frame.adjusts_stack |= !markers.is_empty();
     function.frame.max_call_frame_size = Some(markers.iter().map(|marker| marker.bytes).max().unwrap_or(0));
     markers.iter().any(|marker| marker.opens && marker.moved_by_others > 0)

@@ -3,7 +3,7 @@
 //! cannot is refused.
 
 use crate::machine::PReg;
-use crate::mir::{InstrRef, Function, Inst, InstFlags, Problem};
+use crate::mir::{Function, Inst, InstFlags, InstrRef, Problem};
 use crate::target::{FrameShape, Frames};
 
 /// Returns whether the frame pointer is overwritten while the frame is in use.
@@ -32,7 +32,8 @@ pub fn check(function: &Function, backend: &dyn Frames, shape: FrameShape) -> Re
 fn clobbers(function: &Function, inst: Inst, pointer: PReg) -> bool {
     let instr = function.instr(inst);
     let is_written = || instr.phys_defs().any(|def| function.machine.overlap(def, pointer));
-    let names_slot = |instr: InstrRef| !instr.is_debug() && instr.operands.iter().any(|operand| operand.slot().is_some());
+    let names_slot =
+        |instr: InstrRef| !instr.is_debug() && instr.operands.iter().any(|operand| operand.slot().is_some());
     let uses_frame_later = || function.following(inst).any(|later| names_slot(function.instr(later)));
     instr.is_inline_asm() && is_written()
         || instr.flags.contains(InstFlags::FRAME_DESTROY) && is_written() && uses_frame_later()

@@ -5,7 +5,7 @@ use super::indices::bases;
 use super::{EMERGENCY_SPILLS, SCAVENGED};
 use crate::analysis::{live_out_units, step_back};
 use crate::machine::{PReg, UnitSet};
-use crate::mir::{InstrRef, Block, Function, Inst, Problem, RegFlags, RegOperand, Slot, VReg};
+use crate::mir::{Block, Function, Inst, InstrRef, Problem, RegFlags, RegOperand, Slot, VReg};
 use crate::pass::Context;
 use crate::target::{FramePlan, Frames};
 
@@ -73,7 +73,10 @@ impl Scavenger<'_, '_> {
         let (function, machine) = (&*self.function, self.function.machine);
         let mut stretch = vec![last];
         for inst in function.preceding(function.before(last)) {
-            if stretch.last().is_some_and(|&first| function.instr(first).writes(reg) && !function.instr(first).reads(reg)) {
+            if stretch
+                .last()
+                .is_some_and(|&first| function.instr(first).writes(reg) && !function.instr(first).reads(reg))
+            {
                 break;
             }
             stretch.push(inst);
@@ -103,7 +106,8 @@ impl Scavenger<'_, '_> {
             }
         };
         stretch.iter().for_each(|&inst| self.function.instr_mut(inst).rename(reg, chosen));
-        self.function.instr_mut(last)
+        self.function
+            .instr_mut(last)
             .regs_mut()
             .filter(|operand| operand.reg == chosen && operand.is_use())
             .for_each(|operand| operand.flags |= RegFlags::KILL);
@@ -122,7 +126,7 @@ impl Scavenger<'_, '_> {
         let [save, restore] = [RegOperand::read(victim), RegOperand::write(victim)].map(|operand| {
             let transfer = backend.slot_transfer(function, operand, class, slot)?;
             let index = transfer.operands.iter().position(|operand| operand.slot().is_some())?;
-            bases.iter().find_map(|&base| backend.rebased(function, &transfer, index, base))
+            bases.iter().find_map(|&base| backend.rebased(function, transfer.view(), index, base))
         });
         let (save, restore) = save.zip(restore)?;
         self.function.insert(self.function.before(first), save);

@@ -5,7 +5,7 @@ use super::DEAD_DEFS;
 use super::state::{Range, Stage, State};
 use crate::analysis::{Numbering, Origin, Point, Side, UnionFind};
 use crate::machine::Property;
-use crate::mir::{InstrRef, Inst, Instr, Place, RegOperand, VReg};
+use crate::mir::{Inst, Instr, InstrRef, Place, RegOperand, VReg};
 use crate::pass::remat;
 use smallvec::{SmallVec, smallvec};
 
@@ -181,8 +181,11 @@ pub fn separate(state: &mut State, reg: VReg) -> SmallVec<[VReg; 2]> {
     }
     for inst in state.occurrences[reg].clone() {
         let (whole, point) = (&state.ranges[reg].interval.whole, state.numbering.of(inst));
-        let value =
-            if state.function.instr(inst).writes(reg) { whole.value_at(point.register()) } else { whole.value_at(point) };
+        let value = if state.function.instr(inst).writes(reg) {
+            whole.value_at(point.register())
+        } else {
+            whole.value_at(point)
+        };
         if let Some(owner) = value.map(|value| owners[roots[value as usize] as usize]).filter(|&owner| owner != reg) {
             rename(state, inst, reg, owner);
         }

@@ -7,7 +7,7 @@
 use super::PARTLY_DEAD;
 use crate::analysis::{Order, live_in_units};
 use crate::machine::{Property, UnitSet};
-use crate::mir::{InstrRef, Block, Function, Inst, ObjectKind, RegFlags, Slot};
+use crate::mir::{Block, Function, Inst, InstrRef, ObjectKind, RegFlags, Slot};
 use crate::pass::Context;
 use crate::pass::moving::move_down;
 use crate::target::{Backend, can_split_edge, redirect};

@@ -5,7 +5,7 @@ use super::state::State;
 use super::{INVARIANTS_HOISTED, edit};
 use crate::analysis::{Cycle, Interval, Segment, Side};
 use crate::machine::{Class, PReg};
-use crate::mir::{InstrRef, Block, Inst, ObjectKind, Place, RegOperand, Slot, VReg};
+use crate::mir::{Block, Inst, InstrRef, ObjectKind, Place, RegOperand, Slot, VReg};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The loop must be expected to run the instruction this many times as often as it is entered.

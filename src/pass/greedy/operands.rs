@@ -68,11 +68,13 @@ fn operand_class(state: &State, reg: VReg) -> Option<Class> {
         return None;
     }
     let asked_for = |&inst: &Inst| {
-        let (index, _) = function.instr(inst).indexed_regs().find(|(_, each)| each.reg == reg && each.sub.is_whole())?;
+        let (index, _) =
+            function.instr(inst).indexed_regs().find(|(_, each)| each.reg == reg && each.sub.is_whole())?;
         function.operand_class(function.instr(inst), index)
     };
     let first = insts.iter().find_map(asked_for)?;
-    let class = insts.iter().try_fold(first, |class, &inst| function.class_allowed_by(function.instr(inst), reg, class))?;
+    let class =
+        insts.iter().try_fold(first, |class, &inst| function.class_allowed_by(function.instr(inst), reg, class))?;
     (machine.is_subclass(own, class) && machine.spill_size(class) == machine.spill_size(own)).then_some(class)
 }
 

@@ -7,7 +7,7 @@ use super::state::{Range, Stage, State};
 use super::{RELOADS, SPILLS, edit};
 use crate::analysis::{Point, Side};
 use crate::machine::{Class, Lanes, Opcode, SubReg};
-use crate::mir::{InstrRef, Function, Inst, Instr, Place, RegFlags, RegOperand, Slot, VReg};
+use crate::mir::{Function, Inst, Instr, InstrRef, Place, RegFlags, RegOperand, Slot, VReg};
 use crate::target::Waves;
 use smallvec::SmallVec;
 
@@ -101,7 +101,8 @@ pub fn spill(state: &mut State, reg: VReg, slot: Slot, inst: Inst) -> bool {
         None => false,
     };
     if !is_done {
-        let partial = state.function.instr_mut(inst).regs_mut().filter(|operand| operand.reg == reg && operand.is_def());
+        let partial =
+            state.function.instr_mut(inst).regs_mut().filter(|operand| operand.reg == reg && operand.is_def());
         partial.for_each(|def| def.flags -= RegFlags::UNDEF);
     } else if instr.view().writes(reg) {
         state.family_mut(reg).keeps_stores = true;
@@ -113,8 +114,9 @@ fn copy_as_transfer(state: &mut State, waves: &dyn Waves, reg: VReg, inst: Inst,
     let (function, instr) = (&*state.function, state.function.instr(inst));
     let plain = instr.as_copy().filter(|(to, from)| instr.operands.len() == 2 && from.reads() && to.reg != from.reg);
     let Some(other) = plain.map(|(to, from)| if to.reg == reg { from.as_source() } else { to }) else { return false };
-    let transfer =
-        waves.part_transfer(function, other, part.class, part.at).filter(|transfer| edit::admit(state, transfer.view()));
+    let transfer = waves
+        .part_transfer(function, other, part.class, part.at)
+        .filter(|transfer| edit::admit(state, transfer.view()));
     let Some(transfer) = transfer else { return false };
     edit::replace(state, inst, transfer);
     state.cx.count(if other.is_def() { RELOADS } else { SPILLS });

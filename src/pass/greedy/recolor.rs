@@ -119,5 +119,7 @@ fn exhausted(state: &State, reg: VReg, candidates: &[PReg], failure: Failure) ->
     let insts = || state.occurrences[reg].iter().copied();
     let busiest = insts().max_by_key(|&inst| function.instr(inst).regs().count());
     let message = format!("ran out of registers of class {class} for %{}", state.original(reg).as_u32());
-    Problem::new(message).at(busiest.and_then(|inst| function.instr(inst).notes.source).or(function.source)).help(help.trim_end())
+    Problem::new(message)
+        .at(busiest.and_then(|inst| function.instr(inst).notes.source).or(function.source))
+        .help(help.trim_end())
 }

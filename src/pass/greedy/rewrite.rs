@@ -63,7 +63,8 @@ fn rewrite_block(state: &mut State, block: Block) -> Result<(), Problem> {
 fn any_register(state: &State, inst: Inst, reg: VReg) -> Result<PReg, Problem> {
     let (function, class) = (&*state.function, state.function.class(reg));
     let early = || {
-        function.instr(inst)
+        function
+            .instr(inst)
             .defs()
             .filter(|def| def.is_early_clobber())
             .filter_map(|def| def.reg.virt().map_or(def.reg.phys(), |def| state.ranges[def].assigned))
@@ -102,7 +103,8 @@ fn rewrite_operands(state: &mut State, inst: Inst) -> Result<SmallVec<[usize; 4]
             RegFlags::RENAMABLE,
             !state.function.is(inst, if operand.is_def() { Property::FixedResults } else { Property::FixedSources }),
         );
-        *state.function.instr_mut(inst).reg_at_mut(index) = RegOperand { flags, tie: operand.tie, ..RegOperand::read(part) };
+        *state.function.instr_mut(inst).reg_at_mut(index) =
+            RegOperand { flags, tie: operand.tie, ..RegOperand::read(part) };
         rewritten.push(index);
     }
     for operand in extra {
@@ -137,12 +139,14 @@ fn rest_of_register(state: &State, inst: Inst, def: RegOperand, reg: VReg, whole
 }
 
 fn remove_if_idle(state: &mut State, inst: Inst) -> bool {
-    let Some((_, from)) = state.function.instr(inst).as_copy().filter(|(to, from)| to.reg == from.reg) else { return false };
+    let Some((_, from)) = state.function.instr(inst).as_copy().filter(|(to, from)| to.reg == from.reg) else {
+        return false;
+    };
     state.cx.count(IDENTITY_COPIES);
     // With more operands, or an undefined source, it still tells later passes what becomes live.
     let still_informs = from.is_undef() || state.function.instr(inst).operands.len() > 2;
     if still_informs {
-        state.function.instr(inst).opcode = Opcode::KILL
+        state.function.edit(inst, |instr| instr.opcode = Opcode::KILL)
     } else {
         state.function.remove(inst)
     }

@@ -39,7 +39,11 @@ pub fn run<'c>(function: &mut Function, cx: &mut Context<'c>, waves: &'c dyn Wav
 }
 
 fn names_round(function: &Function, waves: &dyn Waves, round: Round, inst: Inst) -> bool {
-    function.instr(inst).regs().filter_map(|operand| operand.reg.virt()).any(|reg| waves.round_of(function, reg) == round)
+    function
+        .instr(inst)
+        .regs()
+        .filter_map(|operand| operand.reg.virt())
+        .any(|reg| waves.round_of(function, reg) == round)
 }
 
 fn restrict(state: &mut State, waves: &dyn Waves, round: Round) {
@@ -96,7 +100,8 @@ impl State<'_, '_> {
 
     /// A terminator that sets the mask may define a register too, and no store can follow it.
     pub fn is_defined_by_terminator(&self, reg: VReg) -> bool {
-        let defines = |&inst: &Inst| self.function.is(inst, Property::Terminator) && self.function.instr(inst).writes(reg);
+        let defines =
+            |&inst: &Inst| self.function.is(inst, Property::Terminator) && self.function.instr(inst).writes(reg);
         self.turn.is_some() && self.occurrences[reg].iter().any(defines)
     }
 

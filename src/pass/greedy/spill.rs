@@ -6,7 +6,7 @@ use super::state::{Stage, State};
 use super::{FOLDED, RELOADS, REMATS, SLOTS, SPILLED_RANGES, SPILLS, edit, parts, record, weights};
 use crate::analysis::{Numbering, Origin, Side, Timeline};
 use crate::machine::{Opcode, Property};
-use crate::mir::{InstrRef, Block, FunctionFlags, Inst, Instr, Place, Problem, RegFlags, RegOperand, Slot, VReg};
+use crate::mir::{Block, FunctionFlags, Inst, Instr, InstrRef, Place, Problem, RegFlags, RegOperand, Slot, VReg};
 use crate::pass::decisions::Step;
 use smallvec::SmallVec;
 
@@ -20,7 +20,8 @@ const SHORT_WINDOW: usize = 16;
 pub fn cost(state: &State, reg: VReg) -> f64 {
     let is_recomputed = weights::is_rematerialisable(state, reg);
     let accesses = |inst: Inst| {
-        u8::from(state.function.instr(inst).reads(reg)) + u8::from(!is_recomputed && state.function.instr(inst).writes(reg))
+        u8::from(state.function.instr(inst).reads(reg))
+            + u8::from(!is_recomputed && state.function.instr(inst).writes(reg))
     };
     let is_copy = |inst: Inst| state.function.instr(inst).as_full_copy().is_some();
     let insts = state.occurrences[reg].iter().filter(|&&inst| !is_copy(inst));
@@ -72,7 +73,8 @@ fn isolate(state: &mut State, reg: VReg, inst: Inst) -> VReg {
 
 fn rematerialise(state: &mut State, reg: VReg, inst: Inst) {
     let instr = state.function.instr(inst).to_instr();
-    let Some(recipe) = edit::recipe_at(state, reg, state.numbering.of(inst)).filter(|_| instr.view().reads(reg)).cloned()
+    let Some(recipe) =
+        edit::recipe_at(state, reg, state.numbering.of(inst)).filter(|_| instr.view().reads(reg)).cloned()
     else {
         return;
     };
@@ -181,7 +183,9 @@ impl Site<'_, '_, '_> {
             || instr.opcode == Opcode::IMPLICIT_DEF && instr.operands.len() == 1;
         let is_other = |operand: &RegOperand| operand.reg.is_virtual() && operand.reg != self.reg;
         if instr.opcode == Opcode::FAKE_USE && instr.view().regs().any(is_other) {
-            self.state.function.edit(self.inst, |instr| instr.operands.retain(|operand| operand.virt() != Some(self.reg)));
+            self.state
+                .function
+                .edit(self.inst, |instr| instr.operands.retain(|operand| operand.virt() != Some(self.reg)));
         } else if is_own_transfer || is_idle || instr.opcode == Opcode::FAKE_USE {
             self.state.function.remove(self.inst);
             if is_own_transfer && instr.view().writes(self.reg) {
@@ -233,7 +237,8 @@ impl Site<'_, '_, '_> {
         let own: SmallVec<[usize; 3]> =
             instr.indexed_regs().filter(|(_, operand)| operand.reg == self.reg).map(|(index, _)| index).collect();
         let function = &*self.state.function;
-        let is_plain = instr.notes.annotations.is_empty() && own.iter().all(|&index| !instr.reg_at(index).is_implicit());
+        let is_plain =
+            instr.notes.annotations.is_empty() && own.iter().all(|&index| !instr.reg_at(index).is_implicit());
         self.state
             .cx
             .backend
@@ -261,7 +266,9 @@ impl Site<'_, '_, '_> {
             self.record_transfer(reload, false);
         }
         if instr.writes(self.reg) && self.state.ranges[self.reg].interval.whole.is_live_at(point.dead()) {
-            self.state.function.instr_mut(inst)
+            self.state
+                .function
+                .instr_mut(inst)
                 .regs_mut()
                 .filter(|operand| operand.reg == own)
                 .for_each(|operand| operand.flags -= RegFlags::DEAD);

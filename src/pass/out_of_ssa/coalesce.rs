@@ -7,7 +7,7 @@ use super::{rename, reorder, reserved_copies};
 use crate::analysis::{Flow, Occurrences, Origin};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
-use crate::mir::{InstrRef, Function, FunctionFlags, Inst, Operand, Problem, VReg};
+use crate::mir::{Function, FunctionFlags, Inst, InstrRef, Operand, Problem, VReg};
 use crate::pass::context::counters;
 use crate::pass::decisions::Decision;
 use crate::pass::{Context, remat};
@@ -50,7 +50,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
             .for_each(|(member, leader)| cx.record(|| Decision::Joined { member, leader }));
     }
     for copy in kept {
-        let source = function.instr(copy).operands.get(1).and_then(Operand::virt).filter(|_| !function.is_removed(copy));
+        let source =
+            function.instr(copy).operands.get(1).and_then(Operand::virt).filter(|_| !function.is_removed(copy));
         if source.is_some_and(|source| reorder::around(function, &reserved, copy, |inst| groups.dies_at(source, inst)))
         {
             cx.count(REORDERED);

@@ -3,7 +3,7 @@
 
 use crate::analysis::Occurrences;
 use crate::machine::PReg;
-use crate::mir::{InstrRef, Function, Inst, RegFlags};
+use crate::mir::{Function, Inst, InstrRef, RegFlags};
 use crate::target::Backend;
 
 /// How many instructions before its test a result may be made.
@@ -17,12 +17,18 @@ pub fn simplify(function: &mut Function, backend: &dyn Backend, occurrences: &mu
     for inst in function.all_insts().filter(sets_flags).collect::<Vec<_>>() {
         let is_unread = |result| occurrences[result].iter().all(|&other| other == inst || function.is_removed(other));
         let result = function.instr(inst).defs().find_map(|def| def.reg.virt());
-        if let Some(plain) = result.is_some_and(is_unread).then(|| backend.without_result(function.instr(inst))).flatten() {
+        if let Some(plain) =
+            result.is_some_and(is_unread).then(|| backend.without_result(function.instr(inst))).flatten()
+        {
             occurrences.forget(inst, function.instr(inst));
             let new = function.replace(inst, plain);
             occurrences.record(new, function.instr(new));
         } else if let Some(setter) = result.is_none().then(|| stand_in(function, backend, flags, inst)).flatten() {
-            function.instr_mut(setter).regs_mut().filter(|def| def.reg == flags).for_each(|def| def.flags -= RegFlags::DEAD);
+            function
+                .instr_mut(setter)
+                .regs_mut()
+                .filter(|def| def.reg == flags)
+                .for_each(|def| def.flags -= RegFlags::DEAD);
             occurrences.forget(inst, function.instr(inst));
             function.remove(inst);
         } else {
@@ -39,9 +45,12 @@ fn stand_in(function: &Function, backend: &dyn Backend, flags: PReg, test: Inst)
     let touches_flags =
         |instr: InstrRef| instr.mentions(flags) || instr.masks().next().is_some() || instr.is_inline_asm();
     let code = function.preceding(function.before(test)).filter(|&inst| !function.instr(inst).is_debug());
-    let setter =
-        code.take(REACH).find(|&inst| touches_flags(function.instr(inst))).filter(|&inst| function.instr(inst).writes(tested))?;
+    let setter = code
+        .take(REACH)
+        .find(|&inst| touches_flags(function.instr(inst)))
+        .filter(|&inst| function.instr(inst).writes(tested))?;
     let implied = backend.implied_test(function.instr(setter), &function.flag_readers(test, flags)?)?;
     let sources = |instr: InstrRef| instr.uses().map(|operand| operand.as_source()).collect::<Vec<_>>();
-    (implied.opcode == function.instr(test).opcode && sources(implied.view()) == sources(function.instr(test))).then_some(setter)
+    (implied.opcode == function.instr(test).opcode && sources(implied.view()) == sources(function.instr(test)))
+        .then_some(setter)
 }

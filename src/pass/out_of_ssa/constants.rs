@@ -3,7 +3,7 @@
 
 use crate::analysis::{Flow, Occurrences, PhiInputs, live_in_units};
 use crate::machine::{Opcode, Property};
-use crate::mir::{InstrRef, Block, Function, Inst, Place, RegFlags, VReg};
+use crate::mir::{Block, Function, Inst, InstrRef, Place, RegFlags, VReg};
 use crate::pass::debug_values;
 use cranelift_entity::EntitySet;
 use smallvec::{SmallVec, smallvec};
@@ -32,7 +32,8 @@ pub fn spread(function: &mut Function, flow: &Flow, occurrences: &mut Occurrence
     let is_stale = |instr: InstrRef| {
         instr.is_debug() && instr.regs().filter_map(|each| each.reg.virt()).any(|reg| is_moved.contains(reg))
     };
-    let watchers = function.all_insts().take_while(|_| !is_moved.is_empty()).filter(|&inst| is_stale(function.instr(inst)));
+    let watchers =
+        function.all_insts().take_while(|_| !is_moved.is_empty()).filter(|&inst| is_stale(function.instr(inst)));
     watchers.collect::<Vec<_>>().into_iter().for_each(|debug| debug_values::abandon(function, debug));
     is_moved.iter().count()
 }
@@ -117,7 +118,8 @@ fn place_in(function: &Function, def: Inst, reg: VReg, home: Block) -> Place {
         return top;
     }
     let mut code = std::iter::successors(top.before, |&inst| function.next(inst));
-    let stop = code.find(|&inst| Some(inst) == last.before || !function.instr(inst).is_debug() && function.instr(inst).reads(reg));
+    let stop = code
+        .find(|&inst| Some(inst) == last.before || !function.instr(inst).is_debug() && function.instr(inst).reads(reg));
     Place { block: home, before: stop }
 }
 

@@ -107,7 +107,8 @@ impl Groups {
                 (lanes & function.machine.class_lanes(class), stretches.collect::<Vec<_>>().into())
             });
             let parts = parts.collect();
-            let is_asm_operand = self.intervals.occurrences[leader].iter().any(|&inst| function.instr(inst).is_inline_asm());
+            let is_asm_operand =
+                self.intervals.occurrences[leader].iter().any(|&inst| function.instr(inst).is_inline_asm());
             Box::new(Group { class, members: vec![leader], asm_class: is_asm_operand.then_some(class), parts })
         })
     }

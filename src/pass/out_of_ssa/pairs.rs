@@ -32,7 +32,8 @@ pub fn gather(function: &mut Function, backend: &dyn Backend) -> usize {
         // Each instruction passed may have been the last to read the base, or may be now.
         let passed: Vec<Inst> = function.following(first).take_while(|&inst| inst != second).collect();
         for inst in passed.into_iter().chain([first, second]) {
-            function.instr_mut(inst)
+            function
+                .instr_mut(inst)
                 .regs_mut()
                 .filter(|operand| operand.reg.is_virtual())
                 .for_each(|operand| operand.flags -= RegFlags::KILL);

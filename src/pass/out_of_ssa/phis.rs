@@ -5,7 +5,9 @@ use super::prepare::{PAIR_LOADS, SIMPLIFY_COMPARES, SPREAD_CONSTANTS, prepare};
 use crate::analysis::{Cycles, Occurrences, Order, PhiInputs};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
-use crate::mir::{InstrRef, Block, Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand, VReg};
+use crate::mir::{
+    Block, Function, FunctionFlags, Inst, Instr, InstrRef, Operand, Place, Problem, RegFlags, RegOperand, VReg,
+};
 use crate::pass::Context;
 use crate::pass::context::counters;
 use crate::target::split_edges;
@@ -70,7 +72,8 @@ fn edges_to_split(function: &Function) -> Vec<(Block, Block)> {
     let (cycles, occurrences) = (Cycles::new(function, &Order::new(function)), Occurrences::new(function));
     let inputs = PhiInputs::new(function);
     let (mut live_in, mut seen, mut edges) = (FxHashMap::default(), FxHashSet::default(), Vec::new());
-    for (block, phi) in function.blocks().flat_map(|block| function.phis(block).map(move |phi| (block, function.instr(phi))))
+    for (block, phi) in
+        function.blocks().flat_map(|block| function.phis(block).map(move |phi| (block, function.instr(phi))))
     {
         for (index, pred) in phi.phi_inputs().filter(|&(_, pred)| function.successors(pred).len() > 1) {
             let is_back_edge = pred == block || cycles.is_header(block) && cycles.of(pred) == cycles.of(block);

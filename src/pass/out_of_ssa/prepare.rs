@@ -5,7 +5,7 @@ use super::{compares, constants, pairs};
 use crate::analysis::{Flow, Occurrences, Order, PhiInputs};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
-use crate::mir::{InstrRef, Function, FunctionFlags, Inst, Problem, RegFlags, VReg};
+use crate::mir::{Function, FunctionFlags, Inst, InstrRef, Problem, RegFlags, VReg};
 use crate::pass::Context;
 use crate::pass::context::counters;
 use crate::target::Stage;
@@ -57,8 +57,12 @@ fn remove_unreachable_blocks(function: &mut Function) {
         .chain(function.jump_tables.concat())
         .collect();
     let mut doomed: rustc_hash::FxHashSet<_> = function.blocks().filter(|&block| !order.is_reachable(block)).collect();
-    let named_in =
-        |block| function.insts(block).filter(|&inst| !function.instr(inst).is_phi()).flat_map(|inst| function.instr(inst).blocks());
+    let named_in = |block| {
+        function
+            .insts(block)
+            .filter(|&inst| !function.instr(inst).is_phi())
+            .flat_map(|inst| function.instr(inst).blocks())
+    };
     if !doomed.is_empty() {
         kept.extend(order.preorder.iter().copied().flat_map(named_in));
     }

@@ -79,9 +79,12 @@ fn rename_operand(function: &Function, groups: &Groups, inst: Option<Inst>, oper
 }
 
 fn simplify_copy(function: &mut Function, inst: Inst) {
-    let Some((to, from)) = function.instr(inst).as_copy().filter(|_| function.instr(inst).operands.len() == 2) else { return };
+    let Some((to, from)) = function.instr(inst).as_copy().filter(|_| function.instr(inst).operands.len() == 2) else {
+        return;
+    };
     if !from.reads() {
-        function.overwrite(inst, &Instr::bare(Opcode::IMPLICIT_DEF, [to.into()]).located_as(function.instr(inst).notes));
+        function
+            .overwrite(inst, &Instr::bare(Opcode::IMPLICIT_DEF, [to.into()]).located_as(function.instr(inst).notes));
     } else if to.reg.is_virtual() && (to.reg, to.sub) == (from.reg, from.sub) {
         function.remove(inst);
     }

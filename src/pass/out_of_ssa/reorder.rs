@@ -5,7 +5,7 @@
 
 use crate::analysis::is_live_at;
 use crate::machine::{Property, UnitSet};
-use crate::mir::{InstrRef, Function, Inst, Reg, RegFlags};
+use crate::mir::{Function, Inst, InstrRef, Reg, RegFlags};
 use crate::pass::debug_values;
 use smallvec::SmallVec;
 use std::iter::successors;
@@ -33,8 +33,10 @@ fn late_read_of_result(function: &Function, copy: Inst, to: Reg, from: Reg) -> O
     let previous = |&inst: &Inst| function.code_before(function.before(inst));
     let earlier = nearby(function, successors(previous(&copy), previous));
     let read = earlier.iter().position(|&inst| function.instr(inst).mentions(to))?;
-    let def = earlier.iter().position(|&inst| function.instr(inst).writes(from) && !function.instr(inst).reads(from))?;
-    (read < def && !function.instr(earlier[read]).writes(to)).then(|| earlier[read..=def].iter().rev().copied().collect())
+    let def =
+        earlier.iter().position(|&inst| function.instr(inst).writes(from) && !function.instr(inst).reads(from))?;
+    (read < def && !function.instr(earlier[read]).writes(to))
+        .then(|| earlier[read..=def].iter().rev().copied().collect())
 }
 
 /// `to = COPY from; to = ...; read from`, as at a tied instruction: from the copy to the read.
@@ -59,7 +61,10 @@ fn depend(function: &Function, a: Inst, b: Inst) -> bool {
     let may_change = |writer: Inst, load: Inst| {
         function.is(load, Property::MayLoad) && function.has_effects(writer) && !function.is_invariant_load(load)
     };
-    feeds(function.instr(a), function.instr(b)) || feeds(function.instr(b), function.instr(a)) || may_change(a, b) || may_change(b, a)
+    feeds(function.instr(a), function.instr(b))
+        || feeds(function.instr(b), function.instr(a))
+        || may_change(a, b)
+        || may_change(b, a)
 }
 
 /// Whether `inst` could stand just before `next`, or at the end of its block, as far as physical registers go.
@@ -70,7 +75,9 @@ fn may_stand_before(function: &Function, reserved: &UnitSet, inst: Inst, next: O
         Some(reg) => reserved.covers(function.machine, reg),
         None => true,
     };
-    function.is_removable(inst) && !function.is(inst, Property::Convergent) && function.instr(inst).regs().all(is_harmless)
+    function.is_removable(inst)
+        && !function.is(inst, Property::Convergent)
+        && function.instr(inst).regs().all(is_harmless)
 }
 
 /// Moves the first of `stretch`, with all that depends on it, to just after the last.
@@ -121,5 +128,7 @@ fn advance(function: &mut Function, reserved: &UnitSet, stretch: &[Inst]) -> boo
 }
 
 fn forget_kills(function: &mut Function, stretch: &[Inst]) {
-    stretch.iter().for_each(|&inst| function.instr_mut(inst).regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL));
+    stretch
+        .iter()
+        .for_each(|&inst| function.instr_mut(inst).regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL));
 }

@@ -54,9 +54,11 @@ fn with_source(function: &Function, user: Inst, reg: VReg, source: PReg) -> Opti
 fn keeps_value(function: &Function, copy: Inst, source: PReg, users: &[Inst]) -> bool {
     let machine = function.machine;
     let spares = |&inst: &Inst| {
-        !function.instr(inst).phys_defs().any(|def| machine.overlap(def, source)) && function.instr(inst).masks().next().is_none()
+        !function.instr(inst).phys_defs().any(|def| machine.overlap(def, source))
+            && function.instr(inst).masks().next().is_none()
     };
-    let stretch =
-        || function.following(copy).filter(|&inst| !function.instr(inst).is_debug()).take(LONGEST_REACH).take_while(spares);
+    let stretch = || {
+        function.following(copy).filter(|&inst| !function.instr(inst).is_debug()).take(LONGEST_REACH).take_while(spares)
+    };
     machine.is_constant(source) || stretch().filter(|inst| users.contains(inst)).count() == users.len()
 }

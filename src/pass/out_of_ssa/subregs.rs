@@ -1,7 +1,7 @@
 //! Turns the sub-register pseudo-instructions into copies.
 
 use crate::machine::{Opcode, SubReg};
-use crate::mir::{InstrRef, Function, Inst, Instr, Place, RegFlags, RegOperand};
+use crate::mir::{Function, Inst, Instr, InstrRef, Place, RegFlags, RegOperand};
 
 /// How far back the definition of an inserted value is looked for.
 const REACH: usize = 8;
@@ -18,10 +18,12 @@ pub fn is_subreg_pseudo(instr: InstrRef) -> bool {
 fn place_for_base(function: &Function, inst: Inst) -> Option<Place> {
     let [result, base, inserted] = [0, 1, 2].map(|index| function.instr(inst).operands[index].virt());
     let (result, base, inserted) = (result?, base?, inserted?);
-    let earlier = function.preceding(function.before(inst)).filter(|&other| !function.instr(other).is_debug()).take(REACH);
+    let earlier =
+        function.preceding(function.before(inst)).filter(|&other| !function.instr(other).is_debug()).take(REACH);
     let is_passable = |other: InstrRef| !(other.mentions(base) || other.mentions(result) || other.is_phi());
-    let def =
-        earlier.take_while(|&other| is_passable(function.instr(other))).find(|&other| function.instr(other).writes(inserted));
+    let def = earlier
+        .take_while(|&other| is_passable(function.instr(other)))
+        .find(|&other| function.instr(other).writes(inserted));
     def.map(|def| function.before(def))
 }
 

@@ -3,7 +3,7 @@
 
 use super::LazyIntervals;
 use crate::machine::{Opcode, PReg};
-use crate::mir::{InstrRef, Function, Inst, Instr, Reg, VReg};
+use crate::mir::{Function, Inst, Instr, InstrRef, Reg, VReg};
 use crate::target::Backend;
 use cranelift_entity::SecondaryMap;
 

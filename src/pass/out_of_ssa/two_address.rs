@@ -4,7 +4,7 @@ use super::prepare::prepare;
 use super::subregs::{is_subreg_pseudo, lower_pseudo};
 use super::ties::{Choice, Chooser, open_ties};
 use crate::machine::{Opcode, SubReg};
-use crate::mir::{InstrRef, Function, FunctionFlags, Inst, Instr, Problem, Reg, RegFlags, RegOperand, VReg};
+use crate::mir::{Function, FunctionFlags, Inst, Instr, InstrRef, Problem, Reg, RegFlags, RegOperand, VReg};
 use crate::pass::Context;
 use crate::pass::context::counters;
 
@@ -26,7 +26,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     if function.flags.contains(FunctionFlags::SSA) {
         prepare(function, cx)?;
     }
-    let open = |&inst: &Inst| is_subreg_pseudo(function.instr(inst)) || open_ties(function.instr(inst)).next().is_some();
+    let open =
+        |&inst: &Inst| is_subreg_pseudo(function.instr(inst)) || open_ties(function.instr(inst)).next().is_some();
     let work: Vec<Inst> = function.all_insts().filter(open).collect();
     let mut chooser = None;
     let mut choose = |&inst: &Inst| match is_subreg_pseudo(function.instr(inst)) {
@@ -82,11 +83,16 @@ fn close_tie(function: &mut Function, inst: Inst, def: usize, used: usize) -> Re
     // Other reads of the source can use the copy too, and then need not keep the source alive.
     let suits_readers = |from: VReg| {
         function.class(from) == function.class(reg)
-            || function.instr(inst).is_inline_asm() && function.machine.is_subclass(function.class(reg), function.class(from))
+            || function.instr(inst).is_inline_asm()
+                && function.machine.is_subclass(function.class(reg), function.class(from))
     };
     let shares = source.reads() && !result.is_early_clobber() && source.reg.virt().is_some_and(suits_readers);
-    for (index, operand) in
-        function.instr_mut(inst).operands.iter_mut().enumerate().filter_map(|(index, operand)| Some((index, operand.reg_mut()?)))
+    for (index, operand) in function
+        .instr_mut(inst)
+        .operands
+        .iter_mut()
+        .enumerate()
+        .filter_map(|(index, operand)| Some((index, operand.reg_mut()?)))
     {
         if index == used
             || shares
@@ -108,8 +114,10 @@ fn close_physical_tie(function: &mut Function, inst: Inst, result: Reg, used: us
         return Err(function.problem_at(inst, "a tied physical register differs from its partner"));
     }
     if source.reads() {
-        function
-            .insert(function.before(inst), Instr::copy(RegOperand::write(result), source).located_as(function.instr(inst).notes));
+        function.insert(
+            function.before(inst),
+            Instr::copy(RegOperand::write(result), source).located_as(function.instr(inst).notes),
+        );
     }
     let operand = function.instr_mut(inst).reg_at_mut(used);
     (operand.reg, operand.sub) = (result, SubReg::WHOLE);

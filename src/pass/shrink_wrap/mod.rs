@@ -60,10 +60,12 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     if !cx.settings.flag(&ENABLE) || must_start_with_frame(function) {
         return Ok(());
     }
+    if cx.frames_follow && frames.needs_plain_frame(function) {
+        return Ok(());
+    }
     // llc's own prologue insertion would silently ignore all restore points but the first.
     let is_single = cx.settings.flag(&SINGLE) || !cx.frames_follow;
-    let is_plain = is_single || frames.needs_plain_frame(function);
-    function.frame.saves_apart = !is_plain;
+    function.frame.saves_apart = !is_single;
     let Some(needy) = needs::blocks_needing_frame(function, cx)? else { return Ok(()) };
     let (order, dominators) = (Order::new(function), DominatorTree::new(function));
     let needy: Vec<Block> = needy.into_iter().filter(|&block| order.is_reachable(block)).collect();
@@ -76,7 +78,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         may_split: cx.settings.flag(&SPLIT),
     };
     let usual = search.hosts(&needy).next();
-    let past_dead_ends = if is_plain { None } else { search.past_dead_ends(&order, &needy, usual.as_ref())? };
+    let past_dead_ends = if is_single { None } else { search.past_dead_ends(&order, &needy, usual.as_ref())? };
     let Some(Host { save, exits }) = past_dead_ends.or(usual) else { return Ok(()) };
     if cx.frames_follow && !search.pays_for_unwind_rules(&order, save, frames, cx.settings)? {
         return Ok(());
@@ -127,7 +129,8 @@ impl Search<'_> {
         if cost == 0.0 {
             return Ok(true);
         }
-        let written = UnitSet::of(function.machine, function.all_insts().flat_map(|inst| function.instr(inst).phys_defs()));
+        let written =
+            UnitSet::of(function.machine, function.all_insts().flat_map(|inst| function.instr(inst).phys_defs()));
         let saves = frames.callee_saved(function)?.into_iter().filter(|&reg| written.meets(function.machine, reg));
         // Each way, one instruction moves SP and one moves each register.
         let frame_code = 2.0 * (1.0 + saves.count() as f64 * frames.save_share(function));
@@ -159,7 +162,8 @@ impl Search<'_> {
 
 fn may_have_several_frames(function: &Function, backend: &dyn Backend) -> bool {
     let attributes = &function.attributes;
-    let pushes = |inst| backend.call_frame_marker(function.instr(inst)).is_some_and(|marker| marker.moved_by_others > 0);
+    let pushes =
+        |inst| backend.call_frame_marker(function.instr(inst)).is_some_and(|marker| marker.moved_by_others > 0);
     let shape = backend.frame_shape(function);
     !(attributes.optimises_for_size()
         || shape.is_realigned

@@ -48,7 +48,11 @@ impl Sinker<'_, '_> {
             Ok(destination) => destination,
             Err(reason) => return Verdict::Stays(reason),
         };
-        if self.function.instr(inst).phys_defs().any(|reg| live_in_units(self.function, to).meets(self.function.machine, reg))
+        if self
+            .function
+            .instr(inst)
+            .phys_defs()
+            .any(|reg| live_in_units(self.function, to).meets(self.function.machine, reg))
         {
             return Verdict::Stays("it would clobber a register that is live into the destination");
         } else if self.serves_null_check(inst) {

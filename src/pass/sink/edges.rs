@@ -42,7 +42,8 @@ impl Sinker<'_, '_> {
     /// The source of a second edge into `to` that should be split along with this one, or `from` itself.
     fn worth_splitting(&mut self, inst: Inst, from: Block, to: Block) -> Option<Block> {
         let function = &*self.function;
-        let is_cheap = function.instr(inst).opcode == Opcode::COPY || self.cx.backend.is_cheap(function, function.instr(inst));
+        let is_cheap =
+            function.instr(inst).opcode == Opcode::COPY || self.cx.backend.is_cheap(function, function.instr(inst));
         if !self.edges.considered.insert((from, to)) || !is_cheap {
             return Some(from);
         }

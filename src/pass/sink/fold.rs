@@ -111,8 +111,12 @@ impl Sinker<'_, '_> {
     /// The classes of the sources that live longer, less one that merely takes the result's place.
     fn lengthened_classes(&self, inst: Inst, result: VReg) -> Vec<Class> {
         let function = &*self.function;
-        let mut classes: Vec<Class> =
-            function.instr(inst).uses().filter_map(|operand| operand.reg.virt()).map(|reg| function.class(reg)).collect();
+        let mut classes: Vec<Class> = function
+            .instr(inst)
+            .uses()
+            .filter_map(|operand| operand.reg.virt())
+            .map(|reg| function.class(reg))
+            .collect();
         if let Some(position) =
             classes.iter().position(|&class| function.machine.is_subclass(function.class(result), class))
         {
@@ -126,9 +130,9 @@ impl Sinker<'_, '_> {
         let (function, backend) = (&*self.function, self.cx.backend);
         let replacement = if let Some((to, _)) = function.instr(user).as_full_copy() {
             let class = function.class(function.instr(inst).operands[0].virt()?);
-            let to = to
-                .phys()
-                .filter(|&to| backend.is_cheap(function, function.instr(inst)) && function.machine.contains(class, to))?;
+            let to = to.phys().filter(|&to| {
+                backend.is_cheap(function, function.instr(inst)) && function.machine.contains(class, to)
+            })?;
             let mut repeated = function.instr(inst).duplicate();
             *repeated.reg_at_mut(0) = RegOperand::write(to);
             repeated.regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL);

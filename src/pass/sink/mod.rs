@@ -101,7 +101,8 @@ impl<'a, 'c> Sinker<'a, 'c> {
         for inst in function.all_insts() {
             function.instr(inst).phys_defs().for_each(|reg| changing.add(machine, reg));
             if function.instr(inst).is_debug() {
-                function.instr(inst)
+                function
+                    .instr(inst)
                     .regs()
                     .filter_map(|operand| operand.reg.virt())
                     .for_each(|reg| debug_users[reg].push(inst));
@@ -209,7 +210,8 @@ impl<'a, 'c> Sinker<'a, 'c> {
             }
         }
         for debug in watchers.into_iter().chain((first_new..self.function.inst_count() as u32).map(Inst::from_u32)) {
-            self.function.instr(debug)
+            self.function
+                .instr(debug)
                 .regs()
                 .filter_map(|operand| operand.reg.virt())
                 .for_each(|reg| self.debug_users[reg].push(debug));

@@ -53,7 +53,9 @@ impl<'h> Movements<'h> {
 
     pub fn on_line(&self, line: usize) -> Result<InstructionStory, Problem> {
         let (input, lines) = (self.history.input(), self.history.origin.lines);
-        let found = input.all_insts().find(|&inst| input.instr(inst).notes.source.is_some_and(|offset| lines.of(offset) == line));
+        let found = input
+            .all_insts()
+            .find(|&inst| input.instr(inst).notes.source.is_some_and(|offset| lines.of(offset) == line));
         found
             .map(|inst| self.story(inst))
             .ok_or_else(|| Problem::new(format!("line {line} holds no instruction of '{}'", input.name)))
@@ -64,8 +66,10 @@ impl<'h> Movements<'h> {
         let mut story = InstructionStory { site: history.site(history.input(), inst), sunk: false, steps: Vec::new() };
         for (position, (before, stage)) in (1..).zip(history.stages.iter().zip(&history.stages[1..])) {
             let (old, new) = (&before.function, &stage.function);
-            let verdicts = new.instr(inst)
-                .notes.source
+            let verdicts = new
+                .instr(inst)
+                .notes
+                .source
                 .and_then(|offset| self.verdicts.get(&(position, offset)))
                 .map_or(&[][..], Vec::as_slice);
             story.sunk |=

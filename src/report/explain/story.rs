@@ -132,7 +132,8 @@ pub struct Narrator<'h> {
 fn variables(history: &History) -> FxHashMap<VReg, BTreeSet<String>> {
     let (input, mut variables) = (history.input(), FxHashMap::<_, BTreeSet<_>>::default());
     let instrs = || input.all_insts().map(|inst| input.instr(inst));
-    let numbered: FxHashMap<_, _> = instrs().filter_map(|instr| Some((instr.notes.debug_number?.get(), instr))).collect();
+    let numbered: FxHashMap<_, _> =
+        instrs().filter_map(|instr| Some((instr.notes.debug_number?.get(), instr))).collect();
     let register = |operand: &Operand| match *operand {
         Operand::Symbol(_, text) => {
             let (number, index) = input[text].strip_prefix("dbg-instr-ref(")?.strip_suffix(')')?.split_once(',')?;

@@ -36,6 +36,15 @@ pub(super) fn label(input: &str) -> Parsed<'_, &str> {
     Ok((rest, consumed(input, rest)))
 }
 
+fn without_comment(text: &str) -> &str {
+    let mut is_quoted = false;
+    let start = text.bytes().position(|byte| {
+        is_quoted ^= byte == b'"';
+        byte == b';' && !is_quoted
+    });
+    text[..start.unwrap_or(text.len())].trim_end()
+}
+
 /// The new number of a constant or jump table.
 fn renumbered<'a>(input: &'a str, prefix: &'static str, numbers: &FxHashMap<u64, u64>) -> Parsed<'a, u64> {
     let (rest, (number, _)) = preceded(symbol(prefix), numbered_name).parse(input)?;
@@ -143,7 +152,7 @@ impl<'a> Reader<'a, '_> {
             },
         };
         let kind = SymbolKind::Other;
-        let text = consumed(input, rest).split(';').next().unwrap_or_default().trim_end();
+        let text = without_comment(consumed(input, rest));
         if has_offset { self.offset_operand(kind, text, rest) } else { Ok((rest, self.symbol_operand(kind, text))) }
     }
 

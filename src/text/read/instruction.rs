@@ -186,7 +186,8 @@ impl<'a> Reader<'a, '_> {
     fn settle_ties(&self, instr: &mut Instr, at: &'a str) -> Done<'a> {
         let mut ties = SmallVec::<[_; 2]>::new();
         instr
-            .view().indexed_regs()
+            .view()
+            .indexed_regs()
             .filter_map(|(used, operand)| Some((usize::from(operand.tie?), used)))
             .for_each(|tie| ties.push(tie));
         if ties.is_empty() && !instr.view().is_inline_asm() && !instr.operands.is_sorted_by_key(Operand::is_implicit) {

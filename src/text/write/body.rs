@@ -68,7 +68,11 @@ struct Printer<'a> {
 pub fn write_body(out: &mut String, function: &Function, target: &dyn Target, style: Style) {
     let mut is_defined = vec![false; function.vregs.len()];
     for inst in function.all_insts().take_while(|_| !function.vregs.is_empty()) {
-        function.instr(inst).defs().filter_map(|def| def.reg.virt()).for_each(|reg| is_defined[reg.as_u32() as usize] = true);
+        function
+            .instr(inst)
+            .defs()
+            .filter_map(|def| def.reg.virt())
+            .for_each(|reg| is_defined[reg.as_u32() as usize] = true);
     }
     let mut printer = Printer { out, function, target, is_defined };
     for block in function.blocks() {

@@ -1,7 +1,7 @@
 //! The comments with which llc explains the flag words of inline assembly.
 
 use crate::machine::Machine;
-use crate::mir::{InstrRef, AsmGroup, AsmKind};
+use crate::mir::{AsmGroup, AsmKind, InstrRef};
 
 const MEMORY_CONSTRAINTS: [&str; 29] = [
     "?", "es", "i", "k", "m", "o", "v", "A", "Q", "R", "S", "T", "Um", "Un", "Uq", "Us", "Ut", "Uv", "Uy", "X", "Z",

@@ -80,7 +80,9 @@ impl Lowerer<'_, '_> {
                 self.undefine_rest(instr);
                 self.write_copy(&result, &loaded);
             }
-            (Role::Folded(unfolded, operands), None) if let Some(bytes) = self.folded_load(unfolded.view(), operands) => {
+            (Role::Folded(unfolded, operands), None)
+                if let Some(bytes) = self.folded_load(unfolded.view(), operands) =>
+            {
                 let loaded = self.load(&plain, &addressing, bytes);
                 self.compute(&View { replaced: smallvec![(operands[0], loaded)], ..View::plain(unfolded.view()) });
             }

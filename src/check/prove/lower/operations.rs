@@ -66,7 +66,8 @@ impl Lowerer<'_, '_> {
         }
         let everywhere: SmallVec<_> = inputs.iter().map(|&index| (index, Location::new())).collect();
         let variant = |(form, order): (Instr, _)| {
-            let view = View { replaced: everywhere.clone(), addresses: view.addresses.clone(), ..View::plain(form.view()) };
+            let view =
+                View { replaced: everywhere.clone(), addresses: view.addresses.clone(), ..View::plain(form.view()) };
             Variant {
                 key: self.key_and_inputs(&view, self.backend.canonical(form.opcode).0.into(), 0..form.operands.len()).0,
                 order,

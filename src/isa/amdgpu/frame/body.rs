@@ -9,7 +9,7 @@ use crate::isa::amdgpu::registers::named_units;
 use crate::isa::amdgpu::{AmdGpu, masks};
 use crate::isa::common::def;
 use crate::machine::{Opcode, UnitSet};
-use crate::mir::{InstrRef, Block, Function, FunctionFlags, Inst, Problem};
+use crate::mir::{Block, Function, FunctionFlags, Inst, InstrRef, Problem};
 use crate::target::Stack;
 
 /// FP and BP may each yet be copied to a free SGPR.
@@ -64,7 +64,7 @@ pub fn rewrite(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
         site.is_whole_wave = strict.binary_search(&inst).is_ok();
         site.free_saved_registers(&live);
         instr.view().regs().filter_map(|operand| operand.reg.phys()).for_each(|reg| site.pinned.add(gpu.machine, reg));
-        match (Spill::of(gpu.machine, instr.view()), gpu.call_frame_marker(&instr)) {
+        match (Spill::of(gpu.machine, instr.view()), gpu.call_frame_marker(instr.view())) {
             (Some(spill), _) => site.expand(spill)?,
             (_, Some(marker)) if marker.bytes > 0 && !plan.shape.reserves_call_frame => {
                 let amount = marker.bytes.next_multiple_of(STACK_ALIGNMENT) as i64 * gpu.chip.stack_scale();

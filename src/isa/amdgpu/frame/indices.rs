@@ -16,11 +16,14 @@ const EXTENDED: u64 = 1 << 14 | 1 << 15;
 
 impl Site<'_> {
     pub fn resolve(&mut self, inst: Inst) -> Result<(), Problem> {
-        let early = self.function.instr(inst).defs().filter(|def| def.is_early_clobber()).filter_map(|def| def.reg.phys());
+        let early =
+            self.function.instr(inst).defs().filter(|def| def.is_early_clobber()).filter_map(|def| def.reg.phys());
         early.for_each(|reg| self.taken.add(self.machine, reg));
         self.scoped(|site| {
             site.fold_into_access(inst)?;
-            while let Some(index) = site.function.instr(inst).operands.iter().position(|operand| operand.slot().is_some()) {
+            while let Some(index) =
+                site.function.instr(inst).operands.iter().position(|operand| operand.slot().is_some())
+            {
                 if site.compute_in_place(inst, index) {
                     site.function.remove(inst);
                     return Ok(());
@@ -60,16 +63,18 @@ impl Site<'_> {
         };
         let address = self.reach((base, offset.saturating_add(own)), 0, is_scratch, other.is_none())?;
         let scalar = address.scalar.map(Operand::from).or((!is_scratch).then_some(0.into()));
-        let changed = access.readdress(machine, instr.view(), [other.or(address.vector.map(killed)), scalar], address.offset);
-        self.function.overwrite(inst, &changed.ok_or_else(|| self.problem("this access has no form that reaches the stack"))?);
+        let changed =
+            access.readdress(machine, instr.view(), [other.or(address.vector.map(killed)), scalar], address.offset);
+        self.function
+            .overwrite(inst, &changed.ok_or_else(|| self.problem("this access has no form that reaches the stack"))?);
         Ok(())
     }
 
     /// A move of a frame index becomes the computation of the pointer.
     fn compute_in_place(&mut self, inst: Inst, index: usize) -> bool {
         let instr = self.function.instr(inst);
-        let is_plain =
-            instr.operands.len() == 2 + self.function.desc(inst).implicit_uses().len() && instr.notes.annotations.is_empty();
+        let is_plain = instr.operands.len() == 2 + self.function.desc(inst).implicit_uses().len()
+            && instr.notes.annotations.is_empty();
         let found = instr.operands[0].phys().zip(self.place_of(instr.operands[index]));
         match (instr.opcode, found.filter(|&(_, (base, _))| is_plain && base.is_some())) {
             (S_MOV_B32, Some((to, (base, offset)))) => self.scalar_pointer(to, base, offset),

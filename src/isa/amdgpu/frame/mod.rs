@@ -23,7 +23,7 @@ use super::{AmdGpu, FIRST_CHAIN_VGPR};
 use crate::isa::common::call_frame_marker;
 use crate::knobs::Settings;
 use crate::machine::{Opcode, PReg, Property, UnitSet};
-use crate::mir::{InstrRef, FrameObject, Function, Inst, MemBase, Operand, Problem, Reg, Slot};
+use crate::mir::{FrameObject, Function, Inst, InstrRef, MemBase, Operand, Problem, Reg, Slot};
 use crate::target::{Backend, CallFrameMarker, FrameRegisters, FrameShape, Stack, Target};
 use accumulators::Parking;
 use saves::Saves;
@@ -137,7 +137,8 @@ pub fn forget_slots(function: &mut Function, debug: Inst) {
 pub fn mark_private(function: &mut Function) {
     let private = function.keep(&format!(", addrspace {}", super::PRIVATE_ADDRESS_SPACE));
     for inst in function.all_inst_list() {
-        let new = function.instr_mut(inst)
+        let new = function
+            .instr_mut(inst)
             .memory
             .iter_mut()
             .filter(|access| matches!(access.base, MemBase::Slot(_)) && access.tail.is_empty());

@@ -129,8 +129,9 @@ impl Saves {
 
 /// The vector registers that are written in lanes which are off.
 fn whole_wave_words(function: &Function) -> Vec<PReg> {
-    let holders =
-        function.all_insts().filter_map(|inst| LaneMove::of(function.instr(inst)).filter(|found| found.scalar.is_use()));
+    let holders = function
+        .all_insts()
+        .filter_map(|inst| LaneMove::of(function.instr(inst)).filter(|found| found.scalar.is_use()));
     let listed = info::registers(function, info::WHOLE_WAVE)
         .into_iter()
         .chain(holders.filter_map(|found| found.holder.reg.phys()));

@@ -43,8 +43,9 @@ pub struct Site<'a> {
 
 impl<'a> Site<'a> {
     pub fn new(function: &'a mut Function, plan: &'a Plan<'a>, place: Place, mut live: UnitSet) -> Self {
-        let (location, source) =
-            place.before.map_or((Text::EMPTY, None), |inst| (function.instr(inst).notes.debug_location, function.instr(inst).notes.source));
+        let (location, source) = place.before.map_or((Text::EMPTY, None), |inst| {
+            (function.instr(inst).notes.debug_location, function.instr(inst).notes.source)
+        });
         live.union_with(&plan.forbidden);
         Site {
             machine: function.machine,
@@ -72,10 +73,8 @@ impl<'a> Site<'a> {
     }
 
     pub fn push(&mut self, instr: Instr) -> Inst {
-        self.function.insert(
-            self.place,
-            instr.flagged(self.flags).with_debug_location(self.location).with_source(self.source),
-        )
+        self.function
+            .insert(self.place, instr.flagged(self.flags).with_debug_location(self.location).with_source(self.source))
     }
 
     pub fn build<const N: usize>(&self, opcode: Opcode, operands: [Operand; N]) -> Instr {

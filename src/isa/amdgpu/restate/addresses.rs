@@ -6,7 +6,7 @@ use crate::isa::amdgpu::forms::{Access, Spill, SpillKind};
 use crate::isa::amdgpu::frame::{STACK_ALIGNMENT, takes_space};
 use crate::isa::amdgpu::names::*;
 use crate::machine::{Opcode, Property};
-use crate::mir::{InstrRef, Inst, InstFlags, ObjectKind, Operand, Problem, RegOperand, Slot};
+use crate::mir::{Inst, InstFlags, InstrRef, ObjectKind, Operand, Problem, RegOperand, Slot};
 use crate::target::{Objection, Stack};
 
 impl Restater<'_> {
@@ -142,12 +142,17 @@ impl Restater<'_> {
             |access: &Access| access.resource.is_none_or(|index| instr.operands[index].phys() == self.info.resource);
         if let Some(access) = Access::of(gpu.machine, instr.view()).filter(is_stack) {
             let address = self.address(instr.view(), access)?;
-            self.function.overwrite(inst, &access.readdress(gpu.machine, instr.view(), [None, Some(address.into())], 0).unwrap_or(instr.clone()));
+            self.function.overwrite(
+                inst,
+                &access.readdress(gpu.machine, instr.view(), [None, Some(address.into())], 0).unwrap_or(instr.clone()),
+            );
         }
         if original.is(inst, Property::Call) && !original.is(inst, Property::Return) {
             self.pass_stack_pointer(inst);
         }
-        for index in (0..self.function.instr(inst).explicit_count()).filter(|_| !original.is(inst, Property::Terminator)) {
+        for index in
+            (0..self.function.instr(inst).explicit_count()).filter(|_| !original.is(inst, Property::Terminator))
+        {
             let (instr, operand) = (self.function.instr(inst), self.function.instr(inst).operands[index]);
             let is_word =
                 self.function.operand_class(instr, index).is_some_and(|class| gpu.machine.class_bits(class) == 32);
@@ -212,10 +217,12 @@ impl Restater<'_> {
             && original.instr(test).operands[0].phys() == sum
             && original.instr(test).imm_at(1) == Some(0);
         let lowest = [S_BITSET0_B32, S_BITSET1_B32].iter().position(|&opcode| opcode == original.instr(set).opcode)?;
-        (is_tested && original.instr(set).operands[0].phys() == sum && original.instr(set).imm_at(1) == Some(0)).then(|| {
-            [test, set].into_iter().for_each(|inst| self.function.remove(inst));
-            self.function.edit(inst, |instr| instr.operands.truncate(3));
-            amount + lowest as i64
-        })
+        (is_tested && original.instr(set).operands[0].phys() == sum && original.instr(set).imm_at(1) == Some(0)).then(
+            || {
+                [test, set].into_iter().for_each(|inst| self.function.remove(inst));
+                self.function.edit(inst, |instr| instr.operands.truncate(3));
+                amount + lowest as i64
+            },
+        )
     }
 }

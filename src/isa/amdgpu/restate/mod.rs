@@ -17,7 +17,7 @@ use super::registers::{Bank, around_half, modified_by, words};
 use super::{AmdGpu, frame, masks};
 use crate::analysis::Occurrences;
 use crate::machine::{Class, Opcode, PReg, Property};
-use crate::mir::{InstrRef, Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand};
+use crate::mir::{Function, FunctionFlags, Inst, Instr, InstrRef, Operand, Place, Problem, RegFlags, RegOperand};
 use crate::target::{Addressing, Linear, Objection, Restated, Semantics, Target};
 use cells::Cells;
 use frames::Framing;
@@ -203,7 +203,9 @@ impl<'a> Restater<'a> {
         };
         let is_free = masks::is_lanewise(original, inst) && !original.is(inst, Property::Convergent)
             || is_movable_comparison && !masks::writes_exec(original.instr(inst));
-        let masks = self.function.instr_mut(inst)
+        let masks = self
+            .function
+            .instr_mut(inst)
             .regs_mut()
             .filter(|operand| is_free && operand.is_implicit() && masks::is_exec(operand));
         masks.for_each(|operand| operand.flags |= RegFlags::UNDEF);

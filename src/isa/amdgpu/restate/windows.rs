@@ -5,7 +5,7 @@ use crate::isa::amdgpu::names::*;
 use crate::isa::amdgpu::registers::Bank;
 use crate::isa::amdgpu::{AmdGpu, masks};
 use crate::machine::{Opcode, PReg};
-use crate::mir::{InstrRef, Function, Inst, MemBase, Slot};
+use crate::mir::{Function, Inst, InstrRef, MemBase, Slot};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

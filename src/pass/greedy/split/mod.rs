@@ -101,7 +101,8 @@ impl Splitter {
             return false;
         }
         let ends_there = |inst: Inst| {
-            state.function.instr(inst).writes(reg) || !range.interval.whole.is_live_at(state.numbering.of(inst).register())
+            state.function.instr(inst).writes(reg)
+                || !range.interval.whole.is_live_at(state.numbering.of(inst).register())
         };
         let budget = hints::saving(state, reg, hint, ends_there) * state.options.hint_split_share;
         let plan = (budget > 0.0).then(|| {

@@ -38,10 +38,12 @@ impl Uses {
     pub fn without_through(state: &State, reg: VReg) -> Self {
         let (function, numbering, whole) = (&*state.function, &state.numbering, &state.ranges[reg].interval.whole);
         let mut blocks: Vec<UseBlock> = Vec::with_capacity(state.occurrences[reg].len());
-        for &inst in
-            state.occurrences[reg].iter().filter(|&&inst| function.instr(inst).reads(reg) || function.instr(inst).writes(reg))
+        for &inst in state.occurrences[reg]
+            .iter()
+            .filter(|&&inst| function.instr(inst).reads(reg) || function.instr(inst).writes(reg))
         {
-            let (block, has_def, point) = (function.block_of(inst), function.instr(inst).writes(reg), numbering.of(inst));
+            let (block, has_def, point) =
+                (function.block_of(inst), function.instr(inst).writes(reg), numbering.of(inst));
             let (is_live_in, is_live_out) = (whole.is_live_at(point), whole.is_live_at(point.dead()));
             let mut used = UseBlock {
                 block,
