@@ -142,6 +142,14 @@ impl Matrix {
         Crossed(self.calls.iter().enumerate().fold(0, |bits, (kind, calls)| bits | u64::from(crosses(calls)) << kind))
     }
 
+    pub fn crossed_within(&self, span: &Range<Point>) -> Crossed {
+        let mut bits = 0;
+        for (kind, calls) in self.calls.iter().enumerate() {
+            bits |= u64::from(!calls.within(span.start, span.end).is_empty()) << kind;
+        }
+        Crossed(bits)
+    }
+
     pub fn is_clobbered(&self, crossed: Crossed, reg: PReg) -> bool {
         crossed.0 != 0
             && self.calls.iter().enumerate().any(|(kind, calls)| crossed.0 >> kind & 1 != 0 && calls.clobber(reg))

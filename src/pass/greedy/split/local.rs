@@ -4,6 +4,7 @@ use super::plan::{Plan, REMAINDER};
 use crate::analysis::Point;
 use crate::machine::PReg;
 use crate::mir::{Inst, VReg};
+use crate::pass::greedy::matrix::Crossed;
 use crate::pass::greedy::state::{Stage, State};
 use crate::pass::greedy::weights;
 use std::ops::Range;
@@ -19,33 +20,43 @@ const MOST_USES: usize = 100;
 /// The uses in such a stretch. A stretch costs one copy, or none if it and its neighbour are both spilled.
 const STRETCH: usize = 24;
 
-/// The weight of the heaviest range that holds `candidate` in `gap`.
-fn gap_weight(state: &State, gap: Range<Point>, candidate: PReg) -> f32 {
-    if state.matrix.clobbers(candidate, gap.clone()).any(|calls| !calls.is_empty()) {
-        return f32::INFINITY;
-    }
-    let mut heaviest = 0.0f32;
-    for unit in state.function.machine.units(candidate) {
-        if state.matrix.fixed[unit.index()].during(gap.clone()).next().is_some() {
-            return f32::INFINITY;
-        }
-        for (count, each) in (1..).zip(state.matrix.assigned[unit.index()].during(gap.clone())) {
-            heaviest = heaviest.max(each.tenant.map_or(f32::INFINITY, |other| state.ranges[other].weight));
-            if count == MOST_HOLDERS || heaviest == f32::INFINITY {
-                return f32::INFINITY;
-            }
-        }
-    }
-    heaviest
+/// The stretch from one use to the next. Interference at a use counts for the gaps on both sides of it.
+struct Gap {
+    span: Range<Point>,
+    crossed: Crossed,
+    /// No piece that spans the gap weighs this much.
+    ceiling: f32,
 }
 
-/// The [`gap_weight`] between each use and the next. Interference at a use counts for the gaps on both sides of it.
-fn gap_weights(state: &State, points: &[Point], candidate: PReg, weights: &mut Vec<f32>) {
-    let first = points[0];
-    let last = points[points.len() - 1];
-    weights.clear();
-    for ends in points.windows(2) {
-        weights.push(gap_weight(state, ends[0].base().max(first)..ends[1].dead().min(last), candidate));
+impl Gap {
+    fn all(state: &State, points: &[Point], frequency: f64) -> Vec<Gap> {
+        let first = points[0];
+        let last = points[points.len() - 1];
+        let between = |ends: &[Point]| {
+            let span = ends[0].base().max(first)..ends[1].dead().min(last);
+            let ceiling = weights::normalised(frequency * (points.len() + 2) as f64, ends[0].distance_to(ends[1]));
+            Gap { crossed: state.matrix.crossed_within(&span), span, ceiling }
+        };
+        points.windows(2).map(between).collect()
+    }
+
+    /// The weight of the heaviest range that holds `candidate` here; infinite if no piece could take it.
+    fn weight(&self, state: &State, candidate: PReg) -> f32 {
+        if state.matrix.is_clobbered(self.crossed, candidate) {
+            return f32::INFINITY;
+        }
+        let mut heaviest = 0.0f32;
+        for unit in state.function.machine.units(candidate) {
+            for timeline in [&state.matrix.assigned[unit.index()], &state.matrix.fixed[unit.index()]] {
+                for (count, each) in (1..).zip(timeline.during(self.span.clone())) {
+                    heaviest = heaviest.max(each.tenant.map_or(f32::INFINITY, |other| state.ranges[other].weight));
+                    if count == MOST_HOLDERS || heaviest > self.ceiling {
+                        return f32::INFINITY;
+                    }
+                }
+            }
+        }
+        heaviest
     }
 }
 
@@ -110,11 +121,17 @@ pub fn by_gaps(state: &State, reg: VReg, candidates: &[PReg]) -> Option<Plan> {
     }
     let points: Vec<Point> = insts.iter().map(|&inst| state.numbering.of(inst).register()).collect();
     let (frequency, must_shrink) = (state.frequency_at(insts[0]), state.ranges[reg].stage >= Stage::SplitAgain);
-    let mut gaps = Vec::new();
-    let run = candidates.iter().fold(None, |best, &candidate| {
-        gap_weights(state, &points, candidate, &mut gaps);
-        best_run(&points, &gaps, frequency, must_shrink, best)
-    })?;
+    let gaps = Gap::all(state, &points, frequency);
+    let mut weights = Vec::new();
+    let mut best = None;
+    for &candidate in candidates {
+        weights.clear();
+        weights.extend(gaps.iter().map(|gap| gap.weight(state, candidate)));
+        if weights.iter().any(|weight| weight.is_finite()) {
+            best = best_run(&points, &weights, frequency, must_shrink, best);
+        }
+    }
+    let run = best?;
     let mut plan = Plan::new(Stage::Assign);
     let piece = plan.add_piece(if run.gaps(insts.len()) < gaps.len() { Stage::Assign } else { Stage::SplitAgain });
     plan.switch(state.function.before(insts[run.first]), piece);
