@@ -36,7 +36,7 @@ pub fn solve(mut nodes: Vec<Node>) -> Result<Vec<usize>, Failure> {
     let all = |(node, each): (usize, &Node)| Open { node, choices: (0..each.choices.len()).collect() };
     let open: Vec<Open> = nodes.iter().enumerate().map(all).collect();
     let clique_count = nodes.iter().flat_map(|node| &node.cliques).max().map_or(0, |last| last + 1);
-    for order in [Order::WidestFirst, Order::SharedFirst, Order::FewestChoicesFirst] {
+    for order in [Order::Widest, Order::Shared, Order::FewestChoices] {
         let mut search = Search { nodes: &nodes, order, clique_count, chosen: vec![0; nodes.len()], budget: BUDGET };
         if let Ok(is_coloured) = search.colour(open.clone()) {
             return if is_coloured { Ok(search.chosen) } else { Err(Failure::Impossible) };
@@ -73,9 +73,9 @@ struct Open {
 /// graphs that are hard in one order are easy in another.
 #[derive(Clone, Copy)]
 enum Order {
-    WidestFirst,
-    SharedFirst,
-    FewestChoicesFirst,
+    Widest,
+    Shared,
+    FewestChoices,
 }
 
 struct Search<'a> {
@@ -156,9 +156,9 @@ impl Search<'_> {
             let each = &open[position];
             let cliques = self.nodes[each.node].cliques.len();
             let bulk = match self.order {
-                Order::WidestFirst => (self.width(each), cliques),
-                Order::SharedFirst => (cliques, self.width(each)),
-                Order::FewestChoicesFirst => (0, 0),
+                Order::Widest => (self.width(each), cliques),
+                Order::Shared => (cliques, self.width(each)),
+                Order::FewestChoices => (0, 0),
             };
             (each.choices.len() > 1, std::cmp::Reverse(bulk), each.choices.len())
         })
