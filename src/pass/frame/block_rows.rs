@@ -24,6 +24,8 @@ struct Rows {
     blocks: Vec<BlockRows>,
     /// A directive that came with the input, and that no row can express.
     foreign: Option<Inst>,
+    /// A row changes outside prologues and epilogues, so a tail that llc splits off may start with any.
+    changes_in_body: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -60,7 +62,7 @@ impl Rows {
         let on_entry = backend.entry_cfa();
         let reg = function.machine.cfi_register(on_entry.reg).unwrap_or(on_entry.reg);
         let distinct = IndexSet::from([UnwindRow::new(Cfa { reg, ..on_entry })]);
-        let mut rows = Rows { distinct, blocks: Vec::new(), foreign: None };
+        let mut rows = Rows { distinct, blocks: Vec::new(), foreign: None, changes_in_body: false };
         let mut starts = SecondaryMap::<Block, usize>::new();
         for block in Order::new(function).reverse_postorder {
             let start = starts[block];
@@ -78,6 +80,7 @@ impl Rows {
         let mut changed = None;
         for inst in function.insts(block) {
             let Some(directive) = function.instr(inst).as_cfi() else { continue };
+            self.changes_in_body |= function.instr(inst).flags.is_empty() && function.instr(inst).notes.source.is_none();
             let row = changed.get_or_insert_with(|| self.distinct[start].clone());
             if !row.apply(directive) && function.instr(inst).notes.source.is_some() {
                 self.foreign = Some(inst);
@@ -94,7 +97,7 @@ impl Rows {
             .iter()
             .all(|rows| rows.start == framed && (rows.end == framed || function.is_return_block(rows.block)));
         let has_epilogue = others.iter().any(|rows| rows.end != framed);
-        !has_one_row || has_epilogue && repair == UnwindRepair::ByBlocks
+        !has_one_row || self.changes_in_body || has_epilogue && repair == UnwindRepair::ByBlocks
     }
 
     /// The row that the most blocks start with.
