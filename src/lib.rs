@@ -21,6 +21,7 @@
 
 mod analysis;
 mod check;
+mod context;
 mod cost;
 mod ir;
 mod isa;
@@ -29,6 +30,7 @@ mod machine;
 mod mir;
 mod pass;
 mod pipeline;
+mod regalloc;
 mod report;
 mod scan;
 mod target;

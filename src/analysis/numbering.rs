@@ -14,8 +14,9 @@ pub struct Point(u64);
 
 const STRIDE: u64 = 1 << 32;
 const LARGEST_STEP: u64 = 1 << 22;
-/// Below this, a gap might not last through one more edit of a live range.
+/// Each insertion into a gap may leave a quarter of it. With less than this, five more could use it up.
 const CROWDED: u64 = 1 << 12;
+const NEARLY_FULL: u64 = 1 << 10;
 
 impl Point {
     pub const MAX: Point = Point(u64::MAX);
@@ -76,7 +77,8 @@ pub struct Numbering {
     landmarks: Vec<(Block, Option<Inst>)>,
     /// The points handed out since.
     inserted: Vec<(Point, Block, Inst)>,
-    is_crowded: bool,
+    /// The least room that an insertion has left since the points were last spread.
+    least_step: u64,
 }
 
 impl Numbering {
@@ -101,7 +103,7 @@ impl Numbering {
             }
             bounds[block].1 = Point((position + 1) * STRIDE);
         }
-        Numbering { points, bounds, landmarks, inserted: Vec::new(), is_crowded: false }
+        Numbering { points, bounds, landmarks, inserted: Vec::new(), least_step: LARGEST_STEP }
     }
 
     /// The base point of `inst`, which it keeps when it is removed.
@@ -171,7 +173,7 @@ impl Numbering {
         let high = function.code_from(function.after(inst)).map_or(self.span(block).end, |other| self.of(other)).0;
         let step = ((high - low) / 4).min(LARGEST_STEP) & !3;
         assert!(step > 0, "no program point is left between two instructions");
-        self.is_crowded |= step < CROWDED;
+        self.least_step = self.least_step.min(step);
         self.points[inst] = Point(if let Side::Next = side { low + step } else { high - step });
         self.inserted.push((self.points[inst], block, inst));
     }
@@ -183,7 +185,11 @@ impl Numbering {
     }
 
     pub fn is_crowded(&self) -> bool {
-        self.is_crowded
+        self.least_step < CROWDED
+    }
+
+    pub fn is_nearly_full(&self) -> bool {
+        self.least_step < NEARLY_FULL
     }
 
     /// Spreads all points evenly again, and returns the map from old points to new.

@@ -6,6 +6,7 @@
 mod attributes;
 mod block;
 mod cfi;
+pub mod debug_values;
 mod frame;
 mod function;
 mod instruction;

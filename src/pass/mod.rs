@@ -1,13 +1,9 @@
 //! The passes, one folder each, and what they share. No pass imports another, a target or the text layer.
 
-mod context;
-mod debug_values;
 mod moving;
-mod remat;
 mod unwind_cost;
 
 pub mod cleanup;
-pub mod decisions;
 pub mod frame;
 pub mod greedy;
 pub mod out_of_ssa;
@@ -15,5 +11,8 @@ pub mod postra_sink;
 pub mod shrink_wrap;
 pub mod sink;
 
-pub use context::{Context, Counter, Log};
-pub use debug_values::reserve_debug_numbers;
+use crate::context;
+pub use crate::context::{Context, Counter, Log, decisions};
+use crate::mir::debug_values;
+pub use crate::mir::debug_values::reserve_debug_numbers;
+use crate::regalloc::remat;

@@ -80,7 +80,8 @@ impl Rows {
         let mut changed = None;
         for inst in function.insts(block) {
             let Some(directive) = function.instr(inst).as_cfi() else { continue };
-            self.changes_in_body |= function.instr(inst).flags.is_empty() && function.instr(inst).notes.source.is_none();
+            self.changes_in_body |=
+                function.instr(inst).flags.is_empty() && function.instr(inst).notes.source.is_none();
             let row = changed.get_or_insert_with(|| self.distinct[start].clone());
             if !row.apply(directive) && function.instr(inst).notes.source.is_some() {
                 self.foreign = Some(inst);

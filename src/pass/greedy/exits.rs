@@ -4,14 +4,17 @@
 //! the elimination of PHIs. Such copies, and the reloads and constants that they became, are *partly
 //! dead*. Most pay where they leave a loop for its exit.
 
-use super::PARTLY_DEAD;
 use crate::analysis::{Order, live_in_units};
+use crate::context::{Context, counters};
 use crate::machine::{Property, UnitSet};
 use crate::mir::{Block, Function, Inst, InstrRef, ObjectKind, RegFlags, Slot};
-use crate::pass::Context;
 use crate::pass::moving::move_down;
 use crate::target::{Backend, can_split_edge, redirect};
 use smallvec::SmallVec;
+
+counters! { "regalloc":
+    PARTLY_DEAD "NumPartlyDead" "Number of instructions moved to the one edge that needs them",
+}
 
 /// How many of a block's last instructions are looked at.
 const REACH: usize = 24;

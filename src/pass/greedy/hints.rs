@@ -1,62 +1,71 @@
-//! Hints: the registers that would make a range's copies vanish, and mending them after allocation.
+//! Hints: the physical registers that would make a register's copies vanish, or its instructions shorter.
 
-use super::state::State;
-use super::{HINTS_MENDED, record, saves};
 use crate::machine::{Opcode, PReg, SubReg};
-use crate::mir::{Inst, Reg, RegOperand, VReg};
-use crate::pass::decisions::Step;
-use rustc_hash::FxHashSet;
+use crate::mir::{Inst, Reg, VReg};
+use crate::regalloc::Editor;
 use smallvec::SmallVec;
 
-/// Copies join part `own` of a range to part `other` of `partner`, this often.
+/// How many instructions may be looked at for the sake of one other register's hint. A wide PHI leaves a register with
+/// thousands of copies, each to a register that could ask about it. Few functions have this many for one register.
+pub const MOST_WEIGHED: usize = 1024;
+
+/// Copies join part `own` of a register to part `other` of `partner`, this often.
 #[derive(Clone, Copy)]
 pub struct Hint {
-    partner: Reg,
+    pub partner: Reg,
     own: SubReg,
     other: SubReg,
     frequency: f32,
 }
 
-/// How many instructions may be looked at for the sake of one other range's hint. A wide PHI leaves a range with
-/// thousands of copies, each to a range that could ask about it. Few functions have this many for one register.
-const MOST_WEIGHED: usize = 1024;
+impl Hint {
+    /// The hint that `inst` gives `reg`, if it is a copy.
+    #[inline]
+    fn at(editor: &Editor, inst: Inst, reg: VReg) -> Option<Hint> {
+        let instr = editor.function().instr(inst);
+        let (to, from) = match instr.opcode {
+            Opcode::SUBREG_TO_REG => (instr.reg_at(0).part(SubReg(instr.imm_at(3)? as u16)), *instr.reg_at(2)),
+            Opcode::COPY => instr.as_copy()?,
+            _ => return None,
+        };
+        let (own, other) = if to.reg == reg { (to, from) } else { (from, to) };
+        let is_reserved = |partner| editor.registers().reserved.meets(editor.function().machine, partner);
+        if other.reg == reg || other.reg.phys().is_some_and(is_reserved) {
+            return None;
+        }
+        Some(Hint { partner: other.reg, own: own.sub, other: other.sub, frequency: editor.frequency_at(inst) as f32 })
+    }
 
-pub type Candidates = SmallVec<[PReg; 32]>;
+    /// The physical register in which `reg` would satisfy the hint, as things stand.
+    pub fn resolve(self, editor: &Editor, reg: VReg) -> Option<PReg> {
+        let function = editor.function();
+        let partner = match self.partner.virt() {
+            Some(partner) => editor.assigned(partner)?,
+            None => self.partner.phys()?,
+        };
+        let shared = function.machine.sub_register(partner, self.other)?;
+        function.machine.super_register(shared, self.own, function.class(reg))
+    }
 
-fn copies(state: &State, reg: VReg) -> impl Iterator<Item = Inst> {
-    let is_copy = |&inst: &Inst| matches!(state.function.instr(inst).opcode, Opcode::COPY | Opcode::SUBREG_TO_REG);
-    state.occurrences[reg].iter().copied().filter(is_copy)
+    fn key(&self) -> (Reg, SubReg, SubReg) {
+        (self.partner, self.own, self.other)
+    }
 }
 
-fn hint_of(state: &State, inst: Inst, reg: VReg) -> Option<Hint> {
-    let instr = state.function.instr(inst);
-    let (to, from): (RegOperand, RegOperand) = match instr.opcode {
-        Opcode::SUBREG_TO_REG => (instr.reg_at(0).part(SubReg(instr.imm_at(3)? as u16)), *instr.reg_at(2)),
-        _ => instr.as_copy()?,
-    };
-    let (own, other) = if to.reg == reg { (to, from) } else { (from, to) };
-    let is_usable = other.reg != reg
-        && other.reg.phys().is_none_or(|partner| !state.registers.reserved.meets(state.function.machine, partner));
-    is_usable.then(|| Hint {
-        partner: other.reg,
-        own: own.sub,
-        other: other.sub,
-        frequency: state.frequency_at(inst) as f32,
-    })
-}
-
-/// The hints of `reg`, the most valuable first.
-pub fn collect(state: &State, reg: VReg) -> SmallVec<[Hint; 4]> {
+/// The hints of `reg`: those of physical registers first, and then the most frequent.
+pub fn collect(editor: &Editor, reg: VReg) -> SmallVec<[Hint; 4]> {
     let mut hints = SmallVec::<[Hint; 4]>::new();
-    copies(state, reg).filter_map(|inst| hint_of(state, inst, reg)).for_each(|hint| hints.push(hint));
-    let given = state.function.vregs[reg].hint;
+    for &inst in editor.insts_of(reg) {
+        if let Some(hint) = Hint::at(editor, inst, reg) {
+            hints.push(hint);
+        }
+    }
+    let given = editor.function().vregs[reg].hint;
     if given != Reg::NONE {
         hints.push(Hint { partner: given, own: SubReg::WHOLE, other: SubReg::WHOLE, frequency: 0.0 });
     }
     if hints.len() > 1 {
-        let key = |hint: &Hint| (hint.partner, hint.own, hint.other);
-        hints.sort_by_key(key);
-        hints.dedup_by(|later, first| (key(later) == key(first)).then(|| first.frequency += later.frequency).is_some());
+        merge_repeats(&mut hints);
         hints.sort_by(|a, b| {
             a.partner.is_virtual().cmp(&b.partner.is_virtual()).then(b.frequency.total_cmp(&a.frequency))
         });
@@ -64,110 +73,106 @@ pub fn collect(state: &State, reg: VReg) -> SmallVec<[Hint; 4]> {
     hints
 }
 
-/// The register in which `reg` would satisfy `hint`, as things stand.
-fn resolve(state: &State, reg: VReg, hint: Hint) -> Option<PReg> {
-    let machine = state.function.machine;
-    let partner = hint.partner.virt().map_or(hint.partner.phys(), |partner| state.ranges[partner].assigned)?;
-    machine.super_register(machine.sub_register(partner, hint.other)?, hint.own, state.function.class(reg))
+fn merge_repeats(hints: &mut SmallVec<[Hint; 4]>) {
+    hints.sort_by_key(Hint::key);
+    hints.dedup_by(|later, first| {
+        let is_repeat = later.key() == first.key();
+        if is_repeat {
+            first.frequency += later.frequency;
+        }
+        is_repeat
+    });
 }
 
-pub fn preferred(state: &State, reg: VReg) -> Option<PReg> {
-    resolve(state, reg, state.ranges[reg].hint?)
-}
-
-/// Whether `reg` has so many instructions that it is not moved for the sake of another range's hint or convenience.
-pub fn is_unwieldy(state: &State, reg: VReg) -> bool {
-    state.occurrences[reg].len() > MOST_WEIGHED
+/// Whether `reg` has so many instructions that it is not moved for the sake of another's hint or convenience.
+pub fn is_unwieldy(editor: &Editor, reg: VReg) -> bool {
+    editor.insts_of(reg).len() > MOST_WEIGHED
 }
 
 /// How often the copies run that vanish if `reg` is in `candidate`.
-pub fn saving(state: &State, reg: VReg, candidate: PReg, counts: impl Fn(Inst) -> bool) -> f64 {
-    let hints = copies(state, reg).filter(|&inst| counts(inst)).filter_map(|inst| hint_of(state, inst, reg));
-    hints.filter(|&hint| resolve(state, reg, hint) == Some(candidate)).map(|hint| f64::from(hint.frequency)).sum()
+pub fn saving(editor: &Editor, reg: VReg, candidate: PReg) -> f64 {
+    saving_among(editor, reg, candidate, |_| true)
 }
 
-/// The registers to try for `reg`, hints first, and how many of them are hints.
-pub fn candidates(state: &mut State, reg: VReg) -> (Candidates, usize) {
-    let hints = collect(state, reg);
-    let order = state.registers.order(state.function.class(reg));
-    let mut list = Candidates::new();
-    let mut best = None;
-    for (hint, hinted) in hints.iter().filter_map(|&hint| Some((hint, resolve(state, reg, hint)?))) {
-        if order.contains(&hinted) && !list.contains(&hinted) {
-            best.get_or_insert(hint);
-            list.push(hinted);
+/// [`saving`], of just the copies that pass `counts`.
+pub fn saving_among(editor: &Editor, reg: VReg, candidate: PReg, counts: impl Fn(Inst) -> bool) -> f64 {
+    let mut total = 0.0;
+    for &inst in editor.insts_of(reg) {
+        if let Some(hint) = Hint::at(editor, inst, reg)
+            && counts(inst)
+            && hint.resolve(editor, reg) == Some(candidate)
+        {
+            total += f64::from(hint.frequency);
         }
     }
-    for shorter in short_form_hints(state, reg) {
-        if order.contains(&shorter) && !list.contains(&shorter) {
-            list.push(shorter);
-        }
-    }
-    let hinted = list.len();
-    list.extend_from_slice(order);
-    for position in 0..hinted {
-        if let Some(repeat) = list[hinted..].iter().position(|&candidate| candidate == list[position]) {
-            list.remove(hinted + repeat);
-        }
-    }
-    state.ranges[reg].hint = best.or(hints.first().copied());
-    (list, hinted)
+    total
 }
 
-/// Registers that give an instruction of `reg` its shorter encoding, by reusing a source for the result.
-fn short_form_hints(state: &State, reg: VReg) -> impl Iterator<Item = PReg> {
-    let (function, machine) = (&*state.function, state.function.machine);
-    state.occurrences[reg].iter().flat_map(move |&inst| {
+/// The physical registers to try for one virtual register.
+pub struct Candidates {
+    /// The hints, and then the rest in the order of allocation.
+    pub list: SmallVec<[PReg; 32]>,
+    /// How many of them are hints.
+    pub hinted: usize,
+    /// The best hint that can be satisfied now, or else the best.
+    pub best_hint: Option<Hint>,
+}
+
+impl Candidates {
+    pub fn of(editor: &Editor, reg: VReg) -> Self {
+        let hints = collect(editor, reg);
+        let order = editor.order(reg);
+        let mut candidates = Candidates { list: SmallVec::new(), hinted: 0, best_hint: hints.first().copied() };
+        for &hint in &hints {
+            if let Some(hinted) = hint.resolve(editor, reg)
+                && candidates.add_hint(hinted, order)
+                && candidates.hinted == 1
+            {
+                candidates.best_hint = Some(hint);
+            }
+        }
+        for &inst in editor.insts_of(reg) {
+            candidates.add_short_forms(editor, inst, reg, order);
+        }
+        candidates.add_rest(order);
+        candidates
+    }
+
+    fn add_hint(&mut self, hinted: PReg, order: &[PReg]) -> bool {
+        let is_new = order.contains(&hinted) && !self.list.contains(&hinted);
+        if is_new {
+            self.list.push(hinted);
+            self.hinted += 1;
+        }
+        is_new
+    }
+
+    /// Adds the registers that give `inst` its shorter encoding, by reusing a source for the result.
+    fn add_short_forms(&mut self, editor: &Editor, inst: Inst, reg: VReg, order: &[PReg]) {
+        let function = editor.function();
         let instr = function.instr(inst);
-        let (sources, class) = state.cx.backend.short_form(instr).unwrap_or((0, None));
-        let is_result = sources > 0 && instr.operands[0].virt() == Some(reg);
-        let is_source = instr.operands.iter().skip(1).take(sources).any(|operand| operand.virt() == Some(reg));
-        let partners = if is_result { 1..1 + sources } else { 0..usize::from(is_source) };
-        let assigned = partners.filter_map(move |index| state.ranges[instr.operands[index].virt()?].assigned);
-        assigned.filter(move |&partner| class.is_none_or(|class| machine.contains(class, partner)))
-    })
-}
-
-/// Evictions and splits may have freed a register since a hint was missed. This spreads the register
-/// of each such range to the ranges that copies join it to, wherever that makes no copies dearer.
-pub fn mend(state: &mut State) {
-    let mut seeds = std::mem::take(&mut state.missed_hints);
-    seeds.sort_unstable();
-    seeds.dedup();
-    for seed in seeds {
-        let Some(colour) = state.ranges[seed].assigned else { continue };
-        let (mut seen, mut pending) = (FxHashSet::from_iter([seed]), vec![seed]);
-        let mut budget = MOST_WEIGHED + state.occurrences[seed].len();
-        while let Some(reg) = pending.pop() {
-            let Some(rest) = budget.checked_sub(state.occurrences[reg].len()) else { continue };
-            budget = rest;
-            if recolour(state, reg, colour) {
-                pending.extend(
-                    collect(state, reg)
-                        .iter()
-                        .filter_map(|hint| hint.partner.virt())
-                        .filter(|&partner| seen.insert(partner)),
-                );
+        let Some((count, class)) = editor.backend().short_form(instr) else { return };
+        let Some((result, sources)) = instr.operands.get(..=count).map(|operands| operands.split_at(1)) else { return };
+        let partners = if result[0].virt() == Some(reg) {
+            sources
+        } else if sources.iter().any(|source| source.virt() == Some(reg)) {
+            result
+        } else {
+            return;
+        };
+        for partner in partners.iter().filter_map(|partner| editor.assigned(partner.virt()?)) {
+            if class.is_none_or(|class| function.machine.contains(class, partner)) {
+                self.add_hint(partner, order);
             }
         }
     }
-}
 
-/// Returns whether `reg` ends up in `colour`.
-fn recolour(state: &mut State, reg: VReg, colour: PReg) -> bool {
-    let Some(current) = state.ranges[reg].assigned.filter(|&current| current != colour) else {
-        return state.ranges[reg].assigned.is_some();
-    };
-    // Otherwise it would undo the splits that keep a callee-saved register off the hot paths.
-    let save_price = || state.saves.price(state, colour, saves::heat(state, reg)) * state.options.first_use_cost;
-    let is_worthwhile = state.registers.order(state.function.class(reg)).contains(&colour)
-        && state.is_free(reg, colour)
-        && saving(state, reg, colour, |_| true) - save_price() >= saving(state, reg, current, |_| true);
-    if is_worthwhile {
-        state.unassign(reg);
-        state.assign(reg, colour);
-        record::step(state, reg, |_| Step::Recoloured(colour));
-        state.cx.count(HINTS_MENDED);
+    fn add_rest(&mut self, order: &[PReg]) {
+        self.list.extend_from_slice(order);
+        for position in 0..self.hinted {
+            if let Some(repeat) = self.list[self.hinted..].iter().position(|&other| other == self.list[position]) {
+                self.list.remove(self.hinted + repeat);
+            }
+        }
     }
-    is_worthwhile
 }

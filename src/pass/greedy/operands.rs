@@ -3,12 +3,13 @@
 //! Every other range can be evicted and spilled, so in the end only the products of spills compete at an instruction,
 //! one for each operand. If its operands can be coloured at all, so can those of them that have had their turn.
 
-use super::colouring::{self, Failure, Node, Units};
-use super::state::{Stage, State};
-use super::{RECOLORED, evict, record};
+use super::standing::Stage;
+use super::state::State;
+use super::{evict, record};
+use crate::context::decisions::Step;
 use crate::machine::{Class, PReg};
 use crate::mir::{Inst, VReg};
-use crate::pass::decisions::Step;
+use crate::regalloc::colouring::{self, Failure, Node, Units};
 
 /// Clears a register for `reg`, the product of a spill, by moving others of its kind and evicting the rest.
 pub fn recolour(state: &mut State, reg: VReg) -> Result<PReg, Failure> {
@@ -22,7 +23,7 @@ pub fn recolour(state: &mut State, reg: VReg) -> Result<PReg, Failure> {
     let former: Vec<Option<PReg>> = rivals.iter().map(|&rival| state.unassign(rival)).collect();
     for (position, &rival) in rivals.iter().enumerate() {
         let colour = open[position][chosen[position]];
-        let victims = state.interferers(rival, colour, usize::MAX, |_| true).unwrap_or_default();
+        let victims = state.probe(rival).all_interferers(colour);
         evict::evict(state, rival, &victims);
         if rival != reg {
             state.assign(rival, colour);
@@ -31,7 +32,6 @@ pub fn recolour(state: &mut State, reg: VReg) -> Result<PReg, Failure> {
             record::step(state, rival, |_| Step::Recoloured(colour));
         }
     }
-    state.cx.count(RECOLORED);
     Ok(open[0][chosen[0]])
 }
 
@@ -43,11 +43,11 @@ fn gather_rivals(state: &mut State, reg: VReg) -> Vec<VReg> {
     while let Some(&rival) = found.get(next) {
         next += 1;
         if let Some(class) = operand_class(state, rival) {
-            state.function.set_class(rival, class);
+            state.editor.widen_class(rival, class);
         }
-        for &candidate in state.registers.order(state.function.class(rival)).iter() {
-            for other in state.interferers(rival, candidate, usize::MAX, |_| true).unwrap_or_default() {
-                if state.ranges[other].stage == Stage::Final && !found.contains(&other) {
+        for &candidate in state.order(rival) {
+            for other in state.probe(rival).all_interferers(candidate) {
+                if state.standing[other].stage == Stage::Final && !found.contains(&other) {
                     found.push(other);
                 }
             }
@@ -59,12 +59,12 @@ fn gather_rivals(state: &mut State, reg: VReg) -> Vec<VReg> {
 /// The class that the instructions of `reg` themselves ask for. Its own may be narrower, for the sake of other
 /// instructions of its family, where the target names no wider class to inflate it to.
 fn operand_class(state: &State, reg: VReg) -> Option<Class> {
-    let function = &*state.function;
+    let function = state.function();
     let machine = function.machine;
     let own = function.class(reg);
-    let insts = &state.occurrences[reg];
+    let insts = state.insts_of(reg);
     // What a copy can do, and which round of a GPU has a register, go by class alone.
-    if state.turn.is_some() || insts.iter().any(|&inst| function.instr(inst).as_copy().is_some()) {
+    if state.has_rounds() || insts.iter().any(|&inst| function.instr(inst).as_copy().is_some()) {
         return None;
     }
     let asked_for = |&inst: &Inst| {
@@ -79,19 +79,19 @@ fn operand_class(state: &State, reg: VReg) -> Option<Class> {
 }
 
 fn open_registers(state: &State, reg: VReg) -> Vec<PReg> {
-    let order = state.registers.order(state.function.class(reg));
-    order.iter().copied().filter(|&candidate| !state.is_blocked(reg, candidate)).collect()
+    let order = state.order(reg);
+    order.iter().copied().filter(|&candidate| !state.probe(reg).is_blocked(candidate)).collect()
 }
 
 fn units_of(state: &State, reg: PReg) -> Units {
-    let mut units: Units = state.function.machine.units(reg).iter().map(|unit| unit.index()).collect();
+    let mut units: Units = state.function().machine.units(reg).iter().map(|unit| unit.index()).collect();
     units.sort_unstable();
     units
 }
 
 /// For each of `regs`, the maximal cliques that it is in. There is one wherever an end is the next thing after a start.
 fn cliques(state: &State, regs: &[VReg]) -> Vec<Vec<usize>> {
-    let range = |reg: VReg| &state.ranges[reg].interval.whole;
+    let range = |reg: VReg| state.range(reg);
     let segments = regs.iter().flat_map(|&reg| &range(reg).segments);
     let mut events: Vec<_> = segments.flat_map(|segment| [(segment.start, true), (segment.end, false)]).collect();
     events.sort_unstable();

@@ -1,7 +1,8 @@
 //! The allocator's knobs.
 
-use super::policy::{self, Eviction, Priority};
+use super::policy::{self, Eviction, Priority, QueueOrder};
 use crate::knobs::{Knob, KnobKind, Settings};
+use crate::regalloc::split::SpillMode;
 
 /// One run of the entry block, in the unit of `-regalloc-csr-first-time-cost`.
 const ENTRY_FREQUENCY: f64 = 16384.0;
@@ -72,7 +73,7 @@ const EVICTION: Knob = Knob {
     help: "Which ranges may evict which",
 };
 
-pub const EFFORT: Knob = Knob::number(
+const EFFORT: Knob = Knob::number(
     "regalloc-effort",
     1,
     "On CPUs, allocate a function that spills in this many ways, up to 8, and keep the cheapest by the cost model",
@@ -99,13 +100,18 @@ pub const KNOBS: &[&Knob] = &[
     &EFFORT,
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum SpillMode {
-    Partition,
-    Size,
-    Speed,
-}
+/// The changes to the user's options that higher effort tries, in the order in which they have been seen to pay.
+const VARIANTS: [fn(&mut Options); 7] = [
+    |options| options.priority = policy::PRIORITIES[1],
+    |options| options.first_use_cost *= 2.0,
+    |options| options.queue_order.reverses_local ^= true,
+    |options| options.first_use_cost /= 4.0,
+    |options| options.eviction = policy::EVICTIONS[1],
+    |options| options.hint_split_share /= 3.0,
+    |options| options.spill_mode = SpillMode::Size,
+];
 
+#[derive(Clone, Copy)]
 pub struct Options {
     /// In runs of the entry block.
     pub first_use_cost: f64,
@@ -117,8 +123,7 @@ pub struct Options {
     /// For each instruction of the function.
     pub region_visits: usize,
     pub hint_split_share: f64,
-    pub reverses_local: bool,
-    pub puts_class_first: bool,
+    pub queue_order: QueueOrder,
     pub eviction_cutoff: usize,
     pub reassigns_local: bool,
     pub shifts: bool,
@@ -126,6 +131,7 @@ pub struct Options {
     pub register_limit: usize,
     pub priority: &'static dyn Priority,
     pub eviction: &'static dyn Eviction,
+    effort: usize,
 }
 
 impl Options {
@@ -142,8 +148,10 @@ impl Options {
             growth_budget: count(&GROWTH_BUDGET),
             region_visits: count(&REGION_BUDGET),
             hint_split_share: settings.number(&HINT_SPLIT_THRESHOLD) as f64 / 100.0,
-            reverses_local: settings.flag(&REVERSE_LOCAL),
-            puts_class_first: settings.given(&CLASS_FIRST).map_or(runs_waves, |given| given != 0),
+            queue_order: QueueOrder {
+                reverses_local: settings.flag(&REVERSE_LOCAL),
+                puts_class_first: settings.given(&CLASS_FIRST).map_or(runs_waves, |given| given != 0),
+            },
             eviction_cutoff: count(&EVICTION_CUTOFF),
             reassigns_local: settings.flag(&LOCAL_REASSIGN),
             shifts: settings.flag(&SHIFT),
@@ -151,6 +159,18 @@ impl Options {
             register_limit: if count(&STRESS) == 0 { usize::MAX } else { count(&STRESS) },
             priority: policy::PRIORITIES[count(&PRIORITY)],
             eviction: policy::EVICTIONS[count(&EVICTION)],
+            effort: count(&EFFORT),
         }
+    }
+
+    /// These options, and as many variants of them as the effort allows.
+    pub fn variants(self) -> Vec<Options> {
+        let mut variants = vec![self];
+        for vary in VARIANTS.iter().take(self.effort.saturating_sub(1)) {
+            let mut variant = self;
+            vary(&mut variant);
+            variants.push(variant);
+        }
+        variants
     }
 }

@@ -1,10 +1,11 @@
 //! Records the allocator's decisions for whoever listens. Nothing here changes one.
 
-use super::TOPIC;
-use super::state::{Interferers, Stage, State};
-use crate::machine::{PReg, Property};
+use super::saves;
+use super::state::State;
+use crate::context::decisions::{Allocation, Decision, Obstacle, RangeEvent, Step};
+use crate::machine::PReg;
 use crate::mir::{Inst, VReg};
-use crate::pass::decisions::{Allocation, Decision, Obstacle, RangeEvent, Step};
+use crate::regalloc::{Editor, Interferers, TOPIC};
 use std::collections::BTreeSet;
 
 /// Only the first so many ranges in the way are looked at, however long the range is: several times what may be evicted.
@@ -20,75 +21,78 @@ pub fn step(state: &mut State, reg: VReg, step: impl FnOnce(&State) -> Step) {
 
 #[cold]
 fn add(state: &mut State, reg: VReg, step: Step) {
-    let (original, class, weight) = (state.original(reg), state.function.class(reg), state.ranges[reg].weight);
-    let present = state.occurrences[reg].iter().filter(|&&inst| !state.function.is_removed(inst));
-    let runs = present.map(|&inst| state.frequency_at(inst)).sum();
-    let (event, machine) = (RangeEvent { reg, original, class, weight, runs, step }, state.function.machine);
-    state.cx.trace(TOPIC, |_| event.trace_line(machine));
-    state.cx.record(|| Decision::Range(event));
+    let machine = state.function().machine;
+    let event = RangeEvent {
+        reg,
+        original: state.original_of(reg),
+        class: state.function().class(reg),
+        weight: state.standing[reg].weight,
+        runs: state.insts_of(reg).iter().map(|&inst| state.frequency_at(inst)).sum(),
+        step,
+    };
+    state.editor.cx.trace(TOPIC, |_| event.trace_line(machine));
+    state.editor.cx.record(|| Decision::Range(event));
 }
 
 /// Records why `reg` takes none of its registers. Call it before the remedy edits the range.
 #[inline]
 pub fn blocked(state: &mut State, reg: VReg) {
     step(state, reg, |state| {
-        let order = state.registers.order(state.function.class(reg));
-        Step::Blocked(order.iter().map(|&candidate| (candidate, obstacle(state, reg, candidate))).collect())
+        Step::Blocked(state.order(reg).iter().map(|&candidate| (candidate, obstacle(state, reg, candidate))).collect())
     });
 }
 
 fn obstacle(state: &State, reg: VReg, candidate: PReg) -> Obstacle {
-    if state.matrix.is_clobbered(state.ranges[reg].crossed, candidate) {
+    let probe = state.probe(reg);
+    if probe.is_clobbered(candidate) {
         return Obstacle::Call(first_clobber(state, reg, candidate));
-    } else if state.is_blocked(reg, candidate) {
+    } else if probe.is_blocked(candidate) {
         return Obstacle::Named;
     }
     let mut holders = Interferers::new();
-    state.interferers(reg, candidate, MOST_HOLDERS, |other| {
+    probe.interferers(candidate, MOST_HOLDERS, |other| {
         holders.push(other);
         true
     });
-    let weight = |other: VReg| state.ranges[other].weight;
+    let weight = |other: VReg| state.standing[other].weight;
     match holders.iter().copied().max_by(|&a, &b| weight(a).total_cmp(&weight(b))) {
         Some(by) => Obstacle::Held { by, weight: weight(by) },
-        None if state.is_first_use(candidate) => Obstacle::FirstUse,
+        None if saves::is_first_use(state, candidate) => Obstacle::FirstUse,
         None => Obstacle::None,
     }
 }
 
-fn first_clobber(state: &State, reg: VReg, candidate: PReg) -> Option<Inst> {
-    let mut segments = state.ranges[reg].interval.whole.segments.iter();
-    let call = segments.find_map(|segment| {
-        state.matrix.clobbers(candidate, segment.start..segment.end).filter_map(|calls| calls.first().copied()).min()
-    })?;
-    state.numbering.place_at(state.function, call.base()).before
+fn first_clobber(editor: &Editor, reg: VReg, candidate: PReg) -> Option<Inst> {
+    for segment in &editor.range(reg).segments {
+        let calls_by_mask = editor.matrix().clobbers(candidate, segment.start..segment.end);
+        if let Some(call) = calls_by_mask.filter_map(|calls| calls.first()).min() {
+            return editor.numbering().place_at(editor.function(), call.base()).before;
+        }
+    }
+    None
 }
 
 /// Records where everything ended up. Call it just before the rewrite.
-pub fn outcome(state: &mut State) {
-    if !state.cx.is_recording() {
-        return;
+pub fn outcome(editor: &mut Editor) {
+    if editor.cx.is_recording() {
+        let allocation = allocation(editor);
+        editor.cx.record(|| Decision::Allocated(allocation.into()));
     }
-    let (function, regs) = (&*state.function, || state.function.vregs.keys());
-    let timelines: rustc_hash::FxHashMap<_, _> = state.slots.iter().map(|(slot, timeline)| (*slot, timeline)).collect();
-    let access = |inst: Inst| {
-        let (slot, timeline) =
-            function.instr(inst).operands.iter().find_map(|operand| timelines.get_key_value(&operand.slot()?))?;
-        // Families that share a slot are never live together. One may end where the next is defined.
-        let point = state.numbering.of(inst);
-        let mut tenancies = timeline.during(point..point.dead());
-        let own = if function.is(inst, Property::MayStore) { tenancies.last() } else { tenancies.next() };
-        Some((inst, *slot, own?.tenant))
-    };
-    let is_settled = |&reg: &VReg| state.ranges[reg].assigned.is_some() || state.ranges[reg].stage == Stage::Spilled;
-    let classes: BTreeSet<_> = regs().filter(is_settled).map(|reg| function.class(reg)).collect();
-    let allocation = Allocation {
+}
+
+fn allocation(editor: &Editor) -> Allocation {
+    let function = editor.function();
+    let regs = || function.vregs.keys();
+    let settled = regs().filter(|&reg| editor.assigned(reg).is_some() || editor.is_spilled(reg));
+    let classes: BTreeSet<_> = settled.map(|reg| function.class(reg)).collect();
+    let code = function.all_insts().filter(|&inst| !function.instr(inst).is_debug());
+    let access = |inst: Inst| editor.spill_accessed_by(inst).map(|(slot, original)| (inst, slot, original));
+    Allocation {
         function: function.clone(),
-        orders: classes.into_iter().map(|class| (class, state.registers.order(class).to_vec())).collect(),
-        by_lane: state.cx.backend.tracks_lanes(state.cx.settings),
-        assigned: regs().filter_map(|reg| Some((reg, state.ranges[reg].assigned?))).collect(),
-        pieces: regs().filter_map(|reg| Some((reg, state.ranges[reg].original?))).collect(),
-        accesses: function.all_insts().filter(|&inst| !function.instr(inst).is_debug()).filter_map(access).collect(),
-    };
-    state.cx.record(|| Decision::Allocated(allocation.into()));
+        orders: classes.into_iter().map(|class| (class, editor.registers().order(class).to_vec())).collect(),
+        by_lane: editor.backend().tracks_lanes(editor.cx.settings),
+        assigned: regs().filter_map(|reg| Some((reg, editor.assigned(reg)?))).collect(),
+        pieces: regs().map(|reg| (reg, editor.original_of(reg))).filter(|(reg, original)| reg != original).collect(),
+        accesses: code.filter_map(access).collect(),
+    }
 }

@@ -4,53 +4,64 @@
 //! on just the paths that use it, that price is paid by degrees: a range adds to it as far as it is
 //! *hotter*, that is, reached by more of the function's runs, than those that the register holds already.
 
-use super::state::State;
 use crate::machine::PReg;
-use crate::mir::VReg;
+use crate::mir::{Block, VReg};
+use crate::regalloc::Editor;
 use smallvec::SmallVec;
 
-/// A lesser rise in heat is free.
+/// A lesser rise in heat is free: estimated frequencies are no finer than this.
 const NEGLIGIBLE: f64 = 0.1;
 
 /// The greatest heat that each callee-saved register has held.
 #[derive(Default)]
 pub struct Saves(SmallVec<[(PReg, f64); 16]>);
 
-/// The share of the function's runs that reach `reg`, roughly.
-pub fn heat(state: &State, reg: VReg) -> f64 {
-    let (function, flow) = (&*state.function, &state.flow);
-    let reach = |&inst: &_| {
-        let block = function.block_of(inst);
-        let outermost = flow.cycles.outermost(block);
-        flow.frequency[outermost.and_then(|cycle| flow.dominators.parent(flow.cycles.header(cycle))).unwrap_or(block)]
-    };
-    let hottest = || {
-        state.occurrences[reg].iter().map(reach).try_fold(0.0, |most, share| (share < 1.0).then_some(share.max(most)))
-    };
-    state.cx.frames_follow.then(hottest).flatten().unwrap_or(1.0)
+/// Whether using `candidate` would add a save and a restore to the function.
+pub fn is_first_use(editor: &Editor, candidate: PReg) -> bool {
+    editor.registers().save_for(candidate).is_some_and(|saved| !editor.matrix().is_used(saved))
 }
 
-/// Notes that `reg` has been given `assigned`.
-pub fn note(state: &mut State, reg: VReg, assigned: PReg) {
-    let Some(saved) = state.registers.save_for(assigned) else { return };
-    match state.saves.0.iter().position(|&(known, _)| known == saved) {
-        Some(position) if state.saves.0[position].1 >= 1.0 => {}
-        Some(position) => state.saves.0[position].1 = heat(state, reg).max(state.saves.0[position].1),
-        None => {
-            let heat = heat(state, reg);
-            state.saves.0.push((saved, heat))
+/// The share of the function's runs that reach `reg`, roughly; at most 1.
+pub fn heat(editor: &Editor, reg: VReg) -> f64 {
+    if !editor.cx.frames_follow {
+        return 1.0;
+    }
+    let mut hottest = 0.0f64;
+    for &inst in editor.insts_of(reg) {
+        hottest = hottest.max(reach(editor, editor.function().block_of(inst)));
+        if hottest >= 1.0 {
+            return 1.0;
         }
     }
+    hottest
+}
+
+/// A save for a block in a loop goes before the loop.
+fn reach(editor: &Editor, block: Block) -> f64 {
+    let flow = editor.flow();
+    let before_loops = flow.cycles.outermost(block).and_then(|cycle| flow.dominators.parent(flow.cycles.header(cycle)));
+    flow.frequency[before_loops.unwrap_or(block)]
 }
 
 impl Saves {
+    /// Notes that `reg` has been given `assigned`.
+    pub fn note(&mut self, editor: &Editor, reg: VReg, assigned: PReg) {
+        let Some(saved) = editor.registers().save_for(assigned) else { return };
+        match self.0.iter_mut().find(|(known, _)| *known == saved) {
+            Some((_, held)) if *held >= 1.0 => {}
+            Some((_, held)) => *held = heat(editor, reg).max(*held),
+            None => self.0.push((saved, heat(editor, reg))),
+        }
+    }
+
     /// The share of a save and restore that a range of this `heat` would add by using `candidate`.
-    pub fn price(&self, state: &State, candidate: PReg, heat: f64) -> f64 {
-        let Some(saved) = state.registers.save_for(candidate) else { return 0.0 };
-        if !state.matrix.is_used(saved) {
+    pub fn price(&self, editor: &Editor, candidate: PReg, heat: f64) -> f64 {
+        let Some(saved) = editor.registers().save_for(candidate) else { return 0.0 };
+        if !editor.matrix().is_used(saved) {
             return heat.clamp(NEGLIGIBLE, 1.0);
         }
         let held = self.0.iter().find(|&&(known, _)| known == saved).map_or(1.0, |&(_, held)| held);
-        Some(heat.min(1.0) - held).filter(|&rise| rise > NEGLIGIBLE).unwrap_or(0.0)
+        let rise = heat.min(1.0) - held;
+        if rise > NEGLIGIBLE { rise } else { 0.0 }
     }
 }

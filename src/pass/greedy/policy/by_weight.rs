@@ -1,14 +1,15 @@
 //! The textbook policies, in which spill weight decides everything.
 
-use super::{Contest, Eviction, Priority};
+use super::contract::{Contest, Eviction, Priority, QueueOrder, Rank};
 use crate::mir::VReg;
-use crate::pass::greedy::state::State;
+use crate::pass::greedy::standing::Standing;
+use crate::regalloc::Editor;
 
 pub struct ByWeight;
 
 impl Priority for ByWeight {
-    fn of(&self, state: &State, reg: VReg) -> u64 {
-        state.ranges[reg].weight.to_bits().into()
+    fn rank(&self, _: &Editor, _: VReg, standing: &Standing, _: QueueOrder) -> Rank {
+        Rank::by_weight(standing.weight)
     }
 }
 

@@ -1,45 +1,62 @@
-//! The default policies. Long ranges go first, while there is room for them, and short ones fill the
+//! The default policies, after LLVM's. Long ranges go first, while there is room for them, and short ones fill the
 //! gaps; what does not fit is found early, and split against the real interference.
+//!
+//! The queue has three parts: registers to be coloured by size, those to be coloured in the order of their block, and
+//! last those that wait to be split.
 
-use super::{Contest, Eviction, Priority};
+use super::contract::{Contest, Eviction, Priority, QueueOrder, Rank};
+use crate::analysis::Point;
 use crate::mir::VReg;
-use crate::pass::greedy::state::{Stage, State};
-use crate::pass::greedy::{hints, weights};
+use crate::pass::greedy::standing::{Stage, Standing};
+use crate::pass::greedy::weights;
+use crate::regalloc::Editor;
+
+/// Lengths are compared in sixteenths of an instruction, which tells apart most code that edits have put between two.
+const STEPS_PER_INSTRUCTION: f32 = 16.0;
+/// A local range of this many instructions for each register of its class may well spill, and so goes by size. The
+/// figure is LLVM's.
+const GIANT: f32 = 2.0;
 
 pub struct Standard;
 
-/// Sizes are counted in sixteenths of an instruction.
-fn fixed_point(instructions: f32) -> u64 {
-    ((instructions * 16.0) as u64).min(u32::MAX.into())
+/// Where `reg` comes in its block, if it is best coloured in order, as in linear scan. Higher goes first.
+fn turn_in_block(editor: &Editor, reg: VReg, order: QueueOrder) -> Option<f32> {
+    let function = editor.function();
+    let liveness = editor.liveness(reg);
+    if !liveness.is_local || function.machine.has_global_priority(function.class(reg)) {
+        return None;
+    }
+    if order.reverses_local {
+        return Some(Point::default().distance_to(editor.range(reg).end()));
+    }
+    if liveness.size > GIANT * editor.order(reg).len() as f32 {
+        return None;
+    }
+    Some(editor.range(reg).start().distance_to(editor.numbering().end()))
 }
 
 impl Priority for Standard {
-    fn of(&self, state: &State, reg: VReg) -> u64 {
-        let (machine, range, class) = (state.function.machine, &state.ranges[reg], state.function.class(reg));
-        let (whole, options) = (&range.interval.whole, &state.options);
+    fn rank(&self, editor: &Editor, reg: VReg, standing: &Standing, order: QueueOrder) -> Rank {
+        let size = editor.liveness(reg).size;
         // The most used range splits first, while the gaps that it needs are still there.
-        if range.stage == Stage::Split {
-            return weights::undivided(range.weight, range.size).to_bits().into();
+        if standing.stage == Stage::Split {
+            return Rank::by_weight(weights::undivided(standing.weight, size));
         }
-        // Ranges of one block colour best in order, as in linear scan, unless they are so long that they may spill.
-        let is_giant = !options.reverses_local && range.size > 2.0 * state.registers.order(class).len() as f32;
-        let in_order =
-            range.stage == Stage::Assign && range.is_local && !is_giant && !machine.has_global_priority(class);
-        let rank = match (in_order, options.reverses_local) {
-            (false, _) => range.size,
-            (true, false) => whole.start().distance_to(state.numbering.end()),
-            (true, true) => crate::analysis::Point::default().distance_to(whole.end()),
-        };
-        let (is_global, class_priority) = (u64::from(!in_order), u64::from(machine.class_priority(class)));
-        let tier =
-            if options.puts_class_first { class_priority << 1 | is_global } else { is_global << 8 | class_priority };
-        1 << 48 | u64::from(hints::preferred(state, reg).is_some()) << 47 | tier << 32 | fixed_point(rank)
+        let turn = if standing.stage == Stage::Assign { turn_in_block(editor, reg, order) } else { None };
+        let hinted = u16::from(standing.hint.is_some_and(|hint| hint.resolve(editor, reg).is_some()));
+        let by_size = u16::from(turn.is_none());
+        let class = editor.function().machine.class_priority(editor.function().class(reg));
+        Rank {
+            groups: if order.puts_class_first { [1, hinted, class, by_size] } else { [1, hinted, by_size, class] },
+            within_group: (turn.unwrap_or(size) * STEPS_PER_INSTRUCTION) as u32,
+        }
     }
 }
 
 impl Eviction for Standard {
-    fn allows(&self, Contest { evictor, victim, follows_hint, breaks_hint }: Contest) -> bool {
+    fn allows(&self, contest: Contest) -> bool {
         // A victim that can still be split loses little by giving way to a hint.
-        evictor.weight > victim.weight || follows_hint && !breaks_hint && victim.stage < Stage::Spill
+        let yields_to_hint = contest.follows_hint && !contest.breaks_hint && contest.victim.stage < Stage::Spill;
+        yields_to_hint || contest.evictor.weight > contest.victim.weight
     }
 }

@@ -4,7 +4,7 @@ use super::placement::Crossing;
 use crate::analysis::Point;
 use crate::machine::PReg;
 use crate::mir::Block;
-use crate::pass::greedy::state::State;
+use crate::regalloc::Editor;
 use rustc_hash::FxHashMap;
 
 /// From the start of the first interference to the end of the last; either may lie outside the block.
@@ -43,22 +43,22 @@ pub struct Cursor<'a> {
 }
 
 impl Cache {
-    pub fn new(state: &State) -> Self {
-        let function = &*state.function;
+    pub fn new(editor: &Editor) -> Self {
+        let function = editor.function();
         let mut last_places = vec![Point::default(); function.block_count()];
         for block in function.blocks() {
             let early = function.early_exit(block).map(|exit| function.before(exit));
             let place = early.unwrap_or_else(|| function.before_terminators(block));
-            last_places[block.as_u32() as usize] = state.numbering.at(function, place);
+            last_places[block.as_u32() as usize] = editor.numbering().at(function, place);
         }
         Cache { entries: FxHashMap::default(), last_places }
     }
 
-    pub fn cursor(&mut self, state: &State, home: Home) -> Cursor<'_> {
+    pub fn cursor(&mut self, editor: &Editor, home: Home) -> Cursor<'_> {
         let stale = Entry { version: 0, crossing: Crossing::Free, span: Default::default() };
         let entries = self.entries.entry(home).or_insert_with(|| vec![stale; self.last_places.len()]);
         let version = match home {
-            Home::Register(reg) => state.matrix.version(reg),
+            Home::Register(reg) => editor.matrix().version(reg),
             Home::CallerSaved => 1,
             Home::Any => 0,
         };
@@ -72,38 +72,47 @@ impl Cursor<'_> {
     }
 
     #[inline(always)]
-    fn entry(&mut self, state: &State, block: Block) -> &Entry {
+    fn entry(&mut self, editor: &Editor, block: Block) -> &Entry {
         if self.entries[block.as_u32() as usize].version != self.version {
-            self.refresh(state, block);
+            self.refresh(editor, block);
         }
         &self.entries[block.as_u32() as usize]
     }
 
     #[inline]
-    pub fn crossing(&mut self, state: &State, block: Block) -> Crossing {
-        self.entry(state, block).crossing
+    pub fn crossing(&mut self, editor: &Editor, block: Block) -> Crossing {
+        self.entry(editor, block).crossing
     }
 
     #[inline]
-    pub fn taken(&mut self, state: &State, block: Block) -> Taken {
-        let entry = self.entry(state, block);
+    pub fn taken(&mut self, editor: &Editor, block: Block) -> Taken {
+        let entry = self.entry(editor, block);
         (entry.crossing != Crossing::Free).then_some(entry.span)
     }
 
     #[inline(never)]
-    fn refresh(&mut self, state: &State, block: Block) {
-        let (matrix, span) = (&state.matrix, state.numbering.span(block));
-        let (mut from, mut until) = (Point::MAX, Point::default());
-        let mut add = |start: Point, end: Point| (from, until) = (from.min(start), until.max(end));
+    fn refresh(&mut self, editor: &Editor, block: Block) {
+        let matrix = editor.matrix();
+        let span = editor.numbering().span(block);
+        let mut from = Point::MAX;
+        let mut until = Point::default();
+        let mut add = |start: Point, end: Point| {
+            from = from.min(start);
+            until = until.max(end);
+        };
         let reg = if let Home::Register(reg) = self.home { reg } else { PReg::NONE };
-        for unit in state.function.machine.units(reg) {
-            for timeline in [&matrix.assigned[unit.index()], &matrix.fixed[unit.index()]] {
-                timeline.extent(&span).into_iter().for_each(|(start, end)| add(start, end));
+        for &unit in editor.function().machine.units(reg) {
+            for holders in [matrix.held(unit), matrix.fixed(unit)] {
+                if let Some((start, end)) = holders.extent(&span) {
+                    add(start, end);
+                }
             }
         }
         // No mask preserves the absent register.
         for calls in matrix.clobbers(reg, span.clone()) {
-            calls.first().zip(calls.last()).into_iter().for_each(|(&first, last)| add(first, last.dead()));
+            if let (Some(&first), Some(last)) = (calls.first(), calls.last()) {
+                add(first, last.dead());
+            }
         }
         let forced = [from <= span.start, until > self.last_place(block)];
         let crossing = if from == Point::MAX { Crossing::Free } else { Crossing::Taken(forced) };

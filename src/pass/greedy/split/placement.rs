@@ -3,7 +3,8 @@
 //! Each bundle is a node of a Hopfield network. Uses and interference pull it one way or the other by
 //! their block's frequency, and a block that the value can cross untouched links its two bundles. The
 //! network grows from the uses: a bundle's blocks are looked at only once it leans to a register. It
-//! settles in a local minimum of the frequency of copies.
+//! settles in a local minimum of the frequency of copies. The model, the dead zone and the pull on large bundles are those
+//! of LLVM's spill placement.
 
 use crate::analysis::{Bundle, Bundles, Flank};
 use crate::mir::Block;
@@ -16,21 +17,22 @@ const LARGE_BUNDLE_PULL: f64 = -1.0 / 16.0;
 /// Rounding could keep a network from settling, so each node gets this many turns on average.
 const MOST_TURNS: usize = 16;
 
+/// What a block wants at one of its borders.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Wish {
-    Indifferent,
-    Register,
-    Memory,
-    MustBeMemory,
+pub enum Constraint {
+    DontCare,
+    PreferRegister,
+    PreferSpill,
+    MustSpill,
 }
 
-impl Wish {
+impl Constraint {
     fn pull(self, frequency: f64) -> f64 {
         match self {
-            Wish::Indifferent => 0.0,
-            Wish::Register => frequency,
-            Wish::Memory => -frequency,
-            Wish::MustBeMemory => f64::NEG_INFINITY,
+            Constraint::DontCare => 0.0,
+            Constraint::PreferRegister => frequency,
+            Constraint::PreferSpill => -frequency,
+            Constraint::MustSpill => f64::NEG_INFINITY,
         }
     }
 }
@@ -47,7 +49,7 @@ pub enum Crossing {
 
 #[derive(Clone, Copy, Default)]
 struct Node {
-    /// The sum of its own wishes and of its links, each times the state at the far end.
+    /// The sum of its own constraints and of its links, each times the state at the far end.
     pull: f64,
     /// 1 for a register, -1 for memory, 0 while undecided.
     state: i8,
@@ -89,7 +91,8 @@ pub struct Placement {
 
 impl Placement {
     pub fn new(bundles: &Bundles, block_count: usize) -> Self {
-        let (nodes, marks) = (vec![Node::default(); bundles.count()], vec![Mark::Outside; block_count]);
+        let nodes = vec![Node::default(); bundles.count()];
+        let marks = vec![Mark::Outside; block_count];
         Placement { nodes, marks, active: Vec::new(), queue: Vec::new(), crossed: Vec::new() }
     }
 
@@ -97,19 +100,26 @@ impl Placement {
     pub fn set_through(&mut self, blocks: &[Block], is_through: bool) {
         self.reset();
         let mark = if is_through { Mark::Unseen } else { Mark::Outside };
-        blocks.iter().for_each(|block| self.marks[block.as_u32() as usize] = mark);
+        for block in blocks {
+            self.marks[block.as_u32() as usize] = mark;
+        }
     }
 
     pub fn reset(&mut self) {
-        self.active.drain(..).for_each(|bundle| self.nodes[bundle as usize] = Node::default());
-        self.crossed.drain(..).for_each(|crossed| self.marks[crossed.block.as_u32() as usize] = Mark::Unseen);
+        for bundle in self.active.drain(..) {
+            self.nodes[bundle as usize] = Node::default();
+        }
+        for crossed in self.crossed.drain(..) {
+            self.marks[crossed.block.as_u32() as usize] = Mark::Unseen;
+        }
         self.queue.clear();
     }
 
     #[inline(always)]
     fn pull(&mut self, bundles: &Bundles, bundle: Bundle, amount: f64) {
         let node = &mut self.nodes[bundle as usize];
-        if !std::mem::replace(&mut node.is_active, true) {
+        if !node.is_active {
+            node.is_active = true;
             node.pull = if bundles.flanks(bundle).len() > LARGE_BUNDLE { LARGE_BUNDLE_PULL } else { 0.0 };
             self.active.push(bundle);
         }
@@ -121,9 +131,9 @@ impl Placement {
     }
 
     #[inline]
-    pub fn wish(&mut self, bundles: &Bundles, bundle: Bundle, wish: Wish, frequency: f64) {
-        if wish != Wish::Indifferent {
-            self.pull(bundles, bundle, wish.pull(frequency));
+    pub fn constrain(&mut self, bundles: &Bundles, bundle: Bundle, constraint: Constraint, frequency: f64) {
+        if constraint != Constraint::DontCare {
+            self.pull(bundles, bundle, constraint.pull(frequency));
         }
     }
 
@@ -137,8 +147,10 @@ impl Placement {
         let mut turn = 0;
         while let Some(&bundle) = self.queue.get(turn).filter(|_| turn < MOST_TURNS * self.active.len()) {
             turn += 1;
-            let (flanks, node) = (bundles.flanks(bundle), &mut self.nodes[bundle as usize]);
-            if node.leaning() > 0 && !std::mem::replace(&mut node.is_grown, true) {
+            let flanks = bundles.flanks(bundle);
+            let node = &mut self.nodes[bundle as usize];
+            if node.leaning() > 0 && !node.is_grown {
+                node.is_grown = true;
                 let Some(rest) = budget.checked_sub(flanks.len()) else { return false };
                 budget = rest;
                 for flank in flanks {
@@ -155,7 +167,8 @@ impl Placement {
     /// `near` is having its turn, so it needs no place in the queue.
     #[inline(always)]
     fn add_block(&mut self, bundles: &Bundles, near: Bundle, flank: &Flank, crossing: Crossing) {
-        let (frequency, far) = (f64::from(flank.frequency), flank.far);
+        let frequency = f64::from(flank.frequency);
+        let far = flank.far;
         let state = |bundle: Bundle| f64::from(self.nodes[bundle as usize].state);
         let against = |is_forced: bool| if is_forced { f64::NEG_INFINITY } else { -frequency };
         let (own, other, mark) = match crossing {
@@ -169,7 +182,8 @@ impl Placement {
         self.nodes[near as usize].pull += own;
         self.pull(bundles, far, other);
         if mark == Mark::Link {
-            (self.nodes[near as usize].is_linked, self.nodes[far as usize].is_linked) = (true, true);
+            self.nodes[near as usize].is_linked = true;
+            self.nodes[far as usize].is_linked = true;
         }
         let is_taken = matches!(crossing, Crossing::Taken(_));
         self.crossed.push(Crossed { block: flank.block, ends: [near, far], frequency: flank.frequency, is_taken });
@@ -179,7 +193,8 @@ impl Placement {
     fn update(&mut self, bundles: &Bundles, bundle: Bundle, flanks: &[Flank]) {
         let node = &mut self.nodes[bundle as usize];
         let change = node.leaning() - node.state;
-        (node.state, node.is_queued) = (node.state + change, false);
+        node.state += change;
+        node.is_queued = false;
         if change != 0 && node.is_linked {
             for flank in flanks {
                 if self.marks[flank.block.as_u32() as usize] == Mark::Link {

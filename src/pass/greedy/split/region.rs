@@ -2,14 +2,17 @@
 //! could stay in that register, and cuts the range at the border of the cheapest one.
 
 use super::blocks::{self, Border};
-use super::interference::{Cache, Home, Taken};
-use super::placement::{Crossing, Placement, Wish};
-use super::plan::{Piece, Plan, REMAINDER};
+use super::borders::Borders;
+use super::draft::Draft;
+use super::interference::{Cache, Home};
+use super::placement::{Constraint, Crossing, Placement};
 use super::uses::{UseBlock, Uses};
-use crate::analysis::{Bundle, Bundles, Point};
+use crate::analysis::{Bundle, Bundles, Cycle};
 use crate::machine::PReg;
 use crate::mir::Block;
-use crate::pass::greedy::state::{Stage, State};
+use crate::pass::greedy::standing::Stage;
+use crate::pass::greedy::state::State;
+use crate::regalloc::split::{COMPLEMENT, Piece};
 
 /// Costs this close count as equal.
 const ROUNDING: f64 = 1e-6;
@@ -27,48 +30,34 @@ pub struct Regions {
     placement: Placement,
     cache: Cache,
     /// What each use block wants in the attempt in hand.
-    wished: Vec<[Wish; 2]>,
-    /// The piece that has each bundle while a plan is drawn up.
+    constraints: Vec<[Constraint; 2]>,
+    /// The piece that has each bundle while a draft is drawn up.
     owners: Vec<Piece>,
     /// A region of the range in hand was given up for its size.
     has_overrun: bool,
     /// The blocks looked at since they were last counted.
     visits: usize,
-}
-
-/// What a use block wants at its two ends, and how many copies the interference inside costs it anyway.
-fn wishes(state: &State, used: &UseBlock, taken: Taken, last_place: Point) -> ([Wish; 2], u8) {
-    let holds_value = used.is_live_out && !used.ends_undefined;
-    let wish_if = |is_live| if is_live { Wish::Register } else { Wish::Indifferent };
-    let Some((from, until)) = taken else { return ([wish_if(used.is_live_in), wish_if(holds_value)], 0) };
-    let [first, last] = used.points;
-    let (entry, entry_copy) = match () {
-        () if !used.is_live_in => (Wish::Indifferent, false),
-        () if from <= state.numbering.span(used.block).start => (Wish::MustBeMemory, true),
-        () if from < first => (Wish::Memory, true),
-        () => (Wish::Register, from < last),
-    };
-    let (exit, exit_copy) = match () {
-        () if !used.is_live_out => (Wish::Indifferent, false),
-        () if until > last_place => (Wish::MustBeMemory, true),
-        () if until > last => (Wish::Memory, true),
-        () => (wish_if(holds_value), until > first),
-    };
-    ([entry, exit], u8::from(entry_copy) + u8::from(exit_copy))
+    /// Of the program points in the cache.
+    epoch: u32,
 }
 
 impl Regions {
     pub fn new(state: &State) -> Self {
-        let bundles = Bundles::new(state.function, &state.flow.frequency);
+        let bundles = Bundles::new(state.function(), &state.flow().frequency);
         Regions {
-            placement: Placement::new(&bundles, state.function.block_count()),
-            owners: vec![REMAINDER; bundles.count()],
+            placement: Placement::new(&bundles, state.function().block_count()),
+            owners: vec![COMPLEMENT; bundles.count()],
             bundles,
             cache: Cache::new(state),
-            wished: Vec::new(),
+            constraints: Vec::new(),
+            epoch: state.epoch(),
             has_overrun: false,
             visits: 0,
         }
+    }
+
+    pub fn is_current(&self, state: &State) -> bool {
+        self.epoch == state.epoch()
     }
 
     pub fn take_overrun(&mut self) -> bool {
@@ -80,49 +69,58 @@ impl Regions {
     }
 
     /// The best region split, if it beats giving each use block a piece of its own.
-    pub fn best_split(&mut self, state: &State, uses: &Uses, candidates: &[PReg]) -> Option<Plan> {
-        let per_block = |used: &UseBlock| {
-            used.frequency * if used.is_live_in && used.is_live_out && used.has_def { 2.0 } else { 1.0 }
-        };
-        self.with_range(state, uses, |regions| {
-            let compact =
-                (!uses.through.is_empty()).then(|| regions.grow(state, uses, Home::Any, f64::INFINITY)).flatten();
-            let budget = if compact.is_some() { f64::INFINITY } else { uses.blocks.iter().map(per_block).sum() };
-            regions.cheapest(state, uses, candidates, budget).into_iter().chain(compact).collect()
-        })
+    pub fn best_split(&mut self, state: &State, uses: &Uses, candidates: &[PReg]) -> Option<Draft> {
+        self.begin(uses);
+        let compact = if uses.through.is_empty() { None } else { self.grow(state, uses, Home::Any, f64::INFINITY) };
+        let budget = if compact.is_some() { f64::INFINITY } else { uses.blocks.iter().map(cost_of_isolating).sum() };
+        let cheapest = self.cheapest(state, uses, candidates, budget);
+        self.end(state, uses, cheapest.into_iter().chain(compact).collect())
     }
 
     /// The best region split whose copies run less often than `budget`.
-    pub fn split_within(&mut self, state: &State, uses: &Uses, candidates: &[PReg], budget: f64) -> Option<Plan> {
-        self.with_range(state, uses, |regions| regions.cheapest(state, uses, candidates, budget).into_iter().collect())
+    pub fn split_within(&mut self, state: &State, uses: &Uses, candidates: &[PReg], budget: f64) -> Option<Draft> {
+        self.begin(uses);
+        let cheapest = self.cheapest(state, uses, candidates, budget);
+        self.end(state, uses, cheapest.into_iter().collect())
     }
 
-    fn with_range(
-        &mut self,
-        state: &State,
-        uses: &Uses,
-        choose: impl FnOnce(&mut Self) -> Vec<Region>,
-    ) -> Option<Plan> {
+    fn begin(&mut self, uses: &Uses) {
         self.has_overrun = false;
         self.visits += uses.through.len();
         self.placement.set_through(&uses.through, true);
-        let regions = choose(self);
+    }
+
+    fn end(&mut self, state: &State, uses: &Uses, regions: Vec<Region>) -> Option<Draft> {
         self.placement.set_through(&uses.through, false);
-        (!regions.is_empty()).then(|| self.plan(state, uses, &regions))
+        if regions.is_empty() {
+            return None;
+        }
+        Some(self.cut(state, uses, &regions))
     }
 
     fn cheapest(&mut self, state: &State, uses: &Uses, candidates: &[PReg], mut budget: f64) -> Option<Region> {
-        let crosses_calls = !state.ranges[uses.reg].crossed.is_empty() && candidates.len() > 2;
-        let floor = crosses_calls
-            .then(|| self.grow(state, uses, Home::CallerSaved, budget).map_or(f64::INFINITY, |ideal| ideal.cost));
-        let (mut best, mut unused) = (None, None);
-        for &reg in candidates {
+        let matrix = state.matrix();
+        // No register that every call clobbers can do better than one that nothing else wants.
+        let mut caller_saved_floor = f64::NEG_INFINITY;
+        if !state.liveness(uses.reg).crossed.is_empty() && candidates.len() > 2 {
+            let ideal = self.grow(state, uses, Home::CallerSaved, budget);
+            caller_saved_floor = ideal.map_or(f64::INFINITY, |ideal| ideal.cost);
+        }
+        let mut best = None;
+        let mut last_unused = None;
+        for &candidate in candidates {
             // Registers that nothing uses differ only in the calls that clobber them.
-            let clobbers = (!state.matrix.is_used(reg)).then(|| state.matrix.clobbered_by(reg));
-            let is_repeat = clobbers.is_some_and(|clobbers| unused.replace(clobbers) == Some(clobbers));
-            if is_repeat || floor.is_some_and(|floor| floor >= budget) && state.matrix.is_clobbered_by_all(reg) {
+            if !matrix.is_used(candidate) {
+                let clobbers = Some(matrix.clobbered_by(candidate));
+                if clobbers == last_unused {
+                    continue;
+                }
+                last_unused = clobbers;
+            }
+            if caller_saved_floor >= budget && matrix.is_clobbered_by_all(candidate) {
                 continue;
-            } else if let Some(region) = self.grow(state, uses, Home::Register(reg), budget) {
+            }
+            if let Some(region) = self.grow(state, uses, Home::Register(candidate), budget) {
                 budget = region.cost * (1.0 - ROUNDING);
                 best = Some(region);
             }
@@ -132,85 +130,124 @@ impl Regions {
 
     /// The region for `home`, if there is one that costs less than `budget`.
     fn grow(&mut self, state: &State, uses: &Uses, home: Home, budget: f64) -> Option<Region> {
-        let (mut cursor, mut cost) = (self.cache.cursor(state, home), 0.0);
-        self.wished.clear();
-        for used in &uses.blocks {
-            let (ends, copies) = wishes(state, used, cursor.taken(state, used.block), cursor.last_place(used.block));
-            cost += f64::from(copies) * used.frequency;
-            if cost >= budget {
-                return None;
-            }
-            self.wished.push(ends);
-        }
-        self.placement.reset();
-        for (used, ends) in uses.blocks.iter().zip(&self.wished) {
-            for (bundle, &wish) in self.bundles.around(used.block).into_iter().zip(ends) {
-                self.placement.wish(&self.bundles, bundle, wish, used.frequency);
-            }
-        }
-        let has_settled = if home == Home::Any {
-            let counted = counted_loop(state, uses);
-            let is_wanted = |block| counted.is_some_and(|cycle| state.flow.cycles.contains(cycle, block));
-            let crossing = |block| if is_wanted(block) { Crossing::Free } else { Crossing::Unwanted };
-            self.placement.settle(&self.bundles, state.options.growth_budget, crossing)
-        } else {
-            self.placement.settle(&self.bundles, state.options.growth_budget, |block| cursor.crossing(state, block))
-        };
+        let unavoidable = self.find_constraints(state, uses, home, budget)?;
+        let has_settled = self.settle(state, uses, home);
         self.has_overrun |= !has_settled;
         self.visits += uses.blocks.len() + self.placement.blocks_seen();
-        cost += self.thwarted_cost(uses) + self.placement.crossing_cost();
-        let bundles: Vec<Bundle> = (has_settled && cost < budget).then(|| self.placement.in_register().collect())?;
+        let cost = unavoidable + (self.unmet_cost(uses) + self.placement.crossing_cost());
+        if !has_settled || cost >= budget {
+            return None;
+        }
+        let bundles: Vec<Bundle> = self.placement.in_register().collect();
         (!bundles.is_empty()).then_some(Region { home, bundles, cost })
     }
 
-    /// How often the copies run that use blocks need where the network went against their wishes.
-    fn thwarted_cost(&self, uses: &Uses) -> f64 {
-        let cost = |(used, ends): (&UseBlock, &[Wish; 2])| {
-            let [is_in, is_out] = self.bundles.around(used.block).map(|bundle| self.placement.is_in_register(bundle));
-            let at_start = used.is_live_in && is_in != (ends[0] == Wish::Register);
-            let at_end = used.is_live_out && is_out != (ends[1] == Wish::Register);
-            f64::from(u8::from(at_start) + u8::from(at_end)) * used.frequency
+    /// Returns how often the copies run that the use blocks need in any case, if that is below `budget`.
+    fn find_constraints(&mut self, state: &State, uses: &Uses, home: Home, budget: f64) -> Option<f64> {
+        let mut cursor = self.cache.cursor(state, home);
+        let mut cost = 0.0;
+        self.constraints.clear();
+        for used in &uses.blocks {
+            let taken = cursor.taken(state, used.block);
+            let borders =
+                Borders::of(used, taken, state.numbering().span(used.block).start, cursor.last_place(used.block));
+            cost += f64::from(borders.copies) * used.frequency;
+            if cost >= budget {
+                return None;
+            }
+            self.constraints.push(borders.constraints);
+        }
+        Some(cost)
+    }
+
+    fn settle(&mut self, state: &State, uses: &Uses, home: Home) -> bool {
+        self.placement.reset();
+        for (used, constraints) in uses.blocks.iter().zip(&self.constraints) {
+            for (bundle, &constraint) in self.bundles.around(used.block).into_iter().zip(constraints) {
+                self.placement.constrain(&self.bundles, bundle, constraint, used.frequency);
+            }
+        }
+        let budget = state.options.growth_budget;
+        if home != Home::Any {
+            let mut cursor = self.cache.cursor(state, home);
+            return self.placement.settle(&self.bundles, budget, |block| cursor.crossing(state, block));
+        }
+        let counted = counted_loop(state, uses);
+        let crossing = |block| match counted {
+            Some(cycle) if state.flow().cycles.contains(cycle, block) => Crossing::Free,
+            _ => Crossing::Unwanted,
         };
-        uses.blocks.iter().zip(&self.wished).map(cost).sum()
+        self.placement.settle(&self.bundles, budget, crossing)
+    }
+
+    /// How often the copies run that use blocks need where the network went against their constraints.
+    fn unmet_cost(&self, uses: &Uses) -> f64 {
+        let mut cost = 0.0;
+        for (used, constraints) in uses.blocks.iter().zip(&self.constraints) {
+            let bundles = self.bundles.around(used.block);
+            let is_unmet = |end: usize| {
+                self.placement.is_in_register(bundles[end]) != (constraints[end] == Constraint::PreferRegister)
+            };
+            let copies = u8::from(used.is_live_in && is_unmet(0)) + u8::from(used.is_live_out && is_unmet(1));
+            cost += f64::from(copies) * used.frequency;
+        }
+        cost
     }
 
     /// Where regions overlap, the earlier keeps the bundle.
-    fn plan(&mut self, state: &State, uses: &Uses, regions: &[Region]) -> Plan {
-        let (mut plan, mut homes) = (Plan::new(Stage::Spill), vec![Home::Any]);
+    fn cut(&mut self, state: &State, uses: &Uses, regions: &[Region]) -> Draft {
+        let mut draft = Draft::new(Stage::Spill);
+        let mut homes = vec![Home::Any];
         for region in regions {
-            let piece = plan.add_region_piece(uses.live_block_count());
+            let piece = draft.add_region_piece(uses.live_block_count());
             homes.push(region.home);
             for &bundle in &region.bundles {
-                let owner = &mut self.owners[bundle as usize];
-                *owner = if *owner == REMAINDER { piece } else { *owner };
+                if self.owners[bundle as usize] == COMPLEMENT {
+                    self.owners[bundle as usize] = piece;
+                }
             }
         }
-        let mut borders = |block: Block, is_live: [bool; 2]| {
-            [0, 1].map(|end| {
-                let piece =
-                    if is_live[end] { self.owners[self.bundles.around(block)[end] as usize] } else { REMAINDER };
-                let home = Some(homes[piece]).filter(|&home| home != Home::Any);
-                Border { piece, taken: home.and_then(|home| self.cache.cursor(state, home).taken(state, block)) }
-            })
-        };
         for used in &uses.blocks {
-            blocks::cut_used(state, uses, &mut plan, used, borders(used.block, [used.is_live_in, used.is_live_out]));
+            let borders = self.borders(state, &homes, used.block, [used.is_live_in, used.is_live_out]);
+            blocks::cut_used(state, uses, &mut draft, used, borders);
         }
         for &block in &uses.through {
-            blocks::cut_through(state, uses, &mut plan, block, borders(block, [true; 2]));
+            let borders = self.borders(state, &homes, block, [true; 2]);
+            blocks::cut_through(state, uses, &mut draft, block, borders);
         }
-        regions.iter().flat_map(|region| &region.bundles).for_each(|&bundle| self.owners[bundle as usize] = REMAINDER);
-        plan
+        for &bundle in regions.iter().flat_map(|region| &region.bundles) {
+            self.owners[bundle as usize] = COMPLEMENT;
+        }
+        draft
     }
+
+    fn borders(&mut self, state: &State, homes: &[Home], block: Block, is_live: [bool; 2]) -> [Border; 2] {
+        let bundles = self.bundles.around(block);
+        [0, 1].map(|end| {
+            let piece = if is_live[end] { self.owners[bundles[end] as usize] } else { COMPLEMENT };
+            let taken = match homes[piece] {
+                Home::Any => None,
+                home => self.cache.cursor(state, home).taken(state, block),
+            };
+            Border { piece, taken }
+        })
+    }
+}
+
+/// How often the copies run that a piece for this block alone needs.
+fn cost_of_isolating(used: &UseBlock) -> f64 {
+    if used.is_updated() { 2.0 * used.frequency } else { used.frequency }
 }
 
 /// The loop that the range counts, if it looks like an induction variable: better spilled inside the
 /// loop's cold blocks than around its back edge.
-fn counted_loop(state: &State, uses: &Uses) -> Option<crate::analysis::Cycle> {
-    let cycles = &state.flow.cycles;
-    let is_step = |used: &&UseBlock| used.is_live_in && used.is_live_out && used.has_def;
+fn counted_loop(state: &State, uses: &Uses) -> Option<Cycle> {
+    if uses.blocks.len() != 2 {
+        return None;
+    }
+    let cycles = &state.flow().cycles;
     let latch_of = |used: &UseBlock| {
-        cycles.of(used.block).filter(|&cycle| state.function.has_edge(used.block, cycles.header(cycle)))
+        cycles.of(used.block).filter(|&cycle| state.function().has_edge(used.block, cycles.header(cycle)))
     };
-    uses.blocks.iter().filter(|_| uses.blocks.len() == 2).filter(is_step).find_map(latch_of)
+    uses.blocks.iter().filter(|used| used.is_updated()).find_map(latch_of)
 }

@@ -3,7 +3,7 @@
 use crate::analysis::Point;
 use crate::machine::Opcode;
 use crate::mir::{Block, Inst, VReg};
-use crate::pass::greedy::state::State;
+use crate::regalloc::Editor;
 
 /// A block with uses. One in which the range dies and is defined again counts twice.
 #[derive(Clone, Copy)]
@@ -21,6 +21,38 @@ pub struct UseBlock {
     pub frequency: f64,
 }
 
+impl UseBlock {
+    /// The block takes one value in, and hands another on.
+    pub fn is_updated(&self) -> bool {
+        self.is_live_in && self.is_live_out && self.has_def
+    }
+
+    fn of_one(editor: &Editor, reg: VReg, inst: Inst) -> Self {
+        let instr = editor.function().instr(inst);
+        let block = editor.function().block_of(inst);
+        let point = editor.numbering().of(inst);
+        UseBlock {
+            block,
+            first: inst,
+            last: inst,
+            is_live_in: editor.range(reg).is_live_at(point),
+            is_live_out: editor.range(reg).is_live_at(point.dead()),
+            has_def: instr.writes(reg),
+            points: [point.register(); 2],
+            ends_undefined: instr.opcode == Opcode::IMPLICIT_DEF,
+            frequency: editor.flow().frequency[block],
+        }
+    }
+
+    fn extend_to(&mut self, later: UseBlock) {
+        self.last = later.last;
+        self.points[1] = later.points[1];
+        self.is_live_out = later.is_live_out;
+        self.ends_undefined = later.ends_undefined;
+        self.has_def |= later.has_def;
+    }
+}
+
 pub struct Uses {
     pub reg: VReg,
     pub blocks: Vec<UseBlock>,
@@ -28,57 +60,45 @@ pub struct Uses {
 }
 
 impl Uses {
-    pub fn new(state: &State, reg: VReg) -> Self {
-        let mut uses = Self::without_through(state, reg);
-        uses.through = uses.blocks_passed(state);
+    pub fn new(editor: &Editor, reg: VReg) -> Self {
+        let mut uses = Self::without_through(editor, reg);
+        uses.through = uses.blocks_passed(editor);
         uses
     }
 
     /// Leaves `through` empty, and so costs only as much as there are uses.
-    pub fn without_through(state: &State, reg: VReg) -> Self {
-        let (function, numbering, whole) = (&*state.function, &state.numbering, &state.ranges[reg].interval.whole);
-        let mut blocks: Vec<UseBlock> = Vec::with_capacity(state.occurrences[reg].len());
-        for &inst in state.occurrences[reg]
-            .iter()
-            .filter(|&&inst| function.instr(inst).reads(reg) || function.instr(inst).writes(reg))
-        {
-            let (block, has_def, point) =
-                (function.block_of(inst), function.instr(inst).writes(reg), numbering.of(inst));
-            let (is_live_in, is_live_out) = (whole.is_live_at(point), whole.is_live_at(point.dead()));
-            let mut used = UseBlock {
-                block,
-                first: inst,
-                last: inst,
-                is_live_in,
-                is_live_out,
-                has_def,
-                points: [point.register(); 2],
-                ends_undefined: function.instr(inst).opcode == Opcode::IMPLICIT_DEF,
-                frequency: state.flow.frequency[block],
-            };
-            if let Some(open) = blocks.pop_if(|open| open.block == block && (is_live_in || !open.is_live_in)) {
-                (used.first, used.points[0], used.is_live_in) = (open.first, open.points[0], open.is_live_in);
-                used.has_def |= open.has_def;
+    pub fn without_through(editor: &Editor, reg: VReg) -> Self {
+        let mut blocks: Vec<UseBlock> = Vec::with_capacity(editor.insts_of(reg).len());
+        for &inst in editor.insts_of(reg) {
+            let instr = editor.function().instr(inst);
+            if !instr.reads(reg) && !instr.writes(reg) {
+                continue;
             }
-            blocks.push(used);
+            let used = UseBlock::of_one(editor, reg, inst);
+            match blocks.last_mut() {
+                Some(open) if open.block == used.block && (used.is_live_in || !open.is_live_in) => open.extend_to(used),
+                _ => blocks.push(used),
+            }
         }
         Uses { reg, blocks, through: Vec::new() }
     }
 
-    fn blocks_passed(&self, state: &State) -> Vec<Block> {
-        let (function, numbering, whole) = (&*state.function, &state.numbering, &state.ranges[self.reg].interval.whole);
-        let mut through = Vec::with_capacity(function.block_count().min(whole.size() as usize));
-        let mut used = self.blocks.iter().map(|each| numbering.span(each.block).start).peekable();
-        for segment in &whole.segments {
-            let covered =
-                std::iter::successors(Some(numbering.block_at(segment.start)), |&block| function.next_block(block));
-            for (block, span) in
-                covered.map(|block| (block, numbering.span(block))).take_while(|(_, span)| span.end <= segment.end)
+    fn blocks_passed(&self, editor: &Editor) -> Vec<Block> {
+        let function = editor.function();
+        let numbering = editor.numbering();
+        let mut through = Vec::with_capacity(function.block_count().min(editor.liveness(self.reg).size as usize));
+        let mut used_starts = self.blocks.iter().map(|each| numbering.span(each.block).start).peekable();
+        for segment in &editor.range(self.reg).segments {
+            let mut next = Some(numbering.block_at(segment.start));
+            while let Some(block) = next
+                && numbering.span(block).end <= segment.end
             {
-                while used.next_if(|&start: &Point| start < span.start).is_some() {}
-                if used.peek() != Some(&span.start) {
+                let start = numbering.span(block).start;
+                while used_starts.next_if(|&used| used < start).is_some() {}
+                if used_starts.peek() != Some(&start) {
                     through.push(block);
                 }
+                next = function.next_block(block);
             }
         }
         through

@@ -2,7 +2,6 @@
 
 use crate::machine::{Class, Machine, PReg, UnitSet};
 use std::cell::OnceCell;
-use std::rc::Rc;
 
 pub struct Registers {
     machine: Machine,
@@ -11,14 +10,16 @@ pub struct Registers {
     /// For each unit, the position in `callee_saved` of the first register that has it.
     savers: Vec<u16>,
     limit: usize,
-    orders: Vec<OnceCell<Rc<[PReg]>>>,
+    orders: Vec<OnceCell<Vec<PReg>>>,
 }
 
 impl Registers {
     pub fn new(machine: Machine, reserved: UnitSet, callee_saved: Vec<PReg>, limit: usize) -> Self {
         let mut savers = vec![u16::MAX; machine.unit_count()];
         for (position, &saved) in callee_saved.iter().enumerate().rev() {
-            machine.units(saved).iter().for_each(|unit| savers[unit.index()] = position as u16);
+            for unit in machine.units(saved) {
+                savers[unit.index()] = position as u16;
+            }
         }
         Registers {
             machine,
@@ -31,7 +32,7 @@ impl Registers {
     }
 
     /// The target's order, with the registers that need a save last.
-    pub fn order(&self, class: Class) -> &Rc<[PReg]> {
+    pub fn order(&self, class: Class) -> &[PReg] {
         self.orders[class.index()].get_or_init(|| {
             let mut order: Vec<PReg> = self
                 .machine
@@ -42,7 +43,7 @@ impl Registers {
                 .collect();
             order.sort_by_key(|&reg| self.save_for(reg).is_some());
             order.truncate(self.limit);
-            order.into()
+            order
         })
     }
 

@@ -1,10 +1,12 @@
 //! What a pass is given besides its function, and where it reports what it did.
 
-use super::decisions::Decision;
+pub mod decisions;
+
 use crate::ir::Source;
 use crate::knobs::Settings;
 use crate::mir::{Function, InstrRef, Problem};
 use crate::target::Backend;
+use decisions::Decision;
 use std::collections::BTreeMap;
 
 /// A statistic, under llc's name where llc has it.
@@ -18,10 +20,10 @@ pub struct Counter {
 /// Declares the statistics of one topic.
 macro_rules! counters {
     ($topic:literal: $($constant:ident $name:literal $description:literal,)*) => {
-        $(const $constant: &crate::pass::Counter = &crate::pass::Counter { topic: $topic, name: $name, description: $description };)*
+        $(const $constant: &crate::context::Counter = &crate::context::Counter { topic: $topic, name: $name, description: $description };)*
     };
 }
-pub(super) use counters;
+pub(crate) use counters;
 
 #[derive(Default)]
 pub struct Log {

@@ -45,19 +45,26 @@ impl Snapshots {
     }
 
     pub fn mark(&mut self, interval: &Interval, reg: PReg) {
-        let Some(unit) = self.machine.units(reg).first().filter(|_| interval.parts.is_empty()) else { return };
+        let ([unit, ..], []) = (self.machine.units(reg), &interval.parts[..]) else { return };
         let bit = &mut self.bits[unit.index()];
         if *bit == 0 {
-            (*bit, self.next_bit) = (self.next_bit, self.next_bit << 1);
+            *bit = self.next_bit;
+            self.next_bit <<= 1;
         }
-        stretches(&interval.whole, MOST_MARKED)
-            .for_each(|part| self.words[part].iter_mut().for_each(|word| *word |= *bit));
+        for stretch in stretches(&interval.whole, MOST_MARKED) {
+            for word in &mut self.words[stretch] {
+                *word |= *bit;
+            }
+        }
     }
 
     pub fn unmark(&mut self, interval: &Interval, reg: PReg) {
         let rest = !self.bit(reg);
-        stretches(&interval.whole, MOST_MARKED)
-            .for_each(|part| self.words[part].iter_mut().for_each(|word| *word &= rest));
+        for stretch in stretches(&interval.whole, MOST_MARKED) {
+            for word in &mut self.words[stretch] {
+                *word &= rest;
+            }
+        }
     }
 
     /// `own` is the register that the interval has now, which it does not keep itself out of.

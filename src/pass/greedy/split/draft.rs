@@ -1,0 +1,72 @@
+//! A split plan, with the stage at which each of its pieces is to queue.
+
+use super::uses::Uses;
+use crate::mir::{Block, Place, VReg};
+use crate::pass::greedy::standing::Stage;
+use crate::pass::greedy::state::State;
+use crate::regalloc::split::{COMPLEMENT, Piece, Plan, SpillMode};
+
+#[derive(Clone, Copy)]
+enum Prospect {
+    At(Stage),
+    /// It starts afresh if it is live in fewer blocks than its parent's `blocks`.
+    IfSmaller {
+        blocks: usize,
+    },
+}
+
+pub struct Draft {
+    plan: Plan,
+    prospects: Vec<Prospect>,
+}
+
+impl Draft {
+    pub fn new(complement: Stage) -> Self {
+        Draft { plan: Plan::default(), prospects: vec![Prospect::At(complement)] }
+    }
+
+    pub fn add_piece(&mut self, stage: Stage) -> Piece {
+        self.prospects.push(Prospect::At(stage));
+        self.plan.add_piece()
+    }
+
+    pub fn add_region_piece(&mut self, parent_blocks: usize) -> Piece {
+        self.prospects.push(Prospect::IfSmaller { blocks: parent_blocks });
+        self.plan.add_piece()
+    }
+
+    pub fn enter(&mut self, block: Block, piece: Piece) {
+        self.plan.enter(block, piece);
+    }
+
+    pub fn switch(&mut self, place: Place, piece: Piece) {
+        self.plan.switch(place, piece);
+    }
+
+    /// `None` if it leaves everything to the complement.
+    pub fn unless_empty(self) -> Option<Self> {
+        (self.prospects.len() > 1).then_some(self)
+    }
+
+    /// Splits `parent`, and returns its siblings, which are then waiting.
+    pub fn carry_out(self, state: &mut State, parent: VReg) -> Vec<VReg> {
+        let is_headed_for_memory = matches!(self.prospects[COMPLEMENT], Prospect::At(Stage::Spill));
+        let mode = if is_headed_for_memory { state.options.spill_mode } else { SpillMode::Partition };
+        let generation = state.standing[parent].generation + 1;
+        let mut siblings = Vec::new();
+        for (sibling, piece) in self.plan.apply(state.editor, parent, mode) {
+            state.standing[sibling].generation = generation;
+            state.standing[sibling].stage = match self.prospects[piece] {
+                Prospect::At(stage) => stage,
+                Prospect::IfSmaller { blocks } if Uses::new(state, sibling).live_block_count() < blocks => {
+                    Stage::Assign
+                }
+                Prospect::IfSmaller { .. } => Stage::SplitAgain,
+            };
+            siblings.push(sibling);
+        }
+        state.catch_up();
+        state.waiting.extend(&siblings);
+        siblings
+    }
+}

@@ -1,0 +1,94 @@
+//! Finds where the code itself keeps a value in an allocatable register, as for arguments and results.
+
+use crate::analysis::{Numbering, Point, Tenancy, Timeline, live_out_units};
+use crate::machine::{PReg, Unit, UnitSet};
+use crate::mir::{Block, Function, Mask, VReg};
+
+/// Walks the blocks from the last to the first, so its lists grow in reverse.
+pub struct FixedRanges<'a> {
+    function: &'a Function,
+    numbering: &'a Numbering,
+    reserved: &'a UnitSet,
+    segments: Vec<Vec<Tenancy<Option<VReg>>>>,
+    /// For each unit that is live where the walk stands, where it is last needed.
+    ends: Vec<Option<Point>>,
+    /// The units that have been live in the block in hand.
+    opened: Vec<Unit>,
+}
+
+impl<'a> FixedRanges<'a> {
+    pub fn new(function: &'a Function, numbering: &'a Numbering, reserved: &'a UnitSet) -> Self {
+        let units = function.machine.unit_count();
+        let segments = vec![Vec::new(); units];
+        FixedRanges { function, numbering, reserved, segments, ends: vec![None; units], opened: Vec::new() }
+    }
+
+    /// `on_call` hears of each register mask.
+    pub fn scan_block(&mut self, block: Block, mut on_call: impl FnMut(Mask, Point)) {
+        let function = self.function;
+        let span = self.numbering.span(block);
+        for unit in live_out_units(function, block).iter() {
+            self.ends[unit.index()] = Some(span.end);
+            self.opened.push(unit);
+        }
+        for inst in function.insts_reversed(block).filter(|&inst| !function.instr(inst).is_debug()) {
+            let instr = function.instr(inst);
+            let point = self.numbering.of(inst);
+            for def in instr.defs() {
+                if let Some(reg) = def.reg.phys() {
+                    self.define(reg, if def.is_early_clobber() { point.early() } else { point.register() });
+                }
+            }
+            for mask in instr.masks() {
+                on_call(mask, point.register());
+            }
+            for reg in instr.phys_reads() {
+                self.read(reg, point.register());
+            }
+        }
+        for unit in self.opened.drain(..) {
+            if let Some(end) = self.ends[unit.index()].take() {
+                self.segments[unit.index()].push(Tenancy { start: span.start, end, tenant: None });
+            }
+        }
+    }
+
+    fn allocatable_units(&self, reg: PReg) -> impl Iterator<Item = Unit> + use<'a> {
+        let machine = self.function.machine;
+        let reserved = self.reserved;
+        let units = if machine.is_allocatable(reg) { machine.units(reg) } else { &[] };
+        units.iter().copied().filter(|&unit| !reserved.contains(unit))
+    }
+
+    fn define(&mut self, reg: PReg, start: Point) {
+        for unit in self.allocatable_units(reg) {
+            let segments = &mut self.segments[unit.index()];
+            match segments.last_mut() {
+                Some(last) if last.start.base() == start.base() => last.start = last.start.min(start),
+                _ => {
+                    let end = self.ends[unit.index()].take().unwrap_or(start.dead());
+                    segments.push(Tenancy { start, end, tenant: None });
+                }
+            }
+        }
+    }
+
+    fn read(&mut self, reg: PReg, point: Point) {
+        for unit in self.allocatable_units(reg) {
+            if self.ends[unit.index()].is_none() {
+                // The same instruction may overwrite it early.
+                let next_def = self.segments[unit.index()].last().map_or(Point::MAX, |next| next.start);
+                self.ends[unit.index()] = Some(point.min(next_def));
+                self.opened.push(unit);
+            }
+        }
+    }
+
+    /// The ranges of each unit.
+    pub fn finish(mut self) -> Vec<Timeline<Option<VReg>>> {
+        for segments in &mut self.segments {
+            segments.reverse();
+        }
+        self.segments.into_iter().map(Timeline::from).collect()
+    }
+}

@@ -1,0 +1,38 @@
+//! Runs an allocator over a function: once on a CPU, and once for each [`Round`] on a target that runs waves.
+
+use super::editor::Editor;
+use super::turn::Turn;
+use crate::context::Context;
+use crate::mir::{Function, FunctionFlags, Problem};
+use crate::target::{Round, RoundEnd};
+
+/// `allocator` must assign or spill every register of its editor. No class offers more than `register_limit` registers.
+pub fn allocate(
+    function: &mut Function,
+    cx: &mut Context,
+    register_limit: usize,
+    mut allocator: impl FnMut(&mut Editor) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    if let Some(waves) = cx.backend.waves() {
+        waves.begin_allocation(function, cx.settings);
+        for round in Round::ALL {
+            let first_slot = function.frame.objects.next_key();
+            let mut assigned = Vec::new();
+            if let Some(turn) = Turn::new(function, waves, round) {
+                let mut editor = Editor::new(function, cx, register_limit, Some(turn))?;
+                allocator(&mut editor)?;
+                assigned.extend(editor.function().vregs.keys().filter_map(|reg| editor.assigned(reg)));
+                editor.rewrite()?;
+            }
+            waves.end_round(function, cx.settings, RoundEnd { round, assigned: &assigned, first_slot })?;
+        }
+    } else {
+        let mut editor = Editor::new(function, cx, register_limit, None)?;
+        allocator(&mut editor)?;
+        editor.rewrite()?;
+    }
+    function.forget_vregs();
+    function.flags -= FunctionFlags::SSA;
+    function.flags |= FunctionFlags::NO_VREGS | FunctionFlags::NO_PHIS | FunctionFlags::TRACKS_DEBUG_VALUES;
+    Ok(())
+}
