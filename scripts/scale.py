@@ -8,7 +8,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from toolchain import MIRTOOL, stages
@@ -22,6 +23,8 @@ CALL = (
     "PseudoCALL target-flags(riscv-call) &g, csr_ilp32_lp64, implicit-def dead $x1",
     "ADJCALLSTACKUP 0, 0, implicit-def $x2, implicit $x2",
 )
+# More values than RISC-V has registers.
+LIVE = 32
 Lines = Iterator[str]
 
 
@@ -82,6 +85,89 @@ def pressure(size: int) -> Lines:
     yield "$x10 = COPY %a"
 
 
+def scattered(n: int, modulus: int) -> int:
+    """A number below `modulus` that looks random, by Knuth's multiplicative hash."""
+    return (n * 2654435761 >> 7) % modulus
+
+
+def loads(count: int) -> Lines:
+    yield from (f"%v{n}:gpr = LD %a, {n * 8} :: (volatile load (s64))" for n in range(count))
+
+
+def stores(names: Iterable[str]) -> Lines:
+    yield from (f"SD {name}, %b, 0 :: (volatile store (s64))" for name in names)
+    yield "$x10 = COPY %a"
+
+
+def irreducible(size: int) -> Lines:
+    """A state machine: each block goes on to the next or to any other, and all values are live in all of them."""
+    yield from loads(LIVE)
+    for n in range(1, size + 1):
+        other = 1 + scattered(n, size)
+        yield f"bb.{n}:"
+        yield from CALL if n % 9 == 0 else ()
+        yield f"%c{n}:gpr = LD %a, 0 :: (volatile load (s64))"
+        yield f"BEQ %c{n}, %v{n % LIVE}, %bb.{1 if other == n + 1 else other}"
+    yield f"bb.{size + 1}:"
+    yield from stores(f"%v{n}" for n in range(LIVE))
+
+
+def interpreter(size: int) -> Lines:
+    """One indirect branch in a loop. Each case changes one value, and each value has a PHI with an input a case."""
+    cases = range(2, size + 2)
+    yield from (*loads(LIVE), "bb.1:", "successors: " + ", ".join(f"%bb.{n}" for n in range(2, size + 3)))
+    for value in range(LIVE):
+        inputs = (f"%n{n}, %bb.{n}" if n % LIVE == value else f"%p{value}, %bb.{n}" for n in cases)
+        yield f"%p{value}:gpr = PHI %v{value}, %bb.0, " + ", ".join(inputs)
+    yield from ("%t:gprjalr = LD %a, 0 :: (volatile load (s64))", "PseudoBRIND %t, 0")
+    for n in cases:
+        yield f"bb.{n} (machine-block-address-taken):"
+        yield from CALL if n % 7 == 0 else ()
+        yield from (f"%n{n}:gpr = XOR %p{n % LIVE}, %p{scattered(n, LIVE)}", "PseudoBR %bb.1")
+    yield f"bb.{cases.stop} (machine-block-address-taken):"
+    yield from stores(f"%p{n}" for n in range(LIVE))
+
+
+def calls(size: int) -> Lines:
+    """One block of calls, whose arguments are offsets from a few constants, or come again much later."""
+    yield from (f"%high{n}:gpr = LUI {n + 1}" for n in range(5))
+    known: set[int] = set()
+    for n in range(size):
+        arguments = (scattered(n, size), scattered(n + size, size))
+        for value in sorted(set(arguments) - known):
+            yield f"%k{value}:gpr = ADDI %high{value % 5}, {value % 2000}"
+        known.update(arguments)
+        yield from (CALL[0], f"$x10 = COPY %k{arguments[0]}", f"$x11 = COPY %k{arguments[1]}")
+        yield from (f"{CALL[1]}, implicit $x10, implicit $x11", CALL[2])
+    yield "$x10 = COPY %a"
+
+
+def debug_value(name: str, variable: int) -> str:
+    return f"DBG_VALUE {name}, $noreg, !{5 + variable}, !DIExpression(), debug-location !4"
+
+
+def debug_block(size: int) -> Lines:
+    """One block with two debug values after each instruction. All of its instructions sink."""
+    yield from (*loads(LIVE), "%s0:gpr = COPY %a")
+    for n in range(1, size + 1):
+        yield f"%s{n}:gpr = XORI %s{n - 1}, {n % 2000}"
+        yield from (debug_value(f"%s{n}", n), debug_value(f"%v{n % LIVE}", scattered(n, size)))
+    yield from ("BEQ %a, $x0, %bb.2", "bb.1:", f"SD %s{size}, %b, 0 :: (store (s64))", *CALL, "bb.2:")
+    yield from stores(f"%v{n}" for n in range(LIVE))
+
+
+def debug_chain(size: int) -> Lines:
+    """A chain of branches around calls, each with two debug values and an instruction to sink."""
+    yield from loads(LIVE)
+    for n in range(size):
+        yield from (f"bb.{2 * n + 1}:", f"%s{n}:gpr = XOR %v{n % LIVE}, %v{scattered(n, LIVE)}")
+        yield from (debug_value(f"%s{n}", n), debug_value(f"%v{n % LIVE}", scattered(n, size)))
+        yield from (f"BEQ %v{n * 3 % LIVE}, $x0, %bb.{2 * n + 3}", f"bb.{2 * n + 2}:")
+        yield from (f"SD %s{n}, %b, 0 :: (store (s64))", *CALL)
+    yield f"bb.{2 * size + 1}:"
+    yield from stores(f"%v{n}" for n in range(LIVE))
+
+
 def function(name: str, code: Lines) -> Lines:
     yield f"---\nname: {name}\ntracksRegLiveness: true\nframeInfo: {{ adjustsStack: true, hasCalls: true }}\nbody: |\n"
     entry = ("bb.0:", "liveins: $x10, $x11", "%a:gpr = COPY $x10", "%b:gpr = COPY $x11")
@@ -99,8 +185,45 @@ def alone(shape: Callable[[int], Lines]) -> Callable[[int], Lines]:
     return lambda size: function(shape.__name__, shape(size))
 
 
-SHAPES = {shape.__name__: alone(shape) for shape in (straight, diamonds, switch, loops, pressure)}
-SHAPES["functions"] = functions
+def with_variables(shape: Callable[[int], Lines]) -> Callable[[int], Lines]:
+    """The function comes after an IR module that declares the variables of its debug values."""
+
+    def generate(size: int) -> Lines:
+        module = [
+            f"define void @{shape.__name__}() !dbg !3 {{ unreachable }}",
+            "!llvm.dbg.cu = !{!0}",
+            "!llvm.module.flags = !{!2}",
+            "!0 = distinct !DICompileUnit(language: DW_LANG_C11, file: !1, emissionKind: FullDebug)",
+            '!1 = !DIFile(filename: "scale.c", directory: "/")',
+            '!2 = !{i32 2, !"Debug Info Version", i32 3}',
+            '!3 = distinct !DISubprogram(name: "f", file: !1, spFlags: DISPFlagDefinition, unit: !0)',
+            "!4 = !DILocation(line: 1, scope: !3)",
+            *(f'!{5 + n} = !DILocalVariable(name: "v{n}", scope: !3)' for n in range(size + 1)),
+        ]
+        yield from ("--- |\n", *(f"  {line}\n" for line in module), "...\n")
+        yield from function(shape.__name__, shape(size))
+
+    return generate
+
+
+@dataclass(frozen=True)
+class Shape:
+    generate: Callable[[int], Lines]
+    sizes: tuple[int, ...]
+    works: tuple[str, ...]
+
+
+WORKS = ("passes", "check", "explain", "view")
+# Sizes in instructions. A report on a million of them is of no use to a reader.
+SHAPES = {
+    shape.__name__: Shape(alone(shape), (10_000, 100_000, 1_000_000), WORKS[:2])
+    for shape in (straight, diamonds, switch, loops, pressure)
+}
+SHAPES["functions"] = Shape(functions, (10_000, 100_000, 1_000_000), WORKS[:2])
+# Sizes in blocks, calls, pairs of debug values, or inputs of a PHI.
+SHAPES |= {shape.__name__: Shape(alone(shape), (1_000, 10_000), WORKS) for shape in (irreducible, calls)}
+SHAPES |= {shape.__name__: Shape(with_variables(shape), (1_000, 10_000), WORKS) for shape in (debug_block, debug_chain)}
+SHAPES["interpreter"] = Shape(alone(interpreter), (5_000, 50_000), WORKS)
 
 
 def measure(cap: int, *words: object) -> tuple[float, float] | None:
@@ -133,7 +256,7 @@ def report(shape: str, work: str, sizes: list[int], figures: list[tuple[float, f
             is_past = slower > MOST_TIME or larger > MOST_MEMORY
             growth = f"  time x{slower:.1f}, memory x{larger:.1f} a decade{'  TOO STEEP' * is_past}"
             is_within &= not is_past
-        print(f"{shape:10} {work:7}{size:9}{seconds:8.2f} s {memory:6.0f} MiB{growth}", flush=True)
+        print(f"{shape:12} {work:7}{size:9}{seconds:8.2f} s {memory:6.0f} MiB{growth}", flush=True)
     return is_within
 
 
@@ -148,10 +271,12 @@ def benchmark(shape: str, sizes: list[int], cap: int, folder: Path) -> bool:
     works: dict[str, list[tuple[object, ...]]] = {
         "passes": [(passes, before, "-o", after) for before, after in files],
         "check": [("check", before, after) for before, after in files],
+        "explain": [("explain", passes, before) for before, _ in files],
+        "view": [("view", passes, before, "-o", folder / "view.html") for before, _ in files],
     }
-    for work, commands in works.items():
-        if not (figures := interleaved(cap, commands)):
-            print(f"{shape:10} {work:7} failed, or took over {cap} s", flush=True)
+    for work in SHAPES[shape].works:
+        if not (figures := interleaved(cap, works[work])):
+            print(f"{shape:12} {work:7} failed, or took over {cap} s", flush=True)
             return False
         is_within &= report(shape, work, sizes, figures)
     return is_within
@@ -160,16 +285,20 @@ def benchmark(shape: str, sizes: list[int], cap: int, folder: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--sizes", nargs="+", type=int, default=[10_000, 100_000, 1_000_000], help="in instructions")
+    parser.add_argument("--sizes", nargs="+", type=int, help="in place of each shape's own")
     parser.add_argument("--cap", type=int, default=300, help="seconds for one run")
     parser.add_argument("--print", action="store_true", help="only print the MIR of the first shape and size")
     arguments = parser.parse_args()
+
+    def sizes(shape: str) -> list[int]:
+        return sorted(set(arguments.sizes or SHAPES[shape].sizes))
+
     if arguments.print:
-        sys.stdout.writelines(SHAPES[arguments.shapes[0]](arguments.sizes[0]))
+        first = arguments.shapes[0]
+        sys.stdout.writelines(SHAPES[first].generate(sizes(first)[0]))
         return 0
     with tempfile.TemporaryDirectory() as folder:
-        sizes = sorted(set(arguments.sizes))
-        results = [benchmark(shape, sizes, arguments.cap, Path(folder)) for shape in arguments.shapes]
+        results = [benchmark(shape, sizes(shape), arguments.cap, Path(folder)) for shape in arguments.shapes]
     return 0 if all(results) else 1
 
 
