@@ -5,6 +5,7 @@
 
 mod attributes;
 mod block;
+mod cfi;
 mod frame;
 mod function;
 mod instruction;
@@ -16,9 +17,10 @@ mod text;
 
 pub use attributes::Attributes;
 pub use block::{BlockData, BlockFlags, Edge, LiveIn, Probability};
-pub use frame::{CalleeSave, DebugVariable, Frame, FrameObject, ObjectKind};
+pub use cfi::{Cfa, Cfi, UnwindRow};
+pub use frame::{CalleeSave, DebugVariable, Frame, FrameObject, ObjectKind, SspLayout};
 pub use function::{Function, FunctionFlags, Place, RegConstraint, VRegData};
-pub use instruction::{AsmGroup, AsmKind, InstFlags, Instr};
+pub use instruction::{AsmGroup, AsmKind, InstFlags, Instr, InstrMut, InstrRef, Notes};
 pub use memory::{MemBase, MemFlags, MemOperand};
 pub use operand::{Mask, Operand, Reg, RegFlags, RegOperand, SymbolKind};
 pub use record::{Record, Value};

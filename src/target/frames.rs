@@ -2,7 +2,7 @@
 
 use super::{Backend, Emitter};
 use crate::machine::{Class, PReg};
-use crate::mir::{CalleeSave, FrameObject, Function, Inst, Instr, ObjectKind, Problem, Reg, Slot};
+use crate::mir::{CalleeSave, Cfa, FrameObject, Function, Inst, Instr, InstrRef, ObjectKind, Problem, Reg, Slot};
 
 #[derive(Clone, Copy)]
 pub struct FrameRegisters {
@@ -20,6 +20,8 @@ pub struct FrameRegisters {
 pub struct FrameShape {
     pub has_frame_pointer: bool,
     pub is_realigned: bool,
+    /// The function's own code moves SP by amounts that are not known.
+    pub is_dynamic: bool,
     pub has_base_pointer: bool,
     /// Outgoing arguments are part of the frame, so SP stays still between prologue and epilogue.
     pub reserves_call_frame: bool,
@@ -33,8 +35,8 @@ impl FrameShape {
     }
 
     /// Whether the epilogue must find its way back from FP.
-    pub fn loses_stack_pointer(&self, function: &Function) -> bool {
-        self.is_realigned || function.frame.has_variable_sized_objects() || function.frame.has_opaque_sp_adjustment
+    pub fn loses_stack_pointer(&self) -> bool {
+        self.is_realigned || self.is_dynamic
     }
 
     /// The rules that all the CPU targets share.
@@ -52,6 +54,7 @@ impl FrameShape {
         FrameShape {
             has_frame_pointer: is_asked_for || is_realigned || is_dynamic || frame.is_frame_address_taken,
             is_realigned,
+            is_dynamic,
             has_base_pointer: is_realigned && is_dynamic,
             reserves_call_frame: !is_dynamic,
             stack_alignment,
@@ -104,6 +107,35 @@ pub struct FramePlan {
     pub is_frame_pointer_clobbered: bool,
 }
 
+impl FramePlan {
+    pub fn unwinds_by_frame_pointer(&self) -> bool {
+        self.shape.has_frame_pointer && !self.is_frame_pointer_clobbered
+    }
+
+    /// The rule for the canonical frame address between prologue and epilogue, outside call sequences.
+    pub fn cfa(&self, registers: FrameRegisters) -> Cfa {
+        if self.unwinds_by_frame_pointer() {
+            Cfa { reg: registers.frame, offset: -self.area.frame_pointer_offset }
+        } else {
+            Cfa { reg: registers.stack, offset: self.depth as i64 }
+        }
+    }
+}
+
+/// An unwind table is read in address order, and llc orders the blocks only after frame lowering. This says who
+/// makes each block start with the right row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum UnwindRepair {
+    /// llc follows every directive along the edges (`cfi-instr-inserter`).
+    AlongEdges,
+    /// llc brings back the prologue's row after an epilogue (`cfi-fixup`). Any other row, a block must state itself.
+    AfterEpilogues,
+    /// llc does nothing, so blocks state their rows.
+    ByBlocks,
+    /// llc does nothing, and the table need only be right at calls, so it may ignore epilogues.
+    CallsOnly,
+}
+
 /// A register and offset through which a stack object can be reached.
 #[derive(Clone, Copy)]
 pub struct Base {
@@ -122,16 +154,21 @@ pub trait Stack {
         0
     }
 
+    /// The rule for the canonical frame address at a function's first instruction.
+    fn entry_cfa(&self) -> Cfa {
+        Cfa { reg: self.frame_registers().stack, offset: self.return_address_size() as i64 }
+    }
+
     /// The bytes below SP that `function` may use without allocating them.
     fn red_zone(&self, _function: &Function) -> u64 {
         0
     }
 
     /// The call sequence that `instr` opens or closes.
-    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker>;
+    fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker>;
 
     /// How far an ordinary instruction, such as a push, lowers SP.
-    fn stack_growth(&self, _instr: &Instr) -> i64 {
+    fn stack_growth(&self, _instr: InstrRef) -> i64 {
         0
     }
 }
@@ -158,8 +195,11 @@ pub trait Frames: Backend {
     /// register where the shape needs them.
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem>;
 
-    /// Whether llc works out the unwind state of each block by itself, whatever the prologues.
-    fn llc_tracks_unwind_state(&self) -> bool {
+    fn unwind_repair(&self, function: &Function) -> UnwindRepair;
+
+    /// Whether llc will add rules or blocks to `function` that rows stated by its blocks would be at odds with. Its
+    /// frame must then keep to a shape that llc describes: one prologue, at the entry, that saves all.
+    fn needs_plain_frame(&self, _function: &Function) -> bool {
         false
     }
 
@@ -170,7 +210,8 @@ pub trait Frames: Backend {
 
     fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan);
 
-    /// Emits `to = from + amount`. Any scratch register is a new virtual one.
+    /// Emits `to = from + amount`. Any scratch register is a new virtual one. Each instruction that adds to a
+    /// register in place goes through [`Emitter::push_step`].
     fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: i64);
 
     /// A store to the memory at SP.
@@ -180,7 +221,7 @@ pub trait Frames: Backend {
     fn repeat_until(&self, emitter: &mut Emitter, limit: PReg);
 
     /// `instr` with `base` in place of the frame index at `operand`, if it can hold the offset.
-    fn rebased(&self, function: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr>;
+    fn rebased(&self, function: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr>;
 
     /// Replaces the frame index at `operand` where [`Frames::rebased`] cannot. The emitter stands before `inst`.
     fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem>;

@@ -11,15 +11,15 @@ mod semantics;
 mod waves;
 
 pub use branches::{Branch, Exits, can_split_edge, redirect, split_edges};
-pub use emitter::{Cfi, Emitter};
-pub use frames::{Base, CallFrameMarker, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack};
+pub use emitter::Emitter;
+pub use frames::{Base, CallFrameMarker, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack, UnwindRepair};
 pub use instructions::{Instructions, PairPosition, SlotAccess, is_self_contained};
 pub use semantics::{Addressing, Extension, Linear, Role, Semantics};
 pub use waves::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};
 
 use crate::knobs::Settings;
 use crate::machine::{Class, Machine, PReg, UnitSet};
-use crate::mir::{Function, Instr, Problem};
+use crate::mir::{Function, InstrRef, Problem};
 
 pub trait Target: Send + Sync {
     fn name(&self) -> &'static str;
@@ -56,6 +56,10 @@ pub trait Target: Send + Sync {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Allocation,
+    /// Handing on what allocation has made.
+    Allocated,
+    /// Allocation and then frames, with no turn for llc between them.
+    AllocationWithFrames,
     Frames,
 }
 
@@ -76,6 +80,12 @@ pub trait Backend: Target + Instructions + Stack + Semantics {
     /// Refuses what mirtool cannot do right, and what llc's own passes must do first.
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem>;
 
+    /// What llc will lose when it resumes from `function`, and the requests that the passes have left unmet.
+    fn warnings(&self, function: &Function) -> Vec<Problem>;
+
+    /// Spells out for llc what it would lose from its own text, where there is a way to.
+    fn repair_for_llc(&self, _function: &mut Function) {}
+
     fn has_early_pseudos(&self, _function: &Function) -> bool {
         false
     }
@@ -91,7 +101,7 @@ pub trait Backend: Target + Instructions + Stack + Semantics {
 
     /// For an instruction with a shorter encoding when its result reuses a source register: how many
     /// sources qualify, and the class that all its registers must then be in.
-    fn short_form(&self, _instr: &Instr) -> Option<(usize, Option<Class>)> {
+    fn short_form(&self, _instr: InstrRef) -> Option<(usize, Option<Class>)> {
         None
     }
 

@@ -1,4 +1,4 @@
-//! AArch64 frames. From the top: general saves, the frame record, vector saves, then the locals.
+//! AArch64 frames. From the top: general saves, vector saves, the frame record, then the locals.
 //! Saves go in pairs, and the lowest moves SP by pre- and post-indexing where it can. In a small
 //! frame that pair goes below the locals, so that it allocates them too.
 
@@ -7,9 +7,9 @@ use super::addressing::Access;
 use super::names::*;
 use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Class, Opcode, PReg};
-use crate::mir::{Function, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
+use crate::mir::{Function, Inst, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
 use crate::target::{
-    Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack,
+    Base, CallFrameMarker, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack, UnwindRepair,
 };
 
 /// What an unscaled offset reaches.
@@ -27,6 +27,17 @@ pub const TRANSFERS: [[[Opcode; 4]; 2]; 3] = [
     [[STRXui, LDRXui, STRXpre, LDRXpost], [STPXi, LDPXi, STPXpre, LDPXpost]],
     [[STRDui, LDRDui, STRDpre, LDRDpost], [STPDi, LDPDi, STPDpre, LDPDpost]],
     [[STRQui, LDRQui, STRQpre, LDRQpost], [STPQi, LDPQi, STPQpre, LDPQpost]],
+];
+
+const COMPARE_AND_SWAP_LOOPS: [Opcode; 8] = [
+    CMP_SWAP_8,
+    CMP_SWAP_16,
+    CMP_SWAP_32,
+    CMP_SWAP_64,
+    CMP_SWAP_128,
+    CMP_SWAP_128_ACQUIRE,
+    CMP_SWAP_128_RELEASE,
+    CMP_SWAP_128_MONOTONIC,
 ];
 
 /// One or two neighbouring saves, the lower first.
@@ -59,7 +70,7 @@ impl AArch64 {
             }
         }
         let is_one_step = groups.is_empty()
-            || plan.depth <= PAIR_REACH && plan.depth > plan.area.depth && !plan.shape.loses_stack_pointer(function);
+            || plan.depth <= PAIR_REACH && plan.depth > plan.area.depth && !plan.shape.loses_stack_pointer();
         let reach = if groups.first().is_some_and(|lowest| lowest.len() == 2) { PAIR_REACH } else { SHORT_REACH };
         let step = if is_one_step { plan.depth } else { plan.area.depth };
         Descent { groups, step, writes_back: !is_one_step && step <= reach }
@@ -90,7 +101,7 @@ impl AArch64 {
         let operands = write_back.then(|| def(SP)).into_iter().chain(values).chain([SP.into(), immediate.into()]);
         let memory = group.iter().map(|&(_, slot)| emitter.access(slot, flags)).collect();
         let instr = Instr { memory, ..Instr::new(self.machine, opcode, operands) };
-        emitter.push(instr);
+        emitter.push_step(instr, SP.into(), if write_back { bytes } else { 0 });
     }
 
     fn realign(&self, emitter: &mut Emitter, below: u64, alignment: u64) {
@@ -109,7 +120,7 @@ fn signs_return_address(function: &Function, plan: &FramePlan) -> bool {
 }
 
 /// The offset that an `ADDXri` of a frame index adds.
-fn added(instr: &Instr) -> Option<i64> {
+fn added(instr: InstrRef) -> Option<i64> {
     matches!(instr.opcode, ADDXri | ADDSXri)
         .then(|| Some((instr.imm_at(2)? & 0xfff) << (instr.imm_at(3)? & 12)))
         .flatten()
@@ -133,20 +144,20 @@ impl Stack for AArch64 {
         }
     }
 
-    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
+    fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker> {
         call_frame_marker(instr, [ADJCALLSTACKDOWN, ADJCALLSTACKUP], usize::MAX)
     }
 }
 
 impl Frames for AArch64 {
     fn sure_reach(&self, function: &Function) -> u64 {
-        let is_rigid = |instr: &Instr| {
+        let is_rigid = |instr: InstrRef| {
             instr.operands.iter().any(|operand| operand.slot().is_some())
                 && !instr.is_debug()
                 && added(instr).is_none()
                 && Access::of(self.machine, instr.opcode).is_none()
         };
-        if function.all_insts().any(|inst| is_rigid(&function[inst])) { 0 } else { SHORT_REACH - 3 }
+        if function.all_insts().any(|inst| is_rigid(function.instr(inst))) { 0 } else { SHORT_REACH - 3 }
     }
 
     fn save_class(&self, reg: PReg) -> Option<Class> {
@@ -158,11 +169,35 @@ impl Frames for AArch64 {
         0.7
     }
 
+    fn unwind_repair(&self, function: &Function) -> UnwindRepair {
+        let attributes = &function.attributes;
+        if !matches!(attributes.get("uwtable"), Some("" | "async")) {
+            UnwindRepair::CallsOnly
+        } else if !attributes.has("minsize") {
+            UnwindRepair::AfterEpilogues
+        } else if self.needs_plain_frame(function) {
+            UnwindRepair::CallsOnly
+        } else {
+            UnwindRepair::ByBlocks
+        }
+    }
+
+    /// llc describes a signed return address by itself. It splits edges for speculation hardening, and expands a
+    /// compare-and-swap into a loop.
+    fn needs_plain_frame(&self, function: &Function) -> bool {
+        let becomes_loop = |inst: Inst| COMPARE_AND_SWAP_LOOPS.contains(&function.instr(inst).opcode);
+        function.attributes.get("sign-return-address").is_some_and(|scope| scope != "none")
+            || function.attributes.has("speculative_load_hardening")
+            || function.all_insts().any(becomes_loop)
+    }
+
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
         let mut ordered = Vec::new();
         for &reg in saved {
             let bank = self.bank(reg).ok_or_else(|| unsupported(function, "saving a scalable register"))?;
-            ordered.push(((bank, reg == FP, reg == LR), reg, if bank == 2 { 16 } else { 8 }));
+            // For the addresses of variables, llc takes FP to point at the lowest save.
+            let is_in_record = shape.has_frame_pointer && (reg == FP || reg == LR);
+            ordered.push(((is_in_record, bank, reg == FP, reg == LR), reg, if bank == 2 { 16 } else { 8 }));
         }
         ordered.sort_by_key(|&(rank, ..)| rank);
         let mut area = SaveArea::below_fixed_objects(function, 0);
@@ -200,16 +235,12 @@ impl Frames for AArch64 {
         if signs_return_address(emitter.function, plan) {
             emitter.emit(PAUTH_PROLOGUE, []);
         }
-        emitter.allocate(if writes_back { 0 } else { step }, Some(0), UNPROBED)?;
+        emitter.allocate(if writes_back { 0 } else { step }, UNPROBED)?;
         for (position, group) in groups.iter().enumerate() {
             self.transfer(emitter, group, MemFlags::STORE, step, writes_back && position == 0);
-            if writes_back && position == 0 {
-                emitter.cfi(Cfi::DefineOffset(step as i64));
-            }
         }
         if shape.has_frame_pointer {
-            self.add(emitter, FP.into(), SP, step as i64 + plan.area.frame_pointer_offset);
-            emitter.cfi(Cfi::Define(FP, -plan.area.frame_pointer_offset));
+            emitter.set_frame_pointer(plan, step as i64 + plan.area.frame_pointer_offset);
         }
         emitter.describe_saves(&plan.area.saves);
         if shape.is_realigned && Emitter::probe_interval(emitter.function).is_none() {
@@ -227,18 +258,12 @@ impl Frames for AArch64 {
     }
 
     fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
-        let (Descent { groups, step, writes_back }, attributes) =
-            (self.descent(emitter.function, plan), &emitter.function.attributes);
-        // Only for asynchronous tables does llc repair the unwind state of the blocks that follow an epilogue.
-        emitter.wants_cfi &= matches!(attributes.get("uwtable"), Some("" | "async")) && !attributes.has("minsize");
+        let Descent { groups, step, writes_back } = self.descent(emitter.function, plan);
         emitter.release_rest(plan, step);
         for (position, group) in groups.iter().enumerate().rev() {
             self.transfer(emitter, group, MemFlags::LOAD, step, writes_back && position == 0);
         }
         emitter.move_stack_pointer(if writes_back { 0 } else { step as i64 });
-        if step != 0 {
-            emitter.cfi(Cfi::DefineOffset(0));
-        }
         emitter.describe_restores(&plan.area.saves);
         if signs_return_address(emitter.function, plan) {
             emitter.emit(PAUTH_EPILOGUE, []);
@@ -252,7 +277,9 @@ impl Frames for AArch64 {
         loop {
             let (part, shift) = if rest > 0xfff { ((rest >> 12).min(0xfff), 12) } else { (rest, 0) };
             rest -= part << shift;
-            emitter.emit(opcode, [def(if rest == 0 { to } else { via }), source.into(), part.into(), shift.into()]);
+            let result = if rest == 0 { to } else { via };
+            let instr = emitter.build(opcode, [def(result), source.into(), part.into(), shift.into()]);
+            emitter.push_step(instr, result, amount.signum() * (part << shift));
             if rest == 0 {
                 return;
             }
@@ -270,7 +297,7 @@ impl Frames for AArch64 {
         emitter.emit(Bcc, [NOT_EQUAL.into(), emitter.place.block.into()]);
     }
 
-    fn rebased(&self, _: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr> {
+    fn rebased(&self, _: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr> {
         if let Some(access) = Access::of(self.machine, instr.opcode) {
             return access.at(
                 instr,
@@ -279,7 +306,7 @@ impl Frames for AArch64 {
                 base.offset.checked_add(access.offset(instr, operand)?)?,
             );
         }
-        let mut rebased = instr.clone();
+        let mut rebased = instr.to_instr();
         rebased.operands[operand] = base.reg.into();
         let Some(offset) = added(instr).map(|own| own + base.offset) else {
             return (base.offset == 0).then_some(rebased);
@@ -290,28 +317,28 @@ impl Frames for AArch64 {
     }
 
     fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem> {
-        let instr = emitter.function[inst].clone();
-        if let Some(own) = added(&instr).filter(|_| instr.opcode == ADDXri) {
-            self.add(emitter, instr.reg_at(0).reg, base.reg, base.offset + own);
+        let instr = emitter.function.instr(inst).to_instr();
+        if let Some(own) = added(instr.view()).filter(|_| instr.opcode == ADDXri) {
+            self.add(emitter, instr.view().reg_at(0).reg, base.reg, base.offset + own);
             emitter.function.remove(inst);
             return Ok(());
         }
         let address = Operand::from(emitter.scratch());
         let access = Access::of(self.machine, instr.opcode)
-            .and_then(|access| Some((access, access.offset(&instr, operand)?.checked_add(base.offset)?)));
+            .and_then(|access| Some((access, access.offset(instr.view(), operand)?.checked_add(base.offset)?)));
         // Keeping the low bits in the access leaves one instruction for the rest.
         let split = access.and_then(|(access, offset)| {
             [offset & 0xfff, 0]
                 .into_iter()
-                .find_map(|kept| Some((access.at(&instr, operand, address, kept)?, offset - kept)))
+                .find_map(|kept| Some((access.at(instr.view(), operand, address, kept)?, offset - kept)))
         });
         let (rebased, distance) = split.unwrap_or_else(|| {
-            let mut rebased = instr.clone();
+            let mut rebased = instr.view().to_instr();
             rebased.operands[operand] = address;
             (rebased, base.offset)
         });
-        self.add(emitter, rebased.reg_at(operand).reg, base.reg, distance);
-        emitter.function[inst] = rebased;
+        self.add(emitter, rebased.view().reg_at(operand).reg, base.reg, distance);
+        emitter.function.overwrite(inst, &rebased);
         Ok(())
     }
 }

@@ -7,17 +7,28 @@ use super::spills::{DISPLACEMENT, address};
 use crate::isa::common::{call_frame_marker, def};
 use crate::machine::{Class, PReg, Property};
 use crate::mir::{
-    FrameObject, Function, FunctionFlags, Inst, Instr, MemFlags, MemOperand, Operand, Problem, Reg, RegOperand, Slot,
+    FrameObject, Function, FunctionFlags, Inst, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, Reg,
+    RegOperand, Slot,
 };
 use crate::target::{
-    Base, CallFrameMarker, Cfi, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, SaveArea, Stack,
+    Base, CallFrameMarker, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, SaveArea, Stack,
+    UnwindRepair,
 };
 
 const WORD: u64 = 8;
+const ABI_ALIGNMENT: u64 = 16;
 const RED_ZONE: u64 = 128;
 const NOT_EQUAL: i64 = 5;
 
 type Save = (PReg, Slot);
+
+/// The alignment of SP at calls, unless the module asks for one that makes no sense.
+pub fn stack_alignment(function: &Function) -> Option<u64> {
+    match function.attributes.module_flag("override-stack-alignment") {
+        None | Some("0") => Some(ABI_ALIGNMENT),
+        Some(bytes) => bytes.parse().ok().filter(|&bytes: &u64| bytes.is_power_of_two() && bytes <= 1 << 30),
+    }
+}
 
 impl X86 {
     fn bank(&self, reg: PReg) -> Class {
@@ -45,7 +56,8 @@ impl Stack for X86 {
     }
 
     fn frame_shape(&self, function: &Function) -> FrameShape {
-        let (usual, frame) = (FrameShape::usual(function, 16), &function.frame);
+        let (usual, frame) =
+            (FrameShape::usual(function, stack_alignment(function).unwrap_or(ABI_ALIGNMENT)), &function.frame);
         let unwinds = function.flags.intersects(FunctionFlags::CALLS_UNWIND_INIT | FunctionFlags::CALLS_EH_RETURN);
         FrameShape {
             has_frame_pointer: usual.has_frame_pointer
@@ -53,6 +65,7 @@ impl Stack for X86 {
                 || frame.has_stack_map
                 || frame.has_patch_point
                 || unwinds,
+            is_dynamic: usual.is_dynamic || frame.has_opaque_sp_adjustment,
             has_base_pointer: usual.has_base_pointer || usual.is_realigned && frame.has_opaque_sp_adjustment,
             ..usual
         }
@@ -67,8 +80,8 @@ impl Stack for X86 {
         // Some pseudos push and pop. `RDFLAGS64` names only ESP; the short constants of `-Oz` do not even that, and
         // llc cannot tell from the text that they would hit a red zone.
         let moves_stack = |inst: Inst| {
-            matches!(function[inst].opcode, MOV32ImmSExti8 | MOV64ImmSExti8)
-                || function[inst].phys_defs().any(|def| self.machine.overlap(def, RSP))
+            matches!(function.instr(inst).opcode, MOV32ImmSExti8 | MOV64ImmSExti8)
+                || function.instr(inst).phys_defs().any(|def| self.machine.overlap(def, RSP))
         };
         let uses_stack = |inst: Inst| {
             !function.is(inst, Property::Return) && (moves_stack(inst) || function.is(inst, Property::Call))
@@ -85,11 +98,11 @@ impl Stack for X86 {
         }
     }
 
-    fn call_frame_marker(&self, instr: &Instr) -> Option<CallFrameMarker> {
+    fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker> {
         call_frame_marker(instr, [ADJCALLSTACKDOWN64, ADJCALLSTACKUP64], 2)
     }
 
-    fn stack_growth(&self, instr: &Instr) -> i64 {
+    fn stack_growth(&self, instr: InstrRef) -> i64 {
         match instr.opcode {
             PUSH64r | PUSH64i8 | PUSH64i32 | PUSH64rmm | PUSHF64 => WORD as i64,
             POP64r | POPF64 => -(WORD as i64),
@@ -102,15 +115,15 @@ impl Stack for X86 {
 fn rebase_tail_call(function: &mut Function, inst: Inst, operand: usize, shape: FrameShape) -> Result<(), Problem> {
     let has_red_zone = !shape.is_realigned && !function.attributes.has("noredzone");
     let lasts = |object: &FrameObject| object.is_fixed || has_red_zone && object.offset >= -((WORD + RED_ZONE) as i64);
-    let Some(slot) = function[inst].operands[operand].slot().filter(|&slot| lasts(&function[slot])) else {
+    let Some(slot) = function.instr(inst).operands[operand].slot().filter(|&slot| lasts(&function[slot])) else {
         return Err(function.problem_at(inst, "a tail call cannot read a local that lies beyond the red zone"));
     };
     let sum = |own: i64| i32::try_from(own.checked_add(function[slot].offset + WORD as i64)?).ok();
-    let Some(displacement) = function[inst].imm_at(operand + DISPLACEMENT).and_then(sum) else {
+    let Some(displacement) = function.instr(inst).imm_at(operand + DISPLACEMENT).and_then(sum) else {
         return Err(function.problem_at(inst, "the offset from a stack object must be a 32-bit number"));
     };
-    function[inst].operands[operand] = RSP.into();
-    function[inst].operands[operand + DISPLACEMENT] = Operand::Imm(displacement.into());
+    function.instr_mut(inst).operands[operand] = RSP.into();
+    function.instr_mut(inst).operands[operand + DISPLACEMENT] = Operand::Imm(displacement.into());
     Ok(())
 }
 
@@ -128,38 +141,42 @@ impl Frames for X86 {
         f64::from(!function.frame.has_locals() && function.frame.adjusts_stack && saves % 2 == 1)
     }
 
-    fn llc_tracks_unwind_state(&self) -> bool {
-        true
+    fn unwind_repair(&self, _: &Function) -> UnwindRepair {
+        UnwindRepair::AlongEdges
     }
 
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
         let mut area = SaveArea { depth: WORD, frame_pointer_offset: -2 * WORD as i64, saves: Vec::new() };
         let mut ordered: Vec<PReg> = saved.iter().rev().copied().collect();
         ordered.sort_by_key(|&reg| (self.bank(reg) != GR64, !(reg == RBP && shape.has_frame_pointer)));
-        ordered.into_iter().for_each(|reg| _ = area.push(function, reg, self.machine.spill_size(self.bank(reg)), true));
+        for reg in ordered {
+            area.push(function, reg, self.machine.spill_size(self.bank(reg)), true);
+        }
+        // The saves lie above any realignment.
+        for &(_, slot) in &area.saves {
+            function[slot].alignment = function[slot].alignment.min(shape.stack_alignment);
+        }
         Ok(area)
     }
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
         let ((pushed, vectors), shape) = (self.split_saves(plan), plan.shape);
-        let mut depth = WORD;
         for &(reg, _) in pushed {
-            emitter.emit(PUSH64r, [emitter.saved_value(reg)]);
-            depth += WORD;
-            if !shape.has_frame_pointer || reg == RBP {
-                emitter.cfi(Cfi::DefineOffset(depth as i64));
-            }
+            emitter.push_step(emitter.build(PUSH64r, [emitter.saved_value(reg)]), RSP.into(), -(WORD as i64));
             if shape.has_frame_pointer && reg == RBP {
                 emitter.describe_saves(&pushed[..1]);
                 emitter.emit(MOV64rr, [def(RBP), RSP.into()]);
-                emitter.cfi(Cfi::DefineRegister(RBP));
+                if plan.unwinds_by_frame_pointer() {
+                    emitter.define_cfa_register(RBP);
+                }
             }
         }
+        emitter.describe_saves(&pushed[usize::from(shape.has_frame_pointer)..]);
         // llc expands the saves of variadic vector arguments in the entry block only, and drops them elsewhere.
         let function = &*emitter.function;
         emitter.keeps_block =
-            function.insts(function.entry()).any(|inst| function[inst].opcode == VASTART_SAVE_XMM_REGS);
-        emitter.allocate_rest(plan, depth, u64::MAX)?;
+            function.insts(function.entry()).any(|inst| function.instr(inst).opcode == VASTART_SAVE_XMM_REGS);
+        emitter.allocate_rest(plan, WORD * (1 + pushed.len() as u64), u64::MAX)?;
         if shape.is_realigned {
             let mask = i32::try_from(-(plan.alignment as i64))
                 .ok()
@@ -173,31 +190,33 @@ impl Frames for X86 {
             emitter.emit(MOV64rr, [def(RBX), RSP.into()]);
         }
         self.transfer_vectors(emitter, vectors, RegOperand::read);
-        emitter.describe_saves(&plan.area.saves[usize::from(shape.has_frame_pointer)..]);
+        emitter.describe_saves(vectors);
         Ok(())
     }
 
     fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
-        let ((pushed, vectors), has_frame_pointer) = (self.split_saves(plan), plan.shape.has_frame_pointer);
-        let mut depth = WORD * (1 + pushed.len() as u64);
+        let (pushed, vectors) = self.split_saves(plan);
+        let depth = WORD * (1 + pushed.len() as u64);
         self.transfer_vectors(emitter, vectors, RegOperand::write);
-        if plan.shape.loses_stack_pointer(emitter.function) {
+        emitter.describe_restores(vectors);
+        if plan.shape.loses_stack_pointer() {
             self.add(emitter, RSP.into(), RBP, -(depth as i64) - plan.area.frame_pointer_offset);
-        } else if plan.depth > depth {
+        } else {
             emitter.move_stack_pointer((plan.depth - depth) as i64);
-            (!has_frame_pointer).then(|| emitter.cfi(Cfi::DefineOffset(depth as i64)));
         }
-        for &(reg, _) in pushed.iter().rev() {
-            emitter.emit(POP64r, [def(reg)]);
-            depth -= WORD;
-            if !has_frame_pointer {
-                emitter.cfi(Cfi::DefineOffset(depth as i64));
-            } else if reg == RBP {
-                emitter.cfi(Cfi::Define(RSP, WORD as i64));
+        // A popped slot stays good in the red zone until the return, so its rule may stay. But llc may merge this
+        // epilogue's tail with a path that never wrote the slot.
+        let function = &*emitter.function;
+        let keeps_rules =
+            function.frame.save_points.is_empty() && !function.attributes.has("noredzone") && depth <= RED_ZONE;
+        for &(reg, slot) in pushed.iter().rev() {
+            emitter.push_step(emitter.build(POP64r, [def(reg)]), RSP.into(), WORD as i64);
+            if plan.shape.has_frame_pointer && reg == RBP {
+                emitter.define_cfa(RSP, WORD as i64);
             }
-        }
-        if emitter.function.successors(emitter.place.block).len() > 0 {
-            emitter.describe_restores(&plan.area.saves);
+            if !keeps_rules {
+                emitter.describe_restores(&[(reg, slot)]);
+            }
         }
     }
 
@@ -205,21 +224,19 @@ impl Frames for X86 {
         let sum = |index: Reg, displacement: i64| {
             [def(to), from.into(), 1.into(), index.into(), displacement.into(), Reg::NONE.into()]
         };
-        if amount == 0 {
-            emitter.emit(MOV64rr, [def(to), from.into()]);
+        let instr = if amount == 0 {
+            emitter.build(MOV64rr, [def(to), from.into()])
         } else if i32::try_from(amount.abs()).is_err() {
             let scratch = if to == from { emitter.scratch().into() } else { to };
             emitter.emit(MOV64ri, [def(scratch), amount.into()]);
-            emitter.emit(LEA64r, sum(scratch, 0));
+            emitter.build(LEA64r, sum(scratch, 0))
         } else if to != from || emitter.keeps_flags {
-            emitter.emit(LEA64r, sum(Reg::NONE, amount));
+            emitter.build(LEA64r, sum(Reg::NONE, amount))
         } else {
-            emitter.push(
-                emitter
-                    .build(if amount < 0 { SUB64ri32 } else { ADD64ri32 }, [def(to), from.into(), amount.abs().into()])
-                    .with_dead(EFLAGS),
-            );
-        }
+            let opcode = if amount < 0 { SUB64ri32 } else { ADD64ri32 };
+            emitter.build(opcode, [def(to), from.into(), amount.abs().into()]).with_dead(EFLAGS)
+        };
+        emitter.push_step(instr, to, amount);
     }
 
     fn probe(&self) -> Instr {
@@ -232,9 +249,9 @@ impl Frames for X86 {
         emitter.emit(JCC_1, [emitter.place.block.into(), NOT_EQUAL.into()]);
     }
 
-    fn rebased(&self, _: &Function, instr: &Instr, operand: usize, base: Base) -> Option<Instr> {
+    fn rebased(&self, _: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr> {
         let displacement = i32::try_from(base.offset.checked_add(instr.imm_at(operand + DISPLACEMENT)?)?).ok()?;
-        let mut rebased = instr.clone();
+        let mut rebased = instr.to_instr();
         (rebased.operands[operand], rebased.operands[operand + DISPLACEMENT]) =
             (base.reg.into(), Operand::Imm(displacement.into()));
         // A tail call reads its target after the epilogue has moved every base.
@@ -248,7 +265,7 @@ impl Frames for X86 {
         }
         let scratch = emitter.scratch();
         self.add(emitter, scratch.into(), base.reg, base.offset);
-        emitter.function[inst].operands[operand] = scratch.into();
+        emitter.function.instr_mut(inst).operands[operand] = scratch.into();
         Ok(())
     }
 }

@@ -11,11 +11,12 @@
 use super::layout::{UNWINDING_REACH, extent_of_objects};
 use super::saves::{frame_blocks, framed_blocks};
 use crate::analysis::{Bundles, Cycles, Frequencies, Network, Order, UNCUTTABLE};
-use crate::machine::{Class, PReg, Property, UnitSet};
-use crate::mir::{Block, Function, Inst, Operand, Problem, RegOperand, Slot};
+use crate::knobs::Settings;
+use crate::machine::{Class, PReg, UnitSet};
+use crate::mir::{Block, Function, Inst, Operand, Place, Problem, RegOperand, Slot};
+use crate::pass::unwind_cost;
 use crate::target::{FrameShape, Frames};
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashSet;
 
 /// The price of an instruction that runs as often as the prologue. Each also costs one for its size.
 const PROLOGUE_PRICE: f64 = 48.0;
@@ -26,8 +27,8 @@ type Set = u64;
 pub struct Apart {
     pub reg: PReg,
     pub slot: Slot,
-    /// The calls during which the caller's value is in the slot, and those during which it is not.
-    pub calls: [Vec<Inst>; 2],
+    pub saves: Vec<Inst>,
+    pub restores: Vec<Inst>,
 }
 
 /// What a block does with the registers.
@@ -47,6 +48,8 @@ struct Planner<'a> {
     network: Network,
     /// What a register costs in the prologue and the epilogues.
     usual_price: u32,
+    /// What the unwind rules for separate saves cost, however many there are.
+    unwind_price: f64,
 }
 
 /// Takes the registers that are better saved apart out of `saved`, and inserts their saves and restores.
@@ -55,29 +58,25 @@ pub fn insert(
     backend: &dyn Frames,
     shape: FrameShape,
     saved: &mut Vec<PReg>,
+    settings: &Settings,
 ) -> Result<Vec<Apart>, Problem> {
     let candidates = candidates(function, backend, shape, saved);
     if candidates.is_empty() {
         return Ok(Vec::new());
     }
-    let planner = Planner::new(function, &candidates)?;
+    let planner = Planner::new(function, backend, &candidates, settings)?;
     let share = backend.save_share(function);
     let limit = (f64::from(planner.usual_price) * share) as u32;
     let cuts: Vec<_> = (0..candidates.len()).filter_map(|bit| Some((bit, planner.cut(bit, limit)?))).collect();
     let gain: u32 = cuts.iter().map(|(_, (price, _))| limit - price).sum();
-    if f64::from(gain) <= f64::from(planner.usual_price) * backend.price_of_a_slot(function, saved.len()) {
+    let slot_price = f64::from(planner.usual_price) * backend.price_of_a_slot(function, saved.len());
+    if f64::from(gain) <= slot_price + planner.unwind_price {
         return Ok(Vec::new());
     }
     let states: Vec<_> =
         cuts.iter().map(|(bit, (_, is_saved))| (candidates[*bit], planner.states(*bit, is_saved))).collect();
-    let calls: Vec<Inst> = planner
-        .blocks
-        .iter()
-        .flat_map(|&(block, _)| function.insts(block))
-        .filter(|&inst| function.is(inst, Property::Call) && !function.is(inst, Property::Return))
-        .collect();
     saved.retain(|reg| states.iter().all(|((apart, _), _)| apart != reg));
-    states.into_iter().map(|((reg, class), states)| emit(function, backend, reg, class, &states, &calls)).collect()
+    states.into_iter().map(|((reg, class), states)| emit(function, backend, reg, class, &states)).collect()
 }
 
 /// The registers that no part of the frame itself depends on, each with the class by which it is spilled.
@@ -91,7 +90,8 @@ fn candidates(function: &Function, backend: &dyn Frames, shape: FrameShape, save
     let free = saved.iter().filter(|&&reg| Some(reg) != link && !reserved.meets(function.machine, reg));
     // What the prologue's own block writes is needed on every path.
     let first = function.frame.save_points.first().map_or(function.entry(), |&(block, _)| block);
-    let at_once = UnitSet::of(function.machine, function.insts(first).flat_map(|inst| function[inst].phys_defs()));
+    let at_once =
+        UnitSet::of(function.machine, function.insts(first).flat_map(|inst| function.instr(inst).phys_defs()));
     free.filter(|&&reg| !at_once.meets(function.machine, reg))
         .filter_map(|&reg| Some((reg, backend.save_class(reg)?)))
         .take(Set::BITS as usize)
@@ -109,8 +109,8 @@ fn needs_of(function: &Function, block: Block, candidates: &[(PReg, Class)], by_
         _ => operand.phys().map_or(0, set_of),
     };
     let touched = |inst: Inst| {
-        let named = function[inst].operands.iter().fold(0, |set, operand| set | of_operand(operand));
-        if function[inst].is_debug() { 0 } else { named }
+        let named = function.instr(inst).operands.iter().fold(0, |set, operand| set | of_operand(operand));
+        if function.instr(inst).is_debug() { 0 } else { named }
     };
     let live_in = function[block].live_ins.iter().fold(0, |set, live| set | set_of(live.reg));
     let anywhere = function.insts(block).fold(live_in, |set, inst| set | touched(inst));
@@ -119,7 +119,12 @@ fn needs_of(function: &Function, block: Block, candidates: &[(PReg, Class)], by_
 }
 
 impl<'a> Planner<'a> {
-    fn new(function: &'a Function, candidates: &[(PReg, Class)]) -> Result<Self, Problem> {
+    fn new(
+        function: &'a Function,
+        backend: &dyn Frames,
+        candidates: &[(PReg, Class)],
+        settings: &Settings,
+    ) -> Result<Self, Problem> {
         let order = Order::new(function);
         let cycles = Cycles::new(function, &order);
         let frequency = Frequencies::new(function, &order, &cycles);
@@ -147,7 +152,13 @@ impl<'a> Planner<'a> {
         let mut needs = SecondaryMap::with_capacity(function.block_count());
         blocks.iter().for_each(|&(block, _)| needs[block] = needs_of(function, block, candidates, &by_unit));
         let usual_price = restores.iter().chain([&save]).fold(0, |sum, &block| UNCUTTABLE.min(sum + price(block)));
-        Ok(Planner { function, bundles, blocks, needs, network, usual_price })
+        // The blocks of a shrink-wrapped function state their rules anyway.
+        let unwind_price = if save == function.entry() {
+            unwind_cost::of_stated_rows(function, backend, &frequency, settings) * PROLOGUE_PRICE
+        } else {
+            0.0
+        };
+        Ok(Planner { function, bundles, blocks, needs, network, usual_price, unwind_price })
     }
 
     /// The price of saving register `bit` apart and the bundles in which it is then saved, if below `limit`.
@@ -182,21 +193,23 @@ fn emit(
     reg: PReg,
     class: Class,
     states: &[(Block, [bool; 2])],
-    calls: &[Inst],
 ) -> Result<Apart, Problem> {
     let size = function.machine.spill_size(class);
     let slot = function.frame.add_spill_slot(size, size.min(8));
+    let mut apart = Apart { reg, slot, saves: Vec::new(), restores: Vec::new() };
+    let transfer = |function: &mut Function, operand: RegOperand, place: Place| match backend
+        .slot_transfer(function, operand, class, slot)
+    {
+        Some(instr) => Ok(function.insert(place, instr)),
+        None => Err(Problem::new("a callee-saved register cannot be spilled").at(function.source)),
+    };
     for &(block, [start, end]) in states {
-        let save = (!start).then(|| (RegOperand::read(reg), function.after_labels(block)));
-        let restore = (!end).then(|| (RegOperand::write(reg), function.before_terminators(block)));
-        for (operand, place) in save.into_iter().chain(restore) {
-            let transfer = backend.slot_transfer(function, operand, class, slot);
-            let transfer = transfer
-                .ok_or_else(|| Problem::new("a callee-saved register cannot be spilled").at(function.source))?;
-            function.insert(place, transfer);
+        if !start {
+            apart.saves.push(transfer(function, RegOperand::read(reg), function.after_labels(block))?);
+        }
+        if !end {
+            apart.restores.push(transfer(function, RegOperand::write(reg), function.before_terminators(block))?);
         }
     }
-    let within = FxHashSet::from_iter(states.iter().map(|&(block, _)| block));
-    let calls = calls.iter().partition::<Vec<_>, _>(|&&call| within.contains(&function.block_of(call))).into();
-    Ok(Apart { reg, slot, calls })
+    Ok(apart)
 }

@@ -2,9 +2,9 @@
 
 use crate::analysis::Order;
 use crate::machine::Opcode;
-use crate::mir::{Block, Function, Inst, InstFlags, Problem, Slot};
+use crate::mir::{Block, Cfa, Cfi, Function, Inst, InstFlags, Instr, Problem, Slot};
 use crate::pass::debug_values;
-use crate::target::{Base, CallFrameMarker, Cfi, Emitter, FramePlan, Frames};
+use crate::target::{Base, CallFrameMarker, Emitter, FramePlan, Frames};
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
@@ -57,7 +57,7 @@ struct Walker<'a> {
 
 impl Walker<'_> {
     fn visit(&mut self, inst: Inst) -> Result<(), Problem> {
-        let instr = &self.function[inst];
+        let instr = self.function.instr(inst);
         if let Some(marker) = self.backend.call_frame_marker(instr) {
             return self.lower_marker(inst, marker);
         } else if matches!(instr.opcode, Opcode::LIFETIME_START | Opcode::LIFETIME_END) {
@@ -67,7 +67,9 @@ impl Walker<'_> {
         let is_frame_code = instr.flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
         let growth = if is_frame_code { 0 } else { self.backend.stack_growth(instr) };
         for index in 0..instr.operands.len() {
-            if let Some(slot) = self.function[inst]
+            if let Some(slot) = self
+                .function
+                .instr(inst)
                 .operands
                 .get(index)
                 .and_then(|operand| operand.slot())
@@ -76,8 +78,30 @@ impl Walker<'_> {
                 self.resolve(inst, index, slot)?;
             }
         }
+        if growth != 0 {
+            self.describe_push(inst, growth);
+        }
         self.lowered += growth;
         Ok(())
+    }
+
+    /// The rule for the canonical frame address where the walk stands.
+    fn cfa(&self) -> Cfa {
+        let cfa = self.plan.cfa(self.backend.frame_registers());
+        if self.plan.unwinds_by_frame_pointer() { cfa } else { Cfa { offset: cfa.offset + self.lowered, ..cfa } }
+    }
+
+    /// llc has described the push already, but by its own guess at whether SP defines the canonical frame address.
+    fn describe_push(&mut self, push: Inst, growth: i64) {
+        let function = &mut *self.function;
+        let next = function.following(push).find(|&inst| !function.instr(inst).is_debug());
+        let guess = next.filter(|&inst| matches!(function.instr(inst).as_cfi(), Some(Cfi::AdjustCfaOffset(_))));
+        if let Some(guess) = guess {
+            function.remove(guess);
+        }
+        if !self.plan.unwinds_by_frame_pointer() && function.attributes.needs_call_frame_information() {
+            function.insert(function.after(push), Instr::cfi(Cfi::AdjustCfaOffset(growth as i32)));
+        }
     }
 
     fn lower_marker(&mut self, inst: Inst, marker: CallFrameMarker) -> Result<(), Problem> {
@@ -87,23 +111,24 @@ impl Walker<'_> {
         let own_part = space - marker.moved_by_others as i64;
         let growth = if marker.opens { own_part } else { -own_part };
         let place = self.function.before(inst);
+        let cfa = self.cfa();
         let mut emitter = Emitter::new(self.function, self.backend, place, InstFlags::empty());
+        emitter.cfa = Some(cfa);
+        emitter.keeps_block = true;
+        if !marker.opens && !self.plan.unwinds_by_frame_pointer() {
+            // The callee has popped its arguments.
+            emitter.define_cfa(cfa.reg, cfa.offset - marker.moved_by_others as i64);
+        }
         match u64::try_from(growth) {
             Ok(bytes) => {
-                emitter.allocate(bytes, None, 0).map_err(|problem| problem.at(emitter.function[inst].source))?
+                emitter.allocate(bytes, 0).map_err(|problem| problem.at(emitter.function.instr(inst).notes.source))?
             }
             Err(_) => emitter.move_stack_pointer(-growth),
         }
-        if growth != 0 && !shape.has_frame_pointer {
-            emitter.cfi(Cfi::Adjust(growth));
-        }
         // The unwinder must pop pushed arguments on its way to a landing pad.
-        if marker.opens
-            && !shape.reserves_call_frame
-            && !self.is_dynamic
-            && emitter.function.attributes.has("personality")
+        if marker.opens && !shape.reserves_call_frame && !self.is_dynamic && emitter.function.attributes.has_personality
         {
-            emitter.cfi(Cfi::ArgumentSize(space as u64));
+            emitter.describe_pushed_arguments(space as u64);
         }
         self.lowered = if marker.opens { self.lowered + growth } else { 0 };
         self.function.remove(inst);
@@ -111,19 +136,19 @@ impl Walker<'_> {
     }
 
     fn resolve(&mut self, inst: Inst, index: usize, slot: Slot) -> Result<(), Problem> {
-        let knows_stack_pointer = !self.is_dynamic && !self.function.frame.has_opaque_sp_adjustment;
+        let knows_stack_pointer = !self.plan.shape.is_dynamic;
         let bases = bases(self.function, self.backend, self.plan, slot, knows_stack_pointer.then_some(self.lowered));
         let nearest = bases.iter().copied().min_by_key(|base| base.offset.unsigned_abs());
         let nearest = nearest.ok_or_else(|| self.function.problem_at(inst, "no register reaches this stack object"))?;
-        let rebased = |&base: &Base| self.backend.rebased(self.function, &self.function[inst], index, base);
-        if self.function[inst].is_debug() {
+        let rebased = |&base: &Base| self.backend.rebased(self.function, self.function.instr(inst), index, base);
+        if self.function.instr(inst).is_debug() {
             describe_address(self.function, inst, index, bases.last().copied().unwrap_or(nearest));
         } else if let Some(instr) = bases.iter().find_map(rebased) {
-            self.function[inst] = instr;
+            self.function.overwrite(inst, &instr);
         } else {
             let (place, flags) = (
                 self.function.before(inst),
-                self.function[inst].flags & (InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY),
+                self.function.instr(inst).flags & (InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY),
             );
             self.backend.rebase_far(
                 &mut Emitter { keeps_flags: true, ..Emitter::new(self.function, self.backend, place, flags) },
@@ -138,7 +163,7 @@ impl Walker<'_> {
 
 /// llc resolves the slot of a `DBG_PHI` itself, so that stays.
 fn describe_address(function: &mut Function, inst: Inst, index: usize, base: Base) {
-    if !function[inst].is_debug_value() {
+    if !function.instr(inst).is_debug_value() {
         return;
     }
     let mut operations = match base.offset {
@@ -146,12 +171,13 @@ fn describe_address(function: &mut Function, inst: Inst, index: usize, base: Bas
         offset @ 1.. => format!("DW_OP_plus_uconst, {offset}"),
         offset => format!("DW_OP_constu, {}, DW_OP_minus", offset.unsigned_abs()),
     };
-    let is_plain = debug_values::expression(function, &function[inst])
+    let is_plain = debug_values::expression(function, function.instr(inst))
         .is_some_and(|old| old.is_empty() || old.starts_with("DW_OP_LLVM_fragment"));
-    if function[inst].opcode == Opcode::DBG_VALUE && !debug_values::is_indirect(&function[inst]) && is_plain {
+    if function.instr(inst).opcode == Opcode::DBG_VALUE && !debug_values::is_indirect(function.instr(inst)) && is_plain
+    {
         operations += if operations.is_empty() { "DW_OP_stack_value" } else { ", DW_OP_stack_value" };
     }
-    function[inst].operands[index] = base.reg.into();
+    function.instr_mut(inst).operands[index] = base.reg.into();
     if !debug_values::prepend(function, inst, index, &operations) {
         debug_values::abandon(function, inst);
     }

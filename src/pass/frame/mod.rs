@@ -3,7 +3,9 @@
 //! offsets, and the scratch registers that this took are scavenged.
 
 mod apart;
+mod block_rows;
 mod dead_ends;
+mod destinations;
 mod indices;
 mod layout;
 mod pointers;
@@ -49,8 +51,8 @@ fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Res
     let is_frame_pointer_clobbered = pointers::check(function, backend, shape)?;
     let callee_saved = backend.callee_saved(function)?;
     let mut saved = saves::choose(function, backend, shape, &callee_saved);
-    (0..dead_ends::insert(function, backend, shape, &saved)?).for_each(|_| cx.count(DEAD_ENDS));
-    let apart = apart::insert(function, backend, shape, &mut saved)?;
+    (0..dead_ends::insert(function, backend, shape)?).for_each(|_| cx.count(DEAD_ENDS));
+    let apart = apart::insert(function, backend, shape, &mut saved, cx.settings)?;
     apart.iter().for_each(|_| cx.count(SAVED_APART));
     let area = backend.place_saves(function, shape, &saved)?;
     let (plan, emergency_slots) = layout::plan(function, backend, shape, area)?;
@@ -58,15 +60,18 @@ fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Res
     saved.iter().for_each(|_| cx.count(SAVED));
     let unsaved = UnitSet::of(function.machine, callee_saved.iter().copied().filter(|reg| !saved.contains(reg)));
     if !function.attributes.has("naked") {
-        emit_frame(function, backend, &plan, &saved, &apart, &callee_saved)?;
+        emit_frame(function, backend, &plan, &saved, &callee_saved)?;
     }
+    unwinding::describe_separate_saves(function, backend, &apart);
     indices::eliminate(function, backend, &plan)?;
-    scavenge::assign_scratch(function, cx, backend, &plan, &unsaved, &emergency_slots)
+    scavenge::assign_scratch(function, cx, backend, &plan, &unsaved, &emergency_slots)?;
+    block_rows::survive_layout(function, backend)
 }
 
 /// Returns whether any call pushes its arguments. llc knows that from a flag which its text omits.
 fn measure_calls(function: &mut Function, backend: &dyn Frames) -> bool {
-    let markers: Vec<_> = function.all_insts().filter_map(|inst| backend.call_frame_marker(&function[inst])).collect();
+    let markers: Vec<_> =
+        function.all_insts().filter_map(|inst| backend.call_frame_marker(function.instr(inst))).collect();
     function.frame.adjusts_stack |= !markers.is_empty();
     function.frame.max_call_frame_size = Some(markers.iter().map(|marker| marker.bytes).max().unwrap_or(0));
     markers.iter().any(|marker| marker.opens && marker.moved_by_others > 0)
@@ -77,7 +82,6 @@ fn emit_frame(
     backend: &dyn Frames,
     plan: &FramePlan,
     saved: &[PReg],
-    apart: &[apart::Apart],
     callee_saved: &[PReg],
 ) -> Result<(), Problem> {
     let (save_block, restore_blocks) = saves::frame_blocks(function)?;
@@ -88,18 +92,20 @@ fn emit_frame(
     for block in restore_blocks {
         let place = function.before_terminators(block);
         let keeps_flags = keeps_flags(function, place);
-        backend.epilogue(
-            &mut Emitter { keeps_flags, ..Emitter::new(function, backend, place, InstFlags::FRAME_DESTROY) },
-            plan,
-        );
+        let cfa = Some(plan.cfa(backend.frame_registers()));
+        let mut emitter =
+            Emitter { keeps_flags, cfa, ..Emitter::new(function, backend, place, InstFlags::FRAME_DESTROY) };
+        backend.epilogue(&mut emitter, plan);
+        debug_assert_eq!(emitter.cfa, Some(backend.entry_cfa()));
     }
     let place = function.start_of(save_block);
     let (keeps_flags, loop_scratch) =
         (keeps_flags(function, place), free_on_entry(function, backend, save_block, callee_saved));
+    let cfa = Some(backend.entry_cfa());
     let mut emitter =
-        Emitter { keeps_flags, loop_scratch, ..Emitter::new(function, backend, place, InstFlags::FRAME_SETUP) };
+        Emitter { keeps_flags, loop_scratch, cfa, ..Emitter::new(function, backend, place, InstFlags::FRAME_SETUP) };
     backend.prologue(&mut emitter, plan).map_err(|problem| problem.at(emitter.function.source))?;
-    unwinding::describe(&mut emitter, apart);
+    debug_assert_eq!(emitter.cfa, Some(plan.cfa(backend.frame_registers())));
     let (new_blocks, reserved) = (emitter.new_blocks, backend.reserved(function));
     for block in new_blocks.into_iter().rev() {
         function[block].live_ins = live_in_list(function, block, &reserved);

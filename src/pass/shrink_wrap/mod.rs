@@ -8,12 +8,13 @@
 
 mod needs;
 
-use super::Context;
 use super::context::counters;
+use super::{Context, unwind_cost};
 use crate::analysis::{Cycles, DominatorTree, Frequencies, Order, is_live_at, reached_from};
-use crate::knobs::Knob;
+use crate::knobs::{Knob, Settings};
+use crate::machine::UnitSet;
 use crate::mir::{Block, Function, FunctionFlags, Problem};
-use crate::target::{Backend, Emitter, Exits, Stage, redirect};
+use crate::target::{Backend, Emitter, Execution, Exits, Frames, Stage, redirect};
 use std::collections::BTreeMap;
 
 const ENABLE: Knob =
@@ -28,7 +29,7 @@ const SINGLE: Knob = Knob::flag(
     false,
     "Keep to one save and one restore point for all registers, as llc does",
 );
-pub const KNOBS: &[&Knob] = &[&ENABLE, &SPLIT, &SINGLE];
+pub const KNOBS: &[&Knob] = &[&ENABLE, &SPLIT, &SINGLE, &unwind_cost::SCALE];
 
 /// Dead ends get frames of their own if the function's then runs less than this share as often.
 const WORTHWHILE_SHARE: f64 = 0.85;
@@ -55,7 +56,11 @@ struct Host {
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     cx.backend.check_supported(function, Stage::Frames)?;
     // A wave must save its registers under the mask that it was called with.
-    if !cx.settings.flag(&ENABLE) || must_start_with_frame(function) || cx.backend.waves().is_some() {
+    let Execution::Threads(frames) = cx.backend.execution() else { return Ok(()) };
+    if !cx.settings.flag(&ENABLE) || must_start_with_frame(function) {
+        return Ok(());
+    }
+    if cx.frames_follow && frames.needs_plain_frame(function) {
         return Ok(());
     }
     // llc's own prologue insertion would silently ignore all restore points but the first.
@@ -75,6 +80,9 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     let usual = search.hosts(&needy).next();
     let past_dead_ends = if is_single { None } else { search.past_dead_ends(&order, &needy, usual.as_ref())? };
     let Some(Host { save, exits }) = past_dead_ends.or(usual) else { return Ok(()) };
+    if cx.frames_follow && !search.pays_for_unwind_rules(&order, save, frames, cx.settings)? {
+        return Ok(());
+    }
     let restores: Vec<Block> = exits.into_iter().map(|exit| restore_block(function, cx.backend, exit)).collect();
     function.frame.save_points = vec![(save, Vec::new())];
     function.frame.restore_points = restores.into_iter().map(|block| (block, Vec::new())).collect();
@@ -108,6 +116,27 @@ impl Search<'_> {
             })
     }
 
+    fn pays_for_unwind_rules(
+        &self,
+        order: &Order,
+        save: Block,
+        frames: &dyn Frames,
+        settings: &Settings,
+    ) -> Result<bool, Problem> {
+        let function = self.function;
+        let frequency = Frequencies::new(function, order, &self.cycles);
+        let cost = unwind_cost::of_stated_rows(function, frames, &frequency, settings);
+        if cost == 0.0 {
+            return Ok(true);
+        }
+        let written =
+            UnitSet::of(function.machine, function.all_insts().flat_map(|inst| function.instr(inst).phys_defs()));
+        let saves = frames.callee_saved(function)?.into_iter().filter(|&reg| written.meets(function.machine, reg));
+        // Each way, one instruction moves SP and one moves each register.
+        let frame_code = 2.0 * (1.0 + saves.count() as f64 * frames.save_share(function));
+        Ok((1.0 - frequency[save]) * frame_code > cost)
+    }
+
     /// A host that is colder than the `usual` one, because it leaves some dead ends to frames of their own.
     fn past_dead_ends(&self, order: &Order, needy: &[Block], usual: Option<&Host>) -> Result<Option<Host>, Problem> {
         let (function, callee_saved) = (self.function, self.backend.callee_saved(self.function)?);
@@ -133,13 +162,13 @@ impl Search<'_> {
 
 fn may_have_several_frames(function: &Function, backend: &dyn Backend) -> bool {
     let attributes = &function.attributes;
-    let pushes = |inst| backend.call_frame_marker(&function[inst]).is_some_and(|marker| marker.moved_by_others > 0);
+    let pushes =
+        |inst| backend.call_frame_marker(function.instr(inst)).is_some_and(|marker| marker.moved_by_others > 0);
     let shape = backend.frame_shape(function);
     !(attributes.optimises_for_size()
         || shape.is_realigned
         || !shape.reserves_call_frame
-        || function.all_insts().any(pushes)
-        || attributes.get("sign-return-address").is_some_and(|scope| scope != "none"))
+        || function.all_insts().any(pushes))
 }
 
 fn must_start_with_frame(function: &Function) -> bool {
@@ -156,6 +185,8 @@ fn must_start_with_frame(function: &Function) -> bool {
     ];
     function.flags.intersects(FunctionFlags::RETURNS_TWICE | FunctionFlags::CALLS_UNWIND_INIT)
         || ATTRIBUTES.iter().any(|attribute| function.attributes.has(attribute))
+        // Every return must be authenticated, and signing is part of the prologue.
+        || function.attributes.get("sign-return-address") == Some("all")
         || Emitter::probe_interval(function).is_some()
         || !function.frame.save_points.is_empty()
 }
