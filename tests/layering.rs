@@ -41,8 +41,8 @@ fn modules_import_only_from_earlier_layers() {
 }
 
 /// Files that are one design in several parts. The allocator's state keeps weights, hints and saves current, which
-/// are computed from that state; and frame hooks are handed the emitter, which calls them back.
-const KNOTS: [&str; 2] = ["pass/greedy/state.rs", "target/emitter.rs"];
+/// are computed from that state.
+const KNOTS: [&str; 1] = ["pass/greedy/state.rs"];
 
 /// For each file beside `module`, those of the others that it imports, directly or through the module's re-exports.
 fn imports_among_neighbours(module: &Path) -> BTreeMap<PathBuf, BTreeSet<PathBuf>> {

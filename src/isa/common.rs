@@ -17,11 +17,9 @@ pub(super) use names;
 /// The units that no allocatable register has, but for those of `tracked`.
 pub fn unallocatable_units(machine: Machine, tracked: Option<PReg>) -> UnitSet {
     let mut units = UnitSet::all(machine);
-    machine
-        .regs()
-        .filter(|&reg| machine.is_allocatable(reg))
-        .chain(tracked)
-        .for_each(|reg| units.subtract(machine, reg));
+    for reg in machine.regs().filter(|&reg| machine.is_allocatable(reg)).chain(tracked) {
+        units.subtract(machine, reg);
+    }
     units
 }
 
@@ -34,13 +32,15 @@ pub fn named_registers<T: AsRef<str>>(
 
 /// `always`, with FP and BP where the frame of `function` needs them.
 pub fn with_frame_registers(target: &dyn Stack, function: &Function, always: &UnitSet) -> UnitSet {
-    let (shape, registers, mut reserved) = (target.frame_shape(function), target.frame_registers(), always.clone());
-    let pointers =
-        [(shape.reserves_frame_pointer(function), registers.frame), (shape.has_base_pointer, registers.base)];
-    pointers
-        .into_iter()
-        .filter(|&(is_reserved, _)| is_reserved)
-        .for_each(|(_, reg)| reserved.add(function.machine, reg));
+    let shape = target.frame_shape(function);
+    let registers = target.frame_registers();
+    let mut reserved = always.clone();
+    if shape.reserves_frame_pointer(function) {
+        reserved.add(function.machine, registers.frame);
+    }
+    if shape.has_base_pointer {
+        reserved.add(function.machine, registers.base);
+    }
     reserved
 }
 

@@ -6,7 +6,7 @@
 
 use super::Subtarget;
 use super::features::Features;
-use crate::machine::Opcode;
+use crate::machine::{Opcode, PReg};
 use crate::mir::{Attributes, Function, Inst, InstrRef, Problem};
 use crate::target::Stage;
 use fixedbitset::FixedBitSet;
@@ -140,18 +140,26 @@ impl Dependency {
     }
 }
 
-/// A function on its subtarget.
+/// The physical registers that a function's instructions name.
+struct Registers {
+    named: FixedBitSet,
+    /// Those that a `COPY` names.
+    copied: FixedBitSet,
+}
+
+/// A function on its subtarget. One walk collects its opcodes, and one its registers if an entry asks for them. An
+/// entry searches the instructions only if these show that it may apply.
 pub struct Subject<'a> {
     pub function: &'a Function,
     pub subtarget: &'a Subtarget,
     pub features: &'a Features,
-    /// The opcodes that occur, so that one walk serves every entry.
-    opcodes: OnceCell<FixedBitSet>,
+    opcodes: OnceCell<Vec<Opcode>>,
+    registers: OnceCell<Registers>,
 }
 
 impl<'a> Subject<'a> {
     pub fn new(function: &'a Function, subtarget: &'a Subtarget, features: &'a Features) -> Self {
-        Subject { function, subtarget, features, opcodes: OnceCell::new() }
+        Subject { function, subtarget, features, opcodes: OnceCell::new(), registers: OnceCell::new() }
     }
 
     /// The function as a whole, if `applies`.
@@ -168,17 +176,61 @@ impl<'a> Subject<'a> {
     }
 
     pub fn find_opcode(&self, wanted: &[Opcode]) -> Option<Site> {
-        let present = self.opcodes.get_or_init(|| {
-            let mut present = FixedBitSet::new();
-            for inst in self.function.all_insts() {
-                present.grow_and_insert(self.function.instr(inst).opcode.0.into());
-            }
-            present
-        });
-        if !wanted.iter().any(|opcode| present.contains(opcode.0.into())) {
+        self.find_among(|opcode| wanted.contains(&opcode), |_| true)
+    }
+
+    /// The first instruction that passes `test`, among those whose opcode `is_wanted`.
+    pub fn find_among(&self, is_wanted: impl Fn(Opcode) -> bool, test: impl Fn(InstrRef) -> bool) -> Option<Site> {
+        if !self.opcodes().iter().any(|&opcode| is_wanted(opcode)) {
             return None;
         }
-        self.find(|_, instr| wanted.contains(&instr.opcode))
+        self.find(|_, instr| is_wanted(instr.opcode) && test(instr))
+    }
+
+    /// Whether an operand names one of `regs`.
+    pub fn names_any(&self, regs: &[PReg]) -> bool {
+        let named = &self.registers().named;
+        regs.iter().any(|reg| named.contains(reg.0.into()))
+    }
+
+    /// The first `COPY` that names `reg`.
+    pub fn find_copy_of(&self, reg: PReg) -> Option<Site> {
+        if !self.registers().copied.contains(reg.0.into()) {
+            return None;
+        }
+        self.find(|_, instr| instr.as_copy().is_some() && instr.mentions(reg))
+    }
+
+    /// The distinct opcodes.
+    fn opcodes(&self) -> &[Opcode] {
+        self.opcodes.get_or_init(|| {
+            let mut seen = FixedBitSet::new();
+            let mut distinct = Vec::new();
+            for inst in self.function.all_insts() {
+                let opcode = self.function.instr(inst).opcode;
+                if !seen.contains(opcode.0.into()) {
+                    seen.grow_and_insert(opcode.0.into());
+                    distinct.push(opcode);
+                }
+            }
+            distinct
+        })
+    }
+
+    fn registers(&self) -> &Registers {
+        self.registers.get_or_init(|| {
+            let mut registers = Registers { named: FixedBitSet::new(), copied: FixedBitSet::new() };
+            for inst in self.function.all_insts() {
+                let instr = self.function.instr(inst);
+                for reg in instr.regs().filter_map(|operand| operand.reg.phys()) {
+                    registers.named.grow_and_insert(reg.0.into());
+                    if instr.opcode == Opcode::COPY {
+                        registers.copied.grow_and_insert(reg.0.into());
+                    }
+                }
+            }
+            registers
+        })
     }
 
     /// Refuses the function if an entry of `tables` stands against `stage`.

@@ -8,6 +8,7 @@ mod amdgpu;
 mod common;
 mod dependency;
 mod features;
+mod opcode_table;
 mod riscv;
 mod shared_dependencies;
 mod x86;
@@ -16,7 +17,7 @@ pub use dependency::{Dependency, Kind, Sign, Treatment};
 
 use crate::knobs::Knob;
 use crate::mir::Problem;
-use crate::target::Target;
+use crate::target::{Platform, Target};
 use std::sync::Arc;
 
 pub const KNOBS: &[&Knob] = &[
@@ -58,10 +59,15 @@ impl Subtarget {
         self.triple.split('-').skip(1).any(|part| words.iter().any(|word| part.starts_with(word)))
     }
 
-    /// The name of the platform, if its frames differ from those of ELF systems.
-    fn foreign_platform(&self) -> Option<&'static str> {
-        let windows = self.triple_mentions(&["win", "mingw", "cygwin", "uefi"]).then_some("Windows");
-        windows.or(self.triple_mentions(&["apple", "darwin", "macos", "ios", "tvos", "watchos"]).then_some("Darwin"))
+    /// What the system asks on every architecture. A target adds its own red zone and home area.
+    fn platform(&self) -> Platform {
+        if self.triple_mentions(&["win", "mingw", "cygwin", "uefi"]) {
+            Platform::WINDOWS
+        } else if self.triple_mentions(&["apple", "darwin", "macos", "ios", "tvos", "watchos"]) {
+            Platform::DARWIN
+        } else {
+            Platform::ELF
+        }
     }
 }
 

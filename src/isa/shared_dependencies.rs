@@ -5,6 +5,7 @@ use super::dependency::Sign::{Name, Opcodes, Test, ValueOtherThan};
 use super::dependency::{Dependency, EITHER, FRAMES, Site, Subject, code};
 use crate::machine::Opcode;
 use crate::mir::{FunctionFlags, Operand, SymbolKind};
+use crate::target::UnwindFormat::{self, Compact, Seh};
 
 pub const EVERY_TARGET: &[Dependency] = &[
     Attribute.named("target-cpu, target-features, tune-cpu").note("Each function has its own subtarget"),
@@ -45,8 +46,8 @@ pub const EVERY_TARGET: &[Dependency] = &[
 ];
 
 pub const EVERY_CPU: &[Dependency] = &[
-    Triple.named("windows, uefi").case("the Windows ABI").refused(EITHER, Test(|subject| runs_on(subject, "Windows"))),
-    Triple.named("apple").case("the Darwin ABI").refused(EITHER, Test(|subject| runs_on(subject, "Darwin"))),
+    Triple.named("windows, uefi").case("the Windows ABI").refused(EITHER, Test(|subject| unwinds_by(subject, Seh))),
+    Triple.named("apple").case("the Darwin ABI").refused(EITHER, Test(|subject| unwinds_by(subject, Compact))),
     Attribute
         .named("uwtable, nounwind")
         .note("With a personality and debug information, decide whether there is call-frame information"),
@@ -92,8 +93,8 @@ fn has_flag(subject: &Subject, flag: FunctionFlags) -> Option<Site> {
     subject.whole_if(subject.function.flags.contains(flag))
 }
 
-fn runs_on(subject: &Subject, platform: &str) -> Option<Site> {
-    subject.whole_if(subject.subtarget.foreign_platform() == Some(platform))
+fn unwinds_by(subject: &Subject, format: UnwindFormat) -> Option<Site> {
+    subject.whole_if(subject.subtarget.platform().unwind_format == format)
 }
 
 fn has_object_on_another_stack(subject: &Subject) -> Option<Site> {

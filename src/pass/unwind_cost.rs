@@ -15,9 +15,11 @@ pub const SCALE: Knob = Knob::number(
     "RISC-V and AArch64: the price, in percent, of the unwind rules that a shrink-wrapped frame needs",
 );
 
-/// A block's statement and the tail merging that it forgoes come to about one instruction of size. Frame lowering
-/// values that at this share of an instruction that runs once a call.
-const COST_OF_A_BLOCK: f64 = 1.0 / 48.0;
+/// What an instruction that runs once a call is worth, in instructions of size. This is frame lowering's trade of speed
+/// against size: a judgement, not a measurement.
+pub const RUN_TO_SIZE: f64 = 48.0;
+/// A block's statement and the tail merging that it forgoes come to about one instruction of size.
+const COST_OF_A_BLOCK: f64 = 1.0 / RUN_TO_SIZE;
 /// The share by which executed instructions grow: from 0% to 0.8% on Lua, bzip2 and LZ4.
 const SLOWDOWN: f64 = 0.005;
 

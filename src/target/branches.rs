@@ -22,10 +22,11 @@ impl Exits {
     pub fn of(function: &Function, backend: &dyn Backend, block: Block) -> Option<Exits> {
         let mut exits = Exits { conditionals: SmallVec::new(), jump: None };
         for inst in function.terminators(block) {
-            match backend
-                .branch(function.instr(inst))
-                .filter(|_| exits.jump.is_none() && function.instr(inst).blocks().count() == 1)?
-            {
+            let instr = function.instr(inst);
+            if exits.jump.is_some() || instr.blocks().count() != 1 {
+                return None;
+            }
+            match backend.branch(instr)? {
                 Branch::Conditional => exits.conditionals.push(inst),
                 Branch::Jump => exits.jump = Some(inst),
             }
@@ -52,24 +53,25 @@ impl Exits {
             retarget(function, only, taken, otherwise);
             otherwise = taken;
         }
-        self.jump.into_iter().for_each(|jump| function.remove(jump));
+        if let Some(jump) = self.jump {
+            function.remove(jump);
+        }
         if Some(otherwise) != next {
-            let jump = backend.jump(otherwise);
-            function.insert(
-                function.end_of(block),
-                if let Some(location) = &location { jump.located_as(&location.notes) } else { jump },
-            );
+            let mut jump = backend.jump(otherwise);
+            if let Some(location) = &location {
+                jump = jump.located_as(&location.notes);
+            }
+            function.insert(function.end_of(block), jump);
         }
     }
 }
 
 fn retarget(function: &mut Function, inst: Inst, old: Block, new: Block) {
-    function
-        .instr_mut(inst)
-        .operands
-        .iter_mut()
-        .filter(|operand| operand.block() == Some(old))
-        .for_each(|operand| *operand = new.into());
+    for operand in function.instr_mut(inst).operands {
+        if operand.block() == Some(old) {
+            *operand = new.into();
+        }
+    }
 }
 
 /// The jump table through which `block` leaves, if no other block can be using it.
@@ -111,12 +113,18 @@ fn reroute(
     new: Block,
 ) {
     if let Some(exits) = Exits::of(function, backend, from) {
-        exits.conditionals.iter().for_each(|&inst| retarget(function, inst, old, new));
+        for &inst in &exits.conditionals {
+            retarget(function, inst, old, new);
+        }
         if let Some(otherwise) = otherwise {
             exits.finish(function, backend, from, if otherwise == old { new } else { otherwise });
         }
     } else if let Some(table) = own_jump_table(function, from) {
-        function.jump_tables[table].iter_mut().filter(|entry| **entry == old).for_each(|entry| *entry = new);
+        for entry in &mut function.jump_tables[table] {
+            if *entry == old {
+                *entry = new;
+            }
+        }
     }
     function.redirect_edge(from, old, new);
 }
@@ -148,7 +156,8 @@ pub fn redirect(
 
 /// Puts a new block on each of `edges` that [`can_split_edge`], right after its source. Returns how many.
 pub fn split_edges(function: &mut Function, backend: &dyn Backend, edges: &[(Block, Block)]) -> usize {
-    let (mut middles, mut targets) = (FxHashMap::default(), Vec::new());
+    let mut middles = FxHashMap::default();
+    let mut targets = Vec::new();
     for &(from, to) in edges {
         if can_split_edge(function, backend, from, to) {
             middles.insert((from, to), redirect(function, backend, &[from], to, from));

@@ -3,22 +3,36 @@
 //! The emitter knows the rule for the canonical frame address where it stands. Code that moves the
 //! rule's register goes through [`Emitter::push_step`], so no instruction runs under a stale rule.
 
-use super::{FramePlan, Frames};
+use super::{FramePlan, Platform, Stack, StackOffset};
 use crate::machine::{Opcode, PReg};
 use crate::mir::{Block, Cfa, Cfi, Edge, Function, InstFlags, Instr, MemFlags, MemOperand, Operand, Place};
 use crate::mir::{Probability, Problem, Reg, RegFlags, RegOperand, Slot, Text, VReg};
 
-const DEFAULT_PROBE_INTERVAL: u64 = 4096;
-/// Beyond this many probes, a loop is shorter.
+/// Beyond this many probes, of two instructions each, a loop is shorter.
 const MOST_UNROLLED_PROBES: u64 = 4;
-/// The same, where a loop is not possible.
+/// Where a loop is not possible, this only bounds the code: 16 MiB of frame at the default interval.
 const MOST_FORCED_PROBES: u64 = 4096;
 
 const DW_CFA_GNU_ARGS_SIZE: u8 = 0x2e;
 
+/// The few instructions that the emitter needs from a target. Prologues and epilogues are built from them.
+pub trait FrameCode: Stack {
+    fn platform(&self) -> Platform;
+
+    /// Emits `to = from + amount`. Any scratch register is a new virtual one. Each instruction that adds to a
+    /// register in place goes through [`Emitter::push_step`].
+    fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: StackOffset);
+
+    /// A store to the memory at SP.
+    fn probe(&self) -> Instr;
+
+    /// Emits a branch to the start of the emitter's block, taken while SP differs from `limit`.
+    fn repeat_until(&self, emitter: &mut Emitter, limit: PReg);
+}
+
 pub struct Emitter<'a> {
     pub function: &'a mut Function,
-    pub backend: &'a dyn Frames,
+    backend: &'a dyn FrameCode,
     pub place: Place,
     pub flags: InstFlags,
     pub location: Text,
@@ -35,11 +49,11 @@ pub struct Emitter<'a> {
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(function: &'a mut Function, backend: &'a dyn Frames, place: Place, flags: InstFlags) -> Self {
-        let location = place
-            .before
-            .filter(|_| flags != InstFlags::FRAME_SETUP)
-            .map_or(Text::EMPTY, |inst| function.instr(inst).notes.debug_location);
+    pub fn new(function: &'a mut Function, backend: &'a dyn FrameCode, place: Place, flags: InstFlags) -> Self {
+        let location = match place.before {
+            Some(inst) if flags != InstFlags::FRAME_SETUP => function.instr(inst).notes.debug_location,
+            _ => Text::EMPTY,
+        };
         Emitter {
             function,
             backend,
@@ -147,7 +161,7 @@ impl<'a> Emitter<'a> {
     /// Points FP into the frame, `above` bytes above SP, and has it define the canonical frame address.
     pub fn set_frame_pointer(&mut self, plan: &FramePlan, above: i64) {
         let registers = self.backend.frame_registers();
-        self.backend.add(self, registers.frame.into(), registers.stack, above);
+        self.backend.add(self, registers.frame.into(), registers.stack, StackOffset::fixed(above));
         if plan.unwinds_by_frame_pointer() {
             self.define_cfa(registers.frame, -plan.area.frame_pointer_offset);
         }
@@ -161,11 +175,15 @@ impl<'a> Emitter<'a> {
         RegOperand::read(reg).with(if is_read { RegFlags::empty() } else { RegFlags::KILL }).into()
     }
 
-    pub fn move_stack_pointer(&mut self, amount: i64) {
+    pub fn move_stack_pointer(&mut self, amount: StackOffset) {
         let stack = self.backend.frame_registers().stack;
-        if amount != 0 {
+        if amount != StackOffset::ZERO {
             self.backend.add(self, stack.into(), stack, amount);
         }
+    }
+
+    fn lower_stack_pointer(&mut self, bytes: u64) {
+        self.move_stack_pointer(-StackOffset::fixed(bytes as i64));
     }
 
     /// Touches the memory at SP. A probe counts as frame set-up wherever it stands.
@@ -174,21 +192,16 @@ impl<'a> Emitter<'a> {
         self.push(store.flagged(InstFlags::FRAME_SETUP));
     }
 
-    /// The distance between probes, if the function asks for them.
-    pub fn probe_interval(function: &Function) -> Option<u64> {
-        let attributes = &function.attributes;
-        if attributes.own_or_inherited("probe-stack") != Some("inline-asm") {
-            return None;
-        }
-        let size = attributes.own_or_inherited("stack-probe-size").and_then(|size| size.parse().ok());
-        Some((size.unwrap_or(DEFAULT_PROBE_INTERVAL) & !15).max(16))
+    /// The distance between probes, if the function has them.
+    pub fn probe_interval(&self) -> Option<u64> {
+        self.backend.platform().probe_interval(self.function)
     }
 
     /// Lowers SP by `bytes`, probing where the function asks for it. A remainder of more than `unprobed`
     /// bytes is probed too.
     pub fn allocate(&mut self, bytes: u64, unprobed: u64) -> Result<(), Problem> {
-        let Some(interval) = Self::probe_interval(self.function) else {
-            self.move_stack_pointer(-(bytes as i64));
+        let Some(interval) = self.probe_interval() else {
+            self.lower_stack_pointer(bytes);
             return Ok(());
         };
         let pages = bytes / interval;
@@ -198,12 +211,12 @@ impl<'a> Emitter<'a> {
             return Err(Problem::new("the frame is too large to probe without a loop, and its block cannot be split"));
         } else {
             for _ in 0..pages {
-                self.move_stack_pointer(-(interval as i64));
+                self.lower_stack_pointer(interval);
                 self.probe();
             }
         }
         let remainder = bytes % interval;
-        self.move_stack_pointer(-(remainder as i64));
+        self.lower_stack_pointer(remainder);
         if remainder > unprobed {
             self.probe();
         }
@@ -222,9 +235,9 @@ impl<'a> Emitter<'a> {
         let registers = self.backend.frame_registers();
         if plan.shape.loses_stack_pointer() {
             let distance = above as i64 + plan.area.frame_pointer_offset;
-            self.backend.add(self, registers.stack.into(), registers.frame, -distance);
+            self.backend.add(self, registers.stack.into(), registers.frame, -StackOffset::fixed(distance));
         } else {
-            self.move_stack_pointer((plan.depth - above) as i64);
+            self.move_stack_pointer(plan.size_below(above));
         }
         self.define_cfa(registers.stack, above as i64);
     }
@@ -233,19 +246,20 @@ impl<'a> Emitter<'a> {
         let stack = self.backend.frame_registers().stack;
         let limit = self.loop_scratch.ok_or_else(|| Problem::new("no register is free for the stack-probe loop"))?;
         let bytes = (pages * interval) as i64;
-        self.backend.add(self, limit.into(), stack, -bytes);
+        self.backend.add(self, limit.into(), stack, -StackOffset::fixed(bytes));
         // SP differs on each trip, so the limit stands in for it.
         let final_offset = self.cfa.filter(|cfa| cfa.reg == stack).map(|cfa| cfa.offset + bytes);
         if let Some(offset) = final_offset {
             self.define_cfa(limit, offset);
         }
-        let (head, tail) = (self.place.block, self.function.split_block(self.place));
+        let head = self.place.block;
+        let tail = self.function.split_block(self.place);
         let body = self.function.add_block_after(head);
         self.function.add_edge(head, Edge { to: body, probability: Probability::ONE });
         self.function.add_edge(body, Edge { to: body, probability: Probability::ratio(pages - 1, pages) });
         self.function.add_edge(body, Edge { to: tail, probability: Probability::ratio(1, pages) });
         self.place = self.function.end_of(body);
-        self.move_stack_pointer(-(interval as i64));
+        self.lower_stack_pointer(interval);
         self.probe();
         self.backend.repeat_until(self, limit);
         self.place = self.function.start_of(tail);
@@ -258,7 +272,7 @@ impl<'a> Emitter<'a> {
 
     /// Realignment lowers SP by up to `alignment` bytes at once, which must not skip a guard page.
     pub fn probe_around(&mut self, alignment: u64, realign: impl FnOnce(&mut Self)) -> Result<(), Problem> {
-        let Some(interval) = Self::probe_interval(self.function) else {
+        let Some(interval) = self.probe_interval() else {
             realign(self);
             return Ok(());
         };

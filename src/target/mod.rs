@@ -5,16 +5,28 @@
 
 mod branches;
 mod emitter;
+mod frame_plan;
 mod frames;
 mod instructions;
+mod local_block;
+mod platform;
+mod pointers;
 mod semantics;
+mod stack;
+mod stack_offset;
 mod waves;
 
 pub use branches::{Branch, Exits, can_split_edge, redirect, split_edges};
-pub use emitter::Emitter;
-pub use frames::{Base, CallFrameMarker, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack, UnwindRepair};
+pub use emitter::{Emitter, FrameCode};
+pub use frame_plan::{FramePlan, SaveArea};
+pub use frames::{Base, Frames, UnwindRepair};
 pub use instructions::{Instructions, PairPosition, SlotAccess, is_self_contained};
+pub use local_block::LocalBlock;
+pub use platform::{Platform, UnwindFormat};
+pub use pointers::Pointer;
 pub use semantics::{Addressing, Extension, Linear, Role, Semantics};
+pub use stack::{CallFrameMarker, Calls, FrameRegisters, FrameShape, Stack};
+pub use stack_offset::StackOffset;
 pub use waves::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};
 
 use crate::knobs::Settings;

@@ -1,69 +1,18 @@
-//! The addressing modes of loads and stores. LLVM names them regularly (`LDRWui`, `LDURWi`,
-//! `LDRWroX`), so the forms of an access are found by name.
+//! The addressing modes of loads and stores: reading an offset, moving it to a form that holds it, and folding an
+//! addition into an address.
 
 use super::names::*;
-use crate::machine::{Machine, Opcode};
+use super::opcodes::{Access, Mode};
 use crate::mir::{Function, Instr, InstrRef, Operand, Reg, RegOperand};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    /// Twelve unsigned bits, scaled by the size.
-    Scaled,
-    /// Nine signed bits.
-    Unscaled,
-    /// Seven signed bits, scaled.
-    Pair,
-    /// A 64-bit index register.
-    Indexed,
-    /// A 32-bit index register.
-    Extended,
-}
-
-#[derive(Clone, Copy)]
-pub struct Access {
-    machine: Machine,
-    pub mode: Mode,
-    pub size: i64,
-    /// `LD` or `ST`, and the letters that give the width.
-    stem: (&'static str, &'static str),
-}
-
 impl Access {
-    pub fn of(machine: Machine, opcode: Opcode) -> Option<Access> {
-        let name = machine.opcode_name(opcode);
-        let (direction, rest) = name.split_at_checked(2).filter(|(direction, _)| matches!(*direction, "LD" | "ST"))?;
-        let forms = [
-            ("R", "ui", Mode::Scaled),
-            ("UR", "i", Mode::Unscaled),
-            ("P", "i", Mode::Pair),
-            ("NP", "i", Mode::Pair),
-            ("R", "roX", Mode::Indexed),
-            ("R", "roW", Mode::Extended),
-        ];
-        let (width, mode) = forms
-            .into_iter()
-            .find_map(|(prefix, suffix, mode)| Some((rest.strip_prefix(prefix)?.strip_suffix(suffix)?, mode)))?;
-        let size = match width {
-            "B" | "BB" | "SBW" | "SBX" => 1,
-            "H" | "HH" | "SHW" | "SHX" => 2,
-            "W" | "S" | "SW" => 4,
-            "X" | "D" => 8,
-            "Q" => 16,
-            _ => return None,
-        };
-        Some(Access { machine, mode, size, stem: (direction, width) })
-    }
-
-    pub fn opcode(&self, prefix: &str, suffix: &str) -> Option<Opcode> {
-        self.machine.opcode_named(&[self.stem.0, prefix, self.stem.1, suffix].concat())
-    }
-
     /// The offset in bytes of an access whose base is at `base`.
     pub fn offset(&self, instr: InstrRef, base: usize) -> Option<i64> {
-        instr
-            .imm_at(base + 1)
-            .filter(|_| !matches!(self.mode, Mode::Indexed | Mode::Extended))?
-            .checked_mul(if self.mode == Mode::Unscaled { 1 } else { self.size })
+        match self.mode {
+            Mode::Indexed | Mode::Extended => None,
+            Mode::Unscaled => instr.imm_at(base + 1),
+            Mode::Scaled | Mode::Pair => instr.imm_at(base + 1)?.checked_mul(self.size),
+        }
     }
 
     /// `instr` with its address replaced, in whichever form holds the offset.
@@ -72,8 +21,9 @@ impl Access {
         let (opcode, immediate) = match self.mode {
             Mode::Pair => (instr.opcode, scaled.filter(|steps| (-64..64).contains(steps))?),
             _ => match scaled.filter(|steps| (0..4096).contains(steps)) {
-                Some(steps) => (if self.mode == Mode::Scaled { instr.opcode } else { self.opcode("R", "ui")? }, steps),
-                None => (self.opcode("UR", "i").filter(|_| (-256..256).contains(&offset))?, offset),
+                Some(steps) => (if self.mode == Mode::Scaled { instr.opcode } else { self.scaled? }, steps),
+                None if (-256..256).contains(&offset) => (self.unscaled?, offset),
+                None => return None,
             },
         };
         let mut moved = Instr { opcode, ..instr.to_instr() };
@@ -89,9 +39,10 @@ impl Access {
         shift: i64,
         extension: Option<bool>,
     ) -> Option<Instr> {
-        let opcode = self
-            .opcode("R", if extension.is_some() { "roW" } else { "roX" })
-            .filter(|_| shift == 0 || 1 << shift == self.size)?;
+        if shift != 0 && 1 << shift != self.size {
+            return None;
+        }
+        let opcode = if extension.is_some() { self.extended? } else { self.indexed? };
         let operands = [
             instr.operands[0],
             base.as_source().into(),
@@ -112,7 +63,7 @@ impl Access {
 /// The source of a 32-bit move, which is how a word is zero-extended.
 pub fn moved_word(instr: InstrRef) -> Option<RegOperand> {
     let is_move = instr.opcode == ORRWrs && instr.operands[1].phys() == Some(WZR) && instr.imm_at(3) == Some(0);
-    is_move.then(|| instr.operands[2].reg().copied()).flatten()
+    if is_move { instr.operands[2].reg().copied() } else { None }
 }
 
 /// What the subtarget makes slow.
@@ -138,18 +89,23 @@ pub fn fold(function: &Function, instr: InstrRef, reg: Reg, adder: InstrRef, pen
         })?;
         return access.indexed(instr, [other, wide.part(sub_32)], shift, Some(true));
     }
-    let old = access.offset(instr, 1).filter(|_| base.reg == reg)?;
+    if base.reg != reg {
+        return None;
+    }
+    let old = access.offset(instr, 1)?;
     let for_size = function.attributes.optimises_for_size();
-    let may_index = old == 0 && (for_size || !(penalties.indexed_quad_stores && access.stem == ("ST", "Q")));
+    let may_index = old == 0 && (for_size || !(penalties.indexed_quad_stores && access.is_store && access.size == 16));
     match adder.opcode {
         ADDXri | SUBXri => {
             let distance = adder.imm_at(2)? << (adder.imm_at(3)? & 63);
             let new = if adder.opcode == ADDXri { old.checked_add(distance) } else { old.checked_sub(distance) }?;
-            let mut folded =
-                access.at(instr, 1, source(1)?.as_source().into(), new).filter(|_| !access.spoils_pairing(old, new))?;
+            if access.spoils_pairing(old, new) {
+                return None;
+            }
+            let mut folded = access.at(instr, 1, source(1)?.as_source().into(), new)?;
             // Here llc prefers the unscaled form, wherever it reaches.
             if (-256..256).contains(&new) {
-                (folded.opcode, folded.operands[2]) = (access.opcode("UR", "i")?, new.into());
+                (folded.opcode, folded.operands[2]) = (access.unscaled?, new.into());
             }
             Some(folded)
         }

@@ -77,12 +77,11 @@ fn changes_streaming_mode(subject: &Subject) -> Option<Site> {
 }
 
 fn moves_arguments(subject: &Subject) -> Option<Site> {
-    let function = subject.function;
-    subject.find(|inst, instr| {
-        function.is(inst, Property::Return)
-            && function.is(inst, Property::Call)
-            && instr.imm_at(1).is_some_and(|shift| shift != 0)
-    })
+    let machine = subject.function.machine;
+    subject.find_among(
+        |opcode| machine.desc(opcode).is(Property::Return) && machine.desc(opcode).is(Property::Call),
+        |instr| instr.imm_at(1).is_some_and(|shift| shift != 0),
+    )
 }
 
 /// The size of a table's entries is not in the text; only compression sets it again.

@@ -3,13 +3,14 @@
 //! frame that pair goes below the locals, so that it allocates them too.
 
 use super::AArch64;
-use super::addressing::Access;
 use super::names::*;
+use super::opcodes::Access;
 use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Class, Opcode, PReg};
 use crate::mir::{Function, Inst, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
 use crate::target::{
-    Base, CallFrameMarker, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack, UnwindRepair,
+    Base, CallFrameMarker, Emitter, FrameCode, FramePlan, FrameRegisters, FrameShape, Frames, Platform, SaveArea,
+    Stack, StackOffset, UnwindRepair,
 };
 
 /// What an unscaled offset reaches.
@@ -28,6 +29,9 @@ pub const TRANSFERS: [[[Opcode; 4]; 2]; 3] = [
     [[STRDui, LDRDui, STRDpre, LDRDpost], [STPDi, LDPDi, STPDpre, LDPDpost]],
     [[STRQui, LDRQui, STRQpre, LDRQpost], [STPQi, LDPQi, STPQpre, LDPQpost]],
 ];
+
+/// The bank of 128-bit registers, as an index into [`TRANSFERS`].
+const QUADS: usize = 2;
 
 const COMPARE_AND_SWAP_LOOPS: [Opcode; 8] = [
     CMP_SWAP_8,
@@ -78,24 +82,31 @@ impl AArch64 {
 
     /// The lowest saves, if they can go to the bottom of the frame and make its one step.
     fn pair_to_lower(&self, function: &Function, plan: &FramePlan) -> Option<Group> {
-        let (Descent { groups, step, .. }, frame) = (self.descent(function, plan), &function.frame);
+        let Descent { groups, step, .. } = self.descent(function, plan);
+        let frame = &function.frame;
         // For debug information, llc takes FP to be as far below the top as the saves extend.
         let keeps_extent = groups.len() > 1 || !plan.shape.has_frame_pointer;
         let is_possible = step > plan.area.depth
             && frame.max_call_frame_size == Some(0)
             && frame.stack_protector.is_none()
             && keeps_extent;
-        let is_pair = |lowest: &Group| lowest.len() == 2 && self.bank(lowest[0].0) != Some(2);
-        groups.into_iter().next().filter(|lowest| is_possible && is_pair(lowest))
+        let lowest = groups.into_iter().next()?;
+        let is_pair = lowest.len() == 2 && self.bank(lowest[0].0) != Some(QUADS);
+        (is_possible && is_pair).then_some(lowest)
     }
 
     /// Stores or loads one group; with `write_back`, SP moves by `step` as well.
     fn transfer(&self, emitter: &mut Emitter, group: &Group, flags: MemFlags, step: u64, write_back: bool) {
-        let (is_load, lowest) = (flags == MemFlags::LOAD, &emitter.function[group[0].1]);
-        let opcode = TRANSFERS[self.bank(group[0].0).unwrap_or(0)][group.len() - 1]
-            [usize::from(is_load) + 2 * usize::from(write_back)];
-        let bytes =
-            if write_back { if is_load { step as i64 } else { -(step as i64) } } else { lowest.offset + step as i64 };
+        let is_load = flags == MemFlags::LOAD;
+        let (first_reg, first_slot) = group[0];
+        let lowest = &emitter.function[first_slot];
+        let forms = TRANSFERS[self.bank(first_reg).unwrap_or(0)][group.len() - 1];
+        let opcode = forms[usize::from(is_load) + 2 * usize::from(write_back)];
+        let bytes = match (write_back, is_load) {
+            (true, true) => step as i64,
+            (true, false) => -(step as i64),
+            (false, _) => lowest.offset + step as i64,
+        };
         let immediate = if write_back && group.len() == 1 { bytes } else { bytes / lowest.size as i64 };
         let values = group.iter().map(|&(reg, _)| if is_load { def(reg) } else { emitter.saved_value(reg) });
         let operands = write_back.then(|| def(SP)).into_iter().chain(values).chain([SP.into(), immediate.into()]);
@@ -104,10 +115,32 @@ impl AArch64 {
         emitter.push_step(instr, SP.into(), if write_back { bytes } else { 0 });
     }
 
+    /// The access `instr` through `address`, and how far from the base that must point. Keeping the low bits of the
+    /// offset in the access leaves one instruction for the rest.
+    fn split_offset(
+        &self,
+        instr: InstrRef,
+        operand: usize,
+        address: Operand,
+        distance: StackOffset,
+    ) -> Option<(Instr, StackOffset)> {
+        let access = Access::of(self.machine, instr.opcode)?;
+        let offset = access.offset(instr, operand)?.checked_add(distance.as_fixed()?)?;
+        for kept in [offset & 0xfff, 0] {
+            if let Some(rebased) = access.at(instr, operand, address, kept) {
+                return Some((rebased, StackOffset::fixed(offset - kept)));
+            }
+        }
+        None
+    }
+
     fn realign(&self, emitter: &mut Emitter, below: u64, alignment: u64) {
-        let (scratch, zeros) = (emitter.scratch(), i64::from(alignment.trailing_zeros()));
-        self.add(emitter, scratch.into(), SP, -(below as i64));
-        emitter.emit(ANDXri, [def(SP), scratch.into(), (1 << 12 | (64 - zeros) << 6 | (63 - zeros)).into()]);
+        let scratch = emitter.scratch();
+        self.add(emitter, scratch.into(), SP, -StackOffset::fixed(below as i64));
+        // `-alignment` as a logical immediate: a run of ones in 64 bits, rotated to the top.
+        let zeros = i64::from(alignment.trailing_zeros());
+        let mask = 1 << 12 | (64 - zeros) << 6 | (63 - zeros);
+        emitter.emit(ANDXri, [def(SP), scratch.into(), mask.into()]);
     }
 }
 
@@ -121,9 +154,10 @@ fn signs_return_address(function: &Function, plan: &FramePlan) -> bool {
 
 /// The offset that an `ADDXri` of a frame index adds.
 fn added(instr: InstrRef) -> Option<i64> {
-    matches!(instr.opcode, ADDXri | ADDSXri)
-        .then(|| Some((instr.imm_at(2)? & 0xfff) << (instr.imm_at(3)? & 12)))
-        .flatten()
+    if !matches!(instr.opcode, ADDXri | ADDSXri) {
+        return None;
+    }
+    Some((instr.imm_at(2)? & 0xfff) << (instr.imm_at(3)? & 12))
 }
 
 impl Stack for AArch64 {
@@ -132,7 +166,8 @@ impl Stack for AArch64 {
     }
 
     fn frame_shape(&self, function: &Function) -> FrameShape {
-        let (usual, frame) = (FrameShape::usual(function, 16), &function.frame);
+        let usual = FrameShape::usual(function, 16);
+        let frame = &function.frame;
         FrameShape {
             // llc keeps a frame pointer, and a base pointer, wherever an emergency slot might be out of reach without.
             has_frame_pointer: usual.has_frame_pointer
@@ -146,6 +181,42 @@ impl Stack for AArch64 {
 
     fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker> {
         call_frame_marker(instr, [ADJCALLSTACKDOWN, ADJCALLSTACKUP], usize::MAX)
+    }
+}
+
+impl FrameCode for AArch64 {
+    fn platform(&self) -> Platform {
+        self.platform
+    }
+
+    fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: StackOffset) {
+        let amount = amount.expect_fixed();
+        let opcode = if amount < 0 { SUBXri } else { ADDXri };
+        let mut source = Reg::from(from);
+        let mut rest = amount.abs();
+        // Building SP from another register in steps would leave live data below it for a moment.
+        let via = if to == SP && from != SP && rest > 0xfff { emitter.scratch().into() } else { to };
+        loop {
+            let (part, shift) = if rest > 0xfff { ((rest >> 12).min(0xfff), 12) } else { (rest, 0) };
+            rest -= part << shift;
+            let result = if rest == 0 { to } else { via };
+            let instr = emitter.build(opcode, [def(result), source.into(), part.into(), shift.into()]);
+            emitter.push_step(instr, result, amount.signum() * (part << shift));
+            if rest == 0 {
+                return;
+            }
+            source = via;
+        }
+    }
+
+    fn probe(&self) -> Instr {
+        let store = Instr::bare(STRXui, [XZR.into(), SP.into(), 0.into()]);
+        store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, 8, 8))
+    }
+
+    fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
+        emitter.emit(SUBSXrx64, [def(XZR), SP.into(), limit.into(), UXTX.into()]);
+        emitter.emit(Bcc, [NOT_EQUAL.into(), emitter.place.block.into()]);
     }
 }
 
@@ -164,7 +235,7 @@ impl Frames for AArch64 {
         [GPR64, FPR64].into_iter().find(|&class| self.machine.contains(class, reg))
     }
 
-    /// The prologue saves two registers an instruction.
+    /// The prologue saves two registers an instruction, so a separate save must gain more. The figure is a judgement.
     fn save_share(&self, _: &Function) -> f64 {
         0.7
     }
@@ -197,7 +268,7 @@ impl Frames for AArch64 {
             let bank = self.bank(reg).ok_or_else(|| unsupported(function, "saving a scalable register"))?;
             // For the addresses of variables, llc takes FP to point at the lowest save.
             let is_in_record = shape.has_frame_pointer && (reg == FP || reg == LR);
-            ordered.push(((is_in_record, bank, reg == FP, reg == LR), reg, if bank == 2 { 16 } else { 8 }));
+            ordered.push(((is_in_record, bank, reg == FP, reg == LR), reg, if bank == QUADS { 16 } else { 8 }));
         }
         ordered.sort_by_key(|&(rank, ..)| rank);
         let mut area = SaveArea::below_fixed_objects(function, 0);
@@ -220,7 +291,9 @@ impl Frames for AArch64 {
             object.offset += if is_save(slot) { 0 } else { PAIR_SIZE };
         }
         let drop = (plan.depth - plan.area.depth) as i64;
-        pair.iter().for_each(|&(_, slot)| function[slot].offset -= drop);
+        for &(_, slot) in &pair {
+            function[slot].offset -= drop;
+        }
         if pair[0].0 == FP && plan.shape.has_frame_pointer {
             plan.area.frame_pointer_offset -= drop;
         }
@@ -228,7 +301,8 @@ impl Frames for AArch64 {
     }
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
-        let (Descent { groups, step, writes_back }, shape) = (self.descent(emitter.function, plan), plan.shape);
+        let Descent { groups, step, writes_back } = self.descent(emitter.function, plan);
+        let shape = plan.shape;
         emitter.function.target_info.set("hasRedZone", false);
         emitter.function.target_info.set("hasStackFrame", plan.depth > 0);
         emitter.function.target_info.is_inline = false;
@@ -243,7 +317,7 @@ impl Frames for AArch64 {
             emitter.set_frame_pointer(plan, step as i64 + plan.area.frame_pointer_offset);
         }
         emitter.describe_saves(&plan.area.saves);
-        if shape.is_realigned && Emitter::probe_interval(emitter.function).is_none() {
+        if shape.is_realigned && emitter.probe_interval().is_none() {
             self.realign(emitter, plan.depth - step, plan.alignment);
         } else {
             emitter.allocate_rest(plan, step, UNPROBED)?;
@@ -252,7 +326,7 @@ impl Frames for AArch64 {
             }
         }
         if shape.has_base_pointer {
-            self.add(emitter, BP.into(), SP, 0);
+            self.add(emitter, BP.into(), SP, StackOffset::ZERO);
         }
         Ok(())
     }
@@ -263,81 +337,58 @@ impl Frames for AArch64 {
         for (position, group) in groups.iter().enumerate().rev() {
             self.transfer(emitter, group, MemFlags::LOAD, step, writes_back && position == 0);
         }
-        emitter.move_stack_pointer(if writes_back { 0 } else { step as i64 });
+        if !writes_back {
+            emitter.move_stack_pointer(StackOffset::fixed(step as i64));
+        }
         emitter.describe_restores(&plan.area.saves);
         if signs_return_address(emitter.function, plan) {
             emitter.emit(PAUTH_EPILOGUE, []);
         }
     }
 
-    fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: i64) {
-        let (opcode, mut source, mut rest) = (if amount < 0 { SUBXri } else { ADDXri }, Reg::from(from), amount.abs());
-        // Building SP from another register in steps would leave live data below it for a moment.
-        let via = if to == SP && from != SP && rest > 0xfff { emitter.scratch().into() } else { to };
-        loop {
-            let (part, shift) = if rest > 0xfff { ((rest >> 12).min(0xfff), 12) } else { (rest, 0) };
-            rest -= part << shift;
-            let result = if rest == 0 { to } else { via };
-            let instr = emitter.build(opcode, [def(result), source.into(), part.into(), shift.into()]);
-            emitter.push_step(instr, result, amount.signum() * (part << shift));
-            if rest == 0 {
-                return;
-            }
-            source = via;
-        }
-    }
-
-    fn probe(&self) -> Instr {
-        let store = Instr::bare(STRXui, [XZR.into(), SP.into(), 0.into()]);
-        store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, 8, 8))
-    }
-
-    fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
-        emitter.emit(SUBSXrx64, [def(XZR), SP.into(), limit.into(), UXTX.into()]);
-        emitter.emit(Bcc, [NOT_EQUAL.into(), emitter.place.block.into()]);
-    }
-
     fn rebased(&self, _: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr> {
+        let distance = base.offset.as_fixed()?;
         if let Some(access) = Access::of(self.machine, instr.opcode) {
-            return access.at(
-                instr,
-                operand,
-                base.reg.into(),
-                base.offset.checked_add(access.offset(instr, operand)?)?,
-            );
+            let offset = distance.checked_add(access.offset(instr, operand)?)?;
+            return access.at(instr, operand, base.reg.into(), offset);
         }
         let mut rebased = instr.to_instr();
         rebased.operands[operand] = base.reg.into();
-        let Some(offset) = added(instr).map(|own| own + base.offset) else {
-            return (base.offset == 0).then_some(rebased);
+        let Some(own) = added(instr) else {
+            return (distance == 0).then_some(rebased);
         };
-        (rebased.operands[2], rebased.operands[3]) = (offset.abs().into(), 0.into());
-        rebased.opcode = if offset < 0 { Some(SUBXri).filter(|_| instr.opcode == ADDXri)? } else { instr.opcode };
+        let offset = own + distance;
+        if offset < 0 {
+            // A subtraction would set the flags differently.
+            if instr.opcode == ADDSXri {
+                return None;
+            }
+            rebased.opcode = SUBXri;
+        }
+        rebased.operands[2] = offset.abs().into();
+        rebased.operands[3] = 0.into();
         (offset.abs() <= 0xfff).then_some(rebased)
     }
 
     fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem> {
         let instr = emitter.function.instr(inst).to_instr();
-        if let Some(own) = added(instr.view()).filter(|_| instr.opcode == ADDXri) {
-            self.add(emitter, instr.view().reg_at(0).reg, base.reg, base.offset + own);
+        if instr.opcode == ADDXri
+            && let Some(own) = added(instr.view())
+        {
+            self.add(emitter, instr.view().reg_at(0).reg, base.reg, base.offset + StackOffset::fixed(own));
             emitter.function.remove(inst);
             return Ok(());
         }
-        let address = Operand::from(emitter.scratch());
-        let access = Access::of(self.machine, instr.opcode)
-            .and_then(|access| Some((access, access.offset(instr.view(), operand)?.checked_add(base.offset)?)));
-        // Keeping the low bits in the access leaves one instruction for the rest.
-        let split = access.and_then(|(access, offset)| {
-            [offset & 0xfff, 0]
-                .into_iter()
-                .find_map(|kept| Some((access.at(instr.view(), operand, address, kept)?, offset - kept)))
-        });
-        let (rebased, distance) = split.unwrap_or_else(|| {
-            let mut rebased = instr.view().to_instr();
-            rebased.operands[operand] = address;
-            (rebased, base.offset)
-        });
-        self.add(emitter, rebased.view().reg_at(operand).reg, base.reg, distance);
+        let address = emitter.scratch();
+        let (rebased, distance) = match self.split_offset(instr.view(), operand, address.into(), base.offset) {
+            Some(split) => split,
+            None => {
+                let mut rebased = instr;
+                rebased.operands[operand] = address.into();
+                (rebased, base.offset)
+            }
+        };
+        self.add(emitter, address.into(), base.reg, distance);
         emitter.function.overwrite(inst, &rebased);
         Ok(())
     }

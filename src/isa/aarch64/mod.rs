@@ -5,6 +5,7 @@ pub mod dependencies;
 mod frames;
 mod instructions;
 mod names;
+mod opcodes;
 mod semantics;
 
 use super::Subtarget;
@@ -14,7 +15,7 @@ use super::features::Features;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Facts, Machine, PReg, UnitSet};
 use crate::mir::{Function, Problem};
-use crate::target::{Backend, Execution, Stack, Stage, Target};
+use crate::target::{Backend, Calls, Execution, Platform, Stage, Target, UnwindFormat};
 use names::*;
 
 static FACTS: Facts = include!(concat!(env!("OUT_DIR"), "/aarch64.rs"));
@@ -34,6 +35,7 @@ pub struct AArch64 {
     machine: Machine,
     features: Features,
     subtarget: Subtarget,
+    platform: Platform,
     pointer_bits: u32,
     /// Reserved by the user or the platform, and so not even saved.
     fixed: Vec<PReg>,
@@ -46,24 +48,29 @@ fn has_narrow_pointers(subtarget: &Subtarget) -> bool {
 
 impl AArch64 {
     pub fn new(subtarget: &Subtarget) -> Self {
-        let (machine, features) = (Machine::new(&FACTS, "default"), Features::new(&FACTS, subtarget, "generic"));
-        let keeps_x18 =
-            subtarget.foreign_platform().is_some() || subtarget.triple_mentions(&["android", "fuchsia", "ohos"]);
+        let machine = Machine::new(&FACTS, "default");
+        let features = Features::new(&FACTS, subtarget, "generic");
+        let platform = subtarget.platform();
+        // Darwin and Windows keep x18 and FP for themselves.
+        let is_elf = platform.unwind_format == UnwindFormat::Dwarf;
+        let keeps_x18 = !is_elf || subtarget.triple_mentions(&["android", "fuchsia", "ohos"]);
         let fixed: Vec<PReg> =
             named_registers(machine, features.reserved_names().chain(keeps_x18.then_some("x18"))).collect();
         let mut reserved = unallocatable_units(machine, Some(NZCV));
         let others = [
             ("lr", features.has("reserve-lr-for-ra")),
-            ("fp", subtarget.foreign_platform().is_some()),
+            ("fp", !is_elf),
             ("ffr", true),
             ("vg", true),
             ("za", true),
             ("zt0", true),
         ];
         let others = named_registers(machine, others.into_iter().filter(|&(_, applies)| applies).map(|(name, _)| name));
-        others.chain([SP, XZR]).chain(fixed.iter().copied()).for_each(|reg| reserved.add(machine, reg));
+        for reg in others.chain([SP, XZR]).chain(fixed.iter().copied()) {
+            reserved.add(machine, reg);
+        }
         let pointer_bits = if has_narrow_pointers(subtarget) { 32 } else { 64 };
-        AArch64 { machine, features, subtarget: subtarget.clone(), pointer_bits, fixed, reserved }
+        AArch64 { machine, features, subtarget: subtarget.clone(), platform, pointer_bits, fixed, reserved }
     }
 }
 
@@ -90,9 +97,9 @@ impl Target for AArch64 {
 
     /// Whether there is a frame pointer depends on the largest call frame, so llc measures that on reading.
     fn complete_function(&self, function: &mut Function) -> Result<(), String> {
-        let markers = function.all_insts().filter_map(|inst| self.call_frame_marker(function.instr(inst)));
-        function.frame.max_call_frame_size =
-            function.frame.max_call_frame_size.or_else(|| Some(markers.map(|marker| marker.bytes).max().unwrap_or(0)));
+        if function.frame.max_call_frame_size.is_none() {
+            function.frame.max_call_frame_size = Some(Calls::measure(function, self).largest_frame);
+        }
         if function.attributes.has("noredzone") && function.target_info.get("hasRedZone").is_none() {
             function.target_info.set("hasRedZone", false);
         }

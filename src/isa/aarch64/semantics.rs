@@ -1,8 +1,9 @@
 //! AArch64 for the checker.
 
 use super::AArch64;
-use super::addressing::{Access, Mode, moved_word};
+use super::addressing::moved_word;
 use super::names::*;
+use super::opcodes::{Access, Mode};
 use super::{frames, instructions};
 use crate::machine::PReg;
 use crate::mir::InstrRef;
@@ -85,7 +86,7 @@ impl Semantics for AArch64 {
             }
             _ => (Linear::constant(access.offset(instr, base)?, 8).plus(base, 1), base + 2),
         };
-        let scaled = access.opcode("R", "ui");
+        let scaled = access.scaled;
         let role =
             scaled.and_then(transfer_bytes).map_or(Role::Other, |bytes| Role::Transfer((0..base).collect(), bytes));
         Some(Addressing {

@@ -94,6 +94,9 @@ const NEEDS_WHOLE_QUADS: u64 = 1 << 35;
 fn changes_mask_near_phi(subject: &Subject) -> Option<Site> {
     let function = subject.function;
     let has_phis = |block| function.phis(block).next().is_some();
+    if !function.blocks().any(has_phis) {
+        return None;
+    }
     subject.find(|inst, instr| {
         let block = function.block_of(inst);
         masks::writes_exec(instr) && (has_phis(block) || function.successors(block).any(has_phis))
@@ -106,7 +109,7 @@ fn samples_before_whole_quad_mode(subject: &Subject) -> Option<Site> {
     if function.attributes.convention != "amdgpu_ps" || subject.find_opcode(&[S_WQM_B32, S_WQM_B64]).is_some() {
         return None;
     }
-    subject.find(|inst, _| function.desc(inst).target_flags() & NEEDS_WHOLE_QUADS != 0)
+    subject.find_among(|opcode| function.machine.desc(opcode).target_flags() & NEEDS_WHOLE_QUADS != 0, |_| true)
 }
 
 fn has_foreign_object(subject: &Subject) -> Option<Site> {

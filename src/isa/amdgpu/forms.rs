@@ -2,17 +2,12 @@
 //! single lanes, and buffer and scratch accesses.
 
 use super::names::*;
+use super::opcodes::{ACCESS, SPILL};
 use super::registers::Bank;
 use crate::machine::{Machine, Opcode, OperandKind};
 use crate::mir::{Instr, InstrRef, MemBase, Operand, RegOperand, Slot};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum SpillKind {
-    Scalar,
-    /// Of the lanes that are switched on.
-    Vector,
-    WholeWave,
-}
+pub use super::opcodes::SpillKind;
 
 /// A spill or, if `reg` is a definition, a reload.
 #[derive(Clone, Copy)]
@@ -28,18 +23,12 @@ impl Spill {
     /// The offset of a scalar spill lies in its memory operand, and is zero outside the allocator.
     pub fn of(machine: Machine, instr: InstrRef) -> Option<Spill> {
         let slot = instr.operands.get(1)?.slot()?;
-        let (name, _) = machine.opcode_name(instr.opcode).strip_prefix("SI_SPILL_")?.rsplit_once('_')?;
-        let (bank, bits) = name.split_at(name.find(|letter: char| letter.is_ascii_digit())?);
-        let kind = match bank {
-            "S" => SpillKind::Scalar,
-            "V" | "A" | "AV" => SpillKind::Vector,
-            _ => SpillKind::WholeWave,
-        };
+        let (kind, bytes) = SPILL.get(machine, instr.opcode)?;
         let described = || {
             instr.memory.first().filter(|access| access.base == MemBase::Slot(slot)).map_or(0, |access| access.offset)
         };
         let offset = if kind == SpillKind::Scalar { described() } else { instr.imm_at(3)? };
-        let (offset, bytes) = (u16::try_from(offset).ok()?.into(), bits.parse::<u32>().ok()? / 8);
+        let offset = u16::try_from(offset).ok()?.into();
         Some(Spill { kind, reg: *instr.operands[0].reg()?, slot, offset, bytes })
     }
 
@@ -96,41 +85,21 @@ pub struct Access {
     pub offset: usize,
 }
 
-/// The words in an opcode's name that say whether it has a vector and a scalar address.
-const SCRATCH_FORMS: [(&str, [bool; 2]); 4] =
-    [("_SADDR", [false, true]), ("_SVS", [true, true]), ("_ST", [false, false]), ("", [true, false])];
-const BUFFER_FORMS: [(&str, [bool; 2]); 2] = [("_OFFSET", [false, true]), ("_OFFEN", [true, true])];
-
-/// An access's name before and after the word for its form, the forms that it has, and its own.
-type Spelling = (&'static str, &'static str, &'static [(&'static str, [bool; 2])], [bool; 2]);
-
-fn spelling(machine: Machine, opcode: Opcode) -> Option<Spelling> {
-    let name = machine.opcode_name(opcode);
-    let forms: &[_] = match name.split_once('_')?.0 {
-        "SCRATCH" => &SCRATCH_FORMS,
-        "BUFFER" => &BUFFER_FORMS,
-        _ => return None,
-    };
-    let stem = ["_t16", "_RTN", "_exact"].into_iter().fold(name, |stem, tail| stem.strip_suffix(tail).unwrap_or(stem));
-    forms.iter().find_map(|&(word, form)| Some((stem.strip_suffix(word)?, &name[stem.len()..], forms, form)))
-}
-
 /// The access `opcode` with or without a vector and a scalar address.
 pub fn access_form(machine: Machine, opcode: Opcode, form: [bool; 2]) -> Option<Opcode> {
-    let (head, tail, forms, _) = spelling(machine, opcode)?;
-    let (word, _) = forms.iter().find(|&&(_, other)| other == form)?;
-    machine.opcode_named(&format!("{head}{word}{tail}"))
+    ACCESS.get(machine, opcode)?.with_addresses(form)
 }
 
 impl Access {
     pub fn of(machine: Machine, instr: InstrRef) -> Option<Access> {
-        let ((_, _, forms, [has_vector, has_scalar]), desc) =
-            (spelling(machine, instr.opcode)?, machine.desc(instr.opcode));
+        let form = ACCESS.get(machine, instr.opcode)?;
+        let desc = machine.desc(instr.opcode);
         let offset = (0..desc.operand_count()).find(|&index| desc.kind(index) == OperandKind::Immediate)?;
         let mut earlier = (0..offset).rev();
         let mut take = |is_present: bool| if is_present { earlier.next().map(Some) } else { Some(None) };
-        let (scalar, resource, vector) =
-            (take(has_scalar)?, take(forms.len() == BUFFER_FORMS.len())?, take(has_vector)?);
+        let scalar = take(form.has_scalar)?;
+        let resource = take(form.is_buffer)?;
+        let vector = take(form.has_vector)?;
         instr.imm_at(offset).map(|_| Access { vector, resource, scalar, offset })
     }
 
@@ -151,7 +120,9 @@ impl Access {
             operands: head.chain(address.into_iter().flatten()).chain(tail).collect(),
             ..instr.to_instr()
         };
-        changed.regs_mut().for_each(|operand| operand.tie = None);
+        for operand in changed.regs_mut() {
+            operand.tie = None;
+        }
         changed.apply_constraints(machine);
         Some(changed)
     }

@@ -34,14 +34,15 @@ pub enum Role {
     Callable,
 }
 
-#[derive(Clone)]
+/// The fields that stay the same throughout a pass, which parses them once and hands them down. The registers that a
+/// pass sets aside as it goes are read with [`register`] and [`registers`].
+#[derive(Clone, Copy)]
 pub struct Info {
     pub role: Role,
     /// The descriptor through which buffer instructions reach the stack.
     pub resource: Option<PReg>,
     pub stack: PReg,
     pub frame: Option<PReg>,
-    pub whole_wave: Vec<PReg>,
     pub may_set_scratch_base: bool,
     /// One more than the highest SGPR that holds an argument.
     pub preloaded_sgprs: u32,
@@ -76,6 +77,10 @@ pub fn registers(function: &Function, key: &str) -> Vec<PReg> {
 
 pub fn stack_pointer(function: &Function) -> PReg {
     register(function, STACK_POINTER).unwrap_or(SP)
+}
+
+pub fn frame_pointer(function: &Function, role: Role) -> Option<PReg> {
+    register(function, FRAME_POINTER).or((role != Role::Entry).then_some(FP))
 }
 
 pub fn flag(function: &Function, key: &str) -> bool {
@@ -119,6 +124,7 @@ impl Info {
         let machine = function.machine;
         let role = role(function);
         let usual_resource = match role {
+            _ if chip.has_flat_scratch => None,
             Role::Entry => None,
             Role::Chain => Some(CHAIN_RESOURCE),
             Role::Callable => Some(CALL_RESOURCE),
@@ -133,10 +139,9 @@ impl Info {
             .filter(|&word| Bank::of(machine, word) == Bank::Scalar && machine.contains(SGPR_32, word));
         Info {
             role,
-            resource: register(function, RESOURCE).or(usual_resource.filter(|_| !chip.has_flat_scratch)),
+            resource: register(function, RESOURCE).or(usual_resource),
             stack: stack_pointer(function),
-            frame: register(function, FRAME_POINTER).or((role != Role::Entry).then_some(FP)),
-            whole_wave: registers(function, WHOLE_WAVE),
+            frame: frame_pointer(function, role),
             may_set_scratch_base: has_entry_convention(function)
                 && !chip.presets_scratch()
                 && (chip.has_flat_scratch || uses_flat_pointers),
@@ -188,7 +193,9 @@ pub fn set_registers(function: &mut Function, key: &str, regs: &[PReg]) {
 
 pub fn add_register(function: &mut Function, key: &str, reg: PReg) {
     let mut regs = registers(function, key);
-    regs.extend((!regs.contains(&reg)).then_some(reg));
+    if !regs.contains(&reg) {
+        regs.push(reg);
+    }
     set_registers(function, key, &regs);
 }
 

@@ -2,6 +2,7 @@
 //! its calls, and is saved by the prologue in every lane.
 
 use super::forms::{LaneMove, Spill, SpillKind};
+use super::info::Info;
 use super::names::*;
 use super::registers::{Bank, WORD, modified_by, occupied_units, rename_everywhere, surviving_units, vgpr, words};
 use super::{AmdGpu, SCALAR_STACK, SPILL_TO_LANES, frame, info};
@@ -9,7 +10,6 @@ use crate::analysis::{live_out_units, step_back};
 use crate::knobs::Settings;
 use crate::machine::{PReg, UnitSet};
 use crate::mir::{FrameObject, Function, Inst, Instr, InstrRef, ObjectKind, Problem, RegFlags, RegOperand, Slot};
-use crate::target::Target;
 use cranelift_entity::SecondaryMap;
 use std::collections::BTreeMap;
 
@@ -40,7 +40,7 @@ pub struct Lanes {
 
 impl Lanes {
     /// The text does not say which lanes are taken, so that is read off the code.
-    pub fn new(gpu: &AmdGpu, function: &Function, settings: &Settings) -> Self {
+    pub fn new(gpu: &AmdGpu, function: &Function, info: &Info, settings: &Settings) -> Self {
         let (machine, wave_size) = (gpu.machine, gpu.chip.wave_size);
         if !settings.flag(&SPILL_TO_LANES) {
             return Lanes { free: Vec::new(), spare: Vec::new(), wave_size };
@@ -55,17 +55,16 @@ impl Lanes {
                     .for_each(|reg| otherwise_used.add(machine, reg)),
             }
         }
-        let (surviving, info) = (surviving_units(function), gpu.info(function));
+        let surviving = surviving_units(function);
+        let whole_wave = info::registers(function, info::WHOLE_WAVE);
         taken.retain(|&holder, _| {
-            info.whole_wave.contains(&holder)
-                && surviving.covers(machine, holder)
-                && !otherwise_used.meets(machine, holder)
+            whole_wave.contains(&holder) && surviving.covers(machine, holder) && !otherwise_used.meets(machine, holder)
         });
         let untaken = |(&holder, &bits): (&PReg, &u64)| {
             (0..wave_size).filter(move |number| bits >> number & 1 == 0).map(move |number| Lane { holder, number })
         };
-        let (budget, mut unavailable) = (gpu.budget(function, &info).vgprs, occupied_units(function));
-        unavailable.union_with(&gpu.reserved(function));
+        let (budget, mut unavailable) = (gpu.budget(function, info).vgprs, occupied_units(function));
+        unavailable.union_with(&gpu.reserved_given(function, info));
         let mut spare: Vec<PReg> = (0..budget)
             .map(vgpr)
             .filter(|&reg| !unavailable.meets(machine, reg) && surviving.covers(machine, reg))
@@ -153,7 +152,12 @@ fn move_by_lane(function: &mut Function, inst: Inst, spill: Spill, lanes: &[Lane
 
 /// Saves the callee-saved SGPRs that the code changes, unless that has been done. It must precede the
 /// allocation of VGPRs, and so the prologue. Returns their number.
-pub fn save_callee_saved(gpu: &AmdGpu, function: &mut Function, lanes: &mut Lanes) -> Result<usize, Problem> {
+pub fn save_callee_saved(
+    gpu: &AmdGpu,
+    function: &mut Function,
+    info: &Info,
+    lanes: &mut Lanes,
+) -> Result<usize, Problem> {
     let exits = frame::exits(function);
     if function.attributes.has("naked")
         || std::mem::replace(&mut function.frame.is_callee_saved_info_valid, true)
@@ -161,8 +165,8 @@ pub fn save_callee_saved(gpu: &AmdGpu, function: &mut Function, lanes: &mut Lane
     {
         return Ok(0);
     }
-    let (machine, is_modified, reserved) = (gpu.machine, modified_by(function), gpu.reserved(function));
-    let mut saved = frame::preserved_for_caller(gpu, function)?;
+    let (machine, is_modified, reserved) = (gpu.machine, modified_by(function), gpu.reserved_given(function, info));
+    let mut saved = frame::preserved_for_caller(gpu, function, info)?;
     saved.retain(|&reg| Bank::of(machine, reg) == Bank::Scalar && is_modified(reg) && !reserved.meets(machine, reg));
     let (entry, start) = (function.entry(), function.start_of(function.entry()));
     for &reg in &saved {
@@ -201,13 +205,13 @@ pub fn save_callee_saved(gpu: &AmdGpu, function: &mut Function, lanes: &mut Lane
 
 /// Moves the single whole-wave registers down to the lowest VGPRs that have stayed unused, since the
 /// highest one in use decides how many waves fit.
-pub fn lower_whole_wave_registers(gpu: &AmdGpu, function: &mut Function) {
+pub fn lower_whole_wave_registers(gpu: &AmdGpu, function: &mut Function, info: &Info) {
     let (machine, mut listed) = (gpu.machine, info::registers(function, info::WHOLE_WAVE));
     if listed.is_empty() {
         return;
     }
     let (mut taken, surviving) = (occupied_units(function), surviving_units(function));
-    taken.union_with(&gpu.reserved(function));
+    taken.union_with(&gpu.reserved_given(function, info));
     // What passes in or out, or lies in a tuple, must stay where it is.
     let mut bound = UnitSet::of(machine, function.live_ins.iter().map(|&(reg, _)| reg));
     for inst in function.all_insts() {

@@ -2,6 +2,7 @@
 
 use super::forms::{LaneMove, Spill, SpillKind};
 use super::names::*;
+use super::opcodes::{DEMOTED, IS_SCALAR_OR};
 use super::registers::Bank;
 use crate::analysis::{Cycles, Occurrences};
 use crate::machine::{Machine, Opcode, Property};
@@ -56,7 +57,7 @@ pub fn is_block_prologue(machine: Machine, instr: InstrRef) -> bool {
 
 /// Whether `instr` switches the lanes of another path on, at a join or an `else`.
 pub fn rejoins(machine: Machine, instr: InstrRef) -> bool {
-    let is_or = || machine.opcode_name(instr.opcode).starts_with("S_OR_") && instr.imm_at(1) != Some(-1);
+    let is_or = || IS_SCALAR_OR.get(machine, instr.opcode) && instr.imm_at(1) != Some(-1);
     instr.opcode == SI_END_CF || writes_exec(instr) && is_or()
 }
 
@@ -65,9 +66,7 @@ pub fn rejoins(machine: Machine, instr: InstrRef) -> bool {
 pub fn demote_terminators(function: &mut Function) {
     let machine = function.machine;
     for block in function.blocks().collect::<Vec<_>>() {
-        let plain = |inst: Inst| {
-            Some((inst, machine.opcode_named(machine.opcode_name(function.instr(inst).opcode).strip_suffix("_term")?)?))
-        };
+        let plain = |inst: Inst| Some((inst, DEMOTED.get(machine, function.instr(inst).opcode)?));
         for (inst, opcode) in function.terminators(block).map_while(plain).collect::<Vec<_>>() {
             function.edit(inst, |instr| instr.opcode = opcode);
         }
@@ -107,7 +106,8 @@ pub fn in_strict_mode(function: &Function) -> Vec<Inst> {
             match function.instr(inst).opcode {
                 ENTER_STRICT_WWM | ENTER_STRICT_WQM => is_strict = true,
                 EXIT_STRICT_WWM | EXIT_STRICT_WQM => is_strict = false,
-                _ => found.extend(is_strict.then_some(inst)),
+                _ if is_strict => found.push(inst),
+                _ => {}
             }
         }
     }

@@ -13,6 +13,7 @@ mod instructions;
 mod lanes;
 mod masks;
 mod names;
+mod opcodes;
 mod registers;
 mod restate;
 mod rounds;
@@ -70,6 +71,30 @@ impl AmdGpu {
         }
     }
 
+    /// [`Target::reserved`], for a caller that has parsed `info` already.
+    fn reserved_given(&self, function: &Function, info: &Info) -> UnitSet {
+        let machine = self.machine;
+        let budget = self.budget(function, info);
+        let mut reserved = UnitSet::all(machine);
+        let general = (0..budget.sgprs).map(sgpr).chain((0..budget.vgprs).map(vgpr)).chain((0..budget.agprs).map(agpr));
+        for reg in general.chain([VCC, SCC]) {
+            reserved.subtract(machine, reg);
+        }
+        let special = [
+            info.resource,
+            Some(info.stack),
+            info.frame,
+            frame::is_realigned(function, info.role).then_some(BP),
+            self.accumulator_helper(function, budget),
+            info::register(function, info::EXEC_COPY),
+            info::register(function, info::LONG_BRANCH),
+        ];
+        for reg in special.into_iter().flatten().chain(info::registers(function, info::WHOLE_WAVE)) {
+            reserved.add(machine, reg);
+        }
+        reserved
+    }
+
     /// The VGPR through which gfx908 moves accumulators to memory and to each other.
     fn accumulator_helper(&self, function: &Function, budget: Budget) -> Option<PReg> {
         let usual = || vgpr(budget.vgprs.saturating_sub(1));
@@ -88,22 +113,7 @@ impl Target for AmdGpu {
     }
 
     fn reserved(&self, function: &Function) -> UnitSet {
-        let (machine, info) = (self.machine, self.info(function));
-        let budget = self.budget(function, &info);
-        let mut reserved = UnitSet::all(machine);
-        let general = (0..budget.sgprs).map(sgpr).chain((0..budget.vgprs).map(vgpr)).chain((0..budget.agprs).map(agpr));
-        general.chain([VCC, SCC]).for_each(|reg| reserved.subtract(machine, reg));
-        let special = [
-            info.resource,
-            Some(info.stack),
-            info.frame,
-            frame::is_realigned(function, &info).then_some(BP),
-            self.accumulator_helper(function, budget),
-            info::register(function, info::EXEC_COPY),
-            info::register(function, info::LONG_BRANCH),
-        ];
-        special.into_iter().flatten().chain(info.whole_wave).for_each(|reg| reserved.add(machine, reg));
-        reserved
+        self.reserved_given(function, &self.info(function))
     }
 
     fn backend(&self) -> Result<&dyn Backend, Problem> {
@@ -157,7 +167,7 @@ impl Backend for AmdGpu {
 
     fn convention_saves(&self, function: &Function) -> Result<Vec<PReg>, Problem> {
         match function.attributes.convention.as_str() {
-            _ if self.info(function).role == Role::Entry => Ok(Vec::new()),
+            _ if info::role(function) == Role::Entry => Ok(Vec::new()),
             "amdgpu_cs_chain_preserve" => Ok((FIRST_CHAIN_VGPR..256).map(vgpr).collect()),
             "amdgpu_kernel" => Ok(Vec::new()),
             _ if info::is_shader(function) => Ok(Vec::new()),

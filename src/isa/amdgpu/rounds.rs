@@ -1,6 +1,7 @@
 //! What happens around the allocator's three rounds.
 
 use super::forms::{LaneMove, Spill, SpillKind};
+use super::info::Info;
 use super::lanes::{self, Lanes};
 use super::names::*;
 use super::registers::{Bank, WORD, occupied_units, pin_operands, words};
@@ -8,34 +9,37 @@ use super::{AmdGpu, WHOLE_WAVE_FLAG, info, masks};
 use crate::knobs::Settings;
 use crate::machine::Opcode;
 use crate::mir::{FrameObject, Function, Inst, Operand, Problem, RegFlags, RegOperand, Slot, VReg};
-use crate::target::{Backend, Round, RoundEnd, Target};
+use crate::target::{Backend, Round, RoundEnd};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 pub fn begin(gpu: &AmdGpu, function: &mut Function, settings: &Settings) {
-    gpu.info(function).write_defaults(function);
+    let info = gpu.info(function);
+    info.write_defaults(function);
     let results = masks::in_strict_mode(function).into_iter().flat_map(|inst| function.instr(inst).defs().copied());
     let holders = function.all_insts().filter_map(|inst| LaneMove::of(function.instr(inst))).map(|found| found.holder);
     let vectors = results.chain(holders).filter(|operand| Bank::of_reg(function, operand.reg) != Bank::Scalar);
     let whole_wave: Vec<VReg> = vectors.filter_map(|operand| operand.reg.virt()).collect();
     let flag = function.keep(WHOLE_WAVE_FLAG);
-    whole_wave.into_iter().for_each(|reg| function.vregs[reg].flags = flag);
+    for reg in whole_wave {
+        function.vregs[reg].flags = flag;
+    }
     // An SGPR reaches memory under a mask of its own, and the real one must wait somewhere.
-    if info::register(function, info::EXEC_COPY).is_none() && may_run_out_of_lanes(gpu, function, settings) {
+    if info::register(function, info::EXEC_COPY).is_none() && may_run_out_of_lanes(gpu, function, &info, settings) {
         let mut taken = occupied_units(function);
-        taken.union_with(&gpu.reserved(function));
+        taken.union_with(&gpu.reserved_given(function, &info));
         let highest =
             gpu.machine.members(gpu.chip.mask_class()).iter().copied().rfind(|&reg| !taken.meets(gpu.machine, reg));
         info::set_register(function, info::EXEC_COPY, highest);
     }
 }
 
-fn may_run_out_of_lanes(gpu: &AmdGpu, function: &Function, settings: &Settings) -> bool {
+fn may_run_out_of_lanes(gpu: &AmdGpu, function: &Function, info: &Info, settings: &Settings) -> bool {
     let classes = function.vregs.keys().filter_map(|reg| function.try_class(reg));
     let scalars = classes.filter(|&class| Bank::of_class(gpu.machine, class) == Bank::Scalar);
     let words: u32 = scalars.map(|class| gpu.machine.class_bits(class).div_ceil(8 * WORD)).sum();
     let saved = gpu.callee_saved(function).unwrap_or_default();
     let saves = saved.iter().filter(|&&reg| Bank::of(gpu.machine, reg) == Bank::Scalar).count();
-    words as usize + saves > Lanes::new(gpu, function, settings).left()
+    words as usize + saves > Lanes::new(gpu, function, info, settings).left()
 }
 
 pub fn round_of(function: &Function, reg: VReg) -> Round {
@@ -47,18 +51,23 @@ pub fn round_of(function: &Function, reg: VReg) -> Round {
 }
 
 pub fn end(gpu: &AmdGpu, function: &mut Function, settings: &Settings, end: RoundEnd) -> Result<(), Problem> {
+    let info = gpu.info(function);
     let has_spilled = function.frame.objects.is_valid(end.first_slot);
     match end.round {
         Round::Scalar => {
-            let mut lanes = Lanes::new(gpu, function, settings);
-            lanes::save_callee_saved(gpu, function, &mut lanes)?;
+            let mut lanes = Lanes::new(gpu, function, &info, settings);
+            lanes::save_callee_saved(gpu, function, &info, &mut lanes)?;
             lanes::lower_spills(gpu, function, &mut lanes, end.first_slot);
             spill_by_word(gpu, function, end.first_slot);
             if has_spilled {
                 info::set_flag(function, "hasSpilledSGPRs");
             }
         }
-        Round::WholeWave => end.assigned.iter().for_each(|&reg| info::add_register(function, info::WHOLE_WAVE, reg)),
+        Round::WholeWave => {
+            for &reg in end.assigned {
+                info::add_register(function, info::WHOLE_WAVE, reg);
+            }
+        }
         Round::Vector => {
             // llc moves spills to accumulators without a look at their offsets.
             if gpu.chip.has_accumulators() {
@@ -68,9 +77,9 @@ pub fn end(gpu: &AmdGpu, function: &mut Function, settings: &Settings, end: Roun
                 info::set_flag(function, "hasSpilledVGPRs");
             }
             tie_copies_to_exec(function);
-            lanes::lower_whole_wave_registers(gpu, function);
+            lanes::lower_whole_wave_registers(gpu, function, &info);
             release_exec_copy(gpu, function);
-            pin_operands(function, &gpu.reserved(function));
+            pin_operands(function, &gpu.reserved_given(function, &info));
             super::frame::mark_private(function);
         }
     }

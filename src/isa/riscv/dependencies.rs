@@ -76,9 +76,11 @@ fn saves_without_pushes(subject: &Subject) -> Option<Site> {
 }
 
 fn lacks_vector_type(subject: &Subject) -> Option<Site> {
-    subject.find(|inst, instr| {
-        subject.function.desc(inst).target_flags() & HAS_ELEMENT_WIDTH != 0 && !instr.mentions(VTYPE)
-    })
+    let machine = subject.function.machine;
+    subject.find_among(
+        |opcode| machine.desc(opcode).target_flags() & HAS_ELEMENT_WIDTH != 0,
+        |instr| !instr.mentions(VTYPE),
+    )
 }
 
 /// Even a move of whole registers traps while `vtype` is invalid, as it may be after any call.

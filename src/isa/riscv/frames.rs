@@ -4,11 +4,13 @@
 use super::RiscV;
 use super::instructions::fits_immediate;
 use super::names::*;
+use super::opcodes::IS_VECTOR;
 use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Class, Opcode, PReg};
 use crate::mir::{Function, Inst, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
 use crate::target::{
-    Base, CallFrameMarker, Emitter, FramePlan, FrameRegisters, FrameShape, Frames, SaveArea, Stack, UnwindRepair,
+    Base, CallFrameMarker, Emitter, FrameCode, FramePlan, FrameRegisters, FrameShape, Frames, Platform, SaveArea,
+    Stack, StackOffset, UnwindRepair,
 };
 
 /// The largest immediate that keeps SP aligned.
@@ -26,7 +28,8 @@ impl RiscV {
     }
 
     fn transfer(&self, emitter: &mut Emitter, reg: PReg, slot: Slot, step: u64, flags: MemFlags) {
-        let (size, offset) = (emitter.function[slot].size, emitter.function[slot].offset + step as i64);
+        let size = emitter.function[slot].size;
+        let offset = emitter.function[slot].offset + step as i64;
         let (load, store) = match (self.machine.contains(GPR, reg), size) {
             (true, 8) => (LD, SD),
             (true, _) => (LW, SW),
@@ -39,7 +42,8 @@ impl RiscV {
     }
 
     fn load_immediate(&self, emitter: &mut Emitter, to: Reg, value: i64) {
-        let (low, high) = (low_part(value), (value - low_part(value)) >> 12);
+        let low = low_part(value);
+        let high = (value - low) >> 12;
         if (-(1 << 19)..1 << 19).contains(&high) || !self.is_64_bit {
             emitter.emit(LUI, [def(to), (high & 0xfffff).into()]);
         } else {
@@ -51,17 +55,26 @@ impl RiscV {
         }
     }
 
+    /// The register that `instr` writes, if it can hold an address built from `base` until then.
+    fn result_as_scratch(&self, instr: InstrRef, base: PReg) -> Option<PReg> {
+        let operand = instr.operands[0].reg()?;
+        let result = operand.reg.phys()?;
+        let is_free = operand.is_def() && !instr.is_inline_asm() && !instr.reads(result);
+        (is_free && self.machine.contains(GPR, result) && ![ZERO, SP, base].contains(&result)).then_some(result)
+    }
+
     fn realign(&self, emitter: &mut Emitter, alignment: u64) {
         if fits_immediate(-(alignment as i64)) {
             return emitter.emit(ANDI, [def(SP), SP.into(), (-(alignment as i64)).into()]);
         }
-        let (scratch, bits) = (emitter.scratch(), i64::from(alignment.trailing_zeros()));
+        let scratch = emitter.scratch();
+        let bits = i64::from(alignment.trailing_zeros());
         emitter.emit(SRLI, [def(scratch), SP.into(), bits.into()]);
         emitter.emit(SLLI, [def(SP), scratch.into(), bits.into()]);
     }
 }
 
-/// Whether `instr` can hold `offset`. Pairs are accessed as two words, and prefetches drop five bits.
+/// Whether `opcode` can hold `offset`. Pairs are accessed as two words, and prefetches drop five bits.
 fn holds(opcode: Opcode, offset: i64) -> bool {
     fits_immediate(offset)
         && match opcode {
@@ -73,11 +86,19 @@ fn holds(opcode: Opcode, offset: i64) -> bool {
         }
 }
 
+/// The part of a far `offset` that stays in the access.
+fn part_to_keep(opcode: Opcode, offset: i64) -> i64 {
+    // One more ADDI beats a LUI and an ADD, where it reaches.
+    let beyond_one_addi = offset - offset.clamp(-2048, 2047);
+    [beyond_one_addi, low_part(offset)].into_iter().find(|&kept| holds(opcode, kept)).unwrap_or(0)
+}
+
 /// The offset that goes with the frame index at `operand`. Vector accesses have none.
 fn own_offset(function: &Function, instr: InstrRef, operand: usize) -> Option<i64> {
-    let has_offset = instr.is_inline_asm()
-        || !function.machine.opcode_name(instr.opcode).trim_start_matches("Pseudo").starts_with('V');
-    instr.imm_at(operand + 1).filter(|_| has_offset)
+    if IS_VECTOR.get(function.machine, instr.opcode) {
+        return None;
+    }
+    instr.imm_at(operand + 1)
 }
 
 impl Stack for RiscV {
@@ -91,6 +112,40 @@ impl Stack for RiscV {
 
     fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker> {
         call_frame_marker(instr, [ADJCALLSTACKDOWN, ADJCALLSTACKUP], usize::MAX)
+    }
+}
+
+impl FrameCode for RiscV {
+    fn platform(&self) -> Platform {
+        self.platform
+    }
+
+    fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: StackOffset) {
+        let amount = amount.expect_fixed();
+        let step = if amount < 0 { -2048 } else { LARGEST_STEP };
+        let add_immediate = |emitter: &mut Emitter, from: Reg, amount: i64| {
+            emitter.push_step(emitter.build(ADDI, [def(to), from.into(), amount.into()]), to, amount);
+        };
+        if fits_immediate(amount) {
+            add_immediate(emitter, from.into(), amount);
+        } else if fits_immediate(amount - step) {
+            add_immediate(emitter, from.into(), step);
+            add_immediate(emitter, to, amount - step);
+        } else {
+            let scratch = if to == from || to == SP { emitter.scratch().into() } else { to };
+            self.load_immediate(emitter, scratch, amount.abs());
+            let opcode = if amount < 0 { SUB } else { ADD };
+            emitter.push_step(emitter.build(opcode, [def(to), from.into(), scratch.into()]), to, amount);
+        }
+    }
+
+    fn probe(&self) -> Instr {
+        let store = Instr::bare(if self.is_64_bit { SD } else { SW }, [ZERO.into(), SP.into(), 0.into()]);
+        store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, self.word_size(), self.word_size()))
+    }
+
+    fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
+        emitter.emit(BNE, [SP.into(), limit.into(), emitter.place.block.into()]);
     }
 }
 
@@ -132,7 +187,7 @@ impl Frames for RiscV {
     }
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
-        let (first, has_frame_pointer) = (Self::first_step(plan), plan.shape.has_frame_pointer);
+        let first = Self::first_step(plan);
         emitter.allocate(first, u64::MAX)?;
         // For size, llc may take a register that has just been saved as the base of the saves that follow.
         let together = if emitter.function.attributes.has("minsize") { 1 } else { usize::MAX };
@@ -142,11 +197,11 @@ impl Frames for RiscV {
             }
             emitter.describe_saves(saves);
         }
-        if has_frame_pointer {
+        if plan.shape.has_frame_pointer {
             emitter.set_frame_pointer(plan, first as i64 + plan.area.frame_pointer_offset);
         }
         // The saves lie at the top of the first step, so they do not probe its bottom.
-        if plan.depth > first && Emitter::probe_interval(emitter.function).is_some() {
+        if plan.depth > first && emitter.probe_interval().is_some() {
             emitter.probe();
         }
         emitter.allocate_rest(plan, first, u64::MAX)?;
@@ -154,7 +209,7 @@ impl Frames for RiscV {
             emitter.probe_around(plan.alignment, |emitter| self.realign(emitter, plan.alignment))?;
         }
         if plan.shape.has_base_pointer {
-            self.add(emitter, BP.into(), SP, 0);
+            self.add(emitter, BP.into(), SP, StackOffset::ZERO);
         }
         Ok(())
     }
@@ -162,83 +217,48 @@ impl Frames for RiscV {
     fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
         let first = Self::first_step(plan);
         emitter.release_rest(plan, first);
-        plan.area.saves.iter().for_each(|&(reg, slot)| self.transfer(emitter, reg, slot, first, MemFlags::LOAD));
-        emitter.describe_restores(&plan.area.saves);
-        emitter.move_stack_pointer(first as i64);
-    }
-
-    fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: i64) {
-        let step = if amount < 0 { -2048 } else { LARGEST_STEP };
-        let add_immediate = |emitter: &mut Emitter, from: Reg, amount: i64| {
-            emitter.push_step(emitter.build(ADDI, [def(to), from.into(), amount.into()]), to, amount);
-        };
-        if fits_immediate(amount) {
-            add_immediate(emitter, from.into(), amount);
-        } else if fits_immediate(amount - step) {
-            add_immediate(emitter, from.into(), step);
-            add_immediate(emitter, to, amount - step);
-        } else {
-            let scratch = if to == from || to == SP { emitter.scratch().into() } else { to };
-            self.load_immediate(emitter, scratch, amount.abs());
-            let opcode = if amount < 0 { SUB } else { ADD };
-            emitter.push_step(emitter.build(opcode, [def(to), from.into(), scratch.into()]), to, amount);
+        for &(reg, slot) in &plan.area.saves {
+            self.transfer(emitter, reg, slot, first, MemFlags::LOAD);
         }
-    }
-
-    fn probe(&self) -> Instr {
-        let store = Instr::bare(if self.is_64_bit { SD } else { SW }, [ZERO.into(), SP.into(), 0.into()]);
-        store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, self.word_size(), self.word_size()))
-    }
-
-    fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
-        emitter.emit(BNE, [SP.into(), limit.into(), emitter.place.block.into()]);
+        emitter.describe_restores(&plan.area.saves);
+        emitter.move_stack_pointer(StackOffset::fixed(first as i64));
     }
 
     fn rebased(&self, function: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr> {
         let mut rebased = instr.to_instr();
         rebased.operands[operand] = base.reg.into();
-        match own_offset(function, instr, operand) {
-            Some(own) => {
-                rebased.operands[operand + 1] =
-                    base.offset.checked_add(own).filter(|&offset| holds(instr.opcode, offset))?.into()
-            }
-            None if base.offset != 0 => return None,
-            None => {}
-        }
-        Some(rebased)
+        let Some(own) = own_offset(function, instr, operand) else {
+            return (base.offset == StackOffset::ZERO).then_some(rebased);
+        };
+        let offset = base.offset.as_fixed()?.checked_add(own)?;
+        rebased.operands[operand + 1] = offset.into();
+        holds(instr.opcode, offset).then_some(rebased)
     }
 
     fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem> {
-        let instr = emitter.function.instr(inst).to_instr();
-        let own = own_offset(emitter.function, instr.view(), operand);
-        let is_symbolic = instr.opcode == ADDI && own.is_none();
-        let small = i32::try_from(own.unwrap_or(0)).ok().filter(|_| !is_symbolic);
-        let refusal = || emitter.function.problem_at(inst, "the offset from a stack object must be a 32-bit number");
-        let offset = base.offset + i64::from(small.ok_or_else(refusal)?);
-        let result = instr.operands[0]
-            .reg()
-            .filter(|result| result.is_def() && !instr.view().is_inline_asm())
-            .and_then(|result| result.reg.phys());
-        let result = result.filter(|&result| {
-            self.machine.contains(GPR, result)
-                && result != ZERO
-                && result != SP
-                && result != base.reg
-                && !instr.view().reads(result)
-        });
-        if let Some(result) = result.filter(|_| instr.opcode == ADDI) {
+        let instr = emitter.function.instr(inst);
+        let opcode = instr.opcode;
+        let own = own_offset(emitter.function, instr, operand);
+        let is_symbolic = opcode == ADDI && own.is_none();
+        if is_symbolic || own.is_some_and(|own| i32::try_from(own).is_err()) {
+            return Err(emitter.function.problem_at(inst, "the offset from a stack object must be a 32-bit number"));
+        }
+        let offset = base.offset + StackOffset::fixed(own.unwrap_or(0));
+        let result = self.result_as_scratch(instr, base.reg);
+        if let Some(result) = result
+            && opcode == ADDI
+        {
             self.add(emitter, result.into(), base.reg, offset);
             emitter.function.remove(inst);
             return Ok(());
         }
-        // One more ADDI beats a LUI and an ADD, where it reaches.
-        let near = offset - offset.clamp(-2048, 2047);
-        let kept =
-            [near, low_part(offset)].into_iter().find(|&kept| own.is_some() && holds(instr.opcode, kept)).unwrap_or(0);
+        let kept = if own.is_some() { part_to_keep(opcode, offset.expect_fixed()) } else { 0 };
         let address = result.map_or_else(|| emitter.scratch().into(), Reg::from);
-        self.add(emitter, address, base.reg, offset - kept);
+        self.add(emitter, address, base.reg, offset + StackOffset::fixed(-kept));
         emitter.function.instr_mut(inst).operands[operand] = address.into();
-        own.into_iter().for_each(|_| emitter.function.instr_mut(inst).operands[operand + 1] = Operand::Imm(kept));
+        if own.is_some() {
+            emitter.function.instr_mut(inst).operands[operand + 1] = Operand::Imm(kept);
+        }
         Ok(())
     }
 }

@@ -5,6 +5,7 @@ pub mod dependencies;
 mod frames;
 mod instructions;
 mod names;
+mod opcodes;
 mod pseudos;
 mod semantics;
 
@@ -15,7 +16,7 @@ use super::features::Features;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Class, Facts, Machine, PReg, UnitSet};
 use crate::mir::{Function, InstrRef, Problem, Record};
-use crate::target::{Backend, Execution, Stage, Target};
+use crate::target::{Backend, Execution, Platform, Stage, Target};
 use names::*;
 
 static FACTS: Facts = include!(concat!(env!("OUT_DIR"), "/riscv.rs"));
@@ -31,6 +32,7 @@ pub struct RiscV {
     is_64_bit: bool,
     is_compressed: bool,
     subtarget: Subtarget,
+    platform: Platform,
     features: Features,
     abi: String,
     /// Reserved by the user, and so not even saved.
@@ -53,7 +55,17 @@ impl RiscV {
         let special = named_registers(machine, ["x0_pair", "x2", "x3", "x4"]).chain(named_registers(machine, absent));
         special.chain(fixed.iter().copied()).for_each(|reg| reserved.add(machine, reg));
         let abi = Self::effective_abi(&subtarget.abi, &features);
-        RiscV { machine, is_64_bit, is_compressed, subtarget: subtarget.clone(), features, abi, fixed, reserved }
+        RiscV {
+            machine,
+            is_64_bit,
+            is_compressed,
+            subtarget: subtarget.clone(),
+            platform: subtarget.platform(),
+            features,
+            abi,
+            fixed,
+            reserved,
+        }
     }
 
     /// The ABI's last letter: `e`, `f`, `d`, or none. One that the features cannot carry is ignored, as in llc.

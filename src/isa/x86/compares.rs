@@ -2,6 +2,7 @@
 
 use super::X86;
 use super::names::*;
+use super::opcodes::{FAMILY, Family};
 use crate::machine::Opcode;
 use crate::mir::{Instr, InstrRef, Operand};
 
@@ -29,23 +30,21 @@ impl X86 {
         let &(_, compare) = SUBTRACTIONS.iter().find(|&&(subtract, _)| subtract == instr.opcode)?;
         let mut compared = Instr { opcode: compare, ..instr.to_instr() };
         compared.operands.remove(0);
-        compared.regs_mut().for_each(|operand| operand.tie = None);
+        for operand in compared.regs_mut() {
+            operand.tie = None;
+        }
         // The checker takes a comparison with zero for a test.
         (compared.operands.get(1) != Some(&Operand::Imm(0))).then_some(compared)
     }
 
     pub(super) fn test_within(&self, setter: InstrRef, readers: &[InstrRef]) -> Option<Instr> {
-        let name = self.machine.opcode_name(setter.opcode);
-        let (stem, form) = name.split_at(name.find(|letter: char| letter.is_ascii_digit())?);
-        let (_, test) = [("8r", TEST8rr), ("16r", TEST16rr), ("32r", TEST32rr), ("64r", TEST64rr)]
-            .into_iter()
-            .find(|(width, _)| form.starts_with(width) && !form.contains("_N"))?;
-        let is_alike = match stem {
-            "AND" | "OR" | "XOR" => readers.iter().all(|&reader| self.condition(reader).is_some()),
-            "ADD" | "INC" | "DEC" | "NEG" => readers
-                .iter()
-                .all(|&reader| self.condition(reader).is_some_and(|code| RESULT_CONDITIONS.contains(&code))),
-            _ => false,
+        let mut codes = readers.iter().map(|&reader| self.condition(reader));
+        let (test, is_alike) = match FAMILY.get(self.machine, setter.opcode) {
+            Family::Logic { test } => (test, codes.all(|code| code.is_some())),
+            Family::Arithmetic { test } => {
+                (test, codes.all(|code| code.is_some_and(|code| RESULT_CONDITIONS.contains(&code))))
+            }
+            _ => return None,
         };
         let result = setter.operands.first()?.reg()?.as_source();
         is_alike.then(|| Instr::new(self.machine, test, [result.into(), result.into()]))
@@ -53,8 +52,9 @@ impl X86 {
 
     /// The condition code, if `reader` looks at the flags only through one.
     fn condition(&self, reader: InstrRef) -> Option<i64> {
-        let name = self.machine.opcode_name(reader.opcode);
-        let has_code = ["JCC_", "SETCC", "CMOV"].iter().any(|stem| name.starts_with(stem));
-        reader.imm_at(reader.explicit_count().checked_sub(1).filter(|_| has_code)?)
+        if FAMILY.get(self.machine, reader.opcode) != Family::Conditional {
+            return None;
+        }
+        reader.imm_at(reader.explicit_count().checked_sub(1)?)
     }
 }

@@ -1,6 +1,7 @@
 //! What llc's passes depend on for x86-64 alone.
 
 use super::names::*;
+use super::opcodes::{FAMILY, Family};
 use crate::isa::dependency::Kind::{Attribute, Convention, Feature, ModuleFlag, Pass};
 use crate::isa::dependency::Sign::{Name, Opcodes, Test};
 use crate::isa::dependency::{ALLOCATION, Dependency, EITHER, FRAMES, Site, Subject, code};
@@ -39,7 +40,7 @@ pub const OWN: &[Dependency] = &[
         .note(FROM_LIVEVARS),
     Pass.named("x86-flags-copy-lowering")
         .case("a copy of EFLAGS")
-        .refused(EITHER, Test(|subject| subject.find(|_, instr| instr.as_copy().is_some() && instr.mentions(EFLAGS))))
+        .refused(EITHER, Test(|subject| subject.find_copy_of(EFLAGS)))
         .note(FROM_LIVEVARS),
     Pass.named("x86-dyn-alloca-expander")
         .case("DYN_ALLOCA_64")
@@ -111,6 +112,9 @@ fn names_explicitly(subject: &Subject, bank: Class) -> Option<Site> {
         let member = reg.virt().and_then(|reg| machine.members(function.try_class(reg)?).first().copied());
         member.or(reg.phys()).is_some_and(|reg| machine.contains(bank, reg))
     };
+    if !subject.names_any(machine.members(bank)) && !function.vregs.keys().any(|reg| is_in_bank(reg.into())) {
+        return None;
+    }
     subject.find(|_, instr| {
         (bank == TILE || !instr.is_inline_asm())
             && instr.regs().any(|operand| !operand.is_implicit() && is_in_bank(operand.reg))
@@ -121,6 +125,9 @@ fn names_explicitly(subject: &Subject, bank: Class) -> Option<Site> {
 /// be it assembly's or an opcode's.
 fn holds_x87_value(subject: &Subject) -> Option<Site> {
     let machine = subject.function.machine;
+    if !subject.names_any(machine.members(RFP80)) {
+        return None;
+    }
     subject.find(|_, instr| {
         instr.indexed_regs().any(|(index, operand)| {
             let Some(reg) = operand.reg.phys().filter(|&reg| machine.contains(RFP80, reg)) else { return false };
@@ -152,12 +159,9 @@ fn pushes_over_variables(subject: &Subject) -> Option<Site> {
 
 /// The last explicit operand of an unconditional tail call is how far the return address moves.
 fn moves_return_address(subject: &Subject) -> Option<Site> {
-    let function = subject.function;
-    subject.find(|inst, instr| {
-        let is_tail_call =
-            || function.opcode_name(inst).starts_with("TCRETURN") && !function.opcode_name(inst).ends_with("cc");
-        function.is(inst, Property::Return)
-            && is_tail_call()
-            && instr.imm_at(function.desc(inst).operand_count() - 1) != Some(0)
-    })
+    let machine = subject.function.machine;
+    subject.find_among(
+        |opcode| machine.desc(opcode).is(Property::Return) && FAMILY.get(machine, opcode) == Family::TailCall,
+        |instr| instr.imm_at(machine.desc(instr.opcode).operand_count() - 1) != Some(0),
+    )
 }

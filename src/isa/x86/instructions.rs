@@ -1,6 +1,7 @@
 //! x86 branches, spills and other forms of an instruction.
 
 use super::names::*;
+use super::opcodes::{FAMILY, Family};
 use super::spills::{ADDRESS_OPERANDS, address, moved_bytes};
 use super::{X86, untying};
 use crate::isa::common::{direction, slot_memory};
@@ -122,6 +123,6 @@ impl Instructions for X86 {
     }
 
     fn spares_memory(&self, instr: InstrRef) -> bool {
-        self.machine.opcode_name(instr.opcode).trim_start_matches('I').starts_with("DIV")
+        FAMILY.get(self.machine, instr.opcode) == Family::Division
     }
 }

@@ -6,6 +6,7 @@ mod folding;
 mod frames;
 mod instructions;
 mod names;
+mod opcodes;
 mod semantics;
 mod spills;
 mod untying;
@@ -17,7 +18,7 @@ use super::features::Features;
 use crate::knobs::Settings;
 use crate::machine::{Facts, Machine, PReg, UnitSet};
 use crate::mir::{Function, Problem};
-use crate::target::{Backend, Execution, Stage, Target};
+use crate::target::{Backend, Execution, Platform, Stage, Target};
 use names::*;
 use spills::Vectors;
 
@@ -28,6 +29,7 @@ pub struct X86 {
     has_wide_pointers: bool,
     vectors: Vectors,
     subtarget: Subtarget,
+    platform: Platform,
     features: Features,
     /// Reserved by the user, and so not even saved.
     fixed: Vec<PReg>,
@@ -62,11 +64,14 @@ impl X86 {
             .filter(|&(_, is_absent)| is_absent);
         let absent = absent.flat_map(|(bank, _)| (16..32).map(move |number| format!("{bank}{number}")));
         let mut reserved = unallocatable_units(machine, Some(EFLAGS));
-        named_registers(machine, absent)
+        for reg in named_registers(machine, absent)
             .chain(named_registers(machine, ["rsp", "rip", "ssp", "cs", "ds", "es", "fs", "gs", "ss"]))
             .chain(fixed.iter().copied())
-            .for_each(|reg| reserved.add(machine, reg));
-        X86 { machine, has_wide_pointers, vectors, subtarget: subtarget.clone(), features, fixed, reserved }
+        {
+            reserved.add(machine, reg);
+        }
+        let platform = frames::platform(subtarget);
+        X86 { platform, machine, has_wide_pointers, vectors, subtarget: subtarget.clone(), features, fixed, reserved }
     }
 }
 

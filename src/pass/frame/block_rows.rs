@@ -8,6 +8,7 @@
 //! `FAKE_USE` instructions with distinct numbers, which make no code, and which a common tail cannot cross.
 
 use super::destinations::Destinations;
+use super::region::is_noreturn;
 use crate::analysis::Order;
 use crate::machine::{Opcode, Property};
 use crate::mir::{Block, Cfa, Cfi, Function, FunctionFlags, Inst, InstFlags, Instr, Place, Problem, UnwindRow};
@@ -121,11 +122,11 @@ fn fence(function: &mut Function, place: Place, number: usize) {
     function.flags |= FunctionFlags::FAKE_USES;
 }
 
-/// Blocks with a successor in common end in the same row, and so do all that return. Those that just stop may
+/// Blocks with a successor in common end in the same row, and so do all that return. Noreturn blocks may
 /// differ, and then must not share a tail.
 fn fence_noreturn_blocks(function: &mut Function, rows: &Rows) {
-    let just_stops = |block| function.successors(block).len() == 0 && !function.is_return_block(block);
-    let stopping: Vec<BlockRows> = rows.blocks.iter().copied().filter(|rows| just_stops(rows.block)).collect();
+    let stopping: Vec<BlockRows> =
+        rows.blocks.iter().copied().filter(|rows| is_noreturn(function, rows.block)).collect();
     if stopping.iter().any(|rows| rows.end != stopping[0].end) {
         for BlockRows { block, end, .. } in stopping {
             fence(function, function.before_terminators(block), end);

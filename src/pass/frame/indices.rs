@@ -2,9 +2,9 @@
 
 use crate::analysis::Order;
 use crate::machine::Opcode;
-use crate::mir::{Block, Cfa, Cfi, Function, Inst, InstFlags, Instr, Problem, Slot};
+use crate::mir::{Block, Cfa, Cfi, Function, Inst, InstFlags, Instr, Operand, Problem, Slot};
 use crate::pass::debug_values;
-use crate::target::{Base, CallFrameMarker, Emitter, FramePlan, Frames};
+use crate::target::{Base, CallFrameMarker, Emitter, FramePlan, Frames, StackOffset};
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
@@ -17,13 +17,18 @@ pub fn eliminate(function: &mut Function, backend: &dyn Frames, plan: &FramePlan
     for block in order.reverse_postorder.into_iter().chain(unreachable) {
         walker.lowered = lowered_on_entry[block];
         walker.function[block].call_frame_size = 0;
-        walker.function.inst_list(block).into_iter().try_for_each(|inst| walker.visit(inst))?;
-        walker.function.successors(block).for_each(|next| lowered_on_entry[next] = walker.lowered);
+        for inst in walker.function.inst_list(block) {
+            walker.visit(inst)?;
+        }
+        for next in walker.function.successors(block) {
+            lowered_on_entry[next] = walker.lowered;
+        }
     }
     Ok(())
 }
 
-/// The registers through which `slot` can be reached while call sequences have SP `lowered`, best first.
+/// The registers through which `slot` can be reached, best first. `lowered` is how far call sequences have moved
+/// SP, if that is known.
 pub fn bases(
     function: &Function,
     backend: &dyn Frames,
@@ -31,19 +36,26 @@ pub fn bases(
     slot: Slot,
     lowered: Option<i64>,
 ) -> SmallVec<[Base; 3]> {
-    let (registers, object, shape) = (backend.frame_registers(), &function[slot], plan.shape);
-    // Realignment leaves a gap of unknown size between the save area and the locals.
+    let registers = backend.frame_registers();
+    let object = &function[slot];
+    let shape = plan.shape;
+    // Realignment leaves a gap of unknown size between the save area and the locals, which no offset can cross.
     let is_above_gap = object.is_fixed || object.saves.is_some();
-    let from_bottom = (!shape.is_realigned || !is_above_gap).then_some(object.offset + plan.depth as i64);
-    let from_top =
-        (shape.has_frame_pointer && !plan.is_frame_pointer_clobbered && (!shape.is_realigned || is_above_gap))
-            .then_some(object.offset - plan.area.frame_pointer_offset);
-    let choices = [
-        (registers.stack, from_bottom.zip(lowered).map(|(offset, lowered)| offset + lowered)),
-        (registers.base, from_bottom.filter(|_| shape.has_base_pointer)),
-        (registers.frame, from_top),
-    ];
-    choices.into_iter().filter_map(|(reg, offset)| Some(Base { reg, offset: offset? })).collect()
+    let mut bases = SmallVec::new();
+    if !shape.is_realigned || !is_above_gap {
+        let offset = StackOffset::fixed(object.offset) + plan.size_below(0);
+        if let Some(lowered) = lowered {
+            bases.push(Base { reg: registers.stack, offset: offset + StackOffset::fixed(lowered) });
+        }
+        if shape.has_base_pointer {
+            bases.push(Base { reg: registers.base, offset });
+        }
+    }
+    if plan.unwinds_by_frame_pointer() && (!shape.is_realigned || is_above_gap) {
+        let offset = StackOffset::fixed(object.offset - plan.area.frame_pointer_offset);
+        bases.push(Base { reg: registers.frame, offset });
+    }
+    bases
 }
 
 struct Walker<'a> {
@@ -60,20 +72,17 @@ impl Walker<'_> {
         let instr = self.function.instr(inst);
         if let Some(marker) = self.backend.call_frame_marker(instr) {
             return self.lower_marker(inst, marker);
-        } else if matches!(instr.opcode, Opcode::LIFETIME_START | Opcode::LIFETIME_END) {
+        }
+        if matches!(instr.opcode, Opcode::LIFETIME_START | Opcode::LIFETIME_END) {
             self.function.remove(inst);
             return Ok(());
         }
         let is_frame_code = instr.flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
         let growth = if is_frame_code { 0 } else { self.backend.stack_growth(instr) };
         for index in 0..instr.operands.len() {
-            if let Some(slot) = self
-                .function
-                .instr(inst)
-                .operands
-                .get(index)
-                .and_then(|operand| operand.slot())
-                .filter(|_| !self.function.is_removed(inst))
+            // Resolving an earlier index may have replaced or removed the instruction.
+            if let Some(slot) = self.function.instr(inst).operands.get(index).and_then(Operand::slot)
+                && !self.function.is_removed(inst)
             {
                 self.resolve(inst, index, slot)?;
             }
@@ -123,7 +132,7 @@ impl Walker<'_> {
             Ok(bytes) => {
                 emitter.allocate(bytes, 0).map_err(|problem| problem.at(emitter.function.instr(inst).notes.source))?
             }
-            Err(_) => emitter.move_stack_pointer(-growth),
+            Err(_) => emitter.move_stack_pointer(-StackOffset::fixed(growth)),
         }
         // The unwinder must pop pushed arguments on its way to a landing pad.
         if marker.opens && !shape.reserves_call_frame && !self.is_dynamic && emitter.function.attributes.has_personality
@@ -138,7 +147,7 @@ impl Walker<'_> {
     fn resolve(&mut self, inst: Inst, index: usize, slot: Slot) -> Result<(), Problem> {
         let knows_stack_pointer = !self.plan.shape.is_dynamic;
         let bases = bases(self.function, self.backend, self.plan, slot, knows_stack_pointer.then_some(self.lowered));
-        let nearest = bases.iter().copied().min_by_key(|base| base.offset.unsigned_abs());
+        let nearest = bases.iter().copied().min_by_key(|base| base.offset.expect_fixed().unsigned_abs());
         let nearest = nearest.ok_or_else(|| self.function.problem_at(inst, "no register reaches this stack object"))?;
         let rebased = |&base: &Base| self.backend.rebased(self.function, self.function.instr(inst), index, base);
         if self.function.instr(inst).is_debug() {
@@ -146,16 +155,11 @@ impl Walker<'_> {
         } else if let Some(instr) = bases.iter().find_map(rebased) {
             self.function.overwrite(inst, &instr);
         } else {
-            let (place, flags) = (
-                self.function.before(inst),
-                self.function.instr(inst).flags & (InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY),
-            );
-            self.backend.rebase_far(
-                &mut Emitter { keeps_flags: true, ..Emitter::new(self.function, self.backend, place, flags) },
-                inst,
-                index,
-                nearest,
-            )?;
+            let place = self.function.before(inst);
+            let flags = self.function.instr(inst).flags & (InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
+            let mut emitter = Emitter::new(self.function, self.backend, place, flags);
+            emitter.keeps_flags = true;
+            self.backend.rebase_far(&mut emitter, inst, index, nearest)?;
         }
         Ok(())
     }
@@ -166,7 +170,7 @@ fn describe_address(function: &mut Function, inst: Inst, index: usize, base: Bas
     if !function.instr(inst).is_debug_value() {
         return;
     }
-    let mut operations = match base.offset {
+    let mut operations = match base.offset.expect_fixed() {
         0 => String::new(),
         offset @ 1.. => format!("DW_OP_plus_uconst, {offset}"),
         offset => format!("DW_OP_constu, {}, DW_OP_minus", offset.unsigned_abs()),

@@ -1,27 +1,40 @@
 //! Gives every stack object its offset. From the top: the target's save area, the stack protector,
 //! the pre-allocated block of locals, other locals and spill slots, emergency slots, outgoing arguments.
 
+use super::extent::{UNWINDING_REACH, extent_of_objects};
+use super::separate::SeparateSave;
 use crate::machine::Property;
-use crate::mir::{Function, ObjectKind, Operand, Problem, Slot};
-use crate::target::{Emitter, FramePlan, FrameShape, Frames, SaveArea};
+use crate::mir::{Function, InstrRef, ObjectKind, Operand, Problem, Slot};
+use crate::target::{FramePlan, FrameShape, Frames, LocalBlock, SaveArea};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-/// Within this many bytes of their base, all objects have the shortest encoding and order is moot.
+/// Within this many bytes of their base, which is what x86's one-byte displacement reaches, all objects have the
+/// shortest encoding and order is moot.
 const SHORT_REACH: u64 = 128;
+/// Far beyond any real stack, and small enough that no sum of offsets overflows.
 const LARGEST_FRAME: u64 = 1 << 40;
-/// MIR gives the place of a save in 32 bits. Half of that range leaves room for padding.
-pub const UNWINDING_REACH: u64 = 1 << 30;
 
+/// Hands out the frame's bytes from the top down.
 struct Cursor<'a> {
     function: &'a mut Function,
     depth: u64,
 }
 
 impl Cursor<'_> {
-    fn place(&mut self, slot: Slot) {
-        let object = &mut self.function[slot];
-        self.depth = (self.depth + object.size).next_multiple_of(object.alignment);
-        object.offset = -(self.depth as i64);
+    fn place(&mut self, slots: &[Slot]) {
+        for &slot in slots {
+            let object = &mut self.function[slot];
+            self.depth = (self.depth + object.size).next_multiple_of(object.alignment);
+            object.offset = -(self.depth as i64);
+        }
+    }
+
+    fn place_locals(&mut self, locals: &Locals) {
+        self.place(locals.protector.as_slice());
+        if let Some(block) = LocalBlock::new(self.function, &locals.in_block) {
+            self.depth = block.place_below(self.function, self.depth);
+        }
+        self.place(&locals.loose);
     }
 
     /// The padding that rounds the frame to `alignment` goes above `slots`, so that only `below` bytes part them from SP.
@@ -30,86 +43,98 @@ impl Cursor<'_> {
         let size = self.function[first].size;
         let rest = size * slots.len() as u64 + below.next_multiple_of(size);
         self.depth = (self.depth + rest).next_multiple_of(alignment) - rest;
-        slots.iter().for_each(|&slot| self.place(slot));
+        self.place(slots);
     }
+}
 
-    /// Code may already reach one of these objects from the address of another, so they keep their distances.
-    fn place_local_block(&mut self, members: &[Slot]) {
-        let Some(alignment) = members.iter().map(|&slot| self.function[slot].alignment).max() else { return };
-        // Offsets are negative as llc gives them; an object that reaches above zero must not land on what is there.
-        let end = |&slot: &Slot| {
-            self.function[slot].local_offset.unwrap_or(0).saturating_add_unsigned(self.function[slot].size)
-        };
-        let overhang = members.iter().map(end).fold(0, i64::max).unsigned_abs();
-        let top = (self.depth + overhang).next_multiple_of(alignment) as i64;
-        for &slot in members {
-            let object = &mut self.function[slot];
-            object.offset = object.local_offset.unwrap_or(0) - top;
-            self.depth = self.depth.max(object.offset.unsigned_abs());
+/// The objects that have no offset yet, from the top down.
+struct Locals {
+    protector: Option<Slot>,
+    in_block: Vec<Slot>,
+    loose: Vec<Slot>,
+}
+
+impl Locals {
+    fn new(function: &Function, area: &SaveArea) -> Self {
+        let mut locals = Locals { protector: None, in_block: Vec::new(), loose: Vec::new() };
+        for (slot, object) in function.frame.objects.iter() {
+            let is_save = area.saves.iter().any(|&(_, save)| save == slot);
+            if object.is_fixed || is_save || object.kind == ObjectKind::VariableSized || object.stack_id.is_some() {
+                continue;
+            }
+            if object.local_offset.is_some() {
+                locals.in_block.push(slot);
+            } else if function.frame.stack_protector == Some(slot) {
+                locals.protector = Some(slot);
+            } else {
+                locals.loose.push(slot);
+            }
         }
+        locals
     }
 }
 
-/// An upper bound on the room that the objects take.
-pub fn extent_of_objects(function: &Function) -> u64 {
-    function.frame.objects.values().fold(0, |sum: u64, object| {
-        sum.saturating_add(
-            object.size + object.alignment + if object.is_fixed { object.offset.unsigned_abs() } else { 0 },
-        )
-    })
-}
-
-/// Also returns the emergency slots, one for each scratch register that may be needed at once.
-pub fn plan(
+/// Also returns the emergency slots. The code of the `separate` saves does not exist yet, but counts as if it did.
+pub fn place_objects(
     function: &mut Function,
     backend: &dyn Frames,
     shape: FrameShape,
     area: SaveArea,
+    separate: &[SeparateSave],
 ) -> Result<(FramePlan, Vec<Slot>), Problem> {
-    let is_local = |&slot: &Slot| {
-        let object = &function[slot];
-        !object.is_fixed
-            && object.kind != ObjectKind::VariableSized
-            && object.stack_id.is_none()
-            && !area.saves.iter().any(|&(_, save)| save == slot)
-    };
-    let (block, mut loose): (Vec<Slot>, Vec<Slot>) =
-        function.frame.objects.keys().filter(is_local).partition(|&slot| function[slot].local_offset.is_some());
-    let call_frame = function.frame.max_call_frame_size.filter(|_| shape.reserves_call_frame).unwrap_or(0);
-    let extent = extent_of_objects(function).saturating_add(area.depth + call_frame);
-    if extent > LARGEST_FRAME {
-        return Err(Problem::new("the stack frame is larger than 2^40 bytes").at(function.source));
-    } else if area.depth > UNWINDING_REACH && !area.saves.is_empty() {
-        return Err(
-            Problem::new("a fixed object lies too far below the arguments for saves to follow").at(function.source)
-        );
-    }
+    let platform = backend.platform();
+    let home_area = if function.frame.has_calls { platform.home_area } else { 0 };
+    let largest_call = function.frame.max_call_frame_size.unwrap_or(0).max(home_area);
+    let outgoing = if shape.reserves_call_frame { largest_call } else { 0 };
+    let extent = extent_of_objects(function).saturating_add(area.depth + outgoing);
+    check_size(function, extent, &area)?;
+
+    // Where SP moves and there is no base pointer, locals are reached from FP, above them.
     let is_frame_based = function.frame.has_variable_sized_objects() && !shape.has_base_pointer;
-    order_locals(function, &mut loose, is_frame_based);
-    let emergency_slots = add_emergency_slots(
-        function,
-        backend,
-        extent + function.frame.max_call_frame_size.unwrap_or(0) + shape.stack_alignment,
-    );
-    let protector = function.frame.stack_protector.filter(|slot| loose.contains(slot));
-    let (first, last) = if is_frame_based { (&emergency_slots[..], &[][..]) } else { (&[][..], &emergency_slots[..]) };
-    let alignment = function.frame.max_alignment.max(shape.stack_alignment);
+    let mut locals = Locals::new(function, &area);
+    if function.frame.stack_protector.is_some() {
+        order_by_danger(function, &mut locals.loose);
+    } else {
+        order_by_density(function, &mut locals.loose, separate, is_frame_based);
+    }
+    let farthest = extent + largest_call + shape.stack_alignment;
+    let emergency_slots = add_emergency_slots(function, backend, farthest, separate);
+
+    // The emergency slots lie next to the base register, so that they are reached without a scratch register.
+    let realignment = if shape.is_realigned { function.frame.max_alignment.max(shape.stack_alignment) } else { 1 };
     let mut cursor = Cursor { function, depth: area.depth };
-    first.iter().copied().chain(protector).for_each(|slot| cursor.place(slot));
-    cursor.place_local_block(&block);
-    loose.iter().filter(|&&slot| Some(slot) != protector).for_each(|&slot| cursor.place(slot));
-    cursor.place_at_bottom(last, call_frame, if shape.is_realigned { alignment } else { 1 });
-    let used = cursor.depth + call_frame;
-    // The probes around realignment write at SP, which must not point at a save.
-    let probes_bottom = shape.is_realigned && Emitter::probe_interval(function).is_some();
-    let used = used.max(area.depth + u64::from(probes_bottom));
+    if is_frame_based {
+        cursor.place(&emergency_slots);
+        cursor.place_locals(&locals);
+    } else {
+        cursor.place_locals(&locals);
+        cursor.place_at_bottom(&emergency_slots, outgoing, realignment);
+    }
+    let mut used = cursor.depth + outgoing;
+    if shape.is_realigned && platform.probe_interval(function).is_some() {
+        // The probes around realignment write at SP, which must not point at a save.
+        used = used.max(area.depth + 1);
+    }
     let mut plan = finish(function, backend, shape, area, used);
     backend.refine(function, &mut plan);
     Ok((plan, emergency_slots))
 }
 
+fn check_size(function: &Function, extent: u64, area: &SaveArea) -> Result<(), Problem> {
+    let message = if extent > LARGEST_FRAME {
+        "the stack frame is larger than 2^40 bytes"
+    } else if area.depth > UNWINDING_REACH && !area.saves.is_empty() {
+        "a fixed object lies too far below the arguments for saves to follow"
+    } else {
+        return Ok(());
+    };
+    Err(Problem::new(message).at(function.source))
+}
+
+/// Rounds the `used` bytes to the frame's size.
 fn finish(function: &mut Function, backend: &dyn Frames, shape: FrameShape, area: SaveArea, used: u64) -> FramePlan {
-    let (frame, pushed) = (&function.frame, backend.return_address_size());
+    let frame = &function.frame;
+    let pushed = backend.return_address_size();
     let alignment =
         if shape.is_realigned { frame.max_alignment.max(shape.stack_alignment) } else { shape.stack_alignment };
     // Where calls push, SP is misaligned on entry anyway, and only calls need it put right.
@@ -124,23 +149,39 @@ fn finish(function: &mut Function, backend: &dyn Frames, shape: FrameShape, area
     FramePlan { shape, area, depth, alignment, is_frame_pointer_clobbered: false }
 }
 
-/// Under a stack protector, arrays go next to the guard, where an overflow hits it first; then the other objects that
-/// a stray pointer may start from. Otherwise the most used bytes go nearest to the base register.
-fn order_locals(function: &Function, locals: &mut [Slot], is_frame_based: bool) {
-    if function.frame.stack_protector.is_some() {
-        let escaping = objects_with_address_taken(function);
-        locals.sort_by_key(|&slot| {
-            (function[slot].kind == ObjectKind::Spill, function[slot].ssp_layout, !escaping.contains(slot))
-        });
-    } else if locals.iter().map(|&slot| function[slot].size).sum::<u64>() > SHORT_REACH {
-        let mut uses = SecondaryMap::<Slot, u32>::new();
-        let code = function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug());
-        code.flat_map(|instr| instr.operands).filter_map(Operand::slot).for_each(|slot| uses[slot] += 1);
-        let density = |&slot: &Slot| f64::from(uses[slot]) / function[slot].size.max(1) as f64;
-        locals.sort_by(|a, b| {
-            if is_frame_based { density(b).total_cmp(&density(a)) } else { density(a).total_cmp(&density(b)) }
-        });
+/// Arrays go next to the guard, where an overflow hits it first; then the other objects that a stray pointer may start
+/// from.
+fn order_by_danger(function: &Function, locals: &mut [Slot]) {
+    let escaping = objects_with_address_taken(function);
+    locals.sort_by_key(|&slot| {
+        (function[slot].kind == ObjectKind::Spill, function[slot].ssp_layout, !escaping.contains(slot))
+    });
+}
+
+/// The most used bytes go nearest to the base register.
+fn order_by_density(function: &Function, locals: &mut [Slot], separate: &[SeparateSave], is_frame_based: bool) {
+    if locals.iter().map(|&slot| function[slot].size).sum::<u64>() <= SHORT_REACH {
+        return;
     }
+    let mut uses = SecondaryMap::<Slot, u32>::new();
+    for instr in code(function) {
+        for slot in instr.operands.iter().filter_map(Operand::slot) {
+            uses[slot] += 1;
+        }
+    }
+    for save in separate {
+        uses[save.slot] += save.access_count();
+    }
+    let density = |&slot: &Slot| f64::from(uses[slot]) / function[slot].size.max(1) as f64;
+    if is_frame_based {
+        locals.sort_by(|a, b| density(b).total_cmp(&density(a)));
+    } else {
+        locals.sort_by(|a, b| density(a).total_cmp(&density(b)));
+    }
+}
+
+fn code(function: &Function) -> impl Iterator<Item = InstrRef<'_>> {
+    function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug())
 }
 
 fn objects_with_address_taken(function: &Function) -> EntitySet<Slot> {
@@ -153,12 +194,19 @@ fn objects_with_address_taken(function: &Function) -> EntitySet<Slot> {
     taken
 }
 
-fn add_emergency_slots(function: &mut Function, backend: &dyn Frames, extent: u64) -> Vec<Slot> {
-    if function.frame.objects.is_empty() || extent <= backend.sure_reach(function) {
+/// If an object may be out of reach, each frame index of one instruction may need a scratch register, and so a slot.
+fn add_emergency_slots(
+    function: &mut Function,
+    backend: &dyn Frames,
+    farthest: u64,
+    separate: &[SeparateSave],
+) -> Vec<Slot> {
+    if function.frame.objects.is_empty() || farthest <= backend.sure_reach(function) {
         return Vec::new();
     }
-    let code = function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug());
-    let peak = code.map(|instr| instr.operands.iter().filter_map(Operand::slot).count()).max().unwrap_or(0);
+    let index_counts = code(function).map(|instr| instr.operands.iter().filter_map(Operand::slot).count());
+    let has_separate_code = separate.iter().any(|save| save.access_count() > 0);
+    let peak = index_counts.fold(usize::from(has_separate_code), usize::max);
     let size = function.machine.spill_size(backend.frame_registers().class);
     (0..peak).map(|_| function.frame.add_spill_slot(size, size)).collect()
 }

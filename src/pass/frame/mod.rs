@@ -1,30 +1,39 @@
-//! Prologue and epilogue insertion. The frame is planned in full (its shape, the registers to save,
-//! every object's offset) before any code is emitted; then frame indices become registers and
-//! offsets, and the scratch registers that this took are scavenged.
+//! Prologue and epilogue insertion, in two steps.
+//!
+//! 1. [`plan`] decides everything: the frame's shape, which registers are saved and where, which noreturn blocks get
+//!    frames of their own, and every object's offset. It adds stack objects, and changes no instruction.
+//! 2. [`emit`] writes the code that the plan calls for, and changes no offset. Frame indices then become registers and
+//!    offsets, the scratch registers that this took are scavenged, and the unwind table is made safe from llc's
+//!    block placement.
+//!
+//! A target that runs waves has a stack that grows upwards, and takes both steps itself.
 
-mod apart;
 mod block_rows;
-mod dead_ends;
 mod destinations;
+mod emit;
+mod extent;
 mod indices;
 mod layout;
+mod noreturn;
+mod plan;
 mod pointers;
+mod region;
 mod saves;
 mod scavenge;
+mod separate;
 mod unwinding;
 
-use super::Context;
 use super::context::counters;
-use crate::analysis::{is_live_at, live_in_list, live_in_units};
-use crate::machine::{PReg, UnitSet};
-use crate::mir::{Block, Function, FunctionFlags, InstFlags, Place, Problem};
-use crate::target::{Emitter, Execution, FramePlan, FrameShape, Frames, Stage};
+use super::{Context, Counter};
+use crate::mir::{Function, FunctionFlags, Problem};
+use crate::target::{Execution, Frames, Stage};
+use plan::Plan;
 
 counters! { "prologepilog":
     FRAMED "NumFuncSeen" "Number of functions seen in PEI",
     SAVED "NumCalleeSaves" "Number of callee-saved registers saved",
-    SAVED_APART "NumSavedApart" "Number of callee-saved registers saved apart from the prologue",
-    DEAD_ENDS "NumDeadEndFrames" "Number of frames made for a call that does not return",
+    SAVED_SEPARATELY "NumSavedApart" "Number of callee-saved registers saved apart from the prologue",
+    NORETURN_FRAMES "NumDeadEndFrames" "Number of frames made for a call that does not return",
     SCAVENGED "NumScavengedRegs" "Number of frame index regs scavenged",
     EMERGENCY_SPILLS "NumEmergencySpills" "Number of registers spilled to make a scratch register",
 }
@@ -33,7 +42,10 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     cx.backend.check_supported(function, Stage::Frames)?;
     match cx.backend.execution() {
         Execution::Threads(backend) => lower(function, cx, backend)?,
-        Execution::Waves(waves) => (0..waves.lower_frame(function, cx.settings)?).for_each(|_| cx.count(SAVED)),
+        Execution::Waves(waves) => {
+            let saved = waves.lower_frame(function, cx.settings)?;
+            count(cx, SAVED, saved);
+        }
     }
     function.frame.is_callee_saved_info_valid = true;
     function.frame.save_points.clear();
@@ -45,93 +57,30 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 }
 
 fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Result<(), Problem> {
-    let pushes_arguments = measure_calls(function, backend);
-    let usual = backend.frame_shape(function);
-    let shape = FrameShape { reserves_call_frame: usual.reserves_call_frame && !pushes_arguments, ..usual };
-    let is_frame_pointer_clobbered = pointers::check(function, backend, shape)?;
-    let callee_saved = backend.callee_saved(function)?;
-    let mut saved = saves::choose(function, backend, shape, &callee_saved);
-    (0..dead_ends::insert(function, backend, shape)?).for_each(|_| cx.count(DEAD_ENDS));
-    let apart = apart::insert(function, backend, shape, &mut saved, cx.settings)?;
-    apart.iter().for_each(|_| cx.count(SAVED_APART));
-    let area = backend.place_saves(function, shape, &saved)?;
-    let (plan, emergency_slots) = layout::plan(function, backend, shape, area)?;
-    let plan = FramePlan { is_frame_pointer_clobbered, ..plan };
-    saved.iter().for_each(|_| cx.count(SAVED));
-    let unsaved = UnitSet::of(function.machine, callee_saved.iter().copied().filter(|reg| !saved.contains(reg)));
-    if !function.attributes.has("naked") {
-        emit_frame(function, backend, &plan, &saved, &callee_saved)?;
-    }
-    unwinding::describe_separate_saves(function, backend, &apart);
-    indices::eliminate(function, backend, &plan)?;
-    scavenge::assign_scratch(function, cx, backend, &plan, &unsaved, &emergency_slots)?;
+    let plan = Plan::new(function, backend, cx.settings)?;
+    count(cx, SAVED, plan.saved.len());
+    count(cx, SAVED_SEPARATELY, plan.separate.len());
+    count(cx, NORETURN_FRAMES, plan.noreturn.as_ref().map_or(0, |frames| frames.blocks.len()));
+
+    emit::frame_code(function, backend, &plan)?;
+    indices::eliminate(function, backend, &plan.frame)?;
+    let scavenged = scavenge::assign_scratch(function, backend, &plan)?;
+    count(cx, SCAVENGED, scavenged.registers);
+    count(cx, EMERGENCY_SPILLS, scavenged.emergency_spills);
     block_rows::survive_layout(function, backend)
 }
 
-/// Returns whether any call pushes its arguments. llc knows that from a flag which its text omits.
-fn measure_calls(function: &mut Function, backend: &dyn Frames) -> bool {
-    let markers: Vec<_> =
-        function.all_insts().filter_map(|inst| backend.call_frame_marker(function.instr(inst))).collect();
-    function.frame.adjusts_stack |= !markers.is_empty();
-    function.frame.max_call_frame_size = Some(markers.iter().map(|marker| marker.bytes).max().unwrap_or(0));
-    markers.iter().any(|marker| marker.opens && marker.moved_by_others > 0)
-}
-
-fn emit_frame(
-    function: &mut Function,
-    backend: &dyn Frames,
-    plan: &FramePlan,
-    saved: &[PReg],
-    callee_saved: &[PReg],
-) -> Result<(), Problem> {
-    let (save_block, restore_blocks) = saves::frame_blocks(function)?;
-    saves::keep_alive_outside(function, backend, saved, save_block, &restore_blocks);
-    let keeps_flags = |function: &Function, place: Place| {
-        backend.flags_register().is_some_and(|flags| is_live_at(function, place, flags))
-    };
-    for block in restore_blocks {
-        let place = function.before_terminators(block);
-        let keeps_flags = keeps_flags(function, place);
-        let cfa = Some(plan.cfa(backend.frame_registers()));
-        let mut emitter =
-            Emitter { keeps_flags, cfa, ..Emitter::new(function, backend, place, InstFlags::FRAME_DESTROY) };
-        backend.epilogue(&mut emitter, plan);
-        debug_assert_eq!(emitter.cfa, Some(backend.entry_cfa()));
+fn count(cx: &mut Context, counter: &'static Counter, times: usize) {
+    for _ in 0..times {
+        cx.count(counter);
     }
-    let place = function.start_of(save_block);
-    let (keeps_flags, loop_scratch) =
-        (keeps_flags(function, place), free_on_entry(function, backend, save_block, callee_saved));
-    let cfa = Some(backend.entry_cfa());
-    let mut emitter =
-        Emitter { keeps_flags, loop_scratch, cfa, ..Emitter::new(function, backend, place, InstFlags::FRAME_SETUP) };
-    backend.prologue(&mut emitter, plan).map_err(|problem| problem.at(emitter.function.source))?;
-    debug_assert_eq!(emitter.cfa, Some(plan.cfa(backend.frame_registers())));
-    let (new_blocks, reserved) = (emitter.new_blocks, backend.reserved(function));
-    for block in new_blocks.into_iter().rev() {
-        function[block].live_ins = live_in_list(function, block, &reserved);
-    }
-    Ok(())
-}
-
-fn free_on_entry(function: &Function, backend: &dyn Frames, block: Block, callee_saved: &[PReg]) -> Option<PReg> {
-    let mut taken = backend.reserved(function);
-    taken.union_with(&live_in_units(function, block));
-    callee_saved.iter().for_each(|&reg| taken.add(function.machine, reg));
-    function
-        .machine
-        .raw_order(backend.frame_registers().class)
-        .iter()
-        .copied()
-        .find(|&reg| !taken.meets(function.machine, reg))
 }
 
 fn warn_of_size(function: &Function, cx: &mut Context) {
     let size = function.frame.stack_size;
-    if let Some(limit) = function
-        .attributes
-        .get("warn-stack-size")
-        .and_then(|limit| limit.parse().ok())
-        .filter(|&limit: &u64| size > limit)
+    if let Some(limit) = function.attributes.get("warn-stack-size")
+        && let Ok(limit) = limit.parse::<u64>()
+        && size > limit
     {
         let message = format!("stack frame size ({size}) exceeds limit ({limit}) in function '{}'", function.name);
         cx.log.warnings.push(Problem::new(message).at(function.source));

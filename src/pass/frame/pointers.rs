@@ -4,45 +4,50 @@
 
 use crate::machine::PReg;
 use crate::mir::{Function, Inst, InstFlags, InstrRef, Problem};
-use crate::target::{FrameShape, Frames};
+use crate::target::{FrameShape, Frames, Pointer};
 
 /// Returns whether the frame pointer is overwritten while the frame is in use.
 pub fn check(function: &Function, backend: &dyn Frames, shape: FrameShape) -> Result<bool, Problem> {
     let registers = backend.frame_registers();
-    let clobberer = |is_present: bool, pointer: PReg| {
-        is_present.then(|| function.all_insts().find(|&inst| clobbers(function, inst, pointer))).flatten()
-    };
-    for (is_present, pointer) in [(shape.has_frame_pointer, registers.frame), (shape.has_base_pointer, registers.base)]
-    {
-        if is_present && function.live_ins.iter().any(|&(argument, _)| function.machine.overlap(argument, pointer)) {
-            let name = function.machine.reg_name(pointer);
-            let message = format!("an argument arrives in ${name}, which the frame needs as a pointer");
-            return Err(Problem::new(message).at(function.source));
-        }
+    if shape.has_frame_pointer {
+        check_holds_no_argument(function, registers.frame)?;
     }
-    if let Some(inst) = clobberer(shape.has_base_pointer, registers.base) {
-        return Err(refusal(function, inst, registers.base, "base"));
+    if shape.has_base_pointer {
+        check_holds_no_argument(function, registers.base)?;
+        check_survives(function, Pointer::base(registers.base))?;
     }
-    match clobberer(shape.has_frame_pointer, registers.frame) {
-        Some(inst) if shape.loses_stack_pointer() => Err(refusal(function, inst, registers.frame, "frame")),
-        found => Ok(found.is_some()),
+    if !shape.has_frame_pointer {
+        return Ok(false);
     }
+    let frame_pointer = Pointer::frame(registers.frame);
+    if shape.loses_stack_pointer() {
+        check_survives(function, frame_pointer)?;
+        return Ok(false);
+    }
+    Ok(function.all_insts().any(|inst| clobbers(function, inst, frame_pointer)))
 }
 
-fn clobbers(function: &Function, inst: Inst, pointer: PReg) -> bool {
+fn check_holds_no_argument(function: &Function, pointer: PReg) -> Result<(), Problem> {
+    if !function.live_ins.iter().any(|&(argument, _)| function.machine.overlap(argument, pointer)) {
+        return Ok(());
+    }
+    let name = function.machine.reg_name(pointer);
+    Err(Problem::new(format!("an argument arrives in ${name}, which the frame needs as a pointer")).at(function.source))
+}
+
+fn check_survives(function: &Function, pointer: Pointer) -> Result<(), Problem> {
+    pointer
+        .check_survives(function, |inst| clobbers(function, inst, pointer))
+        .map_err(|problem| problem.help("use another register, or drop the over-aligned or variable-sized local"))
+}
+
+fn clobbers(function: &Function, inst: Inst, pointer: Pointer) -> bool {
     let instr = function.instr(inst);
-    let is_written = || instr.phys_defs().any(|def| function.machine.overlap(def, pointer));
+    let is_written = || pointer.is_written_by(function, inst);
     let names_slot =
         |instr: InstrRef| !instr.is_debug() && instr.operands.iter().any(|operand| operand.slot().is_some());
     let uses_frame_later = || function.following(inst).any(|later| names_slot(function.instr(later)));
     instr.is_inline_asm() && is_written()
         || instr.flags.contains(InstFlags::FRAME_DESTROY) && is_written() && uses_frame_later()
-        || instr.masks().any(|mask| !function.mask(mask).preserves(pointer))
-}
-
-fn refusal(function: &Function, inst: Inst, pointer: PReg, role: &str) -> Problem {
-    let name = function.machine.reg_name(pointer);
-    function
-        .problem_at(inst, format!("this clobbers ${name}, which the frame needs as its {role} pointer"))
-        .help("use another register, or drop the over-aligned or variable-sized local")
+        || instr.masks().any(|mask| !function.mask(mask).preserves(pointer.reg))
 }

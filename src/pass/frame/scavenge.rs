@@ -1,58 +1,74 @@
 //! Finds physical registers for the short-lived virtual ones that frame code asks for. Each lives
-//! within one block; where no register is free, one is parked in an emergency slot meanwhile.
+//! within one block; where no register is free, an emergency spill frees one meanwhile.
 
 use super::indices::bases;
-use super::{EMERGENCY_SPILLS, SCAVENGED};
+use super::plan::Plan;
 use crate::analysis::{live_out_units, step_back};
-use crate::machine::{PReg, UnitSet};
-use crate::mir::{Block, Function, Inst, InstrRef, Problem, RegFlags, RegOperand, Slot, VReg};
-use crate::pass::Context;
-use crate::target::{FramePlan, Frames};
+use crate::machine::{PReg, Property, UnitSet};
+use crate::mir::{Block, Function, Inst, Instr, InstrRef, Problem, RegFlags, RegOperand, Slot, VReg};
+use crate::target::{FrameRegisters, Frames};
 
-pub fn assign_scratch(
-    function: &mut Function,
-    cx: &mut Context,
-    backend: &dyn Frames,
-    plan: &FramePlan,
-    unsaved: &UnitSet,
-    emergency_slots: &[Slot],
-) -> Result<(), Problem> {
-    if function.vregs.is_empty() {
-        return Ok(());
-    }
-    let mut forbidden = cx.backend.reserved(function);
-    forbidden.union_with(unsaved);
-    let mut scavenger = Scavenger { function, cx, backend, plan, forbidden, emergency_slots };
-    scavenger.function.block_list().into_iter().try_for_each(|block| scavenger.scan(block))?;
-    function.forget_vregs();
-    Ok(())
+#[derive(Default)]
+pub struct Scavenged {
+    pub registers: usize,
+    pub emergency_spills: usize,
 }
 
-struct Scavenger<'a, 'c> {
+pub fn assign_scratch(function: &mut Function, backend: &dyn Frames, plan: &Plan) -> Result<Scavenged, Problem> {
+    if function.vregs.is_empty() {
+        return Ok(Scavenged::default());
+    }
+    // A register that the prologue does not save may hold the caller's value anywhere.
+    let mut forbidden = backend.reserved(function);
+    for &reg in plan.callee_saved.iter().filter(|reg| !plan.saved.contains(reg)) {
+        forbidden.add(function.machine, reg);
+    }
+    let mut scavenger = Scavenger { function, backend, plan, forbidden, counts: Scavenged::default() };
+    for block in scavenger.function.block_list() {
+        scavenger.scan(block)?;
+    }
+    scavenger.function.forget_vregs();
+    Ok(scavenger.counts)
+}
+
+struct Scavenger<'a> {
     function: &'a mut Function,
-    cx: &'a mut Context<'c>,
     backend: &'a dyn Frames,
-    plan: &'a FramePlan,
+    plan: &'a Plan,
     forbidden: UnitSet,
-    emergency_slots: &'a [Slot],
+    counts: Scavenged,
+}
+
+/// The instructions from `last` back to the one that gives `reg` its value.
+fn live_range(function: &Function, reg: VReg, last: Inst) -> Vec<Inst> {
+    let mut range = Vec::new();
+    for inst in function.preceding(function.after(last)) {
+        range.push(inst);
+        if function.instr(inst).writes(reg) && !function.instr(inst).reads(reg) {
+            break;
+        }
+    }
+    range
 }
 
 fn first_virtual(instr: InstrRef) -> Option<VReg> {
     instr.regs().find_map(|operand| operand.reg.virt())
 }
 
-impl Scavenger<'_, '_> {
+impl Scavenger<'_> {
     fn scan(&mut self, block: Block) -> Result<(), Problem> {
         if !self.function.insts(block).any(|inst| first_virtual(self.function.instr(inst)).is_some()) {
             return Ok(());
         }
         let mut live = live_out_units(self.function, block);
         if self.function.is_return_block(block) {
-            self.plan.area.saves.iter().for_each(|&(reg, _)| live.add(self.function.machine, reg));
+            for &(reg, _) in &self.plan.frame.area.saves {
+                live.add(self.function.machine, reg);
+            }
         }
         let mut cursor = self.function.last(block);
         while let Some(inst) = cursor {
-            let mut free_slots = self.emergency_slots.iter().copied();
+            let mut free_slots = self.plan.emergency_slots.iter().copied();
             while let Some(reg) = first_virtual(self.function.instr(inst)) {
                 self.assign(reg, inst, &live, &mut free_slots)?;
             }
@@ -70,68 +86,57 @@ impl Scavenger<'_, '_> {
         live: &UnitSet,
         free_slots: &mut impl Iterator<Item = Slot>,
     ) -> Result<(), Problem> {
-        let (function, machine) = (&*self.function, self.function.machine);
-        let mut stretch = vec![last];
-        for inst in function.preceding(function.before(last)) {
-            if stretch
-                .last()
-                .is_some_and(|&first| function.instr(first).writes(reg) && !function.instr(first).reads(reg))
-            {
-                break;
+        let machine = self.function.machine;
+        let range = live_range(self.function, reg, last);
+        let mut unusable = self.forbidden.clone();
+        for &inst in &range {
+            for other in self.function.instr(inst).regs().filter_map(|operand| operand.reg.phys()) {
+                unusable.add(machine, other);
             }
-            stretch.push(inst);
         }
-        let mut named = self.forbidden.clone();
-        stretch
-            .iter()
-            .flat_map(|&inst| function.instr(inst).regs())
-            .filter_map(|operand| operand.reg.phys())
-            .for_each(|other| named.add(machine, other));
-        let mut usable = machine
-            .raw_order(function.class(reg))
-            .iter()
-            .copied()
-            .filter(|&candidate| !named.meets(machine, candidate));
-        let chosen = match usable.clone().find(|&candidate| !live.meets(machine, candidate)) {
-            Some(free) => free,
-            None => {
-                let parked = usable
-                    .next()
-                    .zip(free_slots.next())
-                    .and_then(|(victim, slot)| self.park(victim, slot, stretch[stretch.len() - 1], last));
-                parked.ok_or_else(|| {
-                    self.function
-                        .problem_at(last, "no scratch register is free here, and no emergency slot is within reach")
-                })?
-            }
+        let order = machine.raw_order(self.function.class(reg));
+        let mut usable = order.iter().copied().filter(|&candidate| !unusable.meets(machine, candidate));
+        let chosen = if let Some(free) = usable.clone().find(|&candidate| !live.meets(machine, candidate)) {
+            free
+        } else if let Some(victim) = usable.next()
+            && let Some(slot) = free_slots.next()
+            && let Some([save, restore]) = self.emergency_spill(victim, slot, last)
+        {
+            self.function.insert(self.function.before(range[range.len() - 1]), save);
+            self.function.insert(self.function.after(last), restore);
+            self.counts.emergency_spills += 1;
+            victim
+        } else {
+            let message = "no scratch register is free here, and no emergency slot is within reach";
+            return Err(self.function.problem_at(last, message));
         };
-        stretch.iter().for_each(|&inst| self.function.instr_mut(inst).rename(reg, chosen));
-        self.function
-            .instr_mut(last)
-            .regs_mut()
-            .filter(|operand| operand.reg == chosen && operand.is_use())
-            .for_each(|operand| operand.flags |= RegFlags::KILL);
-        self.cx.count(SCAVENGED);
+        for &inst in &range {
+            self.function.instr_mut(inst).rename(reg, chosen);
+        }
+        for operand in self.function.instr_mut(last).regs_mut() {
+            if operand.reg == chosen && operand.is_use() {
+                operand.flags |= RegFlags::KILL;
+            }
+        }
+        self.counts.registers += 1;
         Ok(())
     }
 
-    /// Saves `victim` before `first` and restores it after `last`.
-    fn park(&mut self, victim: PReg, slot: Slot, first: Inst, last: Inst) -> Option<PReg> {
-        let (function, backend) = (&*self.function, self.backend);
-        let (class, stack) = (backend.frame_registers().class, backend.frame_registers().stack);
-        if function.instr(last).writes(stack) || function.is(last, crate::machine::Property::Terminator) {
+    /// The instructions that save `victim` in `slot` and restore it after `last`, if that is possible.
+    fn emergency_spill(&self, victim: PReg, slot: Slot, last: Inst) -> Option<[Instr; 2]> {
+        let function = &*self.function;
+        let backend = self.backend;
+        let FrameRegisters { class, stack, .. } = backend.frame_registers();
+        if function.instr(last).writes(stack) || function.is(last, Property::Terminator) {
             return None;
         }
-        let bases = bases(function, backend, self.plan, slot, self.plan.shape.reserves_call_frame.then_some(0));
+        let frame = &self.plan.frame;
+        let bases = bases(function, backend, frame, slot, frame.shape.reserves_call_frame.then_some(0));
         let [save, restore] = [RegOperand::read(victim), RegOperand::write(victim)].map(|operand| {
             let transfer = backend.slot_transfer(function, operand, class, slot)?;
             let index = transfer.operands.iter().position(|operand| operand.slot().is_some())?;
             bases.iter().find_map(|&base| backend.rebased(function, transfer.view(), index, base))
         });
-        let (save, restore) = save.zip(restore)?;
-        self.function.insert(self.function.before(first), save);
-        self.function.insert(self.function.after(last), restore);
-        self.cx.count(EMERGENCY_SPILLS);
-        Some(victim)
+        Some([save?, restore?])
     }
 }

@@ -1,35 +1,42 @@
-//! Call-frame information for the registers that are saved apart from the prologue.
+//! Call-frame information for the registers that are saved separately from the prologue.
 //!
 //! "Saved in its slot" is true from the save to the restore, and "unchanged" until the register is first written.
 //! Where in that overlap the rule changes depends on what llc's later passes may do to the code.
 
-use super::apart::Apart;
 use crate::analysis::reached_from;
 use crate::machine::{PReg, Property};
-use crate::mir::{Function, Inst, InstFlags, Place};
+use crate::mir::{Function, Inst, InstFlags, Place, Slot};
 use crate::target::{Emitter, Frames, UnwindRepair};
 use rustc_hash::FxHashSet;
 
-pub fn describe_separate_saves(function: &mut Function, backend: &dyn Frames, registers: &[Apart]) {
-    if !function.attributes.needs_call_frame_information() {
+/// The instructions that save and restore one register.
+pub struct SaveCode {
+    pub reg: PReg,
+    pub slot: Slot,
+    pub saves: Vec<Inst>,
+    pub restores: Vec<Inst>,
+}
+
+pub fn describe_separate_saves(function: &mut Function, backend: &dyn Frames, registers: &[SaveCode]) {
+    if registers.is_empty() || !function.attributes.needs_call_frame_information() {
         return;
     }
     // Where llc follows the directives, it also merges tails without looking at them. So there each directive
     // stays with its instruction.
     let llc_follows = backend.unwind_repair(function) == UnwindRepair::AlongEdges;
-    let all_restores: FxHashSet<Inst> = registers.iter().flat_map(|apart| &apart.restores).copied().collect();
-    for apart in registers {
-        let described = [(apart.reg, apart.slot)];
-        for &save in &apart.saves {
-            let place = if llc_follows { function.after(save) } else { before_first_write(function, save, apart.reg) };
+    let all_restores: FxHashSet<Inst> = registers.iter().flat_map(|code| &code.restores).copied().collect();
+    for code in registers {
+        let described = [(code.reg, code.slot)];
+        for &save in &code.saves {
+            let place = if llc_follows { function.after(save) } else { before_first_write(function, save, code.reg) };
             Emitter::new(function, backend, place, InstFlags::empty()).describe_saves(&described);
         }
-        for &restore in &apart.restores {
+        for &restore in &code.restores {
             let last = if llc_follows { restore } else { last_in_run(function, restore, &all_restores) };
             Emitter::new(function, backend, function.after(last), InstFlags::empty()).describe_restores(&described);
         }
         if llc_follows {
-            keep_saves_from_restores(function, apart);
+            keep_saves_from_restores(function, code);
         }
     }
 }
@@ -52,9 +59,9 @@ fn before_first_write(function: &Function, save: Inst, reg: PReg) -> Place {
 
 /// llc takes a block that restores a register and also saves it to leave it restored, in whichever order it does so.
 /// Tail duplication could make such a block, but it copies no labelled instruction.
-fn keep_saves_from_restores(function: &mut Function, apart: &Apart) {
-    let after_restores = reached_from(function, apart.restores.iter().map(|&restore| function.block_of(restore)));
-    for &save in &apart.saves {
+fn keep_saves_from_restores(function: &mut Function, code: &SaveCode) {
+    let after_restores = reached_from(function, code.restores.iter().map(|&restore| function.block_of(restore)));
+    for &save in &code.saves {
         if after_restores.contains(function.block_of(save)) {
             let label = format!("pre-instr-symbol <mcsymbol .Lsave{}_{}>", function.number, save.as_u32());
             function.instr_mut(save).notes.annotations = function.keep(&label);

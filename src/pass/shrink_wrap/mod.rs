@@ -3,7 +3,7 @@
 //!
 //! The save point is the lowest block outside all cycles that dominates everything that needs the
 //! frame. The frame then lasts for the blocks that it dominates, and each way out of those takes a
-//! restore point. A block that only calls and never goes on may be left outside, and gets a frame of its
+//! restore point. A noreturn block that only calls may be left outside, and gets a frame of its
 //! own from `pei`. Within the frame, `pei` may then save single registers on just the paths that use them.
 
 mod needs;
@@ -14,7 +14,7 @@ use crate::analysis::{Cycles, DominatorTree, Frequencies, Order, is_live_at, rea
 use crate::knobs::{Knob, Settings};
 use crate::machine::UnitSet;
 use crate::mir::{Block, Function, FunctionFlags, Problem};
-use crate::target::{Backend, Emitter, Execution, Exits, Frames, Stage, redirect};
+use crate::target::{Backend, Execution, Exits, Frames, Stage, redirect};
 use std::collections::BTreeMap;
 
 const ENABLE: Knob =
@@ -31,11 +31,13 @@ const SINGLE: Knob = Knob::flag(
 );
 pub const KNOBS: &[&Knob] = &[&ENABLE, &SPLIT, &SINGLE, &unwind_cost::SCALE];
 
-/// Dead ends get frames of their own if the function's then runs less than this share as often.
+// These three are judgements, not measurements.
+/// Noreturn blocks get frames of their own if the function's then runs less than this share as often.
 const WORTHWHILE_SHARE: f64 = 0.85;
 /// What each such frame counts for its size, in runs of the entry block.
-const PRICE_OF_A_DEAD_END: f64 = 0.06;
-const MOST_HOSTS: usize = 8;
+const PRICE_OF_A_NORETURN_FRAME: f64 = 0.06;
+/// How many save points are priced, since each takes a walk over the blocks.
+const MOST_SAVE_POINTS: usize = 8;
 
 counters! { "shrink-wrap":
     WRAPPED "NumCandidates" "Number of shrink-wrapping candidates",
@@ -48,7 +50,8 @@ enum Exit {
     OnEdges(Vec<Block>, Block),
 }
 
-struct Host {
+/// A block that can take the prologue, with the ways out of the blocks that it dominates.
+struct SavePoint {
     save: Block,
     exits: Vec<Exit>,
 }
@@ -57,7 +60,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     cx.backend.check_supported(function, Stage::Frames)?;
     // A wave must save its registers under the mask that it was called with.
     let Execution::Threads(frames) = cx.backend.execution() else { return Ok(()) };
-    if !cx.settings.flag(&ENABLE) || must_start_with_frame(function) {
+    if !cx.settings.flag(&ENABLE) || must_start_with_frame(function, frames) {
         return Ok(());
     }
     if cx.frames_follow && frames.needs_plain_frame(function) {
@@ -67,7 +70,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     let is_single = cx.settings.flag(&SINGLE) || !cx.frames_follow;
     function.frame.saves_apart = !is_single;
     let Some(needy) = needs::blocks_needing_frame(function, cx)? else { return Ok(()) };
-    let (order, dominators) = (Order::new(function), DominatorTree::new(function));
+    let order = Order::new(function);
+    let dominators = DominatorTree::new(function);
     let needy: Vec<Block> = needy.into_iter().filter(|&block| order.is_reachable(block)).collect();
     let search = Search {
         function,
@@ -77,9 +81,10 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         is_single,
         may_split: cx.settings.flag(&SPLIT),
     };
-    let usual = search.hosts(&needy).next();
-    let past_dead_ends = if is_single { None } else { search.past_dead_ends(&order, &needy, usual.as_ref())? };
-    let Some(Host { save, exits }) = past_dead_ends.or(usual) else { return Ok(()) };
+    let usual = search.save_points(&needy).next();
+    let past_noreturn_blocks =
+        if is_single { None } else { search.past_noreturn_blocks(&order, &needy, usual.as_ref())? };
+    let Some(SavePoint { save, exits }) = past_noreturn_blocks.or(usual) else { return Ok(()) };
     if cx.frames_follow && !search.pays_for_unwind_rules(&order, save, frames, cx.settings)? {
         return Ok(());
     }
@@ -101,19 +106,24 @@ struct Search<'a> {
 
 impl Search<'_> {
     /// The blocks other than the entry whose frame would cover all of `needy`, from the lowest up.
-    fn hosts(&self, needy: &[Block]) -> impl Iterator<Item = Host> {
-        let (function, dominators) = (self.function, &self.dominators);
+    fn save_points(&self, needy: &[Block]) -> impl Iterator<Item = SavePoint> {
+        let dominators = &self.dominators;
         let lowest = needy.first().and_then(|&first| needy.iter().try_fold(first, |a, &b| dominators.meet(a, b)));
-        let is_allowed = |exits: &Vec<Exit>| {
-            (!self.is_single || exits.len() == 1)
-                && (self.may_split || exits.iter().all(|exit| matches!(exit, Exit::AtEndOf(_))))
-        };
         std::iter::successors(lowest, |&block| dominators.parent(block))
-            .take_while(|&block| block != function.entry())
-            .filter(|&block| self.cycles.of(block).is_none() && can_host_prologue(function, self.backend, block))
-            .filter_map(move |save| {
-                Some(Host { save, exits: exits(function, self.backend, dominators, save).filter(is_allowed)? })
-            })
+            .take_while(|&block| block != self.function.entry())
+            .filter_map(|block| self.save_point_at(block))
+    }
+
+    fn save_point_at(&self, save: Block) -> Option<SavePoint> {
+        if self.cycles.of(save).is_some() || !can_take_prologue(self.function, self.backend, save) {
+            return None;
+        }
+        let exits = exits(self.function, self.backend, &self.dominators, save)?;
+        let needs_split = exits.iter().any(|exit| matches!(exit, Exit::OnEdges(..)));
+        if self.is_single && exits.len() != 1 || needs_split && !self.may_split {
+            return None;
+        }
+        Some(SavePoint { save, exits })
     }
 
     fn pays_for_unwind_rules(
@@ -137,25 +147,33 @@ impl Search<'_> {
         Ok((1.0 - frequency[save]) * frame_code > cost)
     }
 
-    /// A host that is colder than the `usual` one, because it leaves some dead ends to frames of their own.
-    fn past_dead_ends(&self, order: &Order, needy: &[Block], usual: Option<&Host>) -> Result<Option<Host>, Problem> {
-        let (function, callee_saved) = (self.function, self.backend.callee_saved(self.function)?);
-        let (ends, rest): (Vec<Block>, Vec<Block>) =
-            needy.iter().partition(|&&block| needs::is_light_dead_end(function, self.backend, &callee_saved, block));
+    /// A save point that is colder than the `usual` one, because it leaves some noreturn blocks to frames of their own.
+    fn past_noreturn_blocks(
+        &self,
+        order: &Order,
+        needy: &[Block],
+        usual: Option<&SavePoint>,
+    ) -> Result<Option<SavePoint>, Problem> {
+        let function = self.function;
+        let callee_saved = self.backend.callee_saved(function)?;
+        let (ends, rest): (Vec<Block>, Vec<Block>) = needy
+            .iter()
+            .partition(|&&block| needs::is_light_noreturn_block(function, self.backend, &callee_saved, block));
         if ends.is_empty() || !may_have_several_frames(function, self.backend) {
             return Ok(None);
         }
         let frequency = Frequencies::new(function, order, &self.cycles);
         let limit = frequency[usual.map_or(function.entry(), |usual| usual.save)] * WORTHWHILE_SHARE;
-        let left_out = |host: &Host| ends.iter().filter(|&&end| !self.dominators.dominates(host.save, end)).count();
-        // The callee of a dead end that comes after the epilogue might still use the frame.
-        let is_sound = |host: &Host| {
-            let reached = reached_from(function, [host.save]);
-            ends.iter().all(|&end| self.dominators.dominates(host.save, end) || !reached.contains(end))
+        let left_out =
+            |point: &SavePoint| ends.iter().filter(|&&end| !self.dominators.dominates(point.save, end)).count();
+        // The callee of a noreturn block that comes after the epilogue might still use the frame.
+        let is_sound = |point: &SavePoint| {
+            let reached = reached_from(function, [point.save]);
+            ends.iter().all(|&end| self.dominators.dominates(point.save, end) || !reached.contains(end))
         };
-        let price = |host: &Host| frequency[host.save] + left_out(host) as f64 * PRICE_OF_A_DEAD_END;
-        let hosts = self.hosts(if rest.is_empty() { &ends[..1] } else { &rest }).take(MOST_HOSTS);
-        let cheap = hosts.filter(|host| price(host) < limit && is_sound(host));
+        let price = |point: &SavePoint| frequency[point.save] + left_out(point) as f64 * PRICE_OF_A_NORETURN_FRAME;
+        let save_points = self.save_points(if rest.is_empty() { &ends[..1] } else { &rest }).take(MOST_SAVE_POINTS);
+        let cheap = save_points.filter(|point| price(point) < limit && is_sound(point));
         Ok(cheap.min_by(|a, b| price(a).total_cmp(&price(b))))
     }
 }
@@ -171,7 +189,7 @@ fn may_have_several_frames(function: &Function, backend: &dyn Backend) -> bool {
         || function.all_insts().any(pushes))
 }
 
-fn must_start_with_frame(function: &Function) -> bool {
+fn must_start_with_frame(function: &Function, frames: &dyn Frames) -> bool {
     const ATTRIBUTES: [&str; 9] = [
         "interrupt",
         "naked",
@@ -187,11 +205,11 @@ fn must_start_with_frame(function: &Function) -> bool {
         || ATTRIBUTES.iter().any(|attribute| function.attributes.has(attribute))
         // Every return must be authenticated, and signing is part of the prologue.
         || function.attributes.get("sign-return-address") == Some("all")
-        || Emitter::probe_interval(function).is_some()
+        || frames.platform().probe_interval(function).is_some()
         || !function.frame.save_points.is_empty()
 }
 
-fn can_host_prologue(function: &Function, backend: &dyn Backend, block: Block) -> bool {
+fn can_take_prologue(function: &Function, backend: &dyn Backend, block: Block) -> bool {
     let flags_are_live =
         || backend.flags_register().is_some_and(|flags| is_live_at(function, function.start_of(block), flags));
     !(function[block].is_entered_abnormally() || backend.frame_shape(function).is_realigned && flags_are_live())
@@ -199,16 +217,17 @@ fn can_host_prologue(function: &Function, backend: &dyn Backend, block: Block) -
 
 fn exits(function: &Function, backend: &dyn Backend, dominators: &DominatorTree, save: Block) -> Option<Vec<Exit>> {
     let is_inside = |block: Block| dominators.contains(block) && dominators.dominates(save, block);
-    let (mut exits, mut leaving, mut dead_end) = (Vec::new(), BTreeMap::<Block, Vec<Block>>::new(), None);
+    let mut exits = Vec::new();
+    let mut leaving = BTreeMap::<Block, Vec<Block>>::new();
+    let mut noreturn = None;
     for block in function.blocks().filter(|&block| is_inside(block)) {
-        function
-            .successors(block)
-            .filter(|&next| !is_inside(next))
-            .for_each(|next| leaving.entry(next).or_default().push(block));
+        for next in function.successors(block).filter(|&next| !is_inside(next)) {
+            leaving.entry(next).or_default().push(block);
+        }
         if function.is_return_block(block) {
             exits.push(Exit::AtEndOf(block));
         } else if function.successors(block).len() == 0 {
-            dead_end = Some(Exit::AtEndOf(block));
+            noreturn = Some(Exit::AtEndOf(block));
         }
     }
     for (target, sources) in leaving {
@@ -225,7 +244,7 @@ fn exits(function: &Function, backend: &dyn Backend, dominators: &DominatorTree,
         });
     }
     // A frame that is never left still needs a restore point in the text.
-    if exits.is_empty() { Some(vec![dead_end?]) } else { Some(exits) }
+    if exits.is_empty() { Some(vec![noreturn?]) } else { Some(exits) }
 }
 
 fn restore_block(function: &mut Function, backend: &dyn Backend, exit: Exit) -> Block {

@@ -9,19 +9,21 @@ use cranelift_entity::EntitySet;
 
 /// Returns nothing where the entry block is among them.
 pub fn blocks_needing_frame(function: &Function, cx: &Context) -> Result<Option<Vec<Block>>, Problem> {
-    let (machine, registers) = (function.machine, cx.backend.frame_registers());
+    let machine = function.machine;
+    let registers = cx.backend.frame_registers();
     let callee_saved = cx.backend.callee_saved(function)?;
     let guarded = UnitSet::of(machine, callee_saved.iter().copied().chain([registers.stack, registers.frame]));
     let needs_frame = |inst: Inst| {
         let instr = function.instr(inst);
         let is_return = function.is(inst, Property::Return);
         let is_part_of_return = |reg: PReg| is_return && (reg == registers.stack || Some(reg) == registers.link);
-        !instr.is_debug()
-            && (instr.operands.iter().any(|operand| {
-                operand.slot().is_some()
-                    || operand.phys().is_some_and(|reg| guarded.meets(machine, reg) && !is_part_of_return(reg))
-            }) || function.is(inst, Property::Call) && !is_return
-                || cx.backend.call_frame_marker(instr).is_some())
+        let touches_frame = |operand: &Operand| {
+            operand.slot().is_some()
+                || operand.phys().is_some_and(|reg| guarded.meets(machine, reg) && !is_part_of_return(reg))
+        };
+        let is_calling =
+            || function.is(inst, Property::Call) && !is_return || cx.backend.call_frame_marker(instr).is_some();
+        !instr.is_debug() && (instr.operands.iter().any(touches_frame) || is_calling())
     };
     if function.insts(function.entry()).any(needs_frame) {
         return Ok(None);
@@ -38,7 +40,7 @@ pub fn blocks_needing_frame(function: &Function, cx: &Context) -> Result<Option<
     Ok(Some(needy))
 }
 
-/// The blocks in which a pointer into the frame may be about.
+/// The blocks in which a pointer into the frame may be in use.
 fn after_address_escapes(function: &Function, stack: PReg, needy: &[Block]) -> EntitySet<Block> {
     let takes_address = |inst: Inst| {
         let instr = function.instr(inst);
@@ -53,15 +55,22 @@ fn after_address_escapes(function: &Function, stack: PReg, needy: &[Block]) -> E
     reached_from(function, needy.iter().copied().filter(|&block| function.insts(block).any(takes_address)))
 }
 
-/// Whether `block` goes nowhere, and wants a frame only for calls whose arguments are all in registers.
+/// Whether `block` is a noreturn block that wants a frame only for calls whose arguments are all in registers.
 /// `pei` can give such a block a frame of its own.
-pub fn is_light_dead_end(function: &Function, backend: &dyn Backend, callee_saved: &[PReg], block: Block) -> bool {
-    let (machine, registers) = (function.machine, backend.frame_registers());
+pub fn is_light_noreturn_block(
+    function: &Function,
+    backend: &dyn Backend,
+    callee_saved: &[PReg],
+    block: Block,
+) -> bool {
+    let machine = function.machine;
+    let registers = backend.frame_registers();
     let is_guarded = |reg: PReg| {
         callee_saved.iter().chain([&registers.stack, &registers.frame]).any(|&other| machine.overlap(other, reg))
     };
     let is_light = |inst: Inst| {
-        let (instr, marker) = (function.instr(inst), backend.call_frame_marker(function.instr(inst)));
+        let instr = function.instr(inst);
+        let marker = backend.call_frame_marker(instr);
         let is_calling = marker.is_some() || function.is(inst, Property::Call);
         let is_part_of_call =
             |reg: PReg| is_calling && (machine.overlap(reg, registers.stack) || Some(reg) == registers.link);

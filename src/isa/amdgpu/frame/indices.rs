@@ -4,6 +4,7 @@ use super::site::{INLINE, Site, killed};
 use crate::isa::amdgpu::forms::{Access, access_form};
 use crate::isa::amdgpu::masks;
 use crate::isa::amdgpu::names::*;
+use crate::isa::amdgpu::opcodes::IS_WIDE_VOP3;
 use crate::isa::amdgpu::registers::{Bank, sgpr, vgpr};
 use crate::machine::{OperandKind, PReg, Property};
 use crate::mir::{Inst, Operand, Problem};
@@ -135,7 +136,8 @@ impl Site<'_> {
                     .reg()
                     .is_some_and(|reg| Bank::of_reg(self.function, reg.reg) == Bank::Scalar && !is_ambient(reg))
         };
-        let is_narrow = self.plan.gpu.chip.is_gfx9() || self.function.opcode_name(inst).contains("64_e64");
+        let is_narrow =
+            self.plan.gpu.chip.is_gfx9() || IS_WIDE_VOP3.get(self.machine, self.function.instr(inst).opcode);
         !masks::is_vector_alu(self.machine, self.function.instr(inst).opcode)
             || self.function.desc(inst).target_flags() & EXTENDED == 0
                 && self.other_sources(inst, index).filter(is_on_bus).count() < 2 - usize::from(is_narrow)

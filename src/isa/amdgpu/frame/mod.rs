@@ -24,7 +24,7 @@ use crate::isa::common::call_frame_marker;
 use crate::knobs::Settings;
 use crate::machine::{Opcode, PReg, Property, UnitSet};
 use crate::mir::{FrameObject, Function, Inst, InstrRef, MemBase, Operand, Problem, Reg, Slot};
-use crate::target::{Backend, CallFrameMarker, FrameRegisters, FrameShape, Stack, Target};
+use crate::target::{Backend, CallFrameMarker, FrameRegisters, FrameShape, Pointer, Stack};
 use accumulators::Parking;
 use saves::Saves;
 
@@ -54,11 +54,15 @@ impl Plan<'_> {
 }
 
 pub fn base_register(info: &Info, shape: FrameShape) -> Option<PReg> {
-    info.frame.filter(|_| shape.has_frame_pointer).or((info.role == Role::Callable).then_some(info.stack))
+    match info.frame {
+        Some(frame) if shape.has_frame_pointer => Some(frame),
+        _ if info.role == Role::Callable => Some(info.stack),
+        _ => None,
+    }
 }
 
-pub fn is_realigned(function: &Function, info: &Info) -> bool {
-    info.role == Role::Callable && FrameShape::usual(function, STACK_ALIGNMENT).is_realigned
+pub fn is_realigned(function: &Function, role: Role) -> bool {
+    role == Role::Callable && FrameShape::usual(function, STACK_ALIGNMENT).is_realigned
 }
 
 /// How far realignment may move the base up.
@@ -76,18 +80,18 @@ pub fn takes_space(object: &FrameObject) -> bool {
 }
 
 /// A callee's frame starts at SP, so a function with calls must move SP past its own objects, and then needs FP for them.
-fn shape(function: &Function, info: &Info, has_saves: bool) -> FrameShape {
-    let (is_realigned, is_dynamic) = (is_realigned(function, info), function.frame.has_variable_sized_objects());
+fn shape(function: &Function, role: Role, frame_pointer: Option<PReg>, has_saves: bool) -> FrameShape {
+    let is_realigned = is_realigned(function, role);
+    let is_dynamic = function.frame.has_variable_sized_objects();
     let is_asked_for = function.attributes.get("frame-pointer") == Some("all") || function.frame.is_frame_address_taken;
     let shields_objects = || (has_saves || function.frame.objects.values().any(takes_space)) && makes_calls(function);
-    let wants_frame_pointer =
-        is_asked_for || is_realigned || is_dynamic || info.role == Role::Callable && shields_objects();
+    let wants_frame_pointer = is_asked_for || is_realigned || is_dynamic || role == Role::Callable && shields_objects();
     FrameShape {
-        has_frame_pointer: wants_frame_pointer && info.frame.is_some() && info.role != Role::Chain,
+        has_frame_pointer: wants_frame_pointer && frame_pointer.is_some() && role != Role::Chain,
         is_realigned,
         has_base_pointer: is_realigned,
         reserves_call_frame: !is_dynamic,
-        is_dynamic: function.frame.has_variable_sized_objects(),
+        is_dynamic,
         stack_alignment: STACK_ALIGNMENT,
     }
 }
@@ -102,8 +106,8 @@ pub fn exits(function: &Function) -> Vec<Inst> {
 }
 
 /// The words whose active lanes must be as they were at each exit, SP aside. Results are not among them.
-pub fn preserved_for_caller(gpu: &AmdGpu, function: &Function) -> Result<Vec<PReg>, Problem> {
-    let (machine, info) = (gpu.machine, gpu.info(function));
+pub fn preserved_for_caller(gpu: &AmdGpu, function: &Function, info: &Info) -> Result<Vec<PReg>, Problem> {
+    let machine = gpu.machine;
     let results = UnitSet::of(machine, exits(function).into_iter().flat_map(|exit| function.instr(exit).phys_reads()));
     let listed = gpu.callee_saved(function)?.into_iter().chain((info.role == Role::Callable).then_some(RETURN_ADDRESS));
     let mut seen = UnitSet::of(machine, [info.stack]);
@@ -152,7 +156,8 @@ impl Stack for AmdGpu {
     }
 
     fn frame_shape(&self, function: &Function) -> FrameShape {
-        shape(function, &self.info(function), false)
+        let role = info::role(function);
+        shape(function, role, info::frame_pointer(function, role), false)
     }
 
     fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker> {
@@ -168,11 +173,12 @@ pub fn lower(gpu: &AmdGpu, function: &mut Function, settings: &Settings) -> Resu
     {
         return Err(Problem::new("pei cannot take a function that already has its frame").at(function.source));
     }
-    gpu.info(function).write_defaults(function);
+    let info = gpu.info(function);
+    info.write_defaults(function);
     super::masks::demote_terminators(function);
-    let mut lanes = Lanes::new(gpu, function, settings);
-    let scalars = lanes::save_callee_saved(gpu, function, &mut lanes)?;
-    let plan = plan(gpu, function, settings, &mut lanes)?;
+    let mut lanes = Lanes::new(gpu, function, &info, settings);
+    let scalars = lanes::save_callee_saved(gpu, function, &info, &mut lanes)?;
+    let plan = plan(gpu, function, info, settings, &mut lanes)?;
     body::rewrite(function, &plan)?;
     match plan.info.role {
         _ if function.attributes.has("naked") => {}
@@ -180,8 +186,10 @@ pub fn lower(gpu: &AmdGpu, function: &mut Function, settings: &Settings) -> Resu
         Role::Chain | Role::Callable => callable::emit(function, &plan)?,
     }
     keep_alive(function, &plan.saves.copies().chain(plan.parking.registers()).collect::<Vec<_>>());
-    lanes::lower_whole_wave_registers(gpu, function);
-    pin_operands(function, &gpu.reserved(function));
+    // A kernel's prologue may have added arguments, which count against its budget.
+    let info = if info.role == Role::Entry { gpu.info(function) } else { info };
+    lanes::lower_whole_wave_registers(gpu, function, &info);
+    pin_operands(function, &gpu.reserved_given(function, &info));
     mark_private(function);
     Ok(scalars + plan.saves.count())
 }
@@ -189,33 +197,37 @@ pub fn lower(gpu: &AmdGpu, function: &mut Function, settings: &Settings) -> Resu
 fn plan<'a>(
     gpu: &'a AmdGpu,
     function: &mut Function,
+    info: Info,
     settings: &Settings,
     lanes: &mut Lanes,
 ) -> Result<Plan<'a>, Problem> {
-    let info = gpu.info(function);
-    let mut forbidden = gpu.reserved(function);
-    forbidden.union_with(&UnitSet::of(gpu.machine, preserved_for_caller(gpu, function)?));
-    let accumulator_helper = saves::lower_helpers(gpu, function, &mut forbidden);
+    let mut forbidden = gpu.reserved_given(function, &info);
+    forbidden.union_with(&UnitSet::of(gpu.machine, preserved_for_caller(gpu, function, &info)?));
+    let accumulator_helper = saves::lower_helpers(gpu, function, &info, &mut forbidden);
     let parking = Parking::new(gpu, function, settings, &mut forbidden);
     lanes.avoid(function, &parking.registers().chain(accumulator_helper).collect::<Vec<_>>());
     let own_objects = function.frame.objects.next_key();
-    let (saves, shape) = Saves::choose(gpu, function, lanes, &mut forbidden)?;
+    let (saves, shape) = Saves::choose(gpu, function, &info, lanes, &mut forbidden)?;
     check_pointers_survive(function, &info, shape)?;
     let emergency_slots = layout::place_objects(gpu, function, shape, own_objects)?;
     Ok(Plan { gpu, info, shape, saves, parking, emergency_slots, forbidden, accumulator_helper })
 }
 
 fn check_pointers_survive(function: &Function, info: &Info, shape: FrameShape) -> Result<(), Problem> {
+    let mut pointers = Vec::new();
+    if shape.has_frame_pointer
+        && let Some(reg) = info.frame
+    {
+        pointers.push(Pointer::frame(reg));
+    }
+    if shape.has_base_pointer {
+        pointers.push(Pointer::base(BP));
+    }
     let is_modified = modified_by(function);
-    let pointers =
-        [(info.frame.filter(|_| shape.has_frame_pointer), "frame"), (shape.has_base_pointer.then_some(BP), "base")];
-    for (pointer, role) in pointers.into_iter().filter_map(|(pointer, role)| Some((pointer?, role))) {
-        let writes = |&inst: &Inst| function.instr(inst).phys_defs().any(|def| function.machine.overlap(def, pointer));
-        // Every convention preserves the two, though the mask of some does not say so.
-        if let Some(inst) = is_modified(pointer).then(|| function.all_insts().find(writes)).flatten() {
-            let name = function.machine.reg_name(pointer);
-            return Err(function
-                .problem_at(inst, format!("this clobbers ${name}, which the frame needs as its {role} pointer")));
+    for pointer in pointers {
+        // Only operands count: every convention preserves the two, though the mask of some does not say so.
+        if is_modified(pointer.reg) {
+            pointer.check_survives(function, |inst| pointer.is_written_by(function, inst))?;
         }
     }
     Ok(())

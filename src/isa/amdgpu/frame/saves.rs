@@ -3,7 +3,7 @@
 use super::{body, exits, preserved_for_caller, preserves_idle_lanes, shape};
 use crate::isa::amdgpu::AmdGpu;
 use crate::isa::amdgpu::forms::LaneMove;
-use crate::isa::amdgpu::info::{self, Role};
+use crate::isa::amdgpu::info::{self, Info, Role};
 use crate::isa::amdgpu::lanes::{Lane, Lanes};
 use crate::isa::amdgpu::names::*;
 use crate::isa::amdgpu::registers::{Bank, WORD, modified_by, named_units, occupied_units, surviving_units, words};
@@ -39,8 +39,8 @@ fn first_outside(function: &Function, class: Class, sets: &[&UnitSet]) -> Option
 
 /// Moves the registers that llc keeps for its later passes down to unused ones that need no saving.
 /// Returns the VGPR that helps accumulators to memory.
-pub fn lower_helpers(gpu: &AmdGpu, function: &mut Function, forbidden: &mut UnitSet) -> Option<PReg> {
-    let helper = gpu.accumulator_helper(function, gpu.budget(function, &gpu.info(function)));
+pub fn lower_helpers(gpu: &AmdGpu, function: &mut Function, info: &Info, forbidden: &mut UnitSet) -> Option<PReg> {
+    let helper = gpu.accumulator_helper(function, gpu.budget(function, info));
     let (occupied, long_branch) = (occupied_units(function), info::register(function, info::LONG_BRANCH));
     let lower = |(key, class, reg): (&str, Class, Option<PReg>)| {
         let reg = reg
@@ -61,18 +61,23 @@ impl Saves {
     pub fn choose(
         gpu: &AmdGpu,
         function: &mut Function,
+        info: &Info,
         lanes: &mut Lanes,
         forbidden: &mut UnitSet,
     ) -> Result<(Saves, FrameShape), Problem> {
-        let (machine, info) = (gpu.machine, gpu.info(function));
-        whole_wave_words(function).into_iter().for_each(|reg| forbidden.add(machine, reg));
-        let mut saves = Saves { exec_keeper: exec_keeper(gpu, function, forbidden), ..Saves::default() };
-        saves.exec_keeper.into_iter().for_each(|reg| forbidden.add(machine, reg));
+        let machine = gpu.machine;
+        for reg in whole_wave_words(function) {
+            forbidden.add(machine, reg);
+        }
+        let mut saves = Saves { exec_keeper: exec_keeper(gpu, function, info, forbidden), ..Saves::default() };
+        if let Some(reg) = saves.exec_keeper {
+            forbidden.add(machine, reg);
+        }
         let never_hands_on = info.role == Role::Chain && exits(function).is_empty();
         if info.role == Role::Entry || never_hands_on || function.attributes.has("naked") {
-            return Ok((saves, shape(function, &info, false)));
+            return Ok((saves, shape(function, info.role, info.frame, false)));
         }
-        let preserved = preserved_for_caller(gpu, function)?;
+        let preserved = preserved_for_caller(gpu, function, info)?;
         let (is_modified, borrowed) = (modified_by(function), saves.borrowed(gpu, function));
         let is_due =
             |&reg: &PReg| borrowed.meets(machine, reg) || Bank::of(machine, reg) != Bank::Scalar && is_modified(reg);
@@ -80,7 +85,8 @@ impl Saves {
             preserved.iter().copied().filter(is_due).partition(|&reg| Bank::of(machine, reg) == Bank::Scalar);
         let shape = shape(
             function,
-            &info,
+            info.role,
+            info.frame,
             !(vectors.is_empty() && scalars.is_empty() && whole_wave_words(function).is_empty()),
         );
         let pointers =
@@ -90,7 +96,7 @@ impl Saves {
         }
         for reg in whole_wave_words(function)
             .into_iter()
-            .filter(|&reg| preserves_idle_lanes(function, &info, reg))
+            .filter(|&reg| preserves_idle_lanes(function, info, reg))
             .collect::<Vec<_>>()
         {
             vectors.retain(|&other| other != reg);
@@ -141,13 +147,20 @@ fn whole_wave_words(function: &Function) -> Vec<PReg> {
     found
 }
 
-fn exec_keeper(gpu: &AmdGpu, function: &Function, forbidden: &UnitSet) -> Option<PReg> {
-    use crate::target::Target;
-    let unused =
-        || first_outside(function, gpu.chip.mask_class(), &[&occupied_units(function), &gpu.reserved(function)]);
+fn exec_keeper(gpu: &AmdGpu, function: &Function, info: &Info, forbidden: &UnitSet) -> Option<PReg> {
+    if !body::runs_short_of_masks(gpu, function, forbidden) {
+        return None;
+    }
+    let unused = || {
+        first_outside(
+            function,
+            gpu.chip.mask_class(),
+            &[&occupied_units(function), &gpu.reserved_given(function, info)],
+        )
+    };
     let kept =
         info::register(function, info::EXEC_COPY).filter(|&reg| gpu.machine.contains(gpu.chip.mask_class(), reg));
-    body::runs_short_of_masks(gpu, function, forbidden).then(|| kept.or_else(unused)).flatten()
+    kept.or_else(unused)
 }
 
 /// The cheapest place that is left: a lane that is there anyway, an SGPR, a lane of one more VGPR, memory.

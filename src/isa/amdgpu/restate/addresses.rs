@@ -5,6 +5,7 @@ use super::windows::{Step, described_slot};
 use crate::isa::amdgpu::forms::{Access, Spill, SpillKind};
 use crate::isa::amdgpu::frame::{STACK_ALIGNMENT, takes_space};
 use crate::isa::amdgpu::names::*;
+use crate::isa::amdgpu::opcodes::ACCESS;
 use crate::machine::{Opcode, Property};
 use crate::mir::{Inst, InstFlags, InstrRef, ObjectKind, Operand, Problem, RegOperand, Slot};
 use crate::target::{Objection, Stack};
@@ -85,12 +86,7 @@ impl Restater<'_> {
         let is_new = self.is_after && self.pair.framing.as_ref().is_some_and(|framing| framing.private.contains(slot));
         let is_framed_spill =
             self.pair.framing.is_none() && (original[slot].kind == ObjectKind::Spill || mask.is_some());
-        let name = original.opcode_name(inst);
-        let is_plain = (name.contains("_LOAD_DWORD")
-            || name.contains("_STORE_DWORD")
-            || name.ends_with("_t16") && name.contains("_SHORT"))
-            && !name.contains("LDS")
-            && !name.contains("TFE");
+        let is_plain = ACCESS.get(original.machine, instr.opcode).is_some_and(|form| form.is_plain);
         let moved = instr.operands[0]
             .reg()
             .and_then(|reg| Some((*reg, u32::from(original.machine.reg_bytes(reg.reg.phys()?)))));

@@ -3,6 +3,7 @@
 use super::Restater;
 use super::windows::{Mask, Step, Windows, described_slot};
 use crate::isa::amdgpu::forms::{LaneMove, Spill, SpillKind};
+use crate::isa::amdgpu::info;
 use crate::isa::amdgpu::names::*;
 use crate::isa::amdgpu::registers::{Bank, WORD, around_half, word_index, words};
 use crate::isa::amdgpu::{AmdGpu, masks};
@@ -61,7 +62,9 @@ impl Cells {
     pub fn new(gpu: &AmdGpu, function: &Function, windows: &Windows) -> Self {
         let (mut tracked, mut lanes) = (BTreeSet::new(), BTreeSet::new());
         let strict = BTreeSet::from_iter(masks::in_strict_mode(function));
-        tracked.extend(gpu.info(function).whole_wave.into_iter().flat_map(|reg| vector_words(function, reg.into())));
+        tracked.extend(
+            info::registers(function, info::WHOLE_WAVE).into_iter().flat_map(|reg| vector_words(function, reg.into())),
+        );
         for inst in function.all_insts() {
             let instr = function.instr(inst);
             if let Some(found) = LaneMove::of(instr) {

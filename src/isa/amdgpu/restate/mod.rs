@@ -84,7 +84,7 @@ pub fn restate(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<Rest
     check_joins(gpu, before, after)?;
     let framing = (is_framed(after) && !is_framed(before)).then(|| Framing::new(gpu, before, after)).transpose()?;
     let (changes, reserved) = ([before, after].map(modified_by), gpu.reserved(after));
-    let mut preserved = frame::preserved_for_caller(gpu, before).map_err(Objection::Unsupported)?;
+    let mut preserved = frame::preserved_for_caller(gpu, before, &gpu.info(before)).map_err(Objection::Unsupported)?;
     preserved.extend(
         [FP, BP]
             .into_iter()

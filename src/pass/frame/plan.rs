@@ -1,0 +1,51 @@
+//! Decides all about a function's frames. Planning adds stack objects and gives each its offset, but leaves the
+//! instructions as they are.
+
+use super::noreturn::NoreturnFrames;
+use super::region::Region;
+use super::separate::SeparateSave;
+use super::{layout, pointers, saves, separate};
+use crate::knobs::Settings;
+use crate::machine::PReg;
+use crate::mir::{Function, Problem, Slot};
+use crate::target::{Calls, FramePlan, Frames};
+
+pub struct Plan {
+    /// The function's own frame.
+    pub frame: FramePlan,
+    /// Where that frame is set up and taken down.
+    pub region: Region,
+    /// All the registers that the caller expects back.
+    pub callee_saved: Vec<PReg>,
+    /// The registers that the prologue saves.
+    pub saved: Vec<PReg>,
+    /// The registers that are saved on just the paths that use them.
+    pub separate: Vec<SeparateSave>,
+    pub noreturn: Option<NoreturnFrames>,
+    /// One for each scratch register that may be needed at once.
+    pub emergency_slots: Vec<Slot>,
+}
+
+impl Plan {
+    pub fn new(function: &mut Function, backend: &dyn Frames, settings: &Settings) -> Result<Plan, Problem> {
+        let inst_count = function.inst_count();
+        let calls = Calls::measure(function, backend);
+        calls.record(&mut function.frame);
+        let mut shape = backend.frame_shape(function);
+        shape.reserves_call_frame &= !calls.push_arguments;
+        let is_frame_pointer_clobbered = pointers::check(function, backend, shape)?;
+
+        let callee_saved = backend.callee_saved(function)?;
+        let region = Region::of(function)?;
+        let noreturn = NoreturnFrames::plan(function, backend, shape, &region)?;
+        let mut saved = saves::choose(function, backend, shape, &callee_saved);
+        let separate = separate::plan(function, backend, shape, &region, &saved, settings);
+        saved.retain(|&reg| separate.iter().all(|save| save.reg != reg));
+
+        let area = backend.place_saves(function, shape, &saved)?;
+        let (mut frame, emergency_slots) = layout::place_objects(function, backend, shape, area, &separate)?;
+        frame.is_frame_pointer_clobbered = is_frame_pointer_clobbered;
+        debug_assert_eq!(function.inst_count(), inst_count, "planning emits nothing");
+        Ok(Plan { frame, region, callee_saved, saved, separate, noreturn, emergency_slots })
+    }
+}

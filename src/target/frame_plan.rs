@@ -1,0 +1,67 @@
+//! One frame of a CPU as data: all that a target needs to write its prologue and epilogue.
+
+use super::{FrameRegisters, FrameShape, StackOffset};
+use crate::machine::PReg;
+use crate::mir::{CalleeSave, Cfa, FrameObject, Function, ObjectKind, Slot};
+
+/// The top of the frame, where a target has placed the callee saves.
+#[derive(Default)]
+pub struct SaveArea {
+    /// Each saved register and its slot, whose offset is final.
+    pub saves: Vec<(PReg, Slot)>,
+    /// How far below the caller's SP the area ends.
+    pub depth: u64,
+    /// Where FP points, from the caller's SP.
+    pub frame_pointer_offset: i64,
+}
+
+impl SaveArea {
+    /// An empty area below the fixed objects, and below `depth` in any case.
+    pub fn below_fixed_objects(function: &Function, depth: u64) -> Self {
+        let fixed = function.frame.objects.values().filter(|object| object.is_fixed);
+        let depths = fixed.map(|object| object.offset.min(0).unsigned_abs());
+        SaveArea { depth: depths.fold(depth, u64::max), ..SaveArea::default() }
+    }
+
+    /// Adds a slot for `reg` at the bottom, and returns its offset.
+    pub fn push(&mut self, function: &mut Function, reg: PReg, size: u64, is_fixed: bool) -> i64 {
+        let alignment = size.min(16);
+        self.depth = (self.depth + size).next_multiple_of(alignment);
+        let offset = -(self.depth as i64);
+        let saves = Some(CalleeSave { reg, is_restored: true });
+        let object =
+            FrameObject { kind: ObjectKind::Spill, is_fixed, offset, size, alignment, saves, ..FrameObject::default() };
+        self.saves.push((reg, function.frame.add(object)));
+        offset
+    }
+}
+
+pub struct FramePlan {
+    pub shape: FrameShape,
+    pub area: SaveArea,
+    /// How far below the caller's SP the prologue leaves SP, realignment aside.
+    pub depth: u64,
+    pub alignment: u64,
+    /// The function's own code overwrites FP, so no object is reached through it.
+    pub is_frame_pointer_clobbered: bool,
+}
+
+impl FramePlan {
+    /// How far the bottom of the frame lies below a point that is `above` bytes below the caller's SP.
+    pub fn size_below(&self, above: u64) -> StackOffset {
+        StackOffset::fixed((self.depth - above) as i64)
+    }
+
+    pub fn unwinds_by_frame_pointer(&self) -> bool {
+        self.shape.has_frame_pointer && !self.is_frame_pointer_clobbered
+    }
+
+    /// The rule for the canonical frame address between prologue and epilogue, outside call sequences.
+    pub fn cfa(&self, registers: FrameRegisters) -> Cfa {
+        if self.unwinds_by_frame_pointer() {
+            Cfa { reg: registers.frame, offset: -self.area.frame_pointer_offset }
+        } else {
+            Cfa { reg: registers.stack, offset: self.depth as i64 }
+        }
+    }
+}
