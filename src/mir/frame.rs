@@ -95,7 +95,7 @@ pub struct Frame {
     pub local_frame_size: u64,
     pub save_points: Vec<(Block, Vec<PReg>)>,
     pub restore_points: Vec<(Block, Vec<PReg>)>,
-    /// Shrink-wrapping's leave to save registers apart from the prologue. It is not part of the text.
+    /// Whether `pei` may save registers outside the prologue. The driver derives it just before that pass.
     pub saves_apart: bool,
 }
 

@@ -4,40 +4,36 @@ use super::debug_values;
 use crate::analysis::live_in_units;
 use crate::machine::{Lanes, PReg, UnitSet};
 use crate::mir::{Block, Function, Inst, LiveIn, Place, RegFlags};
+use smallvec::SmallVec;
 
 /// `place` is at the top of a block that only the block of `inst` leads to.
 pub fn move_down(function: &mut Function, inst: Inst, place: Place) {
-    let (machine, to) = (function.machine, place.block);
+    let machine = function.machine;
     let results = UnitSet::of(machine, function.instr(inst).phys_defs());
-    let sources: Vec<PReg> = function.instr(inst).phys_reads().filter(|&reg| !machine.is_constant(reg)).collect();
+    let sources: SmallVec<[PReg; 4]> =
+        function.instr(inst).phys_reads().filter(|&reg| !machine.is_constant(reg)).collect();
     let mut followers = Vec::new();
-    for later in function.following(inst).collect::<Vec<_>>() {
-        if function.instr(later).is_debug()
-            && function
-                .instr(later)
-                .regs()
-                .filter_map(|operand| operand.reg.phys())
-                .any(|reg| results.meets(machine, reg))
-        {
+    let mut cursor = function.next(inst);
+    while let Some(later) = cursor {
+        cursor = function.next(later);
+        let instr = function.instr(later);
+        if instr.is_debug() && instr.regs().filter_map(|each| each.reg.phys()).any(|reg| results.meets(machine, reg)) {
             followers.push(later);
         }
-        let is_source = |reg: PReg| sources.iter().any(|&source| machine.overlap(source, reg));
-        function
-            .instr_mut(later)
-            .regs_mut()
-            .filter(|operand| operand.reg.phys().is_some_and(is_source))
-            .for_each(|operand| operand.flags -= RegFlags::KILL);
+        clear_kills(function, later, |reg| sources.iter().any(|&source| machine.overlap(source, reg)));
     }
-    let live = live_in_units(function, to);
-    for operand in function
-        .instr_mut(inst)
-        .regs_mut()
-        .filter(|operand| operand.reg.phys().is_some_and(|reg| live.meets(machine, reg)))
-    {
-        operand.flags -= RegFlags::KILL;
-    }
+    let live = live_in_units(function, place.block);
+    clear_kills(function, inst, |reg| live.meets(machine, reg));
     debug_values::move_with_followers(function, inst, place, &followers);
-    update_live_ins(function, to, &results, &sources);
+    update_live_ins(function, place.block, &results, &sources);
+}
+
+fn clear_kills(function: &mut Function, inst: Inst, lives_on: impl Fn(PReg) -> bool) {
+    for operand in function.instr_mut(inst).regs_mut() {
+        if operand.reg.phys().is_some_and(&lives_on) {
+            operand.flags -= RegFlags::KILL;
+        }
+    }
 }
 
 /// Works lane by lane, so that a larger register around a result stays live only in its other parts.
@@ -51,6 +47,8 @@ fn update_live_ins(function: &mut Function, block: Block, results: &UnitSet, sou
         }
         !lanes.is_empty()
     });
-    sources.iter().for_each(|&reg| data.add_live_in(reg));
+    for &reg in sources {
+        data.add_live_in(reg);
+    }
     data.live_ins.sort_unstable();
 }

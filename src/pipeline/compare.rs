@@ -61,9 +61,10 @@ fn names(input: &Input) -> Result<Vec<String>, Problem> {
 
 pub(crate) fn compare(files: [&str; 2], choice: &TargetChoice, threads: usize) -> Result<Vec<Checked>, Unreadable> {
     let in_file = |side: usize| move |problem| (side, vec![problem]);
-    let (before, after) =
-        (Input::new(files[0], choice).map_err(in_file(0))?, Input::new(files[1], choice).map_err(in_file(1))?);
-    let (old_names, new_names) = (names(&before).map_err(in_file(0))?, names(&after).map_err(in_file(1))?);
+    let before = Input::new(files[0], choice).map_err(in_file(0))?;
+    let after = Input::new(files[1], choice).map_err(in_file(1))?;
+    let old_names = names(&before).map_err(in_file(0))?;
+    let new_names = names(&after).map_err(in_file(1))?;
     let numbers: FxHashMap<&String, usize> = new_names.iter().zip(0..).collect();
     let unpaired = |name: &String, message: &str| {
         Checked::new(
@@ -75,11 +76,13 @@ pub(crate) fn compare(files: [&str; 2], choice: &TargetChoice, threads: usize) -
         let Some(&partner) = numbers.get(&old_names[number]) else {
             return Ok(unpaired(&old_names[number], "the second file lacks this function"));
         };
-        let (old, new) = (before.load(number).map_err(in_file(0))?, after.load(partner).map_err(in_file(1))?);
+        let old = before.load(number).map_err(in_file(0))?;
+        let new = after.load(partner).map_err(in_file(1))?;
         let problems = verify(&old.function, &*old.target, Depth::Essential);
         if !problems.is_empty() {
             return Err((0, problems));
-        } else if !old.function.machine.is_same(new.function.machine) {
+        }
+        if !old.function.machine.is_same(new.function.machine) {
             return Err((1, vec![Problem::new("the two files are for different targets").at(new.function.source)]));
         }
         let ir = before.module.as_ref().zip(old.definition.as_ref());
@@ -90,11 +93,8 @@ pub(crate) fn compare(files: [&str; 2], choice: &TargetChoice, threads: usize) -
     };
     let mut checked = for_each_function(&before, threads, check_one).into_iter().collect::<Result<Vec<_>, _>>()?;
     let known: FxHashSet<&String> = old_names.iter().collect();
-    checked.extend(
-        new_names
-            .iter()
-            .filter(|name| !known.contains(name))
-            .map(|name| unpaired(name, "the first file lacks this function")),
-    );
+    for name in new_names.iter().filter(|name| !known.contains(name)) {
+        checked.push(unpaired(name, "the first file lacks this function"));
+    }
     Ok(checked)
 }

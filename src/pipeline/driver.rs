@@ -1,13 +1,15 @@
 //! The loop that takes one function through the passes: it admits, runs, times, dumps and checks each.
 
 use super::Options;
+use super::forms::Form;
 use super::input::{Input, Loaded};
-use super::table::{Action, Form, PEI, Pass, Run};
+use super::table::{AFTER_SHRINK_WRAP, Action, FRAMES_FOLLOW, PEI, Pass, SHRINK_WRAP};
 use crate::check::prove::{Doubt, Finding, prove};
 use crate::check::verify::{Depth, find_nonsense, verify};
 use crate::ir::Source;
 use crate::mir::{Function, FunctionFlags, InstrRef, Problem};
-use crate::pass::{Context, Log, reserve_debug_numbers};
+use crate::pass::out_of_ssa::SsaAnalyses;
+use crate::pass::{Context, Log, reserve_debug_numbers, shrink_wrap};
 use crate::report::history::{History, Origin, Stage};
 use crate::report::remarks::{self, Remark};
 use crate::target::{Backend, Target};
@@ -33,7 +35,7 @@ pub struct Outcome {
     pub name: String,
     pub source: Option<u32>,
     pub log: Log,
-    /// Warnings of which one a file is enough.
+    /// What llc will lose on reading the output. Each is reported once a file.
     pub losses: Vec<Problem>,
     pub remarks: Vec<Remark>,
     pub times: Vec<(&'static str, Duration)>,
@@ -69,10 +71,13 @@ pub fn visit<'a, T>(
     load: impl FnOnce() -> Result<Loaded<'a>, Problem>,
     work: impl FnOnce(&mut Job, Function) -> Result<T, Failure>,
 ) -> Visited<T> {
-    let (mut outcome, mut step, start) = (Outcome::default(), "read", Instant::now());
+    let mut outcome = Outcome::default();
+    let mut step = "read";
+    let start = Instant::now();
     let result = catch_unwind(AssertUnwindSafe(|| {
         let Loaded { function, target, definition, numbers } = load()?;
-        (outcome.name, outcome.source) = (function.name.clone(), function.source);
+        outcome.name = function.name.clone();
+        outcome.source = function.source;
         outcome.times.push(("read", start.elapsed()));
         let ir = input.module.as_ref().zip(definition.as_ref());
         let ir = ir.as_ref().map(|ir| ir as &dyn Source);
@@ -97,7 +102,16 @@ pub struct Job<'a> {
 
 impl<'a> Job<'a> {
     fn driver<'d>(&'d mut self, options: &'d Options) -> Driver<'d> {
-        Driver { options, target: self.target, ir: self.ir, outcome: self.outcome, step: self.step, stages: None }
+        Driver {
+            options,
+            target: self.target,
+            ir: self.ir,
+            outcome: self.outcome,
+            step: self.step,
+            stages: None,
+            frames_follow: false,
+            analyses: SsaAnalyses::default(),
+        }
     }
 
     pub fn run(&mut self, function: &mut Function, options: &Options) -> Result<(), Failure> {
@@ -106,9 +120,8 @@ impl<'a> Job<'a> {
 
     /// Readies `function` for llc, if the passes have changed it, and says what llc will lose all the same.
     fn hand_over(&mut self, function: &mut Function, options: &Options) {
-        let transforms = options.passes.iter().any(|pass| matches!(pass.action, Action::Transform(_)));
-        if let Ok(backend) = self.target.backend()
-            && transforms
+        if options.transforms()
+            && let Ok(backend) = self.target.backend()
         {
             backend.repair_for_llc(function);
             self.outcome.losses = backend.warnings(function);
@@ -148,12 +161,16 @@ struct Driver<'a> {
     step: &'a mut &'static str,
     /// The code after each pass and its decisions, where they are wanted.
     stages: Option<Vec<Stage>>,
+    /// Whether mirtool's `pei` is still to come, in this run or a later one.
+    frames_follow: bool,
+    analyses: SsaAnalyses,
 }
 
 impl Driver<'_> {
     fn timed<T>(&mut self, name: &'static str, work: impl FnOnce(&mut Self) -> T) -> T {
         *self.step = name;
-        let (start, result) = (Instant::now(), work(self));
+        let start = Instant::now();
+        let result = work(self);
         self.outcome.times.push((name, start.elapsed()));
         result
     }
@@ -164,77 +181,118 @@ impl Driver<'_> {
     }
 
     fn run_all(&mut self, function: &mut Function) -> Result<(), Failure> {
-        let passes = &self.options.passes[..];
+        let Options { passes, settings, .. } = self.options;
+        self.check_input(function)?;
+        let first_strict = passes.iter().position(|pass| pass.takes != Form::Any);
+        let passes = if function.block_count() > 0 { &passes[..] } else { &[] };
+        for (position, &pass) in passes.iter().enumerate() {
+            if first_strict == Some(position) {
+                pass.admit_kind(function)?;
+            }
+            pass.admit(function)?;
+            let (earlier, rest) = passes.split_at(position);
+            self.frames_follow = settings.flag(&FRAMES_FOLLOW) || rest.iter().any(|later| later.is(&PEI));
+            if pass.is(&PEI) {
+                function.frame.saves_apart = self.allows_separate_saves(function, earlier);
+            }
+            self.run(function, pass, true)?;
+        }
+        if self.options.transforms() && !function.flags.contains(FunctionFlags::SSA) {
+            reserve_debug_numbers(function);
+        }
+        Ok(())
+    }
+
+    /// Refuses input that the passes could not rely on.
+    fn check_input(&mut self, function: &Function) -> Result<(), Failure> {
+        let passes = &self.options.passes;
         if self.verifies(function) {
             self.verify(function, Depth::Full).map_err(Failure::Input)?;
         } else if passes.iter().any(|pass| pass.takes != Form::Any) {
             self.verify(function, Depth::Essential).map_err(Failure::Input)?;
         }
-        let transforms = passes.iter().any(|pass| matches!(pass.action, Action::Transform(_)));
-        if let Some(backend) = self.target.backend().ok().filter(|_| transforms && function.block_count() > 0) {
-            let problems =
-                self.timed("verify", |_| find_nonsense(function, backend, passes.iter().any(|pass| pass.is(&PEI))));
-            problems.is_empty().then_some(()).ok_or(Failure::Input(problems))?;
-        }
-        let first_strict = passes.iter().position(|pass| pass.takes != Form::Any);
-        for (position, &pass) in passes.iter().enumerate().filter(|_| function.block_count() > 0).collect::<Vec<_>>() {
-            if first_strict == Some(position) {
-                pass.admit_kind(function)?;
+        if self.options.transforms()
+            && function.block_count() > 0
+            && let Ok(backend) = self.target.backend()
+        {
+            let makes_frames = passes.iter().any(|pass| pass.is(&PEI));
+            let problems = self.timed("verify", |_| find_nonsense(function, backend, makes_frames));
+            if !problems.is_empty() {
+                return Err(Failure::Input(problems));
             }
-            pass.admit(function)?;
-            let frames_follow = passes[position..].iter().any(|later| later.is(&PEI));
-            pass.prerequisites(function)
-                .into_iter()
-                .chain([pass])
-                .try_for_each(|pass| self.run(function, pass, frames_follow))?;
-        }
-        if transforms && !function.flags.contains(FunctionFlags::SSA) {
-            reserve_debug_numbers(function);
         }
         Ok(())
+    }
+
+    /// Whether `pei`, after the passes `earlier`, may save registers outside the prologue.
+    fn allows_separate_saves(&self, function: &Function, earlier: &[&Pass]) -> bool {
+        let settings = &self.options.settings;
+        let is_shrink_wrapped = settings.flag(&AFTER_SHRINK_WRAP) || earlier.iter().any(|pass| pass.is(&SHRINK_WRAP));
+        is_shrink_wrapped
+            && self
+                .target
+                .backend()
+                .is_ok_and(|backend| shrink_wrap::allows_separate_saves(function, backend, settings))
     }
 
     fn verifies(&self, function: &Function) -> bool {
         self.options.verifies_each_pass && !function.flags.contains(FunctionFlags::FAILS_VERIFICATION)
     }
 
-    fn run(&mut self, function: &mut Function, pass: &'static Pass, frames_follow: bool) -> Result<(), Failure> {
-        let dumps = &self.options.dumps;
-        let is_watched = dumps.functions.is_empty() || dumps.functions.contains(&function.name);
-        let is_among = |list: &[&Pass]| is_watched && list.iter().any(|listed| listed.is(pass));
-        if is_among(&dumps.before) {
-            self.outcome.log.text +=
-                &format!("# *** IR Dump Before {} on {} ***\n{}", pass.name(), function.name, self.show(function));
+    /// Runs `pass` after its prerequisites. `is_named` says that the options ask for `pass` itself.
+    fn run(&mut self, function: &mut Function, pass: &'static Pass, is_named: bool) -> Result<(), Failure> {
+        for prerequisite in pass.prerequisites(function, &self.options.settings) {
+            self.run(function, prerequisite, false)?;
         }
-        let old_text = (dumps.changes && is_watched).then(|| self.show(function));
+        let old_text = self.dump_before(function, pass);
         match pass.action {
             Action::Nothing => {}
             Action::Verify => self.verify(function, Depth::Full).map_err(Failure::Input)?,
-            Action::Report(run) => self.call(function, pass, run, frames_follow)?,
-            Action::Transform(run) => self.transform(function, pass, run, frames_follow)?,
+            Action::Report(_) => self.call(function, pass)?,
+            Action::Transform(_) | Action::TransformSsa(_) => self.transform(function, pass, is_named)?,
         }
-        let heading = |function: &Function| format!("# *** IR Dump After {} on {} ***\n", pass.name(), function.name);
-        if is_among(&dumps.after) {
-            self.outcome.log.text += &(heading(function) + &self.show(function));
-        }
-        if let Some((old, new)) = old_text.map(|old| (old, self.show(function))).filter(|(old, new)| old != new) {
-            self.outcome.log.text +=
-                &format!("{}{}", heading(function), similar::TextDiff::from_lines(&old, &new).unified_diff());
-        }
+        self.dump_after(function, pass, old_text);
         Ok(())
     }
 
-    fn transform(
-        &mut self,
-        function: &mut Function,
-        pass: &'static Pass,
-        run: Run,
-        frames_follow: bool,
-    ) -> Result<(), Failure> {
+    /// Returns the function's text, if what `pass` changes in it is to be shown.
+    fn dump_before(&mut self, function: &Function, pass: &Pass) -> Option<String> {
+        let dumps = &self.options.dumps;
+        if !dumps.watches(function) {
+            return None;
+        }
+        if dumps.before.iter().any(|listed| listed.is(pass)) {
+            self.dump("Before", pass, function, &self.show(function));
+        }
+        dumps.changes.then(|| self.show(function))
+    }
+
+    fn dump_after(&mut self, function: &Function, pass: &Pass, old_text: Option<String>) {
+        let dumps = &self.options.dumps;
+        if dumps.watches(function) && dumps.after.iter().any(|listed| listed.is(pass)) {
+            self.dump("After", pass, function, &self.show(function));
+        }
+        let Some(old_text) = old_text else { return };
+        let new_text = self.show(function);
+        if new_text != old_text {
+            let diff = similar::TextDiff::from_lines(&old_text, &new_text).unified_diff().to_string();
+            self.dump("After", pass, function, &diff);
+        }
+    }
+
+    fn dump(&mut self, when: &str, pass: &Pass, function: &Function, text: &str) {
+        self.outcome.log.text += &format!("# *** IR Dump {when} {} on {} ***\n{text}", pass.name(), function.name);
+    }
+
+    fn transform(&mut self, function: &mut Function, pass: &'static Pass, is_named: bool) -> Result<(), Failure> {
         let before = self.options.proves_each_pass.then(|| function.clone());
-        self.outcome.log.decisions = self.stages.is_some().then(Vec::new);
-        self.call(function, pass, run, frames_follow)?;
-        if let Some((stages, decisions)) = self.stages.as_mut().zip(self.outcome.log.decisions.take()) {
+        // Reports show a preparation that nobody named as a part of the pass that it prepares for.
+        let is_stage = self.stages.is_some() && (is_named || !pass.is_preparation());
+        self.outcome.log.decisions = is_stage.then(Vec::new);
+        self.call(function, pass)?;
+        if let Some(stages) = &mut self.stages
+            && let Some(decisions) = self.outcome.log.decisions.take()
+        {
             stages.push(Stage { pass: pass.name(), function: function.clone(), decisions });
         }
         if let Some(before) = before {
@@ -247,36 +305,20 @@ impl Driver<'_> {
     }
 
     fn prove(&mut self, before: &Function, after: &Function, pass: &'static Pass) -> Result<(), Failure> {
-        let as_problems = |finding: Box<Finding>| {
-            let values = finding
-                .expected
-                .iter()
-                .zip(&finding.found)
-                .map(|(expected, found)| format!(": expected {}, found {}", expected.what, found.what));
-            vec![
-                Problem::new(finding.message.clone() + &values.collect::<String>())
-                    .at(finding.before.or(finding.after).or(before.source)),
-            ]
-        };
         match self.timed("prove", |driver| prove(before, after, driver.target, driver.ir)) {
             Ok(()) => Ok(()),
-            Err(Doubt::Wrong(finding)) => Err(Failure::Internal(pass.name(), as_problems(finding))),
+            Err(Doubt::Wrong(finding)) => Err(Failure::Internal(pass.name(), vec![as_problem(&finding, before)])),
             Err(Doubt::Unsupported(mut finding)) => {
                 finding.message =
                     format!("-verify-regalloc cannot follow {} on '{}': {}", pass.name(), before.name, finding.message);
-                Err(Failure::Input(as_problems(finding)))
+                Err(as_problem(&finding, before).into())
             }
         }
     }
 
-    fn call(
-        &mut self,
-        function: &mut Function,
-        pass: &'static Pass,
-        run: Run,
-        frames_follow: bool,
-    ) -> Result<(), Problem> {
-        let (target, options, ir) = (self.target, self.options, self.ir);
+    /// Calls the code of `pass` with its context, and times it.
+    fn call(&mut self, function: &mut Function, pass: &'static Pass) -> Result<(), Problem> {
+        let Driver { target, options, ir, frames_follow, .. } = *self;
         let backend = target.backend().map_err(|problem| problem.at(function.source))?;
         let show = |function: &Function, instr: InstrRef| {
             let mut text = String::new();
@@ -293,10 +335,18 @@ impl Driver<'_> {
                 show: &show,
                 log: &mut driver.outcome.log,
             };
-            options.traced.iter().for_each(|topic| {
-                cx.trace(topic, |_| format!("********** {} on {} **********", pass.name(), function.name))
-            });
-            run(function, cx)
+            for topic in &options.traced {
+                cx.trace(topic, |_| format!("********** {} on {} **********", pass.name(), function.name));
+            }
+            match pass.action {
+                Action::Nothing | Action::Verify => Ok(()),
+                Action::Report(run) => run(function, cx),
+                Action::TransformSsa(run) => run(function, cx, &mut driver.analyses),
+                Action::Transform(run) => {
+                    driver.analyses = SsaAnalyses::default();
+                    run(function, cx)
+                }
+            }
         })
     }
 
@@ -305,4 +355,12 @@ impl Driver<'_> {
         write_function(&mut text, function, self.target, self.options.style);
         text
     }
+}
+
+fn as_problem(finding: &Finding, function: &Function) -> Problem {
+    let mut message = finding.message.clone();
+    if let (Some(expected), Some(found)) = (&finding.expected, &finding.found) {
+        message += &format!(": expected {}, found {}", expected.what, found.what);
+    }
+    Problem::new(message).at(finding.before.or(finding.after).or(function.source))
 }

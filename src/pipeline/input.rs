@@ -110,9 +110,11 @@ impl<'a> Input<'a> {
         let is_guess = self.choice.triple.is_none()
             && self.choice.architecture.is_none()
             && module.is_none_or(|module| module.triple.is_none());
-        let with_hint = |problem: Problem| match problem.message.starts_with("unknown ") && is_guess {
-            true => problem.help("no target is named, so x86-64 is assumed; give one with -mtriple"),
-            false => problem,
+        let with_hint = |problem: Problem| {
+            if is_guess && problem.message.starts_with("unknown ") {
+                return problem.help("no target is named, so x86-64 is assumed; give one with -mtriple");
+            }
+            problem
         };
         let (mut function, numbers) = text.read(&*target, Arc::new(attributes), ir).map_err(with_hint)?;
         function.number = number;

@@ -3,6 +3,7 @@
 
 pub(crate) mod compare;
 mod driver;
+mod forms;
 pub(crate) mod input;
 pub(crate) mod options;
 pub(crate) mod study;
@@ -22,7 +23,7 @@ use rustc_hash::FxHashSet;
 use std::fmt;
 use std::time::{Duration, Instant};
 
-/// Below this many bytes, starting threads takes longer than they save.
+/// Below this many bytes, starting threads takes longer than they save. A round figure of our own.
 const SMALL_FILE: usize = 1 << 16;
 
 /// Why a run gave no output.
@@ -71,7 +72,10 @@ pub struct Output {
 
 impl fmt::Display for Output {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.pieces.iter().try_for_each(|piece| out.write_str(piece))
+        for piece in &self.pieces {
+            out.write_str(piece)?;
+        }
+        Ok(())
     }
 }
 
@@ -84,7 +88,9 @@ impl Output {
     }
 
     fn add(&mut self, outcome: &mut Outcome) {
-        outcome.times.drain(..).for_each(|(step, time)| self.add_time(step, time));
+        for (step, time) in outcome.times.drain(..) {
+            self.add_time(step, time);
+        }
         outcome.log.add_counts_to(&mut self.statistics);
         self.log += &outcome.log.text;
         self.remarks.append(&mut outcome.remarks);
@@ -98,15 +104,23 @@ impl Output {
     }
 }
 
+/// Up to `threads` threads, or one a core for zero; none where the calling thread is enough for `input`.
+fn thread_pool(input: &Input, threads: usize) -> Option<rayon::ThreadPool> {
+    if input.file.len() <= SMALL_FILE {
+        return None;
+    }
+    let wanted = if threads == 0 { std::thread::available_parallelism().map_or(1, usize::from) } else { threads };
+    let threads = wanted.min(input.documents.functions.len());
+    if threads < 2 {
+        return None;
+    }
+    rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()
+}
+
 /// Maps `work` over the functions of `input`, in order.
 pub(crate) fn for_each_function<T: Send>(input: &Input, threads: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let count = input.documents.functions.len();
-    let threads =
-        if threads == 0 { std::thread::available_parallelism().map_or(1, usize::from) } else { threads }.min(count);
-    let pool = (threads > 1 && input.file.len() > SMALL_FILE)
-        .then(|| rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok())
-        .flatten();
-    let Some(pool) = pool else { return (0..count).map(work).collect() };
+    let Some(pool) = thread_pool(input, threads) else { return (0..count).map(work).collect() };
     // The largest first, so that no thread is left with one at the end.
     let mut by_size: Vec<usize> = (0..count).collect();
     by_size.sort_by_key(|&number| std::cmp::Reverse(input.documents.functions[number].len()));
@@ -127,10 +141,14 @@ pub(crate) fn run_into(source: &str, options: &Options, output: &mut Output) -> 
     let start = Instant::now();
     let input = Input::new(source, &options.target)?;
     output.pieces.push(String::new());
-    input.documents.module.into_iter().for_each(|lines| write_module(&mut output.pieces[0], lines));
+    if let Some(lines) = input.documents.module {
+        write_module(&mut output.pieces[0], lines);
+    }
     output.add_time("IR module", start.elapsed());
     let mut visited = for_each_function(&input, options.threads, |number| driver::process(&input, number, options));
-    visited.iter_mut().for_each(|(outcome, _)| output.add(outcome));
+    for (outcome, _) in &mut visited {
+        output.add(outcome);
+    }
     let mut texts = gather(visited)?;
     number_expressions(&mut output.pieces[0], &mut texts, options.style.expressions);
     output.pieces.extend(texts);
@@ -139,7 +157,9 @@ pub(crate) fn run_into(source: &str, options: &Options, output: &mut Output) -> 
 
 /// Each function's result, or else the first internal fault, or else all the problems.
 fn gather<T>(visited: Vec<Visited<T>>) -> Result<Vec<T>, Error> {
-    let (mut results, mut problems, mut names) = (Vec::new(), Vec::new(), FxHashSet::default());
+    let mut results = Vec::new();
+    let mut problems = Vec::new();
+    let mut names = FxHashSet::default();
     for (Outcome { name, source, .. }, result) in visited {
         match result {
             Err(Failure::Input(found)) => problems.extend(found),

@@ -3,6 +3,7 @@
 use super::Error;
 use super::table::{PASSES, Pass, knobs};
 use crate::knobs::Settings;
+use crate::mir::Function;
 use crate::text::Style;
 
 /// Choices of the command line that stand in for, or override, what the IR module says.
@@ -24,6 +25,12 @@ pub(crate) struct Dumps {
     pub changes: bool,
     /// Empty for all.
     pub functions: Vec<String>,
+}
+
+impl Dumps {
+    pub fn watches(&self, function: &Function) -> bool {
+        self.functions.is_empty() || self.functions.contains(&function.name)
+    }
 }
 
 /// A pipeline of passes, with its target and knobs.
@@ -82,6 +89,11 @@ impl Options {
 
     /// Has every pass's result verified, and proved to compute what its input did.
     pub fn check_each_pass(&mut self) {
-        (self.verifies_each_pass, self.proves_each_pass) = (true, true);
+        self.verifies_each_pass = true;
+        self.proves_each_pass = true;
+    }
+
+    pub(crate) fn transforms(&self) -> bool {
+        self.passes.iter().any(|pass| pass.transforms())
     }
 }

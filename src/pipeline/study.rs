@@ -2,9 +2,10 @@
 //! pipeline at the first pass that it still needs.
 
 use super::driver::{Failure, Job, visit};
+use super::forms::{Form, first_with_virtual_register};
 use super::input::Input;
 use super::options::{Options, passes_named};
-use super::table::{Form, GREEDY, Pass};
+use super::table::{GREEDY, Pass};
 use super::{Error, for_each_function, gather};
 use crate::cost::{Cost, is_framed};
 use crate::mir::{Function, FunctionFlags, Problem};
@@ -16,8 +17,7 @@ use rayon::prelude::*;
 pub const USUAL_PASSES: &str = "sink,greedy,postra-sink,shrink-wrap,pei";
 
 fn is_allocated(function: &Function) -> bool {
-    function.vregs.is_empty()
-        || !function.all_insts().any(|inst| function.instr(inst).regs().any(|operand| operand.reg.is_virtual()))
+    first_with_virtual_register(function).is_none()
 }
 
 fn is_past(function: &Function, pass: &Pass) -> bool {
@@ -114,11 +114,10 @@ pub fn measure_each(
     let is_raw = is_raw(&input);
     let try_all = |number: usize| {
         let loaded = input.load(number)?;
-        let (function, target) = (&loaded.function, &loaded.target);
         let one = |options: &Options| {
             let result = visit(
                 &input,
-                || Ok(input.copy_of(function, target)),
+                || Ok(input.copy_of(&loaded.function, &loaded.target)),
                 |job, copy| {
                     let options = fitted(options, job, &copy, is_raw);
                     figures(job, copy, &options, file)
@@ -133,7 +132,9 @@ pub fn measure_each(
         (0..input.documents.functions.len()).into_par_iter().with_max_len(1).map(try_all).collect();
     let mut by_setting: Vec<Vec<_>> = settings.iter().map(|_| Vec::new()).collect();
     for results in by_function {
-        by_setting.iter_mut().zip(results?).for_each(|(list, result)| list.push(result));
+        for (list, result) in by_setting.iter_mut().zip(results?) {
+            list.push(result);
+        }
     }
     Ok(by_setting.into_iter().map(gather).collect())
 }

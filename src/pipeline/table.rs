@@ -1,25 +1,20 @@
-//! The one table of passes: their names, what each takes, and what runs for it.
+//! The one table of passes: their names, what each takes, what runs for it, and which others it runs first.
 
-use crate::knobs::Knob;
-use crate::machine::Property;
-use crate::mir::{Function, FunctionFlags, Inst, InstFlags, Problem};
-use crate::pass::out_of_ssa::{coalesce, phis, two_address};
+use super::forms::{Form, admit_selected};
+use crate::knobs::{Knob, Settings};
+use crate::mir::{Function, FunctionFlags, Problem};
+use crate::pass::out_of_ssa::{SsaAnalyses, coalesce, compares, constants, dead_code, load_pairs, phis, two_address};
 use crate::pass::{Context, cleanup, frame, greedy, postra_sink, shrink_wrap, sink};
 use crate::report::{analyses, dot, reaching};
 
-/// The form of code that a pass takes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Form {
-    /// Whatever llc can print.
-    Any,
-    /// Selected instructions, without bundles.
-    Selected,
-    Ssa,
-    WithoutPhis,
-    Allocated,
-    /// Allocated, and without a prologue yet.
-    Unframed,
-}
+/// With these two, a run that is one part of a longer pipeline is told of the other parts.
+pub const FRAMES_FOLLOW: Knob =
+    Knob::flag("frames-follow", false, "Allocate and shrink-wrap for mirtool's own pei, which comes in a later run");
+pub const AFTER_SHRINK_WRAP: Knob = Knob::flag(
+    "after-shrink-wrap",
+    false,
+    "Lay out frames as after mirtool's own shrink-wrap, which came in an earlier run",
+);
 
 #[derive(Clone, Copy)]
 pub enum Action {
@@ -27,9 +22,12 @@ pub enum Action {
     Verify,
     Report(Run),
     Transform(Run),
+    /// A transformation that shares its analyses with its neighbours of the same kind.
+    TransformSsa(RunOnSsa),
 }
 
 pub type Run = fn(&mut Function, &mut Context) -> Result<(), Problem>;
+pub type RunOnSsa = fn(&mut Function, &mut Context, &mut SsaAnalyses) -> Result<(), Problem>;
 
 pub struct Pass {
     /// The first is the pass's own; the rest are llc's.
@@ -43,10 +41,34 @@ const fn pass(names: &'static [&'static str], takes: Form, action: Action, summa
     Pass { names, takes, action, summary }
 }
 
-use Action::{Nothing, Report, Transform, Verify};
+use Action::{Nothing, Report, Transform, TransformSsa, Verify};
 
+static DEAD_CODE: Pass = pass(
+    &["dead-code"],
+    Form::Selected,
+    TransformSsa(dead_code::run),
+    "Remove unreachable blocks, undefined values and unread results",
+);
+static SIMPLIFY_COMPARES: Pass = pass(
+    &["simplify-compares"],
+    Form::Ssa,
+    TransformSsa(compares::run),
+    "Drop unread results of comparisons, and needless tests",
+);
+static SPREAD_CONSTANTS: Pass = pass(
+    &["spread-constants"],
+    Form::Ssa,
+    TransformSsa(constants::run),
+    "Rematerialise constants in the colder blocks that use them",
+);
+static GATHER_LOAD_PAIRS: Pass = pass(
+    &["gather-load-pairs"],
+    Form::Ssa,
+    TransformSsa(load_pairs::run),
+    "Bring together loads that the target can pair",
+);
 static PHI_ELIM: Pass =
-    pass(&["phi-elim", "phi-node-elimination"], Form::Selected, Transform(phis::run), "Replace PHIs by copies");
+    pass(&["phi-elim", "phi-node-elimination"], Form::Selected, TransformSsa(phis::run), "Replace PHIs by copies");
 static TWO_ADDRESS: Pass = pass(
     &["two-address", "twoaddressinstruction", "two-address-instruction"],
     Form::WithoutPhis,
@@ -67,6 +89,8 @@ pub static GREEDY: Pass = pass(
     Transform(greedy::run),
     "Allocate registers, leaving SSA form first where needed",
 );
+pub static SHRINK_WRAP: Pass =
+    pass(&["shrink-wrap"], Form::Unframed, Transform(shrink_wrap::run), "Choose where prologue and epilogue go");
 pub static PEI: Pass = pass(
     &["pei", "prologepilog", "prolog-epilog"],
     Form::Unframed,
@@ -83,6 +107,10 @@ pub static REACHING_DEFS: Pass = pass(
 
 pub static PASSES: &[&Pass] = &[
     &SINK,
+    &DEAD_CODE,
+    &SIMPLIFY_COMPARES,
+    &SPREAD_CONSTANTS,
+    &GATHER_LOAD_PAIRS,
     &PHI_ELIM,
     &TWO_ADDRESS,
     &COALESCE,
@@ -105,7 +133,7 @@ pub static PASSES: &[&Pass] = &[
         Transform(postra_sink::run),
         "Sink copies into the successor that needs them",
     ),
-    &pass(&["shrink-wrap"], Form::Unframed, Transform(shrink_wrap::run), "Choose where prologue and epilogue go"),
+    &SHRINK_WRAP,
     &PEI,
     &pass(&["none"], Form::Any, Nothing, "Read and print"),
     &pass(&["verify", "machineverifier"], Form::Any, Verify, "Check that the code is well formed"),
@@ -134,11 +162,30 @@ pub static PASSES: &[&Pass] = &[
     ),
 ];
 
+/// What runs between `dead-code` and the pass that leaves SSA form, each with the knob that turns it off there.
+static OPTIONAL_PREPARATIONS: [(&Pass, &Knob); 3] = [
+    (&SIMPLIFY_COMPARES, &compares::ENABLE),
+    (&SPREAD_CONSTANTS, &constants::ENABLE),
+    (&GATHER_LOAD_PAIRS, &load_pairs::ENABLE),
+];
+
+const PREPARATION_KNOBS: &[&Knob] = &[&constants::ENABLE, &load_pairs::ENABLE, &compares::ENABLE];
+const PIPELINE_KNOBS: &[&Knob] = &[&FRAMES_FOLLOW, &AFTER_SHRINK_WRAP];
+
 pub fn knobs() -> impl Iterator<Item = &'static Knob> {
-    [sink::KNOBS, phis::KNOBS, coalesce::KNOBS, greedy::KNOBS, shrink_wrap::KNOBS, crate::isa::KNOBS]
-        .into_iter()
-        .flatten()
-        .copied()
+    [
+        sink::KNOBS,
+        phis::KNOBS,
+        PREPARATION_KNOBS,
+        coalesce::KNOBS,
+        greedy::KNOBS,
+        shrink_wrap::KNOBS,
+        PIPELINE_KNOBS,
+        crate::isa::KNOBS,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
 }
 
 impl Pass {
@@ -150,77 +197,42 @@ impl Pass {
         self.name() == other.name()
     }
 
-    /// The passes that this one runs first on `function`.
-    pub fn prerequisites(&self, function: &Function) -> Vec<&'static Pass> {
-        let is_ssa = function.flags.contains(FunctionFlags::SSA) || !function.flags.contains(FunctionFlags::NO_PHIS);
-        let leaves_ssa = self.is(&GREEDY) && !function.vregs.is_empty() && (is_ssa || two_address::is_needed(function));
-        if leaves_ssa { vec![&PHI_ELIM, &TWO_ADDRESS, &COALESCE] } else { Vec::new() }
-    }
-
-    /// Refuses the kinds of code that no transformation takes. None makes them either, so one look is enough.
+    /// Refuses generic code and bundles. No pass makes them, so one look is enough.
     pub fn admit_kind(&self, function: &Function) -> Result<(), Problem> {
-        let name = self.name();
-        let refuse = |inst, message: String, help: &str| Err(function.problem_at(inst, message).help(help));
-        let is_classless = |inst: Inst| {
-            function
-                .instr(inst)
-                .regs()
-                .filter_map(|operand| operand.reg.virt())
-                .any(|reg| function.try_class(reg).is_none())
-        };
-        let has_classless = function.vregs.keys().any(|reg| function.try_class(reg).is_none());
-        let is_generic = |inst: Inst| function.is(inst, Property::Generic) || has_classless && is_classless(inst);
-        match function
-            .all_insts()
-            .find(|&inst| is_generic(inst) || function.instr(inst).flags.contains(InstFlags::BUNDLED))
-        {
-            Some(inst) if is_generic(inst) => refuse(
-                inst,
-                format!("{name} cannot take generic (GlobalISel) code"),
-                "run llc's instruction-select first, or compile with -global-isel=0",
-            ),
-            Some(inst) => {
-                refuse(inst, format!("{name} cannot take bundles"), "run `llc -run-pass=unpack-mi-bundles` first")
-            }
-            None => Ok(()),
-        }
+        admit_selected(self.name(), function)
     }
 
     /// Says what to run first, if `function` is not in the form that the pass takes.
     pub fn admit(&self, function: &Function) -> Result<(), Problem> {
-        let name = self.name();
-        let find = |test: &dyn Fn(Inst) -> bool| function.all_insts().find(|&inst| test(inst));
-        let refuse = |inst, message: String, help: &str| Err(function.problem_at(inst, message).help(help));
-        let first_virtual = || {
-            function
-                .vregs
-                .keys()
-                .next()
-                .and_then(|_| find(&|inst| function.instr(inst).regs().any(|operand| operand.reg.is_virtual())))
-        };
-        let prologue = || {
-            let is_possible = self.takes == Form::Unframed && function.frame.is_callee_saved_info_valid;
-            is_possible.then(|| find(&|inst| function.instr(inst).flags.contains(InstFlags::FRAME_SETUP))).flatten()
-        };
-        match self.takes {
-            Form::Ssa if !function.flags.contains(FunctionFlags::SSA) => {
-                let help = "run it before phi-elim and greedy, on the output of `llc -stop-before=machine-sink`; allocated code has postra-sink";
-                Err(Problem::new(format!("{name} takes SSA form, which '{}' is not in", function.name))
-                    .at(function.source)
-                    .help(help))
+        self.takes.admit(self.name(), function)
+    }
+
+    pub fn transforms(&self) -> bool {
+        matches!(self.action, Transform(_) | TransformSsa(_))
+    }
+
+    /// Whether this is one of the passes that ready a function for leaving SSA form.
+    pub fn is_preparation(&self) -> bool {
+        self.is(&DEAD_CODE) || OPTIONAL_PREPARATIONS.iter().any(|(pass, _)| self.is(pass))
+    }
+
+    /// The passes that run on `function` before this one. They may have prerequisites of their own.
+    pub fn prerequisites(&self, function: &Function, settings: &Settings) -> Vec<&'static Pass> {
+        let is_ssa = function.flags.contains(FunctionFlags::SSA);
+        let mut passes = Vec::new();
+        if self.is(&GREEDY) && !function.vregs.is_empty() {
+            let may_have_phis = !function.flags.contains(FunctionFlags::NO_PHIS);
+            if is_ssa || may_have_phis || two_address::is_needed(function) {
+                passes.extend([&PHI_ELIM, &TWO_ADDRESS, &COALESCE]);
             }
-            Form::WithoutPhis => find(&|inst| function.instr(inst).is_phi())
-                .map_or(Ok(()), |phi| refuse(phi, format!("{name} cannot take PHIs"), "run phi-elim first")),
-            Form::Allocated | Form::Unframed => match (first_virtual(), prologue()) {
-                (Some(inst), _) => refuse(inst, format!("{name} cannot take virtual registers"), "run greedy first"),
-                (_, Some(inst)) => refuse(
-                    inst,
-                    format!("{name} cannot take a function that already has its prologue"),
-                    "use the output of `llc -stop-before=shrink-wrap`",
-                ),
-                _ => Ok(()),
-            },
-            _ => Ok(()),
+        } else if self.is(&PHI_ELIM) || self.is(&TWO_ADDRESS) && is_ssa {
+            passes.push(&DEAD_CODE);
+            for (pass, knob) in OPTIONAL_PREPARATIONS {
+                if is_ssa && settings.flag(knob) {
+                    passes.push(pass);
+                }
+            }
         }
+        passes
     }
 }

@@ -5,11 +5,11 @@ use super::context::counters;
 use super::{Context, debug_values};
 use crate::analysis::{Def, Location, ReachingDefs, live_out_units, step_back};
 use crate::machine::{PReg, UnitSet};
-use crate::mir::{Block, Function, FunctionFlags, Inst, InstFlags, ObjectKind, Problem, RegFlags};
+use crate::mir::{Block, Function, FunctionFlags, Inst, InstFlags, ObjectKind, Place, Problem, RegFlags};
 use crate::target::Backend;
 use rustc_hash::FxHashSet;
 
-/// How far back an earlier move is looked for.
+/// How far back an earlier move is looked for, in edges. Our own bound on the search.
 const MOST_EDGES: usize = 1000;
 
 counters! { "cleanup":
@@ -25,41 +25,59 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
             .help("set 'tracksRegLiveness: true', and list them"));
     }
     let reserved = cx.backend.reserved(function);
-    let analysis = ReachingDefs::new(function).within(MOST_EDGES);
-    let in_place = |inst: Inst| {
-        Some((
-            inst,
-            redundant_result(function, cx.backend, &analysis, inst)
-                .filter(|&reg| !reserved.meets(function.machine, reg))?,
-        ))
-    };
-    for (inst, reg) in function.all_insts().filter_map(in_place).collect::<Vec<_>>() {
+    for (inst, reg) in redundant_moves(function, cx.backend, &reserved) {
         cx.count(if function.instr(inst).as_copy().is_some() { COPIES } else { RELOADS });
         keep_alive(function, reg, inst);
         function.remove(inst);
     }
     let mut kept = reserved;
     if function.frame.is_callee_saved_info_valid {
-        cx.backend.callee_saved(function)?.into_iter().for_each(|reg| kept.add(function.machine, reg));
+        for reg in cx.backend.callee_saved(function)? {
+            kept.add(function.machine, reg);
+        }
     }
-    function.block_list().into_iter().for_each(|block| remove_dead(function, cx, block, &kept));
+    for block in function.block_list() {
+        remove_dead(function, cx, block, &kept);
+    }
     Ok(())
+}
+
+/// The copies and reloads that change nothing, each with the register that it sets.
+fn redundant_moves(function: &Function, backend: &dyn Backend, reserved: &UnitSet) -> Vec<(Inst, PReg)> {
+    let analysis = ReachingDefs::new(function).within(MOST_EDGES);
+    let mut moves = Vec::new();
+    for inst in function.all_insts() {
+        if let Some(reg) = redundant_result(function, backend, &analysis, inst)
+            && !reserved.meets(function.machine, reg)
+        {
+            moves.push((inst, reg));
+        }
+    }
+    moves
 }
 
 /// The destination and source of a plain copy, reload or spill.
 fn as_move(function: &Function, backend: &dyn Backend, inst: Inst) -> Option<[Location; 2]> {
-    let (instr, machine) = (function.instr(inst), function.machine);
+    let instr = function.instr(inst);
+    let machine = function.machine;
     if let Some((to, from)) = instr.as_full_copy() {
-        let (to, from) = (to.phys()?, from.phys()?);
-        return (machine.reg_bytes(to) == machine.reg_bytes(from) && !machine.overlap(to, from))
-            .then_some([Location::Reg(to), Location::Reg(from)]);
+        let to = to.phys()?;
+        let from = from.phys()?;
+        let is_plain = machine.reg_bytes(to) == machine.reg_bytes(from) && !machine.overlap(to, from);
+        return is_plain.then_some([Location::Reg(to), Location::Reg(from)]);
     }
-    let access = backend.slot_access(instr).filter(|access| {
-        function[access.slot].kind == ObjectKind::Spill && instr.regs().all(|operand| !operand.is_implicit())
-    })?;
-    let (reg, slot) =
-        (Location::Reg(access.reg.reg.phys().filter(|_| !access.reg.is_undef())?), Location::Slot(access.slot));
-    (access.bytes == function[access.slot].size).then_some(if access.is_store { [slot, reg] } else { [reg, slot] })
+    let access = backend.slot_access(instr)?;
+    let object = &function[access.slot];
+    let is_plain = object.kind == ObjectKind::Spill
+        && access.bytes == object.size
+        && !access.reg.is_undef()
+        && instr.regs().all(|operand| !operand.is_implicit());
+    if !is_plain {
+        return None;
+    }
+    let reg = Location::Reg(access.reg.reg.phys()?);
+    let slot = Location::Slot(access.slot);
+    Some(if access.is_store { [slot, reg] } else { [reg, slot] })
 }
 
 /// The register that `inst` sets, if an earlier move between the same two places left them equal.
@@ -81,22 +99,11 @@ fn redundant_result(function: &Function, backend: &dyn Backend, analysis: &Reach
 
 /// Makes the value in `reg` live from its definitions up to `user`.
 fn keep_alive(function: &mut Function, reg: PReg, user: Inst) {
-    let (machine, mut pending, mut seen) = (function.machine, vec![function.before(user)], FxHashSet::default());
-    'paths: while let Some(place) = pending.pop() {
-        let mut cursor = function.preceding(place).next();
-        while let Some(inst) = cursor {
-            cursor = function.previous(inst);
-            let is_def = function.instr(inst).phys_defs().any(|def| machine.index_within(def, reg).is_some());
-            let named = function
-                .instr_mut(inst)
-                .regs_mut()
-                .filter(|operand| operand.reg.phys().is_some_and(|other| machine.overlap(other, reg)));
-            named
-                .filter(|operand| operand.is_def() || !is_def)
-                .for_each(|operand| operand.flags -= RegFlags::KILL | RegFlags::DEAD);
-            if is_def {
-                continue 'paths;
-            }
+    let mut pending = vec![function.before(user)];
+    let mut seen = FxHashSet::default();
+    while let Some(place) = pending.pop() {
+        if keep_alive_in_block(function, reg, place) {
+            continue;
         }
         function[place.block].add_live_in(reg);
         let departures = function.predecessors(place.block).iter().map(|&pred| function.departure(pred, place.block));
@@ -104,8 +111,30 @@ fn keep_alive(function: &mut Function, reg: PReg, user: Inst) {
     }
 }
 
+/// Clears the kill and dead flags of `reg` from `place` up to its definition. Returns whether the block has one.
+fn keep_alive_in_block(function: &mut Function, reg: PReg, place: Place) -> bool {
+    let machine = function.machine;
+    let mut cursor = function.preceding(place).next();
+    while let Some(inst) = cursor {
+        cursor = function.previous(inst);
+        let defines = function.instr(inst).phys_defs().any(|def| machine.index_within(def, reg).is_some());
+        for operand in function.instr_mut(inst).regs_mut() {
+            let overlaps = operand.reg.phys().is_some_and(|other| machine.overlap(other, reg));
+            if overlaps && (operand.is_def() || !defines) {
+                operand.flags -= RegFlags::KILL | RegFlags::DEAD;
+            }
+        }
+        if defines {
+            return true;
+        }
+    }
+    false
+}
+
+/// Removes the instructions of `block` whose results are unread. The registers in `kept` always count as read.
 fn remove_dead(function: &mut Function, cx: &mut Context, block: Block, kept: &UnitSet) {
-    let (machine, mut live) = (function.machine, live_out_units(function, block));
+    let machine = function.machine;
+    let mut live = live_out_units(function, block);
     let early_exit = function.early_exit(block);
     for inst in function.inst_list(block).into_iter().rev() {
         if Some(inst) == early_exit {
@@ -140,5 +169,7 @@ fn forget_results(function: &mut Function, def: Inst) {
     };
     let stale: Vec<Inst> =
         function.following(def).take_while(|&inst| function.instr(inst).is_debug()).filter(names_result).collect();
-    stale.into_iter().for_each(|debug| debug_values::abandon(function, debug));
+    for debug in stale {
+        debug_values::abandon(function, debug);
+    }
 }

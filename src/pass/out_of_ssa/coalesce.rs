@@ -1,13 +1,13 @@
 //! The coalescer: joins the two sides of each copy, hottest first, where they never hold different
 //! values at once. All joins are decided on the unchanged code, which is then renamed in one sweep.
-//! A copy that stays is replaced by the definition of its value, if that is as cheap.
+//! A copy that stays is replaced by a rematerialisation of its value, if that is as cheap.
 
 use super::groups::Groups;
 use super::{rename, reorder, reserved_copies};
-use crate::analysis::{Flow, Occurrences, Origin};
+use crate::analysis::{Cycles, Frequencies, Occurrences, Order, Origin};
 use crate::knobs::Knob;
-use crate::machine::Opcode;
-use crate::mir::{Function, FunctionFlags, Inst, InstrRef, Operand, Problem, VReg};
+use crate::machine::{Opcode, UnitSet};
+use crate::mir::{Block, Function, FunctionFlags, Inst, Instr, InstrRef, Operand, Problem, VReg};
 use crate::pass::context::counters;
 use crate::pass::decisions::Decision;
 use crate::pass::{Context, remat};
@@ -17,10 +17,23 @@ const REORDER: Knob =
     Knob::flag("twoaddr-reschedule", true, "Move an instruction a short way within its block if that saves a copy");
 pub const KNOBS: &[&Knob] = &[&JOIN, &REORDER];
 
+/// A block that only holds an edge's copies disappears with them, which also saves its jump. So its copies count
+/// this many times their frequency. Our own choice.
+const EDGE_BLOCK_WEIGHT: f64 = 2.0;
+
 counters! { "regalloc":
     JOINED "numJoins" "Number of interval joins performed",
     REORDERED "NumReSchedDowns" "Number of copies for which instructions were reordered",
-    REPEATED "NumReMats" "Number of instructions re-materialized",
+    REMATERIALIZED "NumReMats" "Number of instructions re-materialized",
+}
+
+/// The copies that could not be joined.
+#[derive(Default)]
+struct Leftovers {
+    /// Each with the cheap instruction that computes its value.
+    rematerializable: Vec<(Inst, Instr)>,
+    /// Those that a change of order might yet save.
+    reorderable: Vec<Inst>,
 }
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
@@ -31,65 +44,95 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     let reserved = cx.backend.reserved(function);
     reserved_copies::forward(function, &reserved);
     let mut groups = Groups::new(function);
-    let (mut cheap_values, mut kept) = (Vec::new(), Vec::new());
-    for copy in copies_by_heat(function) {
-        let (to, from) = (*function.instr(copy).reg_at(0), *function.instr(copy).reg_at(1));
-        if groups.join(function, to, from) {
-            cx.count(JOINED);
-        } else if let Some(def) = cheap_definition(function, cx, &mut groups, copy) {
-            cheap_values.push((copy, function.instr(def).to_instr()));
-        } else if to.reg.is_virtual() && cx.settings.flag(&REORDER) {
-            kept.push(copy);
-        }
-    }
-    let joined = rename::apply(function, &mut groups);
-    if cx.is_recording() {
-        let moves = function.vregs.keys().map(|member| (member, groups.place(member).0));
-        moves
-            .filter(|(member, leader)| member != leader)
-            .for_each(|(member, leader)| cx.record(|| Decision::Joined { member, leader }));
-    }
-    for copy in kept {
-        let source =
-            function.instr(copy).operands.get(1).and_then(Operand::virt).filter(|_| !function.is_removed(copy));
-        if source.is_some_and(|source| reorder::around(function, &reserved, copy, |inst| groups.dies_at(source, inst)))
-        {
+    let leftovers = join_copies(function, cx, &mut groups);
+    let leaders = rename::apply(function, &mut groups);
+    record_joins(function, cx, &groups);
+    for copy in leftovers.reorderable {
+        if reorder_around(function, &reserved, &groups, copy) {
             cx.count(REORDERED);
         }
     }
-    let mut unused = Vec::new();
-    cheap_values.retain(|&(copy, _)| !function.is_removed(copy));
-    for (copy, def) in cheap_values {
-        if let Some((repeat, class)) =
-            remat::repeat(function, cx.backend, def.view(), *function.instr(copy).reg_at(0), function.before(copy))
-        {
-            function.instr(copy).operands[0]
-                .virt()
-                .zip(class)
-                .into_iter()
-                .for_each(|(reg, class)| function.set_class(reg, class));
-            unused.extend(function.instr(copy).operands[1].virt());
-            function.replace(copy, repeat);
-            cx.count(REPEATED);
-        }
-    }
-    tidy(function, unused, joined);
+    let sources = rematerialize(function, cx, leftovers.rematerializable);
+    tidy(function, sources, leaders);
     Ok(())
 }
 
-fn copies_by_heat(function: &Function) -> Vec<Inst> {
-    let (flow, mut blocks) = (Flow::new(function), function.block_list());
-    // A block that only holds an edge's copies disappears with them, which also saves its jump.
-    let is_edge = |block| {
-        function.predecessors(block).len() == 1
-            && function.insts(block).all(|inst| {
-                function.instr(inst).is_debug()
-                    || function.instr(inst).opcode == Opcode::COPY
-                    || function.instr(inst).blocks().count() == 1 && function.instr(inst).operands.len() == 1
-            })
-    };
-    let heat = |block| flow.frequency[block] * if is_edge(block) { 2.0 } else { 1.0 };
-    blocks.sort_by_cached_key(|&block| std::cmp::Reverse(heat(block).to_bits()));
+fn join_copies(function: &Function, cx: &mut Context, groups: &mut Groups) -> Leftovers {
+    let may_reorder = cx.settings.flag(&REORDER);
+    let mut leftovers = Leftovers::default();
+    for copy in copies_by_frequency(function) {
+        let to = *function.instr(copy).reg_at(0);
+        let from = *function.instr(copy).reg_at(1);
+        if groups.join(function, to, from) {
+            cx.count(JOINED);
+        } else if let Some(def) = cheap_definition(function, cx, groups, copy) {
+            leftovers.rematerializable.push((copy, function.instr(def).to_instr()));
+        } else if to.reg.is_virtual() && may_reorder {
+            leftovers.reorderable.push(copy);
+        }
+    }
+    leftovers
+}
+
+fn record_joins(function: &Function, cx: &mut Context, groups: &Groups) {
+    if !cx.is_recording() {
+        return;
+    }
+    for member in function.vregs.keys() {
+        let (leader, _) = groups.place(member);
+        if member != leader {
+            cx.record(|| Decision::Joined { member, leader });
+        }
+    }
+}
+
+fn reorder_around(function: &mut Function, reserved: &UnitSet, groups: &Groups, copy: Inst) -> bool {
+    if function.is_removed(copy) {
+        return false;
+    }
+    let Some(source) = function.instr(copy).operands.get(1).and_then(Operand::virt) else { return false };
+    reorder::around(function, reserved, copy, |inst| groups.dies_at(source, inst))
+}
+
+/// Replaces each copy by the instruction that goes with it. Returns the registers that those copies read.
+fn rematerialize(function: &mut Function, cx: &mut Context, copies: Vec<(Inst, Instr)>) -> Vec<VReg> {
+    let mut sources = Vec::new();
+    for (copy, def) in copies {
+        if function.is_removed(copy) {
+            continue;
+        }
+        let result = *function.instr(copy).reg_at(0);
+        let Some((instr, class)) = remat::repeat(function, cx.backend, def.view(), result, function.before(copy))
+        else {
+            continue;
+        };
+        if let (Some(reg), Some(class)) = (result.reg.virt(), class) {
+            function.set_class(reg, class);
+        }
+        sources.extend(function.instr(copy).operands[1].virt());
+        function.replace(copy, instr);
+        cx.count(REMATERIALIZED);
+    }
+    sources
+}
+
+/// Whether `block` holds only the copies of one edge, and a jump.
+fn is_edge_block(function: &Function, block: Block) -> bool {
+    let is_jump = |instr: InstrRef| instr.operands.len() == 1 && instr.blocks().count() == 1;
+    let mut code = function.insts(block).map(|inst| function.instr(inst));
+    function.predecessors(block).len() == 1
+        && code.all(|instr| instr.is_debug() || instr.opcode == Opcode::COPY || is_jump(instr))
+}
+
+/// The copies of virtual registers, the most frequent first.
+fn copies_by_frequency(function: &Function) -> Vec<Inst> {
+    let mut blocks = function.block_list();
+    if blocks.len() > 1 {
+        let order = Order::new(function);
+        let frequency = Frequencies::new(function, &order, &Cycles::new(function, &order));
+        let weight = |block| frequency[block] * if is_edge_block(function, block) { EDGE_BLOCK_WEIGHT } else { 1.0 };
+        blocks.sort_by_cached_key(|&block| std::cmp::Reverse(weight(block).to_bits()));
+    }
     let is_plain = |instr: InstrRef| {
         instr.operands.len() == 2 && instr.as_copy().is_some_and(|(_, from)| from.reg.is_virtual() && from.reads())
     };
@@ -98,7 +141,8 @@ fn copies_by_heat(function: &Function) -> Vec<Inst> {
 
 /// The instruction that computes all that `copy` moves, if repeating it costs no more than the copy.
 fn cheap_definition(function: &Function, cx: &Context, groups: &mut Groups, copy: Inst) -> Option<Inst> {
-    let (machine, from) = (function.machine, *function.instr(copy).reg_at(1));
+    let machine = function.machine;
+    let from = *function.instr(copy).reg_at(1);
     let intervals = &mut groups.intervals;
     let value =
         intervals.value_at(function, from.reg.virt()?, machine.subreg_lanes(from.sub), intervals.numbering.of(copy))?;
@@ -111,23 +155,33 @@ fn cheap_definition(function: &Function, cx: &Context, groups: &mut Groups, copy
         None => machine.contains(class, to.reg.phys()?),
     };
     let is_cheap = function.instr(def).opcode == Opcode::COPY || cx.backend.is_cheap(function, function.instr(def));
-    (fits
-        && from.sub.is_whole()
-        && root.lanes == machine.class_lanes(class)
-        && is_cheap
-        && cx.backend.is_rematerializable(function, def))
-    .then_some(def)
+    let is_whole = from.sub.is_whole() && root.lanes == machine.class_lanes(class);
+    (fits && is_whole && is_cheap && cx.backend.is_rematerializable(function, def)).then_some(def)
 }
 
 /// Deletes the definitions of registers that nothing reads any more, and widens the classes that
 /// only vanished copies had narrowed.
-fn tidy(function: &mut Function, mut unused: Vec<VReg>, mut joined: Vec<VReg>) {
+fn tidy(function: &mut Function, unused: Vec<VReg>, mut joined: Vec<VReg>) {
     joined.retain(|&reg| function.machine.widest_class(function.class(reg)) != function.class(reg));
     if unused.is_empty() && joined.is_empty() {
         return;
     }
     let mut occurrences = Occurrences::new(function);
-    while let Some(reg) = unused.pop() {
+    remove_unread(function, &mut occurrences, unused);
+    for reg in joined {
+        let widest = function.machine.widest_class(function.class(reg));
+        let allowed = occurrences[reg]
+            .iter()
+            .try_fold(widest, |class, &inst| function.class_allowed_by(function.instr(inst), reg, class));
+        if let Some(class) = allowed {
+            function.set_class(reg, class);
+        }
+    }
+}
+
+/// Removes the definitions of those of `suspects` that nothing reads, and in turn of what only they read.
+fn remove_unread(function: &mut Function, occurrences: &mut Occurrences, mut suspects: Vec<VReg>) {
+    while let Some(reg) = suspects.pop() {
         let is_mere_def = |&inst: &Inst| {
             let instr = function.instr(inst);
             !instr.uses().any(|operand| operand.reg == reg)
@@ -136,17 +190,10 @@ fn tidy(function: &mut Function, mut unused: Vec<VReg>, mut joined: Vec<VReg>) {
         };
         if occurrences[reg].iter().all(is_mere_def) {
             for def in std::mem::take(&mut occurrences[reg]) {
-                unused.extend(function.instr(def).uses().filter_map(|operand| operand.reg.virt()));
+                suspects.extend(function.instr(def).uses().filter_map(|operand| operand.reg.virt()));
                 occurrences.forget(def, function.instr(def));
                 function.remove(def);
             }
         }
-    }
-    for reg in joined {
-        let widest = function.machine.widest_class(function.class(reg));
-        let allowed = occurrences[reg]
-            .iter()
-            .try_fold(widest, |class, &inst| function.class_allowed_by(function.instr(inst), reg, class));
-        allowed.into_iter().for_each(|class| function.set_class(reg, class));
     }
 }

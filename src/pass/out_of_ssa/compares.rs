@@ -1,56 +1,97 @@
-//! Spares comparisons a result that nothing reads, and drops tests of a result that has just set the flags.
-//! llc does both between sinking and allocation, so input from before its sinking still has them.
+//! Compare simplification, on SSA form: an instruction that is needed only for its flags loses its result, and a test
+//! goes if the instruction that made the tested value has set the flags already. llc does both in `peephole-opt`.
 
+use super::analyses::SsaAnalyses;
 use crate::analysis::Occurrences;
+use crate::knobs::Knob;
 use crate::machine::PReg;
-use crate::mir::{Function, Inst, InstrRef, RegFlags};
+use crate::mir::{Function, Inst, InstrRef, Problem, RegFlags, VReg};
+use crate::pass::Context;
+use crate::pass::context::counters;
 use crate::target::Backend;
 
-/// How many instructions before its test a result may be made.
+pub const ENABLE: Knob = Knob::flag(
+    "simplify-compares",
+    true,
+    "Drop a comparison's unread result, and a test of a result that has set the flags, before allocation",
+);
+
+/// How many instructions before its test a result may be made. Our own bound on the search.
 const REACH: usize = 16;
 
-/// Returns how many instructions changed or went. The function must be in SSA form.
-pub fn simplify(function: &mut Function, backend: &dyn Backend, occurrences: &mut Occurrences) -> usize {
-    let Some(flags) = backend.flags_register() else { return 0 };
+counters! { "phi-node-elimination":
+    SIMPLIFIED "NumCmps" "Number of comparisons simplified or dropped",
+}
+
+pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses) -> Result<(), Problem> {
+    let Some(flags) = cx.backend.flags_register() else { return Ok(()) };
+    let occurrences = analyses.occurrences(function);
     let sets_flags = |&inst: &Inst| function.instr(inst).defs().any(|def| def.reg == flags && !def.is_dead());
-    let mut count = 0;
-    for inst in function.all_insts().filter(sets_flags).collect::<Vec<_>>() {
-        let is_unread = |result| occurrences[result].iter().all(|&other| other == inst || function.is_removed(other));
+    let setters: Vec<Inst> = function.all_insts().filter(sets_flags).collect();
+    for inst in setters {
         let result = function.instr(inst).defs().find_map(|def| def.reg.virt());
-        if let Some(plain) =
-            result.is_some_and(is_unread).then(|| backend.without_result(function.instr(inst))).flatten()
-        {
-            occurrences.forget(inst, function.instr(inst));
-            let new = function.replace(inst, plain);
-            occurrences.record(new, function.instr(new));
-        } else if let Some(setter) = result.is_none().then(|| stand_in(function, backend, flags, inst)).flatten() {
-            function
-                .instr_mut(setter)
-                .regs_mut()
-                .filter(|def| def.reg == flags)
-                .for_each(|def| def.flags -= RegFlags::DEAD);
-            occurrences.forget(inst, function.instr(inst));
-            function.remove(inst);
-        } else {
-            continue;
+        let is_simplified = match result {
+            Some(result) => drop_result(function, cx.backend, occurrences, inst, result),
+            None => drop_test(function, cx.backend, occurrences, inst, flags),
+        };
+        if is_simplified {
+            cx.count(SIMPLIFIED);
         }
-        count += 1;
     }
-    count
+    Ok(())
+}
+
+/// Replaces `inst` by a form that only sets the flags, if nothing reads `result`.
+fn drop_result(
+    function: &mut Function,
+    backend: &dyn Backend,
+    occurrences: &mut Occurrences,
+    inst: Inst,
+    result: VReg,
+) -> bool {
+    if occurrences[result].iter().any(|&other| other != inst && !function.is_removed(other)) {
+        return false;
+    }
+    let Some(compare) = backend.without_result(function.instr(inst)) else { return false };
+    occurrences.forget(inst, function.instr(inst));
+    let compare = function.replace(inst, compare);
+    occurrences.record(compare, function.instr(compare));
+    true
+}
+
+/// Removes `test`, if its readers can take the flags of an earlier instruction.
+fn drop_test(
+    function: &mut Function,
+    backend: &dyn Backend,
+    occurrences: &mut Occurrences,
+    test: Inst,
+    flags: PReg,
+) -> bool {
+    let Some(setter) = equivalent_setter(function, backend, flags, test) else { return false };
+    for operand in function.instr_mut(setter).regs_mut() {
+        if operand.reg == flags {
+            operand.flags -= RegFlags::DEAD;
+        }
+    }
+    occurrences.forget(test, function.instr(test));
+    function.remove(test);
+    true
 }
 
 /// The earlier instruction whose flags are as good as those of `test`.
-fn stand_in(function: &Function, backend: &dyn Backend, flags: PReg, test: Inst) -> Option<Inst> {
+fn equivalent_setter(function: &Function, backend: &dyn Backend, flags: PReg, test: Inst) -> Option<Inst> {
     let tested = function.instr(test).operands.first()?.virt()?;
     let touches_flags =
         |instr: InstrRef| instr.mentions(flags) || instr.masks().next().is_some() || instr.is_inline_asm();
-    let code = function.preceding(function.before(test)).filter(|&inst| !function.instr(inst).is_debug());
-    let setter = code
-        .take(REACH)
-        .find(|&inst| touches_flags(function.instr(inst)))
-        .filter(|&inst| function.instr(inst).writes(tested))?;
+    let earlier = function.preceding(function.before(test)).filter(|&inst| !function.instr(inst).is_debug());
+    let setter = earlier.take(REACH).find(|&inst| touches_flags(function.instr(inst)))?;
+    if !function.instr(setter).writes(tested) {
+        return None;
+    }
     let implied = backend.implied_test(function.instr(setter), &function.flag_readers(test, flags)?)?;
-    let sources = |instr: InstrRef| instr.uses().map(|operand| operand.as_source()).collect::<Vec<_>>();
-    (implied.opcode == function.instr(test).opcode && sources(implied.view()) == sources(function.instr(test)))
-        .then_some(setter)
+    is_same_test(implied.view(), function.instr(test)).then_some(setter)
+}
+
+fn is_same_test(a: InstrRef, b: InstrRef) -> bool {
+    a.opcode == b.opcode && a.uses().map(|used| used.as_source()).eq(b.uses().map(|used| used.as_source()))
 }

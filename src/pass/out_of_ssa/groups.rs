@@ -1,15 +1,15 @@
 //! Groups of virtual registers that will become one. Each member lies at a sub-register index of
 //! its group's leader, and two members overlap in a lane only where they hold the same value.
 
-use super::LazyIntervals;
+use super::analyses::LazyIntervals;
 use super::values::Value;
 use crate::analysis::{Origin, Point, Tenancy, Timeline, ValueDef};
 use crate::machine::{Class, Lanes, Opcode, SubReg};
 use crate::mir::{Function, Inst, RegOperand, VReg};
 use cranelift_entity::SecondaryMap;
 
-/// A stretch in which the group's register holds what the tenant, a member, holds at its start.
-type Stretch = Tenancy<VReg>;
+/// A segment of a group's live range. Throughout, the register holds what the member `tenant` holds at its start.
+type MemberSegment = Tenancy<VReg>;
 
 #[derive(Clone)]
 pub struct Group {
@@ -17,7 +17,7 @@ pub struct Group {
     members: Vec<VReg>,
     /// The class of the members that inline assembly names.
     asm_class: Option<Class>,
-    /// Disjoint lanes of the leader, each with its stretches.
+    /// Disjoint lanes of the leader, each with its segments.
     parts: Vec<(Lanes, Timeline<VReg>)>,
 }
 
@@ -25,16 +25,16 @@ impl Group {
     pub fn live_lanes(&self, point: Point) -> Lanes {
         self.parts
             .iter()
-            .filter(|(_, stretches)| stretches.covers(point))
+            .filter(|(_, segments)| segments.covers(point))
             .fold(Lanes::NONE, |all, (lanes, _)| all | *lanes)
     }
 
     fn size(&self) -> usize {
-        self.members.len() + self.parts.iter().map(|(_, stretches)| stretches.rough_len()).sum::<usize>()
+        self.members.len() + self.parts.iter().map(|(_, segments)| segments.rough_len()).sum::<usize>()
     }
 
-    /// Stretches that overlap hold one value, so they fuse.
-    fn absorb(&mut self, mut lanes: Lanes, stretches: &Timeline<VReg>) {
+    /// Segments that overlap hold one value, so they fuse.
+    fn absorb(&mut self, mut lanes: Lanes, segments: &Timeline<VReg>) {
         for position in 0..self.parts.len() {
             let own = self.parts[position].0;
             if own.meets(lanes) {
@@ -42,12 +42,14 @@ impl Group {
                     self.parts.push((own & !lanes, self.parts[position].1.clone()));
                     self.parts[position].0 = own & lanes;
                 }
-                stretches.iter().for_each(|&stretch| self.parts[position].1.fuse(stretch));
+                for &segment in segments.iter() {
+                    self.parts[position].1.fuse(segment);
+                }
                 lanes = lanes & !own;
             }
         }
         if !lanes.is_empty() {
-            self.parts.push((lanes, stretches.clone()));
+            self.parts.push((lanes, segments.clone()));
         }
     }
 }
@@ -102,9 +104,9 @@ impl Groups {
                         && value.inst().is_none_or(|def| function.instr(def).opcode != Opcode::IMPLICIT_DEF)
                 };
                 let defined = range.segments.iter().filter(|segment| is_defined(range.values[segment.value as usize]));
-                let stretches =
-                    defined.map(|segment| Stretch { start: segment.start, end: segment.end, tenant: leader });
-                (lanes & function.machine.class_lanes(class), stretches.collect::<Vec<_>>().into())
+                let segments =
+                    defined.map(|segment| MemberSegment { start: segment.start, end: segment.end, tenant: leader });
+                (lanes & function.machine.class_lanes(class), segments.collect::<Vec<_>>().into())
             });
             let parts = parts.collect();
             let is_asm_operand =
@@ -123,37 +125,51 @@ impl Groups {
         if a.0 == b.0 {
             return a.1 == b.1;
         }
-        let machine = function.machine;
-        let fit = |(outer, outer_part): (VReg, SubReg), (inner, inner_part): (VReg, SubReg)| {
-            let index = match () {
-                () if outer_part == inner_part => SubReg::WHOLE,
-                () if inner_part.is_whole() => outer_part,
-                () => machine.subreg_indices().find(|&index| machine.compose(index, inner_part) == Some(outer_part))?,
-            };
-            let class =
-                machine.subclass_with_part(self.class(function, outer), index, Some(self.class(function, inner)))?;
-            machine.class_is_allocatable(class).then_some((outer, inner, index, class))
+        let Some((mut join, class)) = self.fit(function, a, b).or_else(|| self.fit(function, b, a)) else {
+            return false;
         };
-        let Some((outer, inner, index, class)) = fit(a, b).or_else(|| fit(b, a)) else { return false };
-        let (mut outer, mut inner) = ((outer, self.take(function, outer)), (inner, self.take(function, inner)));
-        if index.is_whole() && inner.1.size() > outer.1.size() {
+        let mut outer = self.take(function, join.outer);
+        let mut inner = self.take(function, join.inner);
+        // Merging takes time in proportion to the inner group.
+        if join.index.is_whole() && inner.size() > outer.size() {
             std::mem::swap(&mut outer, &mut inner);
+            std::mem::swap(&mut join.outer, &mut join.inner);
         }
-        let can_join = !burdens_assembly(function, &outer.1, &inner.1, index)
-            && !self.conflict(function, &outer.1, &inner.1, Join { outer: outer.0, inner: inner.0, index });
+        let can_join =
+            !burdens_assembly(function, &outer, &inner, join.index) && !self.conflict(function, &outer, &inner, join);
         if can_join {
-            self.merge(function, outer.0, &mut outer.1, &inner.1, index);
-            outer.1.class = class;
+            self.merge(function, join.outer, &mut outer, &inner, join.index);
+            outer.class = class;
         } else {
-            self.groups[inner.0] = Some(inner.1);
+            self.groups[join.inner] = Some(inner);
         }
-        self.groups[outer.0] = Some(outer.1);
+        self.groups[join.outer] = Some(outer);
         can_join
     }
 
+    /// The join that makes the two parts coincide, and the class of the joined register, if there is one.
+    fn fit(
+        &self,
+        function: &Function,
+        (outer, outer_part): (VReg, SubReg),
+        (inner, inner_part): (VReg, SubReg),
+    ) -> Option<(Join, Class)> {
+        let machine = function.machine;
+        let index = if outer_part == inner_part {
+            SubReg::WHOLE
+        } else if inner_part.is_whole() {
+            outer_part
+        } else {
+            machine.subreg_indices().find(|&index| machine.compose(index, inner_part) == Some(outer_part))?
+        };
+        let class =
+            machine.subclass_with_part(self.class(function, outer), index, Some(self.class(function, inner)))?;
+        machine.class_is_allocatable(class).then_some((Join { outer, inner, index }, class))
+    }
+
     fn merge(&mut self, function: &Function, leader: VReg, outer: &mut Group, inner: &Group, index: SubReg) {
-        for (lanes, stretches) in &inner.parts {
-            outer.absorb(placed_lanes(function, inner, *lanes, index), stretches);
+        for (lanes, segments) in &inner.parts {
+            outer.absorb(placed_lanes(function, inner, *lanes, index), segments);
         }
         for &member in &inner.members {
             let composed = function.machine.compose(index, self.place(member).1);
@@ -168,7 +184,7 @@ impl Groups {
             let lanes = placed_lanes(function, inner, *lanes, join.index);
             for (own, resident) in outer.parts.iter().filter(|(own, _)| own.meets(lanes)) {
                 let shared = [*own & lanes, function.machine.lanes_in_part(join.index, *own & lanes)];
-                let differs = |&new: &Stretch| {
+                let differs = |&new: &MemberSegment| {
                     resident
                         .during(new.start..new.end)
                         .any(|&old| !self.may_overlap(function, [old, new], shared, join))
@@ -181,21 +197,27 @@ impl Groups {
         false
     }
 
-    /// `lanes` are those of each stretch's own leader.
-    fn may_overlap(&mut self, function: &Function, stretches: [Stretch; 2], lanes: [Lanes; 2], join: Join) -> bool {
+    /// `lanes` are those of each segment's own leader.
+    fn may_overlap(
+        &mut self,
+        function: &Function,
+        segments: [MemberSegment; 2],
+        lanes: [Lanes; 2],
+        join: Join,
+    ) -> bool {
         let values = [0, 1].map(|side| {
-            let Stretch { tenant: member, start, .. } = stretches[side];
+            let MemberSegment { tenant: member, start, .. } = segments[side];
             let own_lanes = function.machine.lanes_in_part(self.place(member).1, lanes[side]);
             self.intervals.value_at(function, member, own_lanes, start)
         });
         let [Some(a), Some(b)] = values else { return false };
-        let later = stretches[0].start.max(stretches[1].start);
+        let later = segments[0].start.max(segments[1].start);
         self.intervals.root(function, a) == self.intervals.root(function, b)
             && [a, b].into_iter().all(|value| value.at != later || self.spares_the_rest(function, value, join))
     }
 
-    /// Whether the copy that defines `value` may run while the register holds more of the same root. Writing a
-    /// part can clear the bits above it, which need not even have a lane, so such a copy must vanish in the join.
+    /// Whether the definition of `value` leaves the rest of the joined register alone. A copy that takes only a part
+    /// of its source may clear the bits above that part, even those without a lane, so it must vanish in the join.
     fn spares_the_rest(&mut self, function: &Function, value: Value, join: Join) -> bool {
         let Origin::Inst(def) = value.origin else { return true };
         let joined = |operand| match self.resolve(function, operand)? {

@@ -1,7 +1,7 @@
 //! Carries out the coalescer's joins: renames members to their leaders, repairs `undef` flags, and
-//! deletes the copies that have become idle.
+//! deletes the copies whose two sides have become one.
 
-use super::groups::{Group, Groups};
+use super::groups::Groups;
 use crate::analysis::Point;
 use crate::machine::Opcode;
 use crate::mir::{Function, Inst, Instr, RegFlags, RegOperand, VReg};
@@ -19,25 +19,21 @@ pub fn apply(function: &mut Function, groups: &mut Groups) -> Vec<VReg> {
     for inst in insts {
         if function.is_removed(inst) {
             continue;
-        } else if would_undefine_member(function, groups, inst) {
+        }
+        if would_undefine_member(function, groups, inst) {
             function.remove(inst);
-            continue;
+        } else {
+            rename_operands(function, groups, inst);
+            simplify_copy(function, inst);
         }
-        let is_debug = function.instr(inst).is_debug();
-        for index in 0..function.instr(inst).operands.len() {
-            if let Some(mut operand) = function.instr(inst).operands[index].reg().copied()
-                && operand.reg.is_virtual()
-            {
-                rename_operand(function, groups, (!is_debug).then_some(inst), &mut operand);
-                function.instr_mut(inst).operands[index] = operand.into();
-            }
-        }
-        simplify_copy(function, inst);
     }
-    let leaders: Vec<VReg> = function.vregs.keys().filter(|&reg| groups.joined(reg).is_some()).collect();
-    leaders
-        .iter()
-        .for_each(|&reg| groups.joined(reg).into_iter().for_each(|group| function.set_class(reg, group.class)));
+    let mut leaders = Vec::new();
+    for reg in function.vregs.keys() {
+        if let Some(group) = groups.joined(reg) {
+            function.set_class(reg, group.class);
+            leaders.push(reg);
+        }
+    }
     for (_, receiver) in &mut function.live_ins {
         *receiver = receiver.map(|reg| groups.place(reg).0);
     }
@@ -54,20 +50,34 @@ fn names_dead_value(function: &Function, groups: &mut Groups, debug: Inst, point
 
 /// An `IMPLICIT_DEF` conflicts with nothing, so another member's value may be live across it.
 fn would_undefine_member(function: &Function, groups: &Groups, inst: Inst) -> bool {
-    let place = (function.instr(inst).opcode == Opcode::IMPLICIT_DEF)
-        .then(|| groups.resolve(function, *function.instr(inst).reg_at(0)))
-        .flatten();
-    let live = |group: &Group| group.live_lanes(groups.intervals.numbering.of(inst).dead());
-    place.is_some_and(|(leader, sub)| {
-        groups.joined(leader).is_some_and(|group| live(group).meets(function.machine.subreg_lanes(sub)))
-    })
+    let instr = function.instr(inst);
+    if instr.opcode != Opcode::IMPLICIT_DEF {
+        return false;
+    }
+    let Some((leader, sub)) = groups.resolve(function, *instr.reg_at(0)) else { return false };
+    let Some(group) = groups.joined(leader) else { return false };
+    group.live_lanes(groups.intervals.numbering.of(inst).dead()).meets(function.machine.subreg_lanes(sub))
 }
 
+fn rename_operands(function: &mut Function, groups: &Groups, inst: Inst) {
+    let is_debug = function.instr(inst).is_debug();
+    for index in 0..function.instr(inst).operands.len() {
+        if let Some(mut operand) = function.instr(inst).operands[index].reg().copied()
+            && operand.reg.is_virtual()
+        {
+            rename_operand(function, groups, (!is_debug).then_some(inst), &mut operand);
+            function.instr_mut(inst).operands[index] = operand.into();
+        }
+    }
+}
+
+/// `inst` is absent for a debug instruction, which has no program point.
 fn rename_operand(function: &Function, groups: &Groups, inst: Option<Inst>, operand: &mut RegOperand) {
     operand.flags -= RegFlags::KILL;
     let Some((leader, sub)) = groups.resolve(function, *operand) else { return };
     let Some(group) = groups.joined(leader) else { return };
-    (operand.reg, operand.sub) = (leader.into(), sub);
+    operand.reg = leader.into();
+    operand.sub = sub;
     operand.flags -= RegFlags::DEAD;
     let Some(point) = inst.map(|inst| groups.intervals.numbering.of(inst)) else { return };
     let named = function.machine.subreg_lanes(sub);
@@ -79,9 +89,10 @@ fn rename_operand(function: &Function, groups: &Groups, inst: Option<Inst>, oper
 }
 
 fn simplify_copy(function: &mut Function, inst: Inst) {
-    let Some((to, from)) = function.instr(inst).as_copy().filter(|_| function.instr(inst).operands.len() == 2) else {
+    let Some((to, from)) = function.instr(inst).as_copy() else { return };
+    if function.instr(inst).operands.len() != 2 {
         return;
-    };
+    }
     if !from.reads() {
         function
             .overwrite(inst, &Instr::bare(Opcode::IMPLICIT_DEF, [to.into()]).located_as(function.instr(inst).notes));

@@ -2,50 +2,63 @@
 
 use crate::analysis::{Occurrences, Order};
 use crate::machine::{PReg, UnitSet};
-use crate::mir::{Function, Inst, Instr, RegOperand, VReg};
+use crate::mir::{Function, Inst, Instr, RegFlags, RegOperand, VReg};
 
-/// How far a copy of a register that can change is followed.
+/// How far a copy of a register that can change is followed, in instructions. Our own bound on the search.
 const LONGEST_REACH: usize = 256;
 
 pub fn forward(function: &mut Function, reserved: &UnitSet) {
-    let is_reserved_copy = |function: &Function, inst: Inst| {
-        let (to, from) = function.instr(inst).as_full_copy()?;
-        Some((to.virt()?, from.phys().filter(|&from| reserved.covers(function.machine, from))?))
-    };
-    if !function.all_insts().any(|inst| is_reserved_copy(function, inst).is_some()) {
+    if !function.all_insts().any(|inst| as_reserved_copy(function, reserved, inst).is_some()) {
         return;
     }
     let occurrences = Occurrences::new(function);
     for block in Order::new(function).reverse_postorder {
-        for copy in function.inst_list(block) {
-            let Some((reg, source)) =
-                is_reserved_copy(function, copy).filter(|&(reg, _)| occurrences.only_def(function, reg).is_some())
-            else {
-                continue;
-            };
-            let users: Vec<Inst> = occurrences[reg].iter().copied().filter(|&user| user != copy).collect();
-            let rewritten: Option<Vec<Instr>> =
-                users.iter().map(|&user| with_source(function, user, reg, source)).collect();
-            if let Some(rewritten) = rewritten.filter(|_| keeps_value(function, copy, source, &users)) {
-                users.into_iter().zip(rewritten).for_each(|(user, instr)| function.overwrite(user, &instr));
-                function.remove(copy);
+        let mut cursor = function.first(block);
+        while let Some(inst) = cursor {
+            cursor = function.next(inst);
+            if let Some((reg, source)) = as_reserved_copy(function, reserved, inst)
+                && occurrences.only_def(function, reg).is_some()
+            {
+                forward_copy(function, &occurrences, inst, reg, source);
             }
         }
     }
 }
 
+fn as_reserved_copy(function: &Function, reserved: &UnitSet, inst: Inst) -> Option<(VReg, PReg)> {
+    let (to, from) = function.instr(inst).as_full_copy()?;
+    Some((to.virt()?, from.phys().filter(|&from| reserved.covers(function.machine, from))?))
+}
+
+/// Removes `copy`, if all the users of `reg` can read `source` instead.
+fn forward_copy(function: &mut Function, occurrences: &Occurrences, copy: Inst, reg: VReg, source: PReg) {
+    let users: Vec<Inst> = occurrences[reg].iter().copied().filter(|&user| user != copy).collect();
+    let rewritten: Option<Vec<Instr>> = users.iter().map(|&user| with_source(function, user, reg, source)).collect();
+    if let Some(rewritten) = rewritten
+        && keeps_value(function, copy, source, &users)
+    {
+        for (user, instr) in users.into_iter().zip(rewritten) {
+            function.overwrite(user, &instr);
+        }
+        function.remove(copy);
+    }
+}
+
+/// `user`, reading `source` in place of `reg`, if its operands allow that.
 fn with_source(function: &Function, user: Inst, reg: VReg, source: PReg) -> Option<Instr> {
+    let machine = function.machine;
     let mut instr = function.instr(user).to_instr();
     for index in (0..instr.operands.len()).filter(|&index| function.instr(user).operands[index].virt() == Some(reg)) {
         let operand = *instr.view().reg_at(index);
-        let part = function.machine.sub_register(source, operand.sub).filter(|_| operand.tie.is_none())?;
-        let fits = function
-            .operand_class(instr.view(), index)
-            .map_or(function.machine.contains(function.class(reg), source), |class| {
-                function.machine.contains(class, part)
-            });
-        *instr.reg_at_mut(index) =
-            fits.then(|| RegOperand::read(part).with(operand.flags & crate::mir::RegFlags::IMPLICIT))?;
+        let part = machine.sub_register(source, operand.sub)?;
+        let fits = match function.operand_class(instr.view(), index) {
+            Some(class) => machine.contains(class, part),
+            None => machine.contains(function.class(reg), source),
+        };
+        if !fits || operand.tie.is_some() {
+            return None;
+        }
+        *instr.reg_at_mut(index) = RegOperand::read(part).with(operand.flags & RegFlags::IMPLICIT);
     }
     Some(instr)
 }
@@ -57,8 +70,9 @@ fn keeps_value(function: &Function, copy: Inst, source: PReg, users: &[Inst]) ->
         !function.instr(inst).phys_defs().any(|def| machine.overlap(def, source))
             && function.instr(inst).masks().next().is_none()
     };
-    let stretch = || {
-        function.following(copy).filter(|&inst| !function.instr(inst).is_debug()).take(LONGEST_REACH).take_while(spares)
-    };
-    machine.is_constant(source) || stretch().filter(|inst| users.contains(inst)).count() == users.len()
+    if machine.is_constant(source) {
+        return true;
+    }
+    let later = function.following(copy).filter(|&inst| !function.instr(inst).is_debug()).take(LONGEST_REACH);
+    later.take_while(spares).filter(|inst| users.contains(inst)).count() == users.len()
 }

@@ -1,13 +1,14 @@
 //! Chooses how each tie is met. A tie costs a copy unless its source dies there, so operands are
 //! commuted, or the instruction changed for an untied one, where that looks likely to save it.
 
-use super::LazyIntervals;
+use super::analyses::LazyIntervals;
 use crate::machine::{Opcode, PReg};
 use crate::mir::{Function, Inst, Instr, InstrRef, Reg, VReg};
 use crate::target::Backend;
 use cranelift_entity::SecondaryMap;
+use smallvec::{SmallVec, smallvec};
 
-/// How far chains of copies and ties are followed.
+/// How far chains of copies and ties are followed. Our own bound on the search.
 const LONGEST_CHAIN: usize = 6;
 
 /// The (definition, use) pairs whose registers still differ.
@@ -28,13 +29,32 @@ pub struct Choice {
     pub commuted: Option<Box<Instr>>,
 }
 
+/// How likely a source is to share a register with the result that it is tied to; the least likely first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Affinity {
+    /// The source lives on.
+    Interferes,
+    /// The source comes from one physical register, and the result goes to another.
+    DifferentRegisters,
+    /// The source comes from a physical register, and the result goes to none.
+    FixedSource,
+    Unconstrained,
+    /// The result goes to the physical register that the source came from.
+    SameRegister,
+    /// The result flows back into the source, as around a loop.
+    Recurrence,
+}
+
+/// Registers that copies and ties link.
+type Chain = SmallVec<[Reg; 2 * LONGEST_CHAIN]>;
+
 /// Takes instructions in layout order, and edits none.
 pub struct Chooser<'a> {
     function: &'a Function,
     backend: &'a dyn Backend,
     intervals: LazyIntervals,
     /// For the result of a tie that is settled, the source whose register it can take over.
-    heirs: SecondaryMap<VReg, Option<VReg>>,
+    tied_sources: SecondaryMap<VReg, Option<VReg>>,
     /// The answers of [`Chooser::only_def`] so far; a register may have thousands of users.
     defs: SecondaryMap<VReg, Option<Option<Inst>>>,
 }
@@ -45,7 +65,7 @@ impl<'a> Chooser<'a> {
             function,
             backend,
             intervals: LazyIntervals::new(function),
-            heirs: SecondaryMap::new(),
+            tied_sources: SecondaryMap::new(),
             defs: SecondaryMap::new(),
         }
     }
@@ -53,36 +73,42 @@ impl<'a> Chooser<'a> {
     pub fn choose(&mut self, inst: Inst) -> Choice {
         let instr = self.function.instr(inst);
         let mut ties = open_ties(instr);
-        let Some((def, used)) = ties.next().filter(|_| ties.next().is_none()) else { return Choice::default() };
+        let (Some((def, used)), None) = (ties.next(), ties.next()) else { return Choice::default() };
         let (Some(result), Some(source)) = (instr.operands[def].virt(), instr.operands[used].virt()) else {
             return Choice::default();
         };
-        let (mut best, mut chosen, mut commuted) = (self.affinity(inst, source, result), source, None);
+        let mut best = self.affinity(inst, source, result);
+        let mut chosen = source;
+        let mut commuted = None;
         for (other, form) in self.backend.commuted(instr, used) {
             let Some(other) = instr.operands[other].virt() else { continue };
             let affinity = self.affinity(inst, other, result);
             if affinity > best {
-                (best, chosen, commuted) = (affinity, other, Some(Box::new(form)));
+                best = affinity;
+                chosen = other;
+                commuted = Some(Box::new(form));
             }
         }
-        self.heirs[result] = (best > 1).then_some(chosen);
-        Choice { unties: best <= 1, commuted }
+        let needs_copy = best <= Affinity::DifferentRegisters;
+        self.tied_sources[result] = (!needs_copy).then_some(chosen);
+        Choice { unties: needs_copy, commuted }
     }
 
-    /// How likely `source` is to share a register with `result`: 0 if it cannot, 1 if they are headed
-    /// for different physical registers, and more the more speaks for it.
-    fn affinity(&mut self, inst: Inst, source: VReg, result: VReg) -> u8 {
+    fn affinity(&mut self, inst: Inst, source: VReg, result: VReg) -> Affinity {
         if !self.dies_at(inst, source) {
-            return 0;
+            return Affinity::Interferes;
         }
-        let (origins, destinations) = (self.origins(source), self.destinations(result));
+        let origins = self.origins(source);
+        let destinations = self.destinations(result);
+        if origins.iter().any(|reg| reg.is_virtual() && destinations.contains(reg)) {
+            return Affinity::Recurrence;
+        }
         let physical = |regs: &[Reg]| -> Option<PReg> { regs.iter().find_map(|reg| reg.phys()) };
         match (physical(&origins), physical(&destinations)) {
-            _ if origins.iter().any(|reg| reg.is_virtual() && destinations.contains(reg)) => 5,
-            (Some(from), Some(to)) if self.function.machine.overlap(from, to) => 4,
-            (Some(_), Some(_)) => 1,
-            (Some(_), None) => 2,
-            (None, _) => 3,
+            (Some(from), Some(to)) if self.function.machine.overlap(from, to) => Affinity::SameRegister,
+            (Some(_), Some(_)) => Affinity::DifferentRegisters,
+            (Some(_), None) => Affinity::FixedSource,
+            (None, _) => Affinity::Unconstrained,
         }
     }
 
@@ -95,7 +121,8 @@ impl<'a> Chooser<'a> {
             }
             let Some(def) = self.only_def(reg) else { break };
             let Some(source) = copied_from(self.function.instr(def)).and_then(Reg::virt) else { break };
-            (inst, reg) = (def, source);
+            inst = def;
+            reg = source;
         }
         true
     }
@@ -105,17 +132,17 @@ impl<'a> Chooser<'a> {
     }
 
     /// `reg` and the registers that its value came through.
-    fn origins(&mut self, reg: VReg) -> Vec<Reg> {
+    fn origins(&mut self, reg: VReg) -> Chain {
         let previous = |reg: &Reg| {
             let def = self.function.instr(self.only_def(reg.virt()?)?);
-            copied_from(def).or_else(|| self.heirs[reg.virt()?].map(Reg::from))
+            copied_from(def).or_else(|| self.tied_sources[reg.virt()?].map(Reg::from))
         };
         std::iter::successors(Some(reg.into()), previous).take(LONGEST_CHAIN).collect()
     }
 
     /// The registers that `reg` flows into through copies and ties.
-    fn destinations(&mut self, reg: VReg) -> Vec<Reg> {
-        let mut found = vec![Reg::from(reg)];
+    fn destinations(&mut self, reg: VReg) -> Chain {
+        let mut found: Chain = smallvec![Reg::from(reg)];
         for position in 0..2 * LONGEST_CHAIN {
             let Some(&from) = found.get(position) else { break };
             let Some(reg) = from.virt() else { continue };

@@ -1,12 +1,12 @@
 //! Gives each tied pair of operands one register, and turns the sub-register pseudo-instructions into copies.
 
-use super::prepare::prepare;
 use super::subregs::{is_subreg_pseudo, lower_pseudo};
 use super::ties::{Choice, Chooser, open_ties};
 use crate::machine::{Opcode, SubReg};
 use crate::mir::{Function, FunctionFlags, Inst, Instr, InstrRef, Problem, Reg, RegFlags, RegOperand, VReg};
 use crate::pass::Context;
 use crate::pass::context::counters;
+use smallvec::SmallVec;
 
 counters! { "twoaddressinstruction":
     TIED "NumTwoAddressInstrs" "Number of two-address instructions",
@@ -24,17 +24,11 @@ pub fn is_needed(function: &Function) -> bool {
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     if function.flags.contains(FunctionFlags::SSA) {
-        prepare(function, cx)?;
+        cx.backend.expand_early_pseudos(function);
     }
-    let open =
-        |&inst: &Inst| is_subreg_pseudo(function.instr(inst)) || open_ties(function.instr(inst)).next().is_some();
-    let work: Vec<Inst> = function.all_insts().filter(open).collect();
-    let mut chooser = None;
-    let mut choose = |&inst: &Inst| match is_subreg_pseudo(function.instr(inst)) {
-        true => Choice::default(),
-        false => chooser.get_or_insert_with(|| Chooser::new(function, cx.backend)).choose(inst),
-    };
-    let choices: Vec<Choice> = work.iter().map(&mut choose).collect();
+    let is_open = |instr: InstrRef| is_subreg_pseudo(instr) || open_ties(instr).next().is_some();
+    let work: Vec<Inst> = function.all_insts().filter(|&inst| is_open(function.instr(inst))).collect();
+    let choices = choose_all(function, cx, &work);
     for (inst, choice) in work.into_iter().zip(choices) {
         if is_subreg_pseudo(function.instr(inst)) {
             lower_pseudo(function, inst);
@@ -47,30 +41,52 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     Ok(())
 }
 
+/// How each tie of `work` is to be met, judged on the unchanged code.
+fn choose_all(function: &Function, cx: &Context, work: &[Inst]) -> Vec<Choice> {
+    let mut chooser = None;
+    let mut choices = Vec::with_capacity(work.len());
+    for &inst in work {
+        if is_subreg_pseudo(function.instr(inst)) {
+            choices.push(Choice::default());
+        } else {
+            choices.push(chooser.get_or_insert_with(|| Chooser::new(function, cx.backend)).choose(inst));
+        }
+    }
+    choices
+}
+
 fn apply(function: &mut Function, cx: &mut Context, inst: Inst, choice: Choice) -> Result<(), Problem> {
-    if let Some(mut sequence) = choice.unties.then(|| cx.backend.untied(function, inst)).flatten() {
+    if choice.unties
+        && let Some(mut sequence) = cx.backend.untied(function, inst)
+    {
         let last = sequence.pop();
         function.insert_all(function.before(inst), sequence);
-        last.into_iter().for_each(|last| _ = function.replace(inst, last));
+        if let Some(last) = last {
+            function.replace(inst, last);
+        }
         cx.count(UNTIED);
         return Ok(());
     }
-    if let Some(commuted) = choice.commuted.filter(|commuted| function.constrain_for(commuted.view())) {
+    if let Some(commuted) = choice.commuted
+        && function.constrain_for(commuted.view())
+    {
         function.overwrite(inst, &commuted);
         cx.count(COMMUTED);
     }
-    open_ties(function.instr(inst))
-        .collect::<Vec<_>>()
-        .into_iter()
-        .try_for_each(|(def, used)| close_tie(function, inst, def, used))
+    let ties: SmallVec<[(usize, usize); 2]> = open_ties(function.instr(inst)).collect();
+    for (def, used) in ties {
+        close_tie(function, inst, def, used)?;
+    }
+    Ok(())
 }
 
 fn close_tie(function: &mut Function, inst: Inst, def: usize, used: usize) -> Result<(), Problem> {
-    let (mut result, source) = (*function.instr(inst).reg_at(def), function.instr(inst).reg_at(used).as_source());
+    let mut result = *function.instr(inst).reg_at(def);
+    let source = function.instr(inst).reg_at(used).as_source();
     let Some(reg) = result.reg.virt() else { return close_physical_tie(function, inst, result.reg, used) };
     // Outside SSA form the result may also be an input, which a copy ahead would destroy.
     if function.instr(inst).reads(reg) {
-        let class = function.operand_class(function.instr(inst), def).filter(|_| !result.sub.is_whole());
+        let class = if result.sub.is_whole() { None } else { function.operand_class(function.instr(inst), def) };
         let fresh = function.new_vreg(class.unwrap_or(function.class(reg)));
         function.insert(function.after(inst), Instr::copy(RegOperand { tie: None, ..result }, RegOperand::read(fresh)));
         result = RegOperand { reg: fresh.into(), sub: SubReg::WHOLE, ..result };
@@ -87,20 +103,14 @@ fn close_tie(function: &mut Function, inst: Inst, def: usize, used: usize) -> Re
                 && function.machine.is_subclass(function.class(reg), function.class(from))
     };
     let shares = source.reads() && !result.is_early_clobber() && source.reg.virt().is_some_and(suits_readers);
-    for (index, operand) in function
-        .instr_mut(inst)
-        .operands
-        .iter_mut()
-        .enumerate()
-        .filter_map(|(index, operand)| Some((index, operand.reg_mut()?)))
-    {
-        if index == used
-            || shares
-                && operand.is_use()
-                && operand.tie.is_none()
-                && (operand.reg, operand.sub) == (source.reg, source.sub)
-        {
-            (operand.reg, operand.sub, operand.flags) = (result.reg, result.sub, operand.flags - RegFlags::KILL);
+    for (index, operand) in function.instr_mut(inst).operands.iter_mut().enumerate() {
+        let Some(operand) = operand.reg_mut() else { continue };
+        let is_other_read =
+            operand.is_use() && operand.tie.is_none() && operand.reg == source.reg && operand.sub == source.sub;
+        if index == used || shares && is_other_read {
+            operand.reg = result.reg;
+            operand.sub = result.sub;
+            operand.flags -= RegFlags::KILL;
         }
     }
     Ok(())
@@ -120,6 +130,7 @@ fn close_physical_tie(function: &mut Function, inst: Inst, result: Reg, used: us
         );
     }
     let operand = function.instr_mut(inst).reg_at_mut(used);
-    (operand.reg, operand.sub) = (result, SubReg::WHOLE);
+    operand.reg = result;
+    operand.sub = SubReg::WHOLE;
     Ok(())
 }

@@ -1,10 +1,11 @@
 //! Traces a value back through copies, so that two registers can be seen to hold the same thing.
 
-use super::LazyIntervals;
+use super::analyses::LazyIntervals;
 use crate::analysis::{Origin, Point};
 use crate::machine::Lanes;
 use crate::mir::{Function, Inst, VReg};
 
+/// How many copies a value is traced through. Our own bound on the search.
 const LONGEST_TRACE: usize = 32;
 
 /// Some lanes of a register as they were defined at one point.
@@ -34,6 +35,7 @@ impl LazyIntervals {
         })
     }
 
+    /// The earliest value of which `value` is a copy.
     pub fn root(&mut self, function: &Function, value: Value) -> Value {
         self.trace(function, value).last().map_or(value, |(_, source)| source)
     }
@@ -62,19 +64,18 @@ impl LazyIntervals {
         let bits = |reg, sub| {
             machine.subreg_bits(sub).map_or(machine.class_bits(function.class(reg)), |bits| bits.len() as u32)
         };
-        let lanes = match is_all_written {
-            // A copy between classes of different widths does not carry the whole of its source.
-            _ if bits(value.reg, to.sub) != bits(source, from.sub) => return None,
-            true => machine.subreg_lanes(from.sub),
+        // A copy between classes of different widths does not carry the whole of its source.
+        if bits(value.reg, to.sub) != bits(source, from.sub) {
+            return None;
+        }
+        let lanes = if is_all_written {
+            machine.subreg_lanes(from.sub)
+        } else {
             // Lanes of unrelated classes do not correspond.
-            false
-                if to.sub.is_whole()
-                    && from.sub.is_whole()
-                    && machine.common_subclass(function.class(value.reg), function.class(source)).is_none() =>
-            {
-                return None;
+            if to.sub.is_whole() && from.sub.is_whole() {
+                machine.common_subclass(function.class(value.reg), function.class(source))?;
             }
-            false => machine.lanes_in_whole(from.sub, machine.lanes_in_part(to.sub, value.lanes)),
+            machine.lanes_in_whole(from.sub, machine.lanes_in_part(to.sub, value.lanes))
         };
         self.value_at(function, source, lanes, self.numbering.of(def))
     }

@@ -4,8 +4,8 @@
 use super::Context;
 use super::context::counters;
 use super::moving::move_down;
-use crate::machine::{Opcode, PReg, Property, UnitSet};
-use crate::mir::{Block, Function, Inst, Place, Problem, RegFlags};
+use crate::machine::{Machine, Opcode, PReg, Property, UnitSet};
+use crate::mir::{Block, Function, Inst, InstrRef, Place, Problem, RegFlags};
 
 counters! { "machine-sink":
     SUNK "NumPostRACopySink" "Number of copies sunk after RA",
@@ -20,6 +20,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     Ok(())
 }
 
+/// Whether `block` is entered only from its one predecessor, and has a register live into it.
 fn is_private_successor(function: &Function, block: Block) -> bool {
     function.predecessors(block).len() == 1
         && !function[block].live_ins.is_empty()
@@ -27,28 +28,55 @@ fn is_private_successor(function: &Function, block: Block) -> bool {
         && block != function.entry()
 }
 
+/// The register units that the instructions below a point of a block touch.
+struct Accesses {
+    written: UnitSet,
+    read: UnitSet,
+}
+
+impl Accesses {
+    fn add(&mut self, machine: Machine, instr: InstrRef) {
+        for reg in instr.phys_defs().filter(|&reg| !machine.is_constant(reg)) {
+            self.written.add(machine, reg);
+        }
+        for reg in instr.uses().filter_map(|operand| operand.reg.phys()) {
+            self.read.add(machine, reg);
+        }
+    }
+
+    /// Whether `instr` has to stay above these instructions.
+    fn depend_on(&self, machine: Machine, instr: InstrRef) -> bool {
+        instr.regs().any(|operand| {
+            let Some(reg) = operand.reg.phys() else { return false };
+            self.written.meets(machine, reg) || operand.is_def() && self.read.meets(machine, reg)
+        })
+    }
+}
+
+/// Goes up from the end of `block` as far as its last call.
 fn sink_copies(function: &mut Function, cx: &mut Context, block: Block) {
     let machine = function.machine;
-    let (mut written, mut read) = (UnitSet::new(machine), UnitSet::new(machine));
-    for inst in function.inst_list(block).into_iter().rev() {
+    let mut below = Accesses { written: UnitSet::new(machine), read: UnitSet::new(machine) };
+    let mut cursor = function.last(block);
+    while let Some(inst) = cursor {
+        cursor = function.previous(inst);
         let instr = function.instr(inst);
-        if function.is_removed(inst) || instr.is_debug() {
+        if instr.is_debug() {
             continue;
-        } else if function.is(inst, Property::Call) || instr.masks().next().is_some() {
+        }
+        if function.is(inst, Property::Call) || instr.masks().next().is_some() {
             return;
         }
-        let is_free = || {
-            let mut operands = instr.regs().filter_map(|operand| Some((operand.is_def(), operand.reg.phys()?)));
-            operands.all(|(is_def, reg)| !(written.meets(machine, reg) || is_def && read.meets(machine, reg)))
-        };
-        let is_candidate = instr.opcode == Opcode::COPY && instr.reg_at(0).flags.contains(RegFlags::RENAMABLE);
-        let user = (is_candidate && is_free()).then(|| only_user(function, block, inst)).flatten();
-        if let Some(place) = user.and_then(|to| arrival(function, cx, inst, to)) {
+        if instr.opcode == Opcode::COPY
+            && instr.reg_at(0).flags.contains(RegFlags::RENAMABLE)
+            && !below.depend_on(machine, instr)
+            && let Some(to) = only_user(function, block, inst)
+            && let Some(place) = arrival(function, cx, inst, to)
+        {
             move_down(function, inst, place);
             cx.count(SUNK);
         } else {
-            instr.phys_defs().filter(|&reg| !machine.is_constant(reg)).for_each(|reg| written.add(machine, reg));
-            instr.uses().filter_map(|operand| operand.reg.phys()).for_each(|reg| read.add(machine, reg));
+            below.add(machine, instr);
         }
     }
 }
@@ -60,7 +88,8 @@ fn only_user(function: &Function, block: Block, copy: Inst) -> Option<Block> {
         let mut users = function
             .successors(block)
             .filter(|&next| function[next].live_ins.iter().any(|live| machine.overlap(live.reg, reg)));
-        users.next().filter(|_| users.next().is_none())
+        let (Some(only), None) = (users.next(), users.next()) else { return None };
+        Some(only)
     };
     let mut users = function.instr(copy).phys_defs().map(user_of);
     let first = users.next()??;
@@ -70,5 +99,8 @@ fn only_user(function: &Function, block: Block, copy: Inst) -> Option<Block> {
 /// Where `copy` may stand in `to`.
 fn arrival(function: &Function, cx: &Context, copy: Inst, to: Block) -> Option<Place> {
     let Some(waves) = cx.backend.waves() else { return Some(function.after_labels(to)) };
-    (!waves.prologue_interferes(function, copy, to, |_| false)).then(|| waves.after_prologue(function, to))
+    if waves.prologue_interferes(function, copy, to, |_| false) {
+        return None;
+    }
+    Some(waves.after_prologue(function, to))
 }

@@ -65,7 +65,6 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     }
     // llc's own prologue insertion would silently ignore all restore points but the first.
     let is_single = cx.settings.flag(&SINGLE) || !cx.frames_follow;
-    function.frame.saves_apart = !is_single;
     let Some(needy) = needs::blocks_needing_frame(function, cx)? else { return Ok(()) };
     let (order, dominators) = (Order::new(function), DominatorTree::new(function));
     let needy: Vec<Block> = needy.into_iter().filter(|&block| order.is_reachable(block)).collect();
@@ -233,4 +232,14 @@ fn restore_block(function: &mut Function, backend: &dyn Backend, exit: Exit) -> 
         Exit::AtEndOf(block) => block,
         Exit::OnEdges(sources, target) => redirect(function, backend, &sources, target, sources[sources.len() - 1]),
     }
+}
+
+/// Whether `pei`, coming after this pass, may save registers outside the prologue.
+pub fn allows_separate_saves(function: &Function, backend: &dyn Backend, settings: &Settings) -> bool {
+    let Execution::Threads(frames) = backend.execution() else { return false };
+    function.block_count() > 1
+        && settings.flag(&ENABLE)
+        && !settings.flag(&SINGLE)
+        && !must_start_with_frame(function)
+        && !frames.needs_plain_frame(function)
 }

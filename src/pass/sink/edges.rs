@@ -1,5 +1,6 @@
 //! Whether a critical edge is worth splitting for an instruction, and may be split.
 
+use super::destination::Obstacle;
 use super::{SPLIT, SPLIT_PROBABILITY, Sinker};
 use crate::machine::Opcode;
 use crate::mir::{Block, Inst, Probability, Reg};
@@ -7,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What one sweep has learnt about edges.
 #[derive(Default)]
-pub struct Requests {
+pub struct SplitRequests {
     pub accepted: Vec<(Block, Block)>,
     is_accepted: FxHashSet<(Block, Block)>,
     considered: FxHashSet<(Block, Block)>,
@@ -16,14 +17,9 @@ pub struct Requests {
 }
 
 impl Sinker<'_, '_> {
-    /// `for_phis` says that only PHIs on this edge use the results.
-    pub(super) fn request_split(
-        &mut self,
-        inst: Inst,
-        from: Block,
-        to: Block,
-        for_phis: bool,
-    ) -> Result<(), &'static str> {
+    /// Asks for a block on the edge, to be made after the sweep. `for_phis` says that only PHIs on the edge use the
+    /// results of `inst`.
+    pub(super) fn request_split(&mut self, inst: Inst, from: Block, to: Block, for_phis: bool) -> Result<(), Obstacle> {
         let companion =
             self.worth_splitting(inst, from, to).ok_or("one cheap instruction is not worth splitting a likely edge")?;
         let sources = [from, companion];
@@ -33,13 +29,16 @@ impl Sinker<'_, '_> {
         if !sources.iter().all(is_legal) {
             return Err("it needs a block on an edge that may not be split");
         }
-        self.edges
-            .accepted
-            .extend(sources.map(|source| (source, to)).into_iter().filter(|&edge| self.edges.is_accepted.insert(edge)));
+        for source in sources {
+            if self.edges.is_accepted.insert((source, to)) {
+                self.edges.accepted.push((source, to));
+            }
+        }
         Ok(())
     }
 
-    /// The source of a second edge into `to` that should be split along with this one, or `from` itself.
+    /// `None` if the edge is not worth splitting. Otherwise the source of a second edge into `to` that should be split
+    /// along with it, or else `from`.
     fn worth_splitting(&mut self, inst: Inst, from: Block, to: Block) -> Option<Block> {
         let function = &*self.function;
         let is_cheap =
@@ -57,12 +56,13 @@ impl Sinker<'_, '_> {
         }
         let threshold = Probability::ratio(self.cx.settings.number(&SPLIT_PROBABILITY).min(100), 100);
         let is_cold = function.has_edge(from, to) && function.edge_probability(from, to) <= threshold;
+        // The only definition of a source, if `inst` is its only use, could then sink as well.
         let would_follow =
             |reg| self.has_one_use(reg) && self.def_of(reg).is_some_and(|def| function.block_of(def) == from);
-        (is_cold
+        let is_worthwhile = is_cold
             || self.cx.backend.deserves_edge(function.instr(inst))
-            || function.instr(inst).uses().filter_map(|operand| operand.reg.virt()).any(would_follow))
-        .then_some(from)
+            || function.instr(inst).uses().filter_map(|operand| operand.reg.virt()).any(would_follow);
+        is_worthwhile.then_some(from)
     }
 
     fn source_through_copies(&self, reg: Reg) -> Reg {
@@ -79,8 +79,8 @@ impl Sinker<'_, '_> {
 
     fn may_split(&self, from: Block, to: Block, for_phis: bool) -> bool {
         let cycles = &self.flow.cycles;
-        let shared = cycles.of(from).filter(|&cycle| cycles.of(to) == Some(cycle));
-        let is_back_edge = shared.is_some_and(|cycle| !cycles.is_reducible(cycle) || cycles.header(cycle) == to);
+        let is_back_edge = cycles.of(from) == cycles.of(to)
+            && cycles.of(to).is_some_and(|cycle| !cycles.is_reducible(cycle) || cycles.header(cycle) == to);
         // The new block must dominate the uses, so every other way into `to` must come from within it.
         let is_only_way_in = || {
             self.function.predecessors(to).iter().all(|&pred| pred == from || self.flow.dominators.dominates(to, pred))

@@ -7,7 +7,7 @@ use crate::mir::{Inst, Instr, Operand, RegFlags, RegOperand, SymbolKind, VReg};
 use crate::pass::decisions::Verdict;
 use smallvec::SmallVec;
 
-struct Plan {
+struct FoldPlan {
     replacements: Vec<(Inst, Instr)>,
     /// Copies between virtual registers through which the value reached its users.
     copies: Vec<Inst>,
@@ -26,13 +26,18 @@ impl Sinker<'_, '_> {
             let new = self.function.replace(user, replacement);
             self.occurrences.record(new, self.function.instr(new));
         }
-        [inst, self.producer(inst)].into_iter().for_each(|source| self.distrust_kills(source));
-        plan.copies.into_iter().chain([inst]).for_each(|dead| self.remove_unused(dead));
+        self.distrust_kills(inst);
+        self.distrust_kills(self.producer(inst));
+        for copy in plan.copies {
+            self.remove_unused(copy);
+        }
+        self.remove_unused(inst);
         self.cx.count(FOLDED);
         true
     }
 
-    /// An index that is a part of a wider register gets a register of its own, which leaves the wider class alone.
+    /// Copies each sub-register that the fold brings into `replacement` to a register of its own, so that the operand
+    /// does not constrain the class of the wider register.
     fn copy_out_parts(&mut self, user: Inst, replacement: &mut Instr) {
         for index in 0..replacement.operands.len() {
             let is_new_part = |part: &RegOperand| !part.sub.is_whole() && !self.function.instr(user).mentions(part.reg);
@@ -49,20 +54,25 @@ impl Sinker<'_, '_> {
     /// What computes the result of `inst`: itself, or the instruction whose result it only widens.
     fn producer(&self, inst: Inst) -> Inst {
         let instr = self.function.instr(inst);
-        let widened = (instr.opcode == Opcode::SUBREG_TO_REG).then(|| instr.operands[2].virt()).flatten();
-        widened.filter(|&narrow| self.has_one_use(narrow)).and_then(|narrow| self.def_of(narrow)).unwrap_or(inst)
+        if instr.opcode == Opcode::SUBREG_TO_REG
+            && let Some(narrow) = instr.operands[2].virt()
+            && self.has_one_use(narrow)
+        {
+            return self.def_of(narrow).unwrap_or(inst);
+        }
+        inst
     }
 
     /// The one result of a pure instruction that reads two virtual registers at most.
     fn foldable_result(&self, inst: Inst) -> Option<VReg> {
         let instr = self.function.instr(inst);
-        let result = instr.operands.first()?.virt().filter(|_| instr.reg_at(0).is_def())?;
+        let result = instr.operands.first()?.virt()?;
         let may_absorb = |&user: &Inst| {
             user == inst
                 || self.function.instr(user).opcode == Opcode::COPY
                 || self.function.is_any(user, [Property::MayLoad, Property::MayStore])
         };
-        if !self.occurrences[result].iter().all(may_absorb) {
+        if !instr.reg_at(0).is_def() || !self.occurrences[result].iter().all(may_absorb) {
             return None;
         }
         let is_plain = |operand: &Operand| match operand {
@@ -76,11 +86,11 @@ impl Sinker<'_, '_> {
             && !self.function.is(inst, Property::MayLoad)
             && instr.operands[1..].iter().all(is_plain)
             && instr.uses().filter(|operand| operand.reg.is_virtual()).count() <= 2;
-        (is_candidate && self.is_movable(inst, true) && !self.function.is_labelled(inst)).then_some(result)
+        (is_candidate && self.moves_freely(inst) && !self.function.is_labelled(inst)).then_some(result)
     }
 
-    fn plan_folds(&mut self, inst: Inst, result: VReg) -> Option<Plan> {
-        let mut plan = Plan { replacements: Vec::new(), copies: Vec::new() };
+    fn plan_folds(&mut self, inst: Inst, result: VReg) -> Option<FoldPlan> {
+        let mut plan = FoldPlan { replacements: Vec::new(), copies: Vec::new() };
         let mut holders: SmallVec<[VReg; 4]> = SmallVec::from_slice(&[result]);
         while let Some(reg) = holders.pop() {
             for user in self.occurrences.users(self.function, reg) {
@@ -93,25 +103,34 @@ impl Sinker<'_, '_> {
                 }
             }
         }
-        let home = self.function.block_of(inst);
-        let away: Vec<_> = plan
-            .replacements
-            .iter()
-            .map(|&(user, _)| self.function.block_of(user))
-            .filter(|&block| block != home)
-            .collect();
-        let longer = self.lengthened_classes(inst, result);
-        let count_of = |class| longer.iter().filter(|&&other| other == class).count() as u32;
-        let is_too_tight = away
-            .into_iter()
-            .any(|block| longer.iter().any(|&class| self.would_exceed_limit(block, class, count_of(class))));
-        (!plan.replacements.is_empty() && !is_too_tight).then_some(plan)
+        if plan.replacements.is_empty() || self.would_raise_pressure(inst, result, &plan) {
+            return None;
+        }
+        Some(plan)
+    }
+
+    /// Whether the sources of `inst` would fill the registers in a block to which `plan` makes them live.
+    fn would_raise_pressure(&mut self, inst: Inst, result: VReg, plan: &FoldPlan) -> bool {
+        let lengthened = self.lengthened_classes(inst, result);
+        for &(user, _) in &plan.replacements {
+            let block = self.function.block_of(user);
+            if block == self.function.block_of(inst) {
+                continue;
+            }
+            for &class in &lengthened {
+                let count = lengthened.iter().filter(|&&other| other == class).count() as u32;
+                if self.would_exceed_limit(block, class, count) {
+                    return true;
+                }
+            }
+        }
+        false
     }
 
     /// The classes of the sources that live longer, less one that merely takes the result's place.
-    fn lengthened_classes(&self, inst: Inst, result: VReg) -> Vec<Class> {
+    fn lengthened_classes(&self, inst: Inst, result: VReg) -> SmallVec<[Class; 2]> {
         let function = &*self.function;
-        let mut classes: Vec<Class> = function
+        let mut classes: SmallVec<[Class; 2]> = function
             .instr(inst)
             .uses()
             .filter_map(|operand| operand.reg.virt())
@@ -127,21 +146,25 @@ impl Sinker<'_, '_> {
 
     /// `user` rewritten so that it no longer needs `reg`, which holds the result of `inst`.
     fn absorbed(&self, inst: Inst, user: Inst, reg: VReg) -> Option<Instr> {
-        let (function, backend) = (&*self.function, self.cx.backend);
+        let function = &*self.function;
+        let backend = self.cx.backend;
         let replacement = if let Some((to, _)) = function.instr(user).as_full_copy() {
             let class = function.class(function.instr(inst).operands[0].virt()?);
-            let to = to.phys().filter(|&to| {
-                backend.is_cheap(function, function.instr(inst)) && function.machine.contains(class, to)
-            })?;
-            let mut repeated = function.instr(inst).duplicate();
-            *repeated.reg_at_mut(0) = RegOperand::write(to);
-            repeated.regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL);
-            repeated
+            let to = to.phys()?;
+            if !backend.is_cheap(function, function.instr(inst)) || !function.machine.contains(class, to) {
+                return None;
+            }
+            let mut remat = function.instr(inst).duplicate();
+            *remat.reg_at_mut(0) = RegOperand::write(to);
+            for operand in remat.regs_mut() {
+                operand.flags -= RegFlags::KILL;
+            }
+            remat
         } else {
             backend
                 .fold_address(function, function.instr(user), reg.into(), function.instr(self.producer(inst)))
                 .filter(|folded| !folded.view().mentions(reg))?
         };
-        function.classes_for(replacement.view()).map(|_| replacement)
+        function.classes_for(replacement.view()).is_some().then_some(replacement)
     }
 }

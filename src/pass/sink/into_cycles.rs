@@ -2,7 +2,7 @@
 
 use super::pressure::peak_pressure;
 use super::{CYCLE_LIMIT, CYCLE_SUNK, Sinker};
-use crate::analysis::{Cycle, live_in_units};
+use crate::analysis::Cycle;
 use crate::machine::{Opcode, Property};
 use crate::mir::{Block, Inst, RegFlags, VReg};
 use crate::pass::decisions::Verdict;
@@ -18,7 +18,9 @@ impl Sinker<'_, '_> {
             let mut copies = self.invariants(preheader);
             copies.truncate(self.cx.settings.number(&CYCLE_LIMIT) as usize);
             copies.retain(|&inst| self.function.instr(inst).opcode == Opcode::COPY);
-            copies.into_iter().for_each(|copy| self.repeat_in_cycle(copy, cycle));
+            for copy in copies {
+                self.rematerialize_in_cycle(copy, cycle);
+            }
         }
         let limits = self.pressure_limits();
         let is_crowded = |block| {
@@ -26,7 +28,9 @@ impl Sinker<'_, '_> {
         };
         if nests.iter().any(|&(_, preheader)| is_crowded(preheader)) {
             for (cycle, preheader) in nests {
-                self.invariants(preheader).into_iter().for_each(|inst| self.repeat_in_cycle(inst, cycle));
+                for inst in self.invariants(preheader) {
+                    self.rematerialize_in_cycle(inst, cycle);
+                }
             }
         }
     }
@@ -40,9 +44,8 @@ impl Sinker<'_, '_> {
             .iter()
             .copied()
             .filter(|&pred| !cycles.contains(cycle, pred));
-        outside.next().filter(|&only| {
-            outside.next().is_none() && cycles.is_reducible(cycle) && self.function.successors(only).len() == 1
-        })
+        let (Some(only), None) = (outside.next(), outside.next()) else { return None };
+        (cycles.is_reducible(cycle) && self.function.successors(only).len() == 1).then_some(only)
     }
 
     /// The instructions of `block` that give the same result anywhere after it, last first.
@@ -51,7 +54,7 @@ impl Sinker<'_, '_> {
         let is_invariant = |&inst: &Inst| {
             let instr = function.instr(inst);
             !function.is(inst, Property::Meta)
-                && self.is_movable(inst, true)
+                && self.moves_freely(inst)
                 && instr.defs().next().is_some_and(|def| def.reg.is_virtual() && instr.operands[0].reg() == Some(def))
                 && instr.regs().all(|&operand| !self.pins(inst, operand))
         };
@@ -59,7 +62,7 @@ impl Sinker<'_, '_> {
     }
 
     /// Gives each block of `cycle` that uses the result of `inst` its own copy of `inst`.
-    fn repeat_in_cycle(&mut self, inst: Inst, cycle: Cycle) {
+    fn rematerialize_in_cycle(&mut self, inst: Inst, cycle: Cycle) {
         let Some(result) = self.function.instr(inst).operands[0].virt() else { return };
         if self.function.instr(inst).defs().count() > 1
             || self.function.is_labelled(inst)
@@ -67,18 +70,17 @@ impl Sinker<'_, '_> {
         {
             return;
         }
-        let mut repeats = FxHashMap::<Block, VReg>::default();
+        let mut locals = FxHashMap::<Block, VReg>::default();
         for user in self.occurrences.users(self.function, result).collect::<Vec<_>>() {
             let block = self.function.block_of(user);
-            let clobbers = |reg| live_in_units(self.function, block).meets(self.function.machine, reg);
             if self.function.instr(user).is_phi()
                 || !self.flow.cycles.contains(cycle, block)
-                || self.function.instr(inst).phys_defs().any(clobbers)
-                || self.wave_objection(inst, block).is_some()
+                || self.clobbers_live_in(inst, block)
+                || self.check_execution_mask(inst, block).is_err()
             {
                 continue;
             }
-            let local = *repeats.entry(block).or_insert_with(|| self.repeat_in_block(inst, result, block));
+            let local = *locals.entry(block).or_insert_with(|| self.rematerialize_in_block(inst, result, block));
             self.function.instr_mut(user).rename(result, local);
             self.occurrences[result].retain(|each| *each != user);
             self.occurrences[local].push(user);
@@ -89,15 +91,17 @@ impl Sinker<'_, '_> {
         self.cx.count(CYCLE_SUNK);
     }
 
-    fn repeat_in_block(&mut self, inst: Inst, result: VReg, block: Block) -> VReg {
+    fn rematerialize_in_block(&mut self, inst: Inst, result: VReg, block: Block) -> VReg {
         self.record(inst, Verdict::Repeats(block));
         let local = self.function.new_vreg_like(result);
-        let mut repeat = self.function.instr(inst).duplicate();
-        repeat.rename(result, local);
-        repeat.regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL);
-        let repeat = self.function.insert(self.top_of(block), repeat);
-        self.occurrences.record(repeat, self.function.instr(repeat));
-        self.distrust_kills(repeat);
+        let mut remat = self.function.instr(inst).duplicate();
+        remat.rename(result, local);
+        for operand in remat.regs_mut() {
+            operand.flags -= RegFlags::KILL;
+        }
+        let remat = self.function.insert(self.top_of(block), remat);
+        self.occurrences.record(remat, self.function.instr(remat));
+        self.distrust_kills(remat);
         local
     }
 }

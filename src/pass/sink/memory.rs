@@ -14,18 +14,22 @@ impl Sinker<'_, '_> {
                 && (function.is(inst, MayLoad) || !self.cx.backend.spares_memory(function.instr(inst)))
     }
 
-    /// Looks at every block on a path from `from` to `to`, around cycles too.
+    /// Whether a block on some path from `from` to `to`, around cycles too, may change what `load` reads.
     pub(super) fn may_be_clobbered_between(&self, load: Inst, from: Block, to: Block) -> bool {
         if !self.post_dominators.dominates(to, from) {
             return true;
         }
-        let (function, settings) = (&*self.function, self.cx.settings);
+        let function = &*self.function;
+        let most_blocks = self.cx.settings.number(&LOAD_BLOCKS);
+        let most_instructions = self.cx.settings.number(&LOAD_INSTRUCTIONS);
         let outermost = self.flow.cycles.outermost(to);
         let may_lead_to_end = |block| {
             self.post_dominators.dominates(to, block)
                 || outermost.is_some_and(|cycle| self.flow.cycles.contains(cycle, block))
         };
-        let (mut seen, mut pending, mut passed) = (FxHashSet::from_iter([from]), vec![from], 0);
+        let mut seen = FxHashSet::from_iter([from]);
+        let mut pending = vec![from];
+        let mut passed = 0;
         while let Some(block) = pending.pop() {
             pending.extend(function.successors(block).filter(|&next| may_lead_to_end(next) && seen.insert(next)));
             if block == from || block == to || !self.post_dominators.dominates(to, block) {
@@ -34,10 +38,9 @@ impl Sinker<'_, '_> {
             passed += 1;
             let mut code = function.insts(block).filter(|&inst| !function.instr(inst).is_debug()).zip(1..);
             let stops = |(inst, count)| {
-                count > settings.number(&LOAD_INSTRUCTIONS)
-                    || self.orders_loads(inst) && self.aliases.may_clobber(function, inst, load)
+                count > most_instructions || self.orders_loads(inst) && self.aliases.may_clobber(function, inst, load)
             };
-            if passed > settings.number(&LOAD_BLOCKS) || code.any(stops) {
+            if passed > most_blocks || code.any(stops) {
                 return true;
             }
         }

@@ -9,7 +9,9 @@ use std::borrow::Cow;
 /// The peak of each pressure set. Values that only pass through the block are not seen.
 pub fn peak_pressure(function: &Function, block: Block) -> Vec<u32> {
     let sets = function.machine.pressure_limits().len();
-    let (mut peak, mut current, mut live) = (vec![0; sets], vec![0; sets], FxHashSet::default());
+    let mut peak = vec![0; sets];
+    let mut current = vec![0; sets];
+    let mut live = FxHashSet::default();
     let each_set = |reg: VReg| {
         let (sets, weight) = function.machine.pressure(function.class(reg));
         sets.iter().map(move |&set| (usize::from(set), u32::from(weight)))
@@ -21,7 +23,7 @@ pub fn peak_pressure(function: &Function, block: Block) -> Vec<u32> {
                 match (was_live, def.is_dead()) {
                     (true, _) => current[set] -= weight,
                     (false, true) => peak[set] = peak[set].max(current[set] + weight),
-                    // Unread so far, so live out, and through all that was counted.
+                    // Nothing below reads it, so it is live out, and adds to the pressure at every point below.
                     (false, false) => peak[set] += weight,
                 }
             }
@@ -43,7 +45,8 @@ impl Sinker<'_, '_> {
 
     /// Whether `count` more values of `class` would fill the registers in `block`.
     pub(super) fn would_exceed_limit(&mut self, block: Block, class: Class, count: u32) -> bool {
-        let (machine, limits) = (self.function.machine, self.pressure_limits());
+        let machine = self.function.machine;
+        let limits = self.pressure_limits();
         let peak = self.pressure.entry(block).or_insert_with(|| peak_pressure(self.function, block));
         let (sets, weight) = machine.pressure(class);
         sets.iter().map(|&set| usize::from(set)).any(|set| peak[set] + count * u32::from(weight) >= limits[set].into())
