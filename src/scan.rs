@@ -4,7 +4,8 @@ const STRIDE: usize = 32;
 
 /// The offset of each second byte of a pair that passes `test`, which should not branch.
 pub fn pairs(text: &str, test: impl Fn(u8, u8) -> bool + Copy) -> impl Iterator<Item = usize> {
-    let (bytes, mut next) = (text.as_bytes(), 0);
+    let bytes = text.as_bytes();
+    let mut next = 0;
     // With no early exit, this compiles to a few vector instructions.
     let has_match =
         move |window: &[u8; STRIDE + 1]| (0..STRIDE).fold(false, |any, at| any | test(window[at], window[at + 1]));

@@ -56,7 +56,8 @@ fn options_are_spelled_as_llvm_spells_them() {
 #[test]
 fn the_thread_count_changes_no_byte() {
     let with = |threads| mirtool(&["-passes=sink,greedy,postra-sink,shrink-wrap,pei", "-stats", threads, SAMPLE]);
-    let (one, four) = (with("-j1"), with("-j4"));
+    let one = with("-j1");
+    let four = with("-j4");
     assert!(
         one.status.success() && fs::metadata(SAMPLE).unwrap().len() > 1 << 16,
         "a smaller file would not start threads"
@@ -78,7 +79,8 @@ fn an_error_leaves_the_output_file_alone() {
 #[test]
 fn the_output_may_be_the_input_behind_a_link() {
     let folder = tempfile::tempdir().unwrap();
-    let (file, link) = (folder.path().join("file.mir"), folder.path().join("link.mir"));
+    let file = folder.path().join("file.mir");
+    let link = folder.path().join("link.mir");
     fs::copy(SAMPLE, &file).unwrap();
     std::os::unix::fs::symlink(&file, &link).unwrap();
     assert!(mirtool(&["-passes=greedy", link.to_str().unwrap(), "-o", link.to_str().unwrap()]).status.success());
@@ -186,7 +188,8 @@ fn an_internal_fault_exits_3_and_saves_a_reproducer() {
 fn check_does_not_prove_a_load_of_another_constant() {
     let folder = tempfile::tempdir().unwrap();
     let [one, two] = ["1.0", "2.0"].map(|value| {
-        let (path, pool) = (folder.path().join(value), format!("constants: [ {{ id: 0, value: 'double {value}' }} ]"));
+        let path = folder.path().join(value);
+        let pool = format!("constants: [ {{ id: 0, value: 'double {value}' }} ]");
         let load = "$xmm0 = MOVSDrm_alt $rip, 1, $noreg, %const.0, $noreg :: (load (s64) from constant-pool)";
         fs::write(&path, format!("name: f\n{pool}\nbody: |\n  bb.0:\n    {load}\n    RET 0, $xmm0\n")).unwrap();
         path.to_str().unwrap().to_owned()

@@ -57,7 +57,8 @@ impl Grammar {
         let token = Regex::new(r#"\(\* (?s:.*?) \*\)|\? .*? \?|"[^"]*"|\w+|\S"#).unwrap();
         let tokens: Vec<&str> =
             token.find_iter(&text).map(|found| found.as_str()).filter(|token| !token.starts_with("(* ")).collect();
-        let (mut tokens, mut rules) = (tokens.into_iter().peekable(), HashMap::new());
+        let mut tokens = tokens.into_iter().peekable();
+        let mut rules = HashMap::new();
         while let Some(name) = tokens.next() {
             assert_eq!(tokens.next(), Some("="));
             rules.insert(name.to_owned(), choice(&mut tokens));
@@ -101,7 +102,8 @@ impl Grammar {
 
 #[test]
 fn the_grammar_and_the_parser_accept_the_same_bodies() {
-    let (grammar, mut used) = (Grammar::load(), BTreeSet::new());
+    let grammar = Grammar::load();
+    let mut used = BTreeSet::new();
     let body = Regex::new(r"(?m)^body: +\|((?:\n(?: .*)?)*)").unwrap();
     for file in ["text/every-token.mir", "text/amdgpu.mir", "sample.mir"] {
         let source = fs::read_to_string(format!("{}/testdata/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();

@@ -20,8 +20,8 @@ fn sources(path: PathBuf) -> Vec<PathBuf> {
 
 #[test]
 fn modules_import_only_from_earlier_layers() {
-    let (root, import) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), Regex::new(r"crate::(\w+)(?:::(\w+))?").unwrap());
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let import = Regex::new(r"crate::(\w+)(?:::(\w+))?").unwrap();
     for path in sources(root.clone()) {
         let parts: Vec<&str> = path
             .strip_prefix(&root)
@@ -49,7 +49,8 @@ fn imports_among_neighbours(module: &Path) -> BTreeMap<PathBuf, BTreeSet<PathBuf
     let [export, import, word] =
         [r"use (\w+)::(\{[^}]*\}|\w+);", r"super::(\{[^}]*\}|\w+)", r"\w+"].map(|text| Regex::new(text).unwrap());
     let file = |name: &str| module.with_file_name(format!("{name}.rs"));
-    let (text, mut homes) = (fs::read_to_string(module).unwrap(), BTreeMap::new());
+    let text = fs::read_to_string(module).unwrap();
+    let mut homes = BTreeMap::new();
     for found in export.captures_iter(&text) {
         homes.extend(word.find_iter(&found[2]).map(|name| (name.as_str().to_owned(), file(&found[1]))));
     }
@@ -69,7 +70,9 @@ fn the_files_of_a_folder_import_one_another_without_cycles() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     for module in sources(root.clone()).iter().filter(|path| path.ends_with("mod.rs")) {
         let mut left = imports_among_neighbours(module);
-        KNOTS.iter().for_each(|knot| _ = left.remove(&root.join(knot)));
+        for knot in KNOTS.iter() {
+            left.remove(&root.join(knot));
+        }
         while let Some(leaf) = left
             .iter()
             .find(|(_, imports)| !imports.iter().any(|other| left.contains_key(other)))

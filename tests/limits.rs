@@ -54,7 +54,8 @@ fn a_million_brackets_in_an_instruction_or_the_module_need_no_stack() {
     for (start, bracket) in starts.into_iter().flat_map(|start| ["(", "<", "{"].map(|bracket| (start, bracket))) {
         assert_refused(&function("", &format!("{start}{}", bracket.repeat(1_000_000))), "error");
     }
-    let (open, close) = ("[1 x ".repeat(1_000_000), "]".repeat(1_000_000));
+    let open = "[1 x ".repeat(1_000_000);
+    let close = "]".repeat(1_000_000);
     let module = format!(
         "--- |\n  define void @f(ptr %p) {{\n    %q = getelementptr {open}i8{close}, ptr %p, i64 1\n    ret void\n  }}\n...\n---\n"
     );

@@ -21,10 +21,8 @@ fn the_generated_pages_are_current() {
     for (page, words) in
         [("knobs.md".into(), vec!["knobs"]), ("targets.md".into(), vec!["targets"])].into_iter().chain(schemas)
     {
-        let (path, output) = (
-            Path::new(ROOT).join("docs").join(&page),
-            Command::new(MIRTOOL).arg("generate").args(words).output().unwrap(),
-        );
+        let path = Path::new(ROOT).join("docs").join(&page);
+        let output = Command::new(MIRTOOL).arg("generate").args(words).output().unwrap();
         assert!(output.status.success());
         if std::env::var_os("UPDATE_CHECKS").is_some() {
             fs::write(&path, &output.stdout).unwrap();
@@ -90,7 +88,8 @@ fn the_commands_that_need_no_llvm_work() {
                 .env("PATH", &path)
                 .env_remove("MIRTOOL")
                 .env_remove("GITHUB_STEP_SUMMARY");
-            let (output, expected) = (shell.output().unwrap(), i32::from(line.contains("exits 1")));
+            let output = shell.output().unwrap();
+            let expected = i32::from(line.contains("exits 1"));
             assert_eq!(
                 output.status.code(),
                 Some(expected),

@@ -80,10 +80,8 @@ fn number(value: &Value) -> f64 {
 #[test]
 fn the_stories_account_for_every_access_to_a_spill_slot() {
     for (desk, input) in Desk::random() {
-        let (total, stories) = (
-            desk.json(&format!("stats {input} -passes=greedy")),
-            desk.json(&format!("explain {input} -passes=greedy -top=0")),
-        );
+        let total = desk.json(&format!("stats {input} -passes=greedy"));
+        let stories = desk.json(&format!("explain {input} -passes=greedy -top=0"));
         assert!(number(&total["total"]["reloads"]["count"]) > 20.0, "{input}");
         for (kind, figure) in
             ["spills", "reloads", "folded"].into_iter().flat_map(|kind| [(kind, "count"), (kind, "runs")])
@@ -98,10 +96,8 @@ fn the_stories_account_for_every_access_to_a_spill_slot() {
 #[test]
 fn a_story_names_a_slot_that_the_output_uses() {
     let desk = Desk::with_sample();
-    let (code, stories) = (
-        desk.run(&format!("-passes=sink,greedy in.mir {TIGHT}")),
-        desk.json(&format!("explain in.mir -passes=sink,greedy -top=0 {TIGHT}")),
-    );
+    let code = desk.run(&format!("-passes=sink,greedy in.mir {TIGHT}"));
+    let stories = desk.json(&format!("explain in.mir -passes=sink,greedy -top=0 {TIGHT}"));
     let mut told = BTreeMap::<_, f64>::new();
     for story in list(&stories["values"]).iter().filter(|story| story["slot"].is_string()) {
         let key = (story["function"].as_str().unwrap(), story["printed_slot"].as_str().unwrap());

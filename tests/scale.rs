@@ -53,10 +53,12 @@ fn a_spent_budget_gives_right_code_and_a_remark() {
 fn the_checker_sees_a_write_deep_inside_a_nest() {
     let mut options = mirtool::Options::new("greedy").unwrap();
     options.set_triple("riscv64");
-    let (before, folder) = (nest(6), tempfile::tempdir().unwrap());
+    let before = nest(6);
+    let folder = tempfile::tempdir().unwrap();
     let after = mirtool::run(&before, &options).unwrap().to_string();
     let counters: Vec<&str> = after.lines().filter(|line| line.contains("= ADDI")).collect();
-    let (innermost, outermost) = (counters[0], counters[5].split_once('=').unwrap().0);
+    let innermost = counters[0];
+    let outermost = counters[5].split_once('=').unwrap().0;
     let damaged = after.replacen(innermost, &format!("{innermost}\n{outermost}= LUI 1"), 1);
     for (text, status) in [(&after, 0), (&damaged, 1)] {
         std::fs::write(folder.path().join("before.mir"), &before).unwrap();

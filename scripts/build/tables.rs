@@ -118,7 +118,8 @@ impl Tables {
     fn add_registers(&mut self, folder: &Path) {
         let lane_lists: Vec<Span> = read(folder, "unit-lanes").into_iter().map(|lanes| self.wide_list(lanes)).collect();
         for (name, units, lanes, encoding, flags) in read::<source::Register>(folder, "registers") {
-            let (name, units) = (self.name(&name.to_lowercase()), self.list(units.expand()));
+            let name = self.name(&name.to_lowercase());
+            let units = self.list(units.expand());
             self.regs.push(RegRecord {
                 name,
                 units,
@@ -179,7 +180,8 @@ impl Tables {
         for (flags, target_flags, defs, operands, implicit_defs, implicit_uses) in
             read::<source::Shape>(folder, "shapes")
         {
-            let (implicit_defs, implicit_uses) = (self.list(implicit_defs.expand()), self.list(implicit_uses.expand()));
+            let implicit_defs = self.list(implicit_defs.expand());
+            let implicit_uses = self.list(implicit_uses.expand());
             let operands = operand_lists[operands];
             self.shapes.push(ShapeRecord { flags, target_flags, operands, implicit_defs, implicit_uses, defs });
         }

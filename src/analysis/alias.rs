@@ -40,7 +40,8 @@ impl<'a> Aliases<'a> {
         if function.is(writer, Property::Call) || function.is_ordered_access(writer) {
             return true;
         }
-        let (written, read) = (&function.instr(writer).memory, &function.instr(load).memory);
+        let written = &function.instr(writer).memory;
+        let read = &function.instr(load).memory;
         let may_overlap = |a| read.iter().any(|b| self.may_overlap(function, a, b));
         function.is(writer, Property::MayStore) && (read.is_empty() || written.iter().any(may_overlap))
     }
@@ -84,7 +85,8 @@ impl<'a> Aliases<'a> {
     }
 
     fn by_ir(&self, a: &MemOperand, x: &str, b: &MemOperand, y: &str) -> Option<bool> {
-        let (x, y) = (self.trace(x)?, self.trace(y)?);
+        let x = self.trace(x)?;
+        let y = self.trace(y)?;
         if x.base == y.base {
             return Some(ranges_meet(a, x.offset.checked_add(a.offset)?, b, y.offset.checked_add(b.offset)?));
         }

@@ -51,7 +51,8 @@ impl Cycles {
         // First each cycle's places are counted from its parent's own, and grow with its children.
         let mut outermost_places = 0;
         for cycle in self.all() {
-            let (count, height) = (self.cycles[cycle].places.end, self.cycles[cycle].height);
+            let count = self.cycles[cycle].places.end;
+            let height = self.cycles[cycle].height;
             let cursor = self.parent(cycle).map_or(&mut outermost_places, |parent| {
                 let parent = &mut self.cycles[parent];
                 parent.height = parent.height.max(height + 1);
@@ -65,8 +66,9 @@ impl Cycles {
             let (depth, outer, base) =
                 parent.map_or((0, cycle, 0), |parent| (parent.depth, parent.outer, parent.places.start));
             let data = &mut self.cycles[cycle];
-            (data.depth, data.outer, data.places) =
-                (depth + 1, outer, base + data.places.start..base + data.places.end);
+            data.depth = depth + 1;
+            data.outer = outer;
+            data.places = base + data.places.start..base + data.places.end;
         }
     }
 

@@ -43,7 +43,9 @@ impl Walk {
 
     fn immediate_dominators<I: Iterator<Item = Block>>(&self, previous: impl Fn(Block) -> I) -> Vec<usize> {
         let mut semi: Vec<usize> = (0..self.blocks.len()).collect();
-        let (mut lowest, mut ancestors, mut path) = (semi.clone(), self.parents.clone(), Vec::new());
+        let mut lowest = semi.clone();
+        let mut ancestors = self.parents.clone();
+        let mut path = Vec::new();
         for vertex in (1..self.blocks.len()).rev() {
             semi[vertex] = self.parents[vertex];
             for source in
@@ -56,7 +58,8 @@ impl Walk {
                     top = ancestors[top];
                 }
                 while let Some(below) = path.pop() {
-                    (lowest[below], ancestors[below]) = (lowest[below].min(lowest[top]), ancestors[top]);
+                    lowest[below] = lowest[below].min(lowest[top]);
+                    ancestors[below] = ancestors[top];
                     top = below;
                 }
                 semi[vertex] = semi[vertex].min(lowest[source]);
@@ -75,9 +78,12 @@ impl Walk {
     fn into_tree<I: Iterator<Item = Block>>(self, previous: impl Fn(Block) -> I) -> DominatorTree {
         let parents = self.immediate_dominators(previous);
         let mut sizes = vec![1; parents.len()];
-        (1..parents.len()).rev().for_each(|vertex| sizes[parents[vertex]] += sizes[vertex]);
+        for vertex in (1..parents.len()).rev() {
+            sizes[parents[vertex]] += sizes[vertex];
+        }
         // Each span's end serves as the cursor for placing its children.
-        let (mut spans, mut preorder) = (vec![(0, 1); parents.len()], self.blocks.clone());
+        let mut spans = vec![(0, 1); parents.len()];
+        let mut preorder = self.blocks.clone();
         for vertex in 1..parents.len() {
             let start = spans[parents[vertex]].1;
             spans[parents[vertex]].1 += sizes[vertex];
@@ -94,12 +100,17 @@ pub fn immediate_dominators(count: usize, mut edges: Vec<(u32, u32)>) -> impl It
     let index = |edges: &mut Vec<(u32, u32)>| {
         edges.sort_unstable();
         let mut starts = vec![0; count + 1];
-        edges.iter().for_each(|&(from, _)| starts[from as usize + 1] += 1);
-        (0..count).for_each(|vertex| starts[vertex + 1] += starts[vertex]);
+        for &(from, _) in edges.iter() {
+            starts[from as usize + 1] += 1;
+        }
+        for vertex in 0..count {
+            starts[vertex + 1] += starts[vertex];
+        }
         starts
     };
     let mut reversed: Vec<(u32, u32)> = edges.iter().map(|&(from, to)| (to, from)).collect();
-    let (forwards, backwards) = (index(&mut edges), index(&mut reversed));
+    let forwards = index(&mut edges);
+    let backwards = index(&mut reversed);
     fn neighbours<'e>(
         edges: &'e [(u32, u32)],
         starts: &[usize],
@@ -124,7 +135,8 @@ impl DominatorTree {
 
     /// The post-dominator tree. The last block of an endless loop counts as an exit.
     pub fn reversed(function: &Function) -> Self {
-        let (mut walk, blocks) = (Walk::new(function.block_count()), function.block_list());
+        let mut walk = Walk::new(function.block_count());
+        let blocks = function.block_list();
         let exits = blocks.iter().filter(|&&block| function.successors(block).len() == 0);
         for &root in exits.chain(blocks.iter().rev()) {
             if walk.vertices[root] == TOP {
@@ -140,7 +152,8 @@ impl DominatorTree {
 
     /// Every block dominates itself, and the blocks that cannot be reached.
     pub fn dominates(&self, above: Block, below: Block) -> bool {
-        let ((start, end), (position, _)) = (self.spans[self.vertices[above]], self.spans[self.vertices[below]]);
+        let (start, end) = self.spans[self.vertices[above]];
+        let (position, _) = self.spans[self.vertices[below]];
         !self.contains(below) || self.contains(above) && (start..end).contains(&position)
     }
 

@@ -157,7 +157,9 @@ impl Frequencies {
         }
         solver.exits.clear();
         solver.spread(&order.reverse_postorder, None);
-        function.blocks().for_each(|block| solver.mass[block] = solver.mass[block].max(BOUNDS.0).min(BOUNDS.1));
+        for block in function.blocks() {
+            solver.mass[block] = solver.mass[block].max(BOUNDS.0).min(BOUNDS.1);
+        }
         Frequencies(solver.mass)
     }
 }

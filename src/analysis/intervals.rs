@@ -1,10 +1,10 @@
 //! Builds the live interval of one virtual register from the instructions that name it.
 //!
 //! The cost is that of the blocks in which the register is live, so after an edit an interval is
-//! simply built again. Where many registers are live in many blocks, whole [`Corridors`] count as one block.
+//! simply built again. Where many registers are live in many blocks, whole [`SeseRegions`] count as one block.
 //! PHIs must be gone.
 
-use super::{Corridors, LiveRange, Numbering, Origin, Point, Segment, ValueDef};
+use super::{LiveRange, Numbering, Origin, Point, Segment, SeseRegions, ValueDef};
 use crate::machine::Lanes;
 use crate::mir::{Block, Function, Inst, VReg};
 use cranelift_entity::PrimaryMap;
@@ -32,7 +32,9 @@ impl Interval {
 
     pub fn move_points(&mut self, moved: &impl Fn(Point) -> Point) {
         self.whole.move_points(moved);
-        self.parts.iter_mut().for_each(|(_, range)| range.move_points(moved));
+        for (_, range) in self.parts.iter_mut() {
+            range.move_points(moved);
+        }
     }
 }
 
@@ -47,7 +49,7 @@ struct Event {
 }
 
 const NO_VALUE: u32 = u32::MAX;
-/// Corridors are found once blocks have been visited this often on average.
+/// SeseRegions are found once blocks have been visited this often on average.
 const VISITS_BEFORE_CORRIDORS: usize = 32;
 
 #[derive(Clone, Copy, Default)]
@@ -59,8 +61,8 @@ struct BlockState {
     first_event: u32,
     value_in: u32,
     last_written: u32,
-    /// The block stands for the whole corridor that starts after this one.
-    gate: PackedOption<Block>,
+    /// The block stands for the whole single-entry single-exit region that starts after this one.
+    entered_from: PackedOption<Block>,
 }
 
 impl BlockState {
@@ -81,7 +83,7 @@ pub struct IntervalBuilder {
     same_as: Vec<u32>,
     merges: Vec<Block>,
     visits: usize,
-    corridors: Option<Corridors>,
+    regions: Option<SeseRegions>,
 }
 
 /// Splits the lanes of `reg` into the groups that no operand takes apart.
@@ -147,7 +149,7 @@ impl IntervalBuilder {
         self.mark_blocks();
         if !self.pending.is_empty() {
             if self.visits > VISITS_BEFORE_CORRIDORS * function.block_count() {
-                self.propagate_by_corridors(function, numbering);
+                self.propagate_by_regions(function, numbering);
             } else {
                 self.propagate(function);
                 self.visits += self.touched.len();
@@ -172,7 +174,9 @@ impl IntervalBuilder {
     ) {
         self.events.clear();
         for &inst in insts {
-            let (point, mut is_read, mut written) = (numbering.of(inst), false, None::<ValueDef>);
+            let point = numbering.of(inst);
+            let mut is_read = false;
+            let mut written = None::<ValueDef>;
             for operand in function.instr(inst).regs().filter(|operand| operand.reg == reg) {
                 let is_named = lanes.is_none_or(|lanes| lanes.meets(function.machine.subreg_lanes(operand.sub)));
                 is_read |= operand.reads() && if operand.is_use() { is_named } else { lanes.is_none() };
@@ -190,7 +194,9 @@ impl IntervalBuilder {
                     read,
                     write: written.map(|_| range.values.len() as u32),
                 });
-                written.into_iter().for_each(|value| range.values.push(value));
+                if let Some(value) = written {
+                    range.values.push(value);
+                }
             }
         }
     }
@@ -213,7 +219,7 @@ impl IntervalBuilder {
                 first_event,
                 value_in,
                 last_written,
-                gate: None.into(),
+                entered_from: None.into(),
             };
             self.touched.push(block);
         }
@@ -236,25 +242,29 @@ impl IntervalBuilder {
 
     fn propagate(&mut self, function: &Function) {
         while let Some(block) = self.pending.pop() {
-            function.predecessors(block).iter().for_each(|&pred| self.make_live_out(pred));
+            for &pred in function.predecessors(block).iter() {
+                self.make_live_out(pred);
+            }
         }
     }
 
-    fn propagate_by_corridors(&mut self, function: &Function, numbering: &Numbering) {
-        let corridors = self.corridors.take().unwrap_or_else(|| Corridors::new(function));
+    fn propagate_by_regions(&mut self, function: &Function, numbering: &Numbering) {
+        let regions = self.regions.take().unwrap_or_else(|| SeseRegions::new(function));
         let start = |block: Block| numbering.span(block).start;
         while let Some(block) = self.pending.pop() {
-            let gates = corridors.gates_before(block);
-            let gate = gates.first().and_then(|_| {
+            let entries = regions.entering_blocks(block);
+            let entered_from = entries.first().and_then(|_| {
                 let earlier = &self.events[..self.events.partition_point(|event| start(event.block) <= start(block))];
                 let limit = earlier.last().map_or(Point::default(), |event| start(event.block));
-                gates.get(gates.partition_point(|&gate| start(gate) < limit)).copied()
+                entries.get(entries.partition_point(|&entered_from| start(entered_from) < limit)).copied()
             });
-            self.states[block].gate = gate.into();
-            let sources = gate.as_ref().map_or(function.predecessors(block), std::slice::from_ref);
-            sources.iter().for_each(|&source| self.make_live_out(source));
+            self.states[block].entered_from = entered_from.into();
+            let sources = entered_from.as_ref().map_or(function.predecessors(block), std::slice::from_ref);
+            for &source in sources.iter() {
+                self.make_live_out(source);
+            }
         }
-        self.corridors = Some(corridors);
+        self.regions = Some(regions);
     }
 
     #[inline]
@@ -278,10 +288,13 @@ impl IntervalBuilder {
 
     /// Supposes a merge at every join, then drops those whose inputs are all one value.
     fn number_values(&mut self, function: &Function, numbering: &Numbering, range: &mut LiveRange) {
-        let (written, touched) = (range.values.len() as u32, std::mem::take(&mut self.touched));
+        let written = range.values.len() as u32;
+        let touched = std::mem::take(&mut self.touched);
         let starts_undefined = |block: Block| block == function.entry() || function.predecessors(block).is_empty();
         if written == 1 && !touched.iter().any(|&block| self.states[block].is_live_in && starts_undefined(block)) {
-            touched.iter().for_each(|&block| self.states[block].value_in = 0);
+            for &block in touched.iter() {
+                self.states[block].value_in = 0;
+            }
         } else {
             let mut merges = self.suppose_merges(function, &touched, written);
             // A chain of joins falls from the front, and a nest of loops from the back.
@@ -311,7 +324,7 @@ impl IntervalBuilder {
             if !self.states[block].is_live_in {
                 continue;
             }
-            let inherited = match (self.states[block].gate.expand(), function.predecessors(block)) {
+            let inherited = match (self.states[block].entered_from.expand(), function.predecessors(block)) {
                 (Some(only), _) | (_, &[only]) if block != function.entry() => self.states[only].value_out(),
                 _ => NO_VALUE,
             };
@@ -347,7 +360,8 @@ impl IntervalBuilder {
     }
 
     fn drop_if_trivial(&mut self, function: &Function, block: Block) -> bool {
-        let (merge, mut only) = (self.states[block].value_in, None);
+        let merge = self.states[block].value_in;
+        let mut only = None;
         for &pred in function.predecessors(block) {
             let value = self.resolve(self.states[pred].value_out());
             if value != merge && *only.get_or_insert(value) != value {
@@ -358,9 +372,10 @@ impl IntervalBuilder {
     }
 
     fn add_segments(&self, block: Block, numbering: &Numbering, range: &mut LiveRange) {
-        let (state, span) = (self.states[block], numbering.span(block));
+        let state = self.states[block];
+        let span = numbering.span(block);
         if state.is_live_in {
-            let start = state.gate.expand().map_or(span.start, |gate| numbering.span(gate).end);
+            let start = state.entered_from.expand().map_or(span.start, |entered_from| numbering.span(entered_from).end);
             match range.segments.last() {
                 Some(last) if last.end == start && last.value == state.value_in => {}
                 _ => range.segments.push(Segment { start, end: start, value: state.value_in }),
@@ -378,7 +393,9 @@ impl IntervalBuilder {
     #[inline]
     fn add_events(&self, first: usize, range: &mut LiveRange) {
         for event in self.events[first..].iter().take_while(|event| event.block == self.events[first].block) {
-            event.read.into_iter().for_each(|end| extend(range, end));
+            if let Some(end) = event.read {
+                extend(range, end);
+            }
             if let Some(value) = event.write {
                 let start = range.values[value as usize].at;
                 range.segments.push(Segment { start, end: start.dead(), value });
@@ -389,5 +406,7 @@ impl IntervalBuilder {
 
 #[inline]
 fn extend(range: &mut LiveRange, end: Point) {
-    range.segments.last_mut().into_iter().for_each(|last| last.end = end);
+    if let Some(last) = range.segments.last_mut() {
+        last.end = end;
+    }
 }

@@ -77,9 +77,11 @@ impl LiveRange {
     }
 
     pub fn move_points(&mut self, moved: &impl Fn(Point) -> Point) {
-        self.segments
-            .iter_mut()
-            .for_each(|segment| (segment.start, segment.end) = (moved(segment.start), moved(segment.end)));
-        self.values.iter_mut().for_each(|value| value.at = moved(value.at));
+        for segment in self.segments.iter_mut() {
+            (segment.start, segment.end) = (moved(segment.start), moved(segment.end));
+        }
+        for value in self.values.iter_mut() {
+            value.at = moved(value.at);
+        }
     }
 }

@@ -4,7 +4,9 @@ use crate::machine::{Lanes, PReg, UnitSet};
 use crate::mir::{Block, Function, InstrRef, LiveIn, Place};
 
 fn add_live_ins(function: &Function, block: Block, live: &mut UnitSet) {
-    function[block].live_ins.iter().for_each(|entry| live.add_lanes(function.machine, entry.reg, entry.lanes));
+    for entry in function[block].live_ins.iter() {
+        live.add_lanes(function.machine, entry.reg, entry.lanes);
+    }
 }
 
 pub fn live_in_units(function: &Function, block: Block) -> UnitSet {
@@ -16,7 +18,9 @@ pub fn live_in_units(function: &Function, block: Block) -> UnitSet {
 /// What the successors need. Callee-saved registers are not counted at a return.
 pub fn live_out_units(function: &Function, block: Block) -> UnitSet {
     let mut live = UnitSet::new(function.machine);
-    function.successors(block).for_each(|next| add_live_ins(function, next, &mut live));
+    for next in function.successors(block) {
+        add_live_ins(function, next, &mut live);
+    }
     live
 }
 
@@ -25,9 +29,15 @@ pub fn step_back(function: &Function, instr: InstrRef, live: &mut UnitSet) {
     if instr.is_debug() {
         return;
     }
-    instr.phys_defs().for_each(|reg| live.subtract(function.machine, reg));
-    instr.masks().for_each(|mask| live.intersect_with(&function.preserved_units(mask)));
-    instr.phys_reads().for_each(|reg| live.add(function.machine, reg));
+    for reg in instr.phys_defs() {
+        live.subtract(function.machine, reg);
+    }
+    for mask in instr.masks() {
+        live.intersect_with(&function.preserved_units(mask));
+    }
+    for reg in instr.phys_reads() {
+        live.add(function.machine, reg);
+    }
 }
 
 /// Whether the value that `reg` holds at `place` may still be read. Looks forwards, so it is quick

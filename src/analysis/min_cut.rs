@@ -36,7 +36,9 @@ impl Network {
     }
 
     pub fn remove_edge(&mut self, number: usize) {
-        self.arcs[2 * number..][..2].iter_mut().for_each(|arc| arc.room = 0);
+        for arc in self.arcs[2 * number..][..2].iter_mut() {
+            arc.room = 0;
+        }
     }
 
     pub fn bind_far(&mut self, vertex: u32) {
@@ -54,7 +56,8 @@ impl Network {
             is_seen: vec![false; self.firsts.len()],
             found: Vec::new(),
         };
-        let (mut ties, mut total) = (std::mem::take(&mut self.ties), 0);
+        let mut ties = std::mem::take(&mut self.ties);
+        let mut total = 0;
         // The dearest first, to reach the limit soon if it is to be reached.
         ties.sort_by_key(|&(_, price)| std::cmp::Reverse(price));
         for (source, mut supply) in ties {
@@ -63,11 +66,14 @@ impl Network {
                 && let Some(end) = search.reach_far(&self, source)
             {
                 let sent = self.send(&search.arrivals, [source, end], supply);
-                (supply, total) = (supply - sent, total + sent);
+                supply -= sent;
+                total += sent;
                 if total >= limit {
                     return None;
                 }
-                search.found.iter().for_each(|&vertex| search.is_seen[vertex as usize] = false);
+                for &vertex in search.found.iter() {
+                    search.is_seen[vertex as usize] = false;
+                }
             }
         }
         Some((total, search.is_seen))
@@ -133,8 +139,12 @@ mod tests {
             let best = (0..128).step_by(2).map(|set: u32| price(&|vertex| set >> vertex & 1 != 0)).min().unwrap();
             let mut network = Network::new(7);
             network.bind_far(0);
-            edges.iter().for_each(|&(ends, price)| network.add_edge(ends, price));
-            ties.iter().for_each(|&(vertex, price)| network.tie_near(vertex, price));
+            for &(ends, price) in edges.iter() {
+                network.add_edge(ends, price);
+            }
+            for &(vertex, price) in ties.iter() {
+                network.tie_near(vertex, price);
+            }
             assert!(best == 0 || network.clone().cut(best).is_none(), "seed {seed}");
             let (total, is_near) = network.cut(best + 1).unwrap();
             assert_eq!((total, price(&|vertex| is_near[vertex as usize])), (best, best), "seed {seed}");

@@ -2,11 +2,12 @@
 //! function changes in a way that it depends on; none is stored in the function.
 
 mod alias;
-mod bundles;
-mod corridors;
 mod cycles;
+mod def_use;
 mod dominators;
+mod edge_bundles;
 mod frequency;
+mod interval_union;
 mod intervals;
 mod irreducible;
 mod live_range;
@@ -14,29 +15,28 @@ mod live_units;
 mod markov;
 mod min_cut;
 mod numbering;
-mod occurrences;
 mod order;
 mod phi_inputs;
 mod reaching;
-mod timeline;
+mod sese;
 mod union_find;
 
 pub use alias::Aliases;
-pub use bundles::{Bundle, Bundles, Flank};
-pub use corridors::Corridors;
 pub use cycles::{Cycle, Cycles};
+pub use def_use::DefUse;
 pub use dominators::{DominatorTree, immediate_dominators};
+pub use edge_bundles::{BundleBlock, EdgeBundle, EdgeBundles};
 pub use frequency::Frequencies;
+pub use interval_union::{IntervalUnion, OwnedSegment, gallop};
 pub use intervals::{Interval, IntervalBuilder};
 pub use live_range::{LiveRange, Origin, Segment, ValueDef};
 pub use live_units::{is_live_at, live_in_list, live_in_units, live_out_units, step_back};
 pub use min_cut::{Network, UNCUTTABLE};
 pub use numbering::{Numbering, Point, Side};
-pub use occurrences::Occurrences;
 pub use order::{Order, reached_from};
 pub use phi_inputs::PhiInputs;
 pub use reaching::{Def, Location, ReachingDefs, slots_accessed};
-pub use timeline::{Tenancy, Timeline, gallop};
+pub use sese::SeseRegions;
 pub use union_find::UnionFind;
 
 use crate::mir::Function;

@@ -94,7 +94,8 @@ impl Numbering {
     }
 
     fn from_landmarks(function: &Function, landmarks: Vec<(Block, Option<Inst>)>) -> Self {
-        let (mut points, mut bounds) = (SecondaryMap::new(), SecondaryMap::<Block, (Point, Point)>::new());
+        let mut points = SecondaryMap::new();
+        let mut bounds = SecondaryMap::<Block, (Point, Point)>::new();
         points.resize(function.inst_count());
         for (&(block, inst), position) in landmarks.iter().zip(0..) {
             match inst {
@@ -128,7 +129,9 @@ impl Numbering {
             return blocks.sort_unstable_by_key(|&block| position(block));
         }
         let mut starts = FixedBitSet::with_capacity(self.landmarks.len());
-        blocks.drain(..).for_each(|block| starts.insert(position(block)));
+        for block in blocks.drain(..) {
+            starts.insert(position(block));
+        }
         blocks.extend(starts.ones().map(|position| self.landmarks[position].0));
     }
 
@@ -206,7 +209,9 @@ impl Numbering {
             Point((old.partition_point(|&each| each < point.base()) as u64 * STRIDE) | (point.0 & 3))
         };
         let mut points = std::mem::take(&mut self.points);
-        points.values_mut().for_each(|point| *point = moved(*point));
+        for point in points.values_mut() {
+            *point = moved(*point);
+        }
         *self = Numbering {
             points,
             ..Self::from_landmarks(function, all.into_iter().map(|(_, block, inst)| (block, inst)).collect())

@@ -38,7 +38,9 @@ impl Order {
             }
         }
         postorder.reverse();
-        postorder.iter().zip(0..).for_each(|(&block, position)| visits[block].position = position);
+        for (&block, position) in postorder.iter().zip(0..) {
+            visits[block].position = position;
+        }
         Order { preorder, reverse_postorder: postorder, visits }
     }
 
@@ -64,7 +66,8 @@ impl Order {
 
 /// The blocks that a path of at least one edge leads to from `starts`.
 pub fn reached_from(function: &Function, starts: impl IntoIterator<Item = Block>) -> EntitySet<Block> {
-    let (mut pending, mut reached) = (Vec::from_iter(starts), EntitySet::new());
+    let mut pending = Vec::from_iter(starts);
+    let mut reached = EntitySet::new();
     while let Some(block) = pending.pop() {
         pending.extend(function.successors(block).filter(|&next| reached.insert(next)));
     }

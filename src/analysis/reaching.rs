@@ -54,7 +54,9 @@ impl<'f> ReachingDefs<'f> {
         };
         for block in function.blocks() {
             let start = analysis.insts.len() as u32;
-            function.insts(block).for_each(|inst| analysis.record(inst));
+            for inst in function.insts(block) {
+                analysis.record(inst);
+            }
             analysis.spans[block] = (start, analysis.insts.len() as u32);
         }
         analysis
@@ -66,21 +68,20 @@ impl<'f> ReachingDefs<'f> {
     }
 
     fn record(&mut self, inst: Inst) {
-        let (function, number) = (self.function, self.insts.len() as u32);
+        let function = self.function;
+        let number = self.insts.len() as u32;
         self.insts.push(inst);
         self.numbers[inst] = number;
-        let (instr, machine) = (function.instr(inst), function.machine);
+        let instr = function.instr(inst);
+        let machine = function.machine;
         let mut define = |cell, is_whole| self.defs.entry(cell).or_default().push((number, is_whole));
-        instr
-            .phys_defs()
-            .filter(|&reg| !machine.is_constant(reg))
-            .flat_map(|reg| machine.units(reg))
-            .for_each(|&unit| define(Cell::Unit(unit), true));
+        for &unit in instr.phys_defs().filter(|&reg| !machine.is_constant(reg)).flat_map(|reg| machine.units(reg)) {
+            define(Cell::Unit(unit), true);
+        }
         for preserved in instr.masks().map(|mask| function.preserved_units(mask)) {
-            (0..machine.unit_count() as u16)
-                .map(Unit)
-                .filter(|&unit| !preserved.contains(unit))
-                .for_each(|unit| define(Cell::Unit(unit), true));
+            for unit in (0..machine.unit_count() as u16).map(Unit).filter(|&unit| !preserved.contains(unit)) {
+                define(Cell::Unit(unit), true);
+            }
         }
         for (slot, is_whole) in slots_accessed(function, inst, Property::MayStore) {
             define(Cell::Slot(slot), is_whole);
@@ -114,7 +115,8 @@ impl<'f> ReachingDefs<'f> {
 
     /// Calls `visit` with each definition of `cell` that reaches `place`, until it returns false or the walk grows too long.
     fn walk_back(&self, cell: Cell, place: Place, most_edges: usize, visit: &mut impl FnMut(Def) -> bool) -> bool {
-        let (mut pending, mut seen) = (vec![(place.block, self.position(place))], FxHashSet::default());
+        let mut pending = vec![(place.block, self.position(place))];
+        let mut seen = FxHashSet::default();
         'paths: while let Some((block, end)) = pending.pop() {
             for &(number, is_whole) in self.defs_within(cell, self.spans[block].0, end).iter().rev() {
                 if !visit(Def::At(number)) {
@@ -136,9 +138,9 @@ impl<'f> ReachingDefs<'f> {
     /// Every definition that some part of `location` may hold at `place`.
     pub fn all(&self, place: Place, location: Location) -> BTreeSet<Def> {
         let mut found = BTreeSet::new();
-        self.cells(location)
-            .into_iter()
-            .for_each(|cell| _ = self.walk_back(cell, place, usize::MAX, &mut |def| found.insert(def) | true));
+        for cell in self.cells(location) {
+            self.walk_back(cell, place, usize::MAX, &mut |def| found.insert(def) | true);
+        }
         found
     }
 
@@ -176,12 +178,15 @@ impl<'f> ReachingDefs<'f> {
                 .count() as u32
         };
         let mut queue = BTreeSet::from([(0, self.function.block_of(inst), Some(inst))]);
-        let (mut seen, mut best) = (EntitySet::new(), None::<u32>);
+        let mut seen = EntitySet::new();
+        let mut best = None::<u32>;
         while let Some((distance, block, before)) =
             queue.pop_first().filter(|&(distance, ..)| best.is_none_or(|best| distance < best))
         {
-            let (place, start) = (Place { block, before }, self.spans[block].0);
-            let (local, through) = (self.local(place, location), distance + counted(start, self.position(place)));
+            let place = Place { block, before };
+            let start = self.spans[block].0;
+            let local = self.local(place, location);
+            let through = distance + counted(start, self.position(place));
             let here = local
                 .map(|def| distance + counted(def, self.position(place)))
                 .or((block == self.function.entry()).then_some(through + 1));
@@ -212,7 +217,8 @@ impl<'f> ReachingDefs<'f> {
     pub fn uses_from(&self, place: Place, location: Location, is_global: bool) -> BTreeSet<u32> {
         let mut found = BTreeSet::new();
         for cell in self.cells(location) {
-            let (mut pending, mut seen) = (vec![(place.block, self.position(place))], FxHashSet::default());
+            let mut pending = vec![(place.block, self.position(place))];
+            let mut seen = FxHashSet::default();
             while let Some((block, start)) = pending.pop() {
                 let killer = self.defs_within(cell, start, self.spans[block].1).iter().find(|&&(_, is_whole)| is_whole);
                 found.extend(
@@ -243,7 +249,8 @@ impl<'f> ReachingDefs<'f> {
 
     /// Whether anything after `block` needs `location`. A register that `kept` names is needed at a return.
     pub fn is_live_out(&self, block: Block, location: Location, kept: &[PReg]) -> bool {
-        let (function, machine) = (self.function, self.function.machine);
+        let function = self.function;
+        let machine = self.function.machine;
         match location {
             Location::Reg(reg) => {
                 live_out_units(function, block).meets(machine, reg)
@@ -267,8 +274,10 @@ impl<'f> ReachingDefs<'f> {
 
     /// Whether `inst` can move to `place`, in its own block, past what lies between.
     pub fn can_move(&self, inst: Inst, place: Place) -> bool {
-        let (function, machine) = (self.function, self.function.machine);
-        let (own, target) = (self.number(inst), self.position(place));
+        let function = self.function;
+        let machine = self.function.machine;
+        let own = self.number(inst);
+        let target = self.position(place);
         let is_load = function.is(inst, Property::MayLoad) && !function.is_invariant_load(inst);
         let conflicts = |&other: &Inst| {
             let writes =
@@ -317,8 +326,8 @@ impl<'f> ReachingDefs<'f> {
 
 /// The stack objects that `inst` loads or stores, by `direction`, each with whether it covers the object.
 pub fn slots_accessed(function: &Function, inst: Inst, direction: Property) -> impl Iterator<Item = (Slot, bool)> {
-    let (instr, flag) =
-        (function.instr(inst), if matches!(direction, Property::MayStore) { MemFlags::STORE } else { MemFlags::LOAD });
+    let instr = function.instr(inst);
+    let flag = if matches!(direction, Property::MayStore) { MemFlags::STORE } else { MemFlags::LOAD };
     let described = instr.memory.iter().filter(move |access| access.flags.contains(flag)).filter_map(move |access| {
         match access.base {
             MemBase::Slot(slot) => {

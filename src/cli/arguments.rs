@@ -133,7 +133,9 @@ pub fn study(matches: &ArgMatches) -> Result<Options, Error> {
 
 pub fn with_knobs(mut options: Options, matches: &ArgMatches) -> Options {
     for knob in knobs() {
-        matches.get_one(knob.name).into_iter().for_each(|&value| options.settings.set(knob, value));
+        if let Some(&value) = matches.get_one(knob.name) {
+            options.settings.set(knob, value);
+        }
     }
     options
 }

@@ -54,9 +54,9 @@ fn as_text(checked: &[Checked], [before, after]: &[Source; 2]) -> String {
             ("found", finding.found.as_ref().map(|value| described(after, value))),
             ("lost at", finding.lost_at.map(|at| quote(after, at))),
         ];
-        details
-            .into_iter()
-            .for_each(|(label, detail)| detail.into_iter().for_each(|detail| _ = writeln!(out, "  {label:9}{detail}")));
+        for (label, detail) in details {
+            detail.into_iter().for_each(|detail| _ = writeln!(out, "  {label:9}{detail}"));
+        }
     }
     out + &VERDICTS.map(|(verdict, word)| format!("{} {word}", count(checked, verdict))).join(", ") + "\n"
 }
@@ -80,6 +80,8 @@ fn as_json(checked: &[Checked], [before, after]: &[Source; 2]) -> Value {
     };
     let function = |each: &Checked| json!({ "name": each.function, "verdict": word(each.verdict), "finding": each.finding.as_deref().map(details) });
     let mut report = json!({ "version": 1, "functions": checked.iter().map(function).collect::<Value>() });
-    VERDICTS.into_iter().for_each(|(verdict, word)| report[word] = count(checked, verdict).into());
+    for (verdict, word) in VERDICTS {
+        report[word] = count(checked, verdict).into();
+    }
     report
 }

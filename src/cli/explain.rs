@@ -24,7 +24,8 @@ fn chosen(input: &Input, matches: &ArgMatches) -> Result<Vec<usize>, Problem> {
 }
 
 fn explanation(source: &str, file: &str, options: &Options, matches: &ArgMatches) -> Result<Explanation, Error> {
-    let (input, top) = (Input::new(source, &options.target)?, subcommands::top(matches));
+    let input = Input::new(source, &options.target)?;
+    let top = subcommands::top(matches);
     let mut numbers = chosen(&input, matches)?;
     let question = match (arguments::word(matches, "reg"), matches.get_one::<usize>("line")) {
         (Some(_), _) if numbers.len() > 1 => {

@@ -13,7 +13,8 @@ fn is_standard(path: &Path) -> bool {
 
 /// `size` is what the file claims; a pipe or device claims nothing, and may never end.
 fn read_at_most(file: impl Read, size: u64) -> io::Result<Vec<u8>> {
-    let (mut bytes, most) = (Vec::new(), LARGEST_FILE as u64);
+    let mut bytes = Vec::new();
+    let most = LARGEST_FILE as u64;
     if size <= most {
         bytes.try_reserve_exact(size as usize)?;
         file.take(most + 1).read_to_end(&mut bytes)?;
@@ -39,7 +40,8 @@ pub fn read(path: &Path) -> Result<Source> {
 pub fn expand(paths: &[PathBuf]) -> Result<Vec<(PathBuf, String)>> {
     let mut found = Vec::new();
     for path in paths {
-        let (known, base) = (found.len(), if path.is_dir() { path } else { path.parent().unwrap_or(Path::new("")) });
+        let known = found.len();
+        let base = if path.is_dir() { path } else { path.parent().unwrap_or(Path::new("")) };
         if path.is_dir() {
             search(path, &mut found)?
         } else {
@@ -57,7 +59,9 @@ pub fn expand(paths: &[PathBuf]) -> Result<Vec<(PathBuf, String)>> {
         }
     }
     if found.iter().map(|(_, label)| label).collect::<rustc_hash::FxHashSet<_>>().len() < found.len() {
-        found.iter_mut().for_each(|(file, label)| *label = file.display().to_string());
+        for (file, label) in found.iter_mut() {
+            *label = file.display().to_string();
+        }
     }
     Ok(found)
 }

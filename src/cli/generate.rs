@@ -39,7 +39,8 @@ fn man_page(out: &mut Vec<u8>) -> std::io::Result<()> {
     page.render_synopsis_section(out)?;
     page.render_options_section(out)?;
     for subcommand in command.get_subcommands() {
-        let (mut roff, mut subcommand) = (Roff::new(), subcommand.clone());
+        let mut roff = Roff::new();
+        let mut subcommand = subcommand.clone();
         roff.control("SH", [format!("MIRTOOL {}", subcommand.get_name().to_uppercase()).as_str()]);
         roff.text([roman(subcommand.render_usage().to_string())]).control("PP", []);
         roff.text([roman(subcommand.get_about().map(ToString::to_string).unwrap_or_default() + ".")]);
@@ -85,7 +86,9 @@ pub fn run(matches: &ArgMatches) -> Result<Status> {
     let mut out = Vec::new();
     match matches.subcommand() {
         Some(("completions", matches)) => {
-            matches.get_one("shell").into_iter().for_each(|&shell| completions(shell, &mut out))
+            if let Some(&shell) = matches.get_one("shell") {
+                completions(shell, &mut out);
+            }
         }
         Some(("schema", matches)) => {
             let wanted = SCHEMAS.iter().filter(|&&(name, _)| arguments::word(matches, "report") == Some(name));

@@ -12,7 +12,8 @@ use serde_json::{Map, Value};
 use std::path::Path;
 
 pub fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
-    let (source, choice) = (files::read(arguments::path(matches, "input"))?, arguments::target(matches));
+    let source = files::read(arguments::path(matches, "input"))?;
+    let choice = arguments::target(matches);
     let fields = Input::new(&source.text, &choice).and_then(|input| ask(&input, matches));
     let fields = fields.map_err(|problem| Located::new(problem, &source))?;
     let text = if arguments::wants_json(matches) {
@@ -61,8 +62,8 @@ fn ask(input: &Input, matches: &ArgMatches) -> Result<Vec<(&'static str, Value)>
         };
         analysis.inst(number).ok_or_else(missing)
     };
-    let (inst, other) =
-        (numbered(matches.get_one("at").unwrap_or(&0))?, matches.get_one("other").map(numbered).transpose()?);
+    let inst = numbered(matches.get_one("at").unwrap_or(&0))?;
+    let other = matches.get_one("other").map(numbered).transpose()?;
     let reserved = target.reserved(&function);
     let mut kept: Vec<_> = function.machine.regs().filter(|&reg| reserved.covers(function.machine, reg)).collect();
     if function.frame.is_callee_saved_info_valid {

@@ -78,10 +78,13 @@ fn run_trials(inputs: &[(PathBuf, String)], settings: &[Options], trials: &mut [
 }
 
 pub fn run(matches: &ArgMatches) -> Result<Status> {
-    let (common, (combinations, default)) = (arguments::study(matches)?, combinations(matches)?);
+    let common = arguments::study(matches)?;
+    let (combinations, default) = combinations(matches)?;
     let options = |values: &Values| {
         let mut options = common.clone();
-        values.iter().for_each(|&(knob, value)| options.settings.set(knob, value));
+        for &(knob, value) in values.iter() {
+            options.settings.set(knob, value);
+        }
         options
     };
     let trial = |(position, values): (usize, &Values)| Trial {

@@ -20,7 +20,7 @@ pub struct Counter {
 /// Declares the statistics of one topic.
 macro_rules! counters {
     ($topic:literal: $($constant:ident $name:literal $description:literal,)*) => {
-        $(const $constant: &crate::context::Counter = &crate::context::Counter { topic: $topic, name: $name, description: $description };)*
+        $(pub(crate) const $constant: &crate::context::Counter = &crate::context::Counter { topic: $topic, name: $name, description: $description };)*
     };
 }
 pub(crate) use counters;
@@ -39,7 +39,9 @@ pub struct Log {
 
 impl Log {
     pub fn add_counts_to(&self, totals: &mut BTreeMap<&'static Counter, u64>) {
-        self.counts.iter().for_each(|&(counter, count)| *totals.entry(counter).or_default() += count);
+        for &(counter, count) in &self.counts {
+            *totals.entry(counter).or_default() += count;
+        }
     }
 }
 
@@ -57,9 +59,14 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     pub fn count(&mut self, counter: &'static Counter) {
+        self.add(counter, 1);
+    }
+
+    pub fn add(&mut self, counter: &'static Counter, amount: usize) {
         match self.log.counts.iter_mut().find(|(known, _)| std::ptr::eq(*known, counter)) {
-            Some((_, count)) => *count += 1,
-            None => self.log.counts.push((counter, 1)),
+            Some((_, count)) => *count += amount as u64,
+            None if amount > 0 => self.log.counts.push((counter, amount as u64)),
+            None => {}
         }
     }
 

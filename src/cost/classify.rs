@@ -26,7 +26,8 @@ impl<'a> Classifier<'a> {
 
     /// Calls `found` with each kind of cost that `inst` has, and how many of it.
     pub fn each(&self, inst: Inst, mut found: impl FnMut(Kind, u64)) {
-        let (function, instr) = (self.function, self.function.instr(inst));
+        let function = self.function;
+        let instr = self.function.instr(inst);
         let touches_memory = function.is(inst, Property::MayLoad) || function.is(inst, Property::MayStore);
         if instr.flags.intersects(FRAME_CODE) && !function.is(inst, Property::Call) {
             // A push has no memory operand, so the registers are counted.
@@ -57,7 +58,9 @@ impl<'a> Classifier<'a> {
 
     /// A wave's spill or reload, with the number of words that it moves.
     fn wave_transfer(&self, inst: Inst) -> Option<(RegOperand, u64)> {
-        let (waves, function, instr) = (self.backend.waves()?, self.function, self.function.instr(inst));
+        let waves = self.backend.waves()?;
+        let function = self.function;
+        let instr = self.function.instr(inst);
         let in_slot = || {
             let (moved, _) = waves.transferred_part(instr).filter(|(_, (slot, _))| function[*slot].saves.is_none())?;
             let member = moved
@@ -70,7 +73,8 @@ impl<'a> Classifier<'a> {
     }
 
     fn slot_accesses(&self, inst: Inst, found: &mut impl FnMut(Kind, u64)) -> bool {
-        let (function, instr) = (self.function, self.function.instr(inst));
+        let function = self.function;
+        let instr = self.function.instr(inst);
         let described = instr.memory.iter().filter_map(|access| match access.base {
             MemBase::Slot(slot) => Some((slot, access.flags, access.bytes())),
             _ => None,
@@ -99,7 +103,9 @@ impl<'a> Classifier<'a> {
 
     /// Whether `inst` fills an allocatable register and reads none.
     fn is_remat(&self, inst: Inst) -> bool {
-        let (function, instr, machine) = (self.function, self.function.instr(inst), self.function.machine);
+        let function = self.function;
+        let instr = self.function.instr(inst);
+        let machine = self.function.machine;
         let is_ambient = |operand: &RegOperand| match operand.reg.phys() {
             Some(reg) => machine.is_constant(reg) || self.reserved.meets(machine, reg),
             None => !operand.reg.is_virtual(),

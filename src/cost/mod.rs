@@ -59,7 +59,8 @@ impl Tally {
 
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Tally) {
-        (self.count, self.runs) = (self.count.saturating_add(other.count), self.runs + other.runs);
+        self.count = self.count.saturating_add(other.count);
+        self.runs = self.runs + other.runs;
     }
 }
 
@@ -75,7 +76,9 @@ impl Tallies {
 
 impl AddAssign for Tallies {
     fn add_assign(&mut self, other: Tallies) {
-        Kind::ALL.into_iter().for_each(|kind| self[kind] += other[kind]);
+        for kind in Kind::ALL {
+            self[kind] += other[kind];
+        }
     }
 }
 
@@ -112,7 +115,8 @@ impl Cost {
         if function.block_count() == 0 {
             return Cost::default();
         }
-        let (classifier, frequency) = (Classifier::new(function, backend), frequencies(function));
+        let classifier = Classifier::new(function, backend);
+        let frequency = frequencies(function);
         let is_framed = is_framed(function, backend);
         let pending = if is_framed { Vec::new() } else { pending_saves(function, backend) };
         let mut cost = Cost {
@@ -149,14 +153,20 @@ pub fn is_framed(function: &Function, backend: &dyn Backend) -> bool {
 /// The callee-saved registers that a prologue will have to save.
 fn pending_saves(function: &Function, backend: &dyn Backend) -> Vec<PReg> {
     let machine = function.machine;
-    let (mut written, mut masks) = (UnitSet::new(machine), Vec::new());
+    let mut written = UnitSet::new(machine);
+    let mut masks = Vec::new();
     for inst in function.all_insts().filter(|&inst| !function.is(inst, Property::Return)) {
-        function.instr(inst).phys_defs().for_each(|reg| written.add(machine, reg));
+        for reg in function.instr(inst).phys_defs() {
+            written.add(machine, reg);
+        }
         masks.extend(function.instr(inst).masks().find(|mask| !masks.contains(mask)));
     }
-    let (shape, registers) = (backend.frame_shape(function), backend.frame_registers());
+    let shape = backend.frame_shape(function);
+    let registers = backend.frame_registers();
     let record = [Some(registers.frame), registers.link].into_iter().flatten().filter(|_| shape.has_frame_pointer);
-    record.chain(shape.has_base_pointer.then_some(registers.base)).for_each(|reg| written.add(machine, reg));
+    for reg in record.chain(shape.has_base_pointer.then_some(registers.base)) {
+        written.add(machine, reg);
+    }
     let mut saved = backend.callee_saved(function).unwrap_or_default();
     if let Some(waves) = backend.waves() {
         let in_lanes = function.all_insts().filter_map(|inst| waves.lane_transfer(function.instr(inst))?.reg.phys());
@@ -177,7 +187,8 @@ fn save_and_restore_blocks(function: &Function) -> Vec<Block> {
 }
 
 fn registers_used(function: &Function, backend: &dyn Backend) -> u64 {
-    let (machine, reserved) = (function.machine, backend.reserved(function));
+    let machine = function.machine;
+    let reserved = backend.reserved(function);
     let code = function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug());
     let explicit = code.flat_map(|instr| instr.regs()).filter(|operand| !operand.is_implicit());
     let mut named: Vec<PReg> = explicit.filter_map(|operand| operand.reg.phys()).collect();

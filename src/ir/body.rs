@@ -118,7 +118,8 @@ impl<'a> Definition<'a> {
     pub(super) fn null_check_blocks(&self) -> &[&'a str] {
         const MARK: &str = "!make.implicit";
         self.null_checks.get_or_init(|| {
-            let (mut block, mut found) = ("", Vec::new());
+            let mut block = "";
+            let mut found = Vec::new();
             let is_marked = memchr::memmem::find(self.body.as_bytes(), MARK.as_bytes()).is_some();
             for line in self.lines().take_while(|_| is_marked) {
                 block = Some(name_at(line)).filter(|(_, rest)| rest.starts_with(':')).map_or(block, |(name, _)| name);

@@ -56,7 +56,9 @@ impl<'a> Pointers<'a> {
                 value.split_once("getelementptr")?.1.split_once('(')?.1.trim_end_matches('`').strip_suffix(')')?,
             )?,
         };
-        let (mut base, mut offset, mut is_constant) = (current, offset?, true);
+        let mut base = current;
+        let mut offset = offset?;
+        let mut is_constant = true;
         for _ in 0..LONGEST_TRACE {
             let instruction = self.instructions.get(current.1).filter(|_| current.0 == '%');
             let Some(operands) = instruction.and_then(|text| text.strip_prefix("getelementptr ")) else { break };
@@ -129,7 +131,8 @@ fn array_parts(ty: &str) -> Option<(i64, &str)> {
 fn size_of(mut ty: &str) -> Option<i64> {
     let mut elements = 1i64;
     while let Some((count, element)) = array_parts(ty) {
-        (elements, ty) = (elements.checked_mul(count)?, element);
+        elements = elements.checked_mul(count)?;
+        ty = element;
     }
     let scalar = match ty {
         "i8" => 1,

@@ -14,7 +14,9 @@ impl Features {
     pub fn new(facts: &'static Facts, subtarget: &Subtarget, default_cpu: &str) -> Self {
         let cpu = if matches!(subtarget.cpu.as_str(), "" | "generic") { default_cpu } else { &subtarget.cpu };
         let mut features = Features { facts, enabled: BTreeSet::new() };
-        facts.words(&format!("cpu={cpu}")).into_iter().flatten().for_each(|feature| features.enable(feature));
+        for feature in facts.words(&format!("cpu={cpu}")).into_iter().flatten() {
+            features.enable(feature);
+        }
         for change in subtarget.features.split(',').filter(|change| !change.is_empty()) {
             match change.strip_prefix('-') {
                 Some(feature) => features.disable(feature),
@@ -30,7 +32,9 @@ impl Features {
 
     fn enable(&mut self, feature: &str) {
         if self.enabled.insert(feature.to_owned()) {
-            self.implied_by(feature).for_each(|implied| self.enable(implied));
+            for implied in self.implied_by(feature) {
+                self.enable(implied);
+            }
         }
     }
 
@@ -42,7 +46,9 @@ impl Features {
                 .filter(|other| self.implied_by(other).any(|implied| implied == feature))
                 .cloned()
                 .collect();
-            dependants.iter().for_each(|dependant| self.disable(dependant));
+            for dependant in dependants.iter() {
+                self.disable(dependant);
+            }
         }
     }
 

@@ -38,20 +38,24 @@ impl UnitSet {
 
     pub fn all(machine: Machine) -> Self {
         let mut set = Self::new(machine);
-        (0..machine.unit_count() as u16).for_each(|unit| set.insert(Unit(unit)));
+        for unit in 0..machine.unit_count() as u16 {
+            set.insert(Unit(unit));
+        }
         set
     }
 
     pub fn of(machine: Machine, regs: impl IntoIterator<Item = PReg>) -> Self {
         let mut set = Self::new(machine);
-        regs.into_iter().for_each(|reg| set.add(machine, reg));
+        for reg in regs {
+            set.add(machine, reg);
+        }
         set
     }
 
     /// The units that survive a call with the named mask `number`.
     pub fn preserved_by(machine: Machine, number: u16) -> Self {
-        let (mut set, words) =
-            (Self::new(machine), machine.facts.mask_units[usize::from(number)].of(machine.facts.words));
+        let mut set = Self::new(machine);
+        let words = machine.facts.mask_units[usize::from(number)].of(machine.facts.words);
         set.0[..words.len()].copy_from_slice(words);
         set
     }
@@ -69,15 +73,21 @@ impl UnitSet {
     }
 
     pub fn add(&mut self, machine: Machine, reg: PReg) {
-        machine.units(reg).iter().for_each(|&unit| self.insert(unit));
+        for &unit in machine.units(reg).iter() {
+            self.insert(unit);
+        }
     }
 
     pub fn add_lanes(&mut self, machine: Machine, reg: PReg, lanes: Lanes) {
-        machine.unit_lanes(reg).filter(|(_, held)| held.meets(lanes)).for_each(|(unit, _)| self.insert(unit));
+        for (unit, _) in machine.unit_lanes(reg).filter(|(_, held)| held.meets(lanes)) {
+            self.insert(unit);
+        }
     }
 
     pub fn subtract(&mut self, machine: Machine, reg: PReg) {
-        machine.units(reg).iter().for_each(|&unit| self.remove(unit));
+        for &unit in machine.units(reg).iter() {
+            self.remove(unit);
+        }
     }
 
     /// Whether any unit of `reg` is in the set.
@@ -91,11 +101,15 @@ impl UnitSet {
     }
 
     pub fn union_with(&mut self, other: &UnitSet) {
-        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours |= theirs);
+        for (ours, theirs) in self.0.iter_mut().zip(&other.0) {
+            *ours |= theirs;
+        }
     }
 
     pub fn intersect_with(&mut self, other: &UnitSet) {
-        self.0.iter_mut().zip(&other.0).for_each(|(ours, theirs)| *ours &= theirs);
+        for (ours, theirs) in self.0.iter_mut().zip(&other.0) {
+            *ours &= theirs;
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Unit> {

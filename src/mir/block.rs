@@ -34,7 +34,8 @@ pub struct Edge {
 impl Edge {
     /// Scales the probabilities of a block's edges to a sum of one; all zero means all equal.
     pub fn normalise(edges: &mut [Edge]) {
-        let (sum, count) = (edges.iter().map(|edge| u64::from(edge.probability.0)).sum(), edges.len() as u64);
+        let sum = edges.iter().map(|edge| u64::from(edge.probability.0)).sum();
+        let count = edges.len() as u64;
         for Edge { probability, .. } in edges {
             *probability =
                 if sum == 0 { Probability::ratio(1, count) } else { Probability::ratio(probability.0.into(), sum) };

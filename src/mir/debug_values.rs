@@ -7,7 +7,9 @@ use std::num::NonZeroU32;
 
 /// Marks the variable as having no known location.
 fn make_undefined(instr: InstrMut) {
-    instr.regs_mut().for_each(|operand| *operand = RegOperand::read(Reg::NONE));
+    for operand in instr.regs_mut() {
+        *operand = RegOperand::read(Reg::NONE);
+    }
 }
 
 /// Drops what a debug instruction says about a value that no longer exists.
@@ -40,8 +42,8 @@ pub fn expression<'f>(function: &'f Function, instr: InstrRef) -> Option<&'f str
 
 fn set_expression(function: &mut Function, inst: Inst, elements: &[&str]) {
     let elements: Vec<&str> = elements.iter().copied().filter(|element| !element.is_empty()).collect();
-    let (index, text) =
-        (layout(function.instr(inst)).0, function.keep(&format!("!DIExpression({})", elements.join(", "))));
+    let index = layout(function.instr(inst)).0;
+    let text = function.keep(&format!("!DIExpression({})", elements.join(", ")));
     function.instr_mut(inst).operands[index] = Operand::Symbol(SymbolKind::Metadata, text);
 }
 
@@ -53,8 +55,8 @@ pub fn prepend(function: &mut Function, inst: Inst, operand: usize, operations: 
         set_expression(function, inst, &[operations, &old]);
         return true;
     }
-    let (argument, words) =
-        ((operand - layout(function.instr(inst)).1).to_string(), old.split(',').map(str::trim).collect::<Vec<_>>());
+    let argument = (operand - layout(function.instr(inst)).1).to_string();
+    let words = old.split(',').map(str::trim).collect::<Vec<_>>();
     let mut elements = Vec::new();
     for (position, &word) in words.iter().enumerate() {
         elements.push(word);
@@ -132,7 +134,9 @@ pub fn reserve_debug_numbers(function: &mut Function) {
     // llc rejects a number on what leaves no code, such as a directive or a copy that became a KILL.
     let (codeless, real): (Vec<Inst>, Vec<Inst>) =
         function.all_insts().partition(|&inst| function.is(inst, Property::Meta));
-    codeless.into_iter().for_each(|inst| function.instr_mut(inst).notes.debug_number = None);
+    for inst in codeless {
+        function.instr_mut(inst).notes.debug_number = None;
+    }
     let instrs = || function.all_insts().map(|inst| function.instr(inst));
     let code = &*function;
     let named = instrs().filter(|instr| instr.is_debug()).flat_map(|instr| {

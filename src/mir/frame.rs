@@ -96,7 +96,7 @@ pub struct Frame {
     pub save_points: Vec<(Block, Vec<PReg>)>,
     pub restore_points: Vec<(Block, Vec<PReg>)>,
     /// Whether `pei` may save registers outside the prologue. The driver derives it just before that pass.
-    pub saves_apart: bool,
+    pub allows_separate_saves: bool,
 }
 
 impl Frame {

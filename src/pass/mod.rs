@@ -10,9 +10,3 @@ pub mod out_of_ssa;
 pub mod postra_sink;
 pub mod shrink_wrap;
 pub mod sink;
-
-use crate::context;
-pub use crate::context::{Context, Counter, Log, decisions};
-use crate::mir::debug_values;
-pub use crate::mir::debug_values::reserve_debug_numbers;
-use crate::regalloc::remat;

@@ -1,9 +1,8 @@
 //! Moves an allocated instruction into a successor, with its debug values, kill flags and live-ins kept right.
 
-use super::debug_values;
 use crate::analysis::live_in_units;
 use crate::machine::{Lanes, PReg, UnitSet};
-use crate::mir::{Block, Function, Inst, LiveIn, Place, RegFlags};
+use crate::mir::{Block, Function, Inst, LiveIn, Place, RegFlags, debug_values};
 use smallvec::SmallVec;
 
 /// `place` is at the top of a block that only the block of `inst` leads to.

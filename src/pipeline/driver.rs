@@ -6,10 +6,12 @@ use super::input::{Input, Loaded};
 use super::table::{AFTER_SHRINK_WRAP, Action, FRAMES_FOLLOW, PEI, Pass, SHRINK_WRAP};
 use crate::check::prove::{Doubt, Finding, prove};
 use crate::check::verify::{Depth, find_nonsense, verify};
+use crate::context::{Context, Log};
 use crate::ir::Source;
+use crate::mir::debug_values::reserve_debug_numbers;
 use crate::mir::{Function, FunctionFlags, InstrRef, Problem};
 use crate::pass::out_of_ssa::SsaAnalyses;
-use crate::pass::{Context, Log, reserve_debug_numbers, shrink_wrap};
+use crate::pass::shrink_wrap;
 use crate::report::history::{History, Origin, Stage};
 use crate::report::remarks::{self, Remark};
 use crate::target::{Backend, Target};
@@ -193,7 +195,7 @@ impl Driver<'_> {
             let (earlier, rest) = passes.split_at(position);
             self.frames_follow = settings.flag(&FRAMES_FOLLOW) || rest.iter().any(|later| later.is(&PEI));
             if pass.is(&PEI) {
-                function.frame.saves_apart = self.allows_separate_saves(function, earlier);
+                function.frame.allows_separate_saves = self.allows_separate_saves(function, earlier);
             }
             self.run(function, pass, true)?;
         }

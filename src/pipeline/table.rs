@@ -1,10 +1,11 @@
 //! The one table of passes: their names, what each takes, what runs for it, and which others it runs first.
 
 use super::forms::{Form, admit_selected};
+use crate::context::Context;
 use crate::knobs::{Knob, Settings};
 use crate::mir::{Function, FunctionFlags, Problem};
 use crate::pass::out_of_ssa::{SsaAnalyses, coalesce, compares, constants, dead_code, load_pairs, phis, two_address};
-use crate::pass::{Context, cleanup, frame, greedy, postra_sink, shrink_wrap, sink};
+use crate::pass::{cleanup, frame, greedy, postra_sink, shrink_wrap, sink};
 use crate::report::{analyses, dot, reaching};
 
 /// With these two, a run that is one part of a longer pipeline is told of the other parts.

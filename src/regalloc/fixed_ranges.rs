@@ -1,6 +1,6 @@
 //! Finds where the code itself keeps a value in an allocatable register, as for arguments and results.
 
-use crate::analysis::{Numbering, Point, Tenancy, Timeline, live_out_units};
+use crate::analysis::{IntervalUnion, Numbering, OwnedSegment, Point, live_out_units};
 use crate::machine::{PReg, Unit, UnitSet};
 use crate::mir::{Block, Function, Mask, VReg};
 
@@ -9,7 +9,7 @@ pub struct FixedRanges<'a> {
     function: &'a Function,
     numbering: &'a Numbering,
     reserved: &'a UnitSet,
-    segments: Vec<Vec<Tenancy<Option<VReg>>>>,
+    segments: Vec<Vec<OwnedSegment<Option<VReg>>>>,
     /// For each unit that is live where the walk stands, where it is last needed.
     ends: Vec<Option<Point>>,
     /// The units that have been live in the block in hand.
@@ -48,7 +48,7 @@ impl<'a> FixedRanges<'a> {
         }
         for unit in self.opened.drain(..) {
             if let Some(end) = self.ends[unit.index()].take() {
-                self.segments[unit.index()].push(Tenancy { start: span.start, end, tenant: None });
+                self.segments[unit.index()].push(OwnedSegment { start: span.start, end, owner: None });
             }
         }
     }
@@ -67,7 +67,7 @@ impl<'a> FixedRanges<'a> {
                 Some(last) if last.start.base() == start.base() => last.start = last.start.min(start),
                 _ => {
                     let end = self.ends[unit.index()].take().unwrap_or(start.dead());
-                    segments.push(Tenancy { start, end, tenant: None });
+                    segments.push(OwnedSegment { start, end, owner: None });
                 }
             }
         }
@@ -85,10 +85,10 @@ impl<'a> FixedRanges<'a> {
     }
 
     /// The ranges of each unit.
-    pub fn finish(mut self) -> Vec<Timeline<Option<VReg>>> {
+    pub fn finish(mut self) -> Vec<IntervalUnion<Option<VReg>>> {
         for segments in &mut self.segments {
             segments.reverse();
         }
-        self.segments.into_iter().map(Timeline::from).collect()
+        self.segments.into_iter().map(IntervalUnion::from).collect()
     }
 }

@@ -4,14 +4,14 @@
 
 use super::fixed_ranges::FixedRanges;
 use super::snapshots::Snapshots;
-use crate::analysis::{Interval, LiveRange, Numbering, Point, Timeline, gallop};
+use crate::analysis::{Interval, IntervalUnion, LiveRange, Numbering, Point, gallop};
 use crate::machine::{Machine, PReg, Unit, UnitSet};
 use crate::mir::{Function, Mask, VReg};
 use cranelift_entity::SecondaryMap;
 use std::ops::Range;
 
-/// The tenant is absent for a physical register's own range.
-pub type Holders = Timeline<Option<VReg>>;
+/// The owner is absent for a physical register's own range.
+pub type Holders = IntervalUnion<Option<VReg>>;
 
 /// The calls that share one register mask.
 struct Calls {
@@ -54,7 +54,7 @@ impl Matrix {
             machine: function.machine,
             assignments: SecondaryMap::with_capacity(function.vregs.len()),
             fixed: Vec::new(),
-            held: vec![Timeline::default(); units],
+            held: vec![IntervalUnion::default(); units],
             versions: vec![0; units],
             calls: Vec::new(),
             snapshots: Snapshots::new(function.machine, numbering),

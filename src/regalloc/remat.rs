@@ -5,9 +5,9 @@ use crate::machine::Class;
 use crate::mir::{Function, Instr, InstrRef, Place, RegFlags, RegOperand};
 use crate::target::Backend;
 
-/// A repeat of `def` at `place` that writes `to`, and the class that `to` then needs if it is virtual.
+/// A copy of `def` at `place` that writes `to`, and the class that `to` then needs if it is virtual.
 /// `def` must be rematerialisable; `to` stands for the whole register that it defines.
-pub fn repeat(
+pub fn rematerialise(
     function: &Function,
     backend: &dyn Backend,
     def: InstrRef,
@@ -18,9 +18,12 @@ pub fn repeat(
     let destroys_flags =
         backend.flags_register().is_some_and(|flags| def.writes(flags) && is_live_at(function, place, flags));
     let mut instr = if destroys_flags { backend.keeping_flags(def)? } else { def.to_instr() };
-    let (result, demanded) = (*def.reg_at(0), function.operand_class(instr.view(), 0));
+    let result = *def.reg_at(0);
+    let demanded = function.operand_class(instr.view(), 0);
     instr.notes.debug_number = None;
-    instr.regs_mut().for_each(|operand| operand.flags -= RegFlags::KILL);
+    for operand in instr.regs_mut() {
+        operand.flags -= RegFlags::KILL;
+    }
     let Some(reg) = to.reg.virt() else {
         let whole = to.reg.phys()?;
         let part = machine

@@ -1,6 +1,6 @@
 //! Spill slots, shared between original registers that are never live at the same time.
 
-use crate::analysis::{LiveRange, Point, Timeline};
+use crate::analysis::{IntervalUnion, LiveRange, Point};
 use crate::mir::{Function, FunctionFlags, Slot, VReg};
 
 /// How many of the latest slots are tried for sharing, so that a spill takes bounded time.
@@ -11,7 +11,7 @@ const SHORT_WINDOW: usize = 16;
 
 /// Each slot, with the original registers that it holds.
 #[derive(Default)]
-pub struct Slots(Vec<(Slot, Timeline<VReg>)>);
+pub struct Slots(Vec<(Slot, IntervalUnion<VReg>)>);
 
 impl Slots {
     /// Gives `original` a slot of this size and alignment that is vacant throughout `range`, if there is one.
@@ -32,13 +32,13 @@ impl Slots {
     }
 
     pub fn add(&mut self, slot: Slot, original: VReg, range: &LiveRange) {
-        let mut holders = Timeline::default();
+        let mut holders = IntervalUnion::default();
         holders.add(range, original);
         self.0.push((slot, holders));
     }
 
     /// Who holds `slot`, and when, if it is a spill slot of this allocation.
-    pub fn holders(&self, slot: Slot) -> Option<&Timeline<VReg>> {
+    pub fn holders(&self, slot: Slot) -> Option<&IntervalUnion<VReg>> {
         let position = self.0.binary_search_by_key(&slot, |&(known, _)| known).ok()?;
         Some(&self.0[position].1)
     }

@@ -1,7 +1,7 @@
 //! Which registers are surely taken after each instruction, a word apiece.
 //!
 //! One pass over a range's words rules out most of its candidates, and spares them a search of their
-//! timelines. A set bit is always right; a clear one says nothing.
+//! interval unions. A set bit is always right; a clear one says nothing.
 
 use crate::analysis::{Interval, LiveRange, Numbering, Segment};
 use crate::machine::{Machine, PReg};

@@ -1,11 +1,11 @@
 //! The `print<...>` passes.
 
 use crate::analysis::{
-    Cycles, DominatorTree, Flow, IntervalBuilder, LiveRange, Numbering, Occurrences, Order, Origin, Point,
+    Cycles, DefUse, DominatorTree, Flow, IntervalBuilder, LiveRange, Numbering, Order, Origin, Point,
 };
+use crate::context::Context;
 use crate::machine::Lanes;
 use crate::mir::{Block, Function, Problem};
-use crate::pass::Context;
 use crate::text::write_reg;
 use std::fmt::Write;
 
@@ -33,11 +33,13 @@ pub fn post_dominators(function: &mut Function, cx: &mut Context) -> Result<(), 
 }
 
 pub fn cycles(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
-    let (cycles, out) = (Cycles::new(function, &Order::new(function)), &mut cx.log.text);
+    let cycles = Cycles::new(function, &Order::new(function));
+    let out = &mut cx.log.text;
     _ = writeln!(out, "MachineCycleInfo for function: {}", function.name);
     for cycle in cycles.all().rev() {
         let members: Vec<String> = function.blocks().filter(|&block| cycles.contains(cycle, block)).map(name).collect();
-        let (header, kind) = (cycles.header(cycle), if cycles.is_reducible(cycle) { "" } else { " irreducible" });
+        let header = cycles.header(cycle);
+        let kind = if cycles.is_reducible(cycle) { "" } else { " irreducible" };
         _ = writeln!(
             out,
             "  depth={}{kind}: header {}, blocks {}",
@@ -50,11 +52,12 @@ pub fn cycles(function: &mut Function, cx: &mut Context) -> Result<(), Problem> 
 }
 
 pub fn frequencies(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
-    let (flow, out) = (Flow::new(function), &mut cx.log.text);
+    let flow = Flow::new(function);
+    let out = &mut cx.log.text;
     _ = writeln!(out, "block-frequency-info: {}", function.name);
-    function
-        .blocks()
-        .for_each(|block| _ = writeln!(out, " - BB{}: float = {:.4}", block.as_u32(), flow.frequency[block]));
+    for block in function.blocks() {
+        _ = writeln!(out, " - BB{}: float = {:.4}", block.as_u32(), flow.frequency[block]);
+    }
     Ok(())
 }
 
@@ -65,21 +68,21 @@ fn point(point: Point) -> String {
 }
 
 fn write_range(out: &mut String, range: &LiveRange) {
-    range
-        .segments
-        .iter()
-        .for_each(|segment| _ = write!(out, "[{},{}:{})", point(segment.start), point(segment.end), segment.value));
+    for segment in range.segments.iter() {
+        _ = write!(out, "[{},{}:{})", point(segment.start), point(segment.end), segment.value);
+    }
     for (number, value) in range.values.iter().enumerate() {
         _ = write!(out, " {number}@{}{}", point(value.at), if value.origin == Origin::Merge { "-phi" } else { "" });
     }
 }
 
 pub fn intervals(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
-    let (numbering, occurrences, mut builder) =
-        (Numbering::new(function), Occurrences::new(function), IntervalBuilder::default());
+    let numbering = Numbering::new(function);
+    let def_use = DefUse::new(function);
+    let mut builder = IntervalBuilder::default();
     let mut out = format!("Live intervals for machine function: {}:\n", function.name);
-    for reg in function.vregs.keys().filter(|&reg| !occurrences[reg].is_empty()) {
-        let interval = builder.build(function, &numbering, reg, &occurrences[reg], true);
+    for reg in function.vregs.keys().filter(|&reg| !def_use[reg].is_empty()) {
+        let interval = builder.build(function, &numbering, reg, &def_use[reg], true);
         write_reg(&mut out, function, reg.into());
         out.push(' ');
         write_range(&mut out, &interval.whole);

@@ -237,8 +237,12 @@ impl Comparison {
             self.added.len(),
             self.missing.len()
         );
-        self.warnings.iter().for_each(|warning| _ = writeln!(out, "Warning: {warning}"));
-        self.failures.iter().for_each(|failure| _ = writeln!(out, "FAILED: {failure}"));
+        for warning in self.warnings.iter() {
+            _ = writeln!(out, "Warning: {warning}");
+        }
+        for failure in self.failures.iter() {
+            _ = writeln!(out, "FAILED: {failure}");
+        }
         printable(&out)
     }
 }

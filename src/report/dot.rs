@@ -1,9 +1,9 @@
 //! `-passes=dot-cfg`: the control-flow graph for Graphviz, with hotter blocks in deeper red.
 
 use super::grid::number;
+use crate::context::Context;
 use crate::cost::frequencies;
 use crate::mir::{Function, Problem};
-use crate::pass::Context;
 use std::fmt::Write;
 
 /// Graphviz cannot read a longer string, and nobody could read a longer block.
@@ -14,12 +14,14 @@ fn escaped(text: &str) -> String {
 }
 
 pub fn cfg(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
-    let (frequency, title) = (frequencies(function), escaped(&function.name));
+    let frequency = frequencies(function);
+    let title = escaped(&function.name);
     let hottest = function.blocks().map(|block| frequency[block]).fold(1.0, f64::max);
     let mut out = format!("digraph \"{title}\" {{\n  label=\"Machine CFG for '{title}' function\";\n");
     out += "  node [shape=box, style=filled, fontname=monospace];\n";
     for block in function.blocks() {
-        let (index, name) = (block.as_u32(), &function[function[block].name]);
+        let index = block.as_u32();
+        let name = &function[function[block].name];
         let dot = if name.is_empty() { "" } else { "." };
         let mut label = format!("bb.{index}{dot}{}: runs {}\\l", escaped(name), number(frequency[block]));
         for inst in function.insts(block) {

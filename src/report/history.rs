@@ -1,10 +1,10 @@
 //! All that the passes did to one function, and the means to speak of it in the input's terms.
 
 use super::names::Names;
+use crate::context::decisions::Decision;
 use crate::ir::{Module, Position};
 use crate::machine::PReg;
 use crate::mir::{Block, Function, Inst, VReg};
-use crate::pass::decisions::Decision;
 use crate::target::Backend;
 use crate::text::{Lines, WrittenNumbers};
 use schemars::JsonSchema;

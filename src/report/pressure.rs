@@ -98,7 +98,8 @@ fn banks(backend: &dyn Backend, orders: &[(Class, Vec<PReg>)]) -> Vec<Bank> {
     let machine = backend.machine();
     let mut groups: Vec<Group> = Vec::new();
     for order in orders.iter().filter(|(_, order)| !order.is_empty()) {
-        let (mut members, mut units) = (vec![order], UnitSet::of(machine, order.1.iter().copied()));
+        let mut members = vec![order];
+        let mut units = UnitSet::of(machine, order.1.iter().copied());
         for (others, theirs) in groups.extract_if(.., |(_, units)| order.1.iter().any(|&reg| units.meets(machine, reg)))
         {
             members.extend(others);

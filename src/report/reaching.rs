@@ -1,9 +1,9 @@
 //! `print<reaching-defs>`, and the answers of `mirtool query`.
 
 use crate::analysis::{Def, Location, ReachingDefs, slots_accessed};
+use crate::context::Context;
 use crate::machine::{PReg, Property};
 use crate::mir::{Function, Inst, Problem};
-use crate::pass::Context;
 use crate::text::{write_reg, write_slot};
 use serde_json::{Value, json};
 use std::fmt::Write;
@@ -64,7 +64,9 @@ pub fn answers(
     other: Option<Inst>,
     kept: &[PReg],
 ) -> Vec<(&'static str, Value)> {
-    let (before, after, block) = (function.before(inst), function.after(inst), function.block_of(inst));
+    let before = function.before(inst);
+    let after = function.after(inst);
+    let block = function.block_of(inst);
     let all = |place| analysis.all(place, location).into_iter().map(def_json).collect::<Value>();
     let uses = |is_global| analysis.defines(inst, location).then(|| analysis.uses_from(after, location, is_global));
     let is_last_def = analysis.local(function.end_of(block), location) == analysis.local(after, location);

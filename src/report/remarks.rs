@@ -2,11 +2,11 @@
 
 use super::history::{History, Stage};
 use crate::analysis::{Cycle, Flow};
+use crate::context::decisions::{Decision, Step, Verdict};
 use crate::cost::{Classifier, Kind, Tally};
 use crate::ir::Position;
 use crate::machine::Property;
 use crate::mir::{Function, Inst, RegFlags};
-use crate::pass::decisions::{Decision, Step, Verdict};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 use std::fmt::{self, Write};
@@ -74,7 +74,9 @@ impl Remark {
             out += &field("DebugLoc", &format!("{{ File: {}, Line: {line}, Column: {column} }}", yaml_scalar(file)));
         }
         _ = writeln!(out, "{}Args:", field("Function", &yaml_scalar(&self.function)));
-        self.arguments.iter().for_each(|(key, value)| _ = write!(out, "  - {}", field(key, &yaml_scalar(value))));
+        for (key, value) in self.arguments.iter() {
+            _ = write!(out, "  - {}", field(key, &yaml_scalar(value)));
+        }
         out + "...\n"
     }
 }
@@ -134,7 +136,9 @@ impl Remarker<'_> {
 
     /// Every move, and the last reason for staying of each instruction that could have moved.
     fn sinking(&mut self, before: &Function, stage: &Stage) {
-        let (history, function, mut seen) = (self.history, &stage.function, FxHashSet::default());
+        let history = self.history;
+        let function = &stage.function;
+        let mut seen = FxHashSet::default();
         let first = self.remarks.len();
         for decision in stage.decisions.iter().rev() {
             let Decision::Sink { inst, from, verdict } = *decision else { continue };
@@ -182,23 +186,26 @@ impl Remarker<'_> {
 
     /// The spills, reloads and copies of each loop, inner ones first, and of the whole.
     fn traffic(&mut self, function: &Function) {
-        let (flow, classifier) = (Flow::new(function), Classifier::new(function, self.history.backend));
-        let (mut whole, mut by_cycle) = (Traffic::default(), SecondaryMap::<Cycle, Traffic>::new());
+        let flow = Flow::new(function);
+        let classifier = Classifier::new(function, self.history.backend);
+        let mut whole = Traffic::default();
+        let mut by_cycle = SecondaryMap::<Cycle, Traffic>::new();
         for (inst, row) in
             function.all_insts().filter_map(|inst| Some((inst, traffic_row(function, &classifier, inst)?)))
         {
             let block = function.block_of(inst);
             whole[row] += Tally::of(1, flow.frequency[block]);
-            flow.cycles
-                .of(block)
-                .into_iter()
-                .for_each(|cycle| by_cycle[cycle][row] += Tally::of(1, flow.frequency[block]));
+            if let Some(cycle) = flow.cycles.of(block) {
+                by_cycle[cycle][row] += Tally::of(1, flow.frequency[block]);
+            }
         }
         let positions: Vec<_> = flow.cycles.all().map(|cycle| self.loop_position(function, &flow, cycle)).collect();
         for (cycle, position) in flow.cycles.all().zip(positions) {
             let traffic = by_cycle[cycle];
             if let Some(parent) = flow.cycles.parent(cycle) {
-                by_cycle[parent].iter_mut().zip(traffic).for_each(|(sum, tally)| *sum += tally);
+                for (sum, tally) in by_cycle[parent].iter_mut().zip(traffic) {
+                    *sum += tally;
+                }
             }
             self.add_traffic("LoopSpillReloadCopies", position, traffic, "generated in loop");
         }

@@ -3,11 +3,11 @@
 
 use super::history::History;
 use super::pressure::Pressure;
-use crate::analysis::{Frequencies, Interval, IntervalBuilder, Numbering, Occurrences};
+use crate::analysis::{DefUse, Frequencies, Interval, IntervalBuilder, Numbering};
+use crate::context::decisions::{Allocation, Decision, RangeEvent, Step};
 use crate::cost::{Classifier, Kind, Tallies, Tally, frequencies};
 use crate::machine::PReg;
 use crate::mir::{Block, Function, Inst, Slot, VReg};
-use crate::pass::decisions::{Allocation, Decision, RangeEvent, Step};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -47,13 +47,14 @@ pub fn rows(function: &Function) -> impl Iterator<Item = (Block, Option<Inst>)> 
 
 impl<'h> Liveness<'h> {
     pub fn new(function: &'h Function, regs: impl Iterator<Item = VReg>, by_lane: bool) -> Self {
-        let (numbering, occurrences, mut builder) =
-            (Numbering::new(function), Occurrences::new(function), IntervalBuilder::default());
+        let numbering = Numbering::new(function);
+        let def_use = DefUse::new(function);
+        let mut builder = IntervalBuilder::default();
         let build = |reg| {
             let by_lane = by_lane && function.machine.has_disjoint_parts(function.class(reg));
-            (reg, builder.build(function, &numbering, reg, &occurrences[reg], by_lane))
+            (reg, builder.build(function, &numbering, reg, &def_use[reg], by_lane))
         };
-        let intervals = regs.filter(|&reg| !occurrences[reg].is_empty()).map(build).collect();
+        let intervals = regs.filter(|&reg| !def_use[reg].is_empty()).map(build).collect();
         Liveness { function, numbering, intervals, rows: rows(function).collect() }
     }
 }
@@ -75,7 +76,8 @@ pub struct Round<'h> {
 impl<'h> Round<'h> {
     /// A target may allocate its classes in several rounds.
     pub fn all(history: &'h History) -> Vec<Self> {
-        let (mut rounds, mut events) = (Vec::new(), Vec::new());
+        let mut rounds = Vec::new();
+        let mut events = Vec::new();
         for (before, stage) in history.stages.iter().zip(&history.stages[1..]) {
             for decision in &stage.decisions {
                 match decision {
@@ -98,7 +100,9 @@ impl<'h> Round<'h> {
         events: Vec<&'h RangeEvent>,
     ) -> Self {
         let mut values = BTreeMap::<VReg, Value>::new();
-        events.into_iter().for_each(|event| values.entry(event.original).or_default().events.push(event));
+        for event in events {
+            values.entry(event.original).or_default().events.push(event);
+        }
         let before = Liveness::new(given, values.keys().copied(), allocation.by_lane);
         let classed = before.intervals.iter().map(|(&reg, interval)| (given.class(reg), interval));
         let mut round = Round {

@@ -97,14 +97,17 @@ impl From<Amount> for Tally {
 impl Figures {
     pub fn new(tallies: &Tallies, instructions: Tally) -> Self {
         let [spills, reloads, folded, copies, remats, saves] = Kind::ALL.map(|kind| tallies[kind].into());
-        let (cost, instructions) = (rounded(tallies.cost()), instructions.into());
+        let cost = rounded(tallies.cost());
+        let instructions = instructions.into();
         Figures { cost, spills, reloads, folded, copies, remats, saves, instructions }
     }
 
     /// For code that consists of `tallies` alone.
     pub fn of_added(tallies: &Tallies) -> Self {
         let mut instructions = Tally::default();
-        Kind::ALL.into_iter().filter(|&kind| kind != Kind::Folded).for_each(|kind| instructions += tallies[kind]);
+        for kind in Kind::ALL.into_iter().filter(|&kind| kind != Kind::Folded) {
+            instructions += tallies[kind];
+        }
         Figures::new(tallies, instructions)
     }
 
@@ -113,9 +116,12 @@ impl Figures {
     }
 
     pub fn sum<'a>(functions: impl IntoIterator<Item = &'a FunctionStats>) -> Self {
-        let (mut tallies, mut instructions) = (Tallies::default(), Tally::default());
+        let mut tallies = Tallies::default();
+        let mut instructions = Tally::default();
         for FunctionStats { figures, .. } in functions {
-            Kind::ALL.into_iter().for_each(|kind| tallies[kind] += figures.of(kind).into());
+            for kind in Kind::ALL {
+                tallies[kind] += figures.of(kind).into();
+            }
             instructions += figures.instructions.into();
         }
         Figures::new(&tallies, instructions)
@@ -129,8 +135,8 @@ impl Figures {
 
 impl From<FrameUse> for FrameStats {
     fn from(frame: FrameUse) -> Self {
-        let (size, FrameUse { locals, spills, saves, other, is_laid_out, is_dynamic, largest_local }) =
-            (frame.size(), frame);
+        let size = frame.size();
+        let FrameUse { locals, spills, saves, other, is_laid_out, is_dynamic, largest_local } = frame;
         let largest_local = largest_local.map(|(name, size)| Local { name, size });
         FrameStats { size, locals, spills, saves, other, laid_out: is_laid_out, dynamic: is_dynamic, largest_local }
     }

@@ -158,7 +158,9 @@ impl Sweep {
                 .chain(result.figures.cells())
                 .collect()
         };
-        self.rows(cells).for_each(|row| grid.row(row));
+        for row in self.rows(cells) {
+            grid.row(row);
+        }
         let mut out =
             format!("{}\nBest by {} {}: {}\n", grid.render(), self.rank, self.metric, self.settings[self.best].flags());
         if let Some(contrast) = self.contrast.filter(|_| !self.moved.is_empty()) {

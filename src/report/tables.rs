@@ -1,6 +1,6 @@
 //! The tables of `-stats`, `-stats-json` and `-time-passes`, in llc's layout.
 
-use crate::pass::Counter;
+use crate::context::Counter;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Duration;

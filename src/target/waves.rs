@@ -4,7 +4,7 @@
 //! and is written only for the threads that the mask has switched on. Control flow narrows the mask
 //! at the end of a block and widens it again at the start of a later one.
 
-use crate::analysis::{Cycles, Occurrences};
+use crate::analysis::{Cycles, DefUse};
 use crate::knobs::Settings;
 use crate::machine::{Class, PReg, SubReg, UnitSet};
 use crate::mir::{Block, Function, Inst, Instr, InstrRef, Place, Problem, RegOperand, Slot, VReg};
@@ -46,7 +46,7 @@ pub enum Objection {
 pub trait Waves {
     /// Whether `inst` names the mask at `operand` only because every vector instruction does, so that
     /// it may run under any mask that covers the threads which need its result.
-    fn ignores_mask(&self, function: &Function, occurrences: &Occurrences, inst: Inst, operand: &RegOperand) -> bool;
+    fn ignores_mask(&self, function: &Function, def_use: &DefUse, inst: Inst, operand: &RegOperand) -> bool;
 
     /// Whether `instr` sets the mask, or feeds what does, if it stands at the start of a block.
     fn is_block_prologue(&self, instr: InstrRef) -> bool;
@@ -55,7 +55,7 @@ pub trait Waves {
     fn mask_change(&self, instr: InstrRef) -> Option<MaskChange>;
 
     /// Whether `inst` would read a scalar value in `to` after a cycle that threads leave at different times.
-    fn outlives_cycle(&self, function: &Function, at: (&Occurrences, &Cycles), inst: Inst, to: Block) -> bool;
+    fn outlives_cycle(&self, function: &Function, at: (&DefUse, &Cycles), inst: Inst, to: Block) -> bool;
 
     /// For each pressure set, how many registers `function` may use, which varies with the waves that share them.
     fn pressure_limits(&self, function: &Function) -> Vec<u16>;

@@ -228,7 +228,8 @@ pub fn alignment(input: &str) -> Parsed<'_, u64> {
 /// Everything from an opening parenthesis to its partner on the same line.
 pub fn parenthesised(input: &str) -> Parsed<'_, &str> {
     demand("(")(input)?;
-    let (mut depth, mut is_quoted) = (0, false);
+    let mut depth = 0;
+    let mut is_quoted = false;
     let end = rest_of_line(input).1.bytes().position(|byte| {
         is_quoted ^= byte == b'"';
         depth += if is_quoted { 0 } else { i32::from(byte == b'(') - i32::from(byte == b')') };

@@ -111,7 +111,8 @@ fn flow_blanks(input: &str) -> &str {
 
 /// The comma-separated items after an opening bracket.
 fn flow_items<'a, T>(input: &'a str, closing: char, item: impl Fn(&'a str) -> Parsed<'a, T>) -> Parsed<'a, Vec<T>> {
-    let (mut rest, mut items) = (flow_blanks(&input[1..]), Vec::new());
+    let mut rest = flow_blanks(&input[1..]);
+    let mut items = Vec::new();
     loop {
         if let Some(after) = rest.strip_prefix(closing) {
             return Ok((after, items));
@@ -137,7 +138,8 @@ fn flow_entry(input: &str, depth: usize) -> Parsed<'_, (&str, Node<'_>)> {
 }
 
 fn dashed_flow_list(input: &str, depth: usize) -> Parsed<'_, Node<'_>> {
-    let (mut rest, mut items) = (input, Vec::new());
+    let mut rest = input;
+    let mut items = Vec::new();
     while let Some(item) = after_dash(rest) {
         let (after, node) = inline(flow_blanks(item), true, depth)?;
         items.push(node);
@@ -205,7 +207,8 @@ fn value(input: &str, owner: usize, is_item: bool, depth: usize) -> Parsed<'_, N
 }
 
 fn block_list(input: &str, column: usize, depth: usize) -> Parsed<'_, Node<'_>> {
-    let (mut dash, mut items) = (input, Vec::new());
+    let mut dash = input;
+    let mut items = Vec::new();
     loop {
         let (rest, item) = value(&dash[1..], column, true, depth)?;
         items.push(item);
@@ -228,7 +231,8 @@ fn block_map_with<'a>(
     depth: usize,
     shortcut: Shortcut<'a, '_>,
 ) -> Parsed<'a, Map<'a>> {
-    let (mut line, mut entries) = (input, Vec::new());
+    let mut line = input;
+    let mut entries = Vec::new();
     loop {
         let (rest, key) = block_key(line).ok_or_else(|| failure(line, "expected 'key: value'"))?;
         let (rest, node) = match (column == 0).then(|| shortcut(key, rest)).flatten() {
@@ -258,7 +262,8 @@ pub fn is_blank(input: &str) -> bool {
 }
 
 fn unescape_double_quoted(raw: &str) -> String {
-    let (mut text, mut chars) = (String::new(), raw.chars());
+    let mut text = String::new();
+    let mut chars = raw.chars();
     while let Some(next) = chars.next() {
         let escape = if next == '\\' { chars.next() } else { None };
         let mut code = |digits| {

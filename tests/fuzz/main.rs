@@ -34,7 +34,9 @@ type Corpus = BTreeMap<String, Vec<String>>;
 fn add_files(folder: &Path, corpus: &mut Corpus) {
     let mut paths: Vec<PathBuf> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
-    paths.iter().filter(|path| path.is_dir()).for_each(|path| add_files(path, corpus));
+    for path in paths.iter().filter(|path| path.is_dir()) {
+        add_files(path, corpus);
+    }
     let triple = Regex::new(r#"(?:-mtriple=|target triple = ")([\w-]+)"#).unwrap();
     for path in paths.iter().filter(|path| path.extension() == Some("mir".as_ref())) {
         let text = fs::read_to_string(path).unwrap();
@@ -104,10 +106,11 @@ fn read(case: &Case) -> Result<bool, String> {
 /// The passes do not fail on what they let in, and what they print can be read. With `MIRTOOL_FUZZ_PROOFS` they
 /// are also proved, which finds miscompiles, but also mutants whose own behaviour is undefined.
 fn transform(case: &Case) -> Result<bool, String> {
-    let (limit, mut is_accepted) = (["0", "8"][case.seed as usize % 2], false);
+    let limit = ["0", "8"][case.seed as usize % 2];
+    let mut is_accepted = false;
     for passes in PIPELINES {
-        let (mut chosen, flags) =
-            (options(&case.triple, passes), format!("-passes='{passes}' -stress-regalloc={limit}"));
+        let mut chosen = options(&case.triple, passes);
+        let flags = format!("-passes='{passes}' -stress-regalloc={limit}");
         chosen.set_knob("stress-regalloc", limit).unwrap();
         let Some(printed) = answer(&case.text, &chosen, &flags)? else { continue };
         is_accepted = true;
@@ -164,16 +167,19 @@ fn keep(case: &Case, name: &str, complaint: &str) -> String {
 }
 
 fn fuzz(name: &str, usual: u64, trial: Trial) {
-    let (corpus, seeds) = (corpus(), seeds(usual));
+    let corpus = corpus();
+    let seeds = seeds(usual);
     let all: Vec<(&String, &String)> =
         corpus.iter().flat_map(|(triple, texts)| texts.iter().map(move |text| (triple, text))).collect();
-    let ((cases, inbox), (outbox, results)) = (channel::<std::sync::Arc<Case>>(), channel());
+    let (cases, inbox) = channel::<std::sync::Arc<Case>>();
+    let (outbox, results) = channel();
     std::thread::spawn(move || {
         let attempt =
             |case: &Case| std::panic::catch_unwind(|| trial(case)).unwrap_or(Err("a panic outside the passes".into()));
         inbox.iter().try_for_each(|case| outbox.send(attempt(&case)))
     });
-    let (mut accepted, mut finds) = (0, Vec::new());
+    let mut accepted = 0;
+    let mut finds = Vec::new();
     for seed in seeds.clone() {
         let rng = &mut Rng::with_seed(seed);
         let (triple, text) = *rng.choice(&all).unwrap();

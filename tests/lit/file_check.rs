@@ -14,7 +14,9 @@ fn pattern(text: &str) -> Regex {
 
 pub fn check(test: &str, prefix: &str, output: &str) -> Result<(), String> {
     let directive = Regex::new(&format!(r"(?m)^\s*[#;] {prefix}(-[A-Z]+)?:(.*)$")).unwrap();
-    let (mut position, mut forbidden, mut count) = (0, Vec::new(), 0);
+    let mut position = 0;
+    let mut forbidden = Vec::new();
+    let mut count = 0;
     let exclude = |forbidden: &mut Vec<&str>, stretch: &str| {
         forbidden
             .drain(..)
@@ -22,7 +24,8 @@ pub fn check(test: &str, prefix: &str, output: &str) -> Result<(), String> {
             .map_or(Ok(()), |text| Err(format!("forbidden, but found:{text}")))
     };
     for found in directive.captures_iter(test) {
-        let (kind, text) = (found.get(1).map_or("", |kind| kind.as_str()), found.get(2).unwrap().as_str());
+        let kind = found.get(1).map_or("", |kind| kind.as_str());
+        let text = found.get(2).unwrap().as_str();
         count += 1;
         if kind == "-NOT" {
             forbidden.push(text);

@@ -23,7 +23,8 @@ fn mir_files(folder: &Path) -> Vec<PathBuf> {
 
 /// The lines that say most about a function: its name, its stack objects and its body.
 fn expectations(prefix: &str, output: &str) -> String {
-    let (mut checks, mut in_body) = (String::new(), false);
+    let mut checks = String::new();
+    let mut in_body = false;
     for line in output.lines() {
         in_body = line.starts_with("body:") || in_body && line != "...";
         let text = line.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -49,7 +50,8 @@ fn run_file(path: &Path) -> Result<(), Failed> {
     }
     let scratch = tempfile::tempdir()?;
     if let Some((own, _)) = text.split_once(GENERATED).filter(|_| std::env::var_os("UPDATE_CHECKS").is_some()) {
-        let (mut updated, mut outputs) = (own.to_owned() + GENERATED, Vec::new());
+        let mut updated = own.to_owned() + GENERATED;
+        let mut outputs = Vec::new();
         for command in &commands {
             shell::run(command, path, scratch.path(), &mut |prefix, output| {
                 if !own.contains(&format!("# {prefix}")) && !updated.contains(&format!("# {prefix}-LABEL")) {

@@ -8,7 +8,8 @@ use std::process::{Command, Stdio};
 pub type Checker<'a> = &'a mut dyn FnMut(&str, &str) -> Result<(), String>;
 
 fn mirtool(words: &[String], input: String) -> Result<String, String> {
-    let (must_fail, merges) = (words[0] == "not", words.iter().any(|word| word == "2>&1"));
+    let must_fail = words[0] == "not";
+    let merges = words.iter().any(|word| word == "2>&1");
     let mut arguments = words.iter().skip(usize::from(must_fail)).filter(|word| *word != "2>&1");
     if arguments.next().is_none_or(|program| program != "mirtool") {
         return Err(format!("unknown command {words:?}"));

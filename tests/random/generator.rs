@@ -125,7 +125,8 @@ impl Generator<'_> {
 
     /// Fills in `template`, and returns its text and its result.
     fn instantiate(&mut self, template: &str, available: &[usize]) -> (String, usize) {
-        let (result, temporary) = (self.fresh(), self.fresh());
+        let result = self.fresh();
+        let temporary = self.fresh();
         let mut text = template
             .replace("<D>", &format!("%{result}:{}", self.dialect.class))
             .replace("<T>", &format!("%{temporary}"));
@@ -137,7 +138,8 @@ impl Generator<'_> {
 
     /// A PHI that has no inputs yet, and the code that makes its value `available`.
     fn phi(&mut self, available: &mut Vec<usize>) -> (Phi, String) {
-        let (result, dialect) = (self.fresh(), self.dialect);
+        let result = self.fresh();
+        let dialect = self.dialect;
         let halves = dialect.halves.as_ref().filter(|_| self.rng.u8(..3) == 0);
         let (code, value) =
             halves.map_or((String::new(), result), |halves| self.instantiate(halves.widening, &[result]));
@@ -150,7 +152,8 @@ impl Generator<'_> {
     fn feed(&mut self, phi: &mut Phi, pred: usize, available: &[usize]) -> String {
         // The latest values are favoured, so that PHIs share them.
         let choices = if self.rng.bool() { &available[available.len() - 2..] } else { available };
-        let (whole, half) = (*self.rng.choice(choices).unwrap(), self.fresh());
+        let whole = *self.rng.choice(choices).unwrap();
+        let half = self.fresh();
         let halves = self.dialect.halves.as_ref().filter(|_| phi.is_half);
         phi.inputs.push(format!("%{}, %bb.{pred}", if phi.is_half { half } else { whole }));
         halves.map_or(String::new(), |Halves { class, index, .. }| format!("%{half}:{class} = COPY %{whole}.{index}\n"))
@@ -202,7 +205,8 @@ fn function_of_length(dialect: &Dialect, seed: u64, lengths: [usize; 2]) -> Stri
     let predecessors = |block: usize| {
         successors.iter().enumerate().filter(move |(_, list)| list.contains(&block)).map(|(pred, _)| pred)
     };
-    let (mut everywhere, length) = (vec![0, 1], generator.rng.usize(..lengths[0]));
+    let mut everywhere = vec![0, 1];
+    let length = generator.rng.usize(..lengths[0]);
     let arguments: String = dialect
         .arguments
         .iter()
@@ -210,11 +214,13 @@ fn function_of_length(dialect: &Dialect, seed: u64, lengths: [usize; 2]) -> Stri
         .map(|(number, reg)| format!("%{number}:{} = COPY {reg}\n", dialect.class))
         .collect();
     let mut bodies = vec![arguments + &generator.straight_line(&mut everywhere, length)];
-    let (mut at_end, mut phis) = (vec![everywhere.clone()], vec![vec![]]);
+    let mut at_end = vec![everywhere.clone()];
+    let mut phis = vec![vec![]];
     for block in 1..successors.len() {
         let mut available =
             if predecessors(block).count() == 1 { at_end[block - 1].clone() } else { everywhere.clone() };
-        let (count, length) = (generator.rng.usize(..5), generator.rng.usize(..lengths[1]));
+        let count = generator.rng.usize(..5);
+        let length = generator.rng.usize(..lengths[1]);
         let (own, widenings): (Vec<Phi>, String) = (0..count).map(|_| generator.phi(&mut available)).unzip();
         phis.push(own);
         bodies.push(widenings + &generator.straight_line(&mut available, length));
@@ -222,7 +228,9 @@ fn function_of_length(dialect: &Dialect, seed: u64, lengths: [usize; 2]) -> Stri
     }
     for (block, own) in phis.iter_mut().enumerate() {
         for pred in predecessors(block) {
-            own.iter_mut().for_each(|phi| bodies[pred] += &generator.feed(phi, pred, &at_end[pred]));
+            for phi in own.iter_mut() {
+                bodies[pred] += &generator.feed(phi, pred, &at_end[pred]);
+            }
         }
     }
     let mut text = String::new();
@@ -235,7 +243,9 @@ fn function_of_length(dialect: &Dialect, seed: u64, lengths: [usize; 2]) -> Stri
             weighted.join(", "),
             if block == 0 { dialect.arguments.join(", ") } else { String::new() }
         );
-        phis[block].iter().for_each(|phi| _ = writeln!(text, "{} {}", phi.start, phi.inputs.join(", ")));
+        for phi in phis[block].iter() {
+            _ = writeln!(text, "{} {}", phi.start, phi.inputs.join(", "));
+        }
         let ending = match targets[..] {
             [] => dialect.ret.to_owned(),
             [only] => format!("{} %bb.{only}", dialect.jump),
@@ -255,7 +265,8 @@ fn function_of_length(dialect: &Dialect, seed: u64, lengths: [usize; 2]) -> Stri
 /// `source` with a debug value before every instruction. It names the latest result of the block, if there is one.
 pub fn with_debug_values(source: &str) -> String {
     let (header, body) = source.split_once("body: |\n").unwrap();
-    let (mut text, mut latest) = (format!("{header}body: |\n"), "$noreg");
+    let mut text = format!("{header}body: |\n");
+    let mut latest = "$noreg";
     for line in body.lines() {
         if line.contains("bb.") && line.ends_with(':') {
             latest = "$noreg";

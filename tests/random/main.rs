@@ -25,10 +25,8 @@ fn options(dialect: &Dialect, passes: &str, seed: u64) -> Options {
 
 fn allocates_and_proves(dialect: &Dialect) {
     for seed in seeds() {
-        let (source, mut options) = (
-            generator::function(dialect, seed),
-            options(dialect, "sink,greedy,cleanup,postra-sink,shrink-wrap,pei", seed),
-        );
+        let source = generator::function(dialect, seed);
+        let mut options = options(dialect, "sink,greedy,cleanup,postra-sink,shrink-wrap,pei", seed);
         options.check_each_pass();
         let output = mirtool::run(&source, &options)
             .unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"))
@@ -68,8 +66,8 @@ fn instructions_that_take_every_register_allocate_and_are_proved() {
 #[test]
 fn webs_of_copies_coalesce_and_are_proved() {
     for (dialect, seed) in DIALECTS.iter().flat_map(|dialect| seeds().map(move |seed| (dialect, seed))) {
-        let (source, mut options) =
-            (generator::web_of_copies(dialect, seed), options(dialect, "phi-elim,two-address,coalesce", seed));
+        let source = generator::web_of_copies(dialect, seed);
+        let mut options = options(dialect, "phi-elim,two-address,coalesce", seed);
         options.check_each_pass();
         mirtool::run(&source, &options).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"));
     }
@@ -89,7 +87,8 @@ fn printing_then_reading_changes_nothing() {
 fn the_checker_proves_an_allocation_and_rejects_it_with_a_store_changed() {
     let mut rejected = 0;
     for seed in 0..40 {
-        let (before, options) = (generator::function(&DIALECTS[0], seed), options(&DIALECTS[0], "sink,greedy", seed));
+        let before = generator::function(&DIALECTS[0], seed);
+        let options = options(&DIALECTS[0], "sink,greedy", seed);
         let after = mirtool::run(&before, &options).unwrap().to_string();
         let verdict = |after: &str| mirtool::check(&before, after, &options).unwrap()[0].verdict;
         assert_eq!(verdict(&after), Verdict::Proved, "seed {seed}");
@@ -119,7 +118,8 @@ fn each_allocator_knob_changes_some_allocation_and_keeps_it_right() {
     ];
     for (knob, value) in knobs {
         let differs = |(dialect, seed): (&Dialect, u64)| {
-            let (source, mut options) = (generator::function(dialect, seed), options(dialect, "greedy", seed % 4));
+            let source = generator::function(dialect, seed);
+            let mut options = options(dialect, "greedy", seed % 4);
             let usual = mirtool::run(&source, &options).unwrap().to_string();
             options.set_knob(knob, value).unwrap();
             options.check_each_pass();

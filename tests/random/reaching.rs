@@ -18,7 +18,8 @@ struct Instruction {
 }
 
 fn instruction(rng: &mut Rng) -> Instruction {
-    let ((to, written), from) = (rng.choice(REGISTERS).unwrap(), rng.choice(REGISTERS).unwrap());
+    let (to, written) = rng.choice(REGISTERS).unwrap();
+    let from = rng.choice(REGISTERS).unwrap();
     match rng.u8(..8) {
         0 => Instruction { text: "CALL64pcrel32 &g, csr_64".into(), read: None, written: CLOBBERED_BY_CALLS },
         1 => Instruction { text: format!("DBG_PHI ${}, 1", from.0), read: Some(from), written: 0 },
@@ -32,7 +33,8 @@ fn oracle(blocks: &[Vec<Instruction>], successors: &[Vec<usize>]) -> Vec<BTreeSe
         blocks.iter().scan(0, |next, block| Some(std::mem::replace(next, *next + block.len()))).collect();
     let mut reaching = vec![BTreeSet::new(); blocks.iter().map(Vec::len).sum()];
     for byte in (0..9).map(|bit| 1 << bit) {
-        let (mut pending, mut seen) = (vec![(0, -1)], HashSet::new());
+        let mut pending = vec![(0, -1)];
+        let mut seen = HashSet::new();
         while let Some((block, mut writer)) = pending.pop() {
             for (number, each) in (starts[block]..).zip(&blocks[block]) {
                 reaching[number].extend(each.read.filter(|(_, bytes)| bytes & byte != 0).map(|_| writer));
@@ -46,7 +48,8 @@ fn oracle(blocks: &[Vec<Instruction>], successors: &[Vec<usize>]) -> Vec<BTreeSe
 
 #[test]
 fn reaching_definitions_agree_with_walking_every_path() {
-    let (mut source, mut expected) = (String::new(), Vec::new());
+    let mut source = String::new();
+    let mut expected = Vec::new();
     for seed in crate::seeds() {
         let mut rng = Rng::with_seed(seed);
         let successors = control_flow(&mut rng);

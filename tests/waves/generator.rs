@@ -85,7 +85,9 @@ pub fn module(chip: Chip, is_kernel: bool, attributes: &str, fields: &str, body:
 pub fn function(chip: Chip, is_kernel: bool, seed: u64) -> String {
     let mut random = fastrand::Rng::with_seed(seed);
     let objects = (0..random.usize(0..3)).map(|_| [8, 64, 6000][random.usize(..3)]).collect();
-    let (scalars, vectors, body) = (Vec::new(), Vec::new(), "  bb.0:\n    liveins: $sgpr6, $vgpr0\n".into());
+    let scalars = Vec::new();
+    let vectors = Vec::new();
+    let body = "  bb.0:\n    liveins: $sgpr6, $vgpr0\n".into();
     let mut generator = Generator {
         may_call: random.bool(),
         random,
@@ -100,8 +102,12 @@ pub fn function(chip: Chip, is_kernel: bool, seed: u64) -> String {
     };
     generator.define_variables();
     generator.statements(3);
-    (0..generator.vectors.len()).for_each(|index| generator.observe_vector(index));
-    (0..generator.scalars.len()).for_each(|index| generator.observe_scalar(index));
+    for index in 0..generator.vectors.len() {
+        generator.observe_vector(index);
+    }
+    for index in 0..generator.scalars.len() {
+        generator.observe_scalar(index);
+    }
     let result = generator.vector();
     generator.line(if is_kernel {
         "S_ENDPGM 0".into()
@@ -144,11 +150,13 @@ impl Generator {
     }
 
     fn define_variables(&mut self) {
-        let (scalar, vector) = (self.new_register("sreg_32"), self.new_register("vgpr_32"));
+        let scalar = self.new_register("sreg_32");
+        let vector = self.new_register("vgpr_32");
         self.line(format!("{scalar} = COPY $sgpr6\n    {vector} = COPY $vgpr0"));
         let counts = [4, 12, 45].map(|count| self.random.usize(1..=count));
         for index in 0..counts[self.random.usize(..3)] * 2 {
-            let (is_vector, size) = (index % 2 == 0, [1, 1, 1, 2, 4, 8][self.random.usize(..6)]);
+            let is_vector = index % 2 == 0;
+            let size = [1, 1, 1, 2, 4, 8][self.random.usize(..6)];
             let aligned = if self.chip.cpu == "gfx90a" { "_align2" } else { "" };
             let class = match (is_vector, size) {
                 (true, 1) => "vgpr_32".into(),
@@ -160,7 +168,8 @@ impl Generator {
             let variable = Variable { number: self.registers, class, size, words };
             self.registers += 1;
             for (position, &word) in variable.words.iter().enumerate() {
-                let (fresh, number) = (if position == 0 && size > 1 { "undef " } else { "" }, self.random.u16(..));
+                let fresh = if position == 0 && size > 1 { "undef " } else { "" };
+                let number = self.random.u16(..);
                 let value = match (is_vector, self.random.u8(..5)) {
                     (true, 0) => format!("V_MOV_B32_e32 {number}, implicit $exec"),
                     (true, _) => format!("V_ADD_U32_e32 {number}, {vector}, implicit $exec"),
@@ -172,9 +181,9 @@ impl Generator {
             (if is_vector { &mut self.vectors } else { &mut self.scalars }).push(variable);
         }
         for object in 0..self.objects.len() {
-            [0, self.objects[object] - 4]
-                .into_iter()
-                .for_each(|offset| self.access(object, offset, Some(vector.clone())));
+            for offset in [0, self.objects[object] - 4] {
+                self.access(object, offset, Some(vector.clone()));
+            }
         }
     }
 
@@ -201,19 +210,18 @@ impl Generator {
         let variable = &self.vectors[index];
         match variable.size {
             size @ (2 | 4) if variable.words.len() == size => self.store(&format!("X{size}"), &variable.whole()),
-            _ => variable
-                .words
-                .iter()
-                .map(|&word| variable.word(word))
-                .collect::<Vec<_>>()
-                .iter()
-                .for_each(|word| self.store("", word)),
+            _ => {
+                for word in variable.words.iter().map(|&word| variable.word(word)).collect::<Vec<_>>().iter() {
+                    self.store("", word);
+                }
+            }
         }
     }
 
     fn observe_scalar(&mut self, index: usize) {
         for word in self.scalars[index].words.clone() {
-            let (copy, source) = (self.new_register("vgpr_32"), self.scalars[index].word(word));
+            let copy = self.new_register("vgpr_32");
+            let source = self.scalars[index].word(word);
             self.line(format!("{copy} = COPY {source}"));
             self.store("", &copy);
         }
@@ -221,11 +229,16 @@ impl Generator {
 
     /// Stores `value` to an object, or loads a variable from it; by a pointer if the offset is far, and now and then anyway.
     fn access(&mut self, object: usize, offset: usize, value: Option<String>) {
-        let (mut base, mut offset, mut is_pointer) = (format!("%stack.{object}"), offset, false);
+        let mut base = format!("%stack.{object}");
+        let mut offset = offset;
+        let mut is_pointer = false;
         if offset > 2000 || self.random.bool() {
-            let (start, pointer) = (self.pointer_to(&base), self.new_register("vgpr_32"));
+            let start = self.pointer_to(&base);
+            let pointer = self.new_register("vgpr_32");
             self.line(format!("{pointer} = V_ADD_U32_e32 {offset}, {start}, implicit $exec"));
-            (base, offset, is_pointer) = (pointer, 0, true);
+            base = pointer;
+            offset = 0;
+            is_pointer = true;
         }
         let (family, form, rest) = match self.chip.has_flat_scratch {
             true => (
@@ -246,8 +259,9 @@ impl Generator {
 
     /// The address of an object in a VGPR, formed while SCC is live.
     fn pointer_to(&mut self, object: &str) -> String {
-        let (pointer, scalar, zero) =
-            (self.new_register("vgpr_32"), self.new_register("sreg_32"), self.new_register("vgpr_32"));
+        let pointer = self.new_register("vgpr_32");
+        let scalar = self.new_register("sreg_32");
+        let zero = self.new_register("vgpr_32");
         let [a, b, chosen] = [(); 3].map(|()| self.scalar());
         self.line(format!("S_CMP_LT_U32 {a}, {b}, implicit-def $scc"));
         let line = match self.random.u8(..3) {
@@ -264,12 +278,14 @@ impl Generator {
 
     fn statements(&mut self, depth: u8) {
         for _ in 0..self.random.usize(2..9) {
-            let ([to, a, b], [s, t, u]) = ([(); 3].map(|()| self.vector()), [(); 3].map(|()| self.scalar()));
+            let [to, a, b] = [(); 3].map(|()| self.vector());
+            let [s, t, u] = [(); 3].map(|()| self.scalar());
             match self.random.u8(..16) {
                 0 | 1 if depth > 0 => self.divergent_branch(depth - 1),
                 2 if depth > 0 => self.divergent_loop(depth - 1),
                 3 if depth > 0 => {
-                    let (then, join) = (self.new_label(), self.new_label());
+                    let then = self.new_label();
+                    let join = self.new_label();
                     self.line(format!(
                         "S_CMP_LT_U32 {s}, {t}, implicit-def $scc\n    S_CBRANCH_SCC1 %bb.{join}, implicit $scc"
                     ));
@@ -280,8 +296,8 @@ impl Generator {
                 4 if self.may_call => self.call(&to, &a),
                 5 | 6 if !self.objects.is_empty() => {
                     let object = self.random.usize(..self.objects.len());
-                    let (offset, value) =
-                        (self.random.usize(..2) * (self.objects[object] - 4), self.random.bool().then_some(a));
+                    let offset = self.random.usize(..2) * (self.objects[object] - 4);
+                    let value = self.random.bool().then_some(a);
                     self.access(object, offset, value);
                 }
                 7 if depth == 3 => self.whole_wave(&s, &t),
@@ -313,7 +329,9 @@ impl Generator {
 
     /// Sends a scalar through a lane that may be off.
     fn whole_wave(&mut self, to: &str, from: &str) {
-        let ((exec, _, saved), spread, lane) = (self.mask(), self.new_register("vgpr_32"), self.random.usize(..32));
+        let (exec, _, saved) = self.mask();
+        let spread = self.new_register("vgpr_32");
+        let lane = self.random.usize(..32);
         let value = self.new_register("sgpr_32");
         self.line(format!("{saved} = ENTER_STRICT_WWM -1, implicit-def $exec, implicit-def dead $scc, implicit $exec"));
         self.line(format!("{spread} = V_MOV_B32_e32 {from}, implicit $exec\n    {exec} = EXIT_STRICT_WWM {saved}"));
@@ -322,16 +340,20 @@ impl Generator {
 
     /// The lanes in which a few bits of some variable are below a random limit.
     fn condition(&mut self) -> String {
-        let ((.., condition), bits, source, limit) =
-            (self.mask(), self.new_register("vgpr_32"), self.vector(), self.random.u8(1..7));
+        let (.., condition) = self.mask();
+        let bits = self.new_register("vgpr_32");
+        let source = self.vector();
+        let limit = self.random.u8(1..7);
         self.line(format!("{bits} = V_AND_B32_e32 7, {source}, implicit $exec"));
         self.line(format!("{condition} = V_CMP_LT_U32_e64 {bits}, {limit}, implicit $exec"));
         condition
     }
 
     fn divergent_branch(&mut self, depth: u8) {
-        let (condition, (exec, bits, saved), then, join) =
-            (self.condition(), self.mask(), self.new_label(), self.new_label());
+        let condition = self.condition();
+        let (exec, bits, saved) = self.mask();
+        let then = self.new_label();
+        let join = self.new_label();
         self.line(format!("{saved} = COPY {exec}\n    {exec} = S_MOV_{bits}_term {condition}\n    S_CBRANCH_EXECZ %bb.{join}, implicit $exec"));
         self.start_block(then);
         self.statements(depth);
@@ -341,9 +363,12 @@ impl Generator {
 
     /// Each lane goes round one to four times.
     fn divergent_loop(&mut self, depth: u8) {
-        let ((exec, bits, saved), (.., done)) = (self.mask(), self.mask());
-        let (counter, source, head, exit) =
-            (self.new_register("vgpr_32"), self.vector(), self.new_label(), self.new_label());
+        let (exec, bits, saved) = self.mask();
+        let (.., done) = self.mask();
+        let counter = self.new_register("vgpr_32");
+        let source = self.vector();
+        let head = self.new_label();
+        let exit = self.new_label();
         self.line(format!("{counter} = V_AND_B32_e32 3, {source}, implicit $exec\n    {saved} = COPY {exec}"));
         self.start_block(head);
         self.statements(depth);

@@ -16,7 +16,9 @@ const FRAME_START: u32 = 0x150;
 
 fn options(passes: &str, knobs: &[(&str, &str)]) -> Options {
     let mut options = Options::new(passes).unwrap();
-    knobs.iter().for_each(|(name, value)| options.set_knob(name, value).unwrap());
+    for (name, value) in knobs.iter() {
+        options.set_knob(name, value).unwrap();
+    }
     options
 }
 
@@ -30,7 +32,8 @@ fn compile(source: &str, passes: &str, knobs: &[(&str, &str)]) -> String {
 fn arriving(chip: Chip, is_kernel: bool, mask: u64) -> Wave {
     let size = chip.wave_size as u64;
     let mut wave = Wave::new(chip.wave_size, if chip.has_flat_scratch { 1 } else { size as u32 });
-    let (start, offset) = (u64::from(WAVE_START) * size, if is_kernel { 0x1000 * size } else { 0 });
+    let start = u64::from(WAVE_START) * size;
+    let offset = if is_kernel { 0x1000 * size } else { 0 };
     let base = if is_kernel && chip.cpu != "gfx1100" { "$sgpr4" } else { "$flat_scr_lo" };
     let values = [
         ("$exec", mask),
@@ -38,10 +41,11 @@ fn arriving(chip: Chip, is_kernel: bool, mask: u64) -> Wave {
         ("$sgpr7", offset),
         (base, start - if base == "$sgpr4" { offset } else { 0 }),
     ];
-    values
-        .into_iter()
-        .chain((!is_kernel).then_some(("$sgpr32", (FRAME_START * wave.scale).into())))
-        .for_each(|(name, value)| wave.set_scalar(name, value));
+    for (name, value) in
+        values.into_iter().chain((!is_kernel).then_some(("$sgpr32", (FRAME_START * wave.scale).into())))
+    {
+        wave.set_scalar(name, value);
+    }
     wave
 }
 
@@ -155,7 +159,9 @@ fn every_scratch_sgpr() -> String {
 fn keeps_frame_pointer(middle: &str, knobs: &[(&str, &str)], expected: &[&str]) {
     let source = around(middle, "\"frame-pointer\"=\"all\"", ONE_OBJECT);
     let compiled = compile(&source, "pei", knobs);
-    expected.iter().for_each(|line| assert!(compiled.contains(line), "no `{line}` in\n{compiled}"));
+    for line in expected.iter() {
+        assert!(compiled.contains(line), "no `{line}` in\n{compiled}");
+    }
     run_both(CHIPS[0], false, [&source, &compiled], 0);
 }
 

@@ -110,7 +110,9 @@ impl Wave {
             let mut merged = *value;
             if name.starts_with(['v', 'a']) {
                 merged = self.word(&name);
-                self.active().into_iter().for_each(|lane| merged[lane] = value[lane]);
+                for lane in self.active() {
+                    merged[lane] = value[lane];
+                }
             }
             self.registers.insert(name, merged);
         }
@@ -158,13 +160,15 @@ impl Wave {
             | "V_ACCVGPR_WRITE_B32_e64" => self.write(results[0], &self.read(sources[0])),
             "ENTER_STRICT_WWM" | "S_OR_SAVEEXEC_B32" | "S_OR_SAVEEXEC_B64" | "S_XOR_SAVEEXEC_B32"
             | "S_XOR_SAVEEXEC_B64" => {
-                let (old, other) = (self.scalar(exec), self.scalar(sources[0]));
+                let old = self.scalar(exec);
+                let other = self.scalar(sources[0]);
                 self.set_scalar(results[0], old);
                 self.set_scalar(exec, if opcode.starts_with("S_XOR") { old ^ other } else { old | other });
                 self.set_scalar("$scc", u64::from(!self.active().is_empty()));
             }
             "SI_SPILL_S32_TO_VGPR" => {
-                let (name, lane) = (words(results[0]).remove(0), self.scalar(sources[1]) as usize);
+                let name = words(results[0]).remove(0);
+                let lane = self.scalar(sources[1]) as usize;
                 let mut lanes = self.word(&name);
                 lanes[..self.size][lane] = self.scalar(sources[0]) as u32;
                 self.registers.insert(name, lanes);
@@ -211,7 +215,8 @@ impl Wave {
 
     fn scalar_operation(&mut self, Instruction { line, results, opcode, sources }: &Instruction) {
         let width = if opcode.ends_with("64") { u64::MAX } else { u32::MAX.into() };
-        let ([a, b], carry) = ([0, 1].map(|index| self.scalar(sources[index]) & width), self.scalar("$scc"));
+        let [a, b] = [0, 1].map(|index| self.scalar(sources[index]) & width);
+        let carry = self.scalar("$scc");
         let logical = |value: u64| (value, Some(value != 0));
         let (value, flag) = match opcode.trim_end_matches("_B32").trim_end_matches("_B64") {
             "S_ADD_U32" => (a + b, Some(a + b > width)),
@@ -230,8 +235,12 @@ impl Wave {
             "S_CMP_LT_U32" => (0, Some(a < b)),
             _ => panic!("unknown instruction: {line}"),
         };
-        results.iter().for_each(|result| self.set_scalar(result, value));
-        flag.into_iter().for_each(|flag| self.set_scalar("$scc", flag.into()));
+        for result in results.iter() {
+            self.set_scalar(result, value);
+        }
+        if let Some(flag) = flag {
+            self.set_scalar("$scc", flag.into());
+        }
     }
 
     /// The addresses of an access are those of one lane's stack, counted from the start of all scratch memory.
@@ -258,7 +267,9 @@ impl Wave {
                 if results.is_empty() { *cell = value[lane] } else { value[lane] = *cell }
             }
         }
-        results.iter().for_each(|result| self.write(result, &values));
+        for result in results.iter() {
+            self.write(result, &values);
+        }
     }
 
     /// The callee returns its argument plus one, and ruins all that the convention lets it: its own frame too.
@@ -269,8 +280,9 @@ impl Wave {
         let lost =
             lost.chain((0..256).filter(|&number| !is_preserved_vgpr(number)).map(|number| format!("$vgpr{number}")));
         let lost = lost.chain((0..32).map(|number| format!("$agpr{number}")));
-        lost.chain(["$vcc", "$sgpr30_sgpr31"].map(str::to_owned))
-            .for_each(|name| self.set_scalar(&name, 0x0bad_0bad_0bad_0bad));
+        for name in lost.chain(["$vcc", "$sgpr30_sgpr31"].map(str::to_owned)) {
+            self.set_scalar(&name, 0x0bad_0bad_0bad_0bad);
+        }
         self.write("$vgpr0", &[result]);
         let start = if self.scale == 1 { self.scalar("$flat_scr_lo") } else { self.scalar("$sgpr0") } as u32;
         let top = (start / self.size as u32).wrapping_add(self.scalar("$sgpr32") as u32 / self.scale);

@@ -43,10 +43,9 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
     }
     let machine = after.machine;
     let mut untouchable = backend.reserved(before);
-    before
-        .all_insts()
-        .flat_map(|inst| before.instr(inst).phys_defs())
-        .for_each(|reg| untouchable.subtract(machine, reg));
+    for reg in before.all_insts().flat_map(|inst| before.instr(inst).phys_defs()) {
+        untouchable.subtract(machine, reg);
+    }
     // The frame code of a wave carries no flags, and what it may write is told from the values.
     if backend.waves().is_some()
         && before.frame.max_call_frame_size.is_none()

@@ -18,8 +18,8 @@ pub enum Form {
     Undefined,
     Entry(Root),
     Origin(Origin),
-    /// The anchor at this place in this station.
-    Anchor(u32, u32),
+    /// The side effect at this place in this station.
+    SideEffect(u32, u32),
     /// A class of merges, by its first node.
     Merge(u32),
     Operation(u32, Values),
@@ -40,7 +40,7 @@ pub struct Forms {
     /// By node.
     merges: Vec<u32>,
     /// By station and place.
-    anchors: Vec<SmallVec<[u32; 4]>>,
+    side_effects: Vec<SmallVec<[u32; 4]>>,
     others: FxHashMap<Form, u32>,
 }
 
@@ -50,7 +50,7 @@ impl Forms {
             all: Vec::with_capacity(nodes),
             first_users: Vec::with_capacity(nodes),
             merges: vec![VACANT; nodes],
-            anchors: vec![SmallVec::new(); stations],
+            side_effects: vec![SmallVec::new(); stations],
             others: FxHashMap::default(),
         };
         forms.intern(Form::Undefined);
@@ -84,8 +84,8 @@ impl Forms {
         let newest = match *form {
             Form::Undefined | Form::Entry(_) | Form::Origin(_) => None,
             Form::Merge(node) => return self.merges.get_mut(node as usize),
-            Form::Anchor(station, place) => {
-                let places = self.anchors.get_mut(station as usize)?;
+            Form::SideEffect(station, place) => {
+                let places = self.side_effects.get_mut(station as usize)?;
                 places.resize(places.len().max(place as usize + 1), VACANT);
                 return places.get_mut(place as usize);
             }
@@ -109,12 +109,15 @@ mod tests {
 
     #[test]
     fn forms_have_one_number_exactly_if_they_are_equal() {
-        let (mut rng, mut forms, mut known) = (fastrand::Rng::with_seed(1), Forms::new(8, 4), FxHashMap::default());
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut forms = Forms::new(8, 4);
+        let mut known = FxHashMap::default();
         for _ in 0..5000 {
-            let (node, small) = (rng.u32(..forms.count().min(200) as u32), rng.u32(..6));
+            let node = rng.u32(..forms.count().min(200) as u32);
+            let small = rng.u32(..6);
             let form = match rng.u8(..4) {
                 0 => Form::Merge(node),
-                1 => Form::Anchor(small, node),
+                1 => Form::SideEffect(small, node),
                 2 => Form::Operation(small, smallvec![Value { node, result: 0, offset: 0 }]),
                 _ => Form::Sum(8, small.into(), smallvec![(node, 1)]),
             };

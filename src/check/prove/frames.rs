@@ -1,7 +1,7 @@
 //! Where the second version has a frame and the first has none: checks the layout, and says where things lie.
 
 use super::Doubt;
-use super::dead_ends::{DeadEnds, with_own_frame};
+use super::noreturn_frames::{NoreturnFrames, with_own_frame};
 use super::steps::Origin;
 use crate::machine::{PReg, Property};
 use crate::mir::{FrameObject, Function, Inst, InstFlags, MemOperand, ObjectKind};
@@ -15,7 +15,7 @@ pub struct FrameFacts {
     /// The frame pointer there, from the caller's SP, if the function's own code asks for it.
     pub frame_address: Option<i64>,
     pub callee_saved: Vec<PReg>,
-    pub dead_ends: DeadEnds,
+    pub noreturn_frames: NoreturnFrames,
     reserves_call_frame: bool,
     stack_alignment: u64,
 }
@@ -80,8 +80,8 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
     } else if floating(after).count() < floating(before).count() {
         return Err(Doubt::unsupported("spill slots have been merged or dropped", None, after.source));
     }
-    let (shape, depth) =
-        (backend.frame_shape(after), after.frame.stack_size.wrapping_add(backend.return_address_size()) as i64);
+    let shape = backend.frame_shape(after);
+    let depth = after.frame.stack_size.wrapping_add(backend.return_address_size()) as i64;
     let markers = || before.all_insts().filter_map(|inst| backend.call_frame_marker(before.instr(inst)));
     let reserves_call_frame =
         shape.reserves_call_frame && !markers().any(|marker| marker.opens && marker.moved_by_others > 0);
@@ -131,7 +131,11 @@ pub fn check(before: &Function, after: &Function, backend: &dyn Backend) -> Resu
         bottom,
         frame_address: frame_address.filter(|_| before.frame.is_frame_address_taken),
         callee_saved,
-        dead_ends: if reserves_call_frame { with_own_frame(after, backend, shape) } else { DeadEnds::default() },
+        noreturn_frames: if reserves_call_frame {
+            with_own_frame(after, backend, shape)
+        } else {
+            NoreturnFrames::default()
+        },
         reserves_call_frame,
         stack_alignment: shape.stack_alignment,
     }))

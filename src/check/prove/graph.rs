@@ -1,14 +1,14 @@
-//! The graph of values, built backwards from what anchors read.
+//! The graph of values, built backwards from what side effects read.
 //!
 //! A read is cut into *granules*, small enough that each comes from one write, and each granule is
 //! followed through copies to the step that computed it, or to a merge at the start of a station.
 
 use super::history::History;
-use super::pairing::{Pairing, unequal_anchors};
+use super::pairing::{Pairing, unequal_side_effects};
 use super::steps::{Demand, Operation, Program, Source, Sum, Work};
 use super::storage::{Chunk, Location, Root, slice};
 use super::{AFTER, BEFORE, Doubt};
-use crate::analysis::{Corridors, DominatorTree};
+use crate::analysis::{DominatorTree, SeseRegions};
 use crate::mir::Block;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -54,7 +54,7 @@ pub struct Node {
 pub struct Obligation {
     pub values: [Range<u32>; 2],
     pub steps: [Option<u32>; 2],
-    /// Set for the demands of frames; otherwise the ranges are the inputs of two anchors, which are these nodes.
+    /// Set for the demands of frames; otherwise the ranges are the inputs of two side effects, which are these nodes.
     pub complaint: Option<&'static str>,
     pub nodes: Option<[u32; 2]>,
 }
@@ -82,12 +82,15 @@ pub struct Graph<'p> {
     /// Nodes without inputs yet; a merge with what it merges.
     pending: Vec<(u32, Option<Merged>)>,
     dominators: [DominatorTree; 2],
-    corridors: [Corridors; 2],
+    regions: [SeseRegions; 2],
 }
 
 impl<'p> Graph<'p> {
     pub fn build(programs: &'p [Program<'p>; 2], pairing: &'p Pairing) -> Result<Self, Doubt> {
-        let (nodes, inputs, obligations, pending) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let nodes = Vec::new();
+        let inputs = Vec::new();
+        let obligations = Vec::new();
+        let pending = Vec::new();
         let dominators = [BEFORE, AFTER].map(|side| DominatorTree::new(programs[side].function));
         let (step_nodes, constants, merges) = Default::default();
         let mut graph = Graph {
@@ -104,7 +107,7 @@ impl<'p> Graph<'p> {
             copied: FxHashMap::default(),
             pending,
             dominators,
-            corridors: [BEFORE, AFTER].map(|side| Corridors::new(programs[side].function)),
+            regions: [BEFORE, AFTER].map(|side| SeseRegions::new(programs[side].function)),
         };
         while std::mem::take(&mut graph.needs_finer_cuts) {
             graph.restart();
@@ -125,9 +128,9 @@ impl<'p> Graph<'p> {
         let programs = self.programs;
         let mut pairs = Vec::new();
         for station in &self.pairing.stations {
-            let [old, new] = [BEFORE, AFTER].map(|side| programs[side].anchors_in(station.blocks[side]));
+            let [old, new] = [BEFORE, AFTER].map(|side| programs[side].side_effects_in(station.blocks[side]));
             if old.len() != new.len() {
-                return Err(unequal_anchors(programs, [old, new], station.blocks));
+                return Err(unequal_side_effects(programs, [old, new], station.blocks));
             }
             pairs.extend(
                 old.iter()
@@ -280,7 +283,9 @@ impl<'p> Graph<'p> {
 
     fn fill(&mut self, node: u32, merged: Option<(Chunk, Option<u32>)>) {
         let Node { kind, side, .. } = self.nodes[node as usize];
-        let (program, mut parts, mut lengths) = (&self.programs[side], SmallVec::<[Part; 8]>::new(), SmallVec::new());
+        let program = &self.programs[side];
+        let mut parts = SmallVec::<[Part; 8]>::new();
+        let mut lengths = SmallVec::new();
         match (kind, merged) {
             (Kind::Merge(station), Some((chunk, phi))) => {
                 let station = &self.pairing.stations[station as usize];
@@ -305,7 +310,8 @@ impl<'p> Graph<'p> {
             }
             _ => {}
         }
-        (self.nodes[node as usize].inputs, self.nodes[node as usize].operand_lengths) = (self.keep(&parts), lengths);
+        self.nodes[node as usize].inputs = self.keep(&parts);
+        self.nodes[node as usize].operand_lengths = lengths;
     }
 
     /// What comes along the edge `from → to`: the bytes `chunk`, of the input of `phi` if that is given.
@@ -347,7 +353,8 @@ impl<'p> Graph<'p> {
         passed: &mut Vec<Copied>,
     ) -> Part {
         let mut copies = 0;
-        let (program, mut walked) = (&self.programs[side], 0);
+        let program = &self.programs[side];
+        let mut walked = 0;
         while !program.zeros.contains(&chunk.root) {
             let Some(write) = program.last_write(chunk, program.spans[block].start..position) else {
                 let station = self.pairing.station_of(side, block);
@@ -356,8 +363,7 @@ impl<'p> Graph<'p> {
                     .only_predecessor(program, side, block)
                     .filter(|_| station.is_none() || walked < LONGEST_WALK);
                 let home = self.only_definition(side, chunk, block).map(|home| (home, program.spans[home].end));
-                (block, position) = match (home.or_else(|| self.before_corridor(side, chunk, block)), previous, station)
-                {
+                (block, position) = match (home.or_else(|| self.before_region(side, chunk, block)), previous, station) {
                     (Some(shortcut), ..) => shortcut,
                     (_, Some(previous), _) => (previous, program.departure(previous, block)),
                     (_, _, Some(station @ 1..)) => return self.merge(side, station, chunk, None),
@@ -373,7 +379,8 @@ impl<'p> Graph<'p> {
             match (write.source, &program.steps[write.step as usize].work) {
                 (Source::Undefined, _) => return self.constant(Kind::Undefined, BEFORE, 0),
                 (Source::Copy(root, start), _) => {
-                    (chunk, position) = (Chunk { root, start: start + skipped, len: chunk.len }, write.step);
+                    chunk = Chunk { root, start: start + skipped, len: chunk.len };
+                    position = write.step;
                     copies += 1;
                     if copies > LONGEST_CHAIN {
                         if let Some(&value) = self.copied.get(&(side, position, chunk)) {
@@ -410,13 +417,15 @@ impl<'p> Graph<'p> {
             .filter(|&home| home != block && self.dominators[side].dominates(home, block))
     }
 
-    /// Where control enters the longest corridor that ends with `block` and does not write `chunk`.
-    fn before_corridor(&self, side: usize, chunk: Chunk, block: Block) -> Option<(Block, u32)> {
-        let (program, gates) = (&self.programs[side], self.corridors[side].gates_before(block));
-        let written = program.last_write(chunk, program.spans[*gates.first()?].end..program.spans[block].end);
-        let is_too_early = |&gate: &Block| written.is_some_and(|write| program.spans[gate].end <= write.step);
-        let &gate = gates.get(gates.partition_point(is_too_early))?;
-        Some((gate, program.departure(gate, program.function.next_block(gate)?)))
+    /// Where control enters the longest single-entry single-exit region that ends with `block` and does not write `chunk`.
+    fn before_region(&self, side: usize, chunk: Chunk, block: Block) -> Option<(Block, u32)> {
+        let program = &self.programs[side];
+        let entries = self.regions[side].entering_blocks(block);
+        let written = program.last_write(chunk, program.spans[*entries.first()?].end..program.spans[block].end);
+        let is_too_early =
+            |&entered_from: &Block| written.is_some_and(|write| program.spans[entered_from].end <= write.step);
+        let &entered_from = entries.get(entries.partition_point(is_too_early))?;
+        Some((entered_from, program.departure(entered_from, program.function.next_block(entered_from)?)))
     }
 
     /// A granule that one write covers only in part. Finer cuts may mend that; if not, it is garbage.

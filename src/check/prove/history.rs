@@ -31,12 +31,16 @@ impl<A: Array> History<A> {
     /// The items for which `is_early` holds, which all come before the others.
     #[inline]
     pub fn early(&self, is_early: impl Fn(&A::Item) -> bool) -> &[A::Item] {
-        let (items, near) = (self.all(), self.last_found.get());
-        let (mut start, mut end) = (0, items.len());
+        let items = self.all();
+        let near = self.last_found.get();
+        let mut start = 0;
+        let mut end = items.len();
         for reach in [8, 512].into_iter().filter(|_| items.len() > SHORT) {
-            let (low, high) = (near.saturating_sub(reach), near + reach);
+            let low = near.saturating_sub(reach);
+            let high = near + reach;
             if (low == 0 || is_early(&items[low - 1])) && items.get(high).is_none_or(|item| !is_early(item)) {
-                (start, end) = (low, end.min(high));
+                start = low;
+                end = end.min(high);
                 break;
             }
         }
@@ -95,8 +99,12 @@ mod tests {
 
     #[test]
     fn a_search_finds_the_same_wherever_the_last_one_ended() {
-        let (mut rng, mut history, mut limit) = (fastrand::Rng::with_seed(1), History::<[i32; 1]>::default(), 0);
-        (0..2000).for_each(|item| history.push(item));
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut history = History::<[i32; 1]>::default();
+        let mut limit = 0;
+        for item in 0..2000 {
+            history.push(item);
+        }
         for round in 0..20_000 {
             let stride = [12, 600, 3000][round % 3];
             limit = (limit + rng.i32(-stride..=stride)).clamp(0, 2000);

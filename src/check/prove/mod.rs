@@ -1,19 +1,19 @@
 //! Decides whether one version of a function computes what another does, from the two alone.
 //!
 //! Each version is lowered to steps over byte-addressed storage, in which copies, spills and reloads
-//! only move bytes. *Anchors*, the instructions with effects, must correspond one to one. From what
+//! only move bytes. The instructions with side effects must correspond one to one. From what
 //! they read, both versions are traced back into one graph of values, with a merge wherever paths
 //! join, and value numbering finds which are the same. Pure instructions are never matched, so they
 //! may be moved, repeated, commuted, folded or dropped. docs/checker.md states what is taken on trust.
 
 mod compare;
 mod constraints;
-mod dead_ends;
 mod forms;
 mod frames;
 mod graph;
 mod history;
 mod lower;
+mod noreturn_frames;
 mod numbering;
 mod pairing;
 mod redundancy;

@@ -46,7 +46,9 @@ impl Numbers {
             first: Vec::new(),
             offsets: graph.granule_offsets(8).collect(),
         };
-        let (order, mut classes, mut is_first) = (evaluation_order(graph), usize::MAX, true);
+        let order = evaluation_order(graph);
+        let mut classes = usize::MAX;
+        let mut is_first = true;
         loop {
             let count = numbers.sweep(graph, &order, std::mem::take(&mut is_first));
             let has_cycles = || {
@@ -65,7 +67,8 @@ impl Numbers {
 
     /// Returns the number of classes of merges. What comes round a cycle is read from the sweep before.
     fn sweep(&mut self, graph: &Graph, order: &[u32], is_first: bool) -> usize {
-        let (previous, tables) = (self.of_node.clone(), graph.pairing.stations.len().div_ceil(STATIONS_PER_TABLE));
+        let previous = self.of_node.clone();
+        let tables = graph.pairing.stations.len().div_ceil(STATIONS_PER_TABLE);
         let mut classes = vec![FxHashMap::<(u32, u32, Values), u32>::default(); tables];
         for &index in order {
             let node = &graph.nodes[index as usize];
@@ -150,11 +153,12 @@ impl Numbers {
             (Kind::Zero, _) => return ZERO,
             (Kind::Entry(root), _) => Form::Entry(root),
             (Kind::Step(step), _) => match &graph.programs[node.side].steps[step as usize].work {
-                Work::Operation(operation) if operation.is_anchor => {
-                    let (program, block) = (&graph.programs[node.side], graph.programs[node.side].block_of(step));
-                    Form::Anchor(
+                Work::Operation(operation) if operation.has_side_effect => {
+                    let program = &graph.programs[node.side];
+                    let block = graph.programs[node.side].block_of(step);
+                    Form::SideEffect(
                         graph.pairing.station_of(node.side, block).unwrap_or(u32::MAX),
-                        program.anchors_in(block).partition_point(|&anchor| anchor < step) as u32,
+                        program.side_effects_in(block).partition_point(|&side_effect| side_effect < step) as u32,
                     )
                 }
                 Work::Operation(operation) => {
@@ -191,7 +195,8 @@ impl Numbers {
     }
 
     fn sum(&mut self, sum: &Sum, operands: SmallVec<[Values; 4]>) -> u32 {
-        let (mut constant, mut terms) = (sum.constant, SmallVec::<[(u32, i64); 2]>::new());
+        let mut constant = sum.constant;
+        let mut terms = SmallVec::<[(u32, i64); 2]>::new();
         terms.extend(sum.origin.map(|origin| (self.forms.intern(Form::Origin(origin)), 1)));
         for (granules, &(_, factor, extension)) in operands.into_iter().zip(&sum.terms) {
             let number = self.whole(granules, extension, sum.bytes);

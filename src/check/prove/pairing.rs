@@ -1,5 +1,5 @@
 //! Pairs the blocks of the two versions by walking both graphs in step. A *passage*, a block with one
-//! way in, one way out and no anchor, may exist on one side only; every other block is a *station*.
+//! way in, one way out and no side effect, may exist on one side only; every other block is a *station*.
 
 use super::steps::{Program, Work};
 use super::{AFTER, BEFORE, Doubt};
@@ -51,13 +51,14 @@ impl Pairing {
     fn through_passages(&self, program: &Program, side: usize, mut from: Block, mut to: Block) -> (Block, Block) {
         let is_passage = |block| {
             self.only_predecessor(program, side, block).is_some()
-                && program.anchors_in(block).is_empty()
+                && program.side_effects_in(block).is_empty()
                 && block != program.function.entry()
         };
         while let [only] = program.function[to].successors[..]
             && is_passage(to)
         {
-            (from, to) = (to, only.to);
+            from = to;
+            to = only.to;
         }
         (to, from)
     }
@@ -65,7 +66,9 @@ impl Pairing {
     fn station(&mut self, programs: &[Program; 2], blocks: [Block; 2]) -> Result<usize, Doubt> {
         match [BEFORE, AFTER].map(|side| self.numbers[side][blocks[side]]) {
             [None, None] => {
-                (0..2).for_each(|side| self.numbers[side][blocks[side]] = Some(self.stations.len() as u32));
+                for side in 0..2 {
+                    self.numbers[side][blocks[side]] = Some(self.stations.len() as u32);
+                }
                 self.stations.push(Station { blocks, arrivals: Vec::new() });
                 Ok(self.stations.len() - 1)
             }
@@ -127,19 +130,19 @@ fn key_of(program: &Program, step: u32) -> Option<u32> {
     }
 }
 
-/// Why the anchors of a station's two blocks cannot be paired.
-pub fn unequal_anchors(programs: &[Program; 2], anchors: [&[u32]; 2], blocks: [Block; 2]) -> Doubt {
-    let same = anchors[BEFORE]
+/// Why the side effects of a station's two blocks cannot be paired.
+pub fn unequal_side_effects(programs: &[Program; 2], side_effects: [&[u32]; 2], blocks: [Block; 2]) -> Doubt {
+    let same = side_effects[BEFORE]
         .iter()
-        .zip(anchors[AFTER])
+        .zip(side_effects[AFTER])
         .take_while(|&(&old, &new)| key_of(&programs[BEFORE], old) == key_of(&programs[AFTER], new))
         .count();
     let [before, after] = [BEFORE, AFTER].map(|side| {
-        anchors[side]
+        side_effects[side]
             .get(same)
             .map_or(programs[side].function[blocks[side]].source, |&step| programs[side].source_of(step))
     });
-    if anchors[BEFORE].len() > anchors[AFTER].len() {
+    if side_effects[BEFORE].len() > side_effects[AFTER].len() {
         Doubt::wrong("an instruction with effects is missing", before, after)
     } else {
         Doubt::unsupported("an instruction with effects has been added", before, after)

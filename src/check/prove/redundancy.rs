@@ -18,9 +18,11 @@ pub fn remove(graph: &mut Graph, numbers: Option<&Numbers>) -> bool {
         .map(|node| Part { node, result: 0, offset: 0 })
         .collect();
     // Vertex 0 is above all computed values.
-    let (mut parts, mut edges) = (vec![None], Vec::new());
+    let mut parts = vec![None];
+    let mut edges = Vec::new();
     // Nearly every part is the first of its node.
-    let (mut of_first, mut of_others) = (vec![0; graph.nodes.len()], FxHashMap::<Part, u32>::default());
+    let mut of_first = vec![0; graph.nodes.len()];
+    let mut of_others = FxHashMap::<Part, u32>::default();
     let mut vertex = |part: Part, edges: &mut Vec<(u32, u32)>| {
         let is_first = (part.result, part.offset) == (0, 0);
         let vertex = if is_first { &mut of_first[part.node as usize] } else { of_others.entry(part).or_default() };

@@ -11,7 +11,8 @@ pub fn align<'f>(
     after: &'f Function,
     backend: &dyn Backend,
 ) -> (Cow<'f, Function>, Cow<'f, Function>) {
-    let (is_allocated, has_new_blocks) = (before.vregs.is_empty(), after.blocks().count() > before.blocks().count());
+    let is_allocated = before.vregs.is_empty();
+    let has_new_blocks = after.blocks().count() > before.blocks().count();
     let [before, mut after] = [before, after].map(|function| {
         let mut function = Cow::Borrowed(function);
         if backend.has_early_pseudos(&function) {
@@ -22,7 +23,9 @@ pub fn align<'f>(
             .blocks()
             .filter(|&block| has_new_blocks && is_bare_join(&function, backend, block, is_allocated))
             .collect();
-        joins.into_iter().for_each(|join| unjoin(function.to_mut(), backend, join));
+        for join in joins {
+            unjoin(function.to_mut(), backend, join);
+        }
         function
     });
     while let Some(body) = probe_loop(&after) {
@@ -32,7 +35,8 @@ pub fn align<'f>(
 }
 
 fn is_bare_join(function: &Function, backend: &dyn Backend, block: Block, may_be_empty: bool) -> bool {
-    let (data, instrs) = (&function[block], || function.insts(block).map(|inst| function.instr(inst)));
+    let data = &function[block];
+    let instrs = || function.insts(block).map(|inst| function.instr(inst));
     let is_epilogue = |instr: InstrRef| instr.flags.contains(InstFlags::FRAME_DESTROY);
     function.predecessors(block).len() > 1
         && data.name.is_empty()
@@ -70,7 +74,8 @@ fn probe_loop(function: &Function) -> Option<Block> {
 
 /// The loop ends when SP equals the one other register that it only reads. It and what follows join the block before.
 fn skip_loop(function: &mut Function, backend: &dyn Backend, body: Block) {
-    let (machine, stack) = (function.machine, backend.frame_registers().stack);
+    let machine = function.machine;
+    let stack = backend.frame_registers().stack;
     let is_scratch = |reg| function.insts(body).any(|inst| function.instr(inst).writes(reg));
     let is_limit =
         |&reg: &_| reg != stack && !machine.is_constant(reg) && machine.is_allocatable(reg) && !is_scratch(reg);
@@ -81,9 +86,13 @@ fn skip_loop(function: &mut Function, backend: &dyn Backend, body: Block) {
         function.end_of(head),
         Instr::bare(Opcode::COPY, [RegOperand::write(stack).into(), limit.into()]).flagged(InstFlags::FRAME_SETUP),
     );
-    function.inst_list(tail).into_iter().for_each(|inst| function.move_to(inst, function.end_of(head)));
+    for inst in function.inst_list(tail) {
+        function.move_to(inst, function.end_of(head));
+    }
     let edges: Vec<Edge> = function.take_edges(tail);
     function.take_edges(head);
     function.take_edges(body);
-    edges.into_iter().for_each(|edge| function.add_edge(head, edge));
+    for edge in edges {
+        function.add_edge(head, edge);
+    }
 }

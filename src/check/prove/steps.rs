@@ -43,7 +43,7 @@ pub struct Operation {
     pub variants: Vec<Variant>,
     /// An empty location is undefined.
     pub inputs: SmallVec<[Location; 2]>,
-    pub is_anchor: bool,
+    pub has_side_effect: bool,
 }
 
 pub enum Work {
@@ -112,10 +112,10 @@ pub struct Program<'f> {
     pub writes: Histories<[Write; 1]>,
     pub calls: Vec<Calls>,
     pub spans: SecondaryMap<Block, Range<u32>>,
-    /// The steps that are anchors, in order.
-    pub anchors: Vec<u32>,
-    /// Each block's part of `anchors`.
-    pub anchor_spans: SecondaryMap<Block, Range<u32>>,
+    /// The steps that are side effects, in order.
+    pub side_effects: Vec<u32>,
+    /// Each block's part of `side effects`.
+    pub side_effect_spans: SecondaryMap<Block, Range<u32>>,
     pub demands: Vec<(u32, Demand, &'static str)>,
     /// What SP holds on entry, where a frame is being checked.
     pub initial_stack: Option<(Chunk, Sum)>,
@@ -124,8 +124,8 @@ pub struct Program<'f> {
 }
 
 impl Program<'_> {
-    pub fn anchors_in(&self, block: Block) -> &[u32] {
-        &self.anchors[self.anchor_spans[block].start as usize..self.anchor_spans[block].end as usize]
+    pub fn side_effects_in(&self, block: Block) -> &[u32] {
+        &self.side_effects[self.side_effect_spans[block].start as usize..self.side_effect_spans[block].end as usize]
     }
 
     pub fn block_of(&self, step: u32) -> Block {

@@ -47,7 +47,8 @@ pub fn slice(location: &[Chunk], mut start: u16, mut len: u16) -> Location {
     for chunk in location {
         let taken = chunk.len.saturating_sub(start).min(len);
         part.extend((taken > 0).then(|| Chunk { start: chunk.start + start, len: taken, ..*chunk }));
-        (start, len) = (start.saturating_sub(chunk.len), len - taken);
+        start = start.saturating_sub(chunk.len);
+        len -= taken;
     }
     part
 }
@@ -71,7 +72,8 @@ impl<'a> Storage<'a> {
     }
 
     pub fn physical(&mut self, reg: PReg) -> Location {
-        let (machine, backend) = (self.machine, self.backend);
+        let machine = self.machine;
+        let backend = self.backend;
         let chunk = |element: PReg| {
             let (holder, start) = backend.storage(element);
             Some(Chunk {

@@ -25,7 +25,8 @@ pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Proble
 }
 
 fn check_order(function: &Function, block: Block, problems: &mut Vec<Problem>) {
-    let (mut has_body, mut has_ended) = (false, false);
+    let mut has_body = false;
+    let mut has_ended = false;
     for inst in function.insts(block).filter(|&inst| !function.instr(inst).flags.contains(InstFlags::BUNDLED)) {
         let is_bundle = function.next(inst).is_some_and(|next| function.instr(next).flags.contains(InstFlags::BUNDLED));
         let is_terminator = function.is(inst, Property::Terminator);

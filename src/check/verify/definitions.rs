@@ -32,7 +32,8 @@ pub fn check(function: &Function, problems: &mut Vec<Problem>) {
     }
     let dominators = is_ssa.then(|| DominatorTree::new(function));
     for (inst, position) in function.all_insts().zip(0..).filter(|&(inst, _)| !function.instr(inst).is_debug()) {
-        let (instr, block) = (function.instr(inst), function.block_of(inst));
+        let instr = function.instr(inst);
+        let block = function.block_of(inst);
         for (index, reg) in instr
             .indexed_regs()
             .filter(|(_, operand)| operand.is_use() && operand.reads())

@@ -19,7 +19,8 @@ struct Checker<'a> {
 pub fn check(function: &Function, problems: &mut Vec<Problem>) {
     let mut checker = Checker { function, fitting: FxHashSet::default() };
     for inst in function.all_insts() {
-        let (instr, desc) = (function.instr(inst), function.desc(inst));
+        let instr = function.instr(inst);
+        let desc = function.desc(inst);
         let mut report = |complaint: String| problems.push(function.problem_at(inst, complaint));
         if instr.operands.len() < desc.operand_count() {
             report(format!(
@@ -124,7 +125,8 @@ impl Checker<'_> {
 
     /// The shapes of the target-independent instructions, which their descriptions leave open.
     fn common_opcode(&self, inst: Inst) -> Verdict {
-        let (function, instr) = (self.function, self.function.instr(inst));
+        let function = self.function;
+        let instr = self.function.instr(inst);
         let is_source = |index: usize| instr.operands.get(index).and_then(Operand::reg).is_some_and(RegOperand::is_use);
         let is_index =
             |index: usize| instr.imm_at(index).and_then(|number| function.machine.subreg_numbered(number)).is_some();

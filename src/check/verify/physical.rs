@@ -40,17 +40,19 @@ impl Live<'_> {
         let is_in_bundle = instr.flags.contains(InstFlags::BUNDLED) || instr.opcode == Opcode::BUNDLE;
         let ending =
             instr.regs().filter(|operand| operand.flags.intersects(RegFlags::KILL | RegFlags::DEAD) && !is_in_bundle);
-        ending.filter_map(|operand| operand.reg.phys()).for_each(|reg| self.end(reg));
+        for reg in ending.filter_map(|operand| operand.reg.phys()) {
+            self.end(reg);
+        }
         for preserved in instr.masks().map(|mask| self.function.preserved_units(mask)) {
             let lost =
                 self.definers.iter_mut().zip(0..).filter(|&(_, unit)| !preserved.contains(crate::machine::Unit(unit)));
-            lost.for_each(|(definer, _)| *definer = PReg::NONE);
+            for (definer, _) in lost {
+                *definer = PReg::NONE;
+            }
         }
-        instr
-            .defs()
-            .filter(|def| !def.is_dead() || is_in_bundle)
-            .filter_map(|def| def.reg.phys())
-            .for_each(|reg| self.define(reg));
+        for reg in instr.defs().filter(|def| !def.is_dead() || is_in_bundle).filter_map(|def| def.reg.phys()) {
+            self.define(reg);
+        }
     }
 }
 
@@ -61,17 +63,22 @@ fn always_live(function: &Function, target: &dyn Target) -> UnitSet {
         let listed = target.backend().and_then(|backend| backend.callee_saved(function)).ok();
         let listed = listed.or_else(|| Some(function.machine.callee_saved("ccc")?.to_vec())).unwrap_or_default();
         let is_saved = |reg: PReg| function.frame.callee_saves().any(|(_, save)| save.reg == reg);
-        listed.into_iter().filter(|&reg| !is_saved(reg)).for_each(|reg| units.add(function.machine, reg));
+        for reg in listed.into_iter().filter(|&reg| !is_saved(reg)) {
+            units.add(function.machine, reg);
+        }
     }
     units
 }
 
 pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Problem>) {
-    let (machine, given) = (function.machine, always_live(function, target));
+    let machine = function.machine;
+    let given = always_live(function, target);
     let mut live = Live { function, definers: vec![PReg::NONE; machine.unit_count()] };
     for block in function.blocks() {
         live.definers.fill(PReg::NONE);
-        function[block].live_ins.iter().for_each(|entry| live.define(entry.reg));
+        for entry in function[block].live_ins.iter() {
+            live.define(entry.reg);
+        }
         for inst in function.insts(block).filter(|&inst| !function.instr(inst).is_debug()) {
             let instr = function.instr(inst);
             let is_covered = |reg: PReg| {

@@ -27,13 +27,16 @@ pub fn find_nonsense(function: &Function, backend: &dyn Backend, gets_frame: boo
                 problems.push(function.problem_at(inst, "the sizes of this call sequence do not agree"));
             }
         }
-        function.successors(block).for_each(|next| open_on_entry[next] = open);
+        for next in function.successors(block) {
+            open_on_entry[next] = open;
+        }
     }
     problems
 }
 
 fn in_operands(function: &Function, inst: Inst) -> Option<&'static str> {
-    let (instr, desc) = (function.instr(inst), function.desc(inst));
+    let instr = function.instr(inst);
+    let desc = function.desc(inst);
     let is_read = |def: &RegOperand| {
         let is_same = |used: &RegOperand| used.reg == def.reg && used.sub == def.sub;
         instr.uses().any(|used| is_same(used) && used.reads() && used.tie.is_none() && !used.is_implicit())
@@ -63,7 +66,8 @@ fn in_operands(function: &Function, inst: Inst) -> Option<&'static str> {
     }
     let composite = match instr.opcode {
         Opcode::SUBREG_TO_REG => {
-            let (result, part) = (instr.operands[0].reg()?.reg, SubReg(instr.imm_at(3)? as u16));
+            let result = instr.operands[0].reg()?.reg;
+            let part = SubReg(instr.imm_at(3)? as u16);
             let has_part = |&reg: &PReg| function.machine.sub_register(reg, part).is_some();
             let is_there = match result.virt() {
                 Some(reg) => function.machine.members(function.try_class(reg)?).iter().any(has_part),

@@ -27,7 +27,8 @@ impl Access {
             },
         };
         let mut moved = Instr { opcode, ..instr.to_instr() };
-        (moved.operands[base], moved.operands[base + 1]) = (reg, immediate.into());
+        moved.operands[base] = reg;
+        moved.operands[base + 1] = immediate.into();
         Some(moved)
     }
 
@@ -77,8 +78,8 @@ pub fn fold(function: &Function, instr: InstrRef, reg: Reg, adder: InstrRef, pen
     let source = |index: usize| adder.operands.get(index)?.reg().copied();
     let base = *instr.operands[1].reg()?;
     if access.mode == Mode::Indexed {
-        let (index, shift) =
-            (*instr.operands[2].reg()?, if instr.imm_at(4)? != 0 { access.size.ilog2().into() } else { 0 });
+        let index = *instr.operands[2].reg()?;
+        let shift = if instr.imm_at(4)? != 0 { access.size.ilog2().into() } else { 0 };
         let other = if index.reg == reg { base } else { Some(index).filter(|_| shift == 0)? };
         if let Some(narrow) = moved_word(adder).filter(|narrow| narrow.reg.is_virtual() && instr.imm_at(3) == Some(0)) {
             return access.indexed(instr, [other, narrow], shift, Some(false));
@@ -105,7 +106,8 @@ pub fn fold(function: &Function, instr: InstrRef, reg: Reg, adder: InstrRef, pen
             let mut folded = access.at(instr, 1, source(1)?.as_source().into(), new)?;
             // Here llc prefers the unscaled form, wherever it reaches.
             if (-256..256).contains(&new) {
-                (folded.opcode, folded.operands[2]) = (access.unscaled?, new.into());
+                folded.opcode = access.unscaled?;
+                folded.operands[2] = new.into();
             }
             Some(folded)
         }

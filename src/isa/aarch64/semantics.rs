@@ -37,7 +37,8 @@ fn with_write_back(instr: InstrRef) -> Option<Addressing> {
 
 impl Semantics for AArch64 {
     fn linear(&self, instr: InstrRef) -> Option<Linear> {
-        let (zero, shifted) = (Linear::constant(0, 8), || Some((instr.imm_at(2)? & 0xfff) << (instr.imm_at(3)? & 12)));
+        let zero = Linear::constant(0, 8);
+        let shifted = || Some((instr.imm_at(2)? & 0xfff) << (instr.imm_at(3)? & 12));
         Some(match instr.opcode {
             ADDXri => Linear::constant(shifted()?, 8).plus(1, 1),
             SUBXri => Linear::constant(-shifted()?, 8).plus(1, 1),

@@ -30,7 +30,8 @@ fn round_down(value: u32, granule: u32) -> u32 {
 impl Chip {
     pub fn budget(&self, function: &Function, info: &Info) -> Budget {
         let waves = self.waves_per_unit(function);
-        let (sgprs, vectors) = (self.scalar_budget(function, info, waves), self.vector_budget(function, waves));
+        let sgprs = self.scalar_budget(function, info, waves);
+        let vectors = self.vector_budget(function, waves);
         if !self.has_unified_file() {
             return Budget { sgprs, vgprs: vectors, agprs: if self.has_accumulators() { vectors } else { 0 } };
         }

@@ -63,7 +63,9 @@ impl LaneMove {
     }
 
     pub fn build(self, machine: Machine) -> Instr {
-        let (scalar, holder, lane) = (self.scalar.into(), self.holder.into(), i64::from(self.lane).into());
+        let scalar = self.scalar.into();
+        let holder = self.holder.into();
+        let lane = i64::from(self.lane).into();
         match self.scalar.is_def() {
             true => Instr::new(machine, SI_RESTORE_S32_FROM_VGPR, [scalar, holder, lane]),
             false => Instr::new(
@@ -114,7 +116,8 @@ impl Access {
         let opcode = access_form(machine, instr.opcode, [vector.is_some(), scalar.is_some()])?;
         let start = self.vector.or(self.resource).or(self.scalar).unwrap_or(self.offset);
         let address = [vector, self.resource.map(|index| instr.operands[index]), scalar, Some(offset.into())];
-        let (head, tail) = (instr.operands[..start].iter().copied(), instr.operands[self.offset + 1..].iter().copied());
+        let head = instr.operands[..start].iter().copied();
+        let tail = instr.operands[self.offset + 1..].iter().copied();
         let mut changed = Instr {
             opcode,
             operands: head.chain(address.into_iter().flatten()).chain(tail).collect(),

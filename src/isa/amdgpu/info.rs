@@ -210,7 +210,8 @@ fn check_register(machine: Machine, key: &str, name: &str, class: &str) -> Resul
 }
 
 pub fn check(function: &Function) -> Result<(), String> {
-    let (machine, info) = (function.machine, &function.target_info);
+    let machine = function.machine;
+    let info = &function.target_info;
     for (key, class, none) in REGISTER_FIELDS {
         info.text(key).filter(|&name| name != none).map_or(Ok(()), |name| check_register(machine, key, name, class))?;
     }

@@ -25,15 +25,16 @@ impl AmdGpu {
         (bank, bytes): (Bank, u64),
         at: (Slot, u32),
     ) -> Option<Instr> {
-        let (machine, (slot, offset)) = (self.machine, at);
+        let machine = self.machine;
+        let (slot, offset) = at;
         let is_special = |reg: PReg| machine.overlap(reg, EXEC) || reg == M0;
         if (bank == Bank::Scalar) != (function[slot].stack_id == Some(SCALAR_STACK))
             || reg.reg.phys().is_some_and(is_special)
         {
             return None;
         }
-        let (opcode, stack) =
-            (Spill::opcode(machine, bank, bytes, reg.is_def())?, super::info::stack_pointer(function));
+        let opcode = Spill::opcode(machine, bank, bytes, reg.is_def())?;
+        let stack = super::info::stack_pointer(function);
         let instr = match bank {
             Bank::Scalar => {
                 Instr::new(machine, opcode, [reg.into(), slot.into()]).with_implicit(RegOperand::read(stack))

@@ -41,18 +41,21 @@ pub struct Lanes {
 impl Lanes {
     /// The text does not say which lanes are taken, so that is read off the code.
     pub fn new(gpu: &AmdGpu, function: &Function, info: &Info, settings: &Settings) -> Self {
-        let (machine, wave_size) = (gpu.machine, gpu.chip.wave_size);
+        let machine = gpu.machine;
+        let wave_size = gpu.chip.wave_size;
         if !settings.flag(&SPILL_TO_LANES) {
             return Lanes { free: Vec::new(), spare: Vec::new(), wave_size };
         }
-        let (mut taken, mut otherwise_used) = (BTreeMap::<PReg, u64>::new(), UnitSet::new(machine));
+        let mut taken = BTreeMap::<PReg, u64>::new();
+        let mut otherwise_used = UnitSet::new(machine);
         for instr in function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug()) {
             match LaneMove::of(instr).and_then(|found| Some((found.holder.reg.phys()?, found.lane))) {
                 Some((holder, lane)) => *taken.entry(holder).or_default() |= 1 << lane,
-                None => instr
-                    .regs()
-                    .filter_map(|operand| operand.reg.phys())
-                    .for_each(|reg| otherwise_used.add(machine, reg)),
+                None => {
+                    for reg in instr.regs().filter_map(|operand| operand.reg.phys()) {
+                        otherwise_used.add(machine, reg);
+                    }
+                }
             }
         }
         let surviving = surviving_units(function);
@@ -63,7 +66,8 @@ impl Lanes {
         let untaken = |(&holder, &bits): (&PReg, &u64)| {
             (0..wave_size).filter(move |number| bits >> number & 1 == 0).map(move |number| Lane { holder, number })
         };
-        let (budget, mut unavailable) = (gpu.budget(function, info).vgprs, occupied_units(function));
+        let budget = gpu.budget(function, info).vgprs;
+        let mut unavailable = occupied_units(function);
         unavailable.union_with(&gpu.reserved_given(function, info));
         let mut spare: Vec<PReg> = (0..budget)
             .map(vgpr)
@@ -95,9 +99,9 @@ impl Lanes {
         let next = |_| {
             if self.free.is_empty() {
                 let holder = self.spare.pop()?;
-                [info::WHOLE_WAVE, info::LANE_HOLDERS]
-                    .into_iter()
-                    .for_each(|key| info::add_register(function, key, holder));
+                for key in [info::WHOLE_WAVE, info::LANE_HOLDERS] {
+                    info::add_register(function, key, holder);
+                }
                 self.free.extend((0..self.wave_size).rev().map(|number| Lane { holder, number }));
             }
             self.free.pop()
@@ -165,16 +169,21 @@ pub fn save_callee_saved(
     {
         return Ok(0);
     }
-    let (machine, is_modified, reserved) = (gpu.machine, modified_by(function), gpu.reserved_given(function, info));
+    let machine = gpu.machine;
+    let is_modified = modified_by(function);
+    let reserved = gpu.reserved_given(function, info);
     let mut saved = frame::preserved_for_caller(gpu, function, info)?;
     saved.retain(|&reg| Bank::of(machine, reg) == Bank::Scalar && is_modified(reg) && !reserved.meets(machine, reg));
-    let (entry, start) = (function.entry(), function.start_of(function.entry()));
+    let entry = function.entry();
+    let start = function.start_of(function.entry());
     for &reg in &saved {
         let moves = [RegOperand::read(reg), RegOperand::write(reg)];
         let [save, restore] = match lanes.take(function, 1) {
             Some(lane) => moves.map(|operand| lane[0].transfer(function, operand)),
             None => {
-                let (size, alignment, stack_id) = (WORD.into(), WORD.into(), Some(SCALAR_STACK));
+                let size = WORD.into();
+                let alignment = WORD.into();
+                let stack_id = Some(SCALAR_STACK);
                 let slot = function.frame.add(FrameObject {
                     kind: ObjectKind::Spill,
                     size,
@@ -206,11 +215,13 @@ pub fn save_callee_saved(
 /// Moves the single whole-wave registers down to the lowest VGPRs that have stayed unused, since the
 /// highest one in use decides how many waves fit.
 pub fn lower_whole_wave_registers(gpu: &AmdGpu, function: &mut Function, info: &Info) {
-    let (machine, mut listed) = (gpu.machine, info::registers(function, info::WHOLE_WAVE));
+    let machine = gpu.machine;
+    let mut listed = info::registers(function, info::WHOLE_WAVE);
     if listed.is_empty() {
         return;
     }
-    let (mut taken, surviving) = (occupied_units(function), surviving_units(function));
+    let mut taken = occupied_units(function);
+    let surviving = surviving_units(function);
     taken.union_with(&gpu.reserved_given(function, info));
     // What passes in or out, or lies in a tuple, must stay where it is.
     let mut bound = UnitSet::of(machine, function.live_ins.iter().map(|&(reg, _)| reg));
@@ -219,7 +230,9 @@ pub fn lower_whole_wave_registers(gpu: &AmdGpu, function: &mut Function, info: &
             || function.instr(inst).is_inline_asm()
             || frame::is_exit(function, inst);
         let regs = function.instr(inst).regs().filter_map(|operand| operand.reg.phys());
-        regs.filter(|&reg| is_fixed || machine.units(reg).len() != 2).for_each(|reg| bound.add(machine, reg));
+        for reg in regs.filter(|&reg| is_fixed || machine.units(reg).len() != 2) {
+            bound.add(machine, reg);
+        }
     }
     let mut movable: Vec<PReg> =
         listed.iter().copied().filter(|&reg| machine.contains(VGPR_32, reg) && !bound.meets(machine, reg)).collect();
@@ -232,7 +245,9 @@ pub fn lower_whole_wave_registers(gpu: &AmdGpu, function: &mut Function, info: &
     let mut holders = info::registers(function, info::LANE_HOLDERS);
     for (from, to) in movable.into_iter().zip(unused).take_while(|(from, to)| to < from) {
         rename_everywhere(function, from, to);
-        listed.iter_mut().chain(&mut holders).filter(|reg| **reg == from).for_each(|reg| *reg = to);
+        for reg in listed.iter_mut().chain(&mut holders).filter(|reg| **reg == from) {
+            *reg = to;
+        }
     }
     info::set_registers(function, info::WHOLE_WAVE, &listed);
     info::set_registers(function, info::LANE_HOLDERS, &holders);

@@ -4,7 +4,7 @@ use super::forms::{LaneMove, Spill, SpillKind};
 use super::names::*;
 use super::opcodes::{DEMOTED, IS_SCALAR_OR};
 use super::registers::Bank;
-use crate::analysis::{Cycles, Occurrences};
+use crate::analysis::{Cycles, DefUse};
 use crate::machine::{Machine, Opcode, Property};
 use crate::mir::{Block, Function, Inst, InstrRef, RegOperand};
 
@@ -37,14 +37,14 @@ pub fn is_lanewise(function: &Function, inst: Inst) -> bool {
 }
 
 /// A comparison gives zero for the lanes that are off, which does not show if every user masks them.
-pub fn is_masked_comparison(function: &Function, occurrences: &Occurrences, inst: Inst) -> bool {
+pub fn is_masked_comparison(function: &Function, def_use: &DefUse, inst: Inst) -> bool {
     let masks = |user: Inst| match function.instr(user).opcode {
         S_AND_SAVEEXEC_B32 | S_AND_SAVEEXEC_B64 => true,
         S_AND_B32 | S_AND_B64 => function.instr(user).uses().any(is_exec),
         _ => false,
     };
     let result = function.instr(inst).operands.first().and_then(|operand| operand.virt());
-    function.desc(inst).is(Property::Compare) && result.is_some_and(|reg| occurrences.users(function, reg).all(masks))
+    function.desc(inst).is(Property::Compare) && result.is_some_and(|reg| def_use.users(function, reg).all(masks))
 }
 
 pub fn is_block_prologue(machine: Machine, instr: InstrRef) -> bool {
@@ -74,12 +74,7 @@ pub fn demote_terminators(function: &mut Function) {
 }
 
 /// Each lane needs the scalar value of the round in which it left, and after the cycle only the last is there.
-pub fn outlives_cycle(
-    function: &Function,
-    (occurrences, cycles): (&Occurrences, &Cycles),
-    inst: Inst,
-    to: Block,
-) -> bool {
+pub fn outlives_cycle(function: &Function, (def_use, cycles): (&DefUse, &Cycles), inst: Inst, to: Block) -> bool {
     let branches_apart = |block: Block| {
         function.terminators(block).any(|end| {
             matches!(function.instr(end).opcode, SI_IF | SI_ELSE | SI_LOOP) || writes_exec(function.instr(end))
@@ -90,9 +85,8 @@ pub fn outlives_cycle(
         function.blocks().any(|block| cycles.contains(cycle, block) && leaves(block) && branches_apart(block))
     };
     let scalars = function.instr(inst).uses().filter(|operand| Bank::of_reg(function, operand.reg) == Bank::Scalar);
-    let mut homes = scalars
-        .filter_map(|operand| occurrences.only_def(function, operand.reg.virt()?))
-        .map(|def| function.block_of(def));
+    let mut homes =
+        scalars.filter_map(|operand| def_use.only_def(function, operand.reg.virt()?)).map(|def| function.block_of(def));
     function.instr(inst).opcode != SI_IF_BREAK
         && homes.any(|home| cycles.around(home).take_while(|&cycle| !cycles.contains(cycle, to)).any(exits_apart))
 }

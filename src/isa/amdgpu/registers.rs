@@ -10,9 +10,11 @@ use std::ops::Range;
 pub const WORD: u32 = 4;
 
 const WORD_INDICES: [SubReg; 32] = {
-    let (mut indices, mut word) = ([SubReg::WHOLE; 32], 0);
+    let mut indices = [SubReg::WHOLE; 32];
+    let mut word = 0;
     while word < 32 {
-        let (one, two) = ([b's', b'u', b'b', b'0' + word], [b's', b'u', b'b', b'0' + word / 10, b'0' + word % 10]);
+        let one = [b's', b'u', b'b', b'0' + word];
+        let two = [b's', b'u', b'b', b'0' + word / 10, b'0' + word % 10];
         let Ok(name) = str::from_utf8(if word < 10 { &one } else { &two }) else { panic!("the name is ASCII") };
         indices[word as usize] = FACTS.subreg_named(name).unwrap();
         word += 1;
@@ -41,7 +43,8 @@ impl Bank {
 
     pub fn of(machine: Machine, reg: PReg) -> Bank {
         let lies_in = |class| {
-            let (members, first) = (machine.members(class), |&reg: &PReg| machine.units(reg).first());
+            let members = machine.members(class);
+            let first = |&reg: &PReg| machine.units(reg).first();
             (first(&members[0])..=machine.units(members[members.len() - 1]).last()).contains(&first(&reg))
         };
         match () {
@@ -118,16 +121,16 @@ pub fn named_units(function: &Function) -> UnitSet {
 /// Those, and the ones that only arrive in a block.
 pub fn occupied_units(function: &Function) -> UnitSet {
     let mut units = named_units(function);
-    function
-        .blocks()
-        .flat_map(|block| &function[block].live_ins)
-        .for_each(|live| units.add(function.machine, live.reg));
+    for live in function.blocks().flat_map(|block| &function[block].live_ins) {
+        units.add(function.machine, live.reg);
+    }
     units
 }
 
 /// The units that survive every call from which `function` expects control back.
 pub fn surviving_units(function: &Function) -> UnitSet {
-    let (mut units, mut seen) = (UnitSet::all(function.machine), Vec::new());
+    let mut units = UnitSet::all(function.machine);
+    let mut seen = Vec::new();
     let calls = function.all_insts().filter(|&inst| !function.is(inst, crate::machine::Property::Return));
     for mask in calls.flat_map(|inst| function.instr(inst).masks()) {
         if !seen.contains(&mask) {
@@ -142,23 +145,29 @@ pub fn surviving_units(function: &Function) -> UnitSet {
 pub fn modified_by(function: &Function) -> impl Fn(PReg) -> bool + use<> {
     let machine = function.machine;
     let code = function.all_insts().filter(|&inst| !function.is(inst, crate::machine::Property::Return));
-    let (written, surviving) =
-        (UnitSet::of(machine, code.flat_map(|inst| function.instr(inst).phys_defs())), surviving_units(function));
+    let written = UnitSet::of(machine, code.flat_map(|inst| function.instr(inst).phys_defs()));
+    let surviving = surviving_units(function);
     move |reg| written.meets(machine, reg) || !surviving.covers(machine, reg)
 }
 
 /// Puts `to` wherever the code, or a list of live registers, has exactly `from`.
 pub fn rename_everywhere(function: &mut Function, from: PReg, to: PReg) {
-    function.all_inst_list().into_iter().for_each(|inst| function.instr_mut(inst).rename(from, to));
+    for inst in function.all_inst_list() {
+        function.instr_mut(inst).rename(from, to);
+    }
     for block in function.block_list() {
-        function[block].live_ins.iter_mut().filter(|live| live.reg == from).for_each(|live| live.reg = to);
+        for live in function[block].live_ins.iter_mut().filter(|live| live.reg == from) {
+            live.reg = to;
+        }
     }
 }
 
 /// Lists `regs` as live into every block.
 pub fn keep_alive(function: &mut Function, regs: &[PReg]) {
     for block in function.block_list().into_iter().filter(|_| !regs.is_empty()) {
-        regs.iter().for_each(|&reg| function[block].add_live_in(reg));
+        for &reg in regs.iter() {
+            function[block].add_live_in(reg);
+        }
         function[block].live_ins.sort_unstable();
     }
 }
@@ -171,6 +180,8 @@ pub fn pin_operands(function: &mut Function, reserved: &UnitSet) {
             .instr_mut(inst)
             .regs_mut()
             .filter(|operand| operand.reg.phys().is_some_and(|reg| reserved.meets(machine, reg)));
-        pinned.for_each(|operand| operand.flags -= RegFlags::RENAMABLE);
+        for operand in pinned {
+            operand.flags -= RegFlags::RENAMABLE;
+        }
     }
 }

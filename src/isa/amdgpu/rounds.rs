@@ -123,7 +123,9 @@ fn drop_unused_slots(function: &mut Function, first: Slot) {
     }
     let mut used = EntitySet::new();
     let code = function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug());
-    code.flat_map(|instr| instr.operands).filter_map(Operand::slot).for_each(|slot| _ = used.insert(slot));
+    for slot in code.flat_map(|instr| instr.operands).filter_map(Operand::slot) {
+        used.insert(slot);
+    }
     let mut renumbered = SecondaryMap::<Slot, Option<Slot>>::new();
     for (slot, object) in std::mem::take(&mut function.frame.objects) {
         renumbered[slot] = (slot < first || used.contains(slot)).then(|| function.frame.objects.push(object));
@@ -142,7 +144,9 @@ fn drop_unused_slots(function: &mut Function, first: Slot) {
             .operands
             .iter_mut()
             .filter_map(|operand| if let Operand::Frame(slot) = operand { Some(slot) } else { None });
-        bases.chain(operands).for_each(|slot| *slot = renumbered[*slot].unwrap_or(*slot));
+        for slot in bases.chain(operands) {
+            *slot = renumbered[*slot].unwrap_or(*slot);
+        }
     }
 }
 

@@ -3,17 +3,17 @@
 use super::forms::{LaneMove, Spill};
 use super::registers::{Bank, WORD};
 use super::{AmdGpu, SCALAR_STACK, frame, masks, restate, rounds};
-use crate::analysis::{Cycles, Occurrences};
+use crate::analysis::{Cycles, DefUse};
 use crate::knobs::Settings;
 use crate::machine::{Class, Opcode, Property, SubReg, UnitSet};
 use crate::mir::{Block, Function, Inst, Instr, InstrRef, Problem, RegOperand, Slot, VReg};
 use crate::target::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};
 
 impl Waves for AmdGpu {
-    fn ignores_mask(&self, function: &Function, occurrences: &Occurrences, inst: Inst, operand: &RegOperand) -> bool {
+    fn ignores_mask(&self, function: &Function, def_use: &DefUse, inst: Inst, operand: &RegOperand) -> bool {
         masks::is_exec(operand)
             && operand.is_implicit()
-            && (masks::is_lanewise(function, inst) || masks::is_masked_comparison(function, occurrences, inst))
+            && (masks::is_lanewise(function, inst) || masks::is_masked_comparison(function, def_use, inst))
     }
 
     fn is_block_prologue(&self, instr: InstrRef) -> bool {
@@ -28,7 +28,7 @@ impl Waves for AmdGpu {
         masks::rejoins(self.machine, instr).then_some(MaskChange::Join).or(is_inside_block.then_some(MaskChange::Other))
     }
 
-    fn outlives_cycle(&self, function: &Function, at: (&Occurrences, &Cycles), inst: Inst, to: Block) -> bool {
+    fn outlives_cycle(&self, function: &Function, at: (&DefUse, &Cycles), inst: Inst, to: Block) -> bool {
         masks::outlives_cycle(function, at, inst, to)
     }
 

@@ -101,7 +101,8 @@ impl Instructions for RiscV {
         }
         let offset = access.imm_at(2)?.checked_add(adder.imm_at(2)?).filter(|&offset| fits_immediate(offset))?;
         let mut folded = access.to_instr();
-        (folded.operands[1], folded.operands[2]) = (adder.operands[1].reg()?.as_source().into(), offset.into());
+        folded.operands[1] = adder.operands[1].reg()?.as_source().into();
+        folded.operands[2] = offset.into();
         Some(folded)
     }
 

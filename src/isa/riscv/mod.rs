@@ -53,7 +53,9 @@ impl RiscV {
         let mut reserved = unallocatable_units(machine, None);
         let absent = (16..32).filter(|_| features.has("e")).map(|number| format!("x{number}"));
         let special = named_registers(machine, ["x0_pair", "x2", "x3", "x4"]).chain(named_registers(machine, absent));
-        special.chain(fixed.iter().copied()).for_each(|reg| reserved.add(machine, reg));
+        for reg in special.chain(fixed.iter().copied()) {
+            reserved.add(machine, reg);
+        }
         let abi = Self::effective_abi(&subtarget.abi, &features);
         RiscV {
             machine,

@@ -32,14 +32,16 @@ fn relocated(function: &mut Function, kind: SymbolKind, flag: &str, symbol: &str
 }
 
 fn expand(function: &mut Function, inst: Inst, high: &str, second: Opcode, label: &str) {
-    let (machine, pseudo) = (function.machine, function.instr(inst).to_instr());
+    let machine = function.machine;
+    let pseudo = function.instr(inst).to_instr();
     let Operand::Symbol(kind, symbol) = pseudo.operands[1] else { return };
     let symbol = function[symbol]
         .strip_prefix("target-flags")
         .and_then(|flagged| flagged.split_once(") "))
         .map_or(&function[symbol], |(_, bare)| bare)
         .to_owned();
-    let (page, result) = (function.new_vreg(GPR), pseudo.operands[0]);
+    let page = function.new_vreg(GPR);
+    let result = pseudo.operands[0];
     let mut upper = Instr::new(machine, AUIPC, [def(page), relocated(function, kind, high, &symbol)]);
     upper.notes.annotations = function.keep(&format!("pre-instr-symbol {label}"));
     let mut sequence = vec![upper];

@@ -28,17 +28,21 @@ impl X86 {
         replaced: std::ops::RangeInclusive<usize>,
         inserted: impl IntoIterator<Item = Operand>,
     ) -> Instr {
-        let (before, after) = (&instr.operands[..*replaced.start()], &instr.operands[replaced.end() + 1..]);
+        let before = &instr.operands[..*replaced.start()];
+        let after = &instr.operands[replaced.end() + 1..];
         let operands = before.iter().copied().chain(inserted).chain(after.iter().copied()).collect();
         let mut folded = Instr { opcode, operands, ..instr.to_instr() };
-        folded.regs_mut().for_each(|operand| operand.tie = None);
+        for operand in folded.regs_mut() {
+            operand.tie = None;
+        }
         folded.apply_constraints(self.machine);
         folded
     }
 
     /// Folds the operands from `first` to `last`: one alone, or a tied pair. Also returns the bytes accessed.
     fn fold(&self, instr: InstrRef, first: usize, last: usize, place: &Place) -> Option<(Instr, u64)> {
-        let (operand, desc) = (instr.reg_at(first), self.machine.desc(instr.opcode));
+        let operand = instr.reg_at(first);
+        let desc = self.machine.desc(instr.opcode);
         let bytes = self.machine.spill_size(desc.class(first)?);
         let fits = if operand.is_def() {
             operand.sub.is_whole() && bytes == place.bytes
@@ -107,7 +111,7 @@ impl X86 {
     }
 
     pub(super) fn with_load(&self, instr: InstrRef, index: usize, load: InstrRef) -> Option<Instr> {
-        let &[access]: &[MemOperand] = &load.memory else { return None };
+        let &[access]: &[MemOperand] = load.memory else { return None };
         let is_plain = self.machine.desc(load.opcode).is(Property::FoldableAsLoad)
             && load.reg_at(0).sub.is_whole()
             && super::spills::moved_bytes(load.opcode).is_some();

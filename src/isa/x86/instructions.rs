@@ -19,9 +19,10 @@ fn negated(instr: InstrRef, index: usize) -> Option<Instr> {
 
 /// Ties belong to positions, so they stay.
 fn exchanged(mut instr: Instr, a: usize, b: usize) -> Option<Instr> {
-    let (first, second) = (*instr.operands.get(a)?.reg()?, *instr.operands.get(b)?.reg()?);
-    (instr.operands[a], instr.operands[b]) =
-        (RegOperand { tie: first.tie, ..second }.into(), RegOperand { tie: second.tie, ..first }.into());
+    let first = *instr.operands.get(a)?.reg()?;
+    let second = *instr.operands.get(b)?.reg()?;
+    instr.operands[a] = RegOperand { tie: first.tie, ..second }.into();
+    instr.operands[b] = RegOperand { tie: second.tie, ..first }.into();
     Some(instr)
 }
 
@@ -52,7 +53,8 @@ impl Instructions for X86 {
             return None;
         }
         let [load, store] = self.moves(if is_high_byte { GR8_ABCD_H } else { class }, function[slot].alignment)?;
-        let (value, address) = ([Operand::from(reg)].into_iter(), address(slot, 0).into_iter());
+        let value = [Operand::from(reg)].into_iter();
+        let address = address(slot, 0).into_iter();
         let instr = if reg.is_def() {
             Instr::bare(load, value.chain(address))
         } else {

@@ -33,7 +33,9 @@ impl X86 {
             let mut folds: Vec<Fold> = self.machine.folds_from(Opcode(0)).collect();
             folds.sort_by_cached_key(|fold| self.folds_of(fold.register_form).count());
             let mut table = FxHashMap::<Opcode, Vec<Fold>>::default();
-            folds.into_iter().for_each(|fold| table.entry(fold.memory_form).or_default().push(fold));
+            for fold in folds {
+                table.entry(fold.memory_form).or_default().push(fold);
+            }
             table
         };
         TABLE.get_or_init(build).get(&opcode).map_or(&[], Vec::as_slice)
@@ -105,10 +107,8 @@ impl Semantics for X86 {
 
     fn addressing(&self, instr: InstrRef) -> Option<Addressing> {
         if matches!(instr.opcode, PUSH64r | POP64r) {
-            let (stack, step) = (
-                instr.operands.iter().position(|operand| operand.phys() == Some(RSP))?,
-                if instr.opcode == PUSH64r { -8 } else { 8 },
-            );
+            let stack = instr.operands.iter().position(|operand| operand.phys() == Some(RSP))?;
+            let step = if instr.opcode == PUSH64r { -8 } else { 8 };
             let address = Linear::constant(step.min(0), 8).plus(stack, 1);
             return Some(Addressing {
                 operands: 1..1,

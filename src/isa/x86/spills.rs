@@ -28,7 +28,8 @@ pub type Moves = [Opcode; 2];
 
 /// By size from 4 to 64 bytes, then by [`Vectors`], then unaligned and aligned.
 const VECTOR_MOVES: [[[Moves; 2]; 4]; 5] = {
-    let (single, double) = ([[VMOVSSZrm_alt, VMOVSSZmr]; 2], [[VMOVSDZrm_alt, VMOVSDZmr]; 2]);
+    let single = [[VMOVSSZrm_alt, VMOVSSZmr]; 2];
+    let double = [[VMOVSDZrm_alt, VMOVSDZmr]; 2];
     let half_width = [[VMOVUPSYrm, VMOVUPSYmr], [VMOVAPSYrm, VMOVAPSYmr]];
     [
         [[[MOVSSrm_alt, MOVSSmr]; 2], [[VMOVSSrm_alt, VMOVSSmr]; 2], single, single],
@@ -66,7 +67,8 @@ const OTHER_MOVES: [(Class, u64, Moves); 10] = [
 impl X86 {
     /// For a value of `class` in a slot with the given alignment.
     pub(super) fn moves(&self, class: Class, alignment: u64) -> Option<Moves> {
-        let (bytes, &member) = (self.machine.spill_size(class), self.machine.members(class).first()?);
+        let bytes = self.machine.spill_size(class);
+        let &member = self.machine.members(class).first()?;
         if [VR128X, VR256X, VR512].into_iter().any(|bank| self.machine.contains(bank, member)) {
             return Some(
                 VECTOR_MOVES.get(bytes.ilog2().checked_sub(2)? as usize)?[self.vectors as usize]

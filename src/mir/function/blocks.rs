@@ -51,7 +51,9 @@ impl Function {
 
     /// Takes a block other than the entry out of the layout, with its instructions and outgoing edges.
     pub fn remove_block(&mut self, block: Block) {
-        self.inst_list(block).into_iter().for_each(|inst| self.remove(inst));
+        for inst in self.inst_list(block) {
+            self.remove(inst);
+        }
         self.take_edges(block);
         let BlockData { previous, next, .. } = self.blocks[block];
         self.blocks[previous.expect("the entry block stays")].next = next;
@@ -65,8 +67,12 @@ impl Function {
     pub fn split_block(&mut self, place: Place) -> Block {
         let tail = self.add_block_after(place.block);
         let moved: Vec<Inst> = successors(place.before, |&inst| self.next(inst)).collect();
-        moved.into_iter().for_each(|inst| self.move_to(inst, self.end_of(tail)));
-        self.take_edges(place.block).into_iter().for_each(|edge| self.add_edge(tail, edge));
+        for inst in moved {
+            self.move_to(inst, self.end_of(tail));
+        }
+        for edge in self.take_edges(place.block) {
+            self.add_edge(tail, edge);
+        }
         tail
     }
 

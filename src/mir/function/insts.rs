@@ -53,7 +53,9 @@ impl Function {
 
     pub fn all_inst_list(&self) -> Vec<Inst> {
         let mut list = Vec::with_capacity(self.inst_count());
-        self.all_insts().for_each(|inst| list.push(inst));
+        for inst in self.all_insts() {
+            list.push(inst);
+        }
         list
     }
 
@@ -180,11 +182,10 @@ impl Function {
         let new = self.insert(self.before(old), instr.located_as(self.instr(old).notes));
         self.remove(old);
         if self.is(old, Property::Call) {
-            self.call_sites
-                .iter_mut()
-                .chain(&mut self.called_globals)
-                .filter(|(call, _)| *call == old)
-                .for_each(|(call, _)| *call = new);
+            for (call, _) in self.call_sites.iter_mut().chain(&mut self.called_globals).filter(|(call, _)| *call == old)
+            {
+                *call = new;
+            }
         }
         new
     }

@@ -151,7 +151,9 @@ impl Function {
     /// Drops the virtual registers, once no instruction names one.
     pub fn forget_vregs(&mut self) {
         self.vregs.clear();
-        self.live_ins.iter_mut().for_each(|(_, receiver)| *receiver = None);
+        for (_, receiver) in self.live_ins.iter_mut() {
+            *receiver = None;
+        }
     }
 
     pub fn set_class(&mut self, reg: VReg, class: Class) {

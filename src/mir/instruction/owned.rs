@@ -81,7 +81,9 @@ impl Instr {
     pub fn new(machine: Machine, opcode: Opcode, explicit: impl IntoIterator<Item = Operand>) -> Self {
         let mut instr = Self::bare(opcode, explicit);
         let desc = machine.desc(opcode);
-        instr.regs_mut().for_each(|operand| operand.tie = None);
+        for operand in instr.regs_mut() {
+            operand.tie = None;
+        }
         instr.apply_constraints(machine);
         let defs = desc.implicit_defs().iter().map(|&reg| RegOperand::write(reg));
         let uses = desc.implicit_uses().iter().map(|&reg| RegOperand::read(reg));
@@ -154,9 +156,9 @@ impl Instr {
 
     /// Marks every definition of `reg` as dead.
     pub fn with_dead(mut self, reg: PReg) -> Self {
-        self.regs_mut()
-            .filter(|operand| operand.is_def() && operand.reg == reg)
-            .for_each(|def| def.flags |= RegFlags::DEAD);
+        for def in self.regs_mut().filter(|operand| operand.is_def() && operand.reg == reg) {
+            def.flags |= RegFlags::DEAD;
+        }
         self
     }
 

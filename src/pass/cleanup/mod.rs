@@ -1,11 +1,10 @@
 //! Tidies allocated code: removes reloads and copies of a value that is already in place, and
 //! definitions that nothing reads.
 
-use super::context::counters;
-use super::{Context, debug_values};
 use crate::analysis::{Def, Location, ReachingDefs, live_out_units, step_back};
+use crate::context::{Context, counters};
 use crate::machine::{PReg, UnitSet};
-use crate::mir::{Block, Function, FunctionFlags, Inst, InstFlags, ObjectKind, Place, Problem, RegFlags};
+use crate::mir::{Block, Function, FunctionFlags, Inst, InstFlags, ObjectKind, Place, Problem, RegFlags, debug_values};
 use crate::target::Backend;
 use rustc_hash::FxHashSet;
 

@@ -2,8 +2,7 @@
 
 use crate::analysis::Order;
 use crate::machine::Opcode;
-use crate::mir::{Block, Cfa, Cfi, Function, Inst, InstFlags, Instr, Operand, Problem, Slot};
-use crate::pass::debug_values;
+use crate::mir::{Block, Cfa, Cfi, Function, Inst, InstFlags, Instr, Operand, Problem, Slot, debug_values};
 use crate::target::{Base, CallFrameMarker, Emitter, FramePlan, Frames, StackOffset};
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;

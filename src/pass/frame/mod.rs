@@ -23,8 +23,7 @@ mod scavenge;
 mod separate;
 mod unwinding;
 
-use super::context::counters;
-use super::{Context, Counter};
+use crate::context::{Context, counters};
 use crate::mir::{Function, FunctionFlags, Problem};
 use crate::target::{Execution, Frames, Stage};
 use plan::Plan;
@@ -44,7 +43,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         Execution::Threads(backend) => lower(function, cx, backend)?,
         Execution::Waves(waves) => {
             let saved = waves.lower_frame(function, cx.settings)?;
-            count(cx, SAVED, saved);
+            cx.add(SAVED, saved);
         }
     }
     function.frame.is_callee_saved_info_valid = true;
@@ -58,22 +57,16 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 
 fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Result<(), Problem> {
     let plan = Plan::new(function, backend, cx.settings)?;
-    count(cx, SAVED, plan.saved.len());
-    count(cx, SAVED_SEPARATELY, plan.separate.len());
-    count(cx, NORETURN_FRAMES, plan.noreturn.as_ref().map_or(0, |frames| frames.blocks.len()));
+    cx.add(SAVED, plan.saved.len());
+    cx.add(SAVED_SEPARATELY, plan.separate.len());
+    cx.add(NORETURN_FRAMES, plan.noreturn.as_ref().map_or(0, |frames| frames.blocks.len()));
 
     emit::frame_code(function, backend, &plan)?;
     indices::eliminate(function, backend, &plan.frame)?;
     let scavenged = scavenge::assign_scratch(function, backend, &plan)?;
-    count(cx, SCAVENGED, scavenged.registers);
-    count(cx, EMERGENCY_SPILLS, scavenged.emergency_spills);
+    cx.add(SCAVENGED, scavenged.registers);
+    cx.add(EMERGENCY_SPILLS, scavenged.emergency_spills);
     block_rows::survive_layout(function, backend)
-}
-
-fn count(cx: &mut Context, counter: &'static Counter, times: usize) {
-    for _ in 0..times {
-        cx.count(counter);
-    }
 }
 
 fn warn_of_size(function: &Function, cx: &mut Context) {

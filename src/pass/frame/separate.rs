@@ -11,7 +11,7 @@
 
 use super::extent::{UNWINDING_REACH, extent_of_objects};
 use super::region::{Region, is_noreturn};
-use crate::analysis::{Bundles, Cycles, Frequencies, Network, Order, UNCUTTABLE};
+use crate::analysis::{Cycles, EdgeBundles, Frequencies, Network, Order, UNCUTTABLE};
 use crate::knobs::Settings;
 use crate::machine::{Class, PReg, UnitSet};
 use crate::mir::{Block, Function, Inst, Operand, Slot};
@@ -61,7 +61,7 @@ struct Needs {
 
 struct Planner<'a> {
     function: &'a Function,
-    bundles: Bundles,
+    bundles: EdgeBundles,
     /// The blocks between prologue and epilogue, each with the price of a save or restore in it.
     blocks: Vec<(Block, u32)>,
     needs: SecondaryMap<Block, Needs>,
@@ -101,7 +101,7 @@ pub fn plan(
 fn is_possible(function: &Function, shape: FrameShape) -> bool {
     // Unwinding cannot find a slot beyond the gap that realignment leaves, or at the bottom of a huge frame.
     let is_out_of_reach = || shape.is_realigned || extent_of_objects(function) > UNWINDING_REACH;
-    function.frame.saves_apart && function.block_count() >= 2 && !is_out_of_reach()
+    function.frame.allows_separate_saves && function.block_count() >= 2 && !is_out_of_reach()
 }
 
 fn candidates(function: &Function, backend: &dyn Frames, region: &Region, saved: &[PReg]) -> Vec<Candidate> {
@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
         let order = Order::new(function);
         let cycles = Cycles::new(function, &order);
         let frequency = Frequencies::new(function, &order, &cycles);
-        let bundles = Bundles::new(function, &frequency);
+        let bundles = EdgeBundles::new(function, &frequency);
         // An instruction costs one for its size, and more by how often it runs against the prologue.
         let price =
             |block: Block| (frequency[block] / frequency[region.save] * RUN_TO_SIZE).min(UNCUTTABLE.into()) as u32 + 1;

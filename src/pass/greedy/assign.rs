@@ -97,8 +97,8 @@ fn avoid_save(
 
 /// The free register that adds least to the saves, `chosen` if no other is better, and how often those would run.
 fn cheapest_to_save(state: &State, reg: VReg, chosen: PReg, candidates: &[PReg]) -> (PReg, f64) {
-    let heat = saves::heat(state, reg);
-    let price_of = |candidate| state.save_price(candidate, heat) * state.options.first_use_cost;
+    let frequency = saves::peak_frequency(state, reg);
+    let price_of = |candidate| state.save_price(candidate, frequency) * state.options.first_use_cost;
     let mut best = chosen;
     let mut lowest = price_of(chosen);
     // Giving up a hint brings back its copies.

@@ -60,8 +60,11 @@ fn only_for(
     wanted: &UnitSet,
     elsewhere: &UnitSet,
 ) -> SmallVec<[Inst; 4]> {
-    let (machine, mut moving) = (function.machine, SmallVec::new());
-    let (mut wanted, mut read, mut written) = (wanted.clone(), elsewhere.clone(), UnitSet::new(machine));
+    let machine = function.machine;
+    let mut moving = SmallVec::new();
+    let mut wanted = wanted.clone();
+    let mut read = elsewhere.clone();
+    let mut written = UnitSet::new(machine);
     let mut stored = SmallVec::<[Slot; 4]>::new();
     for inst in function.insts_reversed(block).filter(|&inst| !function.instr(inst).is_debug()).take(REACH) {
         let instr = function.instr(inst);
@@ -81,11 +84,19 @@ fn only_for(
             && is_movable(function, backend, inst, &stored)
         {
             moving.push(inst);
-            instr.phys_defs().for_each(|reg| wanted.subtract(machine, reg));
-            instr.phys_reads().for_each(|reg| wanted.add(machine, reg));
+            for reg in instr.phys_defs() {
+                wanted.subtract(machine, reg);
+            }
+            for reg in instr.phys_reads() {
+                wanted.add(machine, reg);
+            }
         } else {
-            instr.phys_defs().filter(|&reg| !machine.is_constant(reg)).for_each(|reg| written.add(machine, reg));
-            instr.phys_reads().for_each(|reg| read.add(machine, reg));
+            for reg in instr.phys_defs().filter(|&reg| !machine.is_constant(reg)) {
+                written.add(machine, reg);
+            }
+            for reg in instr.phys_reads() {
+                read.add(machine, reg);
+            }
             stored.extend(slots(instr).filter(|_| function.is(inst, Property::MayStore)));
         }
     }

@@ -224,7 +224,7 @@ impl Loop {
         let matrix = editor.matrix();
         for (unit, extent) in matrix.footprint(&self.extent, candidate) {
             for holders in [matrix.held(unit), matrix.fixed(unit)] {
-                if holders.any_overlap(extent, |_, other| other.tenant != Some(reg)) {
+                if holders.any_overlap(extent, |_, other| other.owner != Some(reg)) {
                     return false;
                 }
             }

@@ -39,9 +39,9 @@ pub fn make_room(state: &mut State, reg: VReg, candidates: &[PReg], stake: f64) 
     if !state.options.shifts || stake < LEAST_STAKE {
         return None;
     }
-    let heat = saves::heat(state, reg);
+    let frequency = saves::peak_frequency(state, reg);
     for &candidate in candidates {
-        if state.probe(reg).is_clobbered(candidate) || state.save_price(candidate, heat) != 0.0 {
+        if state.probe(reg).is_clobbered(candidate) || state.save_price(candidate, frequency) != 0.0 {
             continue;
         }
         let Some(shifts) = plan_shifts(state, reg, candidate, stake * COPY_SHARE) else { continue };
@@ -78,7 +78,7 @@ fn way_out(state: &State, reg: VReg, wanted: PReg, planned: &[Shift]) -> Option<
     let from = state.assigned(reg)?;
     let is_free = state.probe(reg).vacancy();
     let needs_no_save =
-        |to| state.registers().save_for(to).is_none() || state.save_price(to, saves::heat(state, reg)) == 0.0;
+        |to| state.registers().save_for(to).is_none() || state.save_price(to, saves::peak_frequency(state, reg)) == 0.0;
     let order = state.order(reg);
     let preferred = state.preferred(reg).filter(|hint| order.contains(hint));
     for to in preferred.into_iter().chain(order.iter().copied()) {
@@ -141,7 +141,7 @@ fn recolour(state: &mut State, reg: VReg, colour: PReg) -> bool {
         return false;
     }
     // Without this price it would undo the splits that keep a callee-saved register off the hot paths.
-    let save_price = state.save_price(colour, saves::heat(state, reg)) * state.options.first_use_cost;
+    let save_price = state.save_price(colour, saves::peak_frequency(state, reg)) * state.options.first_use_cost;
     if hints::saving(state, reg, colour) - save_price < hints::saving(state, reg, current) {
         return false;
     }

@@ -9,10 +9,10 @@ use crate::mir::{Block, VReg};
 use crate::regalloc::Editor;
 use smallvec::SmallVec;
 
-/// A lesser rise in heat is free: estimated frequencies are no finer than this.
+/// A lesser rise in frequency is free: estimated frequencies are no finer than this.
 const NEGLIGIBLE: f64 = 0.1;
 
-/// The greatest heat that each callee-saved register has held.
+/// The greatest frequency that each callee-saved register has held.
 #[derive(Default)]
 pub struct Saves(SmallVec<[(PReg, f64); 16]>);
 
@@ -22,7 +22,7 @@ pub fn is_first_use(editor: &Editor, candidate: PReg) -> bool {
 }
 
 /// The share of the function's runs that reach `reg`, roughly; at most 1.
-pub fn heat(editor: &Editor, reg: VReg) -> f64 {
+pub fn peak_frequency(editor: &Editor, reg: VReg) -> f64 {
     if !editor.cx.frames_follow {
         return 1.0;
     }
@@ -49,19 +49,19 @@ impl Saves {
         let Some(saved) = editor.registers().save_for(assigned) else { return };
         match self.0.iter_mut().find(|(known, _)| *known == saved) {
             Some((_, held)) if *held >= 1.0 => {}
-            Some((_, held)) => *held = heat(editor, reg).max(*held),
-            None => self.0.push((saved, heat(editor, reg))),
+            Some((_, held)) => *held = peak_frequency(editor, reg).max(*held),
+            None => self.0.push((saved, peak_frequency(editor, reg))),
         }
     }
 
-    /// The share of a save and restore that a range of this `heat` would add by using `candidate`.
-    pub fn price(&self, editor: &Editor, candidate: PReg, heat: f64) -> f64 {
+    /// The share of a save and restore that a range of this `frequency` would add by using `candidate`.
+    pub fn price(&self, editor: &Editor, candidate: PReg, frequency: f64) -> f64 {
         let Some(saved) = editor.registers().save_for(candidate) else { return 0.0 };
         if !editor.matrix().is_used(saved) {
-            return heat.clamp(NEGLIGIBLE, 1.0);
+            return frequency.clamp(NEGLIGIBLE, 1.0);
         }
         let held = self.0.iter().find(|&&(known, _)| known == saved).map_or(1.0, |&(_, held)| held);
-        let rise = heat.min(1.0) - held;
+        let rise = frequency.min(1.0) - held;
         if rise > NEGLIGIBLE { rise } else { 0.0 }
     }
 }

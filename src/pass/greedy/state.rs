@@ -112,8 +112,8 @@ impl<'e, 'a, 'c> State<'e, 'a, 'c> {
         self.options.priority.rank(self, reg, &self.standing[reg], self.options.queue_order)
     }
 
-    /// The share of a save and restore that a register of this `heat` would add by using `candidate`.
-    pub fn save_price(&self, candidate: PReg, heat: f64) -> f64 {
-        self.saves.price(self, candidate, heat)
+    /// The share of a save and restore that a register of this `frequency` would add by using `candidate`.
+    pub fn save_price(&self, candidate: PReg, frequency: f64) -> f64 {
+        self.saves.price(self, candidate, frequency)
     }
 }

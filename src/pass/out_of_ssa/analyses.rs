@@ -1,6 +1,6 @@
 //! The analyses that the steps out of SSA form share, each built when it is first asked for.
 
-use crate::analysis::{Flow, Interval, IntervalBuilder, Numbering, Occurrences};
+use crate::analysis::{DefUse, Flow, Interval, IntervalBuilder, Numbering};
 use crate::mir::{Function, VReg};
 use cranelift_entity::SecondaryMap;
 
@@ -9,26 +9,26 @@ use cranelift_entity::SecondaryMap;
 /// A def-use list may still hold instructions that have been removed.
 #[derive(Default)]
 pub struct SsaAnalyses {
-    occurrences: Option<Occurrences>,
+    def_use: Option<DefUse>,
     flow: Option<Flow>,
 }
 
 impl SsaAnalyses {
-    pub(super) fn occurrences(&mut self, function: &Function) -> &mut Occurrences {
-        self.occurrences.get_or_insert_with(|| Occurrences::new(function))
+    pub(super) fn def_use(&mut self, function: &Function) -> &mut DefUse {
+        self.def_use.get_or_insert_with(|| DefUse::new(function))
     }
 
-    pub(super) fn flow_and_occurrences(&mut self, function: &Function) -> (&Flow, &mut Occurrences) {
+    pub(super) fn flow_and_def_use(&mut self, function: &Function) -> (&Flow, &mut DefUse) {
         let flow = self.flow.get_or_insert_with(|| Flow::new(function));
-        let occurrences = self.occurrences.get_or_insert_with(|| Occurrences::new(function));
-        (flow, occurrences)
+        let def_use = self.def_use.get_or_insert_with(|| DefUse::new(function));
+        (flow, def_use)
     }
 }
 
 /// The live intervals of code that does not change while they are in use.
 pub(super) struct LazyIntervals {
     pub numbering: Numbering,
-    pub occurrences: Occurrences,
+    pub def_use: DefUse,
     builder: IntervalBuilder,
     built: SecondaryMap<VReg, Option<Box<Interval>>>,
 }
@@ -37,15 +37,14 @@ impl LazyIntervals {
     pub fn new(function: &Function) -> Self {
         LazyIntervals {
             numbering: Numbering::new(function),
-            occurrences: Occurrences::new(function),
+            def_use: DefUse::new(function),
             builder: IntervalBuilder::default(),
             built: SecondaryMap::new(),
         }
     }
 
     pub fn of(&mut self, function: &Function, reg: VReg) -> &Interval {
-        self.built[reg].get_or_insert_with(|| {
-            self.builder.build(function, &self.numbering, reg, &self.occurrences[reg], true).into()
-        })
+        self.built[reg]
+            .get_or_insert_with(|| self.builder.build(function, &self.numbering, reg, &self.def_use[reg], true).into())
     }
 }

@@ -4,13 +4,13 @@
 
 use super::groups::Groups;
 use super::{rename, reorder, reserved_copies};
-use crate::analysis::{Cycles, Frequencies, Occurrences, Order, Origin};
+use crate::analysis::{Cycles, DefUse, Frequencies, Order, Origin};
+use crate::context::decisions::Decision;
+use crate::context::{Context, counters};
 use crate::knobs::Knob;
 use crate::machine::{Opcode, UnitSet};
 use crate::mir::{Block, Function, FunctionFlags, Inst, Instr, InstrRef, Operand, Problem, VReg};
-use crate::pass::context::counters;
-use crate::pass::decisions::Decision;
-use crate::pass::{Context, remat};
+use crate::regalloc::remat;
 
 const JOIN: Knob = Knob::flag("join-liveintervals", true, "Coalesce copies");
 const REORDER: Knob =
@@ -102,7 +102,8 @@ fn rematerialize(function: &mut Function, cx: &mut Context, copies: Vec<(Inst, I
             continue;
         }
         let result = *function.instr(copy).reg_at(0);
-        let Some((instr, class)) = remat::repeat(function, cx.backend, def.view(), result, function.before(copy))
+        let Some((instr, class)) =
+            remat::rematerialise(function, cx.backend, def.view(), result, function.before(copy))
         else {
             continue;
         };
@@ -166,11 +167,11 @@ fn tidy(function: &mut Function, unused: Vec<VReg>, mut joined: Vec<VReg>) {
     if unused.is_empty() && joined.is_empty() {
         return;
     }
-    let mut occurrences = Occurrences::new(function);
-    remove_unread(function, &mut occurrences, unused);
+    let mut def_use = DefUse::new(function);
+    remove_unread(function, &mut def_use, unused);
     for reg in joined {
         let widest = function.machine.widest_class(function.class(reg));
-        let allowed = occurrences[reg]
+        let allowed = def_use[reg]
             .iter()
             .try_fold(widest, |class, &inst| function.class_allowed_by(function.instr(inst), reg, class));
         if let Some(class) = allowed {
@@ -180,7 +181,7 @@ fn tidy(function: &mut Function, unused: Vec<VReg>, mut joined: Vec<VReg>) {
 }
 
 /// Removes the definitions of those of `suspects` that nothing reads, and in turn of what only they read.
-fn remove_unread(function: &mut Function, occurrences: &mut Occurrences, mut suspects: Vec<VReg>) {
+fn remove_unread(function: &mut Function, def_use: &mut DefUse, mut suspects: Vec<VReg>) {
     while let Some(reg) = suspects.pop() {
         let is_mere_def = |&inst: &Inst| {
             let instr = function.instr(inst);
@@ -188,10 +189,10 @@ fn remove_unread(function: &mut Function, occurrences: &mut Occurrences, mut sus
                 && instr.defs().all(|def| def.reg == reg || def.is_dead())
                 && function.is_removable(inst)
         };
-        if occurrences[reg].iter().all(is_mere_def) {
-            for def in std::mem::take(&mut occurrences[reg]) {
+        if def_use[reg].iter().all(is_mere_def) {
+            for def in std::mem::take(&mut def_use[reg]) {
                 suspects.extend(function.instr(def).uses().filter_map(|operand| operand.reg.virt()));
-                occurrences.forget(def, function.instr(def));
+                def_use.forget(def, function.instr(def));
                 function.remove(def);
             }
         }

@@ -2,12 +2,11 @@
 //! goes if the instruction that made the tested value has set the flags already. llc does both in `peephole-opt`.
 
 use super::analyses::SsaAnalyses;
-use crate::analysis::Occurrences;
+use crate::analysis::DefUse;
+use crate::context::{Context, counters};
 use crate::knobs::Knob;
 use crate::machine::PReg;
 use crate::mir::{Function, Inst, InstrRef, Problem, RegFlags, VReg};
-use crate::pass::Context;
-use crate::pass::context::counters;
 use crate::target::Backend;
 
 pub const ENABLE: Knob = Knob::flag(
@@ -25,14 +24,14 @@ counters! { "phi-node-elimination":
 
 pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses) -> Result<(), Problem> {
     let Some(flags) = cx.backend.flags_register() else { return Ok(()) };
-    let occurrences = analyses.occurrences(function);
+    let def_use = analyses.def_use(function);
     let sets_flags = |&inst: &Inst| function.instr(inst).defs().any(|def| def.reg == flags && !def.is_dead());
     let setters: Vec<Inst> = function.all_insts().filter(sets_flags).collect();
     for inst in setters {
         let result = function.instr(inst).defs().find_map(|def| def.reg.virt());
         let is_simplified = match result {
-            Some(result) => drop_result(function, cx.backend, occurrences, inst, result),
-            None => drop_test(function, cx.backend, occurrences, inst, flags),
+            Some(result) => drop_result(function, cx.backend, def_use, inst, result),
+            None => drop_test(function, cx.backend, def_use, inst, flags),
         };
         if is_simplified {
             cx.count(SIMPLIFIED);
@@ -42,38 +41,26 @@ pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses
 }
 
 /// Replaces `inst` by a form that only sets the flags, if nothing reads `result`.
-fn drop_result(
-    function: &mut Function,
-    backend: &dyn Backend,
-    occurrences: &mut Occurrences,
-    inst: Inst,
-    result: VReg,
-) -> bool {
-    if occurrences[result].iter().any(|&other| other != inst && !function.is_removed(other)) {
+fn drop_result(function: &mut Function, backend: &dyn Backend, def_use: &mut DefUse, inst: Inst, result: VReg) -> bool {
+    if def_use[result].iter().any(|&other| other != inst && !function.is_removed(other)) {
         return false;
     }
     let Some(compare) = backend.without_result(function.instr(inst)) else { return false };
-    occurrences.forget(inst, function.instr(inst));
+    def_use.forget(inst, function.instr(inst));
     let compare = function.replace(inst, compare);
-    occurrences.record(compare, function.instr(compare));
+    def_use.record(compare, function.instr(compare));
     true
 }
 
 /// Removes `test`, if its readers can take the flags of an earlier instruction.
-fn drop_test(
-    function: &mut Function,
-    backend: &dyn Backend,
-    occurrences: &mut Occurrences,
-    test: Inst,
-    flags: PReg,
-) -> bool {
+fn drop_test(function: &mut Function, backend: &dyn Backend, def_use: &mut DefUse, test: Inst, flags: PReg) -> bool {
     let Some(setter) = equivalent_setter(function, backend, flags, test) else { return false };
     for operand in function.instr_mut(setter).regs_mut() {
         if operand.reg == flags {
             operand.flags -= RegFlags::DEAD;
         }
     }
-    occurrences.forget(test, function.instr(test));
+    def_use.forget(test, function.instr(test));
     function.remove(test);
     true
 }

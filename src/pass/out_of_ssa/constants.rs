@@ -3,12 +3,11 @@
 //! only what a single instruction makes.
 
 use super::analyses::SsaAnalyses;
-use crate::analysis::{Flow, Occurrences, PhiInputs, live_in_units};
+use crate::analysis::{DefUse, Flow, PhiInputs, live_in_units};
+use crate::context::{Context, counters};
 use crate::knobs::Knob;
 use crate::machine::{Opcode, Property};
-use crate::mir::{Block, Function, Inst, InstrRef, Place, Problem, RegFlags, VReg};
-use crate::pass::context::counters;
-use crate::pass::{Context, debug_values};
+use crate::mir::{Block, Function, Inst, InstrRef, Place, Problem, RegFlags, VReg, debug_values};
 use cranelift_entity::EntitySet;
 use smallvec::{SmallVec, smallvec};
 
@@ -31,7 +30,7 @@ type Blocks = SmallVec<[Block; 4]>;
 struct Spreader<'a> {
     function: &'a mut Function,
     flow: &'a Flow,
-    occurrences: &'a mut Occurrences,
+    def_use: &'a mut DefUse,
     phi_inputs: PhiInputs,
 }
 
@@ -39,9 +38,9 @@ pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses
     if function.block_count() < 2 {
         return Ok(());
     }
-    let (flow, occurrences) = analyses.flow_and_occurrences(function);
+    let (flow, def_use) = analyses.flow_and_def_use(function);
     let constants = constants(function, flow);
-    let mut spreader = Spreader { phi_inputs: PhiInputs::new(function), function, flow, occurrences };
+    let mut spreader = Spreader { phi_inputs: PhiInputs::new(function), function, flow, def_use };
     let mut moved = EntitySet::new();
     // Later ones first, so that what they are made of can follow them.
     for (def, reg) in constants.into_iter().rev() {
@@ -100,7 +99,7 @@ impl Spreader<'_> {
         for block in destinations {
             self.rematerialize_in(block, def, reg);
         }
-        self.occurrences.forget(def, self.function.instr(def));
+        self.def_use.forget(def, self.function.instr(def));
         self.function.remove(def);
         true
     }
@@ -110,7 +109,7 @@ impl Spreader<'_> {
         let function = &*self.function;
         let dominators = &self.flow.dominators;
         let mut destinations = Blocks::new();
-        for &user in self.occurrences[reg].iter().filter(|&&user| user != def && !function.is_removed(user)) {
+        for &user in self.def_use[reg].iter().filter(|&&user| user != def && !function.is_removed(user)) {
             let readers = if function.instr(user).is_phi() {
                 self.phi_inputs.sources(function, user, reg)
             } else {
@@ -166,8 +165,8 @@ impl Spreader<'_> {
             operand.flags -= RegFlags::KILL;
         }
         let remat = function.insert(place_in(function, def, reg, block), remat);
-        self.occurrences.record(remat, function.instr(remat));
-        for user in self.occurrences[reg].clone() {
+        self.def_use.record(remat, function.instr(remat));
+        for user in self.def_use[reg].clone() {
             if user == def || function.is_removed(user) {
                 continue;
             }
@@ -177,7 +176,7 @@ impl Spreader<'_> {
                 function.instr_mut(user).reg_at_mut(index).reg = local.into();
             }
             if !uses.is_empty() {
-                self.occurrences[local].push(user);
+                self.def_use[local].push(user);
             }
         }
     }

@@ -2,10 +2,10 @@
 //! results nothing reads. As the first step towards allocation, it refuses what the allocator does not support.
 
 use super::analyses::SsaAnalyses;
-use crate::analysis::{Occurrences, Order, PhiInputs};
+use crate::analysis::{DefUse, Order, PhiInputs};
+use crate::context::Context;
 use crate::machine::Opcode;
 use crate::mir::{Block, Function, FunctionFlags, Inst, InstrRef, Problem, RegFlags, VReg};
-use crate::pass::Context;
 use crate::target::Stage;
 use rustc_hash::FxHashSet;
 
@@ -16,9 +16,9 @@ pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses
         remove_block(function, block);
     }
     if function.flags.contains(FunctionFlags::SSA) {
-        let occurrences = analyses.occurrences(function);
-        propagate_undefined(function, occurrences);
-        remove_dead_instructions(function, occurrences);
+        let def_use = analyses.def_use(function);
+        propagate_undefined(function, def_use);
+        remove_dead_instructions(function, def_use);
     }
     Ok(())
 }
@@ -61,7 +61,7 @@ fn remove_block(function: &mut Function, block: Block) {
 }
 
 /// Turns each `IMPLICIT_DEF` into `undef` flags on its users, so that it takes no register.
-fn propagate_undefined(function: &mut Function, occurrences: &mut Occurrences) {
+fn propagate_undefined(function: &mut Function, def_use: &mut DefUse) {
     let mut pending: Vec<Inst> =
         function.all_insts().filter(|&inst| function.instr(inst).opcode == Opcode::IMPLICIT_DEF).collect();
     if pending.is_empty() {
@@ -74,8 +74,8 @@ fn propagate_undefined(function: &mut Function, occurrences: &mut Occurrences) {
         }
         let Some(reg) = function.instr(def).operands[0].virt() else { continue };
         function.remove(def);
-        occurrences[reg].retain(|each| *each != def);
-        for &user in &occurrences[reg] {
+        def_use[reg].retain(|each| *each != def);
+        for &user in &def_use[reg] {
             for index in inputs.uses(function, user, reg) {
                 function.instr_mut(user).reg_at_mut(index).flags |= RegFlags::UNDEF;
             }
@@ -91,24 +91,24 @@ fn moves_only_undefined(instr: InstrRef) -> bool {
         && !instr.uses().any(|operand| operand.reads())
 }
 
-fn remove_dead_instructions(function: &mut Function, occurrences: &mut Occurrences) {
+fn remove_dead_instructions(function: &mut Function, def_use: &mut DefUse) {
     let mut pending = function.all_inst_list();
     while let Some(inst) = pending.pop() {
-        if !is_dead(function, occurrences, inst) {
+        if !is_dead(function, def_use, inst) {
             continue;
         }
         let instr = function.instr(inst);
         for source in instr.uses().filter_map(|operand| operand.reg.virt()) {
-            pending.extend(occurrences[source].iter().copied().find(|&def| function.instr(def).writes(source)));
+            pending.extend(def_use[source].iter().copied().find(|&def| function.instr(def).writes(source)));
         }
-        occurrences.forget(inst, instr);
+        def_use.forget(inst, instr);
         function.remove(inst);
     }
 }
 
-fn is_dead(function: &Function, occurrences: &Occurrences, inst: Inst) -> bool {
+fn is_dead(function: &Function, def_use: &DefUse, inst: Inst) -> bool {
     let instr = function.instr(inst);
-    let is_unread = |reg: VReg| occurrences[reg].iter().all(|&other| other == inst || function.is_removed(other));
+    let is_unread = |reg: VReg| def_use[reg].iter().all(|&other| other == inst || function.is_removed(other));
     instr.defs().all(|def| def.reg.virt().map_or(def.is_dead(), is_unread))
         && instr.defs().any(|def| def.reg.is_virtual())
         && !function.is_removed(inst)

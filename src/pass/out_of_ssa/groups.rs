@@ -3,13 +3,13 @@
 
 use super::analyses::LazyIntervals;
 use super::values::Value;
-use crate::analysis::{Origin, Point, Tenancy, Timeline, ValueDef};
+use crate::analysis::{IntervalUnion, Origin, OwnedSegment, Point, ValueDef};
 use crate::machine::{Class, Lanes, Opcode, SubReg};
 use crate::mir::{Function, Inst, RegOperand, VReg};
 use cranelift_entity::SecondaryMap;
 
-/// A segment of a group's live range. Throughout, the register holds what the member `tenant` holds at its start.
-type MemberSegment = Tenancy<VReg>;
+/// A segment of a group's live range. Throughout, the register holds what the member `owner` holds at its start.
+type MemberSegment = OwnedSegment<VReg>;
 
 #[derive(Clone)]
 pub struct Group {
@@ -18,7 +18,7 @@ pub struct Group {
     /// The class of the members that inline assembly names.
     asm_class: Option<Class>,
     /// Disjoint lanes of the leader, each with its segments.
-    parts: Vec<(Lanes, Timeline<VReg>)>,
+    parts: Vec<(Lanes, IntervalUnion<VReg>)>,
 }
 
 impl Group {
@@ -34,7 +34,7 @@ impl Group {
     }
 
     /// Segments that overlap hold one value, so they fuse.
-    fn absorb(&mut self, mut lanes: Lanes, segments: &Timeline<VReg>) {
+    fn absorb(&mut self, mut lanes: Lanes, segments: &IntervalUnion<VReg>) {
         for position in 0..self.parts.len() {
             let own = self.parts[position].0;
             if own.meets(lanes) {
@@ -105,12 +105,12 @@ impl Groups {
                 };
                 let defined = range.segments.iter().filter(|segment| is_defined(range.values[segment.value as usize]));
                 let segments =
-                    defined.map(|segment| MemberSegment { start: segment.start, end: segment.end, tenant: leader });
+                    defined.map(|segment| MemberSegment { start: segment.start, end: segment.end, owner: leader });
                 (lanes & function.machine.class_lanes(class), segments.collect::<Vec<_>>().into())
             });
             let parts = parts.collect();
             let is_asm_operand =
-                self.intervals.occurrences[leader].iter().any(|&inst| function.instr(inst).is_inline_asm());
+                self.intervals.def_use[leader].iter().any(|&inst| function.instr(inst).is_inline_asm());
             Box::new(Group { class, members: vec![leader], asm_class: is_asm_operand.then_some(class), parts })
         })
     }
@@ -206,7 +206,7 @@ impl Groups {
         join: Join,
     ) -> bool {
         let values = [0, 1].map(|side| {
-            let MemberSegment { tenant: member, start, .. } = segments[side];
+            let MemberSegment { owner: member, start, .. } = segments[side];
             let own_lanes = function.machine.lanes_in_part(self.place(member).1, lanes[side]);
             self.intervals.value_at(function, member, own_lanes, start)
         });

@@ -2,11 +2,10 @@
 //! after allocation, but only if nothing in between has reused the first one's register.
 
 use super::analyses::SsaAnalyses;
+use crate::context::{Context, counters};
 use crate::knobs::Knob;
 use crate::machine::Property;
 use crate::mir::{Block, Function, Inst, Problem, RegFlags};
-use crate::pass::Context;
-use crate::pass::context::counters;
 use crate::target::{Backend, PairPosition};
 use smallvec::SmallVec;
 

@@ -3,14 +3,13 @@
 //! The target's early pseudo-instructions are expanded here too.
 
 use super::analyses::SsaAnalyses;
-use crate::analysis::{Occurrences, PhiInputs};
+use crate::analysis::{DefUse, PhiInputs};
+use crate::context::{Context, counters};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
 use crate::mir::{
     Block, Function, FunctionFlags, Inst, Instr, InstrRef, Operand, Place, Problem, RegFlags, RegOperand, VReg,
 };
-use crate::pass::Context;
-use crate::pass::context::counters;
 use crate::target::split_edges;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -33,9 +32,8 @@ pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses
     *analyses = SsaAnalyses::default();
     cx.backend.expand_early_pseudos(function);
     if has_phis {
-        for _ in 0..split_edges(function, cx.backend, &edges) {
-            cx.count(EDGES_SPLIT);
-        }
+        let split = split_edges(function, cx.backend, &edges);
+        cx.add(EDGES_SPLIT, split);
         for block in function.block_list() {
             lower_phis(function, cx, block);
         }
@@ -69,11 +67,11 @@ fn lower_phis(function: &mut Function, cx: &mut Context, block: Block) {
 }
 
 /// The blocks into which an SSA value is live, a PHI's use counting for its predecessor.
-fn live_in_blocks(function: &Function, occurrences: &Occurrences, inputs: &PhiInputs, reg: VReg) -> FxHashSet<Block> {
-    let home = occurrences.only_def(function, reg).map(|def| function.block_of(def));
+fn live_in_blocks(function: &Function, def_use: &DefUse, inputs: &PhiInputs, reg: VReg) -> FxHashSet<Block> {
+    let home = def_use.only_def(function, reg).map(|def| function.block_of(def));
     let mut live = FxHashSet::default();
     let mut pending = Vec::new();
-    for user in occurrences.users(function, reg).filter(|&user| !function.is_removed(user)) {
+    for user in def_use.users(function, reg).filter(|&user| !function.is_removed(user)) {
         if function.instr(user).is_phi() {
             pending.extend(inputs.sources(function, user, reg));
         } else {
@@ -91,7 +89,7 @@ fn live_in_blocks(function: &Function, occurrences: &Occurrences, inputs: &PhiIn
 /// The critical edges whose copy could not be coalesced, because its source lives on along another
 /// edge, and would then run needlessly there.
 fn edges_to_split(function: &Function, analyses: &mut SsaAnalyses) -> Vec<(Block, Block)> {
-    let (flow, occurrences) = analyses.flow_and_occurrences(function);
+    let (flow, def_use) = analyses.flow_and_def_use(function);
     let cycles = &flow.cycles;
     let inputs = PhiInputs::new(function);
     let mut live_in = FxHashMap::default();
@@ -107,7 +105,7 @@ fn edges_to_split(function: &Function, analyses: &mut SsaAnalyses) -> Vec<(Block
                 continue;
             }
             let live: &FxHashSet<Block> =
-                live_in.entry(reg).or_insert_with(|| live_in_blocks(function, occurrences, &inputs, reg));
+                live_in.entry(reg).or_insert_with(|| live_in_blocks(function, def_use, &inputs, reg));
             let leaves_cycle = cycles.of(pred).is_some_and(|cycle| !cycles.contains(cycle, block));
             if function.successors(pred).any(|next| live.contains(&next)) && (!live.contains(&block) || leaves_cycle) {
                 seen.insert((pred, block));

@@ -4,8 +4,7 @@
 use super::groups::Groups;
 use crate::analysis::Point;
 use crate::machine::Opcode;
-use crate::mir::{Function, Inst, Instr, RegFlags, RegOperand, VReg};
-use crate::pass::debug_values;
+use crate::mir::{Function, Inst, Instr, RegFlags, RegOperand, VReg, debug_values};
 
 /// Returns the leaders.
 pub fn apply(function: &mut Function, groups: &mut Groups) -> Vec<VReg> {

@@ -5,8 +5,7 @@
 
 use crate::analysis::is_live_at;
 use crate::machine::{Property, UnitSet};
-use crate::mir::{Function, Inst, InstrRef, Reg, RegFlags, RegOperand};
-use crate::pass::debug_values;
+use crate::mir::{Function, Inst, InstrRef, Reg, RegFlags, RegOperand, debug_values};
 use smallvec::SmallVec;
 use std::iter::successors;
 

@@ -1,6 +1,6 @@
 //! Lets the users of a copy of a reserved register, such as the zero register or SP, read that register itself.
 
-use crate::analysis::{Occurrences, Order};
+use crate::analysis::{DefUse, Order};
 use crate::machine::{PReg, UnitSet};
 use crate::mir::{Function, Inst, Instr, RegFlags, RegOperand, VReg};
 
@@ -11,15 +11,15 @@ pub fn forward(function: &mut Function, reserved: &UnitSet) {
     if !function.all_insts().any(|inst| as_reserved_copy(function, reserved, inst).is_some()) {
         return;
     }
-    let occurrences = Occurrences::new(function);
+    let def_use = DefUse::new(function);
     for block in Order::new(function).reverse_postorder {
         let mut cursor = function.first(block);
         while let Some(inst) = cursor {
             cursor = function.next(inst);
             if let Some((reg, source)) = as_reserved_copy(function, reserved, inst)
-                && occurrences.only_def(function, reg).is_some()
+                && def_use.only_def(function, reg).is_some()
             {
-                forward_copy(function, &occurrences, inst, reg, source);
+                forward_copy(function, &def_use, inst, reg, source);
             }
         }
     }
@@ -31,8 +31,8 @@ fn as_reserved_copy(function: &Function, reserved: &UnitSet, inst: Inst) -> Opti
 }
 
 /// Removes `copy`, if all the users of `reg` can read `source` instead.
-fn forward_copy(function: &mut Function, occurrences: &Occurrences, copy: Inst, reg: VReg, source: PReg) {
-    let users: Vec<Inst> = occurrences[reg].iter().copied().filter(|&user| user != copy).collect();
+fn forward_copy(function: &mut Function, def_use: &DefUse, copy: Inst, reg: VReg, source: PReg) {
+    let users: Vec<Inst> = def_use[reg].iter().copied().filter(|&user| user != copy).collect();
     let rewritten: Option<Vec<Instr>> = users.iter().map(|&user| with_source(function, user, reg, source)).collect();
     if let Some(rewritten) = rewritten
         && keeps_value(function, copy, source, &users)

@@ -128,7 +128,7 @@ impl<'a> Chooser<'a> {
     }
 
     fn only_def(&mut self, reg: VReg) -> Option<Inst> {
-        *self.defs[reg].get_or_insert_with(|| self.intervals.occurrences.only_def(self.function, reg))
+        *self.defs[reg].get_or_insert_with(|| self.intervals.def_use.only_def(self.function, reg))
     }
 
     /// `reg` and the registers that its value came through.
@@ -146,8 +146,8 @@ impl<'a> Chooser<'a> {
         for position in 0..2 * LONGEST_CHAIN {
             let Some(&from) = found.get(position) else { break };
             let Some(reg) = from.virt() else { continue };
-            for position in 0..self.intervals.occurrences[reg].len().min(LONGEST_CHAIN) {
-                let user = self.intervals.occurrences[reg][position];
+            for position in 0..self.intervals.def_use[reg].len().min(LONGEST_CHAIN) {
+                let user = self.intervals.def_use[reg][position];
                 let instr = self.function.instr(user);
                 let is_tied = instr.uses().any(|operand| operand.reg == from)
                     && instr.uses().any(|operand| operand.tie == Some(0))

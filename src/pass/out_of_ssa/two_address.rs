@@ -2,10 +2,9 @@
 
 use super::subregs::{is_subreg_pseudo, lower_pseudo};
 use super::ties::{Choice, Chooser, open_ties};
+use crate::context::{Context, counters};
 use crate::machine::{Opcode, SubReg};
 use crate::mir::{Function, FunctionFlags, Inst, Instr, InstrRef, Problem, Reg, RegFlags, RegOperand, VReg};
-use crate::pass::Context;
-use crate::pass::context::counters;
 use smallvec::SmallVec;
 
 counters! { "twoaddressinstruction":

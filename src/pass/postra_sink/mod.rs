@@ -1,9 +1,8 @@
 //! Sinks copies of allocated code into the one successor in which their result is live, so that an
 //! early exit need not touch a callee-saved register and can do without a frame.
 
-use super::Context;
-use super::context::counters;
 use super::moving::move_down;
+use crate::context::{Context, counters};
 use crate::machine::{Machine, Opcode, PReg, Property, UnitSet};
 use crate::mir::{Block, Function, Inst, InstrRef, Place, Problem, RegFlags};
 

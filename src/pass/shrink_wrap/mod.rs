@@ -8,9 +8,9 @@
 
 mod needs;
 
-use super::context::counters;
-use super::{Context, unwind_cost};
+use super::unwind_cost;
 use crate::analysis::{Cycles, DominatorTree, Frequencies, Order, is_live_at, reached_from};
+use crate::context::{Context, counters};
 use crate::knobs::{Knob, Settings};
 use crate::machine::UnitSet;
 use crate::mir::{Block, Function, FunctionFlags, Problem};
@@ -259,6 +259,6 @@ pub fn allows_separate_saves(function: &Function, backend: &dyn Backend, setting
     function.block_count() > 1
         && settings.flag(&ENABLE)
         && !settings.flag(&SINGLE)
-        && !must_start_with_frame(function)
+        && !must_start_with_frame(function, frames)
         && !frames.needs_plain_frame(function)
 }

@@ -1,9 +1,9 @@
 //! Which blocks need the frame: those that touch a callee-saved register, SP or the stack's memory.
 
 use crate::analysis::{Aliases, reached_from};
+use crate::context::Context;
 use crate::machine::{PReg, Property, UnitSet};
 use crate::mir::{Block, Function, Inst, Operand, Problem};
-use crate::pass::Context;
 use crate::target::Backend;
 use cranelift_entity::EntitySet;
 

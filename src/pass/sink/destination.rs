@@ -5,8 +5,8 @@
 
 use super::candidates::Candidates;
 use super::{BY_FREQUENCY, Sinker};
+use crate::context::decisions::Verdict;
 use crate::mir::{Block, Inst, VReg};
-use crate::pass::decisions::Verdict;
 
 /// Why an instruction stays, in words for traces and reports.
 pub type Obstacle = &'static str;
@@ -106,7 +106,7 @@ impl Sinker<'_, '_> {
             return None;
         }
         let function = &*self.function;
-        let user = self.occurrences.users(function, reg).next()?;
+        let user = self.def_use.users(function, reg).next()?;
         let block = function.block_of(user);
         let reader =
             if function.instr(user).is_phi() { *self.phi_inputs.sources(function, user, reg).first()? } else { block };
@@ -119,7 +119,7 @@ impl Sinker<'_, '_> {
         let mut dominates_all = true;
         let mut are_all_on_edge = true;
         let mut is_used = false;
-        for user in self.occurrences.users(function, reg) {
+        for user in self.def_use.users(function, reg) {
             let block = function.block_of(user);
             is_used = true;
             if function.instr(user).is_phi() {
@@ -141,7 +141,7 @@ impl Sinker<'_, '_> {
     /// Whether an instruction of `block` other than a PHI reads `reg`.
     pub(super) fn is_read_in(&self, reg: VReg, block: Block) -> bool {
         let function = &*self.function;
-        let mut users = self.occurrences.users(function, reg);
+        let mut users = self.def_use.users(function, reg);
         users.any(|user| function.block_of(user) == block && !function.instr(user).is_phi())
     }
 }

@@ -1,10 +1,10 @@
 //! The edits of sinking. Each keeps the def-use lists and the debug values true, and notes the kill flags in doubt.
 
 use super::{COALESCED, Sinker};
+use crate::context::decisions::Verdict;
 use crate::machine::Opcode;
+use crate::mir::debug_values::{self, Standing};
 use crate::mir::{Block, Inst, Place, RegFlags, VReg};
-use crate::pass::debug_values::{self, Standing};
-use crate::pass::decisions::Verdict;
 use smallvec::SmallVec;
 
 /// When a copy sinks past a debug value of its result, that goes on to name the copy's source. After this many such
@@ -82,12 +82,12 @@ impl Sinker<'_, '_> {
         }
         self.record(copy, Verdict::Vanishes);
         self.remove(copy);
-        let users = std::mem::take(&mut self.occurrences[to]);
+        let users = std::mem::take(&mut self.def_use[to]);
         let debug_users = std::mem::take(&mut self.debug_users[to]);
         for &user in users.iter().chain(&debug_users) {
             self.phi_inputs.rename(self.function, user, to, from);
         }
-        self.occurrences[from].extend(users);
+        self.def_use[from].extend(users);
         self.debug_users[from].extend(debug_users);
         self.stale_kills.insert(from);
         self.cx.count(COALESCED);
@@ -95,7 +95,7 @@ impl Sinker<'_, '_> {
     }
 
     fn remove(&mut self, inst: Inst) {
-        self.occurrences.forget(inst, self.function.instr(inst));
+        self.def_use.forget(inst, self.function.instr(inst));
         self.function.remove(inst);
     }
 
@@ -118,7 +118,7 @@ impl Sinker<'_, '_> {
 
     pub(super) fn clear_stale_kills(&mut self) {
         for &reg in &self.stale_kills {
-            for &inst in &self.occurrences[reg] {
+            for &inst in &self.def_use[reg] {
                 for index in self.phi_inputs.uses(self.function, inst, reg) {
                     self.function.instr_mut(inst).reg_at_mut(index).flags -= RegFlags::KILL;
                 }

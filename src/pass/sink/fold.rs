@@ -2,9 +2,9 @@
 //! addressing mode or, for a copy to a physical register, by computing the value in place.
 
 use super::{FOLDED, Sinker};
+use crate::context::decisions::Verdict;
 use crate::machine::{Class, Opcode, Property};
 use crate::mir::{Inst, Instr, Operand, RegFlags, RegOperand, SymbolKind, VReg};
-use crate::pass::decisions::Verdict;
 use smallvec::SmallVec;
 
 struct FoldPlan {
@@ -22,9 +22,9 @@ impl Sinker<'_, '_> {
         for (user, mut replacement) in plan.replacements {
             self.copy_out_parts(user, &mut replacement);
             self.function.constrain_for(replacement.view());
-            self.occurrences.forget(user, self.function.instr(user));
+            self.def_use.forget(user, self.function.instr(user));
             let new = self.function.replace(user, replacement);
-            self.occurrences.record(new, self.function.instr(new));
+            self.def_use.record(new, self.function.instr(new));
         }
         self.distrust_kills(inst);
         self.distrust_kills(self.producer(inst));
@@ -46,7 +46,7 @@ impl Sinker<'_, '_> {
             let own = self.function.new_vreg(class);
             let copy = Instr::copy(RegOperand::write(own), part).located_as(self.function.instr(user).notes);
             let copy = self.function.insert(self.function.before(user), copy);
-            self.occurrences.record(copy, self.function.instr(copy));
+            self.def_use.record(copy, self.function.instr(copy));
             replacement.operands[index] = own.into();
         }
     }
@@ -72,7 +72,7 @@ impl Sinker<'_, '_> {
                 || self.function.instr(user).opcode == Opcode::COPY
                 || self.function.is_any(user, [Property::MayLoad, Property::MayStore])
         };
-        if !instr.reg_at(0).is_def() || !self.occurrences[result].iter().all(may_absorb) {
+        if !instr.reg_at(0).is_def() || !self.def_use[result].iter().all(may_absorb) {
             return None;
         }
         let is_plain = |operand: &Operand| match operand {
@@ -93,7 +93,7 @@ impl Sinker<'_, '_> {
         let mut plan = FoldPlan { replacements: Vec::new(), copies: Vec::new() };
         let mut holders: SmallVec<[VReg; 4]> = SmallVec::from_slice(&[result]);
         while let Some(reg) = holders.pop() {
-            for user in self.occurrences.users(self.function, reg) {
+            for user in self.def_use.users(self.function, reg) {
                 match self.function.instr(user).as_full_copy().and_then(|(to, _)| to.virt()) {
                     Some(copy) => {
                         holders.push(copy);

@@ -3,9 +3,9 @@
 use super::pressure::peak_pressure;
 use super::{CYCLE_LIMIT, CYCLE_SUNK, Sinker};
 use crate::analysis::Cycle;
+use crate::context::decisions::Verdict;
 use crate::machine::{Opcode, Property};
 use crate::mir::{Block, Inst, RegFlags, VReg};
-use crate::pass::decisions::Verdict;
 use rustc_hash::FxHashMap;
 
 impl Sinker<'_, '_> {
@@ -71,7 +71,7 @@ impl Sinker<'_, '_> {
             return;
         }
         let mut locals = FxHashMap::<Block, VReg>::default();
-        for user in self.occurrences.users(self.function, result).collect::<Vec<_>>() {
+        for user in self.def_use.users(self.function, result).collect::<Vec<_>>() {
             let block = self.function.block_of(user);
             if self.function.instr(user).is_phi()
                 || !self.flow.cycles.contains(cycle, block)
@@ -82,10 +82,10 @@ impl Sinker<'_, '_> {
             }
             let local = *locals.entry(block).or_insert_with(|| self.rematerialize_in_block(inst, result, block));
             self.function.instr_mut(user).rename(result, local);
-            self.occurrences[result].retain(|each| *each != user);
-            self.occurrences[local].push(user);
+            self.def_use[result].retain(|each| *each != user);
+            self.def_use[local].push(user);
         }
-        if self.occurrences.users(self.function, result).next().is_none() {
+        if self.def_use.users(self.function, result).next().is_none() {
             self.remove_unused(inst);
         }
         self.cx.count(CYCLE_SUNK);
@@ -100,7 +100,7 @@ impl Sinker<'_, '_> {
             operand.flags -= RegFlags::KILL;
         }
         let remat = self.function.insert(self.top_of(block), remat);
-        self.occurrences.record(remat, self.function.instr(remat));
+        self.def_use.record(remat, self.function.instr(remat));
         self.distrust_kills(remat);
         local
     }

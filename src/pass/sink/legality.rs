@@ -35,7 +35,7 @@ impl Sinker<'_, '_> {
     /// On a target that runs threads under a mask, whether `inst` computes the same in `to`.
     pub(super) fn check_execution_mask(&self, inst: Inst, to: Block) -> Result<(), Obstacle> {
         let Some(waves) = self.cx.backend.waves() else { return Ok(()) };
-        if waves.outlives_cycle(self.function, (&self.occurrences, &self.flow.cycles), inst, to) {
+        if waves.outlives_cycle(self.function, (&self.def_use, &self.flow.cycles), inst, to) {
             return Err("it reads a uniform value of a cycle whose exit is divergent");
         }
         if waves.prologue_interferes(self.function, inst, to, |&operand| !self.pins(inst, operand)) {
@@ -62,10 +62,7 @@ impl Sinker<'_, '_> {
         if self.is_constant(reg) {
             return false;
         }
-        self.cx
-            .backend
-            .waves()
-            .is_none_or(|waves| !waves.ignores_mask(self.function, &self.occurrences, inst, &operand))
+        self.cx.backend.waves().is_none_or(|waves| !waves.ignores_mask(self.function, &self.def_use, inst, &operand))
     }
 
     pub(super) fn is_constant(&self, reg: PReg) -> bool {

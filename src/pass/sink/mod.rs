@@ -15,13 +15,12 @@ mod memory;
 mod pressure;
 mod profit;
 
-use super::Context;
-use super::context::counters;
-use super::debug_values::Standing;
-use super::decisions::{Decision, Verdict};
-use crate::analysis::{Aliases, DominatorTree, Flow, Occurrences, PhiInputs};
+use crate::analysis::{Aliases, DefUse, DominatorTree, Flow, PhiInputs};
+use crate::context::decisions::{Decision, Verdict};
+use crate::context::{Context, counters};
 use crate::knobs::Knob;
 use crate::machine::{Opcode, UnitSet};
+use crate::mir::debug_values::Standing;
 use crate::mir::{Block, Function, Inst, Problem, VReg};
 use crate::target::split_edges;
 use cranelift_entity::SecondaryMap;
@@ -66,7 +65,7 @@ struct Sinker<'a, 'c> {
     cx: &'a mut Context<'c>,
     flow: Flow,
     post_dominators: DominatorTree,
-    occurrences: Occurrences,
+    def_use: DefUse,
     phi_inputs: PhiInputs,
     debug_users: SecondaryMap<VReg, Vec<Inst>>,
     /// How often a definition has sunk past each debug value.
@@ -122,7 +121,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
         Sinker {
             flow: Flow::new(function),
             post_dominators: DominatorTree::reversed(function),
-            occurrences: Occurrences::new(function),
+            def_use: DefUse::new(function),
             phi_inputs: PhiInputs::new(function),
             debug_users,
             forwardings: SecondaryMap::new(),
@@ -148,9 +147,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
             }
         }
         let split = split_edges(self.function, self.cx.backend, &std::mem::take(&mut self.edges).accepted);
-        for _ in 0..split {
-            self.cx.count(EDGES_SPLIT);
-        }
+        self.cx.add(EDGES_SPLIT, split);
         if split > 0 {
             self.flow = Flow::new(self.function);
             self.post_dominators = DominatorTree::reversed(self.function);
@@ -210,11 +207,11 @@ impl<'a, 'c> Sinker<'a, 'c> {
     }
 
     fn def_of(&self, reg: VReg) -> Option<Inst> {
-        self.occurrences.defs(self.function, reg).next()
+        self.def_use.defs(self.function, reg).next()
     }
 
     fn has_one_use(&self, reg: VReg) -> bool {
-        let uses = self.occurrences[reg].iter().flat_map(|&inst| self.phi_inputs.uses(self.function, inst, reg));
+        let uses = self.def_use[reg].iter().flat_map(|&inst| self.phi_inputs.uses(self.function, inst, reg));
         uses.take(2).count() == 1
     }
 }

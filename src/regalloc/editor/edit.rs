@@ -323,7 +323,7 @@ impl<'c> Edit<'_, '_, 'c> {
 
     /// `def` again, made to write `to` at `place`, with the class of `to` narrowed to suit. It is not inserted yet.
     pub fn rematerialise(&mut self, def: InstrRef, to: RegOperand, place: Place) -> Option<Instr> {
-        let (instr, class) = remat::repeat(self.function, self.backend(), def, to, place)?;
+        let (instr, class) = remat::rematerialise(self.function, self.backend(), def, to, place)?;
         if let Some((reg, class)) = to.reg.virt().zip(class) {
             if !self.can_take_class(reg, class) {
                 return None;

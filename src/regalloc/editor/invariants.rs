@@ -1,7 +1,7 @@
 //! Holds an editor against what building everything again from its code would give.
 
 use super::Editor;
-use crate::analysis::{LiveRange, Occurrences, Point};
+use crate::analysis::{DefUse, LiveRange, Point};
 use crate::mir::VReg;
 
 fn extent(range: &LiveRange) -> Vec<(Point, Point)> {
@@ -12,7 +12,7 @@ impl Editor<'_, '_> {
     /// Panics at the first invariant that does not hold. It takes as long as making a new editor.
     pub(super) fn assert_invariants(&mut self) {
         self.assert_points_in_order();
-        let def_use = Occurrences::new(self.function);
+        let def_use = DefUse::new(self.function);
         for reg in self.function.vregs.keys() {
             if self.function.try_class(reg).is_none() || !self.allocates(reg) {
                 continue;
@@ -45,7 +45,7 @@ impl Editor<'_, '_> {
         let Some(assigned) = self.assigned(reg) else { return };
         for (unit, live) in self.matrix.footprint(&kept.interval, assigned) {
             let holders = self.matrix.held(unit);
-            assert!(!holders.any_overlap(live, |_, other| other.tenant != Some(reg)), "{reg:?} shares a unit");
+            assert!(!holders.any_overlap(live, |_, other| other.owner != Some(reg)), "{reg:?} shares a unit");
             assert!(live.segments.iter().all(|segment| holders.covers(segment.start)), "the matrix has lost {reg:?}");
         }
     }

@@ -26,7 +26,7 @@ use super::original::Original;
 use super::registers::Registers;
 use super::slots::Slots;
 use super::turn::{Turn, drop_unread_lanes};
-use crate::analysis::{Flow, Interval, IntervalBuilder, LiveRange, Numbering, Occurrences};
+use crate::analysis::{DefUse, Flow, Interval, IntervalBuilder, LiveRange, Numbering};
 use crate::context::Context;
 use crate::machine::{PReg, Property};
 use crate::mir::{Block, Function, Inst, Place, Problem, Slot, VReg};
@@ -70,7 +70,7 @@ pub struct Editor<'a, 'c> {
     numbering: Numbering,
     /// How often the program points have been spread out.
     epoch: u32,
-    def_use: Occurrences,
+    def_use: DefUse,
     regs: PrimaryMap<VReg, Register>,
     /// Each is made just before the first edit of its register.
     originals: SecondaryMap<VReg, Option<Box<Original>>>,
@@ -104,7 +104,7 @@ impl<'a, 'c> Editor<'a, 'c> {
         }
         let mut editor = Editor {
             flow: Flow::new(function),
-            def_use: Occurrences::new(function),
+            def_use: DefUse::new(function),
             matrix: Matrix::new(function, &numbering, &reserved),
             registers: Registers::new(function.machine, reserved, cx.backend.callee_saved(function)?, register_limit),
             tracks_lanes: cx.backend.tracks_lanes(cx.settings),
@@ -280,7 +280,7 @@ impl<'a, 'c> Editor<'a, 'c> {
         let point = self.numbering.of(inst);
         let mut holders = holders.during(point..point.dead());
         let own = if self.function.is(inst, Property::MayStore) { holders.last() } else { holders.next() };
-        Some((slot, own?.tenant))
+        Some((slot, own?.owner))
     }
 
     /// Whether registers are allocated in rounds, as on a target that runs waves.

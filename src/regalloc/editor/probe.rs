@@ -75,7 +75,7 @@ impl<'e> Probe<'e> {
             return false;
         }
         for (unit, live) in self.matrix.footprint(&self.liveness.interval, candidate) {
-            if self.matrix.held(unit).any_overlap(live, |_, other| other.tenant != Some(self.reg)) {
+            if self.matrix.held(unit).any_overlap(live, |_, other| other.owner != Some(self.reg)) {
                 return false;
             }
         }
@@ -102,7 +102,7 @@ impl<'e> Probe<'e> {
         let mut found = Interferers::new();
         for (unit, live) in self.matrix.footprint(&self.liveness.interval, candidate) {
             let gives_up = self.matrix.held(unit).any_overlap(live, |_, held| {
-                let Some(other) = held.tenant.filter(|other| !found.contains(other)) else { return false };
+                let Some(other) = held.owner.filter(|other| !found.contains(other)) else { return false };
                 found.push(other);
                 found.len() >= limit || !accept(other)
             });

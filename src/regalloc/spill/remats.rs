@@ -1,13 +1,9 @@
 //! Rematerialising a register at its uses, in place of reloading it.
 
 use crate::analysis::Side;
-use crate::context::counters;
 use crate::mir::{Inst, Instr, InstrRef, RegOperand, VReg};
 use crate::regalloc::editor::{Edit, Editor};
-
-counters! { "regalloc":
-    REMATS "NumRemats" "Number of rematerialized defs",
-}
+use crate::regalloc::split::REMATS;
 
 /// Has each use of `reg` that can do so compute its value again, and deletes the definitions that this leaves unread.
 /// Returns the short registers that it makes.

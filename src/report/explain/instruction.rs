@@ -1,7 +1,7 @@
 //! What became of one instruction of the input.
 
+use crate::context::decisions::{Decision, Verdict};
 use crate::mir::{Block, Inst, Problem};
-use crate::pass::decisions::{Decision, Verdict};
 use crate::report::history::{History, Site};
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
@@ -52,7 +52,8 @@ impl<'h> Movements<'h> {
     }
 
     pub fn on_line(&self, line: usize) -> Result<InstructionStory, Problem> {
-        let (input, lines) = (self.history.input(), self.history.origin.lines);
+        let input = self.history.input();
+        let lines = self.history.origin.lines;
         let found = input
             .all_insts()
             .find(|&inst| input.instr(inst).notes.source.is_some_and(|offset| lines.of(offset) == line));
@@ -65,7 +66,8 @@ impl<'h> Movements<'h> {
         let history = self.history;
         let mut story = InstructionStory { site: history.site(history.input(), inst), sunk: false, steps: Vec::new() };
         for (position, (before, stage)) in (1..).zip(history.stages.iter().zip(&history.stages[1..])) {
-            let (old, new) = (&before.function, &stage.function);
+            let old = &before.function;
+            let new = &stage.function;
             let verdicts = new
                 .instr(inst)
                 .notes

@@ -50,7 +50,8 @@ pub enum Question<'a> {
 impl Explanation {
     /// `is_allocated` says whether the cost model applies to the last stage of `history`.
     pub fn new(history: &History, file: &str, question: Question, is_allocated: bool) -> Result<Self, Problem> {
-        let (rounds, function) = (Round::all(history), history.output());
+        let rounds = Round::all(history);
+        let function = history.output();
         let narrator = Narrator::new(history, &rounds);
         let spilled = || rounds.iter().flat_map(|round| &round.values).filter(|(_, value)| value.is_spilled());
         let mut explanation = Explanation {
@@ -85,7 +86,9 @@ impl Explanation {
         let mut values: Vec<Story> = parts.into_iter().flat_map(|part| part.values).collect();
         values.sort_by(|a, b| b.slot.is_some().cmp(&a.slot.is_some()).then(b.figures.cost.total_cmp(&a.figures.cost)));
         values.truncate(count);
-        let (function, pressure, instruction) = (None, Vec::new(), None);
+        let function = None;
+        let pressure = Vec::new();
+        let instruction = None;
         Explanation { version: SCHEMA_VERSION, function, pressure, spilled, values, instruction, is_ranking: true }
     }
 }

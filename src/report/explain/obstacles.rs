@@ -1,7 +1,7 @@
 //! What kept a range out of each register, as data and in words.
 
+use crate::context::decisions::Obstacle;
 use crate::machine::PReg;
-use crate::pass::decisions::Obstacle;
 use crate::report::grid::number;
 use crate::report::history::History;
 use crate::report::rounds::Round;

@@ -2,9 +2,9 @@
 
 use super::instruction::{InstructionStory, Movements};
 use super::obstacles::{Blocker, blockers, weight};
-use crate::analysis::{LiveRange, Occurrences};
+use crate::analysis::{DefUse, LiveRange};
+use crate::context::decisions::{RangeEvent, Step};
 use crate::mir::{Block, Function, Operand, Problem, SymbolKind, VReg};
-use crate::pass::decisions::{RangeEvent, Step};
 use crate::report::history::{History, Site, Stage};
 use crate::report::pressure::Bank;
 use crate::report::rounds::{Round, Value};
@@ -125,12 +125,13 @@ pub struct Narrator<'h> {
     members: FxHashMap<VReg, Vec<VReg>>,
     variables: FxHashMap<VReg, BTreeSet<String>>,
     /// In the input.
-    occurrences: Occurrences,
+    def_use: DefUse,
 }
 
 /// The source variables that the debug instructions of the input place in each register.
 fn variables(history: &History) -> FxHashMap<VReg, BTreeSet<String>> {
-    let (input, mut variables) = (history.input(), FxHashMap::<_, BTreeSet<_>>::default());
+    let input = history.input();
+    let mut variables = FxHashMap::<_, BTreeSet<_>>::default();
     let instrs = || input.all_insts().map(|inst| input.instr(inst));
     let numbered: FxHashMap<_, _> =
         instrs().filter_map(|instr| Some((instr.notes.debug_number?.get(), instr))).collect();
@@ -146,11 +147,9 @@ fn variables(history: &History) -> FxHashMap<VReg, BTreeSet<String>> {
             Operand::Symbol(SymbolKind::Metadata, text) => history.origin.module?.variable_name(&input[text]),
             _ => None,
         });
-        instr
-            .operands
-            .iter()
-            .filter_map(register)
-            .for_each(|reg| variables.entry(reg).or_default().extend(name.clone()));
+        for reg in instr.operands.iter().filter_map(register) {
+            variables.entry(reg).or_default().extend(name.clone());
+        }
     }
     variables
 }
@@ -172,8 +171,11 @@ impl<'h> Narrator<'h> {
     pub fn new(history: &'h History, rounds: &'h [Round]) -> Self {
         let joins = || history.stages.iter().flat_map(Stage::joins);
         let mut members = FxHashMap::<_, Vec<_>>::default();
-        joins().for_each(|(member, leader)| members.entry(leader).or_default().push(member));
-        let (movements, occurrences) = (Movements::new(history), Occurrences::new(history.input()));
+        for (member, leader) in joins() {
+            members.entry(leader).or_default().push(member);
+        }
+        let movements = Movements::new(history);
+        let def_use = DefUse::new(history.input());
         Narrator {
             history,
             rounds,
@@ -181,7 +183,7 @@ impl<'h> Narrator<'h> {
             leaders: joins().collect(),
             members,
             variables: variables(history),
-            occurrences,
+            def_use,
         }
     }
 
@@ -193,7 +195,8 @@ impl<'h> Narrator<'h> {
 
     /// The register called `name`, or the values in the spill slot of that name.
     pub fn called(&self, name: &str) -> Result<Vec<VReg>, Problem> {
-        let (history, name) = (self.history, format!("%{}", name.trim_start_matches('%')));
+        let history = self.history;
+        let name = format!("%{}", name.trim_start_matches('%'));
         let functions = history
             .stages
             .iter()
@@ -204,12 +207,12 @@ impl<'h> Narrator<'h> {
         if let Some(reg) = regs.find(|&reg| history.names.own_reg(reg) == name) {
             return Ok(vec![if history.input().vregs.is_valid(reg) { reg } else { self.value_of(reg) }]);
         }
-        let tenants = |round: &'h Round| {
+        let holders = |round: &'h Round| {
             let is_there =
                 |value: &Value| value.slot.is_some_and(|slot| history.names.slot(round.after.function, slot) == name);
             round.values.iter().filter(|(_, value)| is_there(value)).map(|(&reg, _)| reg).collect::<Vec<_>>()
         };
-        Some(self.rounds.iter().flat_map(tenants).collect::<Vec<_>>()).filter(|found| !found.is_empty()).ok_or_else(|| {
+        Some(self.rounds.iter().flat_map(holders).collect::<Vec<_>>()).filter(|found| !found.is_empty()).ok_or_else(|| {
             Problem::new(format!("'{}' has no virtual register or spill slot {name}", history.input().name))
                 .help("name a virtual register as the input does, such as %12; without --reg, the costliest spills are listed")
         })
@@ -222,7 +225,8 @@ impl<'h> Narrator<'h> {
     }
 
     fn peak(&self, round: &Round, bank: &Bank, range: Option<&LiveRange>) -> Option<Peak> {
-        let (position, function) = (bank.peak(range)?, round.before.function);
+        let position = bank.peak(range)?;
+        let function = round.before.function;
         let (block, inst) = round.before.rows[position];
         let site = inst.or(function.first(block)).map(|inst| self.history.site(function, inst));
         Some(Peak { bank: bank.name, demand: bank.demand[position], limit: bank.limit, site })
@@ -230,13 +234,15 @@ impl<'h> Narrator<'h> {
 
     /// The story of the value that `reg` is part of.
     pub fn story(&self, reg: VReg) -> Story {
-        let (history, input, leader) = (self.history, self.history.input(), self.value_of(reg));
+        let history = self.history;
+        let input = self.history.input();
+        let leader = self.value_of(reg);
         let mut group: Vec<VReg> = self.members.get(&leader).into_iter().flatten().copied().chain([leader]).collect();
         group.retain(|&member| input.vregs.is_valid(member));
         let register = history.names.reg(reg);
         group.sort_by_cached_key(|&member| (history.names.reg(member) != register, member));
         let definition =
-            |&member: &VReg| self.occurrences[member].iter().copied().find(|&inst| input.instr(inst).writes(member));
+            |&member: &VReg| self.def_use[member].iter().copied().find(|&inst| input.instr(inst).writes(member));
         let variables: BTreeSet<&String> =
             group.iter().filter_map(|member| self.variables.get(member)).flatten().collect();
         let mut story = Story {
@@ -258,7 +264,8 @@ impl<'h> Narrator<'h> {
     }
 
     fn add_allocation(&self, story: &mut Story, round: &Round, reg: VReg, value: &Value) {
-        let (history, function) = (self.history, round.after.function);
+        let history = self.history;
+        let function = round.after.function;
         let class = value.events.first().map_or(function.class(reg), |event| event.class);
         let bank = round.pressure.bank_of(function.machine, class).map(|bank| &round.pressure.banks[bank]);
         let main = main_line(reg, value);
@@ -290,7 +297,8 @@ impl<'h> Narrator<'h> {
     }
 
     fn action(&self, round: &Round, event: &RangeEvent) -> Action {
-        let (history, names) = (self.history, &self.history.names);
+        let history = self.history;
+        let names = &self.history.names;
         match &event.step {
             Step::Takes(reg) => Action::Takes { register: history.physical(*reg) },
             Step::Recoloured(reg) | Step::Shifted(reg) => Action::Moves { register: history.physical(*reg) },

@@ -21,7 +21,9 @@ const MOST_BLOCKS: usize = 3;
 
 fn render(out: &mut String, heading: &str, lines: Paragraph) {
     _ = writeln!(out, "{heading}");
-    lines.into_iter().for_each(|(label, text)| _ = writeln!(out, "  {label:10}{text}"));
+    for (label, text) in lines {
+        _ = writeln!(out, "  {label:10}{text}");
+    }
 }
 
 fn add(lines: &mut Paragraph, label: &'static str, texts: impl IntoIterator<Item = String>) {
@@ -127,7 +129,8 @@ impl Story {
 
     /// Without `is_full`, it follows only the pieces that lead to the costliest spill.
     pub fn lines(&self, is_full: bool) -> Paragraph {
-        let (mut lines, limit) = (Paragraph::new(), |most| if is_full { usize::MAX } else { most });
+        let mut lines = Paragraph::new();
+        let limit = |most| if is_full { usize::MAX } else { most };
         if let Some(definition) = &self.definition {
             add(&mut lines, "defined", [definition.site.to_string(), definition.site.text.clone()]);
             lines.extend(
@@ -156,10 +159,9 @@ impl Story {
 
     fn step_lines(&self, is_full: bool) -> Vec<String> {
         let mut by_piece = IndexMap::<&str, Vec<&StoryStep>>::new();
-        self.steps
-            .iter()
-            .filter(|step| is_full || step.main)
-            .for_each(|step| by_piece.entry(&step.piece).or_default().push(step));
+        for step in self.steps.iter().filter(|step| is_full || step.main) {
+            by_piece.entry(&step.piece).or_default().push(step);
+        }
         let most = |position| {
             if is_full {
                 usize::MAX

@@ -70,8 +70,10 @@ impl Listing {
     /// The rows of `new`, with those that have left their place in `old` after the row that they followed.
     pub fn new(title: &'static str, old: &[Row], new: &[Row]) -> Self {
         let by_id = |rows: &[Row]| rows.iter().map(|row| (row.id, *row)).collect::<FxHashMap<_, _>>();
-        let (before, after) = (by_id(old), by_id(new));
-        let (mut gone, mut anchor) = (FxHashMap::<i64, Vec<_>>::default(), -1);
+        let before = by_id(old);
+        let after = by_id(new);
+        let mut gone = FxHashMap::<i64, Vec<_>>::default();
+        let mut anchor = -1;
         for row in old {
             match after.get(&row.id) {
                 Some(now) if now.block == row.block => anchor = row.id,
@@ -87,13 +89,16 @@ impl Listing {
                 Some(_) => ' ',
             };
             listing.push(row, mark);
-            gone.remove(&row.id).into_iter().flatten().for_each(|(row, mark)| listing.push(row, mark));
+            for (row, mark) in gone.remove(&row.id).into_iter().flatten() {
+                listing.push(row, mark);
+            }
         }
         listing
     }
 
     pub fn of_stages(history: &History, texts: &mut Texts) -> Vec<Self> {
-        let (mut previous, mut is_joined) = (None::<Vec<Row>>, false);
+        let mut previous = None::<Vec<Row>>;
+        let mut is_joined = false;
         let listing = |stage: &crate::report::history::Stage| {
             is_joined |= stage.joins().next().is_some();
             let rows = rows_of(history, &stage.function, texts, is_joined);

@@ -89,26 +89,30 @@ fn frame(history: &History, is_laid_out: bool) -> Vec<ObjectView> {
 
 impl FunctionView {
     pub fn new(history: &History, file: &str) -> Self {
-        let (rounds, function, mut texts) = (Round::all(history), history.output(), Texts::default());
+        let rounds = Round::all(history);
+        let function = history.output();
+        let mut texts = Texts::default();
         let narrator = Narrator::new(history, &rounds);
         let functions =
             history.stages.iter().map(|stage| &stage.function).chain(rounds.iter().map(|round| round.after.function));
         let mut mentioned = cranelift_entity::EntitySet::<VReg>::new();
         for function in functions {
             let operands = function.all_insts().flat_map(|inst| function.instr(inst).regs());
-            operands.filter_map(|operand| operand.reg.virt()).for_each(|reg| _ = mentioned.insert(reg));
+            for reg in operands.filter_map(|operand| operand.reg.virt()) {
+                mentioned.insert(reg);
+            }
         }
-        rounds
-            .iter()
-            .flat_map(|round| round.allocation.pieces.iter())
-            .for_each(|&(piece, _)| _ = mentioned.insert(piece));
+        for &(piece, _) in rounds.iter().flat_map(|round| round.allocation.pieces.iter()) {
+            mentioned.insert(piece);
+        }
         let positions: indexmap::IndexSet<VReg> = mentioned.iter().map(|reg| narrator.value_of(reg)).collect();
         let position = |reg: VReg| positions.get_index_of(&narrator.value_of(reg)).unwrap_or(0);
         let value = |&reg: &VReg| {
             let story = narrator.story(reg);
             let hottest =
                 rounds.iter().find_map(|round| round.hottest(round.values.get(&reg)?)).map(|inst| inst.as_u32());
-            let (heading, lines) = (story.heading(), story.lines(false));
+            let heading = story.heading();
+            let lines = story.lines(false);
             ValueView {
                 name: story.register,
                 cost: story.figures.cost,

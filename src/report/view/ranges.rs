@@ -52,7 +52,8 @@ impl Bars {
     fn add(&mut self, range: &LiveRange, value: usize) {
         let half_row = |point: Point| 2 * point.parts().0 as usize + usize::from(point != point.base());
         for segment in &range.segments {
-            let (start, end) = (half_row(segment.start), half_row(segment.end));
+            let start = half_row(segment.start);
+            let end = half_row(segment.end);
             match self.spans.last_mut() {
                 Some([_, last, known]) if (*last, *known) == (start, value) => *last = end.max(start + 1),
                 _ => self.spans.push([start, end.max(start + 1), value]),
@@ -64,7 +65,8 @@ impl Bars {
 type Columns = BTreeMap<Column, Bars>;
 
 fn add_piece(columns: &mut Columns, history: &History, round: &Round, (piece, home): (VReg, PReg), value: usize) {
-    let (machine, interval) = (history.backend.machine(), &round.after.intervals[&piece]);
+    let machine = history.backend.machine();
+    let interval = &round.after.intervals[&piece];
     for element in history.backend.elements(home) {
         let units = machine.units(element);
         let Some((unit, lanes)) = machine.unit_lanes(home).find(|(unit, _)| units.first() == Some(unit)) else {
@@ -73,16 +75,20 @@ fn add_piece(columns: &mut Columns, history: &History, round: &Round, (piece, ho
         let bars = columns.entry(Column::Register(round.pressure.bank_holding(machine, element), unit)).or_default();
         let width = usize::from(machine.reg_bytes(element)) + 1;
         if width > bars.width {
-            (bars.name, bars.width) = (history.physical(element), width);
+            bars.name = history.physical(element);
+            bars.width = width;
         }
-        interval.ranges().filter(|(held, _)| held.meets(lanes)).for_each(|(_, range)| bars.add(range, value));
+        for (_, range) in interval.ranges().filter(|(held, _)| held.meets(lanes)) {
+            bars.add(range, value);
+        }
     }
 }
 
 /// A copy between two values that share a slot vanishes, so that one's store serves the other's reloads.
 /// Maps each such value to the one under whose name they are drawn.
 fn slot_mates(round: &Round) -> FxHashMap<VReg, VReg> {
-    let (given, mut leaders) = (round.before.function, FxHashMap::default());
+    let given = round.before.function;
+    let mut leaders = FxHashMap::default();
     let slot = |reg: VReg| round.values.get(&reg)?.slot;
     let leader =
         |leaders: &FxHashMap<_, _>, reg| successors(Some(reg), |reg| leaders.get(reg).copied()).last().unwrap_or(reg);
@@ -98,7 +104,8 @@ fn slot_mates(round: &Round) -> FxHashMap<VReg, VReg> {
 
 /// A value is live in its slot as a register would be that each access to the slot wrote or read.
 fn add_slots(columns: &mut Columns, history: &History, round: &Round, position: &dyn Fn(VReg) -> usize) {
-    let (mut function, mut stand_ins) = (round.after.function.clone(), BTreeMap::new());
+    let mut function = round.after.function.clone();
+    let mut stand_ins = BTreeMap::new();
     let mates = slot_mates(round);
     for &(inst, slot, reg) in &round.allocation.accesses {
         let reg = mates.get(&reg).copied().unwrap_or(reg);
@@ -112,7 +119,9 @@ fn add_slots(columns: &mut Columns, history: &History, round: &Round, position: 
     for (reg, (stand_in, slot)) in stand_ins {
         let bars = columns.entry(Column::Slot(slot)).or_default();
         bars.name = history.names.slot(&function, slot);
-        liveness.intervals.get(&stand_in).into_iter().for_each(|interval| bars.add(&interval.whole, position(reg)));
+        if let Some(interval) = liveness.intervals.get(&stand_in) {
+            bars.add(&interval.whole, position(reg));
+        }
     }
 }
 
@@ -139,7 +148,9 @@ impl Ranges {
     pub fn new(history: &History, round: &Round, texts: &mut Texts, position: &dyn Fn(VReg) -> usize) -> Self {
         let mut columns = Columns::new();
         let placed = || round.values.values().flat_map(|value| value.placed.iter().copied());
-        placed().for_each(|placed| add_piece(&mut columns, history, round, placed, position(placed.0)));
+        for placed in placed() {
+            add_piece(&mut columns, history, round, placed, position(placed.0));
+        }
         add_slots(&mut columns, history, round, position);
         let numbered = columns.values().enumerate();
         let bars = numbered

@@ -75,7 +75,8 @@ impl<'a> Reader<'a, '_> {
         let (mut rest, (number, mut name)) = numbered_name(&input[3..])?;
         let at_name = digits(&input[3..])?.0.strip_prefix('.');
         if let Some((after_name, spelled)) = at_name.and_then(|at| self.awkward_block_name(at, &[":", " ("])) {
-            (rest, name) = (blanks(after_name), None);
+            rest = blanks(after_name);
+            name = None;
             attributes[0] = format!("%ir-block.\"{spelled}\"").into();
         }
         let block = self.function.append_block();
@@ -86,7 +87,8 @@ impl<'a> Reader<'a, '_> {
         name.map_or(Ok(()), |name| self.check_local(name, name))?;
         let mut separator = '(';
         while let Some(at) = rest.strip_prefix(separator).map(blanks) {
-            (rest, separator) = (self.block_attribute(at, block, &mut name, &mut attributes)?, ',');
+            rest = self.block_attribute(at, block, &mut name, &mut attributes)?;
+            separator = ',';
         }
         if separator == ',' {
             rest = demand(")")(rest)?.0;
@@ -102,7 +104,9 @@ impl<'a> Reader<'a, '_> {
         });
         let name = self.function.keep(name.unwrap_or_default());
         let data = &mut self.function[block];
-        (data.name, data.attributes, data.source) = (name, attributes, offset_in(self.file, input));
+        data.name = name;
+        data.attributes = attributes;
+        data.source = offset_in(self.file, input);
         Ok(rest)
     }
 
@@ -164,7 +168,9 @@ impl<'a> Reader<'a, '_> {
             let (contents, successors) = self.block_lists(after_label, block)?;
             rest = self.instructions(contents, block, &mut buffer)?;
             let edges = successors.unwrap_or_else(|| self.function.evident_edges(block));
-            edges.into_iter().for_each(|edge| self.function.add_edge(block, edge));
+            for edge in edges {
+                self.function.add_edge(block, edge);
+            }
         }
         if rest.is_empty() {
             Ok(())
@@ -174,7 +180,8 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn block_lists(&mut self, mut input: &'a str, block: Block) -> Parsed<'a, Option<Vec<Edge>>> {
-        let (mut successors, mut live_ins) = (None, Vec::new());
+        let mut successors = None;
+        let mut live_ins = Vec::new();
         loop {
             input = next_content(input);
             if let Ok((list, ())) = keyword("successors")(input) {
@@ -188,7 +195,9 @@ impl<'a> Reader<'a, '_> {
             }
         }
         self.function[block].live_ins = live_ins;
-        successors.iter_mut().for_each(|edges| Edge::normalise(edges));
+        for edges in successors.iter_mut() {
+            Edge::normalise(edges);
+        }
         Ok((input, successors))
     }
 

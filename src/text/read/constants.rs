@@ -134,7 +134,9 @@ impl<'a> Reader<'a, '_> {
                 ))
                 .parse(rest)?;
                 let mut words = vec![0; machine.reg_count().div_ceil(64)];
-                preserved.iter().flatten().for_each(|reg| words[reg.index() / 64] |= 1 << (reg.0 % 64));
+                for reg in preserved.iter().flatten() {
+                    words[reg.index() / 64] |= 1 << (reg.0 % 64);
+                }
                 self.function.custom_masks.push(words);
                 return Ok((rest, Operand::Mask(Mask::Custom(self.function.custom_masks.len() as u32 - 1))));
             }

@@ -147,7 +147,8 @@ impl<'a> Reader<'a, '_> {
             return fail(node.at(), "a stack object's size and offset must be 2^40 at most");
         }
         self.function.frame.is_callee_saved_info_valid |= object.saves.is_some();
-        let (id, slot) = (fields.required("id")?, self.function.frame.add(object));
+        let id = fields.required("id")?;
+        let slot = self.function.frame.add(object);
         let ids = if is_fixed { &mut self.fixed_slots } else { &mut self.slots };
         ids.insert(super::references::checked_id(id.number()?, id.at())?, slot)
             .map_or(Ok(()), |_| fail(id.at(), "this stack object is declared twice"))
@@ -182,7 +183,8 @@ impl<'a> Reader<'a, '_> {
                 }
             }
         };
-        let (variable, expression) = (first_node("debug-info-variable")?, first_node("debug-info-expression")?);
+        let variable = first_node("debug-info-variable")?;
+        let expression = first_node("debug-info-expression")?;
         Ok(DebugVariable { variable, expression, location: first_node("debug-info-location")? })
     }
 }

@@ -120,7 +120,8 @@ impl<'a> Reader<'a, '_> {
     fn constant_pool(&mut self, entries: &[Node<'a>]) -> Done<'a> {
         for entry in entries {
             let fields = entry.fields(&["id", "value", "alignment", "isTargetSpecific"])?;
-            let (id, position) = (fields.required("id")?, self.function.constants.len() as u64);
+            let id = fields.required("id")?;
+            let position = self.function.constants.len() as u64;
             if self.constants.insert(id.number()?, position).is_some() {
                 return fail(id.at(), "this constant is declared twice");
             }
@@ -188,7 +189,8 @@ impl<'a> Reader<'a, '_> {
     fn debug_fields(&mut self, fields: Fields<'_, 'a>) -> Done<'a> {
         const KEYS: [&str; 5] = ["srcinst", "srcop", "dstinst", "dstop", "subreg"];
         for entry in fields.list("debugValueSubstitutions")? {
-            let (entry, mut numbers) = (entry.fields(&KEYS)?, [0; 5]);
+            let entry = entry.fields(&KEYS)?;
+            let mut numbers = [0; 5];
             for (number, key) in numbers.iter_mut().zip(KEYS) {
                 *number = entry.required(key)?.number()?;
             }

@@ -185,11 +185,9 @@ impl<'a> Reader<'a, '_> {
     /// Completes the ties that the text gives, adds the opcode's, and puts implicit operands last.
     fn settle_ties(&self, instr: &mut Instr, at: &'a str) -> Done<'a> {
         let mut ties = SmallVec::<[_; 2]>::new();
-        instr
-            .view()
-            .indexed_regs()
-            .filter_map(|(used, operand)| Some((usize::from(operand.tie?), used)))
-            .for_each(|tie| ties.push(tie));
+        for tie in instr.view().indexed_regs().filter_map(|(used, operand)| Some((usize::from(operand.tie?), used))) {
+            ties.push(tie);
+        }
         if ties.is_empty() && !instr.view().is_inline_asm() && !instr.operands.is_sorted_by_key(Operand::is_implicit) {
             instr.operands.sort_by_key(Operand::is_implicit);
         }

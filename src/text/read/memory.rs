@@ -53,7 +53,8 @@ impl<'a> Reader<'a, '_> {
             } else if flag.is_empty() {
                 target_flags += &format!("\"{found}\" ");
             }
-            (input, access.flags) = (rest, access.flags | flag);
+            input = rest;
+            access.flags |= flag;
         }
         if !target_flags.is_empty() {
             access.target_flags = self.function.keep(&target_flags);
@@ -133,7 +134,8 @@ impl<'a> Reader<'a, '_> {
 
     fn access_attributes(&mut self, mut input: &'a str, access: &mut MemOperand) -> Parsed<'a, ()> {
         const WHAT: &str = "'align', 'basealign', 'addrspace' or metadata such as '!tbaa'";
-        let (mut metadata, mut address_space) = ([""; METADATA_KINDS.len()], 0);
+        let mut metadata = [""; METADATA_KINDS.len()];
+        let mut address_space = 0;
         while let Some(at) = input.strip_prefix(',').map(blanks) {
             let (rest, (mark, key)) = expect(WHAT, (opt(symbol("!")), word))(at)?;
             match (mark, key) {

@@ -80,7 +80,8 @@ impl<'a> FunctionText<'a> {
             })?;
             let named = map.entries.iter().find(|(key, _)| *key == "name");
             let (_, node) = named.ok_or_else(|| failure(map.at, "a machine function needs a 'name'"))?;
-            let (name, source) = (node.text()?.into_owned(), offset_in(file, node.at()));
+            let name = node.text()?.into_owned();
+            let source = offset_in(file, node.at());
             Ok(FunctionText { file, map, registers, name, source })
         };
         parse().map_err(|failure| to_problem(file, failure))

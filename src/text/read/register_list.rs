@@ -49,7 +49,8 @@ impl<'a> Reader<'a, '_> {
         usual.iter().try_for_each(|entry| self.declare_register(entry).map(drop))?;
         for node in nodes {
             let fields = node.fields(&["id", "class", "preferred-register", "flags"])?;
-            let (id, class) = (fields.required("id")?, fields.required("class")?.raw()?);
+            let id = fields.required("id")?;
+            let class = fields.required("class")?.raw()?;
             let entry = Entry { at: id.at(), id: id.number()?, class, hint: fields.raw("preferred-register")? };
             let reg = self.declare_register(&entry)?;
             let flags = fields.list("flags")?.iter().map(Node::raw).collect::<Result<Vec<_>, _>>()?;

@@ -98,7 +98,8 @@ impl<'a> Reader<'a, '_> {
 
     /// Gives `reg` the class or bank called `name`.
     pub(super) fn constrain(&mut self, reg: VReg, name: &'a str) -> Done<'a> {
-        let (machine, old) = (self.function.machine, self.function.vregs[reg].constraint);
+        let machine = self.function.machine;
+        let old = self.function.vregs[reg].constraint;
         let old_name = match old {
             RegConstraint::Unknown => None,
             RegConstraint::Class(class) => Some(machine.class_name(class)),
@@ -142,7 +143,8 @@ impl<'a> Reader<'a, '_> {
             if !flag.is_empty() && flags.contains(flag) {
                 return fail(rest, "this register flag is given twice");
             }
-            (rest, flags) = (after, flags | flag);
+            rest = after;
+            flags |= flag;
         }
         let (rest, reg) = expect("a register", |input| self.register(input))(rest)?;
         let mut operand = RegOperand::read(reg).with(flags);

@@ -68,11 +68,9 @@ struct Printer<'a> {
 pub fn write_body(out: &mut String, function: &Function, target: &dyn Target, style: Style) {
     let mut is_defined = vec![false; function.vregs.len()];
     for inst in function.all_insts().take_while(|_| !function.vregs.is_empty()) {
-        function
-            .instr(inst)
-            .defs()
-            .filter_map(|def| def.reg.virt())
-            .for_each(|reg| is_defined[reg.as_u32() as usize] = true);
+        for reg in function.instr(inst).defs().filter_map(|def| def.reg.virt()) {
+            is_defined[reg.as_u32() as usize] = true;
+        }
     }
     let mut printer = Printer { out, function, target, is_defined };
     for block in function.blocks() {
@@ -112,7 +110,8 @@ fn is_subreg_index(opcode: Opcode, index: usize) -> bool {
 
 impl Printer<'_> {
     fn label(&mut self, block: Block) {
-        let (function, data) = (self.function, &self.function[block]);
+        let function = self.function;
+        let data = &self.function[block];
         self.out.push_str("  bb.");
         write_number(self.out, block.as_u32());
         if !data.name.is_empty() {
@@ -245,7 +244,8 @@ impl Printer<'_> {
 
     /// `typed` has a bit for each of the opcode's type numbers that has been shown.
     fn register(&mut self, instr: InstrRef, index: usize, desc: Desc, is_leading: bool, typed: &mut u8) {
-        let (function, operand) = (self.function, instr.reg_at(index));
+        let function = self.function;
+        let operand = instr.reg_at(index);
         self.register_flags(operand, is_leading);
         write_reg(self.out, function, operand.reg);
         if !operand.sub.is_whole() {
@@ -282,7 +282,8 @@ impl Printer<'_> {
     }
 
     fn constant(&mut self, instr: InstrRef, index: usize, desc: Desc) {
-        let (function, machine) = (self.function, self.function.machine);
+        let function = self.function;
+        let machine = self.function.machine;
         match instr.operands[index] {
             Operand::Reg(operand) => write_reg(self.out, function, operand.reg),
             Operand::Imm(value) => {

@@ -86,7 +86,8 @@ fn sites_in(function: &str) -> Vec<Range<usize>> {
 }
 
 fn with_numbers(text: &str, sites: Vec<Range<usize>>, number_of: &mut impl FnMut(&str) -> Option<u64>) -> String {
-    let (mut out, mut done) = (String::with_capacity(text.len()), 0);
+    let mut out = String::with_capacity(text.len());
+    let mut done = 0;
     for site in sites {
         if let Some(number) = (site.start >= done).then(|| number_of(&text[site.clone()])).flatten() {
             _ = write!(out, "{}!{number}", &text[done..site.start]);

@@ -10,7 +10,8 @@ use rustc_hash::FxHashMap;
 
 /// The name of `reg`; empty for `$noreg`.
 fn reg_name(function: &Function, reg: impl Into<Reg>) -> String {
-    let (mut name, reg) = (String::new(), reg.into());
+    let mut name = String::new();
+    let reg = reg.into();
     if reg != Reg::NONE {
         write_reg(&mut name, function, reg);
     }
@@ -89,7 +90,9 @@ fn write_frame_info(yaml: &mut Yaml, function: &Function) {
     let frame = &function.frame;
     let slot_name = |slot: Option<Slot>| {
         let mut name = String::new();
-        slot.into_iter().for_each(|slot| write_slot(&mut name, function, slot));
+        if let Some(slot) = slot {
+            write_slot(&mut name, function, slot);
+        }
         name
     };
     yaml.field("isFrameAddressTaken", Flag(frame.is_frame_address_taken));

@@ -34,7 +34,8 @@ pub fn write_function(out: &mut String, function: &Function, target: &dyn Target
 pub fn write_module(out: &mut String, lines: &str) {
     out.reserve(lines.len() + 16);
     out.push_str("--- |\n");
-    let (lines, mut start) = (lines.trim_matches('\n'), 0);
+    let lines = lines.trim_matches('\n');
+    let mut start = 0;
     for end in memchr::memchr_iter(b'\n', lines.as_bytes()).chain([lines.len()]) {
         let line = lines[std::mem::replace(&mut start, end + 1)..end].trim_ascii_end();
         if line.is_empty() {

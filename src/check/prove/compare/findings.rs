@@ -10,7 +10,8 @@ use crate::machine::Unit;
 
 impl Comparison<'_> {
     fn describe(&self, value: Value, side: usize) -> Description {
-        let (graph, program) = (self.graph, &self.graph.programs[side]);
+        let graph = self.graph;
+        let program = &self.graph.programs[side];
         let node = self.numbers.first_node(value.node, side).map(|node| graph.nodes[node as usize].kind);
         let at = match node {
             Some(Kind::Step(step)) => program.source_of(step),
@@ -53,7 +54,8 @@ impl Comparison<'_> {
 
     /// The last write, in the reader's block, to the operand that holds the wrong value.
     fn last_writer(&self, reader: u32, found: Value) -> Option<u32> {
-        let (graph, program) = (self.graph, &self.graph.programs[AFTER]);
+        let graph = self.graph;
+        let program = &self.graph.programs[AFTER];
         let node = graph.nodes.iter().find(|node| node.side == AFTER && node.kind == Kind::Step(reader))?;
         let position = self.numbers.operands(graph, node).iter().position(|operand| operand.contains(&found))?;
         let chunk = *match &program.steps[reader as usize].work {
@@ -67,10 +69,8 @@ impl Comparison<'_> {
     pub(super) fn finding(&self, Claim { values, readers }: Claim) -> Box<Finding> {
         let [before, after] =
             [BEFORE, AFTER].map(|side| readers[side].and_then(|step| self.graph.programs[side].source_of(step)));
-        let (expected, found) = (
-            self.describe(values[BEFORE], if readers[BEFORE].is_some() { BEFORE } else { AFTER }),
-            self.describe(values[AFTER], AFTER),
-        );
+        let expected = self.describe(values[BEFORE], if readers[BEFORE].is_some() { BEFORE } else { AFTER });
+        let found = self.describe(values[AFTER], AFTER);
         let lost_at = readers[AFTER].and_then(|reader| self.last_writer(reader, values[AFTER])).or(found.at);
         let expected = Description { at: expected.at.filter(|_| readers[BEFORE].is_some()), ..expected };
         Box::new(Finding {

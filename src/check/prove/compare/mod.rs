@@ -68,7 +68,8 @@ fn with_complaint(doubt: Doubt, obligation: &Obligation) -> Doubt {
 
 impl<'a> Comparison<'a> {
     fn open(&mut self, obligation: &Obligation) -> Result<(), Doubt> {
-        let (graph, readers) = (self.graph, obligation.steps);
+        let graph = self.graph;
+        let readers = obligation.steps;
         let Some(nodes) = obligation.nodes else {
             let [expected, found] =
                 obligation.values.each_ref().map(|range| self.numbers.values(graph, range).collect());
@@ -100,7 +101,8 @@ impl<'a> Comparison<'a> {
     fn claim_operands(&mut self, nodes: [u32; 2], blamed: Option<Claim>) -> Option<()> {
         let graph = self.graph;
         let [old, new] = nodes.map(|node| &graph.nodes[node as usize]);
-        let (expected, found) = (self.numbers.operands(graph, old), self.numbers.operands(graph, new));
+        let expected = self.numbers.operands(graph, old);
+        let found = self.numbers.operands(graph, new);
         let wanted = variants(graph.operation_of(old)?, &expected).next()?.0;
         let likeness = |(a, b): (&Values, &Values)| {
             if a == b { 4 } else { a.first().zip(b.first()).map_or(0, |(a, b)| self.likeness(a.node, b.node)) }
@@ -123,10 +125,9 @@ impl<'a> Comparison<'a> {
         let is_plain = orders.len() == 1
             || expected.iter().zip(orders.first()?).take(2).any(|(expected, found)| expected == found);
         if is_plain || !orders.iter().any(|ordered| self.holds_on_trial(expected, ordered, readers)) {
-            expected
-                .iter()
-                .zip(orders.first()?)
-                .for_each(|(expected, found)| self.claim_all(expected, found, readers, blamed));
+            for (expected, found) in expected.iter().zip(orders.first()?) {
+                self.claim_all(expected, found, readers, blamed);
+            }
         }
         Some(())
     }
@@ -135,16 +136,20 @@ impl<'a> Comparison<'a> {
         if self.depth == DEEPEST_TRIAL || self.fuel == 0 {
             return false;
         }
-        let (outer, assumptions) = (std::mem::take(&mut self.pending), self.assumed.len());
+        let outer = std::mem::take(&mut self.pending);
+        let assumptions = self.assumed.len();
         self.depth += 1;
-        expected.iter().zip(found).for_each(|(expected, found)| self.claim_all(expected, found, readers, None));
+        for (expected, found) in expected.iter().zip(found) {
+            self.claim_all(expected, found, readers, None);
+        }
         let mut holds = true;
         while let Some((claim, _)) = self.pending.pop().filter(|_| holds) {
             self.fuel = self.fuel.saturating_sub(1);
             holds = self.reduce(claim, None);
         }
         self.assumed.truncate(if holds { usize::MAX } else { assumptions });
-        (self.pending, self.depth) = (outer, self.depth - 1);
+        self.pending = outer;
+        self.depth -= 1;
         holds
     }
 
@@ -206,7 +211,8 @@ impl<'a> Comparison<'a> {
 
     /// Whether `value` is complete before `station` is first reached, and so the same on every way into it.
     fn predates(&self, value: Value, station: u32) -> bool {
-        let (graph, stations) = (self.graph, &self.graph.pairing.stations);
+        let graph = self.graph;
+        let stations = &self.graph.pairing.stations;
         [BEFORE, AFTER].into_iter().filter_map(|side| self.numbers.first_node(value.node, side)).any(|node| {
             let Node { kind, side, .. } = graph.nodes[node as usize];
             let position = |block| graph.pairing.orders[side].position(block);

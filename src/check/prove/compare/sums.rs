@@ -27,7 +27,8 @@ impl Comparison<'_> {
             let terms: Vec<_> = self.numbers.operands(self.graph, node).into_iter().zip(factors).collect();
             Some(((sum.origin, sum.constant, sum.bytes), terms))
         };
-        let (old, new) = (written(expected, BEFORE)?, written(found, AFTER)?);
+        let old = written(expected, BEFORE)?;
+        let new = written(found, AFTER)?;
         self.matchings(old.1, &new.1).filter(|_| old.0 == new.0)
     }
 

@@ -50,7 +50,8 @@ impl Lowerer<'_, '_> {
     }
 
     pub(super) fn access(&mut self, instr: InstrRef, addressing: Addressing) {
-        let (plain, spill) = (View::plain(instr), self.spill_slot(instr, &addressing, 0));
+        let plain = View::plain(instr);
+        let spill = self.spill_slot(instr, &addressing, 0);
         let is_pure_load = !self.function.has_effects(self.inst) && self.function.is(self.inst, Property::MayLoad);
         match (&addressing.role, spill) {
             // Nothing reads these saves but an unwinder.
@@ -75,7 +76,8 @@ impl Lowerer<'_, '_> {
             (Role::Transfer(values, bytes), None)
                 if is_pure_load && values.len() == 1 && addressing.write_back == 0 =>
             {
-                let (loaded, result) = (self.load(&plain, &addressing, *bytes), self.operand(&plain, values[0]));
+                let loaded = self.load(&plain, &addressing, *bytes);
+                let result = self.operand(&plain, values[0]);
                 self.push(Work::Move);
                 self.undefine_rest(instr);
                 self.write_copy(&result, &loaded);
@@ -139,7 +141,9 @@ impl Lowerer<'_, '_> {
         }
         self.push(Work::Move);
         self.undefine_rest(view.instr);
-        moves.iter().for_each(|(to, from)| self.write_copy(to, from));
+        for (to, from) in moves.iter() {
+            self.write_copy(to, from);
+        }
         if addressing.write_back != 0 {
             self.move_stack(addressing.write_back);
         }
@@ -154,7 +158,7 @@ impl Lowerer<'_, '_> {
                     key,
                     variants: Vec::new(),
                     inputs: inputs.into_iter().map(|index| self.operand(view, index)).collect(),
-                    is_anchor: false,
+                    has_side_effect: false,
                 })
             }
         };
@@ -170,6 +174,6 @@ impl Lowerer<'_, '_> {
     fn load(&mut self, view: &View, addressing: &Addressing, bytes: u16) -> Location {
         let inputs = [self.address(view, addressing)].into_iter().chain(self.memory_input()).collect();
         let key = self.keys.operation(smallvec![PLAIN_LOAD, bytes.into()]);
-        self.in_temporary(Work::from(Operation { key, variants: Vec::new(), inputs, is_anchor: false }), bytes)
+        self.in_temporary(Work::from(Operation { key, variants: Vec::new(), inputs, has_side_effect: false }), bytes)
     }
 }

@@ -86,8 +86,8 @@ pub fn lower<'f>(
         writes: Default::default(),
         calls: Vec::new(),
         spans: Default::default(),
-        anchors: Vec::new(),
-        anchor_spans: Default::default(),
+        side_effects: Vec::new(),
+        side_effect_spans: Default::default(),
         demands: Vec::new(),
         initial_stack: None,
         zeros: Vec::new(),
@@ -111,13 +111,16 @@ pub fn lower<'f>(
     }
     let first = function.all_insts().next();
     for block in function.blocks() {
-        let (start, first_anchor) = (lowerer.position(), lowerer.program.anchors.len() as u32);
+        let start = lowerer.position();
+        let first_side_effect = lowerer.program.side_effects.len() as u32;
         if let Some(first) = first.filter(|&first| side == BEFORE && function.block_of(first) == block) {
             lowerer.presume_frame_pointer(first);
         }
-        function.insts(block).for_each(|inst| lowerer.instruction(inst));
+        for inst in function.insts(block) {
+            lowerer.instruction(inst);
+        }
         lowerer.program.spans[block] = start..lowerer.position();
-        lowerer.program.anchor_spans[block] = first_anchor..lowerer.program.anchors.len() as u32;
+        lowerer.program.side_effect_spans[block] = first_side_effect..lowerer.program.side_effects.len() as u32;
     }
     lowerer.program
 }
@@ -134,7 +137,8 @@ impl Lowerer<'_, '_> {
 
     /// Records that the latest step writes `location`; `source` gives the source of the bytes from an offset on.
     fn write(&mut self, location: &[Chunk], source: impl Fn(u16) -> Source) {
-        let (step, mut offset) = (self.position() - 1, 0);
+        let step = self.position() - 1;
+        let mut offset = 0;
         for chunk in location.iter().filter(|chunk| !self.program.zeros.contains(&chunk.root)) {
             self.program
                 .writes
@@ -167,8 +171,8 @@ impl Lowerer<'_, '_> {
     }
 
     fn slot_address(&self, slot: Slot) -> (Origin, i64) {
-        let (object, fixed_before) =
-            (&self.function[slot], self.function.frame.fixed_slots.partition_point(|&fixed| fixed < slot));
+        let object = &self.function[slot];
+        let fixed_before = self.function.frame.fixed_slots.partition_point(|&fixed| fixed < slot);
         let ordinal = slot.as_u32() - fixed_before as u32;
         match self.frame {
             _ if object.is_fixed => (Origin::Caller, object.offset),
@@ -219,8 +223,8 @@ impl Lowerer<'_, '_> {
         if let Some(marker) = self.backend.call_frame_marker(instr) {
             return self.frame.into_iter().for_each(|frame| self.move_stack(frame.stack_change(marker)));
         } else if let Some(&complaint) = self.claims.get(&inst) {
-            let ([expected, found], step) =
-                ([0, 1].map(|index| self.register(*instr.reg_at(index))), self.push(Work::Move));
+            let [expected, found] = [0, 1].map(|index| self.register(*instr.reg_at(index)));
+            let step = self.push(Work::Move);
             return self.program.demands.push((step, Demand::Equals(found, expected), complaint));
         }
         let is_silent = matches!(

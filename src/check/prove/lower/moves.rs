@@ -36,7 +36,8 @@ impl Lowerer<'_, '_> {
             self.write(&whole, |_| Source::Undefined);
         }
         for (sub, source) in pieces {
-            let (to, from) = (self.register(self.part_of(*instr.reg_at(0), sub)), self.register(source));
+            let to = self.register(self.part_of(*instr.reg_at(0), sub));
+            let from = self.register(source);
             self.write_copy(&to, &from);
         }
         true

@@ -52,11 +52,9 @@ impl Lowerer<'_, '_> {
             for (first, &index) in inputs.iter().enumerate() {
                 for (other, commuted) in self.backend.commuted(form.view(), index) {
                     let mut order = order.clone();
-                    inputs
-                        .iter()
-                        .position(|&input| input == other)
-                        .into_iter()
-                        .for_each(|second| order.swap(first, second));
+                    if let Some(second) = inputs.iter().position(|&input| input == other) {
+                        order.swap(first, second);
+                    }
                     if !forms.iter().any(|(_, known)| *known == order) {
                         forms.push((commuted, order));
                     }
@@ -88,11 +86,9 @@ impl Lowerer<'_, '_> {
             return self.backend.plainer(instr);
         }
         let mut inverted = self.backend.inverted(instr)?;
-        inverted
-            .operands
-            .iter_mut()
-            .filter(|operand| operand.block().is_some())
-            .for_each(|operand| *operand = first.to.into());
+        for operand in inverted.operands.iter_mut().filter(|operand| operand.block().is_some()) {
+            *operand = first.to.into();
+        }
         Some(inverted)
     }
 
@@ -127,7 +123,8 @@ impl Lowerer<'_, '_> {
     }
 
     fn compute_normal(&mut self, view: &View) {
-        let (instr, stack) = (view.instr, self.backend.frame_registers().stack);
+        let instr = view.instr;
+        let stack = self.backend.frame_registers().stack;
         let linear = view.addresses.is_empty().then(|| self.backend.linear(instr)).flatten();
         // Frame code that sets SP by other means than adding, a mask or a pair of shifts, realigns it.
         let only_adds = |linear: &Linear| linear.terms.iter().all(|term| matches!(term.factor, 1 | -1));
@@ -147,7 +144,7 @@ impl Lowerer<'_, '_> {
             self.in_temporary(Work::from(sum), bytes)
         });
         let work = if is_all_sum { Work::Move } else { Work::from(self.operation(view)) };
-        let is_anchor = matches!(&work, Work::Operation(operation) if operation.is_anchor);
+        let has_side_effect = matches!(&work, Work::Operation(operation) if operation.has_side_effect);
         let step = self.push(work);
         self.undefine_rest(instr);
         for (index, def) in results {
@@ -160,33 +157,36 @@ impl Lowerer<'_, '_> {
                 _ => self.write(&location, |offset| Source::Result(index as u16 % IMPLICIT, offset)),
             }
         }
-        if is_anchor {
-            self.anchor(instr, step);
+        if has_side_effect {
+            self.add_side_effect(instr, step);
         }
     }
 
     pub(super) fn operation(&mut self, view: &View) -> Operation {
         use Property::*;
-        let (function, inst, instr) = (self.function, self.inst, view.instr);
+        let function = self.function;
+        let inst = self.inst;
+        let instr = view.instr;
         let (key, indices) =
             self.key_and_inputs(view, self.backend.canonical(view.opcode).0.into(), 0..instr.operands.len());
         let desc = function.machine.desc(instr.opcode);
         let is_unfolded = instr.opcode != function.instr(inst).opcode && instr.memory.is_empty();
         let acts = [MayStore, Call, Terminator, SideEffects].into_iter().any(|property| desc.is(property))
             || function.is(inst, MayRaiseFpException);
-        let is_anchor = !self.is_frame_code() && if is_unfolded { acts } else { function.has_effects(inst) };
+        let has_side_effect = !self.is_frame_code() && if is_unfolded { acts } else { function.has_effects(inst) };
         let loads = if instr.is_inline_asm() { function.is(inst, MayLoad) } else { desc.is(MayLoad) };
         let mut inputs: SmallVec<[Location; 2]> = indices.iter().map(|&index| self.operand(view, index)).collect();
-        inputs.extend(self.memory_input().filter(|_| !is_anchor && loads));
+        inputs.extend(self.memory_input().filter(|_| !has_side_effect && loads));
         if self.frame.is_some() && desc.is(Call) && !desc.is(Return) {
             inputs.push(self.stack_for_call());
         }
-        Operation { key, variants: self.variants(view, &indices), inputs, is_anchor }
+        Operation { key, variants: self.variants(view, &indices), inputs, has_side_effect }
     }
 
-    fn anchor(&mut self, instr: InstrRef, step: u32) {
-        let (function, desc) = (self.function, self.function.machine.desc(instr.opcode));
-        self.program.anchors.push(step);
+    fn add_side_effect(&mut self, instr: InstrRef, step: u32) {
+        let function = self.function;
+        let desc = self.function.machine.desc(instr.opcode);
+        self.program.side_effects.push(step);
         let is_barrier = function.is_ordered_access(self.inst) && !self.backend.spares_memory(instr);
         if desc.is(Property::MayStore)
             || desc.is(Property::Call)

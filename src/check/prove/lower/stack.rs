@@ -32,7 +32,8 @@ impl Lowerer<'_, '_> {
     /// Prologue or epilogue code that the first version does not have. `__builtin_longjmp` has an epilogue's flag
     /// too, but its block neither returns nor goes on.
     pub(super) fn is_frame_code(&self) -> bool {
-        let (function, block) = (self.function, self.function.block_of(self.inst));
+        let function = self.function;
+        let block = self.function.block_of(self.inst);
         let may_have_epilogue = || function.is_return_block(block) || !function[block].successors.is_empty();
         let flags = function.instr(self.inst).flags;
         self.frame.is_some()
@@ -43,14 +44,14 @@ impl Lowerer<'_, '_> {
 
     pub(super) fn has_own_frame(&self) -> bool {
         self.side != BEFORE
-            && self.frame.is_some_and(|frame| frame.dead_ends.blocks.contains(self.function.block_of(self.inst)))
+            && self.frame.is_some_and(|frame| frame.noreturn_frames.blocks.contains(self.function.block_of(self.inst)))
     }
 
-    /// A dead end's own frame, once it is shown to be in place, stands for the function's.
+    /// A noreturn block's own frame, once it is shown to be in place, stands for the function's.
     pub(super) fn stack_for_call(&mut self) -> Location {
         let stack = self.stack();
         let Some(frame) = self.frame.filter(|_| self.has_own_frame()) else { return stack };
-        let expected = self.push(Work::from(self.fixed_sum(Origin::Caller, -frame.dead_ends.depth)));
+        let expected = self.push(Work::from(self.fixed_sum(Origin::Caller, -frame.noreturn_frames.depth)));
         let bytes = width(&stack);
         self.program.demands.push((
             expected,

@@ -12,19 +12,21 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 /// For each slot, the registers that stand for its words, from the last word down.
 #[derive(Default)]
-pub struct Parking(IndexMap<Slot, (u32, Vec<PReg>), FxBuildHasher>);
+pub struct AccumulatorSlots(IndexMap<Slot, (u32, Vec<PReg>), FxBuildHasher>);
 
-impl Parking {
+impl AccumulatorSlots {
     /// A slot whose every word finds a register takes no space any more.
     pub fn new(gpu: &AmdGpu, function: &mut Function, settings: &Settings, forbidden: &mut UnitSet) -> Self {
-        let (machine, mut parking) = (gpu.machine, Parking::default());
+        let machine = gpu.machine;
+        let mut accumulator_slots = AccumulatorSlots::default();
         if !gpu.chip.has_accumulators()
             || !settings.flag(&SPILL_TO_ACCUMULATORS)
             || !info::flag(function, "hasSpilledVGPRs")
         {
-            return parking;
+            return accumulator_slots;
         }
-        let (mut taken, surviving) = (occupied_units(function), surviving_units(function));
+        let mut taken = occupied_units(function);
+        let surviving = surviving_units(function);
         taken.union_with(forbidden);
         let [mut vectors, mut accumulators] = [VGPR_32, AGPR_32].map(|class| {
             machine
@@ -37,13 +39,15 @@ impl Parking {
             let count = (function[slot].size / u64::from(WORD)) as usize;
             let regs: Vec<PReg> =
                 (if bank == Bank::Vector { &mut accumulators } else { &mut vectors }).take(count).collect();
-            regs.iter().for_each(|&reg| forbidden.add(machine, reg));
+            for &reg in regs.iter() {
+                forbidden.add(machine, reg);
+            }
             if regs.len() == count {
                 function[slot].stack_id = Some("noalloc");
             }
-            parking.0.insert(slot, (count as u32, regs));
+            accumulator_slots.0.insert(slot, (count as u32, regs));
         }
-        parking
+        accumulator_slots
     }
 
     pub fn register_for(&self, slot: Slot, offset: u32) -> Option<PReg> {
@@ -58,7 +62,8 @@ impl Parking {
 
 /// The slots that only spills of whole words use, each with the bank of its first.
 fn candidates(gpu: &AmdGpu, function: &Function) -> Vec<(Slot, Bank)> {
-    let (mut banks, mut barred) = (IndexMap::<Slot, Bank, FxBuildHasher>::default(), FxHashSet::default());
+    let mut banks = IndexMap::<Slot, Bank, FxBuildHasher>::default();
+    let mut barred = FxHashSet::default();
     for instr in function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug()) {
         let fits = |spill: &Spill| {
             let object = &function[spill.slot];

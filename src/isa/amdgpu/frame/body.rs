@@ -42,14 +42,17 @@ pub fn runs_short_of_masks(gpu: &AmdGpu, function: &Function, forbidden: &UnitSe
     let sets_mask = |instr: InstrRef| Spill::of(machine, instr).is_some_and(|spill| spill.kind != SpillKind::Vector);
     with_liveness(function, sets_mask).into_iter().any(|(inst, mut taken)| {
         taken.union_with(forbidden);
-        function.instr(inst).phys_defs().for_each(|reg| taken.add(machine, reg));
+        for reg in function.instr(inst).phys_defs() {
+            taken.add(machine, reg);
+        }
         machine.members(gpu.chip.mask_class()).iter().filter(|&&reg| !taken.meets(machine, reg)).count()
             <= POINTER_COPIES
     })
 }
 
 pub fn rewrite(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
-    let (gpu, mut strict) = (plan.gpu, masks::in_strict_mode(function));
+    let gpu = plan.gpu;
+    let mut strict = masks::in_strict_mode(function);
     strict.sort_unstable();
     let refers = |instr: InstrRef| {
         instr.operands.iter().any(|operand| operand.slot().is_some()) || gpu.call_frame_marker(instr).is_some()
@@ -63,7 +66,9 @@ pub fn rewrite(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
         let mut site = Site::new(function, plan, function.before(inst), live.clone());
         site.is_whole_wave = strict.binary_search(&inst).is_ok();
         site.free_saved_registers(&live);
-        instr.view().regs().filter_map(|operand| operand.reg.phys()).for_each(|reg| site.pinned.add(gpu.machine, reg));
+        for reg in instr.view().regs().filter_map(|operand| operand.reg.phys()) {
+            site.pinned.add(gpu.machine, reg);
+        }
         match (Spill::of(gpu.machine, instr.view()), gpu.call_frame_marker(instr.view())) {
             (Some(spill), _) => site.expand(spill)?,
             (_, Some(marker)) if marker.bytes > 0 && !plan.shape.reserves_call_frame => {

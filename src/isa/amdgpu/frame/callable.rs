@@ -11,7 +11,8 @@ use crate::machine::{PReg, UnitSet};
 use crate::mir::{Block, Function, InstFlags, Problem, RegFlags, RegOperand, Slot};
 
 pub fn emit(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
-    let (entry, mut arriving) = (function.entry(), live_before(function, function.entry(), None));
+    let entry = function.entry();
+    let mut arriving = live_before(function, function.entry(), None);
     arriving.union_with(&live_in_units(function, entry));
     for block in function.blocks().filter(|&block| function.is_return_block(block)).collect::<Vec<_>>() {
         let place = function.before_terminators(block);
@@ -80,8 +81,10 @@ impl Site<'_> {
 
     fn prologue(&mut self) -> Result<(), Problem> {
         self.check_scc()?;
-        let (plan, (frame, mut others)) = (self.plan, self.kept_scalars());
-        let (stack, size) = (plan.info.stack, self.scaled(self.function.frame.stack_size));
+        let plan = self.plan;
+        let (frame, mut others) = self.kept_scalars();
+        let stack = plan.info.stack;
+        let size = self.scaled(self.function.frame.stack_size);
         if plan.info.role == Role::Chain && (makes_calls(self.function) || !plan.shape.reserves_call_frame) {
             self.emit(S_MOV_B32, [def(stack), size.into()]);
         }
@@ -108,7 +111,8 @@ impl Site<'_> {
     }
 
     fn set_frame_pointer(&mut self, frame: PReg, stand_in: PReg) {
-        let (stack, alignment) = (self.plan.info.stack, self.function.frame.max_alignment);
+        let stack = self.plan.info.stack;
+        let alignment = self.function.frame.max_alignment;
         self.copy(stand_in, frame);
         if self.plan.shape.is_realigned {
             self.emit(S_ADD_I32, [def(frame), stack.into(), self.scaled(alignment - 1).into()]);
@@ -121,7 +125,9 @@ impl Site<'_> {
     /// SP comes back from FP or BP, since an `alloca` may have moved it by any amount.
     fn epilogue(&mut self) -> Result<(), Problem> {
         self.check_scc()?;
-        let (plan, (frame, others), results) = (self.plan, self.kept_scalars(), self.taken.clone());
+        let plan = self.plan;
+        let (frame, others) = self.kept_scalars();
+        let results = self.taken.clone();
         plan.saves
             .active
             .iter()
@@ -141,7 +147,9 @@ impl Site<'_> {
         self.move_whole_wave(RegOperand::write)?;
         self.keep_active_lanes(first_restore, &results);
         self.flagged(InstFlags::FRAME_DESTROY, |site| {
-            pending.into_iter().for_each(|(frame, stand_in)| _ = site.copy(frame, stand_in))
+            if let Some((frame, stand_in)) = pending {
+                site.copy(frame, stand_in);
+            }
         });
         Ok(())
     }
@@ -166,7 +174,8 @@ impl Site<'_> {
 
     /// Saves or restores the whole-wave registers: first the lanes that are off, then all lanes.
     fn move_whole_wave(&mut self, operand: fn(PReg) -> RegOperand) -> Result<(), Problem> {
-        let (chip, saves) = (&self.plan.gpu.chip, &self.plan.saves);
+        let chip = &self.plan.gpu.chip;
+        let saves = &self.plan.saves;
         if saves.idle.is_empty() && saves.whole.is_empty() {
             return Ok(());
         }

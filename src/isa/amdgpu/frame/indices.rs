@@ -19,7 +19,9 @@ impl Site<'_> {
     pub fn resolve(&mut self, inst: Inst) -> Result<(), Problem> {
         let early =
             self.function.instr(inst).defs().filter(|def| def.is_early_clobber()).filter_map(|def| def.reg.phys());
-        early.for_each(|reg| self.taken.add(self.machine, reg));
+        for reg in early {
+            self.taken.add(self.machine, reg);
+        }
         self.scoped(|site| {
             site.fold_into_access(inst)?;
             while let Some(index) =
@@ -38,7 +40,9 @@ impl Site<'_> {
             }
             site.place = site.function.after(inst);
             // From here on the results are live.
-            site.function.instr(inst).phys_defs().for_each(|reg| site.taken.add(site.machine, reg));
+            for reg in site.function.instr(inst).phys_defs() {
+                site.taken.add(site.machine, reg);
+            }
             Ok(())
         })
     }
@@ -50,10 +54,12 @@ impl Site<'_> {
 
     /// Handles a frame index that is the vector address of a buffer access or the scalar address of a scratch access.
     fn fold_into_access(&mut self, inst: Inst) -> Result<(), Problem> {
-        let (machine, instr) = (self.machine, self.function.instr(inst).to_instr());
+        let machine = self.machine;
+        let instr = self.function.instr(inst).to_instr();
         let Some(access) = Access::of(machine, instr.view()) else { return Ok(()) };
         let at = |position: Option<usize>| position.map(|index| instr.operands[index]);
-        let (is_scratch, own) = (access.resource.is_none(), instr.view().imm_at(access.offset).unwrap_or(0));
+        let is_scratch = access.resource.is_none();
+        let own = instr.view().imm_at(access.offset).unwrap_or(0);
         let (index, other) =
             if is_scratch { (at(access.scalar), at(access.vector)) } else { (at(access.vector), None) };
         let is_plain = is_scratch == self.plan.gpu.chip.has_flat_scratch
@@ -87,7 +93,8 @@ impl Site<'_> {
 
     /// An operand that holds the pointer which the frame index at `index` stands for.
     fn pointer_for(&mut self, inst: Inst, index: usize) -> Result<Operand, Problem> {
-        let (machine, instr) = (self.machine, self.function.instr(inst));
+        let machine = self.machine;
+        let instr = self.function.instr(inst);
         let (base, offset) = self.place_of(instr.operands[index]).expect("the operand is a frame index");
         let class = self.function.operand_class(instr, index).filter(|&class| machine.class_bits(class) == 32);
         let class = class.ok_or_else(|| self.problem("a frame index must stand where a 32-bit register may"))?;
@@ -144,7 +151,8 @@ impl Site<'_> {
     }
 
     fn holds_constant(&self, inst: Inst, index: usize, value: i64) -> bool {
-        let (desc, opcode) = (self.function.desc(inst), self.function.instr(inst).opcode);
+        let desc = self.function.desc(inst);
+        let opcode = self.function.instr(inst).opcode;
         let without_literal = EXTENDED | if self.plan.gpu.chip.is_gfx9() { THREE_OPERAND } else { 0 };
         let takes_literal = || {
             desc.target_flags() & without_literal == 0

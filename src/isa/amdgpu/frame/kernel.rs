@@ -39,13 +39,16 @@ pub fn given_resource(gpu: &AmdGpu, function: &Function) -> Option<PReg> {
 }
 
 pub(super) fn set_up(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
-    let (gpu, info) = (plan.gpu, &plan.info);
+    let gpu = plan.gpu;
+    let info = &plan.info;
     let sets_base = needs_scratch_base(gpu, function, info);
     let used = info.resource.filter(|&reg| !gpu.chip.has_flat_scratch && named_units(function).meets(gpu.machine, reg));
     let resource = used.map(|reg| lower_resource(function, plan, reg));
     let mut live = live_in_units(function, function.entry());
     live.union_with(&preloaded(function, info));
-    resource.into_iter().for_each(|reg| live.add(gpu.machine, reg));
+    if let Some(reg) = resource {
+        live.add(gpu.machine, reg);
+    }
     let mut site = Site::at_entry(function, plan, live);
     let offset = (sets_base || resource.is_some()).then(|| site.wave_offset(resource)).transpose()?;
     if let Some(frame) = info.frame.filter(|_| plan.shape.has_frame_pointer) {
@@ -72,7 +75,8 @@ fn preloaded(function: &Function, info: &Info) -> UnitSet {
 
 /// Instruction selection reserves the highest SGPRs for the resource; it moves to the lowest that stayed unused.
 fn lower_resource(function: &mut Function, plan: &Plan, resource: PReg) -> PReg {
-    let (machine, budget) = (function.machine, plan.gpu.budget(function, &plan.info));
+    let machine = function.machine;
+    let budget = plan.gpu.budget(function, &plan.info);
     let mut taken = occupied_units(function);
     taken.union_with(&plan.forbidden);
     taken.union_with(&preloaded(function, &plan.info));
@@ -116,9 +120,9 @@ impl Site<'_> {
     fn add_offset(&mut self, to: &[PReg], from: &[PReg], offset: PReg, whole: Option<PReg>) {
         let low = self.build(S_ADD_U32, [def(to[0]), from[0].into(), offset.into()]);
         let high = self.build(S_ADDC_U32, [def(to[1]), from[1].into(), 0.into()]).with_dead(SCC);
-        [low, high].into_iter().for_each(|instr| {
+        for instr in [low, high] {
             _ = self.push(whole.into_iter().map(RegOperand::write).fold(instr, Instr::with_implicit))
-        });
+        }
     }
 
     fn load_constant(&mut self, opcode: Opcode, to: PReg, pointer: PReg, offset: i64) {
@@ -132,7 +136,8 @@ impl Site<'_> {
 
     /// Loads the start of PAL's scratch descriptor into `to`, through a pointer that is built in `pair`.
     fn load_from_table(&mut self, opcode: Opcode, to: PReg, pair: PReg) {
-        let (halves, low) = (words(self.machine, pair), self.receive(table_pointer(self.function)));
+        let halves = words(self.machine, pair);
+        let low = self.receive(table_pointer(self.function));
         // The low half is copied first if the pair is where it arrives.
         let arrives_inside = self.machine.overlap(pair, low);
         let low = if arrives_inside {
@@ -173,16 +178,16 @@ impl Site<'_> {
             self.add_offset(&[FLAT_SCR_LO, FLAT_SCR_HI], &halves, offset, None);
         } else {
             self.add_offset(&halves, &halves, offset, None);
-            halves
-                .iter()
-                .zip(BASE_HALVES)
-                .for_each(|(&half, field)| _ = self.emit(S_SETREG_B32, [half.into(), field.into()]));
+            for (&half, field) in halves.iter().zip(BASE_HALVES) {
+                self.emit(S_SETREG_B32, [half.into(), field.into()]);
+            }
         }
         Ok(())
     }
 
     fn make_resource(&mut self, resource: PReg, offset: PReg) -> Result<(), Problem> {
-        let (gpu, parts) = (self.plan.gpu, words(self.machine, resource));
+        let gpu = self.plan.gpu;
+        let parts = words(self.machine, resource);
         let pair = run_of(self.machine, resource, 0..2).expect("a resource has four words");
         match given_resource(gpu, self.function) {
             Some(given) if self.receive(given) == resource => {}
@@ -203,7 +208,8 @@ impl Site<'_> {
 
     /// The address comes through a pointer argument or from relocations, and the rest is constant.
     fn build_resource(&mut self, resource: PReg, pair: PReg) {
-        let (chip, parts) = (&self.plan.gpu.chip, words(self.machine, resource));
+        let chip = &self.plan.gpu.chip;
+        let parts = words(self.machine, resource);
         let mut values = Vec::new();
         match info::argument(self.function, "implicitBufferPtr").map(|pointer| self.receive(pointer)) {
             Some(pointer) if info::is_graphics_stage(self.function) => {

@@ -25,7 +25,7 @@ use crate::knobs::Settings;
 use crate::machine::{Opcode, PReg, Property, UnitSet};
 use crate::mir::{FrameObject, Function, Inst, InstrRef, MemBase, Operand, Problem, Reg, Slot};
 use crate::target::{Backend, CallFrameMarker, FrameRegisters, FrameShape, Pointer, Stack};
-use accumulators::Parking;
+use accumulators::AccumulatorSlots;
 use saves::Saves;
 
 pub const STACK_ALIGNMENT: u64 = 16;
@@ -36,7 +36,7 @@ struct Plan<'a> {
     info: Info,
     shape: FrameShape,
     saves: Saves,
-    parking: Parking,
+    accumulator_slots: AccumulatorSlots,
     /// Where VGPRs wait while they serve as scratch registers.
     emergency_slots: Vec<Slot>,
     /// What may never be a scratch register.
@@ -134,7 +134,9 @@ pub fn forget_slots(function: &mut Function, debug: Inst) {
         return function.remove(debug);
     }
     let slots = function.instr_mut(debug).operands.iter_mut().filter(|operand| operand.slot().is_some());
-    slots.for_each(|operand| *operand = Operand::from(Reg::NONE));
+    for operand in slots {
+        *operand = Operand::from(Reg::NONE);
+    }
 }
 
 /// Gives the accesses to stack objects that a pass has made their address space.
@@ -146,7 +148,9 @@ pub fn mark_private(function: &mut Function) {
             .memory
             .iter_mut()
             .filter(|access| matches!(access.base, MemBase::Slot(_)) && access.tail.is_empty());
-        new.for_each(|access| access.tail = private);
+        for access in new {
+            access.tail = private;
+        }
     }
 }
 
@@ -185,7 +189,7 @@ pub fn lower(gpu: &AmdGpu, function: &mut Function, settings: &Settings) -> Resu
         Role::Entry => kernel::set_up(function, &plan)?,
         Role::Chain | Role::Callable => callable::emit(function, &plan)?,
     }
-    keep_alive(function, &plan.saves.copies().chain(plan.parking.registers()).collect::<Vec<_>>());
+    keep_alive(function, &plan.saves.copies().chain(plan.accumulator_slots.registers()).collect::<Vec<_>>());
     // A kernel's prologue may have added arguments, which count against its budget.
     let info = if info.role == Role::Entry { gpu.info(function) } else { info };
     lanes::lower_whole_wave_registers(gpu, function, &info);
@@ -204,13 +208,13 @@ fn plan<'a>(
     let mut forbidden = gpu.reserved_given(function, &info);
     forbidden.union_with(&UnitSet::of(gpu.machine, preserved_for_caller(gpu, function, &info)?));
     let accumulator_helper = saves::lower_helpers(gpu, function, &info, &mut forbidden);
-    let parking = Parking::new(gpu, function, settings, &mut forbidden);
-    lanes.avoid(function, &parking.registers().chain(accumulator_helper).collect::<Vec<_>>());
+    let accumulator_slots = AccumulatorSlots::new(gpu, function, settings, &mut forbidden);
+    lanes.avoid(function, &accumulator_slots.registers().chain(accumulator_helper).collect::<Vec<_>>());
     let own_objects = function.frame.objects.next_key();
     let (saves, shape) = Saves::choose(gpu, function, &info, lanes, &mut forbidden)?;
     check_pointers_survive(function, &info, shape)?;
     let emergency_slots = layout::place_objects(gpu, function, shape, own_objects)?;
-    Ok(Plan { gpu, info, shape, saves, parking, emergency_slots, forbidden, accumulator_helper })
+    Ok(Plan { gpu, info, shape, saves, accumulator_slots, emergency_slots, forbidden, accumulator_helper })
 }
 
 fn check_pointers_survive(function: &Function, info: &Info, shape: FrameShape) -> Result<(), Problem> {

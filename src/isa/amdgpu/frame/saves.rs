@@ -41,7 +41,8 @@ fn first_outside(function: &Function, class: Class, sets: &[&UnitSet]) -> Option
 /// Returns the VGPR that helps accumulators to memory.
 pub fn lower_helpers(gpu: &AmdGpu, function: &mut Function, info: &Info, forbidden: &mut UnitSet) -> Option<PReg> {
     let helper = gpu.accumulator_helper(function, gpu.budget(function, info));
-    let (occupied, long_branch) = (occupied_units(function), info::register(function, info::LONG_BRANCH));
+    let occupied = occupied_units(function);
+    let long_branch = info::register(function, info::LONG_BRANCH);
     let lower = |(key, class, reg): (&str, Class, Option<PReg>)| {
         let reg = reg
             .map(|reg| first_outside(function, class, &[&occupied, forbidden]).map_or(reg, |unused| unused.min(reg)))?;
@@ -78,7 +79,8 @@ impl Saves {
             return Ok((saves, shape(function, info.role, info.frame, false)));
         }
         let preserved = preserved_for_caller(gpu, function, info)?;
-        let (is_modified, borrowed) = (modified_by(function), saves.borrowed(gpu, function));
+        let is_modified = modified_by(function);
+        let borrowed = saves.borrowed(gpu, function);
         let is_due =
             |&reg: &PReg| borrowed.meets(machine, reg) || Bank::of(machine, reg) != Bank::Scalar && is_modified(reg);
         let (scalars, mut vectors): (Vec<PReg>, Vec<PReg>) =
@@ -112,7 +114,8 @@ impl Saves {
 
     /// The reserved registers that this frame's code, or llc's later passes, will write.
     fn borrowed(&self, gpu: &AmdGpu, function: &Function) -> UnitSet {
-        let (machine, named) = (gpu.machine, named_units(function));
+        let machine = gpu.machine;
+        let named = named_units(function);
         let has_accumulators = || machine.members(AGPR_32).iter().any(|&reg| named.meets(machine, reg));
         let borrowed = [
             self.exec_keeper,
@@ -168,7 +171,9 @@ fn keep(function: &mut Function, lanes: &mut Lanes, forbidden: &mut UnitSet) -> 
     if let Some(lane) = lanes.take_free() {
         return Keep::Lane(lane);
     }
-    let (machine, occupied, surviving) = (function.machine, occupied_units(function), surviving_units(function));
+    let machine = function.machine;
+    let occupied = occupied_units(function);
+    let surviving = surviving_units(function);
     let is_unused =
         |&reg: &PReg| !occupied.meets(machine, reg) && !forbidden.meets(machine, reg) && surviving.covers(machine, reg);
     if let Some(copy) = machine.members(SGPR_32).iter().copied().find(is_unused) {

@@ -107,14 +107,18 @@ impl<'a> Site<'a> {
 
     /// Runs `work`, after which the scratch registers that it took are free again.
     pub fn scoped<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, Problem>) -> Result<T, Problem> {
-        let (taken, pinned, waiting) = (self.taken.clone(), self.pinned.clone(), self.waiting.len());
+        let taken = self.taken.clone();
+        let pinned = self.pinned.clone();
+        let waiting = self.waiting.len();
         let result = work(self)?;
         while self.waiting.len() > waiting {
-            let (position, reg) = (self.waiting.len() - 1, self.waiting[self.waiting.len() - 1]);
+            let position = self.waiting.len() - 1;
+            let reg = self.waiting[self.waiting.len() - 1];
             self.move_word(RegOperand::write(reg), self.plan.emergency_slots[position], false)?;
             self.waiting.pop();
         }
-        (self.taken, self.pinned) = (taken, pinned);
+        self.taken = taken;
+        self.pinned = pinned;
         Ok(result)
     }
 
@@ -182,7 +186,8 @@ impl<'a> Site<'a> {
     /// The same for a VGPR.
     pub fn vector_pointer(&mut self, to: PReg, base: Option<PReg>, offset: i64) {
         let chip = &self.plan.gpu.chip;
-        let (shift, fits) = (i64::from(chip.stack_scale().ilog2()), INLINE.contains(&offset) || !chip.is_gfx9());
+        let shift = i64::from(chip.stack_scale().ilog2());
+        let fits = INLINE.contains(&offset) || !chip.is_gfx9();
         let (first, offset) = match base {
             None => (self.build(V_MOV_B32_e32, [def(to), offset.into()]), 0),
             Some(base) if shift > 0 => (self.build(V_LSHRREV_B32_e64, [def(to), shift.into(), base.into()]), offset),
@@ -279,7 +284,8 @@ impl<'a> Site<'a> {
 
     /// A kernel that has no use for SP can lend it for one access.
     fn reach_by_idle_pointer(&mut self, slot: Slot) -> Option<Address> {
-        let (plan, offset) = (self.plan, self.function[slot].offset);
+        let plan = self.plan;
+        let offset = self.function[slot].offset;
         (plan.info.role == Role::Entry && !needs_stack_pointer(self.function, plan)).then(|| {
             self.emit(S_MOV_B32, [def(plan.info.stack), (offset * plan.gpu.chip.stack_scale()).into()]);
             Address { vector: None, scalar: Some(plan.info.stack), offset: 0 }

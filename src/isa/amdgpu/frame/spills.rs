@@ -25,7 +25,8 @@ impl Site<'_> {
                 Err(site.problem("a spill of a block of registers is not supported"))
             }
             SpillKind::WholeWave => {
-                let (keeper, chip) = (site.take_exec_keeper()?, &site.plan.gpu.chip);
+                let keeper = site.take_exec_keeper()?;
+                let chip = &site.plan.gpu.chip;
                 site.emit(chip.move_mask(), [def(keeper), chip.exec().into()]);
                 site.emit(chip.move_mask(), [def(chip.exec()), (-1).into()]);
                 site.is_whole_wave = true;
@@ -43,8 +44,9 @@ impl Site<'_> {
 
     /// The runs of words that move together. A word that waits in a register moves alone.
     fn runs(&self, spill: Spill, whole: PReg) -> Vec<Range<usize>> {
-        let is_parked =
-            |word: usize| self.plan.parking.register_for(spill.slot, spill.offset + word as u32 * WORD).is_some();
+        let is_parked = |word: usize| {
+            self.plan.accumulator_slots.register_for(spill.slot, spill.offset + word as u32 * WORD).is_some()
+        };
         let needs_helper = self.plan.accumulator_helper.is_some() && Bank::of(self.machine, whole) == Bank::Accumulator;
         let widest = if self.plan.gpu.chip.has_flat_scratch && !needs_helper { WIDEST_ACCESS } else { 1 };
         let mut runs: Vec<Range<usize>> = Vec::new();
@@ -58,17 +60,19 @@ impl Site<'_> {
     }
 
     fn move_vectors(&mut self, spill: Spill, whole: PReg) -> Result<(), Problem> {
-        let (runs, mut reached) = (self.runs(spill, whole), None);
+        let runs = self.runs(spill, whole);
+        let mut reached = None;
         for (position, run) in runs.iter().enumerate() {
             let part = run_of(self.machine, whole, run.clone())
                 .ok_or_else(|| self.problem("this register has no such part"))?;
             let operand = RegOperand::read(part).with(spill.reg.flags & (RegFlags::DEF | RegFlags::KILL));
-            let (skipped, bytes) = (run.start as u32 * WORD, spill.bytes.min(run.len() as u32 * WORD));
+            let skipped = run.start as u32 * WORD;
+            let bytes = spill.bytes.min(run.len() as u32 * WORD);
             let at = (spill.slot, spill.offset + skipped);
-            let parked = self.plan.parking.register_for(at.0, at.1);
-            let emitted = match parked {
-                Some(parked) if operand.is_def() => [self.move_register(part, RegOperand::read(parked)); 2],
-                Some(parked) => [self.move_register(parked, operand); 2],
+            let holder = self.plan.accumulator_slots.register_for(at.0, at.1);
+            let emitted = match holder {
+                Some(holder) if operand.is_def() => [self.move_register(part, RegOperand::read(holder)); 2],
+                Some(holder) => [self.move_register(holder, operand); 2],
                 None => {
                     let start =
                         reached.map_or_else(|| self.reach_slot((spill.slot, spill.offset), spill.bytes, true), Ok)?;
@@ -82,7 +86,7 @@ impl Site<'_> {
                 }
             };
             if runs.len() > 1 {
-                self.name_whole(emitted, spill.reg, [position == 0, position + 1 == runs.len()], parked.is_some());
+                self.name_whole(emitted, spill.reg, [position == 0, position + 1 == runs.len()], holder.is_some());
             }
         }
         Ok(())
@@ -144,13 +148,17 @@ impl Site<'_> {
     /// SGPRs pass through the first lanes of a VGPR, under a mask of just those lanes. They may be off, and
     /// so hold something that liveness knows nothing of, so they are saved even if the VGPR is free.
     fn move_scalars(&mut self, spill: Spill, whole: PReg) -> Result<(), Problem> {
-        let (chip, scalars, keeper) = (&self.plan.gpu.chip, words(self.machine, whole), self.take_exec_keeper()?);
+        let chip = &self.plan.gpu.chip;
+        let scalars = words(self.machine, whole);
+        let keeper = self.take_exec_keeper()?;
         let free = self.take_free(VGPR_32);
         let carrier =
             free.or_else(|| self.victim()).ok_or_else(|| self.problem("no VGPR can carry this SGPR to memory"))?;
         let emergency = *self.plan.emergency_slots.first().ok_or_else(|| self.problem("the spill slot has no size"))?;
-        let (read, mask) = (RegOperand::read(carrier), if scalars.len() < 32 { (1 << scalars.len()) - 1 } else { -1 });
-        let (spent, loaded) = (read.with(RegFlags::KILL), RegOperand::write(carrier));
+        let read = RegOperand::read(carrier);
+        let mask = if scalars.len() < 32 { (1 << scalars.len()) - 1 } else { -1 };
+        let spent = read.with(RegFlags::KILL);
+        let loaded = RegOperand::write(carrier);
         let bracket = |instr: Instr, operand| if free.is_some() { instr.with_implicit(operand) } else { instr };
         self.emit(chip.move_mask(), [def(keeper), chip.exec().into()]);
         self.push(bracket(self.build(chip.move_mask(), [def(chip.exec()), mask.into()]), loaded));
@@ -172,7 +180,9 @@ impl Site<'_> {
 
     /// Moves `word`, one of the `count` of `whole`, to or from a lane of `carrier`.
     fn lane_move(&self, whole: RegOperand, (word, lane): (PReg, u32), count: u32, carrier: RegOperand) -> Instr {
-        let (is_first, is_last, tuple) = (lane == 0, lane + 1 == count, RegOperand::read(whole.reg));
+        let is_first = lane == 0;
+        let is_last = lane + 1 == count;
+        let tuple = RegOperand::read(whole.reg);
         let flag_if = |condition: bool, flags: RegFlags| if condition { flags } else { RegFlags::empty() };
         let (scalar, holder, named) = if whole.is_def() {
             (

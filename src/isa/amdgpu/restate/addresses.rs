@@ -18,12 +18,16 @@ impl Restater<'_> {
 
     /// The base and offset of an object of this version, in the second version's frame.
     fn place_of(&self, slot: Slot) -> Result<(Option<RegOperand>, i64), Objection> {
-        let (after, framing) = (self.pair.after, self.pair.framing.as_ref().expect("a frame is being checked"));
+        let after = self.pair.after;
+        let framing = self.pair.framing.as_ref().expect("a frame is being checked");
         let own = if self.is_after { Some(slot) } else { framing.counterparts[slot] };
         let object = own.map(|slot| &after[slot]).filter(|object| object.size == 0 || takes_space(object));
         let object = object.ok_or_else(|| self.wrong("a stack object that is used has no place in the frame"))?;
-        let base =
-            if object.is_fixed && framing.shape.has_base_pointer { self.anchors.stack } else { self.anchors.base };
+        let base = if object.is_fixed && framing.shape.has_base_pointer {
+            self.entry_values.stack
+        } else {
+            self.entry_values.base
+        };
         Ok((base, object.offset))
     }
 
@@ -50,7 +54,8 @@ impl Restater<'_> {
     /// The address of an access, in the unit of SP.
     fn address(&mut self, instr: InstrRef, access: Access) -> Result<RegOperand, Objection> {
         let scale = if access.resource.is_some() { self.pair.gpu.chip.stack_scale() } else { 1 };
-        let (mut constant, mut terms) = (instr.imm_at(access.offset).unwrap_or(0).wrapping_mul(scale), Vec::new());
+        let mut constant = instr.imm_at(access.offset).unwrap_or(0).wrapping_mul(scale);
+        let mut terms = Vec::new();
         for (index, factor) in [(access.vector, scale), (access.scalar, 1)]
             .into_iter()
             .filter_map(|(index, factor)| Some((index?, factor)))
@@ -77,7 +82,8 @@ impl Restater<'_> {
 
     /// Restates an access to a slot that only holds registers as the spill or reload that it is. Returns whether `inst` is one.
     pub(super) fn stack_transfer(&mut self, inst: Inst) -> Result<bool, Objection> {
-        let (original, instr) = (self.original, self.original.instr(inst));
+        let original = self.original;
+        let instr = self.original.instr(inst);
         let mask = if let Some(Step::Under(mask)) = self.windows.step(inst) { Some(mask) } else { None };
         let Some(((slot, offset), access)) = described_slot(original, instr).zip(Access::of(original.machine, instr))
         else {
@@ -114,7 +120,8 @@ impl Restater<'_> {
         (slot, offset): (Slot, u32),
         bytes: u32,
     ) -> Result<(), Objection> {
-        let (chip, resource) = (&self.pair.gpu.chip, access.resource.map(|index| instr.operands[index].phys()));
+        let chip = &self.pair.gpu.chip;
+        let resource = access.resource.map(|index| instr.operands[index].phys());
         if resource != (!chip.has_flat_scratch).then_some(self.info.resource) {
             return Err(self.wrong("this does not reach the stack through the function's scratch resource"));
         } else if u64::from(offset + bytes) > self.original[slot].size {
@@ -122,7 +129,8 @@ impl Restater<'_> {
         } else if self.awaits_set_up() {
             return Err(self.wrong("this uses the stack before the prologue has set it up"));
         }
-        let ((base, start), found) = (self.place_of(slot)?, self.address(instr, access)?);
+        let (base, start) = self.place_of(slot)?;
+        let found = self.address(instr, access)?;
         let expected =
             self.sum((start + i64::from(offset)).wrapping_mul(chip.stack_scale()), base.map(|base| (base, 1)));
         self.claim(expected, found, "the address is not that of the stack slot");
@@ -132,7 +140,8 @@ impl Restater<'_> {
     /// Rewrites `inst` so that its address, and each number or frame index among its sources, is a sum in a register.
     /// What follows from it is emitted at the place after it.
     pub(super) fn form_addresses(&mut self, inst: Inst) -> Result<(), Objection> {
-        let (original, gpu) = (self.original, self.pair.gpu);
+        let original = self.original;
+        let gpu = self.pair.gpu;
         let instr = self.function.instr(inst).to_instr();
         let is_stack =
             |access: &Access| access.resource.is_none_or(|index| instr.operands[index].phys() == self.info.resource);
@@ -149,7 +158,8 @@ impl Restater<'_> {
         for index in
             (0..self.function.instr(inst).explicit_count()).filter(|_| !original.is(inst, Property::Terminator))
         {
-            let (instr, operand) = (self.function.instr(inst), self.function.instr(inst).operands[index]);
+            let instr = self.function.instr(inst);
+            let operand = self.function.instr(inst).operands[index];
             let is_word =
                 self.function.operand_class(instr, index).is_some_and(|class| gpu.machine.class_bits(class) == 32);
             if is_word && let Some(value) = self.value(operand)? {
@@ -166,16 +176,17 @@ impl Restater<'_> {
 
     /// The result of an instruction that frame lowering computes addresses with.
     fn arithmetic(&mut self, inst: Inst) -> Result<Option<(RegOperand, RegOperand)>, Objection> {
-        let (written, instr, scale) =
-            (self.original.instr(inst), self.function.instr(inst).to_instr(), self.pair.gpu.chip.stack_scale());
+        let written = self.original.instr(inst);
+        let instr = self.function.instr(inst).to_instr();
+        let scale = self.pair.gpu.chip.stack_scale();
         if let Some(marker) = self
             .pair
             .gpu
             .call_frame_marker(written)
             .filter(|marker| marker.bytes > 0 && self.original.frame.has_variable_sized_objects())
         {
-            let (stack, amount) =
-                (RegOperand::read(self.info.stack), marker.bytes.next_multiple_of(STACK_ALIGNMENT) as i64 * scale);
+            let stack = RegOperand::read(self.info.stack);
+            let amount = marker.bytes.next_multiple_of(STACK_ALIGNMENT) as i64 * scale;
             return Ok(Some((stack, self.sum(if marker.opens { amount } else { -amount }, [(stack, 1)]))));
         }
         let reg = |index: usize| instr.operands.get(index).and_then(Operand::reg).copied();
@@ -206,8 +217,11 @@ impl Restater<'_> {
 
     /// What `inst` and the next two add to an even number while SCC rides through in the lowest bit. They leave SCC alone.
     fn carried_addition(&mut self, inst: Inst) -> Option<i64> {
-        let (original, mut rest) = (self.original, self.original.following(inst));
-        let (sum, test, set) = (original.instr(inst).operands[0].phys(), rest.next()?, rest.next()?);
+        let original = self.original;
+        let mut rest = self.original.following(inst);
+        let sum = original.instr(inst).operands[0].phys();
+        let test = rest.next()?;
+        let set = rest.next()?;
         let amount = original.instr(inst).imm_at(2).filter(|amount| amount % 2 == 0)?;
         let is_tested = original.instr(test).opcode == S_BITCMP1_B32
             && original.instr(test).operands[0].phys() == sum
@@ -215,7 +229,9 @@ impl Restater<'_> {
         let lowest = [S_BITSET0_B32, S_BITSET1_B32].iter().position(|&opcode| opcode == original.instr(set).opcode)?;
         (is_tested && original.instr(set).operands[0].phys() == sum && original.instr(set).imm_at(1) == Some(0)).then(
             || {
-                [test, set].into_iter().for_each(|inst| self.function.remove(inst));
+                for inst in [test, set] {
+                    self.function.remove(inst);
+                }
                 self.function.edit(inst, |instr| instr.operands.truncate(3));
                 amount + lowest as i64
             },

@@ -60,7 +60,8 @@ impl Cells {
     }
 
     pub fn new(gpu: &AmdGpu, function: &Function, windows: &Windows) -> Self {
-        let (mut tracked, mut lanes) = (BTreeSet::new(), BTreeSet::new());
+        let mut tracked = BTreeSet::new();
+        let mut lanes = BTreeSet::new();
         let strict = BTreeSet::from_iter(masks::in_strict_mode(function));
         tracked.extend(
             info::registers(function, info::WHOLE_WAVE).into_iter().flat_map(|reg| vector_words(function, reg.into())),
@@ -114,7 +115,8 @@ impl Restater<'_> {
 
     /// Follows an ordinary instruction: what it writes, or as a call clobbers, holds no SGPRs any more.
     pub(super) fn spoil_lanes(&mut self, inst: Inst) {
-        let (original, instr) = (self.original, self.original.instr(inst));
+        let original = self.original;
+        let instr = self.original.instr(inst);
         if self.cells.tracked.is_empty() || instr.opcode == Opcode::KILL {
             return;
         }
@@ -145,7 +147,8 @@ impl Restater<'_> {
             }
         };
         for cell in cells {
-            let (to, from) = (self.cell(to, cell), self.cell(from, cell));
+            let to = self.cell(to, cell);
+            let from = self.cell(from, cell);
             self.assign(to, from);
         }
         let Cells { backups, disturbed, .. } = &mut self.cells;
@@ -178,7 +181,8 @@ impl Restater<'_> {
 
     /// Each word of `reg`, which has `bytes` bytes.
     fn words_of(&self, reg: RegOperand, bytes: u32) -> Vec<RegOperand> {
-        let (machine, count) = (self.function.machine, (bytes / WORD).max(1) as usize);
+        let machine = self.function.machine;
+        let count = (bytes / WORD).max(1) as usize;
         let flags = reg.flags & if reg.is_def() { RegFlags::DEF } else { RegFlags::UNDEF };
         match reg.reg.phys() {
             Some(whole) => words(machine, whole).into_iter().map(|word| RegOperand::read(word).with(flags)).collect(),
@@ -212,15 +216,17 @@ impl Restater<'_> {
             HI16
         };
         for (position, word) in (0..).zip(self.words_of(spill.reg, spill.bytes)) {
-            let (slot, reg) =
-                (Holder::Slot(spill.slot, (spill.offset / WORD + position) * WORD), Holder::Reg(word.reg));
+            let slot = Holder::Slot(spill.slot, (spill.offset / WORD + position) * WORD);
+            let reg = Holder::Reg(word.reg);
             let own = self.cell(slot, Cell::Own).part(half);
             match (mask, word.is_def()) {
                 (Some(mask), true) => self.move_under(reg, slot, mask),
                 (Some(mask), false) => self.move_under(slot, reg, mask),
                 (None, true) => {
                     self.assign(word, own);
-                    vector_words(self.original, word.reg).into_iter().for_each(|holder| self.spoil_lanes_of(holder));
+                    for holder in vector_words(self.original, word.reg) {
+                        self.spoil_lanes_of(holder);
+                    }
                 }
                 (None, false) => {
                     self.assign(own, word);
@@ -232,7 +238,8 @@ impl Restater<'_> {
 
     /// Restates the instructions that open, switch and close a window, and the copies in one. Returns whether `inst` is such.
     pub(super) fn window_step(&mut self, inst: Inst) -> Result<bool, Objection> {
-        let (original, instr) = (self.original, self.original.instr(inst));
+        let original = self.original;
+        let instr = self.original.instr(inst);
         match (self.windows.step(inst), instr.as_copy()) {
             (Some(Step::Open(keeper)), _) => {
                 self.check_inversion(inst)?;
@@ -245,7 +252,9 @@ impl Restater<'_> {
             (Some(Step::Close), _) => {
                 self.cells.backups.clear();
                 let disturbed: BTreeSet<Holder> = self.cells.disturbed.drain(..).map(|(holder, _)| holder).collect();
-                disturbed.into_iter().for_each(|holder| self.spoil_cells(holder, [Cell::Own, Cell::Idle]));
+                for holder in disturbed {
+                    self.spoil_cells(holder, [Cell::Own, Cell::Idle]);
+                }
             }
             (Some(Step::Under(mask)), Some((to, from))) => {
                 self.move_under(Holder::Reg(to.reg), Holder::Reg(from.reg), mask)
@@ -257,7 +266,8 @@ impl Restater<'_> {
 
     /// The inverse of the mask is the idle lanes only where the mask is the caller's.
     fn check_inversion(&self, opening: Inst) -> Result<(), Objection> {
-        let (original, block) = (self.original, self.original.block_of(opening));
+        let original = self.original;
+        let block = self.original.block_of(opening);
         let sets_mask = |inst: Inst| masks::writes_exec(original.instr(inst)) && self.windows.step(inst).is_none();
         let is_at_entry = block == original.entry() && !original.preceding(original.before(opening)).any(sets_mask);
         let is_at_exit = original.is_return_block(block) && !original.following(opening).any(sets_mask);

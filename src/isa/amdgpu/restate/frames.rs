@@ -27,7 +27,7 @@ pub struct Framing {
 
 /// Values of the function's entry.
 #[derive(Default)]
-pub struct Anchors {
+pub struct EntryValues {
     pub stack: Option<RegOperand>,
     /// Absent where it is zero and no register holds it.
     pub base: Option<RegOperand>,
@@ -42,7 +42,9 @@ impl Framing {
     pub fn new(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<Self, Objection> {
         let mut counterparts = SecondaryMap::new();
         let mut private = EntitySet::new();
-        after.frame.objects.keys().filter(|&slot| !after[slot].is_fixed).for_each(|slot| _ = private.insert(slot));
+        for slot in after.frame.objects.keys().filter(|&slot| !after[slot].is_fixed) {
+            private.insert(slot);
+        }
         let spilled_to: Vec<Slot> = before
             .all_insts()
             .filter_map(|inst| Spill::of(gpu.machine, before.instr(inst)))
@@ -61,7 +63,8 @@ impl Framing {
                 };
             }
         }
-        let (shape, info) = (gpu.frame_shape(after), gpu.info(after));
+        let shape = gpu.frame_shape(after);
+        let info = gpu.info(after);
         let sets_scratch_base = info.role == Role::Entry && kernel::needs_scratch_base(gpu, after, &info);
         let framing = Framing { shape, role: info.role, counterparts, private, sets_scratch_base };
         framing
@@ -122,7 +125,7 @@ impl Restater<'_> {
         let pair = self.pair;
         for &reg in if self.is_after { &pair.promised[..] } else { &[] } {
             let value = self.snapshot(reg);
-            self.anchors.kept.push((
+            self.entry_values.kept.push((
                 value,
                 RegOperand::read(reg),
                 "a callee-saved register or the return address has not come back",
@@ -143,28 +146,32 @@ impl Restater<'_> {
         for reg in
             registers.filter(|&reg| frame::preserves_idle_lanes(self.original, &self.info, reg)).collect::<Vec<_>>()
         {
-            let (value, cell) =
-                (self.compute(VGPR_32, G_FREEZE, [reg.into()]), self.cell(Holder::Reg(reg.into()), Cell::Idle));
+            let value = self.compute(VGPR_32, G_FREEZE, [reg.into()]);
+            let cell = self.cell(Holder::Reg(reg.into()), Cell::Idle);
             self.assign(cell, value);
-            self.anchors.kept.push((value, cell, "the lanes that were off on entry have not come back"));
+            self.entry_values.kept.push((value, cell, "the lanes that were off on entry have not come back"));
         }
     }
 
     /// The first version's body sees SP and FP as the prologue leaves them.
     fn find_base(&mut self, framing: &Framing) {
-        let (after, scale) = (self.pair.after, self.pair.gpu.chip.stack_scale());
-        let (info, shape) = (self.pair.gpu.info(after), framing.shape);
+        let after = self.pair.after;
+        let scale = self.pair.gpu.chip.stack_scale();
+        let info = self.pair.gpu.info(after);
+        let shape = framing.shape;
         let entry = if framing.role == Role::Callable { self.snapshot(info.stack) } else { self.sum(0, []) };
         let mut base = entry;
         if shape.is_realigned {
             let alignment = after.frame.max_alignment as i64;
-            let (above, bits) = (self.sum((alignment - 1) * scale, [(entry, 1)]), self.sum(-alignment * scale, []));
+            let above = self.sum((alignment - 1) * scale, [(entry, 1)]);
+            let bits = self.sum(-alignment * scale, []);
             base = self.compute(VGPR_32, S_AND_B32, [above.into(), bits.into()]);
         }
-        (self.anchors.stack, self.anchors.base) = (Some(entry), frame::base_register(&info, shape).map(|_| base));
+        self.entry_values.stack = Some(entry);
+        self.entry_values.base = frame::base_register(&info, shape).map(|_| base);
         if self.is_after {
             let stack = RegOperand::read(info.stack);
-            return self.anchors.kept.extend((framing.role == Role::Callable).then_some((
+            return self.entry_values.kept.extend((framing.role == Role::Callable).then_some((
                 entry,
                 stack,
                 "SP is not back where it was on entry",
@@ -181,10 +188,9 @@ impl Restater<'_> {
             let top = self.sum((after.frame.stack_size as i64).wrapping_mul(scale), [(entry, 1)]);
             self.assign(RegOperand::read(info.stack), top);
         }
-        info.frame
-            .filter(|_| shape.has_frame_pointer)
-            .into_iter()
-            .for_each(|frame| self.assign(RegOperand::read(frame), base));
+        if let Some(frame) = info.frame.filter(|_| shape.has_frame_pointer) {
+            self.assign(RegOperand::read(frame), base);
+        }
     }
 
     /// What a kernel's prologue makes for its wave is a constant of its own.
@@ -193,7 +199,8 @@ impl Restater<'_> {
     }
 
     fn enter_kernel(&mut self, framing: &Framing) {
-        let (gpu, original) = (self.pair.gpu, self.original);
+        let gpu = self.pair.gpu;
+        let original = self.original;
         let resource = self.info.resource.filter(|_| !gpu.chip.has_flat_scratch);
         if !self.is_after {
             return resource
@@ -209,43 +216,48 @@ impl Restater<'_> {
             let terms = [words(gpu.machine, given?)[0], info::argument(original, kernel::WAVE_OFFSET)?];
             Some(self.sum(0, terms.map(|reg| (RegOperand::read(reg), 1))))
         });
-        self.anchors.resource = resource.map(|_| for_resource);
-        self.anchors.scratch_base = framing.sets_scratch_base.then_some(for_base);
+        self.entry_values.resource = resource.map(|_| for_resource);
+        self.entry_values.scratch_base = framing.sets_scratch_base.then_some(for_base);
     }
 
     pub(super) fn awaits_set_up(&self) -> bool {
-        self.anchors.resource.is_some() || self.anchors.scratch_base.is_some()
+        self.entry_values.resource.is_some() || self.entry_values.scratch_base.is_some()
     }
 
     /// Follows a kernel's prologue. The low half of each address is checked, and the last step stands for the rest.
     pub(super) fn follow_set_up(&mut self, inst: Inst) {
         const COMPLAINT: &str = "this is not the start of the wave's scratch memory";
-        let (original, instr) = (self.original, self.original.instr(inst));
+        let original = self.original;
+        let instr = self.original.instr(inst);
         let Some(first) =
             instr.operands.first().and_then(Operand::phys).filter(|_| original.block_of(inst) == original.entry())
         else {
             return;
         };
         let field = instr.imm_at(1).filter(|_| instr.opcode == S_SETREG_B32);
-        if let Some((expected, resource)) = self.anchors.resource.zip(self.info.resource) {
+        if let Some((expected, resource)) = self.entry_values.resource.zip(self.info.resource) {
             match (instr.opcode, words(original.machine, resource).iter().position(|&word| word == first)) {
                 (S_ADD_U32, Some(0)) => {
-                    expected.into_iter().for_each(|expected| self.claim(expected, RegOperand::read(first), COMPLAINT))
+                    if let Some(expected) = expected {
+                        self.claim(expected, RegOperand::read(first), COMPLAINT);
+                    }
                 }
                 (S_ADDC_U32, Some(1)) => {
-                    self.anchors.resource = None;
+                    self.entry_values.resource = None;
                     self.set_for_wave(resource);
                 }
                 _ => {}
             }
         }
-        let Some(expected) = self.anchors.scratch_base else { return };
+        let Some(expected) = self.entry_values.scratch_base else { return };
         let is_half =
             |half: usize| field == Some(kernel::BASE_HALVES[half]) || instr.writes([FLAT_SCR_LO, FLAT_SCR_HI][half]);
         if is_half(0) {
-            expected.into_iter().for_each(|expected| self.claim(expected, RegOperand::read(first), COMPLAINT));
+            if let Some(expected) = expected {
+                self.claim(expected, RegOperand::read(first), COMPLAINT);
+            }
         } else if is_half(1) {
-            self.anchors.scratch_base = None;
+            self.entry_values.scratch_base = None;
             self.set_for_wave(FLAT_SCR);
         }
         if field.is_some() && (is_half(0) || is_half(1)) {
@@ -255,11 +267,9 @@ impl Restater<'_> {
 
     /// An exit also hands on the mask, and whatever both versions preserve.
     pub(super) fn exit(&mut self, inst: Inst) {
-        self.anchors
-            .kept
-            .clone()
-            .into_iter()
-            .for_each(|(expected, found, complaint)| self.claim(expected, found, complaint));
+        for (expected, found, complaint) in self.entry_values.kept.clone() {
+            self.claim(expected, found, complaint);
+        }
         let handed_on = self.pair.passed_on.iter().copied().chain([self.pair.gpu.chip.exec()]);
         let operands = handed_on.map(|reg| Operand::from(RegOperand::read(reg).with(RegFlags::IMPLICIT)));
         self.function.edit(inst, |instr| instr.operands.extend(operands));

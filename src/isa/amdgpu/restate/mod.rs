@@ -15,7 +15,7 @@ use super::info::Info;
 use super::names::*;
 use super::registers::{Bank, around_half, modified_by, words};
 use super::{AmdGpu, frame, masks};
-use crate::analysis::Occurrences;
+use crate::analysis::DefUse;
 use crate::machine::{Class, Opcode, PReg, Property};
 use crate::mir::{Function, FunctionFlags, Inst, Instr, InstrRef, Operand, Place, Problem, RegFlags, RegOperand};
 use crate::target::{Addressing, Linear, Objection, Restated, Semantics, Target};
@@ -69,7 +69,7 @@ struct Restater<'a> {
     windows: Windows,
     cells: Cells,
     /// What registers, SP and the frame's base were on entry.
-    anchors: frames::Anchors,
+    entry_values: frames::EntryValues,
     claims: Vec<(Inst, &'static str)>,
 }
 
@@ -83,7 +83,8 @@ pub fn restate(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<Rest
     let [before, after] = &versions;
     check_joins(gpu, before, after)?;
     let framing = (is_framed(after) && !is_framed(before)).then(|| Framing::new(gpu, before, after)).transpose()?;
-    let (changes, reserved) = ([before, after].map(modified_by), gpu.reserved(after));
+    let changes = [before, after].map(modified_by);
+    let reserved = gpu.reserved(after);
     let mut preserved = frame::preserved_for_caller(gpu, before, &gpu.info(before)).map_err(Objection::Unsupported)?;
     preserved.extend(
         [FP, BP]
@@ -100,7 +101,8 @@ pub fn restate(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<Rest
     preserved.retain(|&reg| changes.iter().any(|changes| changes(reg)) && is_kept_by(after, reg));
     let (passed_on, promised) = preserved.into_iter().partition(|&reg| is_kept_by(before, reg));
     let pair = Pair { gpu, before, after, framing, promised, passed_on };
-    let (first, second) = (Restater::run(&pair, false)?, Restater::run(&pair, true)?);
+    let first = Restater::run(&pair, false)?;
+    let second = Restater::run(&pair, true)?;
     Ok(Restated { versions: [first.function, second.function], claims: second.claims })
 }
 
@@ -123,7 +125,8 @@ fn check_joins(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<(), 
         joins.map(|join| function.preceding(function.before(join)).find(is_masked)).collect()
     };
     // Vector code that is there already needs its operands there.
-    let (old, new) = (early_moves(before, true), early_moves(after, false));
+    let old = early_moves(before, true);
+    let new = early_moves(after, false);
     match old.iter().zip(&new).find_map(|(old, &new)| new.filter(|_| old.is_none())) {
         Some(inst) => Err(Objection::Wrong(
             after.problem_at(inst, "this runs before its block has switched the lanes of the other path back on"),
@@ -134,7 +137,8 @@ fn check_joins(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<(), 
 
 impl<'a> Restater<'a> {
     fn run(pair: &'a Pair<'a>, is_after: bool) -> Result<Self, Objection> {
-        let (gpu, original) = (pair.gpu, if is_after { pair.after } else { pair.before });
+        let gpu = pair.gpu;
+        let original = if is_after { pair.after } else { pair.before };
         let windows = Windows::new(gpu, original);
         let mut restater = Restater {
             pair,
@@ -146,22 +150,24 @@ impl<'a> Restater<'a> {
             source: original.source,
             cells: Cells::new(gpu, original, &windows),
             windows,
-            anchors: frames::Anchors::default(),
+            entry_values: frames::EntryValues::default(),
             claims: Vec::new(),
         };
         restater.enter();
-        let occurrences = original.flags.contains(FunctionFlags::SSA).then(|| Occurrences::new(original));
+        let def_use = original.flags.contains(FunctionFlags::SSA).then(|| DefUse::new(original));
         for inst in original.all_insts().filter(|&inst| !original.instr(inst).is_debug()) {
             if !restater.function.is_removed(inst) {
-                (restater.place, restater.source) = (restater.function.before(inst), original.instr(inst).notes.source);
-                restater.instruction(inst, occurrences.as_ref())?;
+                restater.place = restater.function.before(inst);
+                restater.source = original.instr(inst).notes.source;
+                restater.instruction(inst, def_use.as_ref())?;
             }
         }
         Ok(restater)
     }
 
-    fn instruction(&mut self, inst: Inst, occurrences: Option<&Occurrences>) -> Result<(), Objection> {
-        let (machine, instr) = (self.original.machine, self.original.instr(inst));
+    fn instruction(&mut self, inst: Inst, def_use: Option<&DefUse>) -> Result<(), Objection> {
+        let machine = self.original.machine;
+        let instr = self.original.instr(inst);
         let is_replaced = if let Some(found) = LaneMove::of(instr) {
             self.lane_move(inst, found);
             true
@@ -178,10 +184,12 @@ impl<'a> Restater<'a> {
         if frame::is_exit(self.original, inst) {
             self.exit(inst);
         }
-        self.free_of_mask(inst, occurrences);
+        self.free_of_mask(inst, def_use);
         // Nothing else says what these operands mean.
         if instr.opcode == S_NOP {
-            self.function.instr_mut(inst).regs_mut().for_each(|operand| operand.flags -= RegFlags::IMPLICIT);
+            for operand in self.function.instr_mut(inst).regs_mut() {
+                operand.flags -= RegFlags::IMPLICIT;
+            }
         }
         match self.pair.framing {
             Some(_) => self.form_addresses(inst)?,
@@ -195,10 +203,11 @@ impl<'a> Restater<'a> {
     }
 
     /// Takes `exec` from an instruction whose result, in the lanes that matter, is the same under any mask.
-    fn free_of_mask(&mut self, inst: Inst, occurrences: Option<&Occurrences>) {
-        let (original, was_ssa) = (self.original, self.pair.before.flags.contains(FunctionFlags::SSA));
-        let is_movable_comparison = match occurrences.filter(|_| self.pair.after.flags.contains(FunctionFlags::SSA)) {
-            Some(occurrences) => masks::is_masked_comparison(original, occurrences, inst),
+    fn free_of_mask(&mut self, inst: Inst, def_use: Option<&DefUse>) {
+        let original = self.original;
+        let was_ssa = self.pair.before.flags.contains(FunctionFlags::SSA);
+        let is_movable_comparison = match def_use.filter(|_| self.pair.after.flags.contains(FunctionFlags::SSA)) {
+            Some(def_use) => masks::is_masked_comparison(original, def_use, inst),
             None => was_ssa && original.desc(inst).is(Property::Compare),
         };
         let is_free = masks::is_lanewise(original, inst) && !original.is(inst, Property::Convergent)
@@ -208,7 +217,9 @@ impl<'a> Restater<'a> {
             .instr_mut(inst)
             .regs_mut()
             .filter(|operand| is_free && operand.is_implicit() && masks::is_exec(operand));
-        masks.for_each(|operand| operand.flags |= RegFlags::UNDEF);
+        for operand in masks {
+            operand.flags |= RegFlags::UNDEF;
+        }
     }
 
     fn wrong(&self, message: &str) -> Objection {

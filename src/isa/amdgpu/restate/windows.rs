@@ -51,7 +51,8 @@ impl Windows {
 }
 
 fn window_from(gpu: &AmdGpu, function: &Function, first: Inst) -> Option<Vec<(Inst, Step)>> {
-    let (chip, opening) = (&gpu.chip, function.instr(first));
+    let chip = &gpu.chip;
+    let opening = function.instr(first);
     let keeper = opening.operands.first()?.phys().filter(|&reg| reg != chip.exec())?;
     let mut mask = match opening.imm_at(1) {
         Some(-1) if opening.opcode == chip.or_saving_exec() => Some(Mask::All),

@@ -54,9 +54,9 @@ impl Gap {
         }
         let mut heaviest = 0.0f32;
         for unit in state.function().machine.units(candidate) {
-            for timeline in [state.matrix().held(*unit), state.matrix().fixed(*unit)] {
-                for (count, each) in (1..).zip(timeline.during(self.span.clone())) {
-                    heaviest = heaviest.max(each.tenant.map_or(f32::INFINITY, |other| state.standing[other].weight));
+            for holders in [state.matrix().held(*unit), state.matrix().fixed(*unit)] {
+                for (count, each) in (1..).zip(holders.during(self.span.clone())) {
+                    heaviest = heaviest.max(each.owner.map_or(f32::INFINITY, |other| state.standing[other].weight));
                     if count == MOST_HOLDERS || heaviest > self.ceiling {
                         return f32::INFINITY;
                     }

@@ -126,9 +126,9 @@ impl Splitter {
         if state.liveness(reg).is_local {
             return false;
         }
-        let heat = saves::heat(state, reg);
+        let frequency = saves::peak_frequency(state, reg);
         let others: Vec<PReg> =
-            candidates.iter().copied().filter(|&other| state.save_price(other, heat) == 0.0).collect();
+            candidates.iter().copied().filter(|&other| state.save_price(other, frequency) == 0.0).collect();
         let draft =
             self.by_region(state, reg, |regions, state, uses| regions.split_within(state, uses, &others, price));
         carry_out(state, reg, draft, SplitKind::FirstUse)

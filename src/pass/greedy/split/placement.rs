@@ -6,7 +6,7 @@
 //! settles in a local minimum of the frequency of copies. The model, the dead zone and the pull on large bundles are those
 //! of LLVM's spill placement.
 
-use crate::analysis::{Bundle, Bundles, Flank};
+use crate::analysis::{BundleBlock, EdgeBundle, EdgeBundles};
 use crate::mir::Block;
 
 /// A node stays undecided unless one side leads by this much, which makes the network settle.
@@ -76,7 +76,7 @@ enum Mark {
 /// A block that the network has grown to.
 struct Crossed {
     block: Block,
-    ends: [Bundle; 2],
+    ends: [EdgeBundle; 2],
     frequency: f32,
     is_taken: bool,
 }
@@ -84,13 +84,13 @@ struct Crossed {
 pub struct Placement {
     nodes: Vec<Node>,
     marks: Vec<Mark>,
-    active: Vec<Bundle>,
-    queue: Vec<Bundle>,
+    active: Vec<EdgeBundle>,
+    queue: Vec<EdgeBundle>,
     crossed: Vec<Crossed>,
 }
 
 impl Placement {
-    pub fn new(bundles: &Bundles, block_count: usize) -> Self {
+    pub fn new(bundles: &EdgeBundles, block_count: usize) -> Self {
         let nodes = vec![Node::default(); bundles.count()];
         let marks = vec![Mark::Outside; block_count];
         Placement { nodes, marks, active: Vec::new(), queue: Vec::new(), crossed: Vec::new() }
@@ -116,11 +116,11 @@ impl Placement {
     }
 
     #[inline(always)]
-    fn pull(&mut self, bundles: &Bundles, bundle: Bundle, amount: f64) {
+    fn pull(&mut self, bundles: &EdgeBundles, bundle: EdgeBundle, amount: f64) {
         let node = &mut self.nodes[bundle as usize];
         if !node.is_active {
             node.is_active = true;
-            node.pull = if bundles.flanks(bundle).len() > LARGE_BUNDLE { LARGE_BUNDLE_PULL } else { 0.0 };
+            node.pull = if bundles.blocks_at(bundle).len() > LARGE_BUNDLE { LARGE_BUNDLE_PULL } else { 0.0 };
             self.active.push(bundle);
         }
         node.pull += amount;
@@ -131,7 +131,7 @@ impl Placement {
     }
 
     #[inline]
-    pub fn constrain(&mut self, bundles: &Bundles, bundle: Bundle, constraint: Constraint, frequency: f64) {
+    pub fn constrain(&mut self, bundles: &EdgeBundles, bundle: EdgeBundle, constraint: Constraint, frequency: f64) {
         if constraint != Constraint::DontCare {
             self.pull(bundles, bundle, constraint.pull(frequency));
         }
@@ -140,45 +140,45 @@ impl Placement {
     /// Lets the network grow and settle. Returns false if it would have to look at more blocks than `budget`.
     pub fn settle(
         &mut self,
-        bundles: &Bundles,
+        bundles: &EdgeBundles,
         mut budget: usize,
         mut crossing: impl FnMut(Block) -> Crossing,
     ) -> bool {
         let mut turn = 0;
         while let Some(&bundle) = self.queue.get(turn).filter(|_| turn < MOST_TURNS * self.active.len()) {
             turn += 1;
-            let flanks = bundles.flanks(bundle);
+            let neighbours = bundles.blocks_at(bundle);
             let node = &mut self.nodes[bundle as usize];
             if node.leaning() > 0 && !node.is_grown {
                 node.is_grown = true;
-                let Some(rest) = budget.checked_sub(flanks.len()) else { return false };
+                let Some(rest) = budget.checked_sub(neighbours.len()) else { return false };
                 budget = rest;
-                for flank in flanks {
-                    if self.marks[flank.block.as_u32() as usize] == Mark::Unseen {
-                        self.add_block(bundles, bundle, flank, crossing(flank.block));
+                for neighbour in neighbours {
+                    if self.marks[neighbour.block.as_u32() as usize] == Mark::Unseen {
+                        self.add_block(bundles, bundle, neighbour, crossing(neighbour.block));
                     }
                 }
             }
-            self.update(bundles, bundle, flanks);
+            self.update(bundles, bundle, neighbours);
         }
         true
     }
 
     /// `near` is having its turn, so it needs no place in the queue.
     #[inline(always)]
-    fn add_block(&mut self, bundles: &Bundles, near: Bundle, flank: &Flank, crossing: Crossing) {
-        let frequency = f64::from(flank.frequency);
-        let far = flank.far;
-        let state = |bundle: Bundle| f64::from(self.nodes[bundle as usize].state);
+    fn add_block(&mut self, bundles: &EdgeBundles, near: EdgeBundle, neighbour: &BundleBlock, crossing: Crossing) {
+        let frequency = f64::from(neighbour.frequency);
+        let far = neighbour.far;
+        let state = |bundle: EdgeBundle| f64::from(self.nodes[bundle as usize].state);
         let against = |is_forced: bool| if is_forced { f64::NEG_INFINITY } else { -frequency };
         let (own, other, mark) = match crossing {
             Crossing::Free if near == far => (0.0, 0.0, Mark::Seen),
             Crossing::Free => (state(far) * frequency, state(near) * frequency, Mark::Link),
-            Crossing::Taken([start, end]) if flank.starts_here => (against(start), against(end), Mark::Seen),
+            Crossing::Taken([start, end]) if neighbour.starts_here => (against(start), against(end), Mark::Seen),
             Crossing::Taken([start, end]) => (against(end), against(start), Mark::Seen),
             Crossing::Unwanted => (-2.0 * frequency, -2.0 * frequency, Mark::Seen),
         };
-        self.marks[flank.block.as_u32() as usize] = mark;
+        self.marks[neighbour.block.as_u32() as usize] = mark;
         self.nodes[near as usize].pull += own;
         self.pull(bundles, far, other);
         if mark == Mark::Link {
@@ -186,19 +186,24 @@ impl Placement {
             self.nodes[far as usize].is_linked = true;
         }
         let is_taken = matches!(crossing, Crossing::Taken(_));
-        self.crossed.push(Crossed { block: flank.block, ends: [near, far], frequency: flank.frequency, is_taken });
+        self.crossed.push(Crossed {
+            block: neighbour.block,
+            ends: [near, far],
+            frequency: neighbour.frequency,
+            is_taken,
+        });
     }
 
     #[inline(always)]
-    fn update(&mut self, bundles: &Bundles, bundle: Bundle, flanks: &[Flank]) {
+    fn update(&mut self, bundles: &EdgeBundles, bundle: EdgeBundle, neighbours: &[BundleBlock]) {
         let node = &mut self.nodes[bundle as usize];
         let change = node.leaning() - node.state;
         node.state += change;
         node.is_queued = false;
         if change != 0 && node.is_linked {
-            for flank in flanks {
-                if self.marks[flank.block.as_u32() as usize] == Mark::Link {
-                    self.pull(bundles, flank.far, f64::from(change) * f64::from(flank.frequency));
+            for neighbour in neighbours {
+                if self.marks[neighbour.block.as_u32() as usize] == Mark::Link {
+                    self.pull(bundles, neighbour.far, f64::from(change) * f64::from(neighbour.frequency));
                 }
             }
         }
@@ -219,11 +224,11 @@ impl Placement {
     }
 
     #[inline]
-    pub fn is_in_register(&self, bundle: Bundle) -> bool {
+    pub fn is_in_register(&self, bundle: EdgeBundle) -> bool {
         self.nodes[bundle as usize].state > 0
     }
 
-    pub fn in_register(&self) -> impl Iterator<Item = Bundle> {
+    pub fn in_register(&self) -> impl Iterator<Item = EdgeBundle> {
         self.active.iter().copied().filter(|&bundle| self.is_in_register(bundle))
     }
 }

@@ -7,7 +7,7 @@ use super::draft::Draft;
 use super::interference::{Cache, Home};
 use super::placement::{Constraint, Crossing, Placement};
 use super::uses::{UseBlock, Uses};
-use crate::analysis::{Bundle, Bundles, Cycle};
+use crate::analysis::{Cycle, EdgeBundle, EdgeBundles};
 use crate::machine::PReg;
 use crate::mir::Block;
 use crate::pass::greedy::standing::Stage;
@@ -21,12 +21,12 @@ const ROUNDING: f64 = 1e-6;
 /// just what holds the uses together, whatever the interference.
 struct Region {
     home: Home,
-    bundles: Vec<Bundle>,
+    bundles: Vec<EdgeBundle>,
     cost: f64,
 }
 
 pub struct Regions {
-    bundles: Bundles,
+    bundles: EdgeBundles,
     placement: Placement,
     cache: Cache,
     /// What each use block wants in the attempt in hand.
@@ -43,7 +43,7 @@ pub struct Regions {
 
 impl Regions {
     pub fn new(state: &State) -> Self {
-        let bundles = Bundles::new(state.function(), &state.flow().frequency);
+        let bundles = EdgeBundles::new(state.function(), &state.flow().frequency);
         Regions {
             placement: Placement::new(&bundles, state.function().block_count()),
             owners: vec![COMPLEMENT; bundles.count()],
@@ -138,7 +138,7 @@ impl Regions {
         if !has_settled || cost >= budget {
             return None;
         }
-        let bundles: Vec<Bundle> = self.placement.in_register().collect();
+        let bundles: Vec<EdgeBundle> = self.placement.in_register().collect();
         (!bundles.is_empty()).then_some(Region { home, bundles, cost })
     }
 

@@ -7,7 +7,7 @@ use std::ops::{Index, IndexMut};
 pub type InstList = SmallVec<[Inst; 4]>;
 
 /// Built in layout order, each instruction once a register. Whoever edits the code keeps it current.
-pub struct Occurrences(Vec<InstList>);
+pub struct DefUse(Vec<InstList>);
 
 static NOWHERE: InstList = InstList::new_const();
 
@@ -16,11 +16,13 @@ fn has_result(phi: InstrRef, reg: VReg) -> bool {
     phi.operands.first().and_then(Operand::virt) == Some(reg)
 }
 
-impl Occurrences {
+impl DefUse {
     pub fn new(function: &Function) -> Self {
-        let mut occurrences = Occurrences(std::iter::repeat_with(InstList::new).take(function.vregs.len()).collect());
-        function.all_insts().for_each(|inst| occurrences.record(inst, function.instr(inst)));
-        occurrences
+        let mut def_use = DefUse(std::iter::repeat_with(InstList::new).take(function.vregs.len()).collect());
+        for inst in function.all_insts() {
+            def_use.record(inst, function.instr(inst));
+        }
+        def_use
     }
 
     #[inline]
@@ -37,7 +39,9 @@ impl Occurrences {
     }
 
     pub fn forget(&mut self, inst: Inst, instr: InstrRef) {
-        instr.regs().filter_map(|operand| operand.reg.virt()).for_each(|reg| self[reg].retain(|each| *each != inst));
+        for reg in instr.regs().filter_map(|operand| operand.reg.virt()) {
+            self[reg].retain(|each| *each != inst);
+        }
     }
 
     pub fn defs<'a>(&'a self, function: &'a Function, reg: VReg) -> impl Iterator<Item = Inst> {
@@ -59,7 +63,7 @@ impl Occurrences {
     }
 }
 
-impl Index<VReg> for Occurrences {
+impl Index<VReg> for DefUse {
     type Output = InstList;
     #[inline]
     fn index(&self, reg: VReg) -> &InstList {
@@ -67,7 +71,7 @@ impl Index<VReg> for Occurrences {
     }
 }
 
-impl IndexMut<VReg> for Occurrences {
+impl IndexMut<VReg> for DefUse {
     #[inline]
     fn index_mut(&mut self, reg: VReg) -> &mut InstList {
         let position = reg.as_u32() as usize;

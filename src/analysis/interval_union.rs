@@ -1,6 +1,6 @@
-//! Who holds something, and when: sorted, disjoint tenancies.
+//! An interval union: the sorted, disjoint segments of many live ranges, each with its owner.
 //!
-//! A long timeline is kept in pages, so that an edit moves a bounded number of tenancies. Most have one page.
+//! A long union is kept in pages, so that an edit moves a bounded number of segments. Most have one page.
 
 use super::{LiveRange, Point, Segment};
 use std::ops::Range;
@@ -8,28 +8,28 @@ use std::ops::Range;
 const LONGEST_PAGE: usize = if cfg!(test) { 4 } else { 512 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tenancy<T> {
+pub struct OwnedSegment<T> {
     pub start: Point,
     pub end: Point,
-    pub tenant: T,
+    pub owner: T,
 }
 
 #[derive(Clone)]
-pub struct Timeline<T> {
-    /// All pages but the last, each with the end of its last tenancy. None is empty.
-    earlier: Vec<(Point, Vec<Tenancy<T>>)>,
-    last: Vec<Tenancy<T>>,
+pub struct IntervalUnion<T> {
+    /// All pages but the last, each with the end of its last segment. None is empty.
+    earlier: Vec<(Point, Vec<OwnedSegment<T>>)>,
+    last: Vec<OwnedSegment<T>>,
 }
 
-impl<T> Default for Timeline<T> {
+impl<T> Default for IntervalUnion<T> {
     fn default() -> Self {
         Vec::new().into()
     }
 }
 
-impl<T> From<Vec<Tenancy<T>>> for Timeline<T> {
-    fn from(sorted: Vec<Tenancy<T>>) -> Self {
-        Timeline { earlier: Vec::new(), last: sorted }
+impl<T> From<Vec<OwnedSegment<T>>> for IntervalUnion<T> {
+    fn from(sorted: Vec<OwnedSegment<T>>) -> Self {
+        IntervalUnion { earlier: Vec::new(), last: sorted }
     }
 }
 
@@ -44,11 +44,11 @@ pub fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
 }
 
 #[inline]
-fn ending_after<T>(page: &[Tenancy<T>], point: Point) -> &[Tenancy<T>] {
+fn ending_after<T>(page: &[OwnedSegment<T>], point: Point) -> &[OwnedSegment<T>] {
     &page[page.partition_point(|each| each.end <= point)..]
 }
 
-impl<T: Copy + PartialEq> Timeline<T> {
+impl<T: Copy + PartialEq> IntervalUnion<T> {
     pub fn is_empty(&self) -> bool {
         self.last.is_empty() && self.earlier.is_empty()
     }
@@ -58,7 +58,7 @@ impl<T: Copy + PartialEq> Timeline<T> {
         self.earlier.len() * LONGEST_PAGE * 3 / 4 + self.last.len()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Tenancy<T>> {
+    pub fn iter(&self) -> impl Iterator<Item = &OwnedSegment<T>> {
         self.earlier.iter().flat_map(|(_, page)| page).chain(&self.last)
     }
 
@@ -66,34 +66,35 @@ impl<T: Copy + PartialEq> Timeline<T> {
         ending_after(self.page(self.page_at(point)), point).first().is_some_and(|next| next.start <= point)
     }
 
-    /// The number of the page that has the first tenancy to end after `point`, or else of the last.
+    /// The number of the page that has the first segment to end after `point`, or else of the last.
     #[inline]
     fn page_at(&self, point: Point) -> usize {
         self.earlier.partition_point(|&(end, _)| end <= point)
     }
 
     #[inline]
-    fn page(&self, number: usize) -> &[Tenancy<T>] {
+    fn page(&self, number: usize) -> &[OwnedSegment<T>] {
         self.earlier.get(number).map_or(&self.last, |(_, page)| page)
     }
 
     #[inline]
-    fn page_mut(&mut self, number: usize) -> &mut Vec<Tenancy<T>> {
+    fn page_mut(&mut self, number: usize) -> &mut Vec<OwnedSegment<T>> {
         self.earlier.get_mut(number).map_or(&mut self.last, |(_, page)| page)
     }
 
-    /// The tenancies that overlap `span`.
+    /// The segments that overlap `span`.
     #[inline]
-    pub fn during(&self, span: Range<Point>) -> impl Iterator<Item = &Tenancy<T>> {
+    pub fn during(&self, span: Range<Point>) -> impl Iterator<Item = &OwnedSegment<T>> {
         let number = self.page_at(span.start);
         let later = (number + 1..self.earlier.len() + 1).flat_map(|number| self.page(number));
         ending_after(self.page(number), span.start).iter().chain(later).take_while(move |each| each.start < span.end)
     }
 
-    /// From the start of the first tenancy that overlaps `span` to the end of the last.
+    /// From the start of the first segment that overlaps `span` to the end of the last.
     #[inline]
     pub fn extent(&self, span: &Range<Point>) -> Option<(Point, Point)> {
-        let (first, last) = (self.page_at(span.start), self.page_at(span.end));
+        let first = self.page_at(span.start);
+        let last = self.page_at(span.end);
         let onwards = ending_after(self.page(first), span.start);
         let start = onwards.first().map(|each| each.start).filter(|&start| start < span.end)?;
         let tail = if first == last { onwards } else { self.page(last) };
@@ -101,28 +102,29 @@ impl<T: Copy + PartialEq> Timeline<T> {
         Some((start, within.last().map_or_else(|| self.earlier[last - 1].0, |each| each.end)))
     }
 
-    /// Calls `test` with each overlap of a segment of `range` and a tenancy, until it returns true.
+    /// Calls `test` with each overlap of `range` and a segment of the union, until it returns true.
     #[inline]
-    pub fn any_overlap(&self, range: &LiveRange, mut test: impl FnMut(Point, &Tenancy<T>) -> bool) -> bool {
-        let (mut segments, mut number) = (&range.segments[..], self.page_at(range.start()));
-        let mut tenancies = ending_after(self.page(number), range.start());
+    pub fn any_overlap(&self, range: &LiveRange, mut test: impl FnMut(Point, &OwnedSegment<T>) -> bool) -> bool {
+        let mut segments = &range.segments[..];
+        let mut number = self.page_at(range.start());
+        let mut ahead = ending_after(self.page(number), range.start());
         while let Some(segment) = segments.first() {
-            let Some(tenancy) = tenancies.first() else {
+            let Some(owned) = ahead.first() else {
                 if number == self.earlier.len() {
                     break;
                 }
                 number = self.page_at(segment.start).max(number + 1);
-                tenancies = self.page(number);
+                ahead = self.page(number);
                 continue;
             };
-            if tenancy.end <= segment.start {
-                tenancies = &tenancies[gallop(tenancies, |each| each.end <= segment.start)..];
-            } else if segment.end <= tenancy.start {
-                segments = &segments[gallop(segments, |each| each.end <= tenancy.start)..];
-            } else if test(segment.start, tenancy) {
+            if owned.end <= segment.start {
+                ahead = &ahead[gallop(ahead, |each| each.end <= segment.start)..];
+            } else if segment.end <= owned.start {
+                segments = &segments[gallop(segments, |each| each.end <= owned.start)..];
+            } else if test(segment.start, owned) {
                 return true;
-            } else if tenancy.end <= segment.end {
-                tenancies = &tenancies[1..];
+            } else if owned.end <= segment.end {
+                ahead = &ahead[1..];
             } else {
                 segments = &segments[1..];
             }
@@ -130,33 +132,36 @@ impl<T: Copy + PartialEq> Timeline<T> {
         false
     }
 
-    /// `range` must overlap no tenancy.
-    pub fn add(&mut self, range: &LiveRange, tenant: T) {
+    /// `range` must overlap no segment.
+    pub fn add(&mut self, range: &LiveRange, owner: T) {
         self.edit_pages(range, |page, segments| {
-            // Merge from the back, so that each old tenancy moves once.
-            let (mut unmoved, mut pending) = (page.len(), segments.len());
-            page.resize(unmoved + pending, Tenancy { start: Point::MAX, end: Point::MAX, tenant });
+            // Merge from the back, so that each old segment moves once.
+            let mut unmoved = page.len();
+            let mut pending = segments.len();
+            page.resize(unmoved + pending, OwnedSegment { start: Point::MAX, end: Point::MAX, owner });
             for segment in segments.iter().rev() {
                 let position = page[..unmoved].partition_point(|each| each.start < segment.start);
                 page.copy_within(position..unmoved, position + pending);
-                (unmoved, pending) = (position, pending - 1);
-                page[position + pending] = Tenancy { start: segment.start, end: segment.end, tenant };
+                unmoved = position;
+                pending -= 1;
+                page[position + pending] = OwnedSegment { start: segment.start, end: segment.end, owner };
             }
         });
     }
 
-    /// Undoes [`Timeline::add`].
-    pub fn remove(&mut self, range: &LiveRange, tenant: T) {
+    /// Undoes [`IntervalUnion::add`].
+    pub fn remove(&mut self, range: &LiveRange, owner: T) {
         self.edit_pages(range, |page, segments| {
             let ends = [segments[0].start, segments[segments.len() - 1].end];
             let [first, last] = ends.map(|point| page.partition_point(|each| each.start < point));
-            page.extract_if(first..last, |each| each.tenant == tenant).for_each(drop);
+            page.extract_if(first..last, |each| each.owner == owner).for_each(drop);
         });
     }
 
-    /// Adds `new`, which becomes one with the tenancies that it overlaps, under the tenant of the earliest.
-    pub fn fuse(&mut self, new: Tenancy<T>) {
-        let (first, last) = (self.page_at(new.start), self.page_at(new.end));
+    /// Adds `new`, which becomes one with the segments that it overlaps, under the owner of the earliest.
+    pub fn fuse(&mut self, new: OwnedSegment<T>) {
+        let first = self.page_at(new.start);
+        let last = self.page_at(new.end);
         let overlaps_next =
             last > first + 1 || last > first && self.page(last).first().is_some_and(|next| next.start < new.end);
         if overlaps_next {
@@ -167,14 +172,18 @@ impl<T: Copy + PartialEq> Timeline<T> {
     }
 
     pub fn move_points(&mut self, moved: &impl Fn(Point) -> Point) {
-        self.earlier.iter_mut().for_each(|(end, _)| *end = moved(*end));
+        for (end, _) in self.earlier.iter_mut() {
+            *end = moved(*end);
+        }
         let all = self.earlier.iter_mut().flat_map(|(_, page)| page).chain(&mut self.last);
-        all.for_each(|each| (each.start, each.end) = (moved(each.start), moved(each.end)));
+        for each in all {
+            (each.start, each.end) = (moved(each.start), moved(each.end));
+        }
     }
 
     /// Gives `change` each page with the segments of `range` that belong in it.
     #[inline]
-    fn edit_pages(&mut self, range: &LiveRange, change: impl Fn(&mut Vec<Tenancy<T>>, &[Segment])) {
+    fn edit_pages(&mut self, range: &LiveRange, change: impl Fn(&mut Vec<OwnedSegment<T>>, &[Segment])) {
         let mut rest = &range.segments[..];
         while let Some(first) = rest.first() {
             let number = self.page_at(first.start);
@@ -185,7 +194,7 @@ impl<T: Copy + PartialEq> Timeline<T> {
     }
 
     #[inline]
-    fn edit(&mut self, number: usize, change: impl FnOnce(&mut Vec<Tenancy<T>>)) {
+    fn edit(&mut self, number: usize, change: impl FnOnce(&mut Vec<OwnedSegment<T>>)) {
         let page = self.page_mut(number);
         change(page);
         if page.len() > LONGEST_PAGE || number < self.earlier.len() {
@@ -206,19 +215,21 @@ impl<T: Copy + PartialEq> Timeline<T> {
             let front = std::mem::replace(page, rest);
             fronts.extend(front.chunks(LONGEST_PAGE * 3 / 4).map(|part| (part[part.len() - 1].end, part.to_vec())));
         }
-        self.earlier.get_mut(number).into_iter().for_each(|(own, _)| *own = end);
+        if let Some((own, _)) = self.earlier.get_mut(number) {
+            *own = end;
+        }
         self.earlier.splice(number..number, fronts);
     }
 }
 
-fn fuse_within<T: Copy>(page: &mut Vec<Tenancy<T>>, new: Tenancy<T>) {
+fn fuse_within<T: Copy>(page: &mut Vec<OwnedSegment<T>>, new: OwnedSegment<T>) {
     let first = page.partition_point(|each| each.end <= new.start);
     let last = first + page[first..].iter().take_while(|each| each.start < new.end).count();
     if first == last {
         return page.insert(first, new);
     }
     let earliest = if page[first].start <= new.start { page[first] } else { new };
-    page[first] = Tenancy { end: new.end.max(page[last - 1].end), ..earliest };
+    page[first] = OwnedSegment { end: new.end.max(page[last - 1].end), ..earliest };
     page.drain(first + 1..last);
 }
 
@@ -239,15 +250,17 @@ mod tests {
         LiveRange { segments: segments.collect(), ..LiveRange::default() }
     }
 
-    fn assert_agrees(timeline: &Timeline<u32>, plain: &[Tenancy<u32>], rng: &mut fastrand::Rng) {
+    fn assert_agrees(union: &IntervalUnion<u32>, plain: &[OwnedSegment<u32>], rng: &mut fastrand::Rng) {
         let overlapping = |span: Range<Point>| -> Vec<_> {
             plain.iter().copied().filter(|each| each.start < span.end && span.start < each.end).collect()
         };
-        let (span, range, mut met) = (span(rng, 90), range(rng), Vec::new());
+        let span = span(rng, 90);
+        let range = range(rng);
+        let mut met = Vec::new();
         let expected = overlapping(span.clone());
-        assert_eq!(timeline.extent(&span), expected.first().zip(expected.last()).map(|(a, b)| (a.start, b.end)));
-        assert_eq!(timeline.during(span).copied().collect::<Vec<_>>(), expected);
-        timeline.any_overlap(&range, |_, &each| {
+        assert_eq!(union.extent(&span), expected.first().zip(expected.last()).map(|(a, b)| (a.start, b.end)));
+        assert_eq!(union.during(span).copied().collect::<Vec<_>>(), expected);
+        union.any_overlap(&range, |_, &each| {
             met.push(each);
             false
         });
@@ -257,33 +270,37 @@ mod tests {
     #[test]
     fn pages_answer_as_one_list_does_while_ranges_come_and_go() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let (mut timeline, mut plain, mut held) = (Timeline::default(), Vec::new(), Vec::new());
-        for tenant in 0..5000 {
+        let mut union = IntervalUnion::default();
+        let mut plain = Vec::new();
+        let mut held = Vec::new();
+        for owner in 0..5000 {
             let new = range(&mut rng);
-            if !timeline.any_overlap(&new, |_, _| true) {
-                timeline.add(&new, tenant);
-                plain.extend(new.segments.iter().map(|each| Tenancy { start: each.start, end: each.end, tenant }));
+            if !union.any_overlap(&new, |_, _| true) {
+                union.add(&new, owner);
+                plain.extend(new.segments.iter().map(|each| OwnedSegment { start: each.start, end: each.end, owner }));
                 plain.sort_by_key(|each| each.start);
-                held.push((new, tenant));
+                held.push((new, owner));
             } else if rng.u8(..3) == 0 {
-                let (old, tenant) = held.swap_remove(rng.usize(..held.len()));
-                timeline.remove(&old, tenant);
-                plain.retain(|each| each.tenant != tenant);
+                let (old, owner) = held.swap_remove(rng.usize(..held.len()));
+                union.remove(&old, owner);
+                plain.retain(|each| each.owner != owner);
             }
-            assert_agrees(&timeline, &plain, &mut rng);
+            assert_agrees(&union, &plain, &mut rng);
         }
-        assert!(timeline.earlier.len() > 4);
+        assert!(union.earlier.len() > 4);
     }
 
     #[test]
-    fn tenancies_fuse_across_pages() {
+    fn segments_fuse_across_pages() {
         for seed in 0..50 {
-            let (mut rng, mut timeline, mut plain) = (fastrand::Rng::with_seed(seed), Timeline::default(), Vec::new());
-            for tenant in 0..120 {
-                let Range { start, end } = span(&mut rng, if tenant % 30 == 29 { 80 } else { 4 });
-                timeline.fuse(Tenancy { start, end, tenant });
-                fuse_within(&mut plain, Tenancy { start, end, tenant });
-                assert_agrees(&timeline, &plain, &mut rng);
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut union = IntervalUnion::default();
+            let mut plain = Vec::new();
+            for owner in 0..120 {
+                let Range { start, end } = span(&mut rng, if owner % 30 == 29 { 80 } else { 4 });
+                union.fuse(OwnedSegment { start, end, owner });
+                fuse_within(&mut plain, OwnedSegment { start, end, owner });
+                assert_agrees(&union, &plain, &mut rng);
             }
         }
     }

@@ -7,7 +7,7 @@ use crate::target::{Backend, FrameShape};
 use cranelift_entity::EntitySet;
 
 #[derive(Default)]
-pub struct DeadEnds {
+pub struct NoreturnFrames {
     pub blocks: EntitySet<Block>,
     /// The size of each one's frame: the return address, any frame pointer, and padding.
     pub depth: i64,
@@ -19,7 +19,7 @@ fn is_setup(instr: InstrRef) -> bool {
 
 /// Such a frame has no room for stack objects or outgoing arguments. So no other prologue may lead to its block, and
 /// nothing there or on the way there may use the stack.
-pub fn with_own_frame(function: &Function, backend: &dyn Backend, shape: FrameShape) -> DeadEnds {
+pub fn with_own_frame(function: &Function, backend: &dyn Backend, shape: FrameShape) -> NoreturnFrames {
     let record = u64::from(backend.pointer_bits(0) / 8) * (1 + u64::from(shape.has_frame_pointer));
     let depth = record.next_multiple_of(shape.stack_alignment) as i64;
     let setup = |block| function.insts(block).map(|inst| function.instr(inst)).filter(|&instr| is_setup(instr));
@@ -34,21 +34,24 @@ pub fn with_own_frame(function: &Function, backend: &dyn Backend, shape: FrameSh
     };
     let candidates: Vec<Block> = function.blocks().filter(looks_own).collect();
     if candidates.is_empty() || shape.is_realigned {
-        return DeadEnds::default();
+        return NoreturnFrames::default();
     }
-    let (registers, order) = (backend.frame_registers(), Order::new(function));
+    let registers = backend.frame_registers();
+    let order = Order::new(function);
     let pointers = [Some(registers.stack), shape.has_frame_pointer.then_some(registers.frame)];
     let uses_stack =
         |block| function.insts(block).any(|inst| pointers.into_iter().flatten().any(|reg| uses(function, inst, reg)));
     let users = function.blocks().filter(|&block| order.is_reachable(block) && (builds(block) || uses_stack(block)));
-    let (framed, mut blocks) = (reached_from(function, users), EntitySet::new());
+    let framed = reached_from(function, users);
+    let mut blocks = EntitySet::new();
     blocks.extend(candidates.into_iter().filter(|&block| !framed.contains(block) && !uses_stack(block)));
-    DeadEnds { blocks, depth }
+    NoreturnFrames { blocks, depth }
 }
 
 /// Whether `inst` names `pointer`, other than to build a frame or as every call does.
 fn uses(function: &Function, inst: Inst, pointer: PReg) -> bool {
-    let (instr, is_call) = (function.instr(inst), function.is(inst, Property::Call));
+    let instr = function.instr(inst);
+    let is_call = function.is(inst, Property::Call);
     let named = instr.regs().filter(|operand| !(is_call && operand.is_implicit()));
     !is_setup(instr)
         && !instr.is_debug()

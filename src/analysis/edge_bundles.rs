@@ -4,34 +4,35 @@
 use super::{Frequencies, UnionFind};
 use crate::mir::{Block, Function};
 
-pub type Bundle = u32;
+pub type EdgeBundle = u32;
 
 /// A block as seen from a bundle at one of its ends.
 #[derive(Clone, Copy)]
-pub struct Flank {
+pub struct BundleBlock {
     pub block: Block,
     /// The bundle at its other end.
-    pub far: Bundle,
+    pub far: EdgeBundle,
     pub frequency: f32,
     pub starts_here: bool,
 }
 
-pub struct Bundles {
+pub struct EdgeBundles {
     /// The bundles at the start and at the end of each block.
-    ends: Vec<[Bundle; 2]>,
-    /// The flanks of bundle N lie from `firsts[N]` to `firsts[N + 1]`.
-    flanks: Vec<Flank>,
+    ends: Vec<[EdgeBundle; 2]>,
+    /// The neighbours of bundle N lie from `firsts[N]` to `firsts[N + 1]`.
+    neighbours: Vec<BundleBlock>,
     firsts: Vec<u32>,
 }
 
 /// The bundle at each block's start and end, and how many bundles there are.
-fn number_ends(function: &Function) -> (Vec<[Bundle; 2]>, usize) {
+fn number_ends(function: &Function) -> (Vec<[EdgeBundle; 2]>, usize) {
     let ends = 2 * function.block_count();
     let mut sets = UnionFind::new(ends);
     for (from, to) in function.blocks().flat_map(|from| function.successors(from).map(move |to| (from, to))) {
         sets.join(2 * from.as_u32() + 1, 2 * to.as_u32());
     }
-    let (mut numbers, mut count) = (Vec::with_capacity(ends), 0);
+    let mut numbers = Vec::with_capacity(ends);
+    let mut count = 0;
     for node in 0..ends as u32 {
         let known = numbers.get(sets.root(node) as usize).copied();
         numbers.push(known.unwrap_or(count));
@@ -40,20 +41,27 @@ fn number_ends(function: &Function) -> (Vec<[Bundle; 2]>, usize) {
     (numbers.as_chunks().0.to_vec(), count as usize)
 }
 
-impl Bundles {
+impl EdgeBundles {
     pub fn new(function: &Function, frequency: &Frequencies) -> Self {
         let (ends, count) = number_ends(function);
-        let mut flanks = Vec::with_capacity(2 * ends.len());
+        let mut neighbours = Vec::with_capacity(2 * ends.len());
         for block in function.blocks() {
-            let ([start, end], frequency) = (ends[block.as_u32() as usize], frequency[block] as f32);
-            flanks.push((start, Flank { block, far: end, frequency, starts_here: true }));
-            flanks.extend((start != end).then_some((end, Flank { block, far: start, frequency, starts_here: false })));
+            let [start, end] = ends[block.as_u32() as usize];
+            let frequency = frequency[block] as f32;
+            neighbours.push((start, BundleBlock { block, far: end, frequency, starts_here: true }));
+            neighbours.extend(
+                (start != end).then_some((end, BundleBlock { block, far: start, frequency, starts_here: false })),
+            );
         }
-        flanks.sort_by_key(|&(bundle, _)| bundle);
+        neighbours.sort_by_key(|&(bundle, _)| bundle);
         let mut firsts = vec![0; count + 1];
-        flanks.iter().for_each(|&(bundle, _)| firsts[bundle as usize + 1] += 1);
-        (0..count).for_each(|bundle| firsts[bundle + 1] += firsts[bundle]);
-        Bundles { ends, flanks: flanks.into_iter().map(|(_, flank)| flank).collect(), firsts }
+        for &(bundle, _) in neighbours.iter() {
+            firsts[bundle as usize + 1] += 1;
+        }
+        for bundle in 0..count {
+            firsts[bundle + 1] += firsts[bundle];
+        }
+        EdgeBundles { ends, neighbours: neighbours.into_iter().map(|(_, neighbour)| neighbour).collect(), firsts }
     }
 
     pub fn count(&self) -> usize {
@@ -62,13 +70,13 @@ impl Bundles {
 
     /// The bundles at the start and at the end of `block`.
     #[inline]
-    pub fn around(&self, block: Block) -> [Bundle; 2] {
+    pub fn around(&self, block: Block) -> [EdgeBundle; 2] {
         self.ends[block.as_u32() as usize]
     }
 
     /// The blocks that start or end in `bundle`.
     #[inline]
-    pub fn flanks(&self, bundle: Bundle) -> &[Flank] {
-        &self.flanks[self.firsts[bundle as usize] as usize..self.firsts[bundle as usize + 1] as usize]
+    pub fn blocks_at(&self, bundle: EdgeBundle) -> &[BundleBlock] {
+        &self.neighbours[self.firsts[bundle as usize] as usize..self.firsts[bundle as usize + 1] as usize]
     }
 }
