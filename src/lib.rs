@@ -18,6 +18,9 @@
 //! assert!(output.to_string().contains("$x10 = ADD killed renamable $x10, renamable $x10"));
 //! # Ok::<(), mirtool::Error>(())
 //! ```
+//!
+//! [`run`] runs passes, [`check`] proves one file against another, and [`inspect`] reads code, live intervals and costs.
+//! [`Options`] has the target, the knobs and the caller's own allocation policies. docs/library.md has a longer example.
 
 mod analysis;
 mod check;
@@ -38,5 +41,10 @@ mod text;
 
 #[doc(hidden)]
 pub mod cli;
+pub mod inspect;
 
+#[cfg(test)]
+mod editor_tests;
+
+pub use context::policies::Candidate;
 pub use pipeline::{Checked, Error, Options, Output, Problems, Verdict, check, run};

@@ -6,80 +6,170 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A module may import those before it.
-const LAYERS: [&str; 15] = [
-    "scan", "machine", "knobs", "mir", "ir", "analysis", "target", "cost", "text", "check", "isa", "pass", "report",
-    "pipeline", "cli",
+const LAYERS: [&str; 19] = [
+    "scan",
+    "machine",
+    "knobs",
+    "mir",
+    "ir",
+    "analysis",
+    "target",
+    "cost",
+    "context",
+    "regalloc",
+    "pass",
+    "text",
+    "check",
+    "isa",
+    "report",
+    "pipeline",
+    "inspect",
+    "cli",
+    "editor_tests",
 ];
+
+/// Nor do these import those, although they come first.
+const FORBIDDEN: [(&str, &[&str]); 2] =
+    [("check", &["cost", "context", "regalloc", "pass"]), ("isa", &["regalloc", "pass"])];
+
+/// From the crate's root.
+type ItemPath = Vec<String>;
 
 fn sources(path: PathBuf) -> Vec<PathBuf> {
     match fs::read_dir(&path) {
         Ok(entries) => entries.flat_map(|entry| sources(entry.unwrap().path())).collect(),
-        Err(_) => Some(path).filter(|path| path.extension() == Some("rs".as_ref())).into_iter().collect(),
+        Err(_) if path.extension() == Some("rs".as_ref()) => vec![path],
+        Err(_) => Vec::new(),
     }
+}
+
+/// The paths that a tree such as `a::{b, c::{d, e}}` stands for. It is read up to the first token that is no part of it.
+fn expand<'a>(tokens: &mut std::iter::Peekable<impl Iterator<Item = &'a str>>, mut prefix: ItemPath) -> Vec<ItemPath> {
+    loop {
+        if tokens.next_if_eq(&"{").is_some() {
+            let mut paths = Vec::new();
+            while tokens.next_if_eq(&"}").is_none() {
+                paths.extend(expand(tokens, prefix.clone()));
+                while tokens.next_if(|&token| token != "," && token != "}").is_some() {}
+                tokens.next_if_eq(&",");
+            }
+            return paths;
+        }
+        match tokens.next().unwrap() {
+            "crate" => prefix.clear(),
+            "super" => _ = prefix.pop(),
+            "self" => {}
+            name => prefix.push(name.to_owned()),
+        }
+        if tokens.next_if_eq(&"::").is_none() {
+            return vec![prefix];
+        }
+    }
+}
+
+/// What `text`, the source of `module`, names through `crate`, `super` or a module of its own, its unit tests aside.
+fn imports(module: &ItemPath, text: &str) -> Vec<ItemPath> {
+    let text = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+    let text = Regex::new(r"//.*|pub\((in [\w:]+|crate|super)\)").unwrap().replace_all(text, "");
+    let children = Regex::new(r"mod (\w+);").unwrap();
+    let mut starts: Vec<&str> = children.captures_iter(&text).map(|found| found.get(1).unwrap().as_str()).collect();
+    starts.extend(["crate", "super"]);
+    let token = Regex::new(r"\w+|::|\S").unwrap();
+    let mut tokens = token.find_iter(&text).map(|found| found.as_str()).peekable();
+    let mut paths = Vec::new();
+    let mut previous = "";
+    while let Some(&next) = tokens.peek() {
+        if starts.contains(&next) && !["::", "mod", "."].contains(&previous) {
+            paths.extend(expand(&mut tokens, module.clone()));
+        } else {
+            previous = tokens.next().unwrap();
+        }
+    }
+    paths
+}
+
+fn all_imports() -> BTreeMap<ItemPath, Vec<ItemPath>> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let mut modules = BTreeMap::new();
+    for path in sources(root.clone()) {
+        let relative = path.strip_prefix(&root).unwrap().with_extension("");
+        let parts = relative.iter().map(|part| part.to_str().unwrap().to_owned());
+        let module: ItemPath = parts.filter(|part| part != "mod").collect();
+        if module != ["lib"] && module != ["main"] {
+            modules.insert(module.clone(), imports(&module, &fs::read_to_string(&path).unwrap()));
+        }
+    }
+    modules
+}
+
+/// The module that defines `item`, through any re-exports.
+fn home<'a>(modules: &'a BTreeMap<ItemPath, Vec<ItemPath>>, item: &ItemPath) -> Option<&'a ItemPath> {
+    let (module, imported) = (1..=item.len()).rev().find_map(|length| modules.get_key_value(&item[..length]))?;
+    let is_source = |path: &&ItemPath| {
+        path.starts_with(module) && path.len() > module.len() + 1 && path.last() == item.get(module.len())
+    };
+    match imported.iter().find(is_source) {
+        Some(source) if source != item => home(modules, source),
+        _ => Some(module),
+    }
+}
+
+/// The nodes that lie on a cycle, or between two.
+fn cyclic<T: Ord + Clone>(mut edges: BTreeSet<(T, T)>) -> BTreeSet<(T, T)> {
+    loop {
+        let known = edges.clone();
+        edges.retain(|(from, to)| known.iter().any(|edge| edge.0 == *to) && known.iter().any(|edge| edge.1 == *from));
+        if edges.len() == known.len() {
+            return edges;
+        }
+    }
+}
+
+#[test]
+fn grouped_and_relative_imports_and_cycles_are_seen() {
+    let module = vec!["a".to_owned(), "b".to_owned()];
+    let found = imports(&module, "use crate::{c::{self, D as E}, f};\nfn g() { super::h::i() } // crate::j");
+    assert_eq!(found.iter().map(|path| path.join("::")).collect::<Vec<_>>(), ["c", "c::D", "f", "a::h::i"]);
+    assert_eq!(cyclic([(0, 1), (1, 2), (2, 1), (2, 3)].into()), [(1, 2), (2, 1)].into());
 }
 
 #[test]
 fn modules_import_only_from_earlier_layers() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let import = Regex::new(r"crate::(\w+)(?:::(\w+))?").unwrap();
-    for path in sources(root.clone()) {
-        let parts: Vec<&str> = path
-            .strip_prefix(&root)
-            .unwrap()
-            .iter()
-            .map(|part| part.to_str().unwrap().trim_end_matches(".rs"))
-            .collect();
-        let Some(own) = LAYERS.iter().position(|&layer| layer == parts[0]) else { continue };
-        for found in import.captures_iter(&fs::read_to_string(&path).unwrap()) {
-            let is_other_pass = found.get(2).is_some_and(|name| {
-                &found[1] == "pass" && name.as_str() != parts[1] && root.join("pass").join(name.as_str()).is_dir()
-            });
-            let is_off_limits = parts[0] == "pass" && (is_other_pass || ["text", "check", "isa"].contains(&&found[1]));
-            assert!(LAYERS[..=own].contains(&&found[1]) && !is_off_limits, "{} imports {}", path.display(), &found[0]);
+    let layer = |name: &str| LAYERS.iter().position(|&layer| layer == name);
+    for (module, imported) in all_imports() {
+        let own = layer(&module[0]).unwrap_or_else(|| panic!("{} is in no layer", module[0]));
+        for item in imported {
+            let is_earlier = layer(&item[0]).is_some_and(|other| other <= own) || module[0] == "editor_tests";
+            let is_forbidden = FORBIDDEN.iter().any(|(from, to)| module[0] == *from && to.contains(&&*item[0]));
+            assert!(is_earlier && !is_forbidden, "{} imports {}", module.join("::"), item.join("::"));
         }
     }
-}
-
-/// Files that are one design in several parts. The allocator's state keeps weights, hints and saves current, which
-/// are computed from that state.
-const KNOTS: [&str; 1] = ["pass/greedy/state.rs"];
-
-/// For each file beside `module`, those of the others that it imports, directly or through the module's re-exports.
-fn imports_among_neighbours(module: &Path) -> BTreeMap<PathBuf, BTreeSet<PathBuf>> {
-    let [export, import, word] =
-        [r"use (\w+)::(\{[^}]*\}|\w+);", r"super::(\{[^}]*\}|\w+)", r"\w+"].map(|text| Regex::new(text).unwrap());
-    let file = |name: &str| module.with_file_name(format!("{name}.rs"));
-    let text = fs::read_to_string(module).unwrap();
-    let mut homes = BTreeMap::new();
-    for found in export.captures_iter(&text) {
-        homes.extend(word.find_iter(&found[2]).map(|name| (name.as_str().to_owned(), file(&found[1]))));
-    }
-    let imported = |path: &PathBuf| {
-        let text = fs::read_to_string(path).unwrap();
-        let names = import.find_iter(&text).flat_map(|found| word.find_iter(found.as_str())).map(|name| name.as_str());
-        names.map(|name| homes.get(name).cloned().unwrap_or_else(|| file(name))).filter(|other| other != path).collect()
-    };
-    let neighbours = sources(module.parent().unwrap().into())
-        .into_iter()
-        .filter(|path| path.parent() == module.parent() && path != module);
-    neighbours.map(|path| (path.clone(), imported(&path))).collect()
 }
 
 #[test]
-fn the_files_of_a_folder_import_one_another_without_cycles() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    for module in sources(root.clone()).iter().filter(|path| path.ends_with("mod.rs")) {
-        let mut left = imports_among_neighbours(module);
-        for knot in KNOTS.iter() {
-            left.remove(&root.join(knot));
+fn no_pass_imports_another() {
+    let modules = all_imports();
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/pass");
+    for (module, imported) in modules.iter().filter(|(module, _)| module[0] == "pass" && module.len() > 1) {
+        for item in imported.iter().filter(|item| item[0] == "pass" && item[1] != module[1]) {
+            assert!(!folder.join(&item[1]).is_dir(), "{} imports {}", module.join("::"), item.join("::"));
         }
-        while let Some(leaf) = left
-            .iter()
-            .find(|(_, imports)| !imports.iter().any(|other| left.contains_key(other)))
-            .map(|(path, _)| path.clone())
-        {
-            left.remove(&leaf);
-        }
-        assert!(left.is_empty(), "these are in a cycle, or import one: {:#?}", left.keys());
     }
+}
+
+/// A subfolder counts as one file. A folder's `mod.rs` is the common ground of its files, and counts as none.
+#[test]
+fn the_files_of_a_folder_import_one_another_without_cycles() {
+    let modules = all_imports();
+    let mut edges = BTreeSet::new();
+    for (module, imported) in &modules {
+        for other in imported.iter().filter_map(|item| home(&modules, item)) {
+            let shared = module.iter().zip(other).take_while(|(a, b)| a == b).count();
+            if shared < module.len() && shared < other.len() {
+                edges.insert((module[..=shared].join("::"), other[..=shared].join("::")));
+            }
+        }
+    }
+    let cycles = cyclic(edges);
+    assert!(cycles.is_empty(), "these imports form cycles: {cycles:#?}");
 }

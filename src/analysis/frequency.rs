@@ -21,6 +21,7 @@ const BOUNDS: (f64, f64) = (1e-12, 1e18);
 /// Cycles are sealed at every so many levels, which bounds how often a block is visited.
 const SEALED_LEVELS: u32 = 16;
 
+#[derive(Default)]
 pub struct Frequencies(SecondaryMap<Block, f64>);
 
 struct Solver<'a> {

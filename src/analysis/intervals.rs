@@ -49,8 +49,8 @@ struct Event {
 }
 
 const NO_VALUE: u32 = u32::MAX;
-/// SeseRegions are found once blocks have been visited this often on average.
-const VISITS_BEFORE_CORRIDORS: usize = 32;
+/// Single-entry single-exit regions are found once blocks have been visited this often on average.
+const VISITS_BEFORE_REGIONS: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 struct BlockState {
@@ -148,7 +148,7 @@ impl IntervalBuilder {
         }
         self.mark_blocks();
         if !self.pending.is_empty() {
-            if self.visits > VISITS_BEFORE_CORRIDORS * function.block_count() {
+            if self.visits > VISITS_BEFORE_REGIONS * function.block_count() {
                 self.propagate_by_regions(function, numbering);
             } else {
                 self.propagate(function);

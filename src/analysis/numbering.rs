@@ -56,9 +56,14 @@ impl Point {
         self.0.saturating_sub(3).div_ceil(STRIDE) as usize
     }
 
-    /// The position among the points that were numbered at the start, and the letter llc gives the slot.
-    pub fn parts(self) -> (u64, char) {
-        (self.0 / STRIDE, ['B', 'e', 'r', 'd'][self.0 as usize & 3])
+    /// The position among the points that were numbered at the start.
+    pub fn position(self) -> usize {
+        (self.0 / STRIDE) as usize
+    }
+
+    /// The letter that llc gives the slot.
+    pub fn slot_letter(self) -> char {
+        ['B', 'e', 'r', 'd'][self.0 as usize & 3]
     }
 }
 

@@ -2,7 +2,7 @@
 //! two, `=value` or the next word.
 
 use crate::knobs::{Knob, KnobKind};
-use crate::pipeline::options::{TargetChoice, passes_named};
+use crate::pipeline::options::{FRAME_POINTER_POLICIES, TargetChoice, passes_named};
 use crate::pipeline::table::{Pass, knobs};
 use crate::pipeline::{Error, Options};
 use clap::builder::BoolishValueParser;
@@ -57,13 +57,8 @@ pub fn target_options() -> impl Iterator<Item = Arg> {
         option("mcpu", "CPU", "The CPU of functions that name none"),
         list("mattr", "+A,-B", "Features to turn on or off"),
         option("target-abi", "ABI", "The ABI, in place of the IR module's"),
-        option("frame-pointer", "WHEN", "Frame pointers of functions that do not say").value_parser([
-            "all",
-            "non-leaf",
-            "non-leaf-no-reserve",
-            "reserved",
-            "none",
-        ]),
+        option("frame-pointer", "WHEN", "Frame pointers of functions that do not say")
+            .value_parser(FRAME_POINTER_POLICIES),
     ]
     .into_iter()
     .map(|arg| arg.help_heading("Target"))

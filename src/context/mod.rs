@@ -1,12 +1,14 @@
 //! What a pass is given besides its function, and where it reports what it did.
 
 pub mod decisions;
+pub mod policies;
 
 use crate::ir::Source;
 use crate::knobs::Settings;
 use crate::mir::{Function, InstrRef, Problem};
 use crate::target::Backend;
 use decisions::Decision;
+use policies::Policies;
 use std::collections::BTreeMap;
 
 /// A statistic, under llc's name where llc has it.
@@ -48,6 +50,7 @@ impl Log {
 pub struct Context<'a> {
     pub backend: &'a dyn Backend,
     pub settings: &'a Settings,
+    pub policies: &'a Policies,
     pub ir: Option<&'a dyn Source>,
     /// Whether mirtool itself inserts prologues later in the pipeline.
     pub frames_follow: bool,

@@ -60,7 +60,7 @@ impl Tally {
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Tally) {
         self.count = self.count.saturating_add(other.count);
-        self.runs = self.runs + other.runs;
+        self.runs += other.runs;
     }
 }
 

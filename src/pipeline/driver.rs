@@ -331,6 +331,7 @@ impl Driver<'_> {
             let cx = &mut Context {
                 backend,
                 settings: &options.settings,
+                policies: &options.policies,
                 ir,
                 frames_follow,
                 traced: &options.traced,

@@ -3,7 +3,7 @@
 
 pub(crate) mod compare;
 mod driver;
-mod forms;
+pub(crate) mod forms;
 pub(crate) mod input;
 pub(crate) mod options;
 pub(crate) mod study;

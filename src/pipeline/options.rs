@@ -2,9 +2,15 @@
 
 use super::Error;
 use super::table::{PASSES, Pass, knobs};
+use crate::context::policies::{Candidate, Policies};
 use crate::knobs::Settings;
 use crate::mir::Function;
 use crate::text::Style;
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
+
+/// The values of `-frame-pointer`.
+pub(crate) const FRAME_POINTER_POLICIES: [&str; 5] = ["all", "non-leaf", "non-leaf-no-reserve", "reserved", "none"];
 
 /// Choices of the command line that stand in for, or override, what the IR module says.
 #[derive(Clone, Default)]
@@ -39,6 +45,7 @@ pub struct Options {
     pub(crate) passes: Vec<&'static Pass>,
     pub(crate) target: TargetChoice,
     pub(crate) settings: Settings,
+    pub(crate) policies: Policies,
     pub(crate) style: Style,
     pub(crate) dumps: Dumps,
     pub(crate) traced: Vec<String>,
@@ -76,6 +83,60 @@ impl Options {
     /// Overrides the module's target triple, as `-mtriple` does.
     pub fn set_triple(&mut self, triple: &str) {
         self.target.triple = Some(triple.to_owned());
+    }
+
+    /// Overrides the triple's architecture, as `-march` does.
+    pub fn set_architecture(&mut self, architecture: &str) {
+        self.target.architecture = Some(architecture.to_owned());
+    }
+
+    /// The CPU of functions that name none, as for `-mcpu`.
+    pub fn set_cpu(&mut self, cpu: &str) {
+        self.target.cpu = Some(cpu.to_owned());
+    }
+
+    /// Turns features on or off, as `-mattr` does: `"+zba,-c"`.
+    pub fn add_features(&mut self, features: &str) {
+        self.target.features.extend(features.split(',').map(str::to_owned));
+    }
+
+    /// Overrides the module's ABI, as `-target-abi` does.
+    pub fn set_abi(&mut self, abi: &str) {
+        self.target.abi = Some(abi.to_owned());
+    }
+
+    /// The frame pointers of functions that do not say, as for `-frame-pointer`.
+    pub fn set_frame_pointer(&mut self, policy: &str) -> Result<(), Error> {
+        if !FRAME_POINTER_POLICIES.contains(&policy) {
+            return Err(unknown("frame-pointer policy", policy, FRAME_POINTER_POLICIES.into_iter()));
+        }
+        self.target.frame_pointer = Some(policy.to_owned());
+        Ok(())
+    }
+
+    /// How many functions to work on at once, as for `-j`. Zero is one a core.
+    pub fn set_threads(&mut self, threads: usize) {
+        self.threads = threads;
+    }
+
+    /// Has `greedy` take intervals from the highest priority down. Those that wait to be split still come last.
+    pub fn set_priority(&mut self, priority: impl Fn(&Candidate) -> f32 + Send + Sync + RefUnwindSafe + 'static) {
+        self.policies.priority = Some(Arc::new(priority));
+    }
+
+    /// Has `greedy` ask `allows(evictor, victim)` before it takes a register away. An interval that cannot be spilled
+    /// evicts without asking.
+    pub fn set_eviction(
+        &mut self,
+        allows: impl Fn(&Candidate, &Candidate) -> bool + Send + Sync + RefUnwindSafe + 'static,
+    ) {
+        self.policies.eviction = Some(Arc::new(allows));
+    }
+
+    /// Has `greedy` ask for the weight of each interval that can be spilled. The lighter give way. A weight is held
+    /// between zero and `f32::MAX`.
+    pub fn set_spill_weight(&mut self, weight: impl Fn(&Candidate) -> f32 + Send + Sync + RefUnwindSafe + 'static) {
+        self.policies.spill_weight = Some(Arc::new(weight));
     }
 
     /// Sets a knob by its command-line name, less the dash.

@@ -63,8 +63,7 @@ pub fn frequencies(function: &mut Function, cx: &mut Context) -> Result<(), Prob
 
 /// llc spaces its points sixteen apart.
 fn point(point: Point) -> String {
-    let (position, slot) = point.parts();
-    format!("{}{slot}", 16 * position)
+    format!("{}{}", 16 * point.position(), point.slot_letter())
 }
 
 fn write_range(out: &mut String, range: &LiveRange) {

@@ -21,7 +21,7 @@ pub struct Bank {
 
 /// The positions in the numbering after which a range is live.
 fn positions(range: &LiveRange) -> impl Iterator<Item = Range<usize>> {
-    let position = |point: Point| point.parts().0 as usize;
+    let position = |point: Point| point.position();
     range
         .segments
         .iter()
@@ -42,7 +42,7 @@ impl Pressure {
     ) -> Self {
         let machine = backend.machine();
         let mut pressure = Pressure { banks: banks(backend, orders) };
-        let mut steps = vec![vec![0i32; numbering.end().parts().0 as usize + 1]; pressure.banks.len()];
+        let mut steps = vec![vec![0i32; numbering.end().position() + 1]; pressure.banks.len()];
         for (class, interval) in values {
             let Some((bank, &member)) = pressure.bank_of(machine, class).zip(machine.members(class).first()) else {
                 continue;

@@ -66,8 +66,8 @@ impl Pairing {
     fn station(&mut self, programs: &[Program; 2], blocks: [Block; 2]) -> Result<usize, Doubt> {
         match [BEFORE, AFTER].map(|side| self.numbers[side][blocks[side]]) {
             [None, None] => {
-                for side in 0..2 {
-                    self.numbers[side][blocks[side]] = Some(self.stations.len() as u32);
+                for (side, block) in blocks.into_iter().enumerate() {
+                    self.numbers[side][block] = Some(self.stations.len() as u32);
                 }
                 self.stations.push(Station { blocks, arrivals: Vec::new() });
                 Ok(self.stations.len() - 1)

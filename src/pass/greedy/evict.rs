@@ -4,7 +4,7 @@
 //! that do? Is the trade fair? The candidate whose holders all give way with the least damage is cleared.
 
 use super::hints::{self, Candidates};
-use super::policy::Contest;
+use super::policy::{Contest, custom};
 use super::standing::Stage;
 use super::state::State;
 use super::{record, saves};
@@ -122,7 +122,11 @@ impl Bid {
             follows_hint,
             breaks_hint: follows_hint && has_its_hint(state, holder),
         };
-        if !state.options.eviction.allows(contest) {
+        let is_allowed = match &state.cx.policies.eviction {
+            Some(eviction) => custom::allows(eviction, state, (self.reg, contest.evictor), (holder, contest.victim)),
+            None => state.options.eviction.allows(contest),
+        };
+        if !is_allowed {
             return false;
         }
         match self.motive {

@@ -4,7 +4,7 @@
 
 use super::hints;
 use super::options::Options;
-use super::policy::Rank;
+use super::policy::{Rank, custom};
 use super::saves::Saves;
 use super::standing::{Stage, Standing};
 use super::weights;
@@ -87,6 +87,11 @@ impl<'e, 'a, 'c> State<'e, 'a, 'c> {
         let weight = if is_final { f32::INFINITY } else { weights::weigh(self, reg, hint.is_some()) };
         self.standing[reg].hint = hint;
         self.standing[reg].weight = weight;
+        if let Some(spill_weight) = &self.cx.policies.spill_weight
+            && weight.is_finite()
+        {
+            self.standing[reg].weight = custom::weigh(spill_weight, self, reg, &self.standing[reg]);
+        }
     }
 
     pub fn assign(&mut self, reg: VReg, to: PReg) {
@@ -109,7 +114,10 @@ impl<'e, 'a, 'c> State<'e, 'a, 'c> {
     }
 
     pub fn rank(&self, reg: VReg) -> Rank {
-        self.options.priority.rank(self, reg, &self.standing[reg], self.options.queue_order)
+        match &self.cx.policies.priority {
+            Some(priority) => custom::rank(priority, self, reg, &self.standing[reg]),
+            None => self.options.priority.rank(self, reg, &self.standing[reg], self.options.queue_order),
+        }
     }
 
     /// The share of a save and restore that a register of this `frequency` would add by using `candidate`.

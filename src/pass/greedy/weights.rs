@@ -57,7 +57,7 @@ fn ends_at_next_instruction(editor: &Editor, reg: VReg, segment: &Segment) -> bo
         && segment.end < numbering.span(function.block_of(def)).end
 }
 
-fn use_frequency(editor: &Editor, reg: VReg) -> f64 {
+pub fn use_frequency(editor: &Editor, reg: VReg) -> f64 {
     let mut total = 0.0;
     for &inst in editor.insts_of(reg) {
         let instr = editor.function().instr(inst);

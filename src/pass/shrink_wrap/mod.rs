@@ -60,7 +60,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     cx.backend.check_supported(function, Stage::Frames)?;
     // A wave must save its registers under the mask that it was called with.
     let Execution::Threads(frames) = cx.backend.execution() else { return Ok(()) };
-    if !cx.settings.flag(&ENABLE) || must_start_with_frame(function, frames) {
+    let is_wrapped = !function.frame.save_points.is_empty();
+    if !cx.settings.flag(&ENABLE) || is_wrapped || must_start_with_frame(function, frames) {
         return Ok(());
     }
     if cx.frames_follow && frames.needs_plain_frame(function) {
@@ -205,7 +206,6 @@ fn must_start_with_frame(function: &Function, frames: &dyn Frames) -> bool {
         // Every return must be authenticated, and signing is part of the prologue.
         || function.attributes.get("sign-return-address") == Some("all")
         || frames.platform().probe_interval(function).is_some()
-        || !function.frame.save_points.is_empty()
 }
 
 fn can_take_prologue(function: &Function, backend: &dyn Backend, block: Block) -> bool {

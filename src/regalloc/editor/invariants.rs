@@ -10,7 +10,7 @@ fn extent(range: &LiveRange) -> Vec<(Point, Point)> {
 
 impl Editor<'_, '_> {
     /// Panics at the first invariant that does not hold. It takes as long as making a new editor.
-    pub(super) fn assert_invariants(&mut self) {
+    pub fn assert_invariants(&mut self) {
         self.assert_points_in_order();
         let def_use = DefUse::new(self.function);
         for reg in self.function.vregs.keys() {

@@ -15,8 +15,6 @@ mod edit;
 mod invariants;
 mod probe;
 mod rewrite;
-#[cfg(test)]
-mod tests;
 
 pub use edit::Edit;
 pub use probe::{Interferers, Probe};

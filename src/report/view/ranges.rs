@@ -50,7 +50,7 @@ struct Bars {
 
 impl Bars {
     fn add(&mut self, range: &LiveRange, value: usize) {
-        let half_row = |point: Point| 2 * point.parts().0 as usize + usize::from(point != point.base());
+        let half_row = |point: Point| 2 * point.position() + usize::from(point != point.base());
         for segment in &range.segments {
             let start = half_row(segment.start);
             let end = half_row(segment.end);

@@ -3,6 +3,7 @@
 
 mod by_weight;
 mod contract;
+pub mod custom;
 mod standard;
 
 pub use contract::{Contest, Eviction, Priority, QueueOrder, Rank};

@@ -1,1 +1,0 @@
-//! The editor against a rebuild.
