@@ -121,6 +121,7 @@ fn random_edits_keep_the_editor_true_and_the_code_right() {
                 backend: loaded.target.backend().unwrap(),
                 settings: &options.settings,
                 policies: &options.policies,
+                flows: &Default::default(),
                 ir: None,
                 frames_follow: false,
                 traced: &[],

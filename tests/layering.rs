@@ -4,6 +4,7 @@ use regex::Regex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// A module may import those before it.
 const LAYERS: [&str; 19] = [
@@ -31,6 +32,11 @@ const LAYERS: [&str; 19] = [
 /// Nor do these import those, although they come first.
 const FORBIDDEN: [(&str, &[&str]); 2] =
     [("check", &["cost", "context", "regalloc", "pass"]), ("isa", &["regalloc", "pass"])];
+
+static IGNORED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"//.*|pub\((in [a-z_:]+|crate|super)\)").unwrap());
+static CHILD: LazyLock<Regex> = LazyLock::new(|| Regex::new("mod ([a-z_0-9]+);").unwrap());
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new("[A-Za-z_0-9]+|::|[!-~]").unwrap());
+static IMPORTS: LazyLock<BTreeMap<ItemPath, Vec<ItemPath>>> = LazyLock::new(all_imports);
 
 /// From the crate's root.
 type ItemPath = Vec<String>;
@@ -70,12 +76,10 @@ fn expand<'a>(tokens: &mut std::iter::Peekable<impl Iterator<Item = &'a str>>, m
 /// What `text`, the source of `module`, names through `crate`, `super` or a module of its own, its unit tests aside.
 fn imports(module: &ItemPath, text: &str) -> Vec<ItemPath> {
     let text = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-    let text = Regex::new(r"//.*|pub\((in [\w:]+|crate|super)\)").unwrap().replace_all(text, "");
-    let children = Regex::new(r"mod (\w+);").unwrap();
-    let mut starts: Vec<&str> = children.captures_iter(&text).map(|found| found.get(1).unwrap().as_str()).collect();
+    let text = IGNORED.replace_all(text, "");
+    let mut starts: Vec<&str> = CHILD.captures_iter(&text).map(|found| found.get(1).unwrap().as_str()).collect();
     starts.extend(["crate", "super"]);
-    let token = Regex::new(r"\w+|::|\S").unwrap();
-    let mut tokens = token.find_iter(&text).map(|found| found.as_str()).peekable();
+    let mut tokens = TOKEN.find_iter(&text).map(|found| found.as_str()).peekable();
     let mut paths = Vec::new();
     let mut previous = "";
     while let Some(&next) = tokens.peek() {
@@ -136,7 +140,7 @@ fn grouped_and_relative_imports_and_cycles_are_seen() {
 #[test]
 fn modules_import_only_from_earlier_layers() {
     let layer = |name: &str| LAYERS.iter().position(|&layer| layer == name);
-    for (module, imported) in all_imports() {
+    for (module, imported) in IMPORTS.iter() {
         let own = layer(&module[0]).unwrap_or_else(|| panic!("{} is in no layer", module[0]));
         for item in imported {
             let is_earlier = layer(&item[0]).is_some_and(|other| other <= own) || module[0] == "editor_tests";
@@ -148,7 +152,7 @@ fn modules_import_only_from_earlier_layers() {
 
 #[test]
 fn no_pass_imports_another() {
-    let modules = all_imports();
+    let modules = &*IMPORTS;
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/pass");
     for (module, imported) in modules.iter().filter(|(module, _)| module[0] == "pass" && module.len() > 1) {
         for item in imported.iter().filter(|item| item[0] == "pass" && item[1] != module[1]) {
@@ -160,10 +164,10 @@ fn no_pass_imports_another() {
 /// A subfolder counts as one file. A folder's `mod.rs` is the common ground of its files, and counts as none.
 #[test]
 fn the_files_of_a_folder_import_one_another_without_cycles() {
-    let modules = all_imports();
+    let modules = &*IMPORTS;
     let mut edges = BTreeSet::new();
-    for (module, imported) in &modules {
-        for other in imported.iter().filter_map(|item| home(&modules, item)) {
+    for (module, imported) in modules {
+        for other in imported.iter().filter_map(|item| home(modules, item)) {
             let shared = module.iter().zip(other).take_while(|(a, b)| a == b).count();
             if shared < module.len() && shared < other.len() {
                 edges.insert((module[..=shared].join("::"), other[..=shared].join("::")));

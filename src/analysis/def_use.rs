@@ -52,7 +52,8 @@ impl DefUse {
     /// The instruction that defines `reg`, if exactly one does.
     pub fn only_def(&self, function: &Function, reg: VReg) -> Option<Inst> {
         let mut defs = self.defs(function, reg);
-        defs.next().filter(|_| defs.next().is_none())
+        let first = defs.next()?;
+        defs.next().is_none().then_some(first)
     }
 
     pub fn users<'a>(&'a self, function: &'a Function, reg: VReg) -> impl Iterator<Item = Inst> + Clone {

@@ -1,7 +1,9 @@
 //! Dominators and post-dominators, by the semi-NCA algorithm.
 
+use super::side_table;
 use crate::mir::{Block, Function};
 use cranelift_entity::SecondaryMap;
+use smallvec::{SmallVec, smallvec};
 
 /// The vertex that stands above all roots. Blocks outside the tree also map to it.
 const TOP: usize = 0;
@@ -25,18 +27,24 @@ struct Walk {
 
 impl Walk {
     fn new(count: usize) -> Self {
-        Walk { vertices: SecondaryMap::with_capacity(count), blocks: vec![Block::from_u32(0)], parents: vec![TOP] }
+        let mut blocks = Vec::with_capacity(count + 1);
+        let mut parents = Vec::with_capacity(count + 1);
+        blocks.push(Block::from_u32(0));
+        parents.push(TOP);
+        Walk { vertices: side_table(count), blocks, parents }
     }
 
     fn visit<I: Iterator<Item = Block>>(&mut self, root: Block, next: impl Fn(Block) -> I) {
-        let mut stack = vec![(root, TOP)];
+        let mut stack: SmallVec<[(Block, usize); 32]> = smallvec![(root, TOP)];
         while let Some((block, parent)) = stack.pop() {
             if self.vertices[block] == TOP {
                 let vertex = self.blocks.len();
                 self.vertices[block] = vertex;
                 self.blocks.push(block);
                 self.parents.push(parent);
-                stack.extend(next(block).filter(|&next| self.vertices[next] == TOP).map(|next| (next, vertex)));
+                for next in next(block).filter(|&next| self.vertices[next] == TOP) {
+                    stack.push((next, vertex));
+                }
             }
         }
     }

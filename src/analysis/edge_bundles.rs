@@ -44,24 +44,32 @@ fn number_ends(function: &Function) -> (Vec<[EdgeBundle; 2]>, usize) {
 impl EdgeBundles {
     pub fn new(function: &Function, frequency: &Frequencies) -> Self {
         let (ends, count) = number_ends(function);
-        let mut neighbours = Vec::with_capacity(2 * ends.len());
-        for block in function.blocks() {
-            let [start, end] = ends[block.as_u32() as usize];
-            let frequency = frequency[block] as f32;
-            neighbours.push((start, BundleBlock { block, far: end, frequency, starts_here: true }));
-            neighbours.extend(
-                (start != end).then_some((end, BundleBlock { block, far: start, frequency, starts_here: false })),
-            );
-        }
-        neighbours.sort_by_key(|&(bundle, _)| bundle);
+        // Each bundle's entry starts at the end of its list, which is then filled from the back.
         let mut firsts = vec![0; count + 1];
-        for &(bundle, _) in neighbours.iter() {
-            firsts[bundle as usize + 1] += 1;
+        let blocks = function.block_list();
+        for block in &blocks {
+            let [start, end] = ends[block.as_u32() as usize];
+            firsts[start as usize] += 1;
+            firsts[end as usize] += u32::from(start != end);
         }
         for bundle in 0..count {
             firsts[bundle + 1] += firsts[bundle];
         }
-        EdgeBundles { ends, neighbours: neighbours.into_iter().map(|(_, neighbour)| neighbour).collect(), firsts }
+        let unset = BundleBlock { block: function.entry(), far: 0, frequency: 0.0, starts_here: false };
+        let mut neighbours = vec![unset; firsts[count] as usize];
+        for &block in blocks.iter().rev() {
+            let [start, end] = ends[block.as_u32() as usize];
+            let mut add = |near: EdgeBundle, far: EdgeBundle, starts_here: bool| {
+                firsts[near as usize] -= 1;
+                neighbours[firsts[near as usize] as usize] =
+                    BundleBlock { block, far, frequency: frequency[block] as f32, starts_here };
+            };
+            add(start, end, true);
+            if start != end {
+                add(end, start, false);
+            }
+        }
+        EdgeBundles { ends, neighbours, firsts }
     }
 
     pub fn count(&self) -> usize {

@@ -6,6 +6,7 @@
 //!
 //! An outermost cycle with an irreducible one anywhere in it has no trip counts. The last pass solves it as a whole.
 
+use super::side_table;
 use super::{Cycle, Cycles, Order, irreducible};
 use crate::mir::{Block, Function};
 use cranelift_entity::{EntitySet, SecondaryMap};
@@ -43,7 +44,7 @@ impl Solver<'_> {
         exits: &'s FxHashMap<Block, Vec<(Block, f64)>>,
         block: Block,
     ) -> impl Iterator<Item = (Block, f64)> {
-        let (edges, exits) = exits.get(&block).map_or((&function[block].successors[..], &[][..]), |exits| (&[], exits));
+        let (edges, exits) = exits.get(&block).map_or((function.edges(block), &[][..]), |exits| (&[], exits));
         edges.iter().map(|edge| (edge.to, edge.probability.fraction())).chain(exits.iter().copied())
     }
 
@@ -136,7 +137,7 @@ impl Frequencies {
             cycles,
             components: irreducible_components(order, cycles),
             trips: SecondaryMap::with_default(1.0),
-            mass: SecondaryMap::with_capacity(function.block_count()),
+            mass: side_table(function.block_count()),
             exits: FxHashMap::default(),
         };
         let seals = |cycle| cycles.height(cycle).is_multiple_of(SEALED_LEVELS);

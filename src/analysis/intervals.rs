@@ -6,9 +6,7 @@
 
 use super::{LiveRange, Numbering, Origin, Point, Segment, SeseRegions, ValueDef};
 use crate::machine::Lanes;
-use crate::mir::{Block, Function, Inst, VReg};
-use cranelift_entity::PrimaryMap;
-use cranelift_entity::packed_option::PackedOption;
+use crate::mir::{Function, Inst, VReg};
 use smallvec::SmallVec;
 
 #[derive(Clone, Debug, Default)]
@@ -38,10 +36,13 @@ impl Interval {
     }
 }
 
+/// A block, by its [place in the layout](Numbering::rank). The entry is the first.
+type Rank = u32;
+
 /// What one instruction does to the lanes in hand.
 #[derive(Clone, Copy)]
 struct Event {
-    block: Block,
+    block: Rank,
     /// Where the old value must last until, if it is read.
     read: Option<Point>,
     /// The value that is written.
@@ -52,20 +53,74 @@ const NO_VALUE: u32 = u32::MAX;
 /// Single-entry single-exit regions are found once blocks have been visited this often on average.
 const VISITS_BEFORE_REGIONS: usize = 32;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct BlockState {
-    /// The state is stale unless this is the builder's current round.
-    round: u32,
+    is_touched: bool,
     is_live_in: bool,
     is_live_out: bool,
     first_event: u32,
     value_in: u32,
     last_written: u32,
     /// The block stands for the whole single-entry single-exit region that starts after this one.
-    entered_from: PackedOption<Block>,
+    entered_from: Option<Rank>,
+}
+
+const UNTOUCHED: BlockState = BlockState {
+    is_touched: false,
+    is_live_in: false,
+    is_live_out: false,
+    first_event: NO_VALUE,
+    value_in: NO_VALUE,
+    last_written: NO_VALUE,
+    entered_from: None,
+};
+
+/// The predecessors of all blocks, in one list.
+#[derive(Default)]
+struct Predecessors {
+    all: Vec<Rank>,
+    /// Those of block N lie from `firsts[N]` to `firsts[N + 1]`.
+    firsts: Vec<u32>,
+}
+
+impl Predecessors {
+    fn new(function: &Function, numbering: &Numbering) -> Self {
+        let mut all = Vec::with_capacity(2 * numbering.rank_count());
+        let mut firsts = Vec::with_capacity(numbering.rank_count() + 1);
+        for rank in 0..numbering.rank_count() {
+            firsts.push(all.len() as u32);
+            for &pred in function.predecessors(numbering.block_of_rank(rank)) {
+                all.push(numbering.rank(pred) as Rank);
+            }
+        }
+        firsts.push(all.len() as u32);
+        Predecessors { all, firsts }
+    }
+
+    #[inline]
+    fn of(&self, block: Rank) -> &[Rank] {
+        &self.all[self.firsts[block as usize] as usize..self.firsts[block as usize + 1] as usize]
+    }
+
+    fn starts_undefined(&self, block: Rank) -> bool {
+        block == 0 || self.of(block).is_empty()
+    }
 }
 
 impl BlockState {
+    #[inline(always)]
+    fn make_live_out(&mut self, block: Rank, touched: &mut Vec<Rank>, pending: &mut Vec<Rank>) {
+        if !self.is_touched {
+            self.is_touched = true;
+            touched.push(block);
+        }
+        self.is_live_out = true;
+        if !self.is_live_in && self.last_written == NO_VALUE {
+            self.is_live_in = true;
+            pending.push(block);
+        }
+    }
+
     fn value_out(&self) -> u32 {
         if self.last_written == NO_VALUE { self.value_in } else { self.last_written }
     }
@@ -74,14 +129,18 @@ impl BlockState {
 /// Scratch space that is reused from one register to the next. The function's blocks and edges must not change.
 #[derive(Default)]
 pub struct IntervalBuilder {
-    states: PrimaryMap<Block, BlockState>,
-    round: u32,
+    predecessors: Predecessors,
+    /// By rank. All are untouched between two ranges.
+    states: Vec<BlockState>,
     events: Vec<Event>,
-    touched: Vec<Block>,
-    pending: Vec<Block>,
+    touched: Vec<Rank>,
+    pending: Vec<Rank>,
+    segments: Vec<Segment>,
     /// For each value, the one that it turned out to be.
     same_as: Vec<u32>,
-    merges: Vec<Block>,
+    merges: Vec<Rank>,
+    /// An operand of the register in hand has a sub-register index.
+    names_parts: bool,
     visits: usize,
     regions: Option<SeseRegions>,
 }
@@ -119,12 +178,16 @@ impl IntervalBuilder {
         by_lane: bool,
     ) -> Interval {
         let whole = self.range(function, numbering, reg, insts, None);
-        let groups = if by_lane { lane_groups(function, reg, insts) } else { Vec::new() };
-        let parts = groups
-            .iter()
-            .filter(|_| groups.len() > 1)
-            .map(|&lanes| (lanes, self.range(function, numbering, reg, insts, Some(lanes))));
-        Interval { whole, parts: parts.collect() }
+        let mut parts = Vec::new();
+        if by_lane && self.names_parts {
+            let groups = lane_groups(function, reg, insts);
+            if groups.len() > 1 {
+                parts.extend(
+                    groups.iter().map(|&lanes| (lanes, self.range(function, numbering, reg, insts, Some(lanes)))),
+                );
+            }
+        }
+        Interval { whole, parts }
     }
 
     fn range(
@@ -137,30 +200,36 @@ impl IntervalBuilder {
     ) -> LiveRange {
         let mut range = LiveRange::default();
         self.collect_events(function, numbering, reg, insts, lanes, &mut range);
+        self.segments.clear();
         if self.is_within_block() {
-            self.add_events(0, &mut range);
-            return range;
+            self.add_events(0, &range);
+        } else {
+            self.cross_blocks(function, numbering, &mut range);
         }
-        self.round += 1;
+        range.segments = SmallVec::from_slice(&self.segments);
+        range
+    }
+
+    fn cross_blocks(&mut self, function: &Function, numbering: &Numbering, range: &mut LiveRange) {
+        if self.states.is_empty() {
+            self.states = vec![UNTOUCHED; numbering.rank_count()];
+            self.predecessors = Predecessors::new(function, numbering);
+        }
         self.touched.clear();
-        while self.states.len() < function.block_count() {
-            self.states.push(BlockState::default());
-        }
         self.mark_blocks();
         if !self.pending.is_empty() {
             if self.visits > VISITS_BEFORE_REGIONS * function.block_count() {
                 self.propagate_by_regions(function, numbering);
             } else {
-                self.propagate(function);
+                self.propagate();
                 self.visits += self.touched.len();
             }
-            numbering.sort(&mut self.touched);
-            self.number_values(function, numbering, &mut range);
+            self.sort_touched();
+            self.number_values(numbering, range);
         }
         for position in 0..self.touched.len() {
-            self.add_segments(self.touched[position], numbering, &mut range);
+            self.add_segments(self.touched[position], numbering, range);
         }
-        range
     }
 
     fn collect_events(
@@ -173,11 +242,13 @@ impl IntervalBuilder {
         range: &mut LiveRange,
     ) {
         self.events.clear();
+        self.names_parts = false;
         for &inst in insts {
             let point = numbering.of(inst);
             let mut is_read = false;
             let mut written = None::<ValueDef>;
             for operand in function.instr(inst).regs().filter(|operand| operand.reg == reg) {
+                self.names_parts |= !operand.sub.is_whole();
                 let is_named = lanes.is_none_or(|lanes| lanes.meets(function.machine.subreg_lanes(operand.sub)));
                 is_read |= operand.reads() && if operand.is_use() { is_named } else { lanes.is_none() };
                 if operand.is_def() && (is_named || operand.is_undef() && written.is_none()) {
@@ -190,7 +261,7 @@ impl IntervalBuilder {
             if is_read || written.is_some() {
                 let read = is_read.then(|| written.map_or(point.register(), |def| def.at));
                 self.events.push(Event {
-                    block: function.block_of(inst),
+                    block: numbering.rank(function.block_of(inst)) as Rank,
                     read,
                     write: written.map(|_| range.values.len() as u32),
                 });
@@ -207,73 +278,60 @@ impl IntervalBuilder {
         ends.is_some_and(|(first, last)| first.read.is_none() && first.block == last.block)
     }
 
-    #[inline]
-    fn state(&mut self, block: Block) -> &mut BlockState {
-        let state = &mut self.states[block];
-        if state.round != self.round {
-            let [first_event, value_in, last_written] = [NO_VALUE; 3];
-            *state = BlockState {
-                round: self.round,
-                is_live_in: false,
-                is_live_out: false,
-                first_event,
-                value_in,
-                last_written,
-                entered_from: None.into(),
-            };
-            self.touched.push(block);
-        }
-        state
-    }
-
     fn mark_blocks(&mut self) {
-        for position in 0..self.events.len() {
-            let event = self.events[position];
-            let state = self.state(event.block);
-            let is_exposed = state.first_event == NO_VALUE && event.read.is_some();
-            state.first_event = state.first_event.min(position as u32);
-            state.last_written = event.write.unwrap_or(state.last_written);
-            if is_exposed {
-                state.is_live_in = true;
-                self.pending.push(event.block);
+        for (position, event) in self.events.iter().enumerate() {
+            let state = &mut self.states[event.block as usize];
+            if !state.is_touched {
+                state.is_touched = true;
+                state.first_event = position as u32;
+                state.is_live_in = event.read.is_some();
+                self.touched.push(event.block);
+                if state.is_live_in {
+                    self.pending.push(event.block);
+                }
             }
+            state.last_written = event.write.unwrap_or(state.last_written);
         }
     }
 
-    fn propagate(&mut self, function: &Function) {
+    fn propagate(&mut self) {
         while let Some(block) = self.pending.pop() {
-            for &pred in function.predecessors(block).iter() {
-                self.make_live_out(pred);
+            for &pred in self.predecessors.of(block) {
+                self.states[pred as usize].make_live_out(pred, &mut self.touched, &mut self.pending);
             }
         }
     }
 
     fn propagate_by_regions(&mut self, function: &Function, numbering: &Numbering) {
-        let regions = self.regions.take().unwrap_or_else(|| SeseRegions::new(function));
-        let start = |block: Block| numbering.span(block).start;
+        let regions = self.regions.get_or_insert_with(|| SeseRegions::new(function));
         while let Some(block) = self.pending.pop() {
-            let entries = regions.entering_blocks(block);
-            let entered_from = entries.first().and_then(|_| {
-                let earlier = &self.events[..self.events.partition_point(|event| start(event.block) <= start(block))];
-                let limit = earlier.last().map_or(Point::default(), |event| start(event.block));
-                entries.get(entries.partition_point(|&entered_from| start(entered_from) < limit)).copied()
-            });
-            self.states[block].entered_from = entered_from.into();
-            let sources = entered_from.as_ref().map_or(function.predecessors(block), std::slice::from_ref);
-            for &source in sources.iter() {
-                self.make_live_out(source);
+            let entries = regions.entering_blocks(numbering.block_of_rank(block as usize));
+            let mut entered_from = None;
+            if !entries.is_empty() {
+                // The longest region without an event.
+                let earlier = &self.events[..self.events.partition_point(|event| event.block <= block)];
+                let limit = earlier.last().map_or(0, |event| event.block as usize);
+                let entry = entries.get(entries.partition_point(|&entry| numbering.rank(entry) < limit));
+                entered_from = entry.map(|&entry| numbering.rank(entry) as Rank);
+            }
+            self.states[block as usize].entered_from = entered_from;
+            for &source in entered_from.as_ref().map_or(self.predecessors.of(block), std::slice::from_ref) {
+                self.states[source as usize].make_live_out(source, &mut self.touched, &mut self.pending);
             }
         }
-        self.regions = Some(regions);
     }
 
-    #[inline]
-    fn make_live_out(&mut self, block: Block) {
-        let state = self.state(block);
-        state.is_live_out = true;
-        if !state.is_live_in && state.last_written == NO_VALUE {
-            state.is_live_in = true;
-            self.pending.push(block);
+    /// Reading the blocks off in order is quicker than comparing them, unless they are few and far apart.
+    fn sort_touched(&mut self) {
+        let lowest = self.touched.iter().copied().min().unwrap_or(0) as usize;
+        let highest = self.touched.iter().copied().max().unwrap_or(0) as usize;
+        if highest - lowest > 8 * self.touched.len() {
+            return self.touched.sort_unstable();
+        }
+        let mut count = 0;
+        for (rank, state) in (lowest..).zip(&self.states[lowest..=highest]) {
+            self.touched[count] = rank as Rank;
+            count += usize::from(state.is_touched);
         }
     }
 
@@ -287,20 +345,23 @@ impl IntervalBuilder {
     }
 
     /// Supposes a merge at every join, then drops those whose inputs are all one value.
-    fn number_values(&mut self, function: &Function, numbering: &Numbering, range: &mut LiveRange) {
+    fn number_values(&mut self, numbering: &Numbering, range: &mut LiveRange) {
         let written = range.values.len() as u32;
         let touched = std::mem::take(&mut self.touched);
-        let starts_undefined = |block: Block| block == function.entry() || function.predecessors(block).is_empty();
-        if written == 1 && !touched.iter().any(|&block| self.states[block].is_live_in && starts_undefined(block)) {
+        if written == 1
+            && !touched
+                .iter()
+                .any(|&block| self.states[block as usize].is_live_in && self.predecessors.starts_undefined(block))
+        {
             for &block in touched.iter() {
-                self.states[block].value_in = 0;
+                self.states[block as usize].value_in = 0;
             }
         } else {
-            let mut merges = self.suppose_merges(function, &touched, written);
+            let mut merges = self.suppose_merges(&touched, written);
             // A chain of joins falls from the front, and a nest of loops from the back.
             for is_backwards in [false, true].into_iter().cycle() {
                 let count = merges.len();
-                merges.retain(|&block| starts_undefined(block) || !self.drop_if_trivial(function, block));
+                merges.retain(|&block| self.predecessors.starts_undefined(block) || !self.drop_if_trivial(block));
                 if merges.len() < count || is_backwards {
                     merges.reverse();
                 }
@@ -308,27 +369,28 @@ impl IntervalBuilder {
                     break;
                 }
             }
-            self.settle_merges(function, numbering, &touched, &merges, range);
+            self.settle_merges(numbering, &touched, &merges, range);
             self.merges = merges;
         }
         self.touched = touched;
     }
 
     /// A block whose one predecessor has had its turn simply takes over that one's value.
-    fn suppose_merges(&mut self, function: &Function, touched: &[Block], written: u32) -> Vec<Block> {
+    fn suppose_merges(&mut self, touched: &[Rank], written: u32) -> Vec<Rank> {
         let mut merges = std::mem::take(&mut self.merges);
         merges.clear();
         self.same_as.clear();
         self.same_as.extend(0..written);
         for &block in touched {
-            if !self.states[block].is_live_in {
+            if !self.states[block as usize].is_live_in {
                 continue;
             }
-            let inherited = match (self.states[block].entered_from.expand(), function.predecessors(block)) {
-                (Some(only), _) | (_, &[only]) if block != function.entry() => self.states[only].value_out(),
+            let inherited = match (self.states[block as usize].entered_from, self.predecessors.of(block)) {
+                (Some(only), _) | (_, &[only]) if block != 0 => self.states[only as usize].value_out(),
                 _ => NO_VALUE,
             };
-            self.states[block].value_in = if inherited == NO_VALUE { self.same_as.len() as u32 } else { inherited };
+            self.states[block as usize].value_in =
+                if inherited == NO_VALUE { self.same_as.len() as u32 } else { inherited };
             if inherited == NO_VALUE {
                 self.same_as.push(self.same_as.len() as u32);
                 merges.push(block);
@@ -338,75 +400,73 @@ impl IntervalBuilder {
     }
 
     /// Makes values of the merges that are left, and points every block at the final number of its value.
-    fn settle_merges(
-        &mut self,
-        function: &Function,
-        numbering: &Numbering,
-        touched: &[Block],
-        merges: &[Block],
-        range: &mut LiveRange,
-    ) {
+    fn settle_merges(&mut self, numbering: &Numbering, touched: &[Rank], merges: &[Rank], range: &mut LiveRange) {
         let mut numbers: SmallVec<[u32; 64]> = (0..self.same_as.len() as u32).collect();
         for &block in merges {
-            numbers[self.states[block].value_in as usize] = range.values.len() as u32;
-            let origin = if function.predecessors(block).is_empty() { Origin::Undefined } else { Origin::Merge };
-            range.values.push(ValueDef { at: numbering.span(block).start, origin });
+            numbers[self.states[block as usize].value_in as usize] = range.values.len() as u32;
+            let origin = if self.predecessors.of(block).is_empty() { Origin::Undefined } else { Origin::Merge };
+            range.values.push(ValueDef { at: numbering.start_of_rank(block as usize), origin });
         }
         for &block in touched {
-            if self.states[block].is_live_in {
-                self.states[block].value_in = numbers[self.resolve(self.states[block].value_in) as usize];
+            if self.states[block as usize].is_live_in {
+                self.states[block as usize].value_in =
+                    numbers[self.resolve(self.states[block as usize].value_in) as usize];
             }
         }
     }
 
-    fn drop_if_trivial(&mut self, function: &Function, block: Block) -> bool {
-        let merge = self.states[block].value_in;
+    fn drop_if_trivial(&mut self, block: Rank) -> bool {
+        let merge = self.states[block as usize].value_in;
         let mut only = None;
-        for &pred in function.predecessors(block) {
-            let value = self.resolve(self.states[pred].value_out());
+        for position in 0..self.predecessors.of(block).len() {
+            let pred = self.predecessors.of(block)[position];
+            let value = self.resolve(self.states[pred as usize].value_out());
             if value != merge && *only.get_or_insert(value) != value {
                 return false;
             }
         }
-        only.map(|value| self.same_as[merge as usize] = value).is_some()
+        let Some(value) = only else { return false };
+        self.same_as[merge as usize] = value;
+        true
     }
 
-    fn add_segments(&self, block: Block, numbering: &Numbering, range: &mut LiveRange) {
-        let state = self.states[block];
-        let span = numbering.span(block);
+    /// Leaves the block untouched again.
+    #[inline]
+    fn add_segments(&mut self, block: Rank, numbering: &Numbering, range: &LiveRange) {
+        let state = std::mem::replace(&mut self.states[block as usize], UNTOUCHED);
         if state.is_live_in {
-            let start = state.entered_from.expand().map_or(span.start, |entered_from| numbering.span(entered_from).end);
-            match range.segments.last() {
+            let start = numbering.start_of_rank(state.entered_from.map_or(block, |before| before + 1) as usize);
+            match self.segments.last() {
                 Some(last) if last.end == start && last.value == state.value_in => {}
-                _ => range.segments.push(Segment { start, end: start, value: state.value_in }),
+                _ => self.segments.push(Segment { start, end: start, value: state.value_in }),
             }
         }
         if state.first_event != NO_VALUE {
             self.add_events(state.first_event as usize, range);
         }
         if state.is_live_out {
-            extend(range, span.end);
+            extend(&mut self.segments, numbering.start_of_rank(block as usize + 1));
         }
     }
 
     /// Adds the events from `first` to the end of its block.
     #[inline]
-    fn add_events(&self, first: usize, range: &mut LiveRange) {
+    fn add_events(&mut self, first: usize, range: &LiveRange) {
         for event in self.events[first..].iter().take_while(|event| event.block == self.events[first].block) {
             if let Some(end) = event.read {
-                extend(range, end);
+                extend(&mut self.segments, end);
             }
             if let Some(value) = event.write {
                 let start = range.values[value as usize].at;
-                range.segments.push(Segment { start, end: start.dead(), value });
+                self.segments.push(Segment { start, end: start.dead(), value });
             }
         }
     }
 }
 
 #[inline]
-fn extend(range: &mut LiveRange, end: Point) {
-    if let Some(last) = range.segments.last_mut() {
+fn extend(segments: &mut [Segment], end: Point) {
+    if let Some(last) = segments.last_mut() {
         last.end = end;
     }
 }

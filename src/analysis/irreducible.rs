@@ -42,7 +42,7 @@ fn explore(function: &Function, arrives: &[(Block, f64)]) -> (Vec<Block>, Vec<Tr
     let mut from = OUTSIDE;
     while let Some(&block) = blocks.get(from) {
         from += 1;
-        for edge in function[block].successors.iter().filter(|edge| edge.probability.0 > 0) {
+        for edge in function.edges(block).iter().filter(|edge| edge.probability.0 > 0) {
             let to = state_of(edge.to, &mut blocks);
             transitions.push(Transition { from, to, rate: edge.probability.fraction() });
         }

@@ -6,6 +6,7 @@ mod cycles;
 mod def_use;
 mod dominators;
 mod edge_bundles;
+mod flow;
 mod frequency;
 mod interval_union;
 mod intervals;
@@ -26,6 +27,7 @@ pub use cycles::{Cycle, Cycles};
 pub use def_use::DefUse;
 pub use dominators::{DominatorTree, immediate_dominators};
 pub use edge_bundles::{BundleBlock, EdgeBundle, EdgeBundles};
+pub use flow::{Flow, FlowCache};
 pub use frequency::Frequencies;
 pub use interval_union::{IntervalUnion, OwnedSegment, gallop};
 pub use intervals::{Interval, IntervalBuilder};
@@ -39,21 +41,11 @@ pub use reaching::{Def, Location, ReachingDefs, slots_accessed};
 pub use sese::SeseRegions;
 pub use union_find::UnionFind;
 
-use crate::mir::Function;
+use cranelift_entity::{EntityRef, SecondaryMap};
 
-/// The analyses of control flow that most passes want together.
-pub struct Flow {
-    pub order: Order,
-    pub dominators: DominatorTree,
-    pub cycles: Cycles,
-    pub frequency: Frequencies,
-}
-
-impl Flow {
-    pub fn new(function: &Function) -> Self {
-        let order = Order::new(function);
-        let cycles = Cycles::new(function, &order);
-        let frequency = Frequencies::new(function, &order, &cycles);
-        Flow { dominators: DominatorTree::new(function), order, cycles, frequency }
-    }
+/// A side table that need not grow for the first `count` keys.
+pub fn side_table<K: EntityRef, V: Clone + Default>(count: usize) -> SecondaryMap<K, V> {
+    let mut table = SecondaryMap::with_capacity(count);
+    table.resize(count);
+    table
 }

@@ -4,9 +4,9 @@
 //! read and results written, and where unread results die. Debug instructions have none, so they
 //! cannot change a decision.
 
+use super::side_table;
 use crate::mir::{Block, Function, Inst, Place};
 use cranelift_entity::SecondaryMap;
-use fixedbitset::FixedBitSet;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,6 +78,9 @@ pub enum Side {
 pub struct Numbering {
     points: SecondaryMap<Inst, Point>,
     bounds: SecondaryMap<Block, (Point, Point)>,
+    ranks: SecondaryMap<Block, u32>,
+    /// By rank: each block with its start. One more entry has the end of the last.
+    layout: Vec<(Block, Point)>,
     /// The block and instruction at each whole stride; a block's start has no instruction.
     landmarks: Vec<(Block, Option<Inst>)>,
     /// The points handed out since.
@@ -91,25 +94,31 @@ impl Numbering {
         let mut landmarks = Vec::with_capacity(function.inst_count() + function.block_count());
         for block in function.blocks() {
             landmarks.push((block, None));
-            landmarks.extend(
-                function.insts(block).filter(|&inst| !function.instr(inst).is_debug()).map(|inst| (block, Some(inst))),
-            );
+            for inst in function.insts(block).filter(|&inst| !function.instr(inst).is_debug()) {
+                landmarks.push((block, Some(inst)));
+            }
         }
         Self::from_landmarks(function, landmarks)
     }
 
     fn from_landmarks(function: &Function, landmarks: Vec<(Block, Option<Inst>)>) -> Self {
-        let mut points = SecondaryMap::new();
-        let mut bounds = SecondaryMap::<Block, (Point, Point)>::new();
-        points.resize(function.inst_count());
+        let mut points = side_table(function.inst_count());
+        let mut ranks = side_table(function.block_count());
+        let mut layout = Vec::with_capacity(function.block_count() + 1);
         for (&(block, inst), position) in landmarks.iter().zip(0..) {
-            match inst {
-                Some(inst) => points[inst] = Point(position * STRIDE),
-                None => bounds[block].0 = Point(position * STRIDE),
+            if let Some(inst) = inst {
+                points[inst] = Point(position * STRIDE);
+            } else {
+                ranks[block] = layout.len() as u32;
+                layout.push((block, Point(position * STRIDE)));
             }
-            bounds[block].1 = Point((position + 1) * STRIDE);
         }
-        Numbering { points, bounds, landmarks, inserted: Vec::new(), least_step: LARGEST_STEP }
+        layout.push((function.entry(), Point(landmarks.len() as u64 * STRIDE)));
+        let mut bounds = side_table(function.block_count());
+        for pair in layout.windows(2) {
+            bounds[pair[0].0] = (pair[0].1, pair[1].1);
+        }
+        Numbering { points, bounds, ranks, layout, landmarks, inserted: Vec::new(), least_step: LARGEST_STEP }
     }
 
     /// The base point of `inst`, which it keeps when it is removed.
@@ -126,18 +135,30 @@ impl Numbering {
         Point(self.landmarks.len() as u64 * STRIDE)
     }
 
-    /// Puts `blocks`, which must differ, in layout order.
-    pub fn sort(&self, blocks: &mut Vec<Block>) {
-        let position = |block: Block| (self.bounds[block].0.0 / STRIDE) as usize;
-        // A bit for each landmark is quicker than comparisons, unless the blocks are few and far apart.
-        if blocks.len() < 16 || blocks.len() * 256 < self.landmarks.len() {
-            return blocks.sort_unstable_by_key(|&block| position(block));
-        }
-        let mut starts = FixedBitSet::with_capacity(self.landmarks.len());
-        for block in blocks.drain(..) {
-            starts.insert(position(block));
-        }
-        blocks.extend(starts.ones().map(|position| self.landmarks[position].0));
+    /// The place of `block` in the layout. Tables by rank are walked without a look at the function.
+    #[inline]
+    pub fn rank(&self, block: Block) -> usize {
+        self.ranks[block] as usize
+    }
+
+    pub fn rank_count(&self) -> usize {
+        self.layout.len() - 1
+    }
+
+    #[inline]
+    pub fn block_of_rank(&self, rank: usize) -> Block {
+        self.layout[rank].0
+    }
+
+    #[inline]
+    pub fn start_of_rank(&self, rank: usize) -> Point {
+        self.layout[rank].1
+    }
+
+    /// The ranks of the blocks that `start..end`, which is not empty, overlaps.
+    #[inline]
+    pub fn ranks_during(&self, start: Point, end: Point) -> Range<usize> {
+        self.rank(self.block_at(start))..self.rank(self.block_at(end.just_before())) + 1
     }
 
     pub fn block_at(&self, point: Point) -> Block {
@@ -147,6 +168,9 @@ impl Numbering {
     /// Each debug instruction in layout order, with the point [`Numbering::at`] its place.
     pub fn debug_points(&self, function: &Function) -> Vec<(Inst, Point)> {
         let mut points: Vec<(Inst, Point)> = Vec::new();
+        if !function.may_have_debug_instrs() {
+            return points;
+        }
         for inst in function.all_insts().filter(|&inst| function.instr(inst).is_debug()) {
             let point = match points.last() {
                 Some(&(last, point)) if function.previous(inst) == Some(last) => point,

@@ -1,5 +1,6 @@
 //! A depth-first walk of the control-flow graph from its entry.
 
+use super::side_table;
 use crate::mir::{Block, Function};
 use cranelift_entity::{EntitySet, SecondaryMap};
 use std::ops::Range;
@@ -20,7 +21,7 @@ pub struct Order {
 
 impl Order {
     pub fn new(function: &Function) -> Self {
-        let mut visits = SecondaryMap::<Block, Visit>::with_capacity(function.block_count());
+        let mut visits = side_table::<Block, Visit>(function.block_count());
         let [mut preorder, mut postorder] = [(); 2].map(|()| Vec::with_capacity(function.block_count()));
         let mut stack = Vec::with_capacity(function.block_count());
         preorder.push(function.entry());

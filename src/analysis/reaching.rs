@@ -151,7 +151,7 @@ impl<'f> ReachingDefs<'f> {
             .cells(location)
             .into_iter()
             .all(|cell| self.walk_back(cell, place, self.most_edges, &mut |def| *only.get_or_insert(def) == def));
-        only.filter(|_| is_unique)
+        if is_unique { only } else { None }
     }
 
     /// The last definition before `place` in its own block.
@@ -313,7 +313,10 @@ impl<'f> ReachingDefs<'f> {
             function.is_removable(def) && function.instr(def).phys_defs().all(is_spare)
         };
         let mut doomed = BTreeSet::from([self.number(inst)]);
-        let mut pending = Some(vec![inst]).filter(|_| is_only_for(inst, &doomed))?;
+        if !is_only_for(inst, &doomed) {
+            return None;
+        }
+        let mut pending = vec![inst];
         while let Some(user) = pending.pop() {
             for reg in function.instr(user).phys_reads() {
                 let Some(Def::At(number)) = self.unique(function.before(user), Location::Reg(reg)) else { continue };

@@ -55,7 +55,9 @@ fn as_text(checked: &[Checked], [before, after]: &[Source; 2]) -> String {
             ("lost at", finding.lost_at.map(|at| quote(after, at))),
         ];
         for (label, detail) in details {
-            detail.into_iter().for_each(|detail| _ = writeln!(out, "  {label:9}{detail}"));
+            if let Some(detail) = detail {
+                _ = writeln!(out, "  {label:9}{detail}");
+            }
         }
     }
     out + &VERDICTS.map(|(verdict, word)| format!("{} {word}", count(checked, verdict))).join(", ") + "\n"

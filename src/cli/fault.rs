@@ -37,7 +37,8 @@ fn command(matches: &ArgMatches, file: &str) -> String {
         KEPT.contains(id) || knobs().any(|knob| knob.name == *id) || target_options().any(|arg| arg.get_id() == id)
     };
     for id in matches.ids().map(|id| id.as_str()).filter(is_kept) {
-        if let Some(values) = matches.get_raw(id).filter(|_| matches.value_source(id) == Some(ValueSource::CommandLine))
+        if matches.value_source(id) == Some(ValueSource::CommandLine)
+            && let Some(values) = matches.get_raw(id)
         {
             words.push(quoted(&format!(
                 "-{id}={}",

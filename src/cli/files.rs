@@ -83,7 +83,9 @@ fn search(folder: &Path, found: &mut Vec<(PathBuf, String)>) -> Result<()> {
 
 fn write_all(sink: impl Write, pieces: &[String]) -> io::Result<()> {
     let mut buffered = BufWriter::with_capacity(1 << 18, sink);
-    pieces.iter().try_for_each(|piece| buffered.write_all(piece.as_bytes()))?;
+    for piece in pieces {
+        buffered.write_all(piece.as_bytes())?;
+    }
     buffered.flush()
 }
 

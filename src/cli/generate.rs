@@ -92,7 +92,9 @@ pub fn run(matches: &ArgMatches) -> Result<Status> {
         }
         Some(("schema", matches)) => {
             let wanted = SCHEMAS.iter().filter(|&&(name, _)| arguments::word(matches, "report") == Some(name));
-            wanted.into_iter().try_for_each(|(_, schema)| writeln!(out, "{:#}", schema().as_value()))?;
+            for (_, schema) in wanted {
+                writeln!(out, "{:#}", schema().as_value())?;
+            }
         }
         Some(("man", _)) => man_page(&mut out)?,
         Some(("targets", _)) => out = target_page::render().into(),

@@ -148,18 +148,24 @@ impl RangeEvent {
             Step::Evicted { from, by, .. } => write!(line, "is evicted from ${} by %{}", name(from), by.as_u32()),
             Step::Blocked(obstacles) => {
                 line += "is blocked:";
-                obstacles.iter().try_for_each(|(reg, obstacle)| match obstacle {
-                    Obstacle::None => write!(line, " ${}=free", name(reg)),
-                    Obstacle::FirstUse => write!(line, " ${}=unsaved", name(reg)),
-                    Obstacle::Call(_) => write!(line, " ${}=call", name(reg)),
-                    Obstacle::Named => write!(line, " ${}=named", name(reg)),
-                    Obstacle::Held { by, .. } => write!(line, " ${}=%{}", name(reg), by.as_u32()),
-                })
+                for (reg, obstacle) in obstacles {
+                    _ = match obstacle {
+                        Obstacle::None => write!(line, " ${}=free", name(reg)),
+                        Obstacle::FirstUse => write!(line, " ${}=unsaved", name(reg)),
+                        Obstacle::Call(_) => write!(line, " ${}=call", name(reg)),
+                        Obstacle::Named => write!(line, " ${}=named", name(reg)),
+                        Obstacle::Held { by, .. } => write!(line, " ${}=%{}", name(reg), by.as_u32()),
+                    };
+                }
+                Ok(())
             }
             Step::Waits => write!(line, "finds no register, and waits to be split"),
             Step::Split { kind, pieces } => {
                 _ = write!(line, "is split {kind} into");
-                pieces.iter().try_for_each(|piece| write!(line, " %{}", piece.as_u32()))
+                for piece in pieces {
+                    _ = write!(line, " %{}", piece.as_u32());
+                }
+                Ok(())
             }
             Step::Spilled => write!(line, "is spilled"),
             Step::HitLimit(limit) => write!(line, "reaches {limit}"),

@@ -3,6 +3,7 @@
 pub mod decisions;
 pub mod policies;
 
+use crate::analysis::{Flow, FlowCache};
 use crate::ir::Source;
 use crate::knobs::Settings;
 use crate::mir::{Function, InstrRef, Problem};
@@ -10,6 +11,7 @@ use crate::target::Backend;
 use decisions::Decision;
 use policies::Policies;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 /// A statistic, under llc's name where llc has it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -51,6 +53,7 @@ pub struct Context<'a> {
     pub backend: &'a dyn Backend,
     pub settings: &'a Settings,
     pub policies: &'a Policies,
+    pub flows: &'a FlowCache,
     pub ir: Option<&'a dyn Source>,
     /// Whether mirtool itself inserts prologues later in the pipeline.
     pub frames_follow: bool,
@@ -61,6 +64,11 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// `function` is the one that the pass was given.
+    pub fn flow(&self, function: &Function) -> Rc<Flow> {
+        self.flows.of(function)
+    }
+
     pub fn count(&mut self, counter: &'static Counter) {
         self.add(counter, 1);
     }

@@ -93,8 +93,10 @@ impl<'a> Classifier<'a> {
                 true => Kind::Spill,
                 false => Kind::Reload,
             };
-            let words =
-                bytes.filter(|_| self.backend.waves().is_some()).map_or(1, |bytes| bytes.div_ceil(WAVE_WORD).max(1));
+            let words = match bytes {
+                Some(bytes) if self.backend.waves().is_some() => bytes.div_ceil(WAVE_WORD).max(1),
+                _ => 1,
+            };
             found(kind, words * u64::from((flags & (MemFlags::LOAD | MemFlags::STORE)).bits().count_ones()));
             has_any = true;
         }

@@ -163,9 +163,14 @@ fn pending_saves(function: &Function, backend: &dyn Backend) -> Vec<PReg> {
     }
     let shape = backend.frame_shape(function);
     let registers = backend.frame_registers();
-    let record = [Some(registers.frame), registers.link].into_iter().flatten().filter(|_| shape.has_frame_pointer);
-    for reg in record.chain(shape.has_base_pointer.then_some(registers.base)) {
-        written.add(machine, reg);
+    if shape.has_frame_pointer {
+        written.add(machine, registers.frame);
+        if let Some(link) = registers.link {
+            written.add(machine, link);
+        }
+    }
+    if shape.has_base_pointer {
+        written.add(machine, registers.base);
     }
     let mut saved = backend.callee_saved(function).unwrap_or_default();
     if let Some(waves) = backend.waves() {

@@ -48,7 +48,7 @@ pub fn classify_objects<'a>(
     let mut hosts = Vec::new();
     for (&id, &slot) in &objects {
         let named = by_name.get(&function[function[slot].name]).copied();
-        let alloca = named.or(allocas.get(id).filter(|_| ids_hold));
+        let alloca = if ids_hold { named.or(allocas.get(id)) } else { named };
         function[slot].ssp_layout = match alloca {
             Some(alloca) => alloca.layout,
             None if ids_hold => SspLayout::Other,

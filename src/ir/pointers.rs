@@ -60,13 +60,16 @@ impl<'a> Pointers<'a> {
         let mut offset = offset?;
         let mut is_constant = true;
         for _ in 0..LONGEST_TRACE {
-            let instruction = self.instructions.get(current.1).filter(|_| current.0 == '%');
+            if current.0 != '%' {
+                break;
+            }
+            let instruction = self.instructions.get(current.1);
             let Some(operands) = instruction.and_then(|text| text.strip_prefix("getelementptr ")) else { break };
             let Some((source, distance)) = self.step(operands) else { break };
             current = source;
-            match distance.and_then(|distance| offset.checked_add(distance)).filter(|_| is_constant) {
-                Some(sum) => (base, offset) = (source, sum),
-                None => is_constant = false,
+            match distance.and_then(|distance| offset.checked_add(distance)) {
+                Some(sum) if is_constant => (base, offset) = (source, sum),
+                _ => is_constant = false,
             }
         }
         Some(Pointer { root: current, object: self.classify(current), base, offset })

@@ -7,7 +7,7 @@
 use super::Subtarget;
 use super::features::Features;
 use crate::machine::{Opcode, PReg};
-use crate::mir::{Attributes, Function, Inst, InstrRef, Problem};
+use crate::mir::{Attributes, Function, Inst, InstrRef, Operand, Problem};
 use crate::target::Stage;
 use fixedbitset::FixedBitSet;
 use std::cell::OnceCell;
@@ -140,13 +140,6 @@ impl Dependency {
     }
 }
 
-/// The physical registers that a function's instructions name.
-struct Registers {
-    named: FixedBitSet,
-    /// Those that a `COPY` names.
-    copied: FixedBitSet,
-}
-
 /// A function on its subtarget. One walk collects its opcodes, and one its registers if an entry asks for them. An
 /// entry searches the instructions only if these show that it may apply.
 pub struct Subject<'a> {
@@ -154,7 +147,7 @@ pub struct Subject<'a> {
     pub subtarget: &'a Subtarget,
     pub features: &'a Features,
     opcodes: OnceCell<Vec<Opcode>>,
-    registers: OnceCell<Registers>,
+    registers: OnceCell<FixedBitSet>,
 }
 
 impl<'a> Subject<'a> {
@@ -170,8 +163,9 @@ impl<'a> Subject<'a> {
     /// The first instruction that passes `test`, debug instructions aside.
     pub fn find(&self, test: impl Fn(Inst, InstrRef) -> bool) -> Option<Site> {
         let function = self.function;
-        let inst =
-            function.all_insts().find(|&inst| test(inst, function.instr(inst)) && !function.instr(inst).is_debug())?;
+        let passes = |&inst: &Inst| test(inst, function.instr(inst)) && !function.instr(inst).is_debug();
+        function.unordered_insts().find(passes)?;
+        let inst = function.all_insts().find(passes)?;
         Some(function.instr(inst).notes.source.or(function.source))
     }
 
@@ -189,27 +183,23 @@ impl<'a> Subject<'a> {
 
     /// Whether an operand names one of `regs`.
     pub fn names_any(&self, regs: &[PReg]) -> bool {
-        let named = &self.registers().named;
+        let named = self.registers();
         regs.iter().any(|reg| named.contains(reg.0.into()))
     }
 
     /// The first `COPY` that names `reg`.
     pub fn find_copy_of(&self, reg: PReg) -> Option<Site> {
-        if !self.registers().copied.contains(reg.0.into()) {
-            return None;
-        }
         self.find(|_, instr| instr.as_copy().is_some() && instr.mentions(reg))
     }
 
     /// The distinct opcodes.
     fn opcodes(&self) -> &[Opcode] {
         self.opcodes.get_or_init(|| {
-            let mut seen = FixedBitSet::new();
-            let mut distinct = Vec::new();
-            for inst in self.function.all_insts() {
+            let mut seen = FixedBitSet::with_capacity(self.function.machine.opcode_count());
+            let mut distinct = Vec::with_capacity(64);
+            for inst in self.function.unordered_insts() {
                 let opcode = self.function.instr(inst).opcode;
-                if !seen.contains(opcode.0.into()) {
-                    seen.grow_and_insert(opcode.0.into());
+                if !seen.put(opcode.0.into()) {
                     distinct.push(opcode);
                 }
             }
@@ -217,19 +207,16 @@ impl<'a> Subject<'a> {
         })
     }
 
-    fn registers(&self) -> &Registers {
+    /// The physical registers that the instructions name.
+    fn registers(&self) -> &FixedBitSet {
         self.registers.get_or_init(|| {
-            let mut registers = Registers { named: FixedBitSet::new(), copied: FixedBitSet::new() };
-            for inst in self.function.all_insts() {
-                let instr = self.function.instr(inst);
-                for reg in instr.regs().filter_map(|operand| operand.reg.phys()) {
-                    registers.named.grow_and_insert(reg.0.into());
-                    if instr.opcode == Opcode::COPY {
-                        registers.copied.grow_and_insert(reg.0.into());
-                    }
+            let mut named = FixedBitSet::with_capacity(self.function.machine.reg_count());
+            for inst in self.function.unordered_insts() {
+                for reg in self.function.instr(inst).operands.iter().filter_map(Operand::phys) {
+                    named.insert(reg.index());
                 }
             }
-            registers
+            named
         })
     }
 

@@ -65,9 +65,9 @@ impl Desc {
         self.shape.flags >> property as u32 & 1 != 0
     }
 
-    #[inline]
-    pub fn is_any<const N: usize>(&self, properties: [Property; N]) -> bool {
-        self.shape.flags & properties.into_iter().fold(0, |bits, property| bits | 1 << property as u32) != 0
+    /// A bit for each [`Property`], at its number.
+    pub fn property_bits(&self) -> u64 {
+        self.shape.flags
     }
 
     /// Bits whose meaning only the target knows.
@@ -140,6 +140,10 @@ pub struct Fold {
 }
 
 impl Machine {
+    pub fn opcode_count(&self) -> usize {
+        self.facts.opcodes.len()
+    }
+
     pub fn opcode_named(&self, name: &str) -> Option<Opcode> {
         self.facts.opcode_named(name)
     }

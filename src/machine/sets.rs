@@ -79,6 +79,9 @@ impl UnitSet {
     }
 
     pub fn add_lanes(&mut self, machine: Machine, reg: PReg, lanes: Lanes) {
+        if lanes == Lanes::ALL {
+            return self.add(machine, reg);
+        }
         for (unit, _) in machine.unit_lanes(reg).filter(|(_, held)| held.meets(lanes)) {
             self.insert(unit);
         }

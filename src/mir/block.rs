@@ -74,7 +74,7 @@ pub struct BlockData {
     pub flags: BlockFlags,
     /// The size of the call frame that is open on entry.
     pub call_frame_size: u32,
-    pub successors: SmallVec<[Edge; 2]>,
+    pub(super) successors: SmallVec<[Edge; 2]>,
     /// The first `former_predecessors` of them are no longer any, so that one near the front leaves in few steps.
     pub(super) predecessors: SmallVec<[Block; 2]>,
     pub(super) former_predecessors: usize,

@@ -140,7 +140,10 @@ pub fn reserve_debug_numbers(function: &mut Function) {
     let instrs = || function.all_insts().map(|inst| function.instr(inst));
     let code = &*function;
     let named = instrs().filter(|instr| instr.is_debug()).flat_map(|instr| {
-        let of_phi = instr.imm_at(1).filter(|_| instr.opcode == Opcode::DBG_PHI).and_then(|at| at.try_into().ok());
+        let of_phi = match instr.imm_at(1) {
+            Some(number) if instr.opcode == Opcode::DBG_PHI => number.try_into().ok(),
+            _ => None,
+        };
         (0..instr.operands.len()).filter_map(move |index| referenced_number(text_at(code, instr, index))).chain(of_phi)
     });
     let substituted = function.debug_substitutions.iter().flat_map(|entry| [entry[0], entry[2]]);

@@ -8,17 +8,6 @@ use crate::machine::{Class, Desc, Opcode, PReg, Property};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-/// The bit of inline assembly's second operand that grants a property.
-fn asm_bit(property: Property) -> i64 {
-    match property {
-        Property::SideEffects => 1,
-        Property::MayLoad => 8,
-        Property::MayStore => 16,
-        Property::Convergent => 32,
-        _ => 0,
-    }
-}
-
 impl Function {
     pub fn desc(&self, inst: Inst) -> Desc {
         self.machine.desc(self.instr(inst).opcode)
@@ -28,22 +17,24 @@ impl Function {
         self.machine.opcode_name(self.instr(inst).opcode)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is(&self, inst: Inst, property: Property) -> bool {
-        let instr = self.instr(inst);
-        let is_waived = match property {
-            Property::MayRaiseFpException => instr.flags.contains(InstFlags::NO_FP_EXCEPT),
-            Property::Convergent => instr.flags.contains(InstFlags::NO_CONVERGENT),
-            _ => false,
-        };
-        let by_asm = instr.is_inline_asm() && instr.imm_at(1).unwrap_or(0) & asm_bit(property) != 0;
-        !is_waived && (by_asm || self.desc(inst).is(property))
+        self.is_any(inst, [property])
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_any<const N: usize>(&self, inst: Inst, properties: [Property; N]) -> bool {
-        (self.desc(inst).is_any(properties) || self.instr(inst).is_inline_asm())
-            && properties.into_iter().any(|property| self.is(inst, property))
+        let flags = self.instr(inst).flags;
+        let mut wanted = 0;
+        for property in properties {
+            let is_waived = match property {
+                Property::MayRaiseFpException => flags.contains(InstFlags::NO_FP_EXCEPT),
+                Property::Convergent => flags.contains(InstFlags::NO_CONVERGENT),
+                _ => false,
+            };
+            wanted |= u64::from(!is_waived) << property as u32;
+        }
+        self.property_bits(inst) & wanted != 0
     }
 
     /// Whether the instruction carries a label, and so must exist exactly once.
@@ -114,10 +105,14 @@ impl Function {
     /// The class that the instruction demands of the operand at `index`.
     pub fn operand_class(&self, instr: InstrRef, index: usize) -> Option<Class> {
         if !instr.is_inline_asm() {
-            return self.machine.desc(instr.opcode).class(index).filter(|_| !instr.operands[index].is_implicit());
+            let class = self.machine.desc(instr.opcode).class(index)?;
+            return (!instr.operands[index].is_implicit()).then_some(class);
         }
         let operand = instr.operands[index].reg()?;
-        let index = operand.tie.filter(|_| operand.is_use()).map_or(index, usize::from);
+        let index = match operand.tie {
+            Some(def) if operand.is_use() => usize::from(def),
+            _ => index,
+        };
         instr.asm_groups().find(|group| group.operands().contains(&index))?.class(self.machine)
     }
 
@@ -150,20 +145,22 @@ impl Function {
 
     /// Narrows classes so that `instr` fits, and returns whether that was possible.
     pub fn constrain_for(&mut self, instr: InstrRef) -> bool {
-        self.classes_for(instr)
-            .map(|classes| classes.into_iter().for_each(|(reg, class)| self.set_class(reg, class)))
-            .is_some()
+        let Some(classes) = self.classes_for(instr) else { return false };
+        for (reg, class) in classes {
+            self.set_class(reg, class);
+        }
+        true
     }
 
     /// The call or `asm goto` from which control may leave `block` early, for a landing pad or a label.
     pub fn early_exit(&self, block: Block) -> Option<Inst> {
+        if !self.successors(block).any(|next| self[next].is_entered_abnormally()) {
+            return None;
+        }
         let has_pad = self.successors(block).any(|next| self[next].is_landing_pad());
         let may_leave =
             |&inst: &Inst| self.instr(inst).opcode == Opcode::INLINEASM_BR || has_pad && self.is(inst, Property::Call);
-        self.successors(block)
-            .any(|next| self[next].is_entered_abnormally())
-            .then(|| self.insts_reversed(block).find(may_leave))
-            .flatten()
+        self.insts_reversed(block).find(may_leave)
     }
 
     /// Where control leaves `from` for its successor `to`.
@@ -205,7 +202,7 @@ impl Function {
             _ => None,
         });
         let mut seen = FxHashSet::default();
-        let fall_through = self.next_block(block).filter(|_| self.may_fall_through(block));
+        let fall_through = if self.may_fall_through(block) { self.next_block(block) } else { None };
         let targets: Vec<Block> = named.chain(fall_through).filter(|&to| seen.insert(to)).collect();
         targets
             .iter()

@@ -4,6 +4,7 @@ use super::Options;
 use super::forms::Form;
 use super::input::{Input, Loaded};
 use super::table::{AFTER_SHRINK_WRAP, Action, FRAMES_FOLLOW, PEI, Pass, SHRINK_WRAP};
+use crate::analysis::FlowCache;
 use crate::check::prove::{Doubt, Finding, prove};
 use crate::check::verify::{Depth, find_nonsense, verify};
 use crate::context::{Context, Log};
@@ -113,6 +114,7 @@ impl<'a> Job<'a> {
             stages: None,
             frames_follow: false,
             analyses: SsaAnalyses::default(),
+            flows: FlowCache::default(),
         }
     }
 
@@ -166,6 +168,7 @@ struct Driver<'a> {
     /// Whether mirtool's `pei` is still to come, in this run or a later one.
     frames_follow: bool,
     analyses: SsaAnalyses,
+    flows: FlowCache,
 }
 
 impl Driver<'_> {
@@ -332,6 +335,7 @@ impl Driver<'_> {
                 backend,
                 settings: &options.settings,
                 policies: &options.policies,
+                flows: &driver.flows,
                 ir,
                 frames_follow,
                 traced: &options.traced,

@@ -1,38 +1,44 @@
 //! Finds where the code itself keeps a value in an allocatable register, as for arguments and results.
 
+use super::unit_map::UnitMap;
 use crate::analysis::{IntervalUnion, Numbering, OwnedSegment, Point, live_out_units};
 use crate::machine::{PReg, Unit, UnitSet};
-use crate::mir::{Block, Function, Mask, VReg};
+use crate::mir::{Block, Function, Mask, Operand, VReg};
 
 /// Walks the blocks from the last to the first, so its lists grow in reverse.
 pub struct FixedRanges<'a> {
     function: &'a Function,
     numbering: &'a Numbering,
     reserved: &'a UnitSet,
-    segments: Vec<Vec<OwnedSegment<Option<VReg>>>>,
+    segments: UnitMap<Vec<OwnedSegment<Option<VReg>>>>,
     /// For each unit that is live where the walk stands, where it is last needed.
-    ends: Vec<Option<Point>>,
+    ends: UnitMap<Option<Point>>,
     /// The units that have been live in the block in hand.
     opened: Vec<Unit>,
 }
 
 impl<'a> FixedRanges<'a> {
     pub fn new(function: &'a Function, numbering: &'a Numbering, reserved: &'a UnitSet) -> Self {
-        let units = function.machine.unit_count();
-        let segments = vec![Vec::new(); units];
-        FixedRanges { function, numbering, reserved, segments, ends: vec![None; units], opened: Vec::new() }
+        let segments = UnitMap::new(function.machine);
+        let ends = UnitMap::new(function.machine);
+        FixedRanges { function, numbering, reserved, segments, ends, opened: Vec::new() }
     }
 
     /// `on_call` hears of each register mask.
     pub fn scan_block(&mut self, block: Block, mut on_call: impl FnMut(Mask, Point)) {
         let function = self.function;
         let span = self.numbering.span(block);
-        for unit in live_out_units(function, block).iter() {
-            self.ends[unit.index()] = Some(span.end);
-            self.opened.push(unit);
+        if function.successors(block).any(|next| !function[next].live_ins.is_empty()) {
+            for unit in live_out_units(function, block).iter() {
+                self.ends[unit] = Some(span.end);
+                self.opened.push(unit);
+            }
         }
         for inst in function.insts_reversed(block).filter(|&inst| !function.instr(inst).is_debug()) {
             let instr = function.instr(inst);
+            if !instr.operands.iter().any(|operand| operand.phys().is_some() || matches!(operand, Operand::Mask(_))) {
+                continue;
+            }
             let point = self.numbering.of(inst);
             for def in instr.defs() {
                 if let Some(reg) = def.reg.phys() {
@@ -47,8 +53,8 @@ impl<'a> FixedRanges<'a> {
             }
         }
         for unit in self.opened.drain(..) {
-            if let Some(end) = self.ends[unit.index()].take() {
-                self.segments[unit.index()].push(OwnedSegment { start: span.start, end, owner: None });
+            if let Some(end) = self.ends[unit].take() {
+                self.segments[unit].push(OwnedSegment { start: span.start, end, owner: None });
             }
         }
     }
@@ -62,11 +68,11 @@ impl<'a> FixedRanges<'a> {
 
     fn define(&mut self, reg: PReg, start: Point) {
         for unit in self.allocatable_units(reg) {
-            let segments = &mut self.segments[unit.index()];
+            let segments = &mut self.segments[unit];
             match segments.last_mut() {
                 Some(last) if last.start.base() == start.base() => last.start = last.start.min(start),
                 _ => {
-                    let end = self.ends[unit.index()].take().unwrap_or(start.dead());
+                    let end = self.ends[unit].take().unwrap_or(start.dead());
                     segments.push(OwnedSegment { start, end, owner: None });
                 }
             }
@@ -75,20 +81,20 @@ impl<'a> FixedRanges<'a> {
 
     fn read(&mut self, reg: PReg, point: Point) {
         for unit in self.allocatable_units(reg) {
-            if self.ends[unit.index()].is_none() {
+            if self.ends[unit].is_none() {
                 // The same instruction may overwrite it early.
-                let next_def = self.segments[unit.index()].last().map_or(Point::MAX, |next| next.start);
-                self.ends[unit.index()] = Some(point.min(next_def));
+                let next_def = self.segments[unit].last().map_or(Point::MAX, |next| next.start);
+                self.ends[unit] = Some(point.min(next_def));
                 self.opened.push(unit);
             }
         }
     }
 
     /// The ranges of each unit.
-    pub fn finish(mut self) -> Vec<IntervalUnion<Option<VReg>>> {
-        for segments in &mut self.segments {
+    pub fn finish(self) -> UnitMap<IntervalUnion<Option<VReg>>> {
+        self.segments.map(|mut segments| {
             segments.reverse();
-        }
-        self.segments.into_iter().map(IntervalUnion::from).collect()
+            segments.into()
+        })
     }
 }

@@ -4,6 +4,8 @@
 
 use super::fixed_ranges::FixedRanges;
 use super::snapshots::Snapshots;
+use super::unit_map::UnitMap;
+use crate::analysis::side_table;
 use crate::analysis::{Interval, IntervalUnion, LiveRange, Numbering, Point, gallop};
 use crate::machine::{Machine, PReg, Unit, UnitSet};
 use crate::mir::{Function, Mask, VReg};
@@ -38,30 +40,28 @@ pub struct Crossed(u64);
 pub struct Matrix {
     machine: Machine,
     assignments: SecondaryMap<VReg, Option<PReg>>,
-    /// By unit, as are the next two.
-    fixed: Vec<Holders>,
-    held: Vec<Holders>,
-    /// Counts the changes to `held`.
-    versions: Vec<u32>,
+    fixed: UnitMap<Holders>,
+    held: UnitMap<Holders>,
+    /// From start to end, each range that has come to or gone from `held` since the points were last spread.
+    changes: UnitMap<Vec<(Point, Point)>>,
     calls: Vec<Calls>,
     snapshots: Snapshots,
 }
 
 impl Matrix {
     pub(super) fn new(function: &Function, numbering: &Numbering, reserved: &UnitSet) -> Self {
-        let units = function.machine.unit_count();
         let mut matrix = Matrix {
             machine: function.machine,
-            assignments: SecondaryMap::with_capacity(function.vregs.len()),
-            fixed: Vec::new(),
-            held: vec![IntervalUnion::default(); units],
-            versions: vec![0; units],
+            assignments: side_table(function.vregs.len()),
+            fixed: UnitMap::new(function.machine),
+            held: UnitMap::new(function.machine),
+            changes: UnitMap::new(function.machine),
             calls: Vec::new(),
             snapshots: Snapshots::new(function.machine, numbering),
         };
         let mut scan = FixedRanges::new(function, numbering, reserved);
-        for block in function.block_list().into_iter().rev() {
-            scan.scan_block(block, |mask, point| matrix.add_call(function, mask, point));
+        for rank in (0..numbering.rank_count()).rev() {
+            scan.scan_block(numbering.block_of_rank(rank), |mask, point| matrix.add_call(function, mask, point));
         }
         matrix.fixed = scan.finish();
         for calls in &mut matrix.calls {
@@ -145,13 +145,13 @@ impl Matrix {
     /// Where the code itself names `unit`.
     #[inline]
     pub fn fixed(&self, unit: Unit) -> &Holders {
-        &self.fixed[unit.index()]
+        &self.fixed[unit]
     }
 
     /// The virtual registers that are assigned to `unit`.
     #[inline]
     pub fn held(&self, unit: Unit) -> &Holders {
-        &self.held[unit.index()]
+        &self.held[unit]
     }
 
     #[inline]
@@ -161,8 +161,8 @@ impl Matrix {
 
     pub(super) fn assign(&mut self, reg: VReg, interval: &Interval, to: PReg) {
         for (unit, range) in self.footprint(interval, to) {
-            self.held[unit.index()].add(range, Some(reg));
-            self.versions[unit.index()] += 1;
+            self.held[unit].add(range, Some(reg));
+            self.changes[unit].push((range.start(), range.end()));
         }
         self.snapshots.mark(interval, to);
         self.assignments[reg] = Some(to);
@@ -172,8 +172,8 @@ impl Matrix {
     pub(super) fn unassign(&mut self, reg: VReg, interval: &Interval) -> Option<PReg> {
         let from = self.assignment(reg)?;
         for (unit, range) in self.footprint(interval, from) {
-            self.held[unit.index()].remove(range, Some(reg));
-            self.versions[unit.index()] += 1;
+            self.held[unit].remove(range, Some(reg));
+            self.changes[unit].push((range.start(), range.end()));
         }
         self.snapshots.unmark(interval, from);
         self.assignments[reg].take()
@@ -185,9 +185,9 @@ impl Matrix {
         move |candidate| self.snapshots.rules_out(taken, candidate)
     }
 
-    /// Changes whenever the interference in `reg` does.
-    pub fn version(&self, reg: PReg) -> u32 {
-        self.machine.units(reg).iter().fold(1, |sum, unit| sum.wrapping_add(self.versions[unit.index()]))
+    /// Where the holders of `unit` have changed, the oldest first. The list starts afresh when the points are spread.
+    pub fn changes(&self, unit: Unit) -> &[(Point, Point)] {
+        &self.changes[unit]
     }
 
     pub fn is_used(&self, reg: PReg) -> bool {
@@ -201,12 +201,13 @@ impl Matrix {
         moved: &impl Fn(Point) -> Point,
         interval_of: impl Fn(VReg) -> &'i Interval,
     ) {
-        for holders in self.fixed.iter_mut().chain(&mut self.held) {
+        for holders in self.fixed.values_mut().chain(self.held.values_mut()) {
             holders.move_points(moved);
         }
         for point in self.calls.iter_mut().flat_map(|calls| &mut calls.points) {
             *point = moved(*point);
         }
+        self.changes = UnitMap::new(self.machine);
         self.snapshots = Snapshots::new(self.machine, numbering);
         for (reg, &assigned) in self.assignments.iter() {
             if let Some(assigned) = assigned {

@@ -22,6 +22,7 @@ pub mod spill;
 pub mod split;
 pub mod trials;
 mod turn;
+mod unit_map;
 
 pub use editor::{Edit, Editor, Freedom, Interferers};
 pub use matrix::Crossed;

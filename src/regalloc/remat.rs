@@ -1,9 +1,14 @@
 //! Repeating a definition in place of copying or reloading its value.
 
 use crate::analysis::is_live_at;
+use crate::context::counters;
 use crate::machine::Class;
 use crate::mir::{Function, Instr, InstrRef, Place, RegFlags, RegOperand};
 use crate::target::Backend;
+
+counters! { "regalloc":
+    REMATS "NumRemats" "Number of rematerialized defs",
+}
 
 /// A copy of `def` at `place` that writes `to`, and the class that `to` then needs if it is virtual.
 /// `def` must be rematerialisable; `to` stands for the whole register that it defines.

@@ -2,17 +2,16 @@
 //! whose blocks agree along their edges gives correct code, so a strategy only has to draw one up.
 
 use super::editor::{Edit, Editor};
+use super::remat::REMATS;
 use super::spill::copies_of_live_parts;
 use crate::analysis::{Point, Side};
 use crate::context::counters;
 use crate::machine::Opcode;
 use crate::mir::{Block, Instr, Place, RegOperand, VReg};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 counters! { "regalloc":
     COPIES "NumCopies" "Number of copies inserted for splitting",
-    REMATS "NumRemats" "Number of rematerialized defs",
 }
 
 /// The number, within a plan, of a sibling that it will make.
@@ -32,15 +31,11 @@ pub enum SpillMode {
     Speed,
 }
 
-#[derive(Default)]
-struct BlockPlan {
-    entry: Piece,
-    switches: SmallVec<[(Place, Piece); 2]>,
-}
-
 pub struct Plan {
     piece_count: usize,
-    blocks: FxHashMap<Block, BlockPlan>,
+    /// The piece on entry, for the blocks in which it is not the complement.
+    entries: FxHashMap<Block, u32>,
+    switches: Vec<(Place, Piece)>,
 }
 
 #[derive(Clone, Copy)]
@@ -62,7 +57,7 @@ struct Resolved {
 
 impl Default for Plan {
     fn default() -> Self {
-        Plan { piece_count: 1, blocks: FxHashMap::default() }
+        Plan { piece_count: 1, entries: FxHashMap::default(), switches: Vec::new() }
     }
 }
 
@@ -72,27 +67,35 @@ impl Plan {
         self.piece_count - 1
     }
 
+    pub fn reserve(&mut self, blocks: usize) {
+        self.entries.reserve(blocks);
+    }
+
     pub fn enter(&mut self, block: Block, piece: Piece) {
-        self.blocks.entry(block).or_default().entry = piece;
+        self.entries.insert(block, piece as u32);
     }
 
     /// A block's switches take effect in the order in which they are given.
     pub fn switch(&mut self, place: Place, piece: Piece) {
-        self.blocks.entry(place.block).or_default().switches.push((place, piece));
+        self.switches.push((place, piece));
     }
 
     fn piece_on_entry(&self, block: Block) -> Piece {
-        self.blocks.get(&block).map_or(COMPLEMENT, |plan| plan.entry)
+        self.entries.get(&block).map_or(COMPLEMENT, |&piece| piece as Piece)
     }
 
+    /// The switches are sorted by now.
     fn piece_on_exit(&self, block: Block) -> Piece {
-        let last_switch = self.blocks.get(&block).and_then(|plan| plan.switches.last());
-        last_switch.map_or_else(|| self.piece_on_entry(block), |&(_, piece)| piece)
+        match self.switches[..self.switches.partition_point(|(place, _)| place.block <= block)] {
+            [.., (place, piece)] if place.block == block => piece,
+            _ => self.piece_on_entry(block),
+        }
     }
 
     /// Replaces `parent`, which is not assigned, by new siblings. Returns those that need a register, each with its
     /// piece; a piece may fall into several, or be left with nothing.
-    pub fn apply(&self, editor: &mut Editor, parent: VReg, mode: SpillMode) -> Vec<(VReg, Piece)> {
+    pub fn apply(mut self, editor: &mut Editor, parent: VReg, mode: SpillMode) -> Vec<(VReg, Piece)> {
+        self.switches.sort_by_key(|(place, _)| place.block);
         let regs = editor.edit(|edit| {
             let regs: Vec<VReg> = (0..self.piece_count).map(|_| edit.new_sibling(parent)).collect();
             let mut resolved = self.resolve(edit, parent);
@@ -124,10 +127,8 @@ impl Plan {
         let blocks = editor.insts_of(parent).iter().map(|&inst| editor.function().block_of(inst));
         let mut resolved =
             Resolved { copies: Vec::new(), owners: blocks.map(|block| self.piece_on_entry(block)).collect() };
-        let mut switching: Vec<_> = self.blocks.iter().filter(|(_, plan)| !plan.switches.is_empty()).collect();
-        switching.sort_unstable_by_key(|&(&block, _)| block);
-        for (&block, plan) in switching {
-            plan.resolve(editor, parent, block, &mut resolved);
+        for switches in self.switches.chunk_by(|(a, _), (b, _)| a.block == b.block) {
+            self.resolve_block(editor, parent, switches, &mut resolved);
         }
         resolved
     }
@@ -182,11 +183,10 @@ impl Plan {
         let point = editor.numbering().at(editor.function(), place);
         (editor.range(parent).value_at(point) == Some(first.value)).then_some(Copy { place, point, from, ..first })
     }
-}
 
-impl BlockPlan {
     /// Moves each switch to where a copy may stand, and gives the instructions between switches to their pieces.
-    fn resolve(&self, editor: &Editor, parent: VReg, block: Block, resolved: &mut Resolved) {
+    fn resolve_block(&self, editor: &Editor, parent: VReg, switches: &[(Place, Piece)], resolved: &mut Resolved) {
+        let block = switches[0].0.block;
         let function = editor.function();
         let numbering = editor.numbering();
         let insts = editor.insts_of(parent);
@@ -194,9 +194,9 @@ impl BlockPlan {
         let position_of = |point: Point| insts.partition_point(|&inst| numbering.of(inst) < point);
         let latest = editor.last_split_place(parent, block);
         let mut earliest = editor.first_split_place(block);
-        let mut current = self.entry;
+        let mut current = self.piece_on_entry(block);
         let mut next = position_of(numbering.span(block).start);
-        for &(asked, to) in &self.switches {
+        for &(asked, to) in switches {
             // A switch that came before an earlier one would read a piece that holds nothing yet.
             if point_of(asked) >= point_of(earliest) {
                 earliest = asked;

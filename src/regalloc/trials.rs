@@ -1,5 +1,6 @@
 //! Higher effort: a function that spills is allocated in several ways on trial, and the cost model picks one.
 
+use crate::analysis::FlowCache;
 use crate::context::{Context, Log};
 use crate::cost::Cost;
 use crate::mir::{Function, Problem};
@@ -15,7 +16,8 @@ pub fn cheapest<V: Copy>(
     let try_out = |variant: V| {
         let mut copy = function.clone();
         let mut log = Log::default();
-        allocate(&mut copy, &mut Context { traced: &[], log: &mut log, ..*cx }, variant).ok()?;
+        allocate(&mut copy, &mut Context { flows: &FlowCache::default(), traced: &[], log: &mut log, ..*cx }, variant)
+            .ok()?;
         Some(copy)
     };
     let cost = |allocated: &Function| Cost::of(allocated, cx.backend).tallies.cost();

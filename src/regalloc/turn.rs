@@ -23,7 +23,7 @@ impl<'c> Turn<'c> {
     /// Absent if the round has no register to allocate.
     pub fn new(function: &Function, waves: &'c dyn Waves, round: Round) -> Option<Self> {
         let mut turn = Turn { waves, round, joins: SecondaryMap::new(), mask_changes: Vec::new() };
-        if !function.all_insts().any(|inst| turn.is_named_by(function, inst)) {
+        if !function.unordered_insts().any(|inst| turn.is_named_by(function, inst)) {
             return None;
         }
         if round == Round::Vector {

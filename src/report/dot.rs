@@ -34,7 +34,7 @@ pub fn cfg(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         }
         let heat = 0.6 * frequency[block].ln_1p() / hottest.max(8.0).ln_1p();
         _ = writeln!(out, "  bb{index} [label=\"{label}\", fillcolor=\"0.04 {heat:.2} 1\"];");
-        for edge in &function[block].successors {
+        for edge in function.edges(block) {
             _ = writeln!(
                 out,
                 "  bb{index} -> bb{} [label=\"{}%\"];",

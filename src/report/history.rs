@@ -49,9 +49,16 @@ pub struct Site {
 impl fmt::Display for Site {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}", self.block)?;
-        self.ir_block.iter().try_for_each(|block| write!(out, " ({block})"))?;
-        self.line.iter().try_for_each(|line| write!(out, ", line {line}"))?;
-        self.source.iter().try_for_each(|source| write!(out, " ({source})"))
+        if let Some(block) = &self.ir_block {
+            write!(out, " ({block})")?;
+        }
+        if let Some(line) = &self.line {
+            write!(out, ", line {line}")?;
+        }
+        if let Some(source) = &self.source {
+            write!(out, " ({source})")?;
+        }
+        Ok(())
     }
 }
 

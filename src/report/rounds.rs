@@ -157,8 +157,11 @@ impl<'h> Round<'h> {
         for inst in function.all_insts().filter(|inst| inst.as_u32() as usize >= first_new) {
             let home = |index: usize| homes.get(&function.instr(inst).operands.get(index)?.virt()?);
             let vanishes = function.instr(inst).as_copy().is_some() && home(0) == home(1);
+            if vanishes {
+                continue;
+            }
             let result = || function.instr(inst).defs().find_map(|def| def.reg.virt()).map(|reg| self.original(reg));
-            let owner = accesses.get(&inst).map(|&(_, reg)| reg).or_else(result).filter(|_| !vanishes);
+            let owner = accesses.get(&inst).map(|&(_, reg)| reg).or_else(result);
             let runs = self.runs(inst);
             let Some(value) = owner.and_then(|owner| self.values.get_mut(&owner)) else { continue };
             let slot = accesses.get(&inst).map(|&(slot, _)| slot);

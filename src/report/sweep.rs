@@ -163,7 +163,9 @@ impl Sweep {
         }
         let mut out =
             format!("{}\nBest by {} {}: {}\n", grid.render(), self.rank, self.metric, self.settings[self.best].flags());
-        if let Some(contrast) = self.contrast.filter(|_| !self.moved.is_empty()) {
+        if let Some(contrast) = self.contrast
+            && !self.moved.is_empty()
+        {
             let [from, to] = [self.baseline, contrast].map(|at| self.settings[at].flags());
             _ = write!(out, "\nMoved most from {from} to {to}:\n{}", table(self.moved.iter(), self.has_many_files));
         }
@@ -185,7 +187,9 @@ impl Sweep {
                 .map(|value| value.map_or(String::new(), |value| value.to_string()))
                 .collect()
         };
-        self.rows(cells).try_for_each(|row| writer.write_record(row))?;
+        for row in self.rows(cells) {
+            writer.write_record(row)?;
+        }
         drop(writer);
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }

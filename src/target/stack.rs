@@ -114,7 +114,7 @@ pub struct Calls {
 impl Calls {
     pub fn measure(function: &Function, stack: &(impl Stack + ?Sized)) -> Self {
         let mut calls = Calls::default();
-        for inst in function.all_insts() {
+        for inst in function.unordered_insts() {
             if let Some(marker) = stack.call_frame_marker(function.instr(inst)) {
                 calls.has_sequences = true;
                 calls.largest_frame = calls.largest_frame.max(marker.bytes);

@@ -54,7 +54,7 @@ impl Pairing {
                 && program.side_effects_in(block).is_empty()
                 && block != program.function.entry()
         };
-        while let [only] = program.function[to].successors[..]
+        while let [only] = *program.function.edges(to)
             && is_passage(to)
         {
             from = to;

@@ -41,7 +41,7 @@ fn is_bare_join(function: &Function, backend: &dyn Backend, block: Block, may_be
     function.predecessors(block).len() > 1
         && data.name.is_empty()
         && data.attributes.is_empty()
-        && matches!(data.successors[..], [only] if only.to != block)
+        && matches!(function.edges(block), [only] if only.to != block)
         && instrs().all(|instr| {
             is_epilogue(instr)
                 || instr.opcode == Opcode::COPY
@@ -54,7 +54,7 @@ fn is_bare_join(function: &Function, backend: &dyn Backend, block: Block, may_be
 
 /// Gives each predecessor a copy of `join`, which is left unreachable.
 fn unjoin(function: &mut Function, backend: &dyn Backend, join: Block) {
-    let next = function[join].successors[0].to;
+    let next = function.edges(join)[0].to;
     for pred in function.predecessors(join).to_vec() {
         let copy = redirect(function, backend, &[pred], join, pred);
         function.redirect_edge(copy, join, next);

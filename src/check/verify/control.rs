@@ -1,10 +1,10 @@
 //! Control flow: the order of instructions in a block, edges against branches, PHIs against edges, call sequences.
 
-use crate::analysis::Order;
+use crate::analysis::{Order, side_table};
 use crate::machine::Property;
-use crate::mir::{Block, Function, InstFlags, Problem};
+use crate::mir::{Block, Function, Inst, InstFlags, Problem};
 use crate::target::{Backend, Target};
-use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
 
 fn at_block(function: &Function, block: Block, message: String) -> Problem {
     Problem::new(message).at(function[block].source.or(function.source))
@@ -28,25 +28,26 @@ fn check_order(function: &Function, block: Block, problems: &mut Vec<Problem>) {
     let mut has_body = false;
     let mut has_ended = false;
     for inst in function.insts(block).filter(|&inst| !function.instr(inst).flags.contains(InstFlags::BUNDLED)) {
-        let is_bundle = function.next(inst).is_some_and(|next| function.instr(next).flags.contains(InstFlags::BUNDLED));
+        let is_bundle =
+            || function.next(inst).is_some_and(|next| function.instr(next).flags.contains(InstFlags::BUNDLED));
         let is_terminator = function.is(inst, Property::Terminator);
         if function.instr(inst).is_phi() && has_body {
             problems.push(function.problem_at(inst, "a PHI must come before all other instructions of its block"));
         } else if has_ended
             && !is_terminator
-            && !is_bundle
+            && !is_bundle()
             && !function.instr(inst).is_debug()
             && !function.opcode_name(inst).starts_with("G_")
         {
             problems.push(function.problem_at(inst, "only terminators may follow a terminator"));
         }
         has_body |= !function.instr(inst).is_phi();
-        has_ended |= is_terminator && !function.desc(inst).is(Property::Generic);
+        has_ended |= is_terminator && !function.is(inst, Property::Generic);
     }
 }
 
 fn check_edges(function: &Function, block: Block, problems: &mut Vec<Problem>) {
-    let mut successors: Vec<Block> = function.successors(block).collect();
+    let mut successors: SmallVec<[Block; 4]> = function.successors(block).collect();
     successors.sort_unstable();
     if let Some(pair) = successors.windows(2).find(|pair| pair[0] == pair[1]) {
         problems.push(at_block(function, block, format!("bb.{} is listed twice as a successor", pair[0].as_u32())));
@@ -59,16 +60,15 @@ fn check_edges(function: &Function, block: Block, problems: &mut Vec<Problem>) {
     };
     let ends_in_bundle =
         function.last(block).is_some_and(|last| function.instr(last).flags.contains(InstFlags::BUNDLED));
-    let has_dead_branch =
-        function.terminators(block).skip_while(|&inst| !function.is(inst, Property::Barrier)).count() > 1;
-    if ends_in_bundle || has_dead_branch || !function.terminators(block).all(is_direct) {
+    let terminators: SmallVec<[Inst; 4]> = function.terminators(block).collect();
+    let has_dead_branch = terminators.iter().skip_while(|&&inst| !function.is(inst, Property::Barrier)).count() > 1;
+    if ends_in_bundle || has_dead_branch || !terminators.iter().copied().all(is_direct) {
         return;
     }
-    let targets: Vec<Block> = function.terminators(block).flat_map(|inst| function.instr(inst).blocks()).collect();
-    let next = function.next_block(block).filter(|_| function.may_fall_through(block));
-    for missing in
-        targets.iter().chain(next.iter().filter(|_| !targets.is_empty())).filter(|to| !successors.contains(to))
-    {
+    let targets: SmallVec<[Block; 4]> = terminators.iter().flat_map(|&inst| function.instr(inst).blocks()).collect();
+    let next = if function.may_fall_through(block) { function.next_block(block) } else { None };
+    let after_branch = if targets.is_empty() { None } else { next };
+    for missing in targets.iter().chain(&after_branch).filter(|to| !successors.contains(to)) {
         problems.push(at_block(
             function,
             block,
@@ -97,7 +97,7 @@ fn check_phis(function: &Function, block: Block, problems: &mut Vec<Problem>) {
     let mut predecessors = function.predecessors(block).to_vec();
     predecessors.sort_unstable();
     for phi in function.phis(block) {
-        let mut named: Vec<Block> = function.instr(phi).blocks().collect();
+        let mut named: SmallVec<[Block; 8]> = function.instr(phi).blocks().collect();
         named.sort_unstable();
         let strays = named.iter().filter(|from| predecessors.binary_search(from).is_err());
         problems
@@ -110,7 +110,7 @@ fn check_phis(function: &Function, block: Block, problems: &mut Vec<Problem>) {
 }
 
 fn check_call_sequences(function: &Function, backend: &dyn Backend, order: &Order, problems: &mut Vec<Problem>) {
-    let mut open_on_entry = SecondaryMap::<Block, Option<bool>>::new();
+    let mut open_on_entry = side_table::<Block, Option<bool>>(function.block_count());
     for &block in &order.reverse_postorder {
         let mut is_open = *open_on_entry[block].get_or_insert(false);
         for (inst, marker) in

@@ -1,9 +1,9 @@
 //! Virtual registers: each one that is read has a definition, and in SSA form that dominates the read.
 
 use crate::analysis::DominatorTree;
+use crate::analysis::side_table;
 use crate::mir::{Block, Function, FunctionFlags, Inst, Problem, VReg};
 use crate::text::write_reg;
-use cranelift_entity::SecondaryMap;
 
 #[derive(Clone, Copy)]
 struct Def {
@@ -22,7 +22,7 @@ pub fn check(function: &Function, problems: &mut Vec<Problem>) {
         return;
     }
     let is_ssa = function.flags.contains(FunctionFlags::SSA);
-    let mut defs = SecondaryMap::<VReg, Option<Def>>::with_capacity(function.vregs.len());
+    let mut defs = side_table::<VReg, Option<Def>>(function.vregs.len());
     for (inst, position) in function.all_insts().zip(0..) {
         for reg in function.instr(inst).defs().filter_map(|def| def.reg.virt()) {
             if defs[reg].replace(Def { block: function.block_of(inst), position }).is_some() && is_ssa {
@@ -39,7 +39,8 @@ pub fn check(function: &Function, problems: &mut Vec<Problem>) {
             .filter(|(_, operand)| operand.is_use() && operand.reads())
             .filter_map(|(index, operand)| Some((index, operand.reg.virt()?)))
         {
-            let incoming = instr.operands.get(index + 1).and_then(|operand| operand.block()).filter(|_| instr.is_phi());
+            let incoming =
+                if instr.is_phi() { instr.operands.get(index + 1).and_then(|operand| operand.block()) } else { None };
             let reaches = |def: Def, dominators: &DominatorTree| match incoming {
                 Some(pred) => dominators.dominates(def.block, pred),
                 None => {

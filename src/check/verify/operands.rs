@@ -18,7 +18,7 @@ struct Checker<'a> {
 
 pub fn check(function: &Function, problems: &mut Vec<Problem>) {
     let mut checker = Checker { function, fitting: FxHashSet::default() };
-    for inst in function.all_insts() {
+    for inst in function.unordered_insts() {
         let instr = function.instr(inst);
         let desc = function.desc(inst);
         let mut report = |complaint: String| problems.push(function.problem_at(inst, complaint));
@@ -70,11 +70,14 @@ impl Checker<'_> {
             require(reg.is_implicit() || reg.reg == Reg::NONE, "is one explicit operand too many")?;
         }
         self.tie(instr, desc, index, reg)?;
-        self.class(reg, desc.class(index).filter(|_| !reg.is_implicit()))
+        self.class(reg, if reg.is_implicit() { None } else { desc.class(index) })
     }
 
     fn tie(&self, instr: InstrRef, desc: Desc, index: usize, operand: &RegOperand) -> Verdict {
-        let Some(partner) = operand.tie.filter(|_| operand.is_use()).map(usize::from) else { return Ok(()) };
+        let partner = match operand.tie {
+            Some(def) if operand.is_use() => usize::from(def),
+            _ => return Ok(()),
+        };
         require(
             index >= desc.operand_count() || desc.tied_def(index) == Some(partner),
             "is tied, but not as its opcode says",

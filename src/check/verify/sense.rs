@@ -1,16 +1,15 @@
 //! Code that llc's verifier lets through, but that has no meaning for a pass to keep. It can be read,
 //! verified and printed; it is only refused as the input of a pass that changes code.
 
-use crate::analysis::Order;
+use crate::analysis::{Order, side_table};
 use crate::machine::{Opcode, PReg, Property, SubReg};
 use crate::mir::{Block, Function, Inst, InstFlags, Problem, RegFlags, RegOperand};
 use crate::target::Backend;
-use cranelift_entity::SecondaryMap;
 
 /// `function` must have passed the verifier. `gets_frame` says that a pass is to add its prologue and epilogues.
 pub fn find_nonsense(function: &Function, backend: &dyn Backend, gets_frame: bool) -> Vec<Problem> {
     let mut problems = Vec::new();
-    let mut open_on_entry = SecondaryMap::<Block, Option<u64>>::new();
+    let mut open_on_entry = side_table::<Block, Option<u64>>(function.block_count());
     for inst in function.all_insts() {
         let complaint = in_operands(function, inst).or_else(|| in_terminator(function, inst, gets_frame));
         problems.extend(

@@ -80,7 +80,10 @@ pub fn fold(function: &Function, instr: InstrRef, reg: Reg, adder: InstrRef, pen
     if access.mode == Mode::Indexed {
         let index = *instr.operands[2].reg()?;
         let shift = if instr.imm_at(4)? != 0 { access.size.ilog2().into() } else { 0 };
-        let other = if index.reg == reg { base } else { Some(index).filter(|_| shift == 0)? };
+        if index.reg != reg && shift != 0 {
+            return None;
+        }
+        let other = if index.reg == reg { base } else { index };
         if let Some(narrow) = moved_word(adder).filter(|narrow| narrow.reg.is_virtual() && instr.imm_at(3) == Some(0)) {
             return access.indexed(instr, [other, narrow], shift, Some(false));
         }

@@ -228,7 +228,7 @@ impl Frames for AArch64 {
                 && added(instr).is_none()
                 && Access::of(self.machine, instr.opcode).is_none()
         };
-        if function.all_insts().any(|inst| is_rigid(function.instr(inst))) { 0 } else { SHORT_REACH - 3 }
+        if function.unordered_insts().any(|inst| is_rigid(function.instr(inst))) { 0 } else { SHORT_REACH - 3 }
     }
 
     fn save_class(&self, reg: PReg) -> Option<Class> {
@@ -259,7 +259,7 @@ impl Frames for AArch64 {
         let becomes_loop = |inst: Inst| COMPARE_AND_SWAP_LOOPS.contains(&function.instr(inst).opcode);
         function.attributes.get("sign-return-address").is_some_and(|scope| scope != "none")
             || function.attributes.has("speculative_load_hardening")
-            || function.all_insts().any(becomes_loop)
+            || function.unordered_insts().any(becomes_loop)
     }
 
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {

@@ -63,7 +63,10 @@ fn parse(machine: Machine, name: &str) -> Option<PReg> {
 
 pub fn register(function: &Function, key: &str) -> Option<PReg> {
     let name = function.target_info.text(key)?;
-    parse(function.machine, name).filter(|_| !REGISTER_FIELDS.iter().any(|&(.., none)| none == name))
+    if REGISTER_FIELDS.iter().any(|&(.., none)| none == name) {
+        return None;
+    }
+    parse(function.machine, name)
 }
 
 fn names<'a>(info: &'a Record, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -213,15 +216,21 @@ pub fn check(function: &Function) -> Result<(), String> {
     let machine = function.machine;
     let info = &function.target_info;
     for (key, class, none) in REGISTER_FIELDS {
-        info.text(key).filter(|&name| name != none).map_or(Ok(()), |name| check_register(machine, key, name, class))?;
+        if let Some(name) = info.text(key)
+            && name != none
+        {
+            check_register(machine, key, name, class)?;
+        }
     }
     for key in [WHOLE_WAVE, LANE_HOLDERS] {
-        names(info, key).try_for_each(|name| check_register(machine, key, name, ""))?;
+        for name in names(info, key) {
+            check_register(machine, key, name, "")?;
+        }
     }
     if info.get("scavengeFI").is_some_and(|value| !matches!(value, Value::Slot(_))) {
         return Err("'scavengeFI' must name a stack object".into());
     }
-    arguments(function).try_for_each(|(key, name)| {
+    for (key, name) in arguments(function) {
         let class = match key {
             "privateSegmentBuffer" => "sgpr_128",
             "dispatchPtr" | "queuePtr" | "kernargSegmentPtr" | "dispatchID" | "flatScratchInit" | "implicitArgPtr"
@@ -229,6 +238,7 @@ pub fn check(function: &Function) -> Result<(), String> {
             _ if key.starts_with("workItemID") => "vgpr_32",
             _ => "sgpr_32",
         };
-        check_register(machine, key, name, class)
-    })
+        check_register(machine, key, name, class)?;
+    }
+    Ok(())
 }

@@ -1,11 +1,12 @@
 //! Keeping SGPRs in the lanes of VGPRs. Such a *holder* is reserved for the whole function, survives
 //! its calls, and is saved by the prologue in every lane.
 
+use super::exits::{exits, is_exit, preserved_for_caller};
 use super::forms::{LaneMove, Spill, SpillKind};
 use super::info::Info;
 use super::names::*;
 use super::registers::{Bank, WORD, modified_by, occupied_units, rename_everywhere, surviving_units, vgpr, words};
-use super::{AmdGpu, SCALAR_STACK, SPILL_TO_LANES, frame, info};
+use super::{AmdGpu, SCALAR_STACK, SPILL_TO_LANES, info};
 use crate::analysis::{live_out_units, step_back};
 use crate::knobs::Settings;
 use crate::machine::{PReg, UnitSet};
@@ -123,13 +124,16 @@ pub fn lower_spills(gpu: &AmdGpu, function: &mut Function, lanes: &mut Lanes, fi
     };
     let mut slots: Vec<Slot> =
         function.all_insts().filter_map(|inst| own(function.instr(inst))).map(|spill| spill.slot).collect();
+    if slots.is_empty() {
+        return;
+    }
     slots.sort_unstable();
     slots.dedup();
     let mut homes = SecondaryMap::<Slot, Vec<Lane>>::new();
     for &slot in &slots {
         homes[slot] = lanes.take(function, (function[slot].size / u64::from(WORD)) as usize).unwrap_or_default();
     }
-    for block in function.block_list().into_iter().filter(|_| !slots.is_empty()) {
+    for block in function.block_list() {
         let mut live = live_out_units(function, block);
         for inst in function.inst_list(block).into_iter().rev() {
             if let Some(spill) = own(function.instr(inst)).filter(|spill| !homes[spill.slot].is_empty()) {
@@ -162,7 +166,7 @@ pub fn save_callee_saved(
     info: &Info,
     lanes: &mut Lanes,
 ) -> Result<usize, Problem> {
-    let exits = frame::exits(function);
+    let exits = exits(function);
     if function.attributes.has("naked")
         || std::mem::replace(&mut function.frame.is_callee_saved_info_valid, true)
         || exits.is_empty()
@@ -172,7 +176,7 @@ pub fn save_callee_saved(
     let machine = gpu.machine;
     let is_modified = modified_by(function);
     let reserved = gpu.reserved_given(function, info);
-    let mut saved = frame::preserved_for_caller(gpu, function, info)?;
+    let mut saved = preserved_for_caller(gpu, function, info)?;
     saved.retain(|&reg| Bank::of(machine, reg) == Bank::Scalar && is_modified(reg) && !reserved.meets(machine, reg));
     let entry = function.entry();
     let start = function.start_of(function.entry());
@@ -228,7 +232,7 @@ pub fn lower_whole_wave_registers(gpu: &AmdGpu, function: &mut Function, info: &
     for inst in function.all_insts() {
         let is_fixed = function.instr(inst).masks().next().is_some()
             || function.instr(inst).is_inline_asm()
-            || frame::is_exit(function, inst);
+            || is_exit(function, inst);
         let regs = function.instr(inst).regs().filter_map(|operand| operand.reg.phys());
         for reg in regs.filter(|&reg| is_fixed || machine.units(reg).len() != 2) {
             bound.add(machine, reg);

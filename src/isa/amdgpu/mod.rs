@@ -6,6 +6,7 @@
 mod budget;
 mod chip;
 pub mod dependencies;
+mod exits;
 mod forms;
 mod frame;
 mod info;

@@ -164,7 +164,10 @@ pub fn rename_everywhere(function: &mut Function, from: PReg, to: PReg) {
 
 /// Lists `regs` as live into every block.
 pub fn keep_alive(function: &mut Function, regs: &[PReg]) {
-    for block in function.block_list().into_iter().filter(|_| !regs.is_empty()) {
+    if regs.is_empty() {
+        return;
+    }
+    for block in function.block_list() {
         for &reg in regs.iter() {
             function[block].add_live_in(reg);
         }

@@ -61,7 +61,10 @@ impl Waves for AmdGpu {
     fn part_class(&self, class: Class, sub: SubReg) -> Option<Class> {
         let bits = self.machine.subreg_bits(sub).filter(|bits| (bits.start | bits.end) % (8 * WORD) == 0)?;
         let is_odd = self.chip.aligns_tuples() && bits.start % 64 != 0 && bits.len() > 32;
-        let bits = Some(bits.len()).filter(|_| !is_odd)?;
+        if is_odd {
+            return None;
+        }
+        let bits = bits.len();
         let aligned = if self.chip.aligns_tuples() { "_align2" } else { "" };
         let name = match (Bank::of_class(self.machine, class), bits) {
             (Bank::Scalar, 32) => "sreg_32_xm0_xexec".into(),

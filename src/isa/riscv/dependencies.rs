@@ -68,7 +68,7 @@ fn saves_without_pushes(subject: &Subject) -> Option<Site> {
     let is_asked_for = ["save-restore", "zcmp", "xqccmp"].into_iter().any(|feature| subject.features.has(feature));
     // Code of mirtool's own has no place in the input.
     let has_own_saves = || {
-        function.all_insts().any(|inst| {
+        function.unordered_insts().any(|inst| {
             function.instr(inst).flags.contains(InstFlags::FRAME_SETUP) && function.instr(inst).notes.source.is_none()
         })
     };

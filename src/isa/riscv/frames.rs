@@ -156,7 +156,7 @@ impl Frames for RiscV {
             !instr.is_debug()
                 && indices.any(|index| own_offset(function, instr, index).is_none() || !holds(instr.opcode, 4))
         };
-        if function.all_insts().any(|inst| is_rigid(function.instr(inst))) { 0 } else { LARGEST_STEP as u64 }
+        if function.unordered_insts().any(|inst| is_rigid(function.instr(inst))) { 0 } else { LARGEST_STEP as u64 }
     }
 
     fn save_class(&self, reg: PReg) -> Option<Class> {

@@ -51,7 +51,8 @@ impl RiscV {
         );
         let fixed: Vec<PReg> = named_registers(machine, features.reserved_names()).collect();
         let mut reserved = unallocatable_units(machine, None);
-        let absent = (16..32).filter(|_| features.has("e")).map(|number| format!("x{number}"));
+        let count = if features.has("e") { 16 } else { 32 };
+        let absent = (count..32).map(|number| format!("x{number}"));
         let special = named_registers(machine, ["x0_pair", "x2", "x3", "x4"]).chain(named_registers(machine, absent));
         for reg in special.chain(fixed.iter().copied()) {
             reserved.add(machine, reg);
@@ -162,7 +163,7 @@ impl Backend for RiscV {
     }
 
     fn has_early_pseudos(&self, function: &Function) -> bool {
-        function.all_insts().any(|inst| pseudos::relocation(function.instr(inst).opcode, LD).is_some())
+        function.unordered_insts().any(|inst| pseudos::relocation(function.instr(inst).opcode, LD).is_some())
     }
 
     fn expand_early_pseudos(&self, function: &mut Function) {

@@ -115,8 +115,11 @@ impl X86 {
         let is_plain = self.machine.desc(load.opcode).is(Property::FoldableAsLoad)
             && load.reg_at(0).sub.is_whole()
             && super::spills::moved_bytes(load.opcode).is_some();
+        if !is_plain {
+            return None;
+        }
         let place = Place {
-            address: load.operands.get(1..=ADDRESS_OPERANDS).filter(|_| is_plain)?.try_into().ok()?,
+            address: load.operands.get(1..=ADDRESS_OPERANDS)?.try_into().ok()?,
             bytes: access.bytes()?,
             alignment: access.alignment(),
         };

@@ -128,7 +128,7 @@ impl Stack for X86 {
             && !frame.has_opaque_sp_adjustment
             && !shape.is_realigned
             && shape.reserves_call_frame;
-        if is_plain_leaf && !function.attributes.has("noredzone") && !function.all_insts().any(uses_stack) {
+        if is_plain_leaf && !function.attributes.has("noredzone") && !function.unordered_insts().any(uses_stack) {
             self.platform.red_zone
         } else {
             0

@@ -29,8 +29,10 @@ fn as_sum(instr: InstrRef) -> Option<Sum> {
 
 pub fn as_address(function: &mut Function, inst: Inst) -> Option<Vec<Instr>> {
     let instr = function.instr(inst).to_instr();
-    let (base, scale, index, displacement) =
-        as_sum(instr.view()).filter(|_| !is_live_at(function, function.after(inst), EFLAGS))?;
+    let (base, scale, index, displacement) = as_sum(instr.view())?;
+    if is_live_at(function, function.after(inst), EFLAGS) {
+        return None;
+    }
     let is_narrow = function.operand_class(instr.view(), 0) == Some(GR32);
     let mut sequence: Vec<Instr> = Vec::new();
     // An address is made of 64-bit registers, whose upper halves do not matter to a 32-bit result.

@@ -9,6 +9,19 @@ impl Function {
         Block::from_u32(0)
     }
 
+    /// Changes whenever the blocks, their order or their edges do.
+    pub fn flow_version(&self) -> u64 {
+        self.flow_edits
+    }
+
+    pub fn reserve_blocks(&mut self, count: usize) {
+        self.blocks.reserve(count);
+    }
+
+    pub fn edges(&self, block: Block) -> &[Edge] {
+        &self.blocks[block].successors
+    }
+
     /// One more than the highest block index.
     pub fn block_count(&self) -> usize {
         self.blocks.len()
@@ -21,7 +34,9 @@ impl Function {
 
     /// The layout order as a list, for loops that edit the function.
     pub fn block_list(&self) -> Vec<Block> {
-        self.blocks().collect()
+        let mut list = Vec::with_capacity(self.block_count());
+        list.extend(self.blocks());
+        list
     }
 
     pub fn next_block(&self, block: Block) -> Option<Block> {
@@ -29,6 +44,7 @@ impl Function {
     }
 
     pub fn append_block(&mut self) -> Block {
+        self.flow_edits += 1;
         match self.last_block.expand() {
             Some(last) => self.add_block_after(last),
             None => {
@@ -39,6 +55,7 @@ impl Function {
     }
 
     pub fn add_block_after(&mut self, previous: Block) -> Block {
+        self.flow_edits += 1;
         let next = self.blocks[previous].next;
         let block = self.blocks.push(BlockData { previous: previous.into(), next, ..BlockData::default() });
         self.blocks[previous].next = block.into();
@@ -99,12 +116,14 @@ impl Function {
     }
 
     pub fn add_edge(&mut self, from: Block, edge: Edge) {
+        self.flow_edits += 1;
         self.blocks[from].successors.push(edge);
         self.blocks[edge.to].predecessors.push(from);
     }
 
     /// Removes and returns the outgoing edges of `from`.
     pub fn take_edges(&mut self, from: Block) -> Vec<Edge> {
+        self.flow_edits += 1;
         let edges = std::mem::take(&mut self.blocks[from].successors).into_vec();
         for edge in &edges {
             self.remove_predecessor(edge.to, from);
@@ -114,6 +133,7 @@ impl Function {
 
     /// Points the edge `from → old` at `new`. Branch instructions are the caller's concern.
     pub fn redirect_edge(&mut self, from: Block, old: Block, new: Block) {
+        self.flow_edits += 1;
         for position in 0..self.blocks[from].successors.len() {
             if self.blocks[from].successors[position].to == old {
                 self.blocks[from].successors[position].to = new;

@@ -1,20 +1,10 @@
 //! The order of a function's instructions: a linked list a block, and the edits of it.
 
 use super::Function;
+use super::pool::Links;
 use crate::machine::Property;
 use crate::mir::{Block, Inst, Instr, InstrRef};
-use cranelift_entity::packed_option::PackedOption;
 use std::iter::successors;
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Links {
-    block: PackedOption<Block>,
-    previous: PackedOption<Inst>,
-    next: PackedOption<Inst>,
-    /// Present just for debug instructions. The first and the last of a run of them name each other, so that a run of
-    /// thousands is passed in one step. Inside a run it means nothing.
-    far_end: PackedOption<Inst>,
-}
 
 /// A position between instructions: before `before`, or at the end of `block`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +21,6 @@ impl Function {
 
     pub fn reserve_insts(&mut self, count: usize) {
         self.instrs.reserve(count);
-        self.links.reserve(count);
     }
 
     pub fn insts(&self, block: Block) -> impl Iterator<Item = Inst> {
@@ -79,19 +68,19 @@ impl Function {
     }
 
     pub fn next(&self, inst: Inst) -> Option<Inst> {
-        self.links[inst].next.expand()
+        self.instrs.links(inst).next.expand()
     }
 
     pub fn previous(&self, inst: Inst) -> Option<Inst> {
-        self.links[inst].previous.expand()
+        self.instrs.links(inst).previous.expand()
     }
 
     pub fn block_of(&self, inst: Inst) -> Block {
-        self.links[inst].block.expect("the instruction is in a block")
+        self.instrs.links(inst).block.expect("the instruction is in a block")
     }
 
     pub fn is_removed(&self, inst: Inst) -> bool {
-        self.links[inst].block.is_none()
+        self.instrs.links(inst).block.is_none()
     }
 
     pub fn phis(&self, block: Block) -> impl Iterator<Item = Inst> {
@@ -148,8 +137,7 @@ impl Function {
     }
 
     pub fn insert_copy(&mut self, place: Place, instr: InstrRef) -> Inst {
-        let inst = self.instrs.push(instr);
-        self.links.push(Links::default());
+        let inst = self.instrs.push(self.machine, instr);
         self.link(inst, place);
         inst
     }
@@ -163,10 +151,11 @@ impl Function {
     /// Takes `inst` out of its block. Its data stays readable.
     pub fn remove(&mut self, inst: Inst) {
         let block = self.block_of(inst);
-        self.leave_debug_runs(inst);
-        let Links { previous, next, .. } = std::mem::take(&mut self.links[inst]);
-        *previous.expand().map_or(&mut self.blocks[block].first, |previous| &mut self.links[previous].next) = next;
-        *next.expand().map_or(&mut self.blocks[block].last, |next| &mut self.links[next].previous) = previous;
+        if self.may_have_debug_instrs() {
+            self.leave_debug_runs(inst);
+        }
+        let Links { previous, next, .. } = std::mem::take(self.instrs.links_mut(inst));
+        self.connect(block, previous.expand(), next.expand());
     }
 
     /// Puts `instr` where `old` is. It takes over the old one's location and call-site records, and
@@ -174,11 +163,9 @@ impl Function {
     pub fn replace(&mut self, old: Inst, mut instr: Instr) -> Inst {
         let first_def =
             |instr: InstrRef| instr.operands.first()?.reg().filter(|operand| operand.is_def()).map(|def| def.reg);
-        instr.notes.debug_number = self
-            .instr(old)
-            .notes
-            .debug_number
-            .filter(|_| first_def(instr.view()).is_some() && first_def(instr.view()) == first_def(self.instr(old)));
+        let result = first_def(instr.view());
+        let has_same_result = result.is_some() && result == first_def(self.instr(old));
+        instr.notes.debug_number = if has_same_result { self.instr(old).notes.debug_number } else { None };
         let new = self.insert(self.before(old), instr.located_as(self.instr(old).notes));
         self.remove(old);
         if self.is(old, Property::Call) {
@@ -197,24 +184,33 @@ impl Function {
         }
     }
 
+    #[inline]
     fn link(&mut self, inst: Inst, place: Place) {
-        let far_end = self.join_debug_runs(inst, place).into();
-        let Place { block, before } = place;
-        let back_link = before.map_or(&mut self.blocks[block].last, |next| &mut self.links[next].previous);
-        let previous = std::mem::replace(back_link, inst.into());
-        *previous.expand().map_or(&mut self.blocks[block].first, |previous| &mut self.links[previous].next) =
-            inst.into();
-        self.links[inst] = Links { block: block.into(), previous, next: before.into(), far_end };
+        if self.may_have_debug_instrs() {
+            self.join_debug_runs(inst, place);
+        }
+        let previous = self.preceding(place).next();
+        self.instrs.links_mut(inst).block = place.block.into();
+        self.connect(place.block, previous, Some(inst));
+        self.connect(place.block, Some(inst), place.before);
+    }
+
+    /// Makes neighbours of the two. An absent one stands for that end of the block.
+    #[inline(always)]
+    fn connect(&mut self, block: Block, earlier: Option<Inst>, later: Option<Inst>) {
+        match earlier {
+            Some(earlier) => self.instrs.links_mut(earlier).next = later.into(),
+            None => self.blocks[block].first = later.into(),
+        }
+        match later {
+            Some(later) => self.instrs.links_mut(later).previous = earlier.into(),
+            None => self.blocks[block].last = earlier.into(),
+        }
     }
 
     #[inline]
     fn if_debug(&self, inst: Option<Inst>) -> Option<Inst> {
-        debug_assert!(inst.is_none_or(|inst| self.links[inst].far_end.is_some() == self.instr(inst).is_debug()));
-        inst.filter(|&inst| self.links[inst].far_end.is_some())
-    }
-
-    fn far_end(&self, end: Inst) -> Inst {
-        self.links[end].far_end.expand().unwrap_or(end)
+        inst.filter(|&inst| self.instr(inst).is_debug())
     }
 
     /// The first and last of the run that `debug` is in. It takes as long as the nearer of them is away.
@@ -223,44 +219,40 @@ impl Function {
         let mut forth = debug;
         loop {
             match (self.if_debug(self.previous(back)), self.if_debug(self.next(forth))) {
-                (None, _) => return (back, self.far_end(back)),
-                (_, None) => return (self.far_end(forth), forth),
+                (None, _) => return (back, self.instrs.far_end(back)),
+                (_, None) => return (self.instrs.far_end(forth), forth),
                 (Some(previous), Some(next)) => (back, forth) = (previous, next),
             }
         }
     }
 
-    fn mark_debug_run(&mut self, first: Inst, last: Inst) {
-        self.links[first].far_end = last.into();
-        self.links[last].far_end = first.into();
-    }
-
-    /// Marks the runs as they will be once `inst` is at `place`, and returns its own mark.
-    fn join_debug_runs(&mut self, inst: Inst, place: Place) -> Option<Inst> {
+    /// Marks the runs as they will be once `inst` is at `place`.
+    fn join_debug_runs(&mut self, inst: Inst, place: Place) {
         let previous = self.if_debug(self.preceding(place).next());
         match (previous, self.instr(inst).is_debug(), self.if_debug(place.before)) {
             (Some(previous), false, Some(next)) => {
                 let (first, last) = self.debug_run(next);
-                self.mark_debug_run(first, previous);
-                self.mark_debug_run(next, last);
-                None
+                self.instrs.mark_debug_run(first, previous);
+                self.instrs.mark_debug_run(next, last);
             }
-            (_, false, _) => None,
             (Some(end), true, None) | (None, true, Some(end)) => {
-                let far_end = self.far_end(end);
-                self.mark_debug_run(inst, far_end);
-                Some(far_end)
+                self.instrs.mark_debug_run(inst, self.instrs.far_end(end))
             }
-            (_, true, _) => Some(inst),
+            (None, true, None) => self.instrs.mark_debug_run(inst, inst),
+            _ => {}
         }
     }
 
     /// Marks the runs as they will be once `inst` is gone.
     fn leave_debug_runs(&mut self, inst: Inst) {
-        let is_debug = self.links[inst].far_end.is_some();
+        let is_debug = self.instr(inst).is_debug();
         match (self.if_debug(self.previous(inst)), is_debug, self.if_debug(self.next(inst))) {
-            (Some(previous), false, Some(next)) => self.mark_debug_run(self.far_end(previous), self.far_end(next)),
-            (Some(end), true, None) | (None, true, Some(end)) => self.mark_debug_run(end, self.far_end(inst)),
+            (Some(previous), false, Some(next)) => {
+                self.instrs.mark_debug_run(self.instrs.far_end(previous), self.instrs.far_end(next))
+            }
+            (Some(end), true, None) | (None, true, Some(end)) => {
+                self.instrs.mark_debug_run(end, self.instrs.far_end(inst))
+            }
             _ => {}
         }
     }

@@ -13,7 +13,6 @@ use super::{Attributes, Block, BlockData, Frame, FrameObject, Inst, Mask, Record
 use crate::machine::{Class, Machine, PReg, RegMask, UnitSet};
 use cranelift_entity::PrimaryMap;
 use cranelift_entity::packed_option::PackedOption;
-use insts::Links;
 use pool::InstrPool;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
@@ -70,8 +69,8 @@ pub struct Function {
     pub target_info: Record,
     blocks: PrimaryMap<Block, BlockData>,
     last_block: PackedOption<Block>,
+    flow_edits: u64,
     instrs: InstrPool,
-    links: PrimaryMap<Inst, Links>,
     text: TextPool,
 }
 
@@ -101,8 +100,8 @@ impl Function {
             target_info: Record::default(),
             blocks: PrimaryMap::new(),
             last_block: None.into(),
+            flow_edits: 0,
             instrs: InstrPool::default(),
-            links: PrimaryMap::new(),
             text: TextPool::default(),
         }
     }

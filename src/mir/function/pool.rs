@@ -1,10 +1,12 @@
-//! Where a function keeps its instructions: a small record each, with operands and memory operands in shared pools and
-//! notes in a side table. An instruction costs no allocation, and a walk over opcodes and operands touches nothing else.
+//! Where a function keeps its instructions: 32 bytes each, with operands and memory operands in shared pools and the rest
+//! in a side table. An instruction costs no allocation, and a walk over opcodes and operands touches nothing else.
 
 use super::Function;
+use crate::machine::{Machine, Opcode, Property};
 use crate::mir::instruction::Header;
-use crate::mir::{Inst, Instr, InstrMut, InstrRef, MemOperand, Notes, Operand};
+use crate::mir::{Block, Inst, InstFlags, Instr, InstrMut, InstrRef, MemOperand, Notes, Operand};
 use cranelift_entity::PrimaryMap;
+use cranelift_entity::packed_option::PackedOption;
 use std::ops::Range;
 
 /// A stretch of a pool.
@@ -23,7 +25,9 @@ impl Span {
     /// Puts `items` in this span's place if they fit there, and else at the end of `pool`.
     #[inline]
     fn store<T: Copy>(&mut self, pool: &mut Vec<T>, items: &[T]) {
-        if items.len() > self.len as usize {
+        if items.is_empty() {
+            self.len = 0;
+        } else if items.len() > self.len as usize {
             self.start = pool.len() as u32;
             self.len = items.len() as u32;
             pool.extend_from_slice(items);
@@ -34,22 +38,69 @@ impl Span {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Entry {
-    header: Header,
-    operands: Span,
-    memory: Span,
+#[derive(Clone, Copy, Default)]
+pub(super) struct Links {
+    pub block: PackedOption<Block>,
+    pub previous: PackedOption<Inst>,
+    pub next: PackedOption<Inst>,
 }
 
-const _: () = assert!(size_of::<Entry>() <= 24 && size_of::<Operand>() <= 16);
+/// A bit for each [`Property`] of the opcode, and for those that inline assembly claims.
+#[derive(Clone, Copy)]
+struct Properties([u8; 6]);
+
+/// The bit of inline assembly's second operand that grants each property.
+const ASM_BITS: [(i64, Property); 4] =
+    [(1, Property::SideEffects), (8, Property::MayLoad), (16, Property::MayStore), (32, Property::Convergent)];
+
+impl Properties {
+    #[inline]
+    fn of(machine: Machine, instr: InstrRef) -> Self {
+        let mut bits = machine.desc(instr.opcode).property_bits();
+        if instr.is_inline_asm() {
+            for (bit, property) in ASM_BITS {
+                bits |= u64::from(instr.imm_at(1).unwrap_or(0) & bit != 0) << property as u32;
+            }
+        }
+        let [low @ .., _, _] = bits.to_le_bytes();
+        Properties(low)
+    }
+
+    #[inline(always)]
+    fn bits(self) -> u64 {
+        let [a, b, c, d, e, f] = self.0;
+        u64::from_le_bytes([a, b, c, d, e, f, 0, 0])
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(align(32))]
+struct Entry {
+    opcode: Opcode,
+    properties: Properties,
+    flags: InstFlags,
+    operands: Span,
+    links: Links,
+}
+
+#[derive(Clone, Copy)]
+struct ColdEntry {
+    memory: Span,
+    notes: Notes,
+    /// The first and the last of a run of debug instructions name each other, so that a run of thousands is passed in
+    /// one step. Anywhere else it means nothing.
+    far_end: Inst,
+}
+
+const _: () = assert!(size_of::<Entry>() == 32 && size_of::<Operand>() <= 16);
 
 #[derive(Clone, Default)]
 pub(super) struct InstrPool {
     entries: PrimaryMap<Inst, Entry>,
+    cold: PrimaryMap<Inst, ColdEntry>,
     operands: Vec<Operand>,
     memory: Vec<MemOperand>,
-    /// One for each entry.
-    notes: Vec<Notes>,
+    has_debug: bool,
 }
 
 /// Compiled code has three to five operands an instruction, and a memory operand on one in four.
@@ -63,17 +114,46 @@ impl InstrPool {
 
     pub fn reserve(&mut self, count: usize) {
         self.entries.reserve(count);
-        self.notes.reserve(count);
+        self.cold.reserve(count);
         self.operands.reserve(count * USUAL_OPERANDS);
         self.memory.reserve(count / USUAL_INSTRS_PER_ACCESS);
     }
 
-    pub fn push(&mut self, instr: InstrRef) -> Inst {
-        let mut entry = Entry { header: instr.header, operands: Span::default(), memory: Span::default() };
-        entry.operands.store(&mut self.operands, instr.operands);
-        entry.memory.store(&mut self.memory, instr.memory);
-        self.notes.push(*instr.notes);
-        self.entries.push(entry)
+    #[inline]
+    pub fn push(&mut self, machine: Machine, instr: InstrRef) -> Inst {
+        let mut operands = Span::default();
+        let mut memory = Span::default();
+        operands.store(&mut self.operands, instr.operands);
+        memory.store(&mut self.memory, instr.memory);
+        self.has_debug |= instr.is_debug();
+        self.cold.push(ColdEntry { memory, notes: *instr.notes, far_end: self.entries.next_key() });
+        let properties = Properties::of(machine, instr);
+        self.entries.push(Entry {
+            opcode: instr.opcode,
+            properties,
+            flags: instr.flags,
+            operands,
+            links: Links::default(),
+        })
+    }
+
+    #[inline(always)]
+    pub fn links(&self, inst: Inst) -> &Links {
+        &self.entries[inst].links
+    }
+
+    #[inline(always)]
+    pub fn links_mut(&mut self, inst: Inst) -> &mut Links {
+        &mut self.entries[inst].links
+    }
+
+    pub fn far_end(&self, end: Inst) -> Inst {
+        self.cold[end].far_end
+    }
+
+    pub fn mark_debug_run(&mut self, first: Inst, last: Inst) {
+        self.cold[first].far_end = last;
+        self.cold[last].far_end = first;
     }
 }
 
@@ -83,24 +163,48 @@ impl Function {
     pub fn instr(&self, inst: Inst) -> InstrRef<'_> {
         let pool = &self.instrs;
         let entry = &pool.entries[inst];
+        let cold = pool.cold.get(inst);
         InstrRef {
-            header: entry.header,
+            header: Header { opcode: entry.opcode, flags: entry.flags },
             operands: pool.operands.get(entry.operands.range()).unwrap_or_default(),
-            memory: pool.memory.get(entry.memory.range()).unwrap_or_default(),
-            notes: pool.notes.get(inst.as_u32() as usize).unwrap_or(&Notes::NONE),
+            memory: cold.and_then(|cold| pool.memory.get(cold.memory.range())).unwrap_or_default(),
+            notes: cold.map_or(&Notes::NONE, |cold| &cold.notes),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn instr_mut(&mut self, inst: Inst) -> InstrMut<'_> {
         let pool = &mut self.instrs;
         let entry = &mut pool.entries[inst];
+        let cold = &mut pool.cold[inst];
         InstrMut {
             operands: &mut pool.operands[entry.operands.range()],
-            memory: &mut pool.memory[entry.memory.range()],
-            flags: &mut entry.header.flags,
-            notes: &mut pool.notes[inst.as_u32() as usize],
+            memory: &mut pool.memory[cold.memory.range()],
+            flags: &mut entry.flags,
+            notes: &mut cold.notes,
         }
+    }
+
+    /// [`Function::instr_mut`] for the loops that want no more than this.
+    #[inline(always)]
+    pub fn operands_mut(&mut self, inst: Inst) -> &mut [Operand] {
+        &mut self.instrs.operands[self.instrs.entries[inst].operands.range()]
+    }
+
+    #[inline(always)]
+    pub(in crate::mir) fn property_bits(&self, inst: Inst) -> u64 {
+        self.instrs.entries[inst].properties.bits()
+    }
+
+    /// If not, the walks that only serve debug instructions can be left out.
+    pub fn may_have_debug_instrs(&self) -> bool {
+        self.instrs.has_debug
+    }
+
+    /// In the order in which they were made, which is quicker to walk than the layout.
+    #[inline]
+    pub fn unordered_insts(&self) -> impl Iterator<Item = Inst> {
+        self.instrs.entries.iter().filter(|(_, entry)| entry.links.block.is_some()).map(|(inst, _)| inst)
     }
 
     /// Makes `instr` the contents of `inst`, which keeps its place. Both are debug instructions, or neither is.
@@ -108,10 +212,12 @@ impl Function {
         debug_assert_eq!(self.instr(inst).is_debug(), instr.view().is_debug());
         let pool = &mut self.instrs;
         let entry = &mut pool.entries[inst];
-        entry.header = instr.view().header;
+        entry.opcode = instr.opcode;
+        entry.properties = Properties::of(self.machine, instr.view());
+        entry.flags = instr.flags;
         entry.operands.store(&mut pool.operands, &instr.operands);
-        entry.memory.store(&mut pool.memory, &instr.memory);
-        pool.notes[inst.as_u32() as usize] = instr.notes;
+        pool.cold[inst].memory.store(&mut pool.memory, &instr.memory);
+        pool.cold[inst].notes = instr.notes;
     }
 
     pub fn push_operand(&mut self, inst: Inst, operand: impl Into<Operand>) {

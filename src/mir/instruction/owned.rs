@@ -109,7 +109,8 @@ impl Instr {
             if operand.is_def() && desc.is_early_clobber(index) {
                 operand.flags |= RegFlags::EARLY_CLOBBER;
             }
-            if let Some(def) = desc.tied_def(index).filter(|_| operand.is_use())
+            if operand.is_use()
+                && let Some(def) = desc.tied_def(index)
                 && self.operands[def].reg().is_some_and(RegOperand::is_def)
             {
                 self.tie(def, index);

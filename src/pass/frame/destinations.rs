@@ -53,7 +53,7 @@ impl Destinations {
 
     /// The two blocks that `block` chooses between, if it ends in such a choice.
     pub fn fork(&self, function: &Function, block: Block) -> Option<[Block; 2]> {
-        let [first, second] = function[block].successors[..] else { return None };
+        let [first, second] = *function.edges(block) else { return None };
         let mut pair = [self.resolve(first.to), self.resolve(second.to)];
         pair.sort_unstable();
         let is_branch = pair[0] != pair[1] && !pair.iter().any(|&next| function[next].is_entered_abnormally());
@@ -68,7 +68,7 @@ impl Destinations {
 
 /// The successor of a block that does nothing but go there, and that nothing names but branches.
 fn passes_on_to(function: &Function, backend: &dyn Frames, block: Block) -> Option<Block> {
-    let [only] = function[block].successors[..] else { return None };
+    let [only] = *function.edges(block) else { return None };
     let does_nothing = |inst: Inst| {
         function.instr(inst).is_debug()
             || function.is(inst, Property::Terminator) && backend.branch(function.instr(inst)) == Some(Branch::Jump)

@@ -1,22 +1,27 @@
 //! Lowers the markers of call sequences, and turns each frame index into a register and an offset.
 
-use crate::analysis::Order;
+use crate::analysis::{Order, side_table};
 use crate::machine::Opcode;
 use crate::mir::{Block, Cfa, Cfi, Function, Inst, InstFlags, Instr, Operand, Problem, Slot, debug_values};
 use crate::target::{Base, CallFrameMarker, Emitter, FramePlan, Frames, StackOffset};
-use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
-pub fn eliminate(function: &mut Function, backend: &dyn Frames, plan: &FramePlan) -> Result<(), Problem> {
-    let order = Order::new(function);
+pub fn eliminate(
+    function: &mut Function,
+    backend: &dyn Frames,
+    plan: &FramePlan,
+    order: &Order,
+) -> Result<(), Problem> {
     let unreachable: Vec<Block> = function.blocks().filter(|&block| !order.is_reachable(block)).collect();
-    let mut lowered_on_entry = SecondaryMap::<Block, i64>::new();
+    let mut lowered_on_entry = side_table::<Block, i64>(function.block_count());
+    let mut insts = Vec::new();
     let mut walker =
         Walker { is_dynamic: function.frame.has_variable_sized_objects(), function, backend, plan, lowered: 0 };
-    for block in order.reverse_postorder.into_iter().chain(unreachable) {
+    for block in order.reverse_postorder.iter().copied().chain(unreachable) {
         walker.lowered = lowered_on_entry[block];
         walker.function[block].call_frame_size = 0;
-        for inst in walker.function.inst_list(block) {
+        insts.extend(walker.function.insts(block));
+        for inst in insts.drain(..) {
             walker.visit(inst)?;
         }
         for next in walker.function.successors(block) {
@@ -78,7 +83,8 @@ impl Walker<'_> {
         }
         let is_frame_code = instr.flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
         let growth = if is_frame_code { 0 } else { self.backend.stack_growth(instr) };
-        for index in 0..instr.operands.len() {
+        let first_slot = instr.operands.iter().position(|operand| operand.slot().is_some());
+        for index in first_slot.unwrap_or(usize::MAX)..instr.operands.len() {
             // Resolving an earlier index may have replaced or removed the instruction.
             if let Some(slot) = self.function.instr(inst).operands.get(index).and_then(Operand::slot)
                 && !self.function.is_removed(inst)

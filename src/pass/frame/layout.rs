@@ -181,12 +181,12 @@ fn order_by_density(function: &Function, locals: &mut [Slot], separate: &[Separa
 }
 
 fn code(function: &Function) -> impl Iterator<Item = InstrRef<'_>> {
-    function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug())
+    function.unordered_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug())
 }
 
 fn objects_with_address_taken(function: &Function) -> EntitySet<Slot> {
     let mut taken = EntitySet::new();
-    for inst in function.all_insts() {
+    for inst in function.unordered_insts() {
         if !function.instr(inst).is_debug() && !function.is_any(inst, [Property::MayLoad, Property::MayStore]) {
             taken.extend(function.instr(inst).operands.iter().filter_map(Operand::slot));
         }

@@ -56,13 +56,13 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 }
 
 fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Result<(), Problem> {
-    let plan = Plan::new(function, backend, cx.settings)?;
+    let plan = Plan::new(function, backend, cx)?;
     cx.add(SAVED, plan.saved.len());
     cx.add(SAVED_SEPARATELY, plan.separate.len());
     cx.add(NORETURN_FRAMES, plan.noreturn.as_ref().map_or(0, |frames| frames.blocks.len()));
 
     emit::frame_code(function, backend, &plan)?;
-    indices::eliminate(function, backend, &plan.frame)?;
+    indices::eliminate(function, backend, &plan.frame, &cx.flow(function).order)?;
     let scavenged = scavenge::assign_scratch(function, backend, &plan)?;
     cx.add(SCAVENGED, scavenged.registers);
     cx.add(EMERGENCY_SPILLS, scavenged.emergency_spills);

@@ -5,7 +5,7 @@ use super::noreturn::NoreturnFrames;
 use super::region::Region;
 use super::separate::SeparateSave;
 use super::{layout, pointers, saves, separate};
-use crate::knobs::Settings;
+use crate::context::Context;
 use crate::machine::PReg;
 use crate::mir::{Function, Problem, Slot};
 use crate::target::{Calls, FramePlan, Frames};
@@ -27,7 +27,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(function: &mut Function, backend: &dyn Frames, settings: &Settings) -> Result<Plan, Problem> {
+    pub fn new(function: &mut Function, backend: &dyn Frames, cx: &Context) -> Result<Plan, Problem> {
         let inst_count = function.inst_count();
         let calls = Calls::measure(function, backend);
         calls.record(&mut function.frame);
@@ -39,7 +39,7 @@ impl Plan {
         let region = Region::of(function)?;
         let noreturn = NoreturnFrames::plan(function, backend, shape, &region)?;
         let mut saved = saves::choose(function, backend, shape, &callee_saved);
-        let separate = separate::plan(function, backend, shape, &region, &saved, settings);
+        let separate = separate::plan(function, backend, shape, &region, &saved, cx);
         saved.retain(|&reg| separate.iter().all(|save| save.reg != reg));
 
         let area = backend.place_saves(function, shape, &saved)?;

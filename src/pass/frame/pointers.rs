@@ -24,7 +24,7 @@ pub fn check(function: &Function, backend: &dyn Frames, shape: FrameShape) -> Re
         check_survives(function, frame_pointer)?;
         return Ok(false);
     }
-    Ok(function.all_insts().any(|inst| clobbers(function, inst, frame_pointer)))
+    Ok(function.unordered_insts().any(|inst| clobbers(function, inst, frame_pointer)))
 }
 
 fn check_holds_no_argument(function: &Function, pointer: PReg) -> Result<(), Problem> {

@@ -23,7 +23,7 @@ pub fn choose(function: &Function, backend: &dyn Frames, shape: FrameShape, call
     saved.extend(frame_record.iter().filter(|reg| !callee_saved.contains(reg)));
     // A convention may list a register and its half.
     let is_within_another =
-        |reg: PReg| saved.iter().any(|&whole| function.machine.sub_registers(whole).any(|(_, part)| part == reg));
+        |reg: PReg| saved.iter().any(|&whole| whole != reg && function.machine.index_within(whole, reg).is_some());
     saved.iter().copied().filter(|&reg| !is_within_another(reg)).collect()
 }
 
@@ -32,7 +32,7 @@ fn modified_by(function: &Function) -> impl Fn(PReg) -> bool {
     let machine = function.machine;
     let mut written = UnitSet::new(machine);
     let mut masks = Vec::new();
-    for inst in function.all_insts().filter(|&inst| !function.is(inst, Property::Return)) {
+    for inst in function.unordered_insts().filter(|&inst| !function.is(inst, Property::Return)) {
         let instr = function.instr(inst);
         for reg in instr.phys_defs() {
             written.add(machine, reg);

@@ -11,8 +11,8 @@
 
 use super::extent::{UNWINDING_REACH, extent_of_objects};
 use super::region::{Region, is_noreturn};
-use crate::analysis::{Cycles, EdgeBundles, Frequencies, Network, Order, UNCUTTABLE};
-use crate::knobs::Settings;
+use crate::analysis::{EdgeBundles, Flow, Network, UNCUTTABLE, side_table};
+use crate::context::Context;
 use crate::machine::{Class, PReg, UnitSet};
 use crate::mir::{Block, Function, Inst, Operand, Slot};
 use crate::pass::unwind_cost::{self, RUN_TO_SIZE};
@@ -79,7 +79,7 @@ pub fn plan(
     shape: FrameShape,
     region: &Region,
     saved: &[PReg],
-    settings: &Settings,
+    cx: &Context,
 ) -> Vec<SeparateSave> {
     if !is_possible(function, shape) {
         return Vec::new();
@@ -88,7 +88,7 @@ pub fn plan(
     if candidates.is_empty() {
         return Vec::new();
     }
-    let planner = Planner::new(function, backend, region, &candidates, settings);
+    let planner = Planner::new(function, backend, region, &candidates, cx);
     let mut separate = Vec::new();
     for (Candidate { reg, class }, sites) in planner.choose(backend, &candidates, saved.len()) {
         let size = function.machine.spill_size(class);
@@ -160,12 +160,10 @@ impl<'a> Planner<'a> {
         backend: &dyn Frames,
         region: &Region,
         candidates: &[Candidate],
-        settings: &Settings,
+        cx: &Context,
     ) -> Self {
-        let order = Order::new(function);
-        let cycles = Cycles::new(function, &order);
-        let frequency = Frequencies::new(function, &order, &cycles);
-        let bundles = EdgeBundles::new(function, &frequency);
+        let Flow { cycles, frequency, .. } = &*cx.flow(function);
+        let bundles = EdgeBundles::new(function, frequency);
         // An instruction costs one for its size, and more by how often it runs against the prologue.
         let price =
             |block: Block| (frequency[block] / frequency[region.save] * RUN_TO_SIZE).min(UNCUTTABLE.into()) as u32 + 1;
@@ -179,7 +177,7 @@ impl<'a> Planner<'a> {
         let inside = region.blocks(function);
         let by_unit = candidates_by_unit(function, candidates);
         let mut blocks = Vec::new();
-        let mut needs = SecondaryMap::with_capacity(function.block_count());
+        let mut needs = side_table(function.block_count());
         for block in function.blocks() {
             if !inside.contains(block) {
                 for bundle in bundles.around(block) {
@@ -199,7 +197,7 @@ impl<'a> Planner<'a> {
         let usual_price = ends.fold(0, |sum, &block| UNCUTTABLE.min(sum + price(block)));
         // The blocks of a shrink-wrapped function state their rules anyway.
         let unwind_price = if region.save == function.entry() {
-            unwind_cost::of_stated_rows(function, backend, &frequency, settings) * RUN_TO_SIZE
+            unwind_cost::of_stated_rows(function, backend, frequency, cx.settings) * RUN_TO_SIZE
         } else {
             0.0
         };

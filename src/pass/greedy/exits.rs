@@ -4,7 +4,7 @@
 //! the elimination of PHIs. Such copies, and the reloads and constants that they became, are *partly
 //! dead*. Most pay where they leave a loop for its exit.
 
-use crate::analysis::{Order, live_in_units};
+use crate::analysis::live_in_units;
 use crate::context::{Context, counters};
 use crate::machine::{Property, UnitSet};
 use crate::mir::{Block, Function, Inst, InstrRef, ObjectKind, RegFlags, Slot};
@@ -22,8 +22,8 @@ const REACH: usize = 24;
 const LEAST_GAIN: f64 = 0.2;
 
 pub fn run(function: &mut Function, cx: &mut Context) {
-    for block in Order::new(function).reverse_postorder {
-        let &[first, second] = &function[block].successors[..] else { continue };
+    for &block in &cx.flow(function).order.reverse_postorder {
+        let &[first, second] = function.edges(block) else { continue };
         if first.to == second.to || function.early_exit(block).is_some() {
             continue;
         }
@@ -97,7 +97,9 @@ fn only_for(
             for reg in instr.phys_reads() {
                 read.add(machine, reg);
             }
-            stored.extend(slots(instr).filter(|_| function.is(inst, Property::MayStore)));
+            if function.is(inst, Property::MayStore) {
+                stored.extend(slots(instr));
+            }
         }
     }
     moving

@@ -8,6 +8,7 @@ use super::policy::{Rank, custom};
 use super::saves::Saves;
 use super::standing::{Stage, Standing};
 use super::weights;
+use crate::analysis::side_table;
 use crate::context::Counter;
 use crate::machine::PReg;
 use crate::mir::VReg;
@@ -47,7 +48,7 @@ impl<'e, 'a, 'c> State<'e, 'a, 'c> {
     pub fn new(editor: &'e mut Editor<'a, 'c>, options: Options) -> Self {
         let initial = editor.take_initial();
         let mut state = State {
-            standing: SecondaryMap::with_capacity(editor.function().vregs.len() * 5 / 4),
+            standing: side_table(editor.function().vregs.len() * 5 / 4),
             saves: Saves::default(),
             waiting: Vec::with_capacity(initial.len()),
             missed_hints: Vec::new(),

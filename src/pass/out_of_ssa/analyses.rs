@@ -1,6 +1,6 @@
 //! The analyses that the steps out of SSA form share, each built when it is first asked for.
 
-use crate::analysis::{DefUse, Flow, Interval, IntervalBuilder, Numbering};
+use crate::analysis::{DefUse, Interval, IntervalBuilder, Numbering, side_table};
 use crate::mir::{Function, VReg};
 use cranelift_entity::SecondaryMap;
 
@@ -10,18 +10,11 @@ use cranelift_entity::SecondaryMap;
 #[derive(Default)]
 pub struct SsaAnalyses {
     def_use: Option<DefUse>,
-    flow: Option<Flow>,
 }
 
 impl SsaAnalyses {
     pub(super) fn def_use(&mut self, function: &Function) -> &mut DefUse {
         self.def_use.get_or_insert_with(|| DefUse::new(function))
-    }
-
-    pub(super) fn flow_and_def_use(&mut self, function: &Function) -> (&Flow, &mut DefUse) {
-        let flow = self.flow.get_or_insert_with(|| Flow::new(function));
-        let def_use = self.def_use.get_or_insert_with(|| DefUse::new(function));
-        (flow, def_use)
     }
 }
 
@@ -30,21 +23,28 @@ pub(super) struct LazyIntervals {
     pub numbering: Numbering,
     pub def_use: DefUse,
     builder: IntervalBuilder,
-    built: SecondaryMap<VReg, Option<Box<Interval>>>,
+    built: Vec<Interval>,
+    /// Where in `built` the interval of each register is.
+    positions: SecondaryMap<VReg, Option<u32>>,
 }
 
 impl LazyIntervals {
-    pub fn new(function: &Function) -> Self {
+    pub fn new(function: &Function, def_use: DefUse) -> Self {
         LazyIntervals {
             numbering: Numbering::new(function),
-            def_use: DefUse::new(function),
+            def_use,
             builder: IntervalBuilder::default(),
-            built: SecondaryMap::new(),
+            built: Vec::with_capacity(function.vregs.len()),
+            positions: side_table(function.vregs.len()),
         }
     }
 
+    #[inline]
     pub fn of(&mut self, function: &Function, reg: VReg) -> &Interval {
-        self.built[reg]
-            .get_or_insert_with(|| self.builder.build(function, &self.numbering, reg, &self.def_use[reg], true).into())
+        let position = *self.positions[reg].get_or_insert_with(|| {
+            self.built.push(self.builder.build(function, &self.numbering, reg, &self.def_use[reg], true));
+            self.built.len() as u32 - 1
+        });
+        &self.built[position as usize]
     }
 }

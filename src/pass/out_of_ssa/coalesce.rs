@@ -4,7 +4,7 @@
 
 use super::groups::Groups;
 use super::{rename, reorder, reserved_copies};
-use crate::analysis::{Cycles, DefUse, Frequencies, Order, Origin};
+use crate::analysis::{DefUse, Frequencies, Origin};
 use crate::context::decisions::Decision;
 use crate::context::{Context, counters};
 use crate::knobs::Knob;
@@ -20,6 +20,9 @@ pub const KNOBS: &[&Knob] = &[&JOIN, &REORDER];
 /// A block that only holds an edge's copies disappears with them, which also saves its jump. So its copies count
 /// this many times their frequency. Our own choice.
 const EDGE_BLOCK_WEIGHT: f64 = 2.0;
+
+/// A register of more instructions than this is not searched for a cheap definition at each of its copies.
+const MOST_SCREENED: usize = 16;
 
 counters! { "regalloc":
     JOINED "numJoins" "Number of interval joins performed",
@@ -42,8 +45,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         return Ok(());
     }
     let reserved = cx.backend.reserved(function);
-    reserved_copies::forward(function, &reserved);
-    let mut groups = Groups::new(function);
+    let def_use = reserved_copies::forward(function, &cx.flow(function).order, &reserved);
+    let mut groups = Groups::new(function, def_use);
     let leftovers = join_copies(function, cx, &mut groups);
     let leaders = rename::apply(function, &mut groups);
     record_joins(function, cx, &groups);
@@ -60,7 +63,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 fn join_copies(function: &Function, cx: &mut Context, groups: &mut Groups) -> Leftovers {
     let may_reorder = cx.settings.flag(&REORDER);
     let mut leftovers = Leftovers::default();
-    for copy in copies_by_frequency(function) {
+    for copy in copies_by_frequency(function, &cx.flow(function).frequency) {
         let to = *function.instr(copy).reg_at(0);
         let from = *function.instr(copy).reg_at(1);
         if groups.join(function, to, from) {
@@ -126,18 +129,26 @@ fn is_edge_block(function: &Function, block: Block) -> bool {
 }
 
 /// The copies of virtual registers, the most frequent first.
-fn copies_by_frequency(function: &Function) -> Vec<Inst> {
-    let mut blocks = function.block_list();
-    if blocks.len() > 1 {
-        let order = Order::new(function);
-        let frequency = Frequencies::new(function, &order, &Cycles::new(function, &order));
-        let weight = |block| frequency[block] * if is_edge_block(function, block) { EDGE_BLOCK_WEIGHT } else { 1.0 };
-        blocks.sort_by_cached_key(|&block| std::cmp::Reverse(weight(block).to_bits()));
-    }
+fn copies_by_frequency(function: &Function, frequency: &Frequencies) -> Vec<Inst> {
     let is_plain = |instr: InstrRef| {
         instr.operands.len() == 2 && instr.as_copy().is_some_and(|(_, from)| from.reg.is_virtual() && from.reads())
     };
-    blocks.into_iter().flat_map(|block| function.insts(block)).filter(|&inst| is_plain(function.instr(inst))).collect()
+    let mut copies = Vec::new();
+    let mut blocks = Vec::new();
+    for block in function.blocks() {
+        let first = copies.len();
+        copies.extend(function.insts(block).filter(|&inst| is_plain(function.instr(inst))));
+        if copies.len() > first {
+            let weight = frequency[block] * if is_edge_block(function, block) { EDGE_BLOCK_WEIGHT } else { 1.0 };
+            blocks.push((std::cmp::Reverse(weight.to_bits()), first, copies.len()));
+        }
+    }
+    blocks.sort_unstable();
+    let mut sorted = Vec::with_capacity(copies.len());
+    for (_, first, end) in blocks {
+        sorted.extend_from_slice(&copies[first..end]);
+    }
+    sorted
 }
 
 /// The instruction that computes all that `copy` moves, if repeating it costs no more than the copy.
@@ -145,6 +156,15 @@ fn cheap_definition(function: &Function, cx: &Context, groups: &mut Groups, copy
     let machine = function.machine;
     let from = *function.instr(copy).reg_at(1);
     let intervals = &mut groups.intervals;
+    let may_be_cheap = |&def: &Inst| {
+        let instr = function.instr(def);
+        instr.writes(from.reg) && (instr.opcode == Opcode::COPY || cx.backend.is_cheap(function, instr))
+    };
+    // This spares most sources their intervals.
+    let insts = &intervals.def_use[from.reg.virt()?];
+    if insts.len() <= MOST_SCREENED && !insts.iter().any(may_be_cheap) {
+        return None;
+    }
     let value =
         intervals.value_at(function, from.reg.virt()?, machine.subreg_lanes(from.sub), intervals.numbering.of(copy))?;
     let root = intervals.root(function, value);

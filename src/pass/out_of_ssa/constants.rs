@@ -38,7 +38,8 @@ pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses
     if function.block_count() < 2 {
         return Ok(());
     }
-    let (flow, def_use) = analyses.flow_and_def_use(function);
+    let flow = &*cx.flow(function);
+    let def_use = analyses.def_use(function);
     let constants = constants(function, flow);
     let mut spreader = Spreader { phi_inputs: PhiInputs::new(function), function, flow, def_use };
     let mut moved = EntitySet::new();

@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses) -> Result<(), Problem> {
     cx.backend.check_supported(function, Stage::Allocation)?;
     *analyses = SsaAnalyses::default();
-    for block in removable_blocks(function) {
+    for block in removable_blocks(function, &cx.flow(function).order) {
         remove_block(function, block);
     }
     if function.flags.contains(FunctionFlags::SSA) {
@@ -24,8 +24,7 @@ pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses
 }
 
 /// The unreachable blocks, in layout order. One that something else names has to stay, with all that it leads to.
-fn removable_blocks(function: &Function) -> Vec<Block> {
-    let order = Order::new(function);
+fn removable_blocks(function: &Function, order: &Order) -> Vec<Block> {
     let mut removable: FxHashSet<Block> = function.blocks().filter(|&block| !order.is_reachable(block)).collect();
     if removable.is_empty() {
         return Vec::new();
@@ -62,11 +61,11 @@ fn remove_block(function: &mut Function, block: Block) {
 
 /// Turns each `IMPLICIT_DEF` into `undef` flags on its users, so that it takes no register.
 fn propagate_undefined(function: &mut Function, def_use: &mut DefUse) {
-    let mut pending: Vec<Inst> =
-        function.all_insts().filter(|&inst| function.instr(inst).opcode == Opcode::IMPLICIT_DEF).collect();
-    if pending.is_empty() {
+    let is_implicit_def = |inst: Inst| function.instr(inst).opcode == Opcode::IMPLICIT_DEF;
+    if !function.unordered_insts().any(is_implicit_def) {
         return;
     }
+    let mut pending: Vec<Inst> = function.all_insts().filter(|&inst| is_implicit_def(inst)).collect();
     let inputs = PhiInputs::new(function);
     while let Some(def) = pending.pop() {
         if function.is_removed(def) {

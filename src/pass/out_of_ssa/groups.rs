@@ -3,10 +3,11 @@
 
 use super::analyses::LazyIntervals;
 use super::values::Value;
-use crate::analysis::{IntervalUnion, Origin, OwnedSegment, Point, ValueDef};
-use crate::machine::{Class, Lanes, Opcode, SubReg};
+use crate::analysis::{DefUse, IntervalUnion, Origin, OwnedSegment, Point, ValueDef, side_table};
+use crate::machine::{Class, Lanes, Machine, Opcode, SubReg};
 use crate::mir::{Function, Inst, RegOperand, VReg};
 use cranelift_entity::SecondaryMap;
+use smallvec::{SmallVec, smallvec};
 
 /// A segment of a group's live range. Throughout, the register holds what the member `owner` holds at its start.
 type MemberSegment = OwnedSegment<VReg>;
@@ -14,11 +15,11 @@ type MemberSegment = OwnedSegment<VReg>;
 #[derive(Clone)]
 pub struct Group {
     pub class: Class,
-    members: Vec<VReg>,
+    members: SmallVec<[VReg; 4]>,
     /// The class of the members that inline assembly names.
     asm_class: Option<Class>,
     /// Disjoint lanes of the leader, each with its segments.
-    parts: Vec<(Lanes, IntervalUnion<VReg>)>,
+    parts: SmallVec<[(Lanes, IntervalUnion<VReg>); 1]>,
 }
 
 impl Group {
@@ -64,14 +65,20 @@ struct Join {
 
 pub struct Groups {
     pub intervals: LazyIntervals,
+    pub machine: Machine,
     /// Absent for a register that is its own leader.
     places: SecondaryMap<VReg, Option<(VReg, SubReg)>>,
     groups: SecondaryMap<VReg, Option<Box<Group>>>,
 }
 
 impl Groups {
-    pub fn new(function: &Function) -> Self {
-        Groups { intervals: LazyIntervals::new(function), places: SecondaryMap::new(), groups: SecondaryMap::new() }
+    pub fn new(function: &Function, def_use: DefUse) -> Self {
+        Groups {
+            intervals: LazyIntervals::new(function, def_use),
+            machine: function.machine,
+            places: side_table(function.vregs.len()),
+            groups: side_table(function.vregs.len()),
+        }
     }
 
     pub fn place(&self, reg: VReg) -> (VReg, SubReg) {
@@ -79,9 +86,9 @@ impl Groups {
     }
 
     /// The leader and part that `operand` will name.
-    pub fn resolve(&self, function: &Function, operand: RegOperand) -> Option<(VReg, SubReg)> {
+    pub fn resolve(&self, operand: RegOperand) -> Option<(VReg, SubReg)> {
         let (leader, index) = self.place(operand.reg.virt()?);
-        Some((leader, function.machine.compose(index, operand.sub)?))
+        Some((leader, self.machine.compose(index, operand.sub)?))
     }
 
     /// The group that `leader` leads, if it has more than one member.
@@ -96,23 +103,29 @@ impl Groups {
     }
 
     fn take(&mut self, function: &Function, leader: VReg) -> Box<Group> {
-        self.groups[leader].take().unwrap_or_else(|| {
-            let class = function.class(leader);
-            let parts = self.intervals.of(function, leader).ranges().map(|(lanes, range)| {
-                let is_defined = |value: ValueDef| {
-                    value.origin != Origin::Undefined
-                        && value.inst().is_none_or(|def| function.instr(def).opcode != Opcode::IMPLICIT_DEF)
-                };
-                let defined = range.segments.iter().filter(|segment| is_defined(range.values[segment.value as usize]));
-                let segments =
-                    defined.map(|segment| MemberSegment { start: segment.start, end: segment.end, owner: leader });
-                (lanes & function.machine.class_lanes(class), segments.collect::<Vec<_>>().into())
-            });
-            let parts = parts.collect();
-            let is_asm_operand =
-                self.intervals.def_use[leader].iter().any(|&inst| function.instr(inst).is_inline_asm());
-            Box::new(Group { class, members: vec![leader], asm_class: is_asm_operand.then_some(class), parts })
-        })
+        self.groups[leader].take().unwrap_or_else(|| self.singleton(function, leader))
+    }
+
+    /// An undefined value conflicts with nothing, so its segments are left out.
+    fn singleton(&mut self, function: &Function, reg: VReg) -> Box<Group> {
+        let class = function.class(reg);
+        let is_asm_operand = self.intervals.def_use[reg].iter().any(|&inst| function.instr(inst).is_inline_asm());
+        let asm_class = is_asm_operand.then_some(class);
+        let mut group = Box::new(Group { class, members: smallvec![reg], asm_class, parts: SmallVec::new() });
+        let is_defined = |value: ValueDef| {
+            value.origin != Origin::Undefined
+                && value.inst().is_none_or(|def| function.instr(def).opcode != Opcode::IMPLICIT_DEF)
+        };
+        for (lanes, range) in self.intervals.of(function, reg).ranges() {
+            let mut segments = Vec::with_capacity(range.segments.len() + 3);
+            for segment in &range.segments {
+                if is_defined(range.values[segment.value as usize]) {
+                    segments.push(MemberSegment { start: segment.start, end: segment.end, owner: reg });
+                }
+            }
+            group.parts.push((lanes & function.machine.class_lanes(class), segments.into()));
+        }
+        group
     }
 
     fn class(&self, function: &Function, leader: VReg) -> Class {
@@ -121,7 +134,7 @@ impl Groups {
 
     /// Makes the two operands of a copy the same register and part, if classes and liveness allow.
     pub fn join(&mut self, function: &Function, a: RegOperand, b: RegOperand) -> bool {
-        let (Some(a), Some(b)) = (self.resolve(function, a), self.resolve(function, b)) else { return false };
+        let (Some(a), Some(b)) = (self.resolve(a), self.resolve(b)) else { return false };
         if a.0 == b.0 {
             return a.1 == b.1;
         }
@@ -175,7 +188,7 @@ impl Groups {
             let composed = function.machine.compose(index, self.place(member).1);
             self.places[member] = Some((leader, composed.expect("a part of a part is a part")));
         }
-        outer.members.extend(&inner.members);
+        outer.members.extend_from_slice(&inner.members);
         outer.asm_class = outer.asm_class.or(inner.asm_class);
     }
 
@@ -220,7 +233,7 @@ impl Groups {
     /// of its source may clear the bits above that part, even those without a lane, so it must vanish in the join.
     fn spares_the_rest(&mut self, function: &Function, value: Value, join: Join) -> bool {
         let Origin::Inst(def) = value.origin else { return true };
-        let joined = |operand| match self.resolve(function, operand)? {
+        let joined = |operand| match self.resolve(operand)? {
             (leader, sub) if leader == join.inner => Some((join.outer, function.machine.compose(join.index, sub)?)),
             place => Some(place),
         };

@@ -3,7 +3,7 @@
 //! The target's early pseudo-instructions are expanded here too.
 
 use super::analyses::SsaAnalyses;
-use crate::analysis::{DefUse, PhiInputs};
+use crate::analysis::{Cycles, DefUse, PhiInputs};
 use crate::context::{Context, counters};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
@@ -28,7 +28,11 @@ counters! { "phi-node-elimination":
 pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses) -> Result<(), Problem> {
     let has_phis = function.blocks().any(|block| function.phis(block).next().is_some());
     let may_split = has_phis && !cx.settings.flag(&KEEP_EDGES);
-    let edges = if may_split { edges_to_split(function, analyses) } else { Vec::new() };
+    let edges = if may_split {
+        edges_to_split(function, &cx.flow(function).cycles, analyses.def_use(function))
+    } else {
+        Vec::new()
+    };
     *analyses = SsaAnalyses::default();
     cx.backend.expand_early_pseudos(function);
     if has_phis {
@@ -88,9 +92,7 @@ fn live_in_blocks(function: &Function, def_use: &DefUse, inputs: &PhiInputs, reg
 
 /// The critical edges whose copy could not be coalesced, because its source lives on along another
 /// edge, and would then run needlessly there.
-fn edges_to_split(function: &Function, analyses: &mut SsaAnalyses) -> Vec<(Block, Block)> {
-    let (flow, def_use) = analyses.flow_and_def_use(function);
-    let cycles = &flow.cycles;
+fn edges_to_split(function: &Function, cycles: &Cycles, def_use: &DefUse) -> Vec<(Block, Block)> {
     let inputs = PhiInputs::new(function);
     let mut live_in = FxHashMap::default();
     let mut seen = FxHashSet::default();

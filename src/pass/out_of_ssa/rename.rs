@@ -4,18 +4,18 @@
 use super::groups::Groups;
 use crate::analysis::Point;
 use crate::machine::Opcode;
-use crate::mir::{Function, Inst, Instr, RegFlags, RegOperand, VReg, debug_values};
+use crate::mir::{Function, Inst, Instr, Operand, RegFlags, RegOperand, VReg, debug_values};
 
 /// Returns the leaders.
 pub fn apply(function: &mut Function, groups: &mut Groups) -> Vec<VReg> {
-    let insts = function.all_inst_list();
+    let inst_count = function.inst_count();
     // Liveness is asked of the old names, so debug instructions are judged before anything changes.
     let mut stale = groups.intervals.numbering.debug_points(function);
     stale.retain(|&(debug, point)| names_dead_value(function, groups, debug, point));
     for (debug, _) in stale {
         debug_values::abandon(function, debug);
     }
-    for inst in insts {
+    for inst in (0..inst_count as u32).map(Inst::from_u32) {
         if function.is_removed(inst) {
             continue;
         }
@@ -53,33 +53,30 @@ fn would_undefine_member(function: &Function, groups: &Groups, inst: Inst) -> bo
     if instr.opcode != Opcode::IMPLICIT_DEF {
         return false;
     }
-    let Some((leader, sub)) = groups.resolve(function, *instr.reg_at(0)) else { return false };
+    let Some((leader, sub)) = groups.resolve(*instr.reg_at(0)) else { return false };
     let Some(group) = groups.joined(leader) else { return false };
     group.live_lanes(groups.intervals.numbering.of(inst).dead()).meets(function.machine.subreg_lanes(sub))
 }
 
 fn rename_operands(function: &mut Function, groups: &Groups, inst: Inst) {
     let is_debug = function.instr(inst).is_debug();
-    for index in 0..function.instr(inst).operands.len() {
-        if let Some(mut operand) = function.instr(inst).operands[index].reg().copied()
-            && operand.reg.is_virtual()
-        {
-            rename_operand(function, groups, (!is_debug).then_some(inst), &mut operand);
-            function.instr_mut(inst).operands[index] = operand.into();
+    for operand in function.operands_mut(inst).iter_mut().filter_map(Operand::reg_mut) {
+        if operand.reg.is_virtual() {
+            rename_operand(groups, (!is_debug).then_some(inst), operand);
         }
     }
 }
 
 /// `inst` is absent for a debug instruction, which has no program point.
-fn rename_operand(function: &Function, groups: &Groups, inst: Option<Inst>, operand: &mut RegOperand) {
+fn rename_operand(groups: &Groups, inst: Option<Inst>, operand: &mut RegOperand) {
     operand.flags -= RegFlags::KILL;
-    let Some((leader, sub)) = groups.resolve(function, *operand) else { return };
+    let Some((leader, sub)) = groups.resolve(*operand) else { return };
     let Some(group) = groups.joined(leader) else { return };
     operand.reg = leader.into();
     operand.sub = sub;
     operand.flags -= RegFlags::DEAD;
     let Some(point) = inst.map(|inst| groups.intervals.numbering.of(inst)) else { return };
-    let named = function.machine.subreg_lanes(sub);
+    let named = groups.machine.subreg_lanes(sub);
     if operand.is_def() {
         operand.flags.set(RegFlags::UNDEF, !sub.is_whole() && (group.live_lanes(point) & !named).is_empty());
     } else if !group.live_lanes(point).meets(named) {

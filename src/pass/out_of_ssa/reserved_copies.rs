@@ -7,22 +7,24 @@ use crate::mir::{Function, Inst, Instr, RegFlags, RegOperand, VReg};
 /// How far a copy of a register that can change is followed, in instructions. Our own bound on the search.
 const LONGEST_REACH: usize = 256;
 
-pub fn forward(function: &mut Function, reserved: &UnitSet) {
-    if !function.all_insts().any(|inst| as_reserved_copy(function, reserved, inst).is_some()) {
-        return;
+/// Returns the def-use lists of the code as it then is.
+pub fn forward(function: &mut Function, order: &Order, reserved: &UnitSet) -> DefUse {
+    let mut def_use = DefUse::new(function);
+    if !function.unordered_insts().any(|inst| as_reserved_copy(function, reserved, inst).is_some()) {
+        return def_use;
     }
-    let def_use = DefUse::new(function);
-    for block in Order::new(function).reverse_postorder {
+    for &block in &order.reverse_postorder {
         let mut cursor = function.first(block);
         while let Some(inst) = cursor {
             cursor = function.next(inst);
             if let Some((reg, source)) = as_reserved_copy(function, reserved, inst)
                 && def_use.only_def(function, reg).is_some()
             {
-                forward_copy(function, &def_use, inst, reg, source);
+                forward_copy(function, &mut def_use, inst, reg, source);
             }
         }
     }
+    def_use
 }
 
 fn as_reserved_copy(function: &Function, reserved: &UnitSet, inst: Inst) -> Option<(VReg, PReg)> {
@@ -31,7 +33,7 @@ fn as_reserved_copy(function: &Function, reserved: &UnitSet, inst: Inst) -> Opti
 }
 
 /// Removes `copy`, if all the users of `reg` can read `source` instead.
-fn forward_copy(function: &mut Function, def_use: &DefUse, copy: Inst, reg: VReg, source: PReg) {
+fn forward_copy(function: &mut Function, def_use: &mut DefUse, copy: Inst, reg: VReg, source: PReg) {
     let users: Vec<Inst> = def_use[reg].iter().copied().filter(|&user| user != copy).collect();
     let rewritten: Option<Vec<Instr>> = users.iter().map(|&user| with_source(function, user, reg, source)).collect();
     if let Some(rewritten) = rewritten
@@ -41,6 +43,7 @@ fn forward_copy(function: &mut Function, def_use: &DefUse, copy: Inst, reg: VReg
             function.overwrite(user, &instr);
         }
         function.remove(copy);
+        def_use[reg].clear();
     }
 }
 

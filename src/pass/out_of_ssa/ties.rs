@@ -2,6 +2,7 @@
 //! commuted, or the instruction changed for an untied one, where that looks likely to save it.
 
 use super::analyses::LazyIntervals;
+use crate::analysis::{DefUse, side_table};
 use crate::machine::{Opcode, PReg};
 use crate::mir::{Function, Inst, Instr, InstrRef, Reg, VReg};
 use crate::target::Backend;
@@ -64,9 +65,9 @@ impl<'a> Chooser<'a> {
         Chooser {
             function,
             backend,
-            intervals: LazyIntervals::new(function),
-            tied_sources: SecondaryMap::new(),
-            defs: SecondaryMap::new(),
+            intervals: LazyIntervals::new(function, DefUse::new(function)),
+            tied_sources: side_table(function.vregs.len()),
+            defs: side_table(function.vregs.len()),
         }
     }
 

@@ -18,7 +18,7 @@ pub fn is_needed(function: &Function) -> bool {
     let is_open = |instr: InstrRef| {
         is_subreg_pseudo(instr) && instr.opcode != Opcode::SUBREG_TO_REG || open_ties(instr).next().is_some()
     };
-    function.all_insts().any(|inst| is_open(function.instr(inst)))
+    function.unordered_insts().any(|inst| is_open(function.instr(inst)))
 }
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {

@@ -9,7 +9,7 @@
 mod needs;
 
 use super::unwind_cost;
-use crate::analysis::{Cycles, DominatorTree, Frequencies, Order, is_live_at, reached_from};
+use crate::analysis::{DominatorTree, Flow, is_live_at, reached_from};
 use crate::context::{Context, counters};
 use crate::knobs::{Knob, Settings};
 use crate::machine::UnitSet;
@@ -70,22 +70,13 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     // llc's own prologue insertion would silently ignore all restore points but the first.
     let is_single = cx.settings.flag(&SINGLE) || !cx.frames_follow;
     let Some(needy) = needs::blocks_needing_frame(function, cx)? else { return Ok(()) };
-    let order = Order::new(function);
-    let dominators = DominatorTree::new(function);
-    let needy: Vec<Block> = needy.into_iter().filter(|&block| order.is_reachable(block)).collect();
-    let search = Search {
-        function,
-        backend: cx.backend,
-        cycles: Cycles::new(function, &order),
-        dominators,
-        is_single,
-        may_split: cx.settings.flag(&SPLIT),
-    };
+    let flow = cx.flow(function);
+    let needy: Vec<Block> = needy.into_iter().filter(|&block| flow.order.is_reachable(block)).collect();
+    let search = Search { function, backend: cx.backend, flow: &flow, is_single, may_split: cx.settings.flag(&SPLIT) };
     let usual = search.save_points(&needy).next();
-    let past_noreturn_blocks =
-        if is_single { None } else { search.past_noreturn_blocks(&order, &needy, usual.as_ref())? };
+    let past_noreturn_blocks = if is_single { None } else { search.past_noreturn_blocks(&needy, usual.as_ref())? };
     let Some(SavePoint { save, exits }) = past_noreturn_blocks.or(usual) else { return Ok(()) };
-    if cx.frames_follow && !search.pays_for_unwind_rules(&order, save, frames, cx.settings)? {
+    if cx.frames_follow && !search.pays_for_unwind_rules(save, frames, cx.settings)? {
         return Ok(());
     }
     let restores: Vec<Block> = exits.into_iter().map(|exit| restore_block(function, cx.backend, exit)).collect();
@@ -98,8 +89,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 struct Search<'a> {
     function: &'a Function,
     backend: &'a dyn Backend,
-    dominators: DominatorTree,
-    cycles: Cycles,
+    flow: &'a Flow,
     is_single: bool,
     may_split: bool,
 }
@@ -107,7 +97,7 @@ struct Search<'a> {
 impl Search<'_> {
     /// The blocks other than the entry whose frame would cover all of `needy`, from the lowest up.
     fn save_points(&self, needy: &[Block]) -> impl Iterator<Item = SavePoint> {
-        let dominators = &self.dominators;
+        let dominators = &self.flow.dominators;
         let lowest = needy.first().and_then(|&first| needy.iter().try_fold(first, |a, &b| dominators.meet(a, b)));
         std::iter::successors(lowest, |&block| dominators.parent(block))
             .take_while(|&block| block != self.function.entry())
@@ -115,10 +105,10 @@ impl Search<'_> {
     }
 
     fn save_point_at(&self, save: Block) -> Option<SavePoint> {
-        if self.cycles.of(save).is_some() || !can_take_prologue(self.function, self.backend, save) {
+        if self.flow.cycles.of(save).is_some() || !can_take_prologue(self.function, self.backend, save) {
             return None;
         }
-        let exits = exits(self.function, self.backend, &self.dominators, save)?;
+        let exits = exits(self.function, self.backend, &self.flow.dominators, save)?;
         let needs_split = exits.iter().any(|exit| matches!(exit, Exit::OnEdges(..)));
         if self.is_single && exits.len() != 1 || needs_split && !self.may_split {
             return None;
@@ -126,21 +116,15 @@ impl Search<'_> {
         Some(SavePoint { save, exits })
     }
 
-    fn pays_for_unwind_rules(
-        &self,
-        order: &Order,
-        save: Block,
-        frames: &dyn Frames,
-        settings: &Settings,
-    ) -> Result<bool, Problem> {
+    fn pays_for_unwind_rules(&self, save: Block, frames: &dyn Frames, settings: &Settings) -> Result<bool, Problem> {
         let function = self.function;
-        let frequency = Frequencies::new(function, order, &self.cycles);
-        let cost = unwind_cost::of_stated_rows(function, frames, &frequency, settings);
+        let frequency = &self.flow.frequency;
+        let cost = unwind_cost::of_stated_rows(function, frames, frequency, settings);
         if cost == 0.0 {
             return Ok(true);
         }
         let written =
-            UnitSet::of(function.machine, function.all_insts().flat_map(|inst| function.instr(inst).phys_defs()));
+            UnitSet::of(function.machine, function.unordered_insts().flat_map(|inst| function.instr(inst).phys_defs()));
         let saves = frames.callee_saved(function)?.into_iter().filter(|&reg| written.meets(function.machine, reg));
         // Each way, one instruction moves SP and one moves each register.
         let frame_code = 2.0 * (1.0 + saves.count() as f64 * frames.save_share(function));
@@ -148,12 +132,7 @@ impl Search<'_> {
     }
 
     /// A save point that is colder than the `usual` one, because it leaves some noreturn blocks to frames of their own.
-    fn past_noreturn_blocks(
-        &self,
-        order: &Order,
-        needy: &[Block],
-        usual: Option<&SavePoint>,
-    ) -> Result<Option<SavePoint>, Problem> {
+    fn past_noreturn_blocks(&self, needy: &[Block], usual: Option<&SavePoint>) -> Result<Option<SavePoint>, Problem> {
         let function = self.function;
         let callee_saved = self.backend.callee_saved(function)?;
         let (ends, rest): (Vec<Block>, Vec<Block>) = needy
@@ -162,14 +141,14 @@ impl Search<'_> {
         if ends.is_empty() || !may_have_several_frames(function, self.backend) {
             return Ok(None);
         }
-        let frequency = Frequencies::new(function, order, &self.cycles);
+        let frequency = &self.flow.frequency;
         let limit = frequency[usual.map_or(function.entry(), |usual| usual.save)] * WORTHWHILE_SHARE;
         let left_out =
-            |point: &SavePoint| ends.iter().filter(|&&end| !self.dominators.dominates(point.save, end)).count();
+            |point: &SavePoint| ends.iter().filter(|&&end| !self.flow.dominators.dominates(point.save, end)).count();
         // The callee of a noreturn block that comes after the epilogue might still use the frame.
         let is_sound = |point: &SavePoint| {
             let reached = reached_from(function, [point.save]);
-            ends.iter().all(|&end| self.dominators.dominates(point.save, end) || !reached.contains(end))
+            ends.iter().all(|&end| self.flow.dominators.dominates(point.save, end) || !reached.contains(end))
         };
         let price = |point: &SavePoint| frequency[point.save] + left_out(point) as f64 * PRICE_OF_A_NORETURN_FRAME;
         let save_points = self.save_points(if rest.is_empty() { &ends[..1] } else { &rest }).take(MOST_SAVE_POINTS);
@@ -186,7 +165,7 @@ fn may_have_several_frames(function: &Function, backend: &dyn Backend) -> bool {
     !(attributes.optimises_for_size()
         || shape.is_realigned
         || !shape.reserves_call_frame
-        || function.all_insts().any(pushes))
+        || function.unordered_insts().any(pushes))
 }
 
 fn must_start_with_frame(function: &Function, frames: &dyn Frames) -> bool {

@@ -16,7 +16,7 @@ impl Sinker<'_, '_> {
 
     /// Whether a block on some path from `from` to `to`, around cycles too, may change what `load` reads.
     pub(super) fn may_be_clobbered_between(&self, load: Inst, from: Block, to: Block) -> bool {
-        if !self.post_dominators.dominates(to, from) {
+        if !self.post_dominators().dominates(to, from) {
             return true;
         }
         let function = &*self.function;
@@ -24,7 +24,7 @@ impl Sinker<'_, '_> {
         let most_instructions = self.cx.settings.number(&LOAD_INSTRUCTIONS);
         let outermost = self.flow.cycles.outermost(to);
         let may_lead_to_end = |block| {
-            self.post_dominators.dominates(to, block)
+            self.post_dominators().dominates(to, block)
                 || outermost.is_some_and(|cycle| self.flow.cycles.contains(cycle, block))
         };
         let mut seen = FxHashSet::from_iter([from]);
@@ -32,7 +32,7 @@ impl Sinker<'_, '_> {
         let mut passed = 0;
         while let Some(block) = pending.pop() {
             pending.extend(function.successors(block).filter(|&next| may_lead_to_end(next) && seen.insert(next)));
-            if block == from || block == to || !self.post_dominators.dominates(to, block) {
+            if block == from || block == to || !self.post_dominators().dominates(to, block) {
                 continue;
             }
             passed += 1;

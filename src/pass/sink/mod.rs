@@ -25,6 +25,8 @@ use crate::mir::{Block, Function, Inst, Problem, VReg};
 use crate::target::split_edges;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::OnceCell;
+use std::rc::Rc;
 
 // Each knob has the name and the default of LLVM's option.
 const SPLIT: Knob = Knob::flag("machine-sink-split", true, "Split critical edges to sink onto them");
@@ -63,8 +65,8 @@ counters! { "machine-sink":
 struct Sinker<'a, 'c> {
     function: &'a mut Function,
     cx: &'a mut Context<'c>,
-    flow: Flow,
-    post_dominators: DominatorTree,
+    flow: Rc<Flow>,
+    post_dominators: OnceCell<DominatorTree>,
     def_use: DefUse,
     phi_inputs: PhiInputs,
     debug_users: SecondaryMap<VReg, Vec<Inst>>,
@@ -107,20 +109,21 @@ impl<'a, 'c> Sinker<'a, 'c> {
             changing.remove(unit);
         }
         let mut debug_users = SecondaryMap::<VReg, Vec<Inst>>::new();
-        for inst in function.all_insts() {
-            let instr = function.instr(inst);
-            for reg in instr.phys_defs() {
+        for inst in function.unordered_insts() {
+            for reg in function.instr(inst).phys_defs() {
                 changing.add(machine, reg);
             }
-            if instr.is_debug() {
-                for reg in instr.regs().filter_map(|operand| operand.reg.virt()) {
+        }
+        if function.may_have_debug_instrs() {
+            for inst in function.all_insts().filter(|&inst| function.instr(inst).is_debug()) {
+                for reg in function.instr(inst).regs().filter_map(|operand| operand.reg.virt()) {
                     debug_users[reg].push(inst);
                 }
             }
         }
         Sinker {
-            flow: Flow::new(function),
-            post_dominators: DominatorTree::reversed(function),
+            flow: cx.flow(function),
+            post_dominators: OnceCell::new(),
             def_use: DefUse::new(function),
             phi_inputs: PhiInputs::new(function),
             debug_users,
@@ -149,8 +152,8 @@ impl<'a, 'c> Sinker<'a, 'c> {
         let split = split_edges(self.function, self.cx.backend, &std::mem::take(&mut self.edges).accepted);
         self.cx.add(EDGES_SPLIT, split);
         if split > 0 {
-            self.flow = Flow::new(self.function);
-            self.post_dominators = DominatorTree::reversed(self.function);
+            self.flow = self.cx.flow(self.function);
+            self.post_dominators.take();
         }
         has_changed || split > 0
     }
@@ -204,6 +207,10 @@ impl<'a, 'c> Sinker<'a, 'c> {
             )
         });
         self.cx.record(|| Decision::Sink { inst, from: function.block_of(inst), verdict });
+    }
+
+    fn post_dominators(&self) -> &DominatorTree {
+        self.post_dominators.get_or_init(|| DominatorTree::reversed(self.function))
     }
 
     fn def_of(&self, reg: VReg) -> Option<Inst> {

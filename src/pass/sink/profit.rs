@@ -41,7 +41,7 @@ impl Sinker<'_, '_> {
         let cycles = &self.flow.cycles;
         if from == to {
             None
-        } else if cycles.depth(to) < cycles.depth(from) || !self.post_dominators.dominates(to, from) {
+        } else if cycles.depth(to) < cycles.depth(from) || !self.post_dominators().dominates(to, from) {
             Some(Gain::FewerRuns)
         } else if !self.is_read_in(result, to) {
             Some(Gain::Progress)

@@ -30,6 +30,7 @@ use crate::machine::{PReg, Property};
 use crate::mir::{Block, Function, Inst, Place, Problem, Slot, VReg};
 use crate::target::{Backend, Round};
 use cranelift_entity::{PrimaryMap, SecondaryMap};
+use std::rc::Rc;
 
 /// A register's interval, and what follows from it.
 #[derive(Clone, Default)]
@@ -64,7 +65,7 @@ pub struct Editor<'a, 'c> {
     pub cx: &'a mut Context<'c>,
     function: &'a mut Function,
     /// No edit changes the blocks or their edges.
-    flow: Flow,
+    flow: Rc<Flow>,
     numbering: Numbering,
     /// How often the program points have been spread out.
     epoch: u32,
@@ -101,7 +102,7 @@ impl<'a, 'c> Editor<'a, 'c> {
             regs.push(Register::default());
         }
         let mut editor = Editor {
-            flow: Flow::new(function),
+            flow: cx.flow(function),
             def_use: DefUse::new(function),
             matrix: Matrix::new(function, &numbering, &reserved),
             registers: Registers::new(function.machine, reserved, cx.backend.callee_saved(function)?, register_limit),

@@ -4,12 +4,15 @@ use super::{Editor, debug_locations};
 use crate::analysis::{LiveRange, Origin, live_out_units};
 use crate::context::counters;
 use crate::machine::{Lanes, Opcode, PReg, Property, UnitSet};
-use crate::mir::{Block, Inst, LiveIn, Problem, RegFlags, RegOperand, VReg};
+use crate::mir::{Block, Inst, LiveIn, Operand, Problem, RegFlags, RegOperand, VReg};
 use smallvec::SmallVec;
 
 counters! { "regalloc":
     IDENTITY_COPIES "NumIdCopies" "Number of identity moves eliminated after rewriting",
 }
+
+/// Most blocks that have any live-in registers have no more than this.
+const USUAL_LIVE_INS: usize = 12;
 
 impl Editor<'_, '_> {
     /// Ends the allocation. Every register must be assigned or spilled.
@@ -18,8 +21,12 @@ impl Editor<'_, '_> {
             self.assert_invariants();
         }
         debug_locations::relocate_all(&mut self);
-        for reg in self.function.vregs.keys() {
-            add_live_ins(&mut self, reg);
+        // In this order the lists come out sorted.
+        let global = self.function.vregs.keys().filter(|&reg| !self.liveness(reg).is_local);
+        let mut global: Vec<(PReg, VReg)> = global.filter_map(|reg| Some((self.assigned(reg)?, reg))).collect();
+        global.sort_unstable();
+        for (assigned, reg) in global {
+            add_live_ins(&mut self, reg, assigned);
         }
         let blocks = self.function.block_list();
         for &block in &blocks {
@@ -43,29 +50,22 @@ fn merge_live_ins(live_ins: &mut Vec<LiveIn>) {
     });
 }
 
-fn add_live_ins(editor: &mut Editor, reg: VReg) {
-    let liveness = &editor.regs[reg].liveness;
-    let Some(assigned) = editor.matrix.assignment(reg) else { return };
-    if liveness.is_local {
-        return;
-    }
+fn add_live_ins(editor: &mut Editor, reg: VReg, assigned: PReg) {
+    let interval = &editor.regs[reg].liveness.interval;
+    let numbering = &editor.numbering;
     let all_lanes = editor.function.machine.class_lanes(editor.function.class(reg));
-    for segment in &liveness.interval.whole.segments {
-        let mut next = Some(editor.numbering.block_at(segment.start));
-        while let Some(block) = next
-            && editor.numbering.span(block).start < segment.end
-        {
-            next = editor.function.next_block(block);
-            let start = editor.numbering.span(block).start;
-            if start < segment.start {
+    for segment in interval.whole.segments.iter().filter(|segment| segment.start < segment.end) {
+        for rank in numbering.ranks_during(segment.start, segment.end) {
+            let start = numbering.start_of_rank(rank);
+            let lanes = if interval.parts.is_empty() { Lanes::ALL } else { interval.live_lanes(start) };
+            if start < segment.start || lanes.is_empty() {
                 continue;
             }
-            let lanes =
-                if liveness.interval.parts.is_empty() { Lanes::ALL } else { liveness.interval.live_lanes(start) };
-            if !lanes.is_empty() {
-                let lanes = if lanes.covers(all_lanes) { Lanes::ALL } else { lanes };
-                editor.function[block].live_ins.push(LiveIn { reg: assigned, lanes });
+            let live_ins = &mut editor.function[numbering.block_of_rank(rank)].live_ins;
+            if live_ins.is_empty() {
+                live_ins.reserve(USUAL_LIVE_INS);
             }
+            live_ins.push(LiveIn { reg: assigned, lanes: if lanes.covers(all_lanes) { Lanes::ALL } else { lanes } });
         }
     }
 }
@@ -107,11 +107,11 @@ fn rewrite_operands(editor: &mut Editor, inst: Inst) -> Result<SmallVec<[usize; 
     let machine = editor.function.machine;
     let mut rewritten = SmallVec::new();
     let mut extra = SmallVec::<[RegOperand; 2]>::new();
+    let renames_results = !editor.function.is(inst, Property::FixedResults);
+    let renames_sources = !editor.function.is(inst, Property::FixedSources);
     for index in 0..editor.function.instr(inst).operands.len() {
-        let Some(reg) = editor.function.instr(inst).operands[index].virt().filter(|&reg| editor.allocates(reg)) else {
-            continue;
-        };
-        let operand = *editor.function.instr(inst).reg_at(index);
+        let Operand::Reg(operand) = editor.function.instr(inst).operands[index] else { continue };
+        let Some(reg) = operand.reg.virt().filter(|&reg| editor.allocates(reg)) else { continue };
         let whole = editor.assigned(reg).map_or_else(|| any_register(editor, inst, reg), Ok)?;
         let part = machine
             .sub_register(whole, operand.sub)
@@ -125,12 +125,9 @@ fn rewrite_operands(editor: &mut Editor, inst: Inst) -> Result<SmallVec<[usize; 
                 }
             }
         }
-        flags.set(
-            RegFlags::RENAMABLE,
-            !editor.function.is(inst, if operand.is_def() { Property::FixedResults } else { Property::FixedSources }),
-        );
-        *editor.function.instr_mut(inst).reg_at_mut(index) =
-            RegOperand { flags, tie: operand.tie, ..RegOperand::read(part) };
+        flags.set(RegFlags::RENAMABLE, if operand.is_def() { renames_results } else { renames_sources });
+        editor.function.operands_mut(inst)[index] =
+            RegOperand { flags, tie: operand.tie, ..RegOperand::read(part) }.into();
         rewritten.push(index);
     }
     for operand in extra {
@@ -188,7 +185,7 @@ fn set_flags(editor: &mut Editor, inst: Inst, rewritten: &[usize], live: &mut Un
     if function.instr(inst).is_debug() {
         return;
     }
-    for (index, operand) in function.instr_mut(inst).operands.iter_mut().enumerate() {
+    for (index, operand) in function.operands_mut(inst).iter_mut().enumerate() {
         if let Some(def) = operand.reg_mut().filter(|operand| operand.is_def() && rewritten.contains(&index)) {
             def.flags.set(RegFlags::DEAD, def.reg.phys().is_some_and(|reg| !live.meets(machine, reg)));
         }
@@ -199,7 +196,7 @@ fn set_flags(editor: &mut Editor, inst: Inst, rewritten: &[usize], live: &mut Un
     for mask in function.instr(inst).masks() {
         live.intersect_with(&function.preserved_units(mask));
     }
-    for (index, operand) in function.instr_mut(inst).operands.iter_mut().enumerate() {
+    for (index, operand) in function.operands_mut(inst).iter_mut().enumerate() {
         let Some((reg, operand)) = operand.phys().zip(operand.reg_mut()).filter(|(_, operand)| operand.is_use()) else {
             continue;
         };

@@ -42,7 +42,10 @@ struct Subtree {
 
 pub fn hoist_stores(editor: &mut Editor) {
     for reg in editor.function().vregs.keys() {
-        let Some(original) = editor.original(reg).filter(|_| editor.original_of(reg) == reg) else { continue };
+        if editor.original_of(reg) != reg {
+            continue;
+        }
+        let Some(original) = editor.original(reg) else { continue };
         let Some(slot) = original.spills.slot else { continue };
         if original.spills.keeps_stores {
             continue;

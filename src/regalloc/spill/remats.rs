@@ -3,7 +3,7 @@
 use crate::analysis::Side;
 use crate::mir::{Inst, Instr, InstrRef, RegOperand, VReg};
 use crate::regalloc::editor::{Edit, Editor};
-use crate::regalloc::split::REMATS;
+use crate::regalloc::remat::REMATS;
 
 /// Has each use of `reg` that can do so compute its value again, and deletes the definitions that this leaves unread.
 /// Returns the short registers that it makes.

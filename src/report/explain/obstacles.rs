@@ -115,8 +115,10 @@ pub fn details(blockers: &[Blocker], most: usize) -> impl Iterator<Item = String
             Some(by) if cause != Cause::Call => format!("{} {by} ({})", blocker.register, weight_text(blocker.weight)),
             _ => blocker.register.clone(),
         };
-        let place =
-            group[0].by.as_ref().filter(|_| cause == Cause::Call).map_or(String::new(), |at| format!(" in {at}"));
+        let place = match &group[0].by {
+            Some(at) if cause == Cause::Call => format!(" in {at}"),
+            _ => String::new(),
+        };
         format!("{}{place}: {}", cause.phrase(), listed(group.iter().map(entry), most))
     })
 }

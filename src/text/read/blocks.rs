@@ -57,7 +57,12 @@ impl<'a> Reader<'a, '_> {
     pub(super) fn declare_blocks(&mut self, body: &'a str) -> Done<'a> {
         let starts_line = |&at: &usize| body[..at].trim_end_matches([' ', '\t']).ends_with('\n');
         let mut unread = body.len();
-        for at in memchr::memmem::find_iter(body.as_bytes(), "bb.").filter(starts_line) {
+        let labels: Vec<usize> = memchr::memmem::find_iter(body.as_bytes(), "bb.").filter(starts_line).collect();
+        // Split edges seldom add more than a quarter.
+        self.function.reserve_blocks(labels.len() * 5 / 4);
+        self.block_contents.reserve(labels.len());
+        self.blocks.reserve(labels.len());
+        for at in labels {
             // A name may span lines.
             if body.len() - at <= unread {
                 let contents = self.block_label(&body[at..])?;

@@ -80,12 +80,16 @@ impl<'a> Reader<'a, '_> {
             restore_points: self.frame_points(info.get("restorePoint"))?,
             ..Frame::default()
         };
-        function.list("fixedStack")?.iter().try_for_each(|object| self.object(object, true))?;
+        for object in function.list("fixedStack")? {
+            self.object(object, true)?;
+        }
         // llc counts fixed objects towards the frame's alignment only when it reads them from text.
         let frame = &mut self.function.frame;
         let fixed = frame.objects.values().filter(|object| object.stack_id.is_none_or(|id| id.starts_with("scalable")));
         frame.max_alignment = fixed.map(|object| object.alignment).fold(frame.max_alignment, u64::max);
-        function.list("stack")?.iter().try_for_each(|object| self.object(object, false))?;
+        for object in function.list("stack")? {
+            self.object(object, false)?;
+        }
         self.function.frame.stack_protector = self.optional_slot(info.raw("stackProtector")?)?;
         self.function.frame.function_context = self.optional_slot(info.raw("functionContext")?)?;
         Ok(())

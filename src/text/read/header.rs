@@ -47,7 +47,7 @@ fn evident_flags(function: &Function) -> FunctionFlags {
     let mut flags = FunctionFlags::NO_PHIS | FunctionFlags::SSA;
     flags.set(FunctionFlags::NO_VREGS, function.vregs.is_empty());
     let mut is_defined = vec![false; function.vregs.len()];
-    for instr in function.all_insts().map(|inst| function.instr(inst)) {
+    for instr in function.unordered_insts().map(|inst| function.instr(inst)) {
         match instr.opcode {
             Opcode::FAKE_USE => flags |= FunctionFlags::FAKE_USES,
             _ if instr.is_phi() => flags -= FunctionFlags::NO_PHIS,
@@ -87,7 +87,10 @@ impl<'a> Reader<'a, '_> {
         let claims = FunctionFlags::NO_PHIS | FunctionFlags::SSA | FunctionFlags::NO_VREGS;
         for (bit, key) in FunctionFlags::KEYS.into_iter().enumerate() {
             let flag = FunctionFlags::from_bits_retain(1 << bit);
-            let node = fields.get(key).or_else(|| fields.get(FORMER_KEY).filter(|_| key == "hasEHContTarget"));
+            let mut node = fields.get(key);
+            if node.is_none() && key == "hasEHContTarget" {
+                node = fields.get(FORMER_KEY);
+            }
             let is_evident = evident.contains(flag);
             let is_set = node.map_or(Ok(is_evident), Node::boolean)?;
             let is_contradicted = if claims.contains(flag) { is_set && !is_evident } else { is_evident && !is_set };

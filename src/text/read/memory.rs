@@ -142,7 +142,7 @@ impl<'a> Reader<'a, '_> {
                 (None, "align" | "basealign") => (input, access.base_alignment) = alignment(rest)?,
                 (None, "addrspace") => (input, address_space) = expect("an address space", unsigned32)(rest)?,
                 _ => {
-                    let kind = METADATA_KINDS.iter().position(|&kind| kind == key).filter(|_| mark.is_some());
+                    let kind = METADATA_KINDS.iter().position(|&kind| mark.is_some() && kind == key);
                     let kind = kind.ok_or_else(|| failure(at, format!("expected {WHAT}")))?;
                     // llc prints a node that its own passes made as an address, and cannot read that. It is only a hint.
                     let lost = delimited(symbol("<"), unsigned, symbol(">")).map(|_| "");

@@ -46,7 +46,9 @@ impl<'a> Reader<'a, '_> {
     /// One of the two lists is empty.
     pub(super) fn register_list(&mut self, usual: &[Entry<'a>], nodes: &[Node<'a>]) -> Done<'a> {
         self.function.vregs.reserve(usual.len() + nodes.len());
-        usual.iter().try_for_each(|entry| self.declare_register(entry).map(drop))?;
+        for entry in usual {
+            self.declare_register(entry)?;
+        }
         for node in nodes {
             let fields = node.fields(&["id", "class", "preferred-register", "flags"])?;
             let id = fields.required("id")?;

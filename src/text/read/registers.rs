@@ -152,7 +152,8 @@ impl<'a> Reader<'a, '_> {
         if flags.contains(RegFlags::DEF | RegFlags::KILL) || operand.is_use() && operand.is_dead() {
             return fail(input, "only a use can be killed, and only a definition dead");
         }
-        if let Some(data) = reg.virt().filter(|_| operand.is_def()).map(|reg| &self.function.vregs[reg])
+        if operand.is_def()
+            && let Some(data) = reg.virt().map(|reg| &self.function.vregs[reg])
             && matches!(data.constraint, RegConstraint::Bank(_))
             && data.ty.is_empty()
         {

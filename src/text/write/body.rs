@@ -127,7 +127,7 @@ impl Printer<'_> {
     }
 
     fn successors(&mut self, block: Block, style: Style) -> bool {
-        let edges = &self.function[block].successors;
+        let edges = self.function.edges(block);
         let is_uniform = edges.iter().all(|edge| edge.probability.0.abs_diff(edges[0].probability.0) <= 1);
         let are_evident =
             || self.function.evident_edges(block).iter().map(|edge| edge.to).eq(self.function.successors(block));
@@ -266,7 +266,10 @@ impl Printer<'_> {
                 RegConstraint::Unknown => "_",
             });
         }
-        if let Some(def) = operand.tie.filter(|_| operand.is_use() && has_own_ties(instr, desc)) {
+        if let Some(def) = operand.tie
+            && operand.is_use()
+            && has_own_ties(instr, desc)
+        {
             // llc would add the type, and then fail to read it.
             _ = write!(self.out, "(tied-def {def})");
         } else if let Some((_, data)) = data.filter(|(_, data)| !data.ty.is_empty()) {
@@ -286,20 +289,20 @@ impl Printer<'_> {
         let machine = self.function.machine;
         match instr.operands[index] {
             Operand::Reg(operand) => write_reg(self.out, function, operand.reg),
-            Operand::Imm(value) => {
-                match machine.subreg_numbered(value).filter(|_| is_subreg_index(instr.opcode, index)) {
-                    Some(subreg) => self.out.extend(["%subreg.", machine.subreg_name(subreg)]),
-                    None => {
-                        write_number(self.out, value);
-                        let comment = match desc.kind(index) {
-                            _ if instr.is_inline_asm() => asm_comment(machine, instr, index),
-                            OperandKind::Target(kind) => self.target.immediate_comment(kind, value),
-                            _ => None,
-                        };
-                        self.out.extend(comment.iter().flat_map(|comment| [" /* ", comment, " */"]));
-                    }
+            Operand::Imm(value) => match machine.subreg_numbered(value) {
+                Some(subreg) if is_subreg_index(instr.opcode, index) => {
+                    self.out.extend(["%subreg.", machine.subreg_name(subreg)])
                 }
-            }
+                _ => {
+                    write_number(self.out, value);
+                    let comment = match desc.kind(index) {
+                        _ if instr.is_inline_asm() => asm_comment(machine, instr, index),
+                        OperandKind::Target(kind) => self.target.immediate_comment(kind, value),
+                        _ => None,
+                    };
+                    self.out.extend(comment.iter().flat_map(|comment| [" /* ", comment, " */"]));
+                }
+            },
             Operand::Block(block) => write_block(self.out, block),
             Operand::FlaggedBlock(block, flags) => {
                 self.out.push_str(&function[flags]);

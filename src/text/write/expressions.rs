@@ -23,8 +23,10 @@ pub enum Expressions {
 
 /// `module` and `functions` are whole documents, as printed.
 pub fn number_expressions(module: &mut String, functions: &mut [String], choice: Expressions) {
-    let is_declined = choice == Expressions::InPlace || choice == Expressions::Auto && !has_debug_info(module);
-    let Some(mut lines) = module.strip_suffix("...\n").filter(|_| !is_declined).map(str::to_owned) else { return };
+    if choice == Expressions::InPlace || choice == Expressions::Auto && !has_debug_info(module) {
+        return;
+    }
+    let Some(mut lines) = module.strip_suffix("...\n").map(str::to_owned) else { return };
     let nodes: Vec<(u64, &str)> = module.lines().filter_map(|line| definition(line.trim_start())).collect();
     let sites: Vec<Vec<Range<usize>>> = functions.iter().map(|text| sites_in(text)).collect();
     if choice == Expressions::Auto && sites.iter().map(Vec::len).sum::<usize>() * nodes.len() <= TOLERABLE_COPYING {

@@ -192,7 +192,11 @@ fn write_per_call(yaml: &mut Yaml, function: &Function, key: &str, entries: &[(I
 fn write_substitutions(yaml: &mut Yaml, function: &Function) {
     yaml.list("debugValueSubstitutions", &function.debug_substitutions, |yaml, numbers| {
         let fields = ["srcinst", "srcop", "dstinst", "dstop", "subreg"].into_iter().zip(numbers);
-        yaml.braces(|yaml| fields.for_each(|(key, &number)| yaml.always(key, Number(number.into()))));
+        yaml.braces(|yaml| {
+            for (key, &number) in fields {
+                yaml.always(key, Number(number.into()));
+            }
+        });
     });
 }
 

@@ -78,7 +78,7 @@ impl Lowerer<'_, '_> {
     fn normal_form(&self, instr: InstrRef) -> Option<Instr> {
         let block = self.function.block_of(self.inst);
         let is_conditional = |inst: Inst| self.backend.branch(self.function.instr(inst)) == Some(Branch::Conditional);
-        let [first, second] = self.function[block].successors[..] else { return self.backend.plainer(instr) };
+        let [first, second] = *self.function.edges(block) else { return self.backend.plainer(instr) };
         if !is_conditional(self.inst)
             || instr.blocks().next() != Some(second.to)
             || self.function.terminators(block).filter(|&inst| is_conditional(inst)).count() > 1

@@ -34,7 +34,7 @@ impl Lowerer<'_, '_> {
     pub(super) fn is_frame_code(&self) -> bool {
         let function = self.function;
         let block = self.function.block_of(self.inst);
-        let may_have_epilogue = || function.is_return_block(block) || !function[block].successors.is_empty();
+        let may_have_epilogue = || function.is_return_block(block) || !function.edges(block).is_empty();
         let flags = function.instr(self.inst).flags;
         self.frame.is_some()
             && self.side != BEFORE

@@ -94,7 +94,9 @@ impl Site<'_> {
             others.splice(..0, (!matches!(keep, Keep::Copy(_))).then_some((stand_in, keep)));
         }
         self.move_whole_wave(RegOperand::read)?;
-        others.into_iter().try_for_each(|(reg, keep)| self.keep(reg, keep))?;
+        for (reg, keep) in others {
+            self.keep(reg, keep)?;
+        }
         self.flagged(InstFlags::FRAME_SETUP, |site| {
             if plan.shape.has_base_pointer {
                 site.copy(BP, stack);
@@ -104,10 +106,11 @@ impl Site<'_> {
             }
         });
         let arguments = live_in_units(self.function, self.place.block);
-        plan.saves.active.iter().try_for_each(|&(reg, slot)| {
+        for &(reg, slot) in &plan.saves.active {
             let flags = if arguments.meets(self.machine, reg) { RegFlags::empty() } else { RegFlags::KILL };
-            self.move_word(RegOperand::read(reg).with(flags), slot, true).map(drop)
-        })
+            self.move_word(RegOperand::read(reg).with(flags), slot, true)?;
+        }
+        Ok(())
     }
 
     fn set_frame_pointer(&mut self, frame: PReg, stand_in: PReg) {
@@ -128,10 +131,9 @@ impl Site<'_> {
         let plan = self.plan;
         let (frame, others) = self.kept_scalars();
         let results = self.taken.clone();
-        plan.saves
-            .active
-            .iter()
-            .try_for_each(|&(reg, slot)| self.move_word(RegOperand::write(reg), slot, true).map(drop))?;
+        for &(reg, slot) in &plan.saves.active {
+            self.move_word(RegOperand::write(reg), slot, true)?;
+        }
         let mut pending = None;
         if let Some((frame, keep)) = frame {
             let entry_value = if plan.shape.has_base_pointer { BP } else { frame };
@@ -142,7 +144,9 @@ impl Site<'_> {
             }
             pending = Some((frame, stand_in));
         }
-        others.into_iter().try_for_each(|(reg, keep)| self.fetch(reg, keep))?;
+        for (reg, keep) in others {
+            self.fetch(reg, keep)?;
+        }
         let first_restore = self.function.inst_count();
         self.move_whole_wave(RegOperand::write)?;
         self.keep_active_lanes(first_restore, &results);
@@ -181,8 +185,11 @@ impl Site<'_> {
         }
         self.scoped(|site| {
             let keeper = site.take_scalar(chip.mask_class(), "keep exec in")?;
-            let each = |site: &mut Self, list: &[(PReg, Slot)]| {
-                list.iter().try_for_each(|&(reg, slot)| site.move_word(operand(reg), slot, false).map(drop))
+            let each = |site: &mut Self, list: &[(PReg, Slot)]| -> Result<(), Problem> {
+                for &(reg, slot) in list {
+                    site.move_word(operand(reg), slot, false)?;
+                }
+                Ok(())
             };
             site.emit(
                 if saves.idle.is_empty() { chip.or_saving_exec() } else { chip.xor_saving_exec() },

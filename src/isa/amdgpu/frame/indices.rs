@@ -65,9 +65,10 @@ impl Site<'_> {
         let is_plain = is_scratch == self.plan.gpu.chip.has_flat_scratch
             && (is_scratch || at(access.scalar) == Some(0.into()))
             && access_form(machine, instr.opcode, [other.is_some(), true]).is_some();
-        let Some((base, offset)) = index.and_then(|index| self.place_of(index)).filter(|_| is_plain) else {
+        if !is_plain {
             return Ok(());
-        };
+        }
+        let Some((base, offset)) = index.and_then(|index| self.place_of(index)) else { return Ok(()) };
         let address = self.reach((base, offset.saturating_add(own)), 0, is_scratch, other.is_none())?;
         let scalar = address.scalar.map(Operand::from).or((!is_scratch).then_some(0.into()));
         let changed =

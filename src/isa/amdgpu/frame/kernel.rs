@@ -35,7 +35,7 @@ pub fn needs_scratch_base(gpu: &AmdGpu, function: &Function, info: &Info) -> boo
 /// The resource that the system hands over ready for use, but for the wave's offset.
 pub fn given_resource(gpu: &AmdGpu, function: &Function) -> Option<PReg> {
     let is_given = gpu.chip.system == System::Hsa || gpu.chip.system == System::Mesa && !info::is_shader(function);
-    info::argument(function, GIVEN_RESOURCE).filter(|_| is_given)
+    if is_given { info::argument(function, GIVEN_RESOURCE) } else { None }
 }
 
 pub(super) fn set_up(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
@@ -51,7 +51,9 @@ pub(super) fn set_up(function: &mut Function, plan: &Plan) -> Result<(), Problem
     }
     let mut site = Site::at_entry(function, plan, live);
     let offset = (sets_base || resource.is_some()).then(|| site.wave_offset(resource)).transpose()?;
-    if let Some(frame) = info.frame.filter(|_| plan.shape.has_frame_pointer) {
+    if plan.shape.has_frame_pointer
+        && let Some(frame) = info.frame
+    {
         site.emit(S_MOV_B32, [def(frame), 0.into()]);
     }
     if needs_stack_pointer(site.function, plan) {
@@ -60,8 +62,14 @@ pub(super) fn set_up(function: &mut Function, plan: &Plan) -> Result<(), Problem
             [def(info.stack), (site.function.frame.stack_size as i64 * gpu.chip.stack_scale()).into()],
         );
     }
-    offset.filter(|_| sets_base).map_or(Ok(()), |offset| site.set_scratch_base(offset))?;
-    resource.zip(offset).map_or(Ok(()), |(resource, offset)| site.make_resource(resource, offset))
+    let Some(offset) = offset else { return Ok(()) };
+    if sets_base {
+        site.set_scratch_base(offset)?;
+    }
+    if let Some(resource) = resource {
+        site.make_resource(resource, offset)?;
+    }
+    Ok(())
 }
 
 /// Where PAL passes the low half of the pointer to its global table. Merged stages have eight SGPRs before it.
@@ -81,8 +89,11 @@ fn lower_resource(function: &mut Function, plan: &Plan, resource: PReg) -> PReg 
     taken.union_with(&plan.forbidden);
     taken.union_with(&preloaded(function, &plan.info));
     let is_highest = words(machine, resource)[0] == sgpr((budget.sgprs & !3).saturating_sub(4));
+    if !is_highest {
+        return resource;
+    }
     let unused = machine.members(SGPR_128).iter().copied().find(|&reg| !taken.meets(machine, reg));
-    let Some(lower) = unused.filter(|_| is_highest) else { return resource };
+    let Some(lower) = unused else { return resource };
     rename_everywhere(function, resource, lower);
     info::set_register(function, info::RESOURCE, Some(lower));
     lower

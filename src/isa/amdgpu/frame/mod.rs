@@ -15,16 +15,17 @@ mod saves;
 mod site;
 mod spills;
 
+pub use super::exits::{exits, is_exit, preserved_for_caller};
 use super::info::{self, Info, Role};
 use super::lanes::{self, Lanes};
 use super::names::*;
-use super::registers::{Bank, keep_alive, modified_by, pin_operands, words};
+use super::registers::{keep_alive, modified_by, pin_operands};
 use super::{AmdGpu, FIRST_CHAIN_VGPR};
 use crate::isa::common::call_frame_marker;
 use crate::knobs::Settings;
 use crate::machine::{Opcode, PReg, Property, UnitSet};
 use crate::mir::{FrameObject, Function, Inst, InstrRef, MemBase, Operand, Problem, Reg, Slot};
-use crate::target::{Backend, CallFrameMarker, FrameRegisters, FrameShape, Pointer, Stack};
+use crate::target::{CallFrameMarker, FrameRegisters, FrameShape, Pointer, Stack};
 use accumulators::AccumulatorSlots;
 use saves::Saves;
 
@@ -94,29 +95,6 @@ fn shape(function: &Function, role: Role, frame_pointer: Option<PReg>, has_saves
         is_dynamic,
         stack_alignment: STACK_ALIGNMENT,
     }
-}
-
-/// Whether `inst` hands the registers on to other code.
-pub fn is_exit(function: &Function, inst: Inst) -> bool {
-    function.is(inst, Property::Return) && function.instr(inst).opcode != S_ENDPGM
-}
-
-pub fn exits(function: &Function) -> Vec<Inst> {
-    function.blocks().flat_map(|block| function.terminators(block)).filter(|&inst| is_exit(function, inst)).collect()
-}
-
-/// The words whose active lanes must be as they were at each exit, SP aside. Results are not among them.
-pub fn preserved_for_caller(gpu: &AmdGpu, function: &Function, info: &Info) -> Result<Vec<PReg>, Problem> {
-    let machine = gpu.machine;
-    let results = UnitSet::of(machine, exits(function).into_iter().flat_map(|exit| function.instr(exit).phys_reads()));
-    let listed = gpu.callee_saved(function)?.into_iter().chain((info.role == Role::Callable).then_some(RETURN_ADDRESS));
-    let mut seen = UnitSet::of(machine, [info.stack]);
-    let is_due = |&word: &PReg| {
-        let is_new = !seen.meets(machine, word);
-        seen.add(machine, word);
-        is_new && (Bank::of(machine, word) == Bank::Scalar || !results.meets(machine, word))
-    };
-    Ok(listed.flat_map(|reg| words(machine, reg)).filter(is_due).collect())
 }
 
 /// Whether the lanes of `reg` that are off on entry must come back.

@@ -91,9 +91,14 @@ impl Saves {
             info.frame,
             !(vectors.is_empty() && scalars.is_empty() && whole_wave_words(function).is_empty()),
         );
-        let pointers =
-            info.frame.filter(|_| shape.has_frame_pointer).into_iter().chain(shape.has_base_pointer.then_some(BP));
-        for reg in pointers.chain(scalars) {
+        let mut pointers = Vec::new();
+        if shape.has_frame_pointer {
+            pointers.extend(info.frame);
+        }
+        if shape.has_base_pointer {
+            pointers.push(BP);
+        }
+        for reg in pointers.into_iter().chain(scalars) {
             saves.scalars.push((reg, keep(function, lanes, forbidden)));
         }
         for reg in whole_wave_words(function)
@@ -121,7 +126,7 @@ impl Saves {
             self.exec_keeper,
             info::register(function, info::EXEC_COPY).filter(|&reg| named.meets(machine, reg)),
             info::register(function, info::LONG_BRANCH),
-            info::register(function, info::ACCUMULATOR_HELPER).filter(|_| has_accumulators()),
+            if has_accumulators() { info::register(function, info::ACCUMULATOR_HELPER) } else { None },
         ];
         UnitSet::of(machine, borrowed.into_iter().flatten())
     }

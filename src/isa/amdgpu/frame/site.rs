@@ -225,8 +225,9 @@ impl<'a> Site<'a> {
             return Err(self.problem("no scratch SGPR is free here to reach the stack"));
         }
         let vector = self.take_vector()?;
-        self.vector_pointer(vector, base.filter(|_| is_scratch), offset);
-        Ok(Address { vector: Some(vector), scalar: base.filter(|_| !is_scratch), offset: 0 })
+        let (added, scalar) = if is_scratch { (base, None) } else { (None, base) };
+        self.vector_pointer(vector, added, offset);
+        Ok(Address { vector: Some(vector), scalar, offset: 0 })
     }
 
     pub fn reach_slot(
@@ -275,7 +276,8 @@ impl<'a> Site<'a> {
                 vec![resource.into(), scalar.map_or(0.into(), Operand::from), offset.into(), 0.into(), 0.into()],
             )
         };
-        let opcode = self.machine.opcode_named(&name).filter(|_| bytes >= WORD || name.ends_with("_t16"));
+        let has_form = bytes >= WORD || self.plan.gpu.chip.has_flat_scratch;
+        let opcode = if has_form { self.machine.opcode_named(&name) } else { None };
         let opcode = opcode.ok_or_else(|| self.problem("half a register can be spilled only with flat scratch"))?;
         let instr =
             Instr::new(self.machine, opcode, [reg.into()].into_iter().chain(vector.map(Operand::from)).chain(rest));

@@ -14,9 +14,10 @@ const WIDEST_ACCESS: usize = 4;
 
 impl Site<'_> {
     pub fn expand(&mut self, spill: Spill) -> Result<(), Problem> {
-        let Some(whole) = spill.reg.reg.phys().filter(|_| spill.reg.is_def() || spill.reg.reads()) else {
+        if !spill.reg.is_def() && !spill.reg.reads() {
             return Ok(());
-        };
+        }
+        let Some(whole) = spill.reg.reg.phys() else { return Ok(()) };
         self.taken.add(self.machine, whole);
         self.scoped(|site| match spill.kind {
             SpillKind::Scalar => site.move_scalars(spill, whole),
@@ -199,6 +200,9 @@ impl Site<'_> {
             )
         };
         let instr = LaneMove { scalar, holder, lane }.build(self.machine);
-        named.filter(|_| count > 1).into_iter().fold(instr, Instr::with_implicit)
+        match named {
+            Some(whole) if count > 1 => instr.with_implicit(whole),
+            _ => instr,
+        }
     }
 }

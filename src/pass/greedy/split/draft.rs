@@ -32,6 +32,7 @@ impl Draft {
 
     pub fn add_region_piece(&mut self, parent_blocks: usize) -> Piece {
         self.prospects.push(Prospect::IfSmaller { blocks: parent_blocks });
+        self.plan.reserve(parent_blocks);
         self.plan.add_piece()
     }
 
@@ -58,7 +59,7 @@ impl Draft {
             state.standing[sibling].generation = generation;
             state.standing[sibling].stage = match self.prospects[piece] {
                 Prospect::At(stage) => stage,
-                Prospect::IfSmaller { blocks } if Uses::new(state, sibling).live_block_count() < blocks => {
+                Prospect::IfSmaller { blocks } if Uses::new(state, sibling).live_block_count(state) < blocks => {
                     Stage::Assign
                 }
                 Prospect::IfSmaller { .. } => Stage::SplitAgain,

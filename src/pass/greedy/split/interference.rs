@@ -1,4 +1,4 @@
-//! A cache of where, in each block, a register is first and last taken.
+//! A cache of where, in each block, a register is first and last taken. It lasts as long as the program points do.
 
 use super::placement::Crossing;
 use crate::analysis::Point;
@@ -6,6 +6,7 @@ use crate::machine::PReg;
 use crate::mir::Block;
 use crate::regalloc::Editor;
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
 /// From the start of the first interference to the end of the last; either may lie outside the block.
 pub type Taken = Option<(Point, Point)>;
@@ -20,26 +21,46 @@ pub enum Home {
     Any,
 }
 
-#[derive(Clone, Copy)]
-struct Entry {
-    /// The version of the register that the entry describes.
-    version: u32,
-    crossing: Crossing,
-    span: (Point, Point),
+/// What is known of one home, by the ranks of the blocks.
+struct Entries {
+    /// Absent where the block has to be looked at again.
+    crossings: Vec<Option<Crossing>>,
+    spans: Vec<(Point, Point)>,
+    /// For each unit of the register, how many of the matrix's changes have been heeded.
+    heeded: SmallVec<[usize; 4]>,
 }
 
 pub struct Cache {
-    entries: FxHashMap<Home, Vec<Entry>>,
+    entries: FxHashMap<Home, Entries>,
     /// For each block, the point of the last place for a copy that must reach all its successors.
     last_places: Vec<Point>,
 }
 
 /// The cache's entries for one home.
 pub struct Cursor<'a> {
-    home: Home,
-    version: u32,
-    entries: &'a mut [Entry],
+    /// Absent for [`Home::Any`].
+    reg: Option<PReg>,
+    entries: &'a mut Entries,
     last_places: &'a [Point],
+}
+
+impl Entries {
+    fn forget_changed(&mut self, editor: &Editor, reg: PReg) {
+        for (&unit, heeded) in editor.function().machine.units(reg).iter().zip(&mut self.heeded) {
+            let changes = editor.matrix().changes(unit);
+            let mut budget = self.crossings.len();
+            for &(start, end) in &changes[*heeded..] {
+                let ranks = editor.numbering().ranks_during(start, end);
+                if ranks.len() >= budget {
+                    self.crossings.fill(None);
+                    break;
+                }
+                budget -= ranks.len();
+                self.crossings[ranks].fill(None);
+            }
+            *heeded = changes.len();
+        }
+    }
 }
 
 impl Cache {
@@ -55,14 +76,21 @@ impl Cache {
     }
 
     pub fn cursor(&mut self, editor: &Editor, home: Home) -> Cursor<'_> {
-        let stale = Entry { version: 0, crossing: Crossing::Free, span: Default::default() };
-        let entries = self.entries.entry(home).or_insert_with(|| vec![stale; self.last_places.len()]);
-        let version = match home {
-            Home::Register(reg) => editor.matrix().version(reg),
-            Home::CallerSaved => 1,
-            Home::Any => 0,
+        let reg = match home {
+            Home::Register(reg) => Some(reg),
+            // No mask preserves the absent register, and nothing holds it.
+            Home::CallerSaved => Some(PReg::NONE),
+            Home::Any => None,
         };
-        Cursor { home, version, entries, last_places: &self.last_places }
+        let entries = self.entries.entry(home).or_insert_with(|| Entries {
+            crossings: vec![None; editor.numbering().rank_count()],
+            spans: vec![Default::default(); editor.numbering().rank_count()],
+            heeded: smallvec![0; editor.function().machine.units(reg.unwrap_or(PReg::NONE)).len()],
+        });
+        if let Home::Register(reg) = home {
+            entries.forget_changed(editor, reg);
+        }
+        Cursor { reg, entries, last_places: &self.last_places }
     }
 }
 
@@ -72,26 +100,21 @@ impl Cursor<'_> {
     }
 
     #[inline(always)]
-    fn entry(&mut self, editor: &Editor, block: Block) -> &Entry {
-        if self.entries[block.as_u32() as usize].version != self.version {
-            self.refresh(editor, block);
-        }
-        &self.entries[block.as_u32() as usize]
-    }
-
-    #[inline]
     pub fn crossing(&mut self, editor: &Editor, block: Block) -> Crossing {
-        self.entry(editor, block).crossing
+        match self.entries.crossings[editor.numbering().rank(block)] {
+            Some(known) => known,
+            None => self.refresh(editor, block),
+        }
     }
 
     #[inline]
     pub fn taken(&mut self, editor: &Editor, block: Block) -> Taken {
-        let entry = self.entry(editor, block);
-        (entry.crossing != Crossing::Free).then_some(entry.span)
+        (self.crossing(editor, block) != Crossing::Free).then(|| self.entries.spans[editor.numbering().rank(block)])
     }
 
     #[inline(never)]
-    fn refresh(&mut self, editor: &Editor, block: Block) {
+    fn refresh(&mut self, editor: &Editor, block: Block) -> Crossing {
+        let Some(reg) = self.reg else { return Crossing::Free };
         let matrix = editor.matrix();
         let span = editor.numbering().span(block);
         let mut from = Point::MAX;
@@ -100,7 +123,6 @@ impl Cursor<'_> {
             from = from.min(start);
             until = until.max(end);
         };
-        let reg = if let Home::Register(reg) = self.home { reg } else { PReg::NONE };
         for &unit in editor.function().machine.units(reg) {
             for holders in [matrix.held(unit), matrix.fixed(unit)] {
                 if let Some((start, end)) = holders.extent(&span) {
@@ -108,7 +130,6 @@ impl Cursor<'_> {
                 }
             }
         }
-        // No mask preserves the absent register.
         for calls in matrix.clobbers(reg, span.clone()) {
             if let (Some(&first), Some(last)) = (calls.first(), calls.last()) {
                 add(first, last.dead());
@@ -116,6 +137,9 @@ impl Cursor<'_> {
         }
         let forced = [from <= span.start, until > self.last_place(block)];
         let crossing = if from == Point::MAX { Crossing::Free } else { Crossing::Taken(forced) };
-        self.entries[block.as_u32() as usize] = Entry { version: self.version, crossing, span: (from, until) };
+        let rank = editor.numbering().rank(block);
+        self.entries.crossings[rank] = Some(crossing);
+        self.entries.spans[rank] = (from, until);
+        crossing
     }
 }

@@ -35,7 +35,7 @@ const LEAST_FUNDED: usize = 100_000;
 
 /// Holds what region splitting keeps from one range to the next.
 pub struct Splitter {
-    /// Built when first needed, and again when the program points change.
+    /// Built when first needed.
     regions: Option<Regions>,
     /// How many more block visits may go into the function's regions.
     budget: usize,
@@ -74,7 +74,6 @@ impl Splitter {
             record::step(state, reg, |_| Step::HitLimit("-regalloc-region-budget"));
             return None;
         }
-        self.regions.take_if(|regions| !regions.is_current(state));
         let regions = self.regions.get_or_insert_with(|| Regions::new(state));
         let draft = search(regions, state, &Uses::new(state, reg));
         self.budget = self.budget.saturating_sub(regions.take_visits());
@@ -96,7 +95,7 @@ impl Splitter {
         if carry_out(state, reg, draft, SplitKind::Region) {
             return true;
         }
-        let draft = blocks::isolate_blocks(state, &Uses::without_through(state, reg));
+        let draft = blocks::isolate_blocks(state, &Uses::new(state, reg));
         carry_out(state, reg, draft, SplitKind::Block)
     }
 

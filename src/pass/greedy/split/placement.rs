@@ -145,7 +145,9 @@ impl Placement {
         mut crossing: impl FnMut(Block) -> Crossing,
     ) -> bool {
         let mut turn = 0;
-        while let Some(&bundle) = self.queue.get(turn).filter(|_| turn < MOST_TURNS * self.active.len()) {
+        while turn < MOST_TURNS * self.active.len()
+            && let Some(&bundle) = self.queue.get(turn)
+        {
             turn += 1;
             let neighbours = bundles.blocks_at(bundle);
             let node = &mut self.nodes[bundle as usize];

@@ -35,6 +35,8 @@ pub struct Regions {
     owners: Vec<Piece>,
     /// A region of the range in hand was given up for its size.
     has_overrun: bool,
+    /// The placement has been told which blocks the range in hand passes through.
+    knows_through: bool,
     /// The blocks looked at since they were last counted.
     visits: usize,
     /// Of the program points in the cache.
@@ -52,12 +54,9 @@ impl Regions {
             constraints: Vec::new(),
             epoch: state.epoch(),
             has_overrun: false,
+            knows_through: false,
             visits: 0,
         }
-    }
-
-    pub fn is_current(&self, state: &State) -> bool {
-        self.epoch == state.epoch()
     }
 
     pub fn take_overrun(&mut self) -> bool {
@@ -70,8 +69,9 @@ impl Regions {
 
     /// The best region split, if it beats giving each use block a piece of its own.
     pub fn best_split(&mut self, state: &State, uses: &Uses, candidates: &[PReg]) -> Option<Draft> {
-        self.begin(uses);
-        let compact = if uses.through.is_empty() { None } else { self.grow(state, uses, Home::Any, f64::INFINITY) };
+        self.begin(state);
+        let compact =
+            if uses.through(state).is_empty() { None } else { self.grow(state, uses, Home::Any, f64::INFINITY) };
         let budget = if compact.is_some() { f64::INFINITY } else { uses.blocks.iter().map(cost_of_isolating).sum() };
         let cheapest = self.cheapest(state, uses, candidates, budget);
         self.end(state, uses, cheapest.into_iter().chain(compact).collect())
@@ -79,19 +79,23 @@ impl Regions {
 
     /// The best region split whose copies run less often than `budget`.
     pub fn split_within(&mut self, state: &State, uses: &Uses, candidates: &[PReg], budget: f64) -> Option<Draft> {
-        self.begin(uses);
+        self.begin(state);
         let cheapest = self.cheapest(state, uses, candidates, budget);
         self.end(state, uses, cheapest.into_iter().collect())
     }
 
-    fn begin(&mut self, uses: &Uses) {
+    fn begin(&mut self, state: &State) {
         self.has_overrun = false;
-        self.visits += uses.through.len();
-        self.placement.set_through(&uses.through, true);
+        if self.epoch != state.epoch() {
+            self.cache = Cache::new(state);
+            self.epoch = state.epoch();
+        }
     }
 
     fn end(&mut self, state: &State, uses: &Uses, regions: Vec<Region>) -> Option<Draft> {
-        self.placement.set_through(&uses.through, false);
+        if std::mem::take(&mut self.knows_through) {
+            self.placement.set_through(uses.through(state), false);
+        }
         if regions.is_empty() {
             return None;
         }
@@ -161,6 +165,11 @@ impl Regions {
     }
 
     fn settle(&mut self, state: &State, uses: &Uses, home: Home) -> bool {
+        if !self.knows_through {
+            self.knows_through = true;
+            self.visits += uses.through(state).len();
+            self.placement.set_through(uses.through(state), true);
+        }
         self.placement.reset();
         for (used, constraints) in uses.blocks.iter().zip(&self.constraints) {
             for (bundle, &constraint) in self.bundles.around(used.block).into_iter().zip(constraints) {
@@ -199,7 +208,7 @@ impl Regions {
         let mut draft = Draft::new(Stage::Spill);
         let mut homes = vec![Home::Any];
         for region in regions {
-            let piece = draft.add_region_piece(uses.live_block_count());
+            let piece = draft.add_region_piece(uses.live_block_count(state));
             homes.push(region.home);
             for &bundle in &region.bundles {
                 if self.owners[bundle as usize] == COMPLEMENT {
@@ -211,7 +220,7 @@ impl Regions {
             let borders = self.borders(state, &homes, used.block, [used.is_live_in, used.is_live_out]);
             blocks::cut_used(state, uses, &mut draft, used, borders);
         }
-        for &block in &uses.through {
+        for &block in uses.through(state) {
             let borders = self.borders(state, &homes, block, [true; 2]);
             blocks::cut_through(state, uses, &mut draft, block, borders);
         }
@@ -223,14 +232,17 @@ impl Regions {
 
     fn borders(&mut self, state: &State, homes: &[Home], block: Block, is_live: [bool; 2]) -> [Border; 2] {
         let bundles = self.bundles.around(block);
-        [0, 1].map(|end| {
+        let mut border = |end: usize| {
             let piece = if is_live[end] { self.owners[bundles[end] as usize] } else { COMPLEMENT };
             let taken = match homes[piece] {
                 Home::Any => None,
                 home => self.cache.cursor(state, home).taken(state, block),
             };
             Border { piece, taken }
-        })
+        };
+        let entry = border(0);
+        let is_alike = is_live[0] == is_live[1] && self.owners[bundles[0] as usize] == self.owners[bundles[1] as usize];
+        [entry, if is_alike { entry } else { border(1) }]
     }
 }
 

@@ -4,6 +4,7 @@ use crate::analysis::Point;
 use crate::machine::Opcode;
 use crate::mir::{Block, Inst, VReg};
 use crate::regalloc::Editor;
+use std::cell::OnceCell;
 
 /// A block with uses. One in which the range dies and is defined again counts twice.
 #[derive(Clone, Copy)]
@@ -56,18 +57,12 @@ impl UseBlock {
 pub struct Uses {
     pub reg: VReg,
     pub blocks: Vec<UseBlock>,
-    pub through: Vec<Block>,
+    /// Found only when asked for: most attempts at a split fail on the use blocks alone.
+    through: OnceCell<Vec<Block>>,
 }
 
 impl Uses {
     pub fn new(editor: &Editor, reg: VReg) -> Self {
-        let mut uses = Self::without_through(editor, reg);
-        uses.through = uses.blocks_passed(editor);
-        uses
-    }
-
-    /// Leaves `through` empty, and so costs only as much as there are uses.
-    pub fn without_through(editor: &Editor, reg: VReg) -> Self {
         let mut blocks: Vec<UseBlock> = Vec::with_capacity(editor.insts_of(reg).len());
         for &inst in editor.insts_of(reg) {
             let instr = editor.function().instr(inst);
@@ -80,31 +75,33 @@ impl Uses {
                 _ => blocks.push(used),
             }
         }
-        Uses { reg, blocks, through: Vec::new() }
+        Uses { reg, blocks, through: OnceCell::new() }
+    }
+
+    /// The blocks that the range passes through without a use.
+    pub fn through(&self, editor: &Editor) -> &[Block] {
+        self.through.get_or_init(|| self.blocks_passed(editor))
     }
 
     fn blocks_passed(&self, editor: &Editor) -> Vec<Block> {
         let function = editor.function();
         let numbering = editor.numbering();
         let mut through = Vec::with_capacity(function.block_count().min(editor.liveness(self.reg).size as usize));
-        let mut used_starts = self.blocks.iter().map(|each| numbering.span(each.block).start).peekable();
+        let mut used_ranks = self.blocks.iter().map(|each| numbering.rank(each.block)).peekable();
         for segment in &editor.range(self.reg).segments {
-            let mut next = Some(numbering.block_at(segment.start));
-            while let Some(block) = next
-                && numbering.span(block).end <= segment.end
-            {
-                let start = numbering.span(block).start;
-                while used_starts.next_if(|&used| used < start).is_some() {}
-                if used_starts.peek() != Some(&start) {
-                    through.push(block);
+            let mut rank = numbering.rank(numbering.block_at(segment.start));
+            while rank < numbering.rank_count() && numbering.start_of_rank(rank + 1) <= segment.end {
+                while used_ranks.next_if(|&used| used < rank).is_some() {}
+                if used_ranks.peek() != Some(&rank) {
+                    through.push(numbering.block_of_rank(rank));
                 }
-                next = function.next_block(block);
+                rank += 1;
             }
         }
         through
     }
 
-    pub fn live_block_count(&self) -> usize {
-        self.through.len() + self.blocks.chunk_by(|a, b| a.block == b.block).count()
+    pub fn live_block_count(&self, editor: &Editor) -> usize {
+        self.through(editor).len() + self.blocks.chunk_by(|a, b| a.block == b.block).count()
     }
 }
