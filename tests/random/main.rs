@@ -147,3 +147,25 @@ fn debug_values_never_change_the_code() {
         assert!(code(&plain) == code(&watched), "{} seed {seed}\n{watched}", dialect.triple);
     }
 }
+
+#[test]
+fn passes_run_one_at_a_time_give_what_one_pipeline_gives() {
+    const PASSES: [&str; 8] =
+        ["sink", "phi-elim", "two-address", "coalesce", "greedy", "postra-sink", "shrink-wrap", "pei"];
+    let fence = regex::Regex::new("FAKE_USE [0-9]+").unwrap();
+    for (dialect, seed) in DIALECTS.iter().flat_map(|dialect| (0..30).map(move |seed| (dialect, seed))) {
+        let mut text = generator::function(dialect, seed);
+        let whole = mirtool::run(&text, &options(dialect, &PASSES.join(","), seed)).unwrap().to_string();
+        for pass in PASSES {
+            let mut options = options(dialect, pass, seed);
+            options.set_knob(if pass == "pei" { "after-shrink-wrap" } else { "frames-follow" }, "true").unwrap();
+            text = mirtool::run(&text, &options).unwrap().to_string();
+        }
+        // Reading numbers the blocks in order, as llc does, and a fence is numbered after its block.
+        let renumbered = |text: &str| {
+            let text = mirtool::run(text, &options(dialect, "none", seed)).unwrap().to_string();
+            fence.replace_all(&text, "FAKE_USE").into_owned()
+        };
+        assert_eq!(renumbered(&text), renumbered(&whole), "{} seed {seed}", dialect.triple);
+    }
+}
