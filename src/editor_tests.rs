@@ -7,7 +7,7 @@ mod generator;
 
 use crate::Options;
 use crate::analysis::{EdgeBundles, Side};
-use crate::check::prove::prove;
+use crate::check::check;
 use crate::context::{Context, Log};
 use crate::mir::{Instr, RegOperand, VReg};
 use crate::pipeline::input::Input;
@@ -135,7 +135,7 @@ fn random_edits_keep_the_editor_true_and_the_code_right() {
                 Ok(())
             };
             rounds::allocate(&mut function, &mut cx, usize::MAX, allocator).unwrap();
-            let verdict = prove(&loaded.function, &function, &*loaded.target, None);
+            let verdict = check(&loaded.function, &function, &*loaded.target, None).values;
             assert!(verdict.is_ok(), "{} seed {seed}: {verdict:?}", dialect.triple);
         }
     }

@@ -36,6 +36,7 @@ mod pipeline;
 mod regalloc;
 mod report;
 mod scan;
+mod semantics;
 mod target;
 mod text;
 

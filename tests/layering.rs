@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 /// A module may import those before it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "scan",
     "machine",
     "knobs",
     "mir",
     "ir",
+    "semantics",
     "analysis",
     "target",
     "cost",

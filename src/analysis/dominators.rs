@@ -102,38 +102,6 @@ impl Walk {
     }
 }
 
-/// For any graph on the vertices below `count`: each vertex that vertex 0 reaches, with its immediate
-/// dominator, dominators first.
-pub fn immediate_dominators(count: usize, mut edges: Vec<(u32, u32)>) -> impl Iterator<Item = (u32, u32)> {
-    let index = |edges: &mut Vec<(u32, u32)>| {
-        edges.sort_unstable();
-        let mut starts = vec![0; count + 1];
-        for &(from, _) in edges.iter() {
-            starts[from as usize + 1] += 1;
-        }
-        for vertex in 0..count {
-            starts[vertex + 1] += starts[vertex];
-        }
-        starts
-    };
-    let mut reversed: Vec<(u32, u32)> = edges.iter().map(|&(from, to)| (to, from)).collect();
-    let forwards = index(&mut edges);
-    let backwards = index(&mut reversed);
-    fn neighbours<'e>(
-        edges: &'e [(u32, u32)],
-        starts: &[usize],
-        vertex: Block,
-    ) -> impl Iterator<Item = Block> + use<'e> {
-        edges[starts[vertex.as_u32() as usize]..starts[vertex.as_u32() as usize + 1]]
-            .iter()
-            .map(|&(_, other)| Block::from_u32(other))
-    }
-    let mut walk = Walk::new(count);
-    walk.visit(Block::from_u32(0), |vertex| neighbours(&edges, &forwards, vertex));
-    let dominators = walk.immediate_dominators(|vertex| neighbours(&reversed, &backwards, vertex));
-    (2..dominators.len()).map(move |vertex| (walk.blocks[vertex].as_u32(), walk.blocks[dominators[vertex]].as_u32()))
-}
-
 impl DominatorTree {
     pub fn new(function: &Function) -> Self {
         let mut walk = Walk::new(function.block_count());

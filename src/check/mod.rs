@@ -1,7 +1,57 @@
-//! Checks on code: the verifier, which says whether one function is well formed, and the checker,
-//! which says whether a second version of it computes the same.
+//! Checks on code: the verifier, which says whether one function is well formed, and the checker, which says whether a
+//! second version of it does the same.
 //!
-//! Nothing here uses the liveness that the passes use.
+//! Nothing here uses the analyses or the target hooks of the passes.
 
 pub mod prove;
 pub mod verify;
+
+use crate::ir::Source;
+use crate::machine::Property;
+use crate::mir::{Function, Inst};
+use crate::target::Target;
+use prove::{Doubt, Finding, Versions};
+use verify::{Depth, unencodable, verify};
+
+/// What the checker has found.
+pub struct Report {
+    pub values: Result<(), Doubt>,
+    /// Where the second version's call-frame information is first untrue.
+    pub unwinding: Option<Box<Finding>>,
+}
+
+/// `before` must be well formed. `ir` belongs to it.
+pub fn check(before: &Function, after: &Function, target: &dyn Target, ir: Option<&dyn Source>) -> Report {
+    let mut unwinding = None;
+    let values = admit(before, after, target).and_then(|has_bodies| {
+        let functions = [before, after];
+        let untracked = functions.map(|function| target.reserved(function));
+        let versions = Versions { functions, semantics: target.semantics(), untracked, ir };
+        if has_bodies { prove::prove(versions, &mut unwinding) } else { Ok(()) }
+    });
+    Report { values, unwinding }
+}
+
+fn is_generic(function: &Function, inst: Inst) -> bool {
+    let mut regs = function.instr(inst).regs().filter_map(|operand| operand.reg.virt());
+    function.is(inst, Property::Generic) || regs.any(|reg| function.try_class(reg).is_none())
+}
+
+/// Returns whether the versions have bodies.
+fn admit(before: &Function, after: &Function, target: &dyn Target) -> Result<bool, Doubt> {
+    if [before, after].iter().any(|function| function.all_insts().any(|inst| is_generic(function, inst))) {
+        return Err(Doubt::unsupported("generic instructions cannot be checked", before.source, after.source));
+    }
+    if let Some(problem) = verify(after, target, Depth::Full).into_iter().next() {
+        // A pass is not to blame for flags that were already untrue.
+        let essential = verify(after, target, Depth::Essential).into_iter().next();
+        let immediate = || unencodable(after, target).nth(unencodable(before, target).count());
+        if let Some(problem) = essential.or_else(immediate).or_else(|| verify(before, target, Depth::Full).is_empty().then_some(problem)) {
+            return Err(Doubt::wrong(problem.message, None, problem.at));
+        }
+    }
+    if (before.block_count() == 0) != (after.block_count() == 0) {
+        return Err(Doubt::wrong("only one version has a body", before.source, after.source));
+    }
+    Ok(before.block_count() > 0)
+}

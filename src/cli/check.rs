@@ -15,8 +15,9 @@ const VERDICTS: [(Verdict, &str); 3] =
 
 pub fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
     let sources = [files::read(arguments::path(matches, "before"))?, files::read(arguments::path(matches, "after"))?];
-    let checked =
-        match compare([&sources[0].text, &sources[1].text], &arguments::target(matches), arguments::threads(matches)) {
+    let texts = sources.each_ref().map(|source| source.text.as_str());
+    let wanted = arguments::words(matches, "function");
+    let checked = match compare(texts, &arguments::target(matches), &wanted, arguments::threads(matches)) {
             Ok(checked) if checked.is_empty() => anyhow::bail!("{} holds no machine function", sources[0].name),
             Ok(checked) => checked,
             Err((side, problems)) => return Err(Located::new(Error::Input(Problems(problems)), &sources[side]).into()),
@@ -27,7 +28,11 @@ pub fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
         as_text(&checked, &sources)
     };
     files::write(Path::new("-"), &[text])?;
-    Ok(if checked.iter().all(|each| each.verdict == Verdict::Proved) { Status::Done } else { Status::BadInput })
+    let passes = |each: &Checked| {
+        let is_accepted = each.verdict == Verdict::Unsupported && arguments::is_set(matches, "allow-unsupported");
+        (each.verdict == Verdict::Proved || is_accepted) && !(each.unwinding.is_some() && arguments::is_set(matches, "require-unwinding"))
+    };
+    Ok(if checked.iter().all(passes) { Status::Done } else { Status::BadInput })
 }
 
 fn word(verdict: Verdict) -> &'static str {
@@ -42,11 +47,13 @@ fn as_text(checked: &[Checked], [before, after]: &[Source; 2]) -> String {
     let quote =
         |source: &Source, at: u32| format!("{}:{}: {}", source.name, source.line_of(at), source.rest_of_line(at));
     let mut out = String::new();
-    for (each, finding) in checked.iter().filter_map(|each| Some((each, each.finding.as_deref()?))) {
+    let findings = checked.iter().flat_map(|each| [(each, word(each.verdict), &each.finding), (each, "unwinding", &each.unwinding)]);
+    for (each, heading, finding) in findings {
+        let Some(finding) = finding else { continue };
         let described = |source, value: &Description| {
             value.what.clone() + &value.at.map(|at| format!(", at {}", quote(source, at))).unwrap_or_default()
         };
-        _ = writeln!(out, "{}: {}: {}", word(each.verdict), each.function, finding.message);
+        _ = writeln!(out, "{}: {}: {}", heading, each.function, finding.message);
         let details = [
             ("before", finding.before.map(|at| quote(before, at))),
             ("after", finding.after.map(|at| quote(after, at))),
@@ -60,7 +67,11 @@ fn as_text(checked: &[Checked], [before, after]: &[Source; 2]) -> String {
             }
         }
     }
-    out + &VERDICTS.map(|(verdict, word)| format!("{} {word}", count(checked, verdict))).join(", ") + "\n"
+    out += &VERDICTS.map(|(verdict, word)| format!("{} {word}", count(checked, verdict))).join(", ");
+    match checked.iter().filter(|each| each.unwinding.is_some()).count() {
+        0 => out + "\n",
+        count => out + &format!("; {count} with untrue call-frame information\n"),
+    }
 }
 
 fn as_json(checked: &[Checked], [before, after]: &[Source; 2]) -> Value {
@@ -80,7 +91,14 @@ fn as_json(checked: &[Checked], [before, after]: &[Source; 2]) -> Value {
             "lost_at": line(after, finding.lost_at),
         })
     };
-    let function = |each: &Checked| json!({ "name": each.function, "verdict": word(each.verdict), "finding": each.finding.as_deref().map(details) });
+    let function = |each: &Checked| {
+        json!({
+            "name": each.function,
+            "verdict": word(each.verdict),
+            "finding": each.finding.as_deref().map(details),
+            "unwinding": each.unwinding.as_deref().map(details),
+        })
+    };
     let mut report = json!({ "version": 1, "functions": checked.iter().map(function).collect::<Value>() });
     for (verdict, word) in VERDICTS {
         report[word] = count(checked, verdict).into();

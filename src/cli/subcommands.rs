@@ -58,7 +58,12 @@ fn study(command: Command) -> Command {
 
 fn check(command: Command) -> Command {
     let files = [file("before", "The MIR before the passes"), file("after", "The MIR after them")];
-    command.args(files).args([jobs(), format(&["text", "json"])]).args(target_options())
+    let own = [
+        list("function", "NAMES", "Only these functions"),
+        switch("allow-unsupported", "Exit 0 unless a function is wrong"),
+        switch("require-unwinding", "Also fail where call-frame information is untrue"),
+    ];
+    command.args(files).args(own).args([jobs(), format(&["text", "json"])]).args(target_options())
 }
 
 fn query(command: Command) -> Command {

@@ -3,7 +3,7 @@
 use super::Kind;
 use crate::machine::{Opcode, Property, UnitSet};
 use crate::mir::{Function, Inst, InstFlags, MemBase, MemFlags, ObjectKind, RegOperand};
-use crate::target::{Backend, Role};
+use crate::target::Backend;
 
 const FRAME_CODE: InstFlags = InstFlags::FRAME_SETUP.union(InstFlags::FRAME_DESTROY);
 
@@ -67,7 +67,7 @@ impl<'a> Classifier<'a> {
                 .reg
                 .virt()
                 .map_or(moved.reg.phys(), |reg| function.machine.members(function.try_class(reg)?).first().copied())?;
-            Some((moved, self.backend.elements(function.machine.sub_register(member, moved.sub)?).len() as u64))
+            Some((moved, self.backend.semantics().elements(function.machine.sub_register(member, moved.sub)?).len() as u64))
         };
         waves.lane_transfer(instr).map(|moved| (moved, 1)).or_else(in_slot)
     }
@@ -86,7 +86,7 @@ impl<'a> Classifier<'a> {
         for (slot, flags, bytes) in
             described.chain(undescribed).filter(|&(slot, ..)| function[slot].kind == ObjectKind::Spill)
         {
-            let is_plain = self.backend.addressing(instr).is_none_or(|form| matches!(form.role, Role::Transfer(..)));
+            let is_plain = !self.backend.is_folded_access(instr);
             let kind = match flags.contains(MemFlags::STORE) {
                 _ if function[slot].saves.is_some() => Kind::Save,
                 _ if !is_plain => Kind::Folded,

@@ -206,7 +206,7 @@ fn registers_used(function: &Function, backend: &dyn Backend) -> u64 {
 /// How many separate registers `regs` come to: a tuple is its elements, and what overlaps counts once.
 pub fn distinct_elements(backend: &dyn Backend, regs: impl Iterator<Item = PReg>) -> usize {
     let machine = backend.machine();
-    let mut elements: Vec<PReg> = regs.flat_map(|reg| backend.elements(reg)).collect();
+    let mut elements: Vec<PReg> = regs.flat_map(|reg| backend.semantics().elements(reg)).collect();
     elements.sort_by_key(|&reg| std::cmp::Reverse(machine.units(reg).len()));
     let mut seen = UnitSet::new(machine);
     let is_new = |&reg: &PReg| {

@@ -8,6 +8,7 @@ mod body;
 mod header;
 mod locations;
 mod pointers;
+mod tags;
 mod tokens;
 mod types;
 
@@ -33,6 +34,12 @@ pub trait Source {
 
     /// Where the function is declared in its source, and where its body starts.
     fn start(&self) -> Option<[Position; 2]>;
+
+    /// Whether two accesses cannot overlap, by the metadata in the tails of their memory operands.
+    fn tags_keep_apart(&self, tails: [&str; 2]) -> bool;
+
+    /// Whether the function that an operand such as `@f` names is declared to return twice.
+    fn returns_twice(&self, operand: &str) -> bool;
 }
 
 impl Source for (&Module<'_>, &Definition<'_>) {
@@ -46,6 +53,21 @@ impl Source for (&Module<'_>, &Definition<'_>) {
 
     fn start(&self) -> Option<[Position; 2]> {
         self.0.start_of(self.1)
+    }
+
+    fn tags_keep_apart(&self, tails: [&str; 2]) -> bool {
+        self.0.tags_keep_apart(tails)
+    }
+
+    fn returns_twice(&self, operand: &str) -> bool {
+        let Some((_, name)) = operand.split_once('@') else { return false };
+        let header = self.0.globals.get(&unescape(tokens::name_at(name).0)).and_then(|text| text.lines().next());
+        Tokens::new(header.unwrap_or_default()).any(|token| match token {
+            Token::Name('#', group) => self.0.attribute_groups.get(group).is_some_and(|list| {
+                Tokens::new(list).take_while(|&token| token != Token::Mark('}')).any(|token| token == Token::Word("returns_twice"))
+            }),
+            _ => token == Token::Word("returns_twice"),
+        })
     }
 }
 

@@ -75,6 +75,18 @@ impl<'a> Pointers<'a> {
         Some(Pointer { root: current, object: self.classify(current), base, offset })
     }
 
+    /// Whether the two point into different objects.
+    pub fn are_distinct(&self, a: &Pointer, b: &Pointer) -> bool {
+        use Object::*;
+        a.root != b.root
+            && matches!(
+                (a.object, b.object),
+                (Global | Alloca | NoAliasArgument, Global | Alloca | NoAliasArgument)
+                    | (Argument, Alloca | NoAliasArgument)
+                    | (Alloca | NoAliasArgument, Argument)
+            )
+    }
+
     fn classify(&self, (sigil, name): (char, &str)) -> Object {
         let has_word = |text: &str, word| Tokens::new(text).has_word(word);
         if sigil == '@' {

@@ -1,9 +1,10 @@
 //! What the targets' implementations have in common.
 
 use super::dependency::{refusal, unsupported_convention};
-use crate::machine::{Machine, Opcode, PReg, UnitSet};
+use crate::machine::{Class, Machine, Opcode, PReg, UnitSet};
 use crate::mir::{Function, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, RegOperand, Slot};
 use crate::target::{CallFrameMarker, Stack};
+use std::ops::Range;
 
 /// Declares constants for opcodes, registers, classes or sub-register indices of the module's
 /// `FACTS`. A name that the facts lack fails the build.
@@ -84,4 +85,29 @@ pub fn def(reg: impl Into<crate::mir::Reg>) -> Operand {
 pub fn opposite(instr: InstrRef, pairs: &[[Opcode; 2]]) -> Option<Instr> {
     let position = pairs.as_flattened().iter().position(|&opcode| opcode == instr.opcode)?;
     Some(Instr { opcode: pairs.as_flattened()[position ^ 1], ..instr.to_instr() })
+}
+
+/// The registers of `classes` that the named mask preserves, less those that lie within one of an earlier class.
+pub fn kept_by(machine: Machine, mask: &str, classes: &[Class]) -> Option<Vec<PReg>> {
+    let mask = machine.mask_named(mask)?;
+    let mut kept: Vec<PReg> = Vec::new();
+    for &reg in classes.iter().flat_map(|&class| machine.members(class)).filter(|&&reg| mask.preserves(reg)) {
+        if kept.iter().all(|&wider| !machine.overlap(wider, reg)) {
+            kept.push(reg);
+        }
+    }
+    Some(kept)
+}
+
+/// What SP must be a multiple of at a call, where the ABI says `usual`.
+pub fn stack_alignment(function: &Function, usual: u64) -> u64 {
+    let asked = function.attributes.module_flag("override-stack-alignment").and_then(|value| value.parse().ok());
+    asked.filter(|&alignment: &u64| alignment.is_power_of_two() && alignment <= 1 << 32).unwrap_or(usual)
+}
+
+/// A complaint if the immediate at `index` lies outside `range`. One that goes with a frame index is not yet final.
+pub fn out_of_range(instr: InstrRef, index: usize, range: Range<i64>) -> Option<String> {
+    let value = instr.imm_at(index).filter(|value| !range.contains(value))?;
+    let is_final = instr.operands.iter().all(|operand| operand.slot().is_none());
+    is_final.then(|| format!("cannot encode {value}; it takes {} to {}", range.start, range.end - 1))
 }

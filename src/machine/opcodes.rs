@@ -30,6 +30,7 @@ pub enum Property {
     MayRaiseFpException = 21,
     NotDuplicable = 23,
     SideEffects = 24,
+    Commutable = 25,
     Rematerializable = 29,
     CheapAsMove = 30,
     FixedSources = 31,

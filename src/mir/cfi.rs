@@ -75,6 +75,11 @@ impl UnwindRow {
         UnwindRow { cfa, saves: Vec::new() }
     }
 
+    /// The offset from the CFA at which `reg` is saved.
+    pub fn save_of(&self, reg: PReg) -> Option<i32> {
+        self.saves.iter().find(|&&(saved, _)| saved == reg).map(|&(_, offset)| offset)
+    }
+
     /// Follows one directive. Returns false, and changes nothing, if a row cannot express it.
     #[must_use]
     pub fn apply(&mut self, directive: Cfi) -> bool {

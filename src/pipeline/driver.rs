@@ -5,7 +5,8 @@ use super::forms::Form;
 use super::input::{Input, Loaded};
 use super::table::{AFTER_SHRINK_WRAP, Action, FRAMES_FOLLOW, PEI, Pass, SHRINK_WRAP};
 use crate::analysis::FlowCache;
-use crate::check::prove::{Doubt, Finding, prove};
+use crate::check::prove::{Doubt, Finding};
+use crate::check::{Report, check};
 use crate::check::verify::{Depth, find_nonsense, verify};
 use crate::context::{Context, Log};
 use crate::ir::Source;
@@ -310,7 +311,9 @@ impl Driver<'_> {
     }
 
     fn prove(&mut self, before: &Function, after: &Function, pass: &'static Pass) -> Result<(), Failure> {
-        match self.timed("prove", |driver| prove(before, after, driver.target, driver.ir)) {
+        let Report { values, unwinding } = self.timed("prove", |driver| check(before, after, driver.target, driver.ir));
+        // The other passes leave call-frame information as they find it.
+        match values.and(unwinding.filter(|_| pass.is(&PEI)).map_or(Ok(()), |finding| Err(Doubt::Wrong(finding)))) {
             Ok(()) => Ok(()),
             Err(Doubt::Wrong(finding)) => Err(Failure::Internal(pass.name(), vec![as_problem(&finding, before)])),
             Err(Doubt::Unsupported(mut finding)) => {

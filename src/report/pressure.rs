@@ -48,7 +48,7 @@ impl Pressure {
                 continue;
             };
             let first_units: Vec<_> =
-                backend.elements(member).iter().filter_map(|&element| machine.units(element).first()).collect();
+                backend.semantics().elements(member).iter().filter_map(|&element| machine.units(element).first()).collect();
             for (lanes, range) in interval.ranges() {
                 let weight = machine
                     .unit_lanes(member)
@@ -110,7 +110,7 @@ fn banks(backend: &dyn Backend, orders: &[(Class, Vec<PReg>)]) -> Vec<Bank> {
     let bank = |(members, units): Group| {
         let roomiest = members.iter().max_by_key(|(class, order)| {
             (
-                order.len() * machine.class_bits(*class) as usize / backend.elements(order[0]).len().max(1),
+                order.len() * machine.class_bits(*class) as usize / backend.semantics().elements(order[0]).len().max(1),
                 std::cmp::Reverse(machine.class_name(*class).len()),
             )
         });

@@ -11,7 +11,6 @@ mod instructions;
 mod local_block;
 mod platform;
 mod pointers;
-mod semantics;
 mod stack;
 mod stack_offset;
 mod waves;
@@ -24,14 +23,14 @@ pub use instructions::{Instructions, PairPosition, SlotAccess, is_self_contained
 pub use local_block::LocalBlock;
 pub use platform::{Platform, UnwindFormat};
 pub use pointers::Pointer;
-pub use semantics::{Addressing, Extension, Linear, Role, Semantics};
 pub use stack::{CallFrameMarker, Calls, FrameRegisters, FrameShape, Stack};
 pub use stack_offset::StackOffset;
-pub use waves::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};
+pub use waves::{MaskChange, Round, RoundEnd, Waves};
 
 use crate::knobs::Settings;
 use crate::machine::{Class, Machine, PReg, UnitSet};
 use crate::mir::{Function, InstrRef, Problem};
+use crate::semantics::Semantics;
 
 pub trait Target: Send + Sync {
     fn name(&self) -> &'static str;
@@ -40,6 +39,9 @@ pub trait Target: Send + Sync {
 
     /// The units of the registers that `function` may neither allocate nor expect liveness for.
     fn reserved(&self, function: &Function) -> UnitSet;
+
+    /// The checker's view of the target.
+    fn semantics(&self) -> &dyn Semantics;
 
     /// The passes' view of the target, or why they cannot work on it.
     fn backend(&self) -> Result<&dyn Backend, Problem>;
@@ -82,7 +84,7 @@ pub enum Execution<'a> {
     Waves(&'a dyn Waves),
 }
 
-pub trait Backend: Target + Instructions + Stack + Semantics {
+pub trait Backend: Target + Instructions + Stack {
     fn execution(&self) -> Execution<'_>;
 
     fn waves(&self) -> Option<&dyn Waves> {
@@ -97,10 +99,6 @@ pub trait Backend: Target + Instructions + Stack + Semantics {
 
     /// Spells out for llc what it would lose from its own text, where there is a way to.
     fn repair_for_llc(&self, _function: &mut Function) {}
-
-    fn has_early_pseudos(&self, _function: &Function) -> bool {
-        false
-    }
 
     /// Expands the pseudo-instructions that llc expands between sinking and allocation.
     fn expand_early_pseudos(&self, _function: &mut Function) {}

@@ -29,20 +29,6 @@ pub enum MaskChange {
     Other,
 }
 
-/// Two versions of a function as one thread sees them, with all that lies outside that thread's own
-/// registers and memory in virtual registers.
-pub struct Restated {
-    pub versions: [Function; 2],
-    /// Instructions of the second version whose two operands must be equal, and what is wrong if they are not.
-    pub claims: Vec<(Inst, &'static str)>,
-}
-
-/// Why two versions have not been restated.
-pub enum Objection {
-    Wrong(Problem),
-    Unsupported(Problem),
-}
-
 pub trait Waves {
     /// Whether `inst` names the mask at `operand` only because every vector instruction does, so that
     /// it may run under any mask that covers the threads which need its result.
@@ -88,9 +74,6 @@ pub trait Waves {
 
     /// Does all that `pei` does, and returns how many registers it saved.
     fn lower_frame(&self, function: &mut Function, settings: &Settings) -> Result<usize, Problem>;
-
-    /// For the checker.
-    fn restate(&self, before: &Function, after: &Function) -> Result<Restated, Objection>;
 }
 
 pub struct RoundEnd<'a> {

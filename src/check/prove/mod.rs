@@ -1,123 +1,146 @@
-//! Decides whether one version of a function computes what another does, from the two alone.
+//! Decides whether one version of a function does what another does, from the two alone.
 //!
-//! Each version is lowered to steps over byte-addressed storage, in which copies, spills and reloads
-//! only move bytes. The instructions with side effects must correspond one to one. From what
-//! they read, both versions are traced back into one graph of values, with a merge wherever paths
-//! join, and value numbering finds which are the same. Pure instructions are never matched, so they
-//! may be moved, repeated, commuted, folded or dropped. docs/checker.md states what is taken on trust.
+//! 1. [`lower`] turns each version into steps over bytes of variables, by the target's [`Semantics`].
+//! 2. [`stack`] executes the frame code, and makes each spill and reload a copy, by its true address.
+//! 3. [`product`] unfolds both flow graphs into one.
+//! 4. [`execute`] runs both versions over that graph symbolically, and [`effects`] pairs what can be observed of them.
+//! 5. [`equality`] proves that paired effects take equal values. Pure instructions are never paired, so they may be moved,
+//!    repeated, commuted, folded or dropped.
+//!
+//! docs/checker.md states what is taken on trust.
 
-mod compare;
+mod aliases;
+mod blame;
 mod constraints;
-mod forms;
-mod frames;
+mod definitions;
+mod dominance;
+mod effects;
+mod equality;
+mod execute;
+mod finding;
+mod fingerprints;
 mod graph;
-mod history;
+mod idle_branches;
+mod keys;
+mod linear;
 mod lower;
-mod noreturn_frames;
-mod numbering;
-mod pairing;
-mod redundancy;
-mod reshape;
+mod product;
+mod stack;
 mod steps;
 mod storage;
+mod traps;
+mod values;
+
+pub use finding::{Description, Doubt, Finding};
 
 use crate::ir::Source;
-use crate::mir::{Function, Problem};
-use crate::target::{Backend, Objection, Restated, Target};
-use graph::Graph;
-use lower::Keys;
-use numbering::Numbers;
-use pairing::Pairing;
+use crate::machine::{PReg, Property, UnitSet};
+use crate::mir::{Function, FunctionFlags, Inst, InstFlags};
+use crate::semantics::{Restated, Semantics};
+use keys::Keys;
+use lower::{Returns, Setting};
 use rustc_hash::FxHashMap;
-use std::borrow::Cow;
-use steps::Program;
-
-/// Removing redundant merges and numbering help each other; this many turns is far more than real code needs.
-const MOST_ROUNDS: usize = 8;
+use stack::{Frames, Stacks};
+use storage::Storage;
 
 const BEFORE: usize = 0;
 const AFTER: usize = 1;
 
-/// Offsets are into the two files.
-#[derive(Debug, Default)]
-pub struct Finding {
-    pub message: String,
-    pub before: Option<u32>,
-    pub after: Option<u32>,
-    pub expected: Option<Description>,
-    pub found: Option<Description>,
-    /// The instruction of the second version that put the wrong value there.
-    pub lost_at: Option<u32>,
+/// What the checker is given. Both versions have passed the verifier, and have bodies.
+pub struct Versions<'a> {
+    pub functions: [&'a Function; 2],
+    pub semantics: &'a dyn Semantics,
+    /// For each, the registers of which live-in lists and kill flags say nothing.
+    pub untracked: [UnitSet; 2],
+    /// It belongs to the first, and tells which accesses may pass each other.
+    pub ir: Option<&'a dyn Source>,
 }
 
-/// A value in words, and the instruction that it comes from.
-#[derive(Debug)]
-pub struct Description {
-    pub what: String,
-    pub at: Option<u32>,
+fn has_frame(function: &Function) -> bool {
+    function.frame.is_callee_saved_info_valid
+        || function.all_insts().any(|inst| function.instr(inst).flags.contains(InstFlags::FRAME_SETUP))
 }
 
-#[derive(Debug)]
-pub enum Doubt {
-    Wrong(Box<Finding>),
-    /// The change may be right, but is of a kind that the checker cannot follow.
-    Unsupported(Box<Finding>),
+/// Sets `unwinding` where the second version's call-frame information is first untrue, if it gets as far as that.
+pub fn prove(versions: Versions, unwinding: &mut Option<Box<Finding>>) -> Result<(), Doubt> {
+    let [before, after] = versions.functions;
+    let frames = match versions.functions.map(has_frame) {
+        [false, false] => Frames::Neither,
+        [false, true] => Frames::Added,
+        [true, true] => Frames::Both,
+        [true, false] if versions.semantics.abi(before).is_none() => Frames::Neither,
+        [true, false] => return Err(Doubt::unsupported("only the first version has a frame", before.source, after.source)),
+    };
+    let gets_frame = frames == Frames::Added || before.frame.max_call_frame_size.is_none() && after.frame.max_call_frame_size.is_some();
+    constraints::check(before, after, versions.semantics, gets_frame)?;
+    if let Some(Restated { versions: [before, after], claims }) = versions.semantics.restate(before, after).transpose()? {
+        let restated = Versions { functions: [&before, &after], ..versions };
+        return compare(restated, frames, claims.into_iter().collect(), unwinding);
+    }
+    compare(versions, frames, FxHashMap::default(), unwinding)
 }
 
-impl Doubt {
-    fn wrong(message: impl Into<String>, before: Option<u32>, after: Option<u32>) -> Self {
-        Doubt::Wrong(Box::new(Finding { message: message.into(), before, after, ..Finding::default() }))
+/// The registers that the second version has to hand back as it found them. Results are not among them.
+fn preserved(versions: &Versions, frames: Frames) -> Result<Vec<PReg>, Doubt> {
+    let [before, after] = versions.functions;
+    let Some(abi) = versions.semantics.abi(before).filter(|_| frames != Frames::Neither) else { return Ok(Vec::new()) };
+    if frames == Frames::Added && before.flags.intersects(FunctionFlags::EH_FUNCLETS | FunctionFlags::CALLS_EH_RETURN) {
+        return Err(Doubt::unsupported("the checker does not know the frames of funclets or of eh_return", before.source, None));
+    } else if before.attributes.has("naked") {
+        return Ok(Vec::new());
     }
-
-    fn unsupported(message: impl Into<String>, before: Option<u32>, after: Option<u32>) -> Self {
-        Doubt::Unsupported(Box::new(Finding { message: message.into(), before, after, ..Finding::default() }))
-    }
-
-    fn from_problem(problem: Problem) -> Self {
-        Doubt::unsupported(problem.message, problem.at, None)
-    }
+    let listed = before.callee_saved.clone().or_else(|| versions.semantics.preserved(before));
+    let mut preserved = listed.ok_or_else(|| {
+        let message = format!("the checker does not know what '{}' preserves", before.attributes.convention);
+        Doubt::unsupported(message, before.source, after.source)
+    })?;
+    let returns = before.all_insts().filter(|&inst| before.is(inst, Property::Return));
+    let handed_on = returns.flat_map(|inst| before.instr(inst).uses()).filter(|operand| operand.is_implicit());
+    let mut excused = UnitSet::of(before.machine, handed_on.filter_map(|operand| operand.reg.phys()));
+    excused.union_with(&versions.semantics.system_registers(before));
+    preserved.retain(|&reg| !excused.meets(before.machine, reg) && Some(reg) != abi.link);
+    preserved.extend(abi.link);
+    Ok(preserved)
 }
 
-impl From<Objection> for Doubt {
-    fn from(objection: Objection) -> Self {
-        match objection {
-            Objection::Wrong(problem) => Doubt::wrong(problem.message, None, problem.at),
-            Objection::Unsupported(problem) => Doubt::unsupported(problem.message, None, problem.at),
-        }
-    }
-}
-
-/// `ir` belongs to `before`, and tells which loads may pass which stores.
-pub fn prove(before: &Function, after: &Function, target: &dyn Target, ir: Option<&dyn Source>) -> Result<(), Doubt> {
-    let backend: &dyn Backend = target.backend().map_err(Doubt::from_problem)?;
-    constraints::check(before, after, backend)?;
-    if before.block_count() == 0 {
-        return Ok(());
-    }
-    frames::check_objects(before, after)?;
-    let (frame, claims, (before, after)) =
-        match backend.waves().map(|waves| waves.restate(before, after)).transpose()? {
-            Some(Restated { versions: [before, after], claims }) => {
-                (None, claims, (Cow::Owned(before), Cow::Owned(after)))
-            }
-            None => (frames::check(before, after, backend)?, Vec::new(), reshape::align(before, after, backend)),
-        };
-    let claims = [FxHashMap::default(), claims.into_iter().collect()];
+fn compare(
+    versions: Versions,
+    frames: Frames,
+    claims: FxHashMap<Inst, &'static str>,
+    unwinding: &mut Option<Box<Finding>>,
+) -> Result<(), Doubt> {
+    let preserved = preserved(&versions, frames)?;
+    let Versions { functions, semantics, untracked: [old, new], ir } = versions;
+    let abi = semantics.abi(functions[AFTER]);
+    let system = semantics.system_registers(functions[BEFORE]);
+    let setting = |side: usize, untracked: UnitSet, claims| Setting {
+        semantics,
+        abi,
+        system: &system,
+        untracked,
+        pointers: match (abi, frames, side) {
+            (None, ..) | (_, Frames::Neither, _) => Vec::new(),
+            (Some(abi), Frames::Added, BEFORE) => vec![abi.stack_pointer, abi.frame_pointer, abi.base_pointer],
+            (Some(abi), ..) => vec![abi.stack_pointer],
+        },
+        returns: match (frames, side) {
+            (Frames::Both, _) => Returns::Reading(preserved.clone()),
+            (Frames::Added, AFTER) => Returns::Restoring(preserved.clone()),
+            _ => Returns::Unchecked,
+        },
+        claims,
+        follows_call_frames: frames == Frames::Added,
+    };
+    let settings = [setting(BEFORE, old, FxHashMap::default()), setting(AFTER, new, claims)];
+    let mut storage = Storage::new(functions[BEFORE].machine, semantics);
     let mut keys = Keys::default();
-    let programs: [Program; 2] = [(&*before, BEFORE), (&*after, AFTER)]
-        .map(|(function, side)| lower::lower(function, backend, side, frame.as_ref(), &claims[side], &mut keys));
-    let pairing = Pairing::new(&programs)?;
-    let mut graph = Graph::build(&programs, &pairing)?;
-    let mut numbers = None;
-    for round in 1.. {
-        let has_simplified = redundancy::remove(&mut graph, numbers.as_ref());
-        if numbers.is_some() && !has_simplified || round > MOST_ROUNDS {
-            break;
-        }
-        if numbers.insert(Numbers::new(&graph)).settles_all(&graph) {
-            return Ok(());
-        }
+    let mut programs = lower::lower(functions, &settings, &mut storage, &mut keys)?;
+    if let Some(abi) = abi {
+        let mut stacks = Stacks { storage: &mut storage, abi, frames, preserved: &preserved, ir, unwinding: None };
+        stacks.resolve(&mut programs)?;
+        *unwinding = stacks.unwinding;
+    } else {
+        Stacks::name_objects(&mut programs)?;
     }
-    let verdict = compare::explain_differences(&graph, &numbers.expect("the first round numbers the graph"), ir);
-    if frame.is_some() { frames::excuse_own_stack_pointer(verdict, &before, backend) } else { verdict }
+    values::compare(programs, &storage, &keys, ir)
 }

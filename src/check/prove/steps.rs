@@ -1,167 +1,301 @@
-//! The checker's own form of a function: steps that compute, and a record of every write to storage.
+//! The checker's own form of a function: *steps* that read and write variables, in *runs* that end at each branch.
 
-use super::history::{Histories, History};
-use super::storage::{Chunk, Location, Root};
-use crate::mir::{Block, Function, Inst};
-use crate::target::Extension;
-use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
+use super::keys::Key;
+use super::storage::Chunk;
+use crate::machine::PReg;
+use crate::mir::{Cfi, Function, Inst, Slot};
 use smallvec::SmallVec;
 use std::ops::Range;
 
-/// An address that is fixed for the whole function.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// A stretch of one of the lists of a [`Program`].
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Span {
+    pub start: u32,
+    pub end: u32,
+}
+
+impl Span {
+    pub fn new(start: usize, end: usize) -> Self {
+        Span { start: start as u32, end: end as u32 }
+    }
+
+    pub fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+/// An address that is fixed for a whole call of the function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Origin {
     /// SP as the caller left it.
     Caller,
-    /// SP after the prologue has realigned it.
+    /// What the prologue gets by realigning.
     Realigned,
-    /// An object that has no offset yet, by its place among the objects that are not fixed.
+    /// An object that has no offset yet. Both versions give it the same number.
     Object(u32),
 }
 
-#[derive(Clone)]
-pub struct Sum {
-    pub origin: Option<Origin>,
-    /// An empty location is undefined.
-    pub terms: SmallVec<[(Location, i64, Extension); 1]>,
-    pub constant: i64,
-    pub bytes: u16,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    pub origin: Origin,
+    pub offset: i64,
 }
 
-/// One way to write an operation: its key, and the order in which it then takes the inputs.
-#[derive(Clone)]
-pub struct Variant {
-    pub key: u32,
-    pub order: SmallVec<[u8; 4]>,
+impl Address {
+    pub fn plus(self, bytes: i64) -> Self {
+        Address { offset: self.offset.wrapping_add(bytes), ..self }
+    }
 }
 
-#[derive(Clone)]
+/// How freely an operation may move.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    /// It may be moved, repeated or dropped.
+    None,
+    /// It runs once, and may pass the others of its kind on which it does not depend: a plain store, or arithmetic
+    /// that may raise an exception.
+    Floating,
+    /// It keeps its place among all effects: a call, a volatile access, a return.
+    Barrier,
+    /// It chooses the way on.
+    Decision,
+}
+
+/// What else is known of an operation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Other,
+    /// Of this many bytes, from input 0.
+    Load(u16),
+    /// Of input 1, to input 0.
+    Store(u16),
+    /// It touches memory at input 0, and does more.
+    Access,
+    Call,
+    Return,
+    AlignDown(u8),
+    ShiftRight(u8),
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub struct Operation {
-    pub key: u32,
-    /// Empty unless operands can be exchanged.
-    pub variants: Vec<Variant>,
-    /// An empty location is undefined.
-    pub inputs: SmallVec<[Location; 2]>,
-    pub has_side_effect: bool,
+    pub key: Key,
+    pub role: Role,
+    pub effect: Effect,
+    pub reads_memory: bool,
+    /// It reads memory that never changes.
+    pub is_invariant: bool,
+    /// It writes memory, or loads must not pass it.
+    pub writes_memory: bool,
+    /// It runs while stack objects that may be pointed to lie below SP.
+    pub is_outside_frame: bool,
+    /// What the hardware demands of its address.
+    pub alignment: u16,
+    /// Its entry in [`Program::clobbers`].
+    pub mask: Option<u16>,
+    /// The bytes of the stack arguments of a call in a call sequence, where a frame is being added.
+    pub outgoing: Option<u32>,
 }
 
+impl Operation {
+    pub fn pure(key: Key, role: Role) -> Self {
+        Operation {
+            key,
+            role,
+            effect: Effect::None,
+            reads_memory: false,
+            is_invariant: false,
+            writes_memory: false,
+            is_outside_frame: false,
+            alignment: 1,
+            mask: None,
+            outgoing: None,
+        }
+    }
+
+    pub fn has_address(&self) -> bool {
+        matches!(self.role, Role::Load(_) | Role::Store(_) | Role::Access)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
 pub enum Work {
     /// Only its writes matter.
     Move,
-    Sum(Box<Sum>),
-    Operation(Box<Operation>),
-    /// The value from each predecessor, sorted by block.
-    Phi(Vec<(Block, Location)>),
-}
-
-impl From<Sum> for Work {
-    fn from(sum: Sum) -> Self {
-        Work::Sum(sum.into())
-    }
-}
-
-impl From<Operation> for Work {
-    fn from(operation: Operation) -> Self {
-        Work::Operation(operation.into())
-    }
-}
-
-pub struct Step {
-    pub inst: Inst,
-    pub work: Work,
+    /// Of the inputs times their factors.
+    Sum { constant: i64, bytes: u16 },
+    Address(Address),
+    Operation(Operation),
+    /// The second input must equal the first, or this is wrong.
+    Demand(&'static str),
+    /// Each input must hold what it did on entry.
+    Restored,
+    Directive(Cfi),
+    // The rest are replaced once the stack is known.
+    Object(Slot),
+    /// What a register points to on entry or, in code that has yet to get its frame, after the prologue.
+    Pointer(PReg),
+    CallFrame { opens: bool, bytes: u32, moved_by_others: u32 },
+    /// Stands after each call, for what the callee adds to SP.
+    Popped,
+    Signature { is_signing: bool, key: u8 },
+    /// Lowers SP, input 0, to input 1 in steps of this size, and touches the memory at each.
+    ProbeLoop(i64),
 }
 
 #[derive(Clone, Copy)]
-pub enum Source {
+pub struct Input {
+    pub chunks: Span,
+    /// The register in which it must be, unless that is [`PReg::NONE`]. Such inputs come last.
+    pub pin: PReg,
+    pub factor: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cause {
     Undefined,
-    /// What this root held from this byte on, just before the step.
-    Copy(Root, u16),
+    Call,
+    /// It is a slot that nothing has been stored to.
+    Unwritten,
+    /// The live-in lists or kill flags say that the register holds nothing.
+    NotLive,
+    /// The slot lay below SP, or something else was stored over it.
+    Overwritten,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Undefined(Cause),
+    /// What this held just before the step.
+    Copy(Chunk),
+    /// Zero if this is zero, and otherwise undefined. A narrow copy leaves that above it, since it may become a move
+    /// that clears those bytes, or no code at all.
+    ZeroIf(Chunk),
     /// One of the step's results, from this byte on.
     Result(u16, u16),
 }
 
-#[derive(Clone, Copy)]
+/// Results from here on are numbered by the variable that they are in.
+pub const IMPLICIT_RESULTS: u16 = 1 << 10;
+
+#[derive(Clone, Copy, PartialEq)]
 pub struct Write {
-    pub step: u32,
-    pub start: u16,
-    pub end: u16,
+    pub to: Chunk,
     pub source: Source,
+    /// All other bytes of the variable become undefined.
+    pub clears: bool,
 }
 
-/// The calls with one mask, and how many bytes of each root survive them.
-pub struct Calls {
-    pub preserved: FxHashMap<Root, u16>,
-    pub steps: History<[u32; 1]>,
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub inst: Inst,
+    pub work: Work,
+    pub inputs: Span,
+    /// All sources are read before any is written.
+    pub writes: Span,
 }
 
-/// What must hold just before a step of framed code.
-pub enum Demand {
-    /// The location holds the result of this step.
-    Holds(Location, u32),
-    /// The location holds what it did on entry.
-    Unchanged(Location),
-    /// The location holds what the second does.
-    Equals(Location, Location),
+/// What tells the ways out of a run apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Label {
+    /// The only way, or the way when the condition fails.
+    Onward,
+    /// By the position of a block among the instruction's operands, or of a landing pad among the successors.
+    Taken(u32),
+    /// A jump table and an index.
+    Entry(u32, u32),
+    /// By the name under which the block's address is taken.
+    Named(i64),
+    /// By the block's number, for want of anything better.
+    Listed(u32),
 }
 
+#[derive(Clone, Default)]
+pub struct Run {
+    pub steps: Span,
+    /// Sorted by label.
+    pub exits: SmallVec<[(Label, u32); 2]>,
+    /// It has a way out that depends on a value, or none at all.
+    pub is_deciding: bool,
+    pub source: Option<u32>,
+}
+
+impl Run {
+    pub fn jump_target(&self) -> Option<u32> {
+        if self.is_deciding { None } else { Some(self.exits[0].1) }
+    }
+}
+
+#[derive(Clone)]
 pub struct Program<'f> {
     pub function: &'f Function,
+    /// The first is the entry, to which nothing leads.
+    pub runs: Vec<Run>,
     pub steps: Vec<Step>,
-    /// In order; of two writes by one step, the later wins.
-    pub writes: Histories<[Write; 1]>,
-    pub calls: Vec<Calls>,
-    pub spans: SecondaryMap<Block, Range<u32>>,
-    /// The steps that are side effects, in order.
-    pub side_effects: Vec<u32>,
-    /// Each block's part of `side effects`.
-    pub side_effect_spans: SecondaryMap<Block, Range<u32>>,
-    pub demands: Vec<(u32, Demand, &'static str)>,
-    /// What SP holds on entry, where a frame is being checked.
-    pub initial_stack: Option<(Chunk, Sum)>,
-    /// The roots of registers that always read as zero.
-    pub zeros: Vec<Root>,
+    pub inputs: Vec<Input>,
+    pub chunks: Vec<Chunk>,
+    pub writes: Vec<Write>,
+    /// For each register mask, what a call with it destroys.
+    pub clobbers: Vec<Vec<Write>>,
+    /// The jump tables whose entries are exactly the successors of an indirect branch, each with that branch's run.
+    pub evident_tables: Vec<(u32, u32)>,
 }
 
 impl Program<'_> {
-    pub fn side_effects_in(&self, block: Block) -> &[u32] {
-        &self.side_effects[self.side_effect_spans[block].start as usize..self.side_effect_spans[block].end as usize]
+    pub fn steps_of(&self, run: u32) -> &[Step] {
+        &self.steps[self.runs[run as usize].steps.range()]
     }
 
-    pub fn block_of(&self, step: u32) -> Block {
-        self.function.block_of(self.steps[step as usize].inst)
+    pub fn inputs_of(&self, step: &Step) -> &[Input] {
+        &self.inputs[step.inputs.range()]
     }
 
-    pub fn source_of(&self, step: u32) -> Option<u32> {
-        self.function.instr(self.steps[step as usize].inst).notes.source.or(self.function[self.block_of(step)].source)
+    pub fn chunks_of(&self, input: &Input) -> &[Chunk] {
+        &self.chunks[input.chunks.range()]
     }
 
-    /// The position in `from` at which control leaves it for `to`.
-    pub fn departure(&self, from: Block, to: Block) -> u32 {
-        let exit = self.function[to].is_entered_abnormally().then(|| self.function.early_exit(from)).flatten();
-        let own_step =
-            exit.and_then(|exit| self.spans[from].clone().rfind(|&step| self.steps[step as usize].inst == exit));
-        own_step.map_or(self.spans[from].end, |step| step + 1)
+    pub fn writes_of(&self, step: &Step) -> &[Write] {
+        &self.writes[step.writes.range()]
     }
 
-    /// The last write among `steps` to any byte of `chunk`; a call writes what it clobbers.
-    pub fn last_write(&self, chunk: Chunk, steps: Range<u32>) -> Option<Write> {
-        let writes = self.writes.of(chunk.root).map_or(&[][..], |writes| writes.early(|write| write.step < steps.end));
-        let earlier = writes.iter().rev().take_while(|write| write.step >= steps.start);
-        let written = earlier.copied().find(|write| write.start < chunk.end() && chunk.start < write.end);
-        let Root::Physical(unit) = chunk.root else { return written };
-        let clobbering =
-            self.calls.iter().filter(|calls| calls.preserved.get(&chunk.root).is_none_or(|&kept| kept < chunk.end()));
-        let last_call =
-            clobbering.filter_map(|calls| calls.steps.early(|&call| call < steps.end).last().copied()).max();
-        let clobber = last_call.filter(|&call| call >= steps.start && written.is_none_or(|write| write.step < call));
-        clobber
-            .map(|step| Write { step, start: 0, end: u16::MAX, source: Source::Result(CLOBBERED | unit, 0) })
-            .or(written)
+    /// What the step's mask destroys. That happens before its own writes.
+    pub fn clobbers_of(&self, step: &Step) -> &[Write] {
+        match step.work {
+            Work::Operation(Operation { mask: Some(mask), .. }) => &self.clobbers[usize::from(mask)],
+            _ => &[],
+        }
+    }
+
+    pub fn source_of(&self, step: &Step) -> Option<u32> {
+        self.function.instr(step.inst).notes.source.or(self.function.source)
+    }
+
+    pub fn add_writes(&mut self, writes: impl IntoIterator<Item = Write>) -> Span {
+        let start = self.writes.len();
+        self.writes.extend(writes);
+        Span::new(start, self.writes.len())
+    }
+
+    /// The runs that can be reached, each before those that it leads to, cycles aside.
+    pub fn reverse_postorder(&self) -> Vec<u32> {
+        super::dominance::reverse_postorder(self.runs.len(), |run, index| {
+            self.runs[run as usize].exits.get(index).map(|&(_, to)| to)
+        })
     }
 }
 
-/// Results from here on are numbered by the register unit that they are in.
-pub const IMPLICIT: u16 = 1 << 14;
-pub const MEMORY_RESULT: u16 = IMPLICIT - 1;
-pub const CLOBBERED: u16 = 1 << 15;
+impl Step {
+    pub fn operation(&self) -> Option<&Operation> {
+        if let Work::Operation(operation) = &self.work { Some(operation) } else { None }
+    }
+
+    pub fn effect(&self) -> Effect {
+        self.operation().map_or(Effect::None, |operation| operation.effect)
+    }
+}
+
+impl Source {
+    pub fn copied(self) -> Option<Chunk> {
+        if let Source::Copy(chunk) = self { Some(chunk) } else { None }
+    }
+}

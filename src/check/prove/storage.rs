@@ -1,155 +1,235 @@
-//! Where values lie: registers, virtual registers and stack slots as ranges of bytes.
+//! Where values lie. A *variable* is storage that overlaps no other: a hardware register, one element of a virtual
+//! register, or a spill slot. An operand is a list of byte ranges of variables.
 
-use crate::machine::{Class, Machine, PReg, SubReg};
-use crate::mir::{Function, Mask, RegOperand, Slot, VReg};
-use crate::target::Backend;
+use crate::machine::{Class, Machine, PReg, SubReg, Unit};
+use crate::mir::{Function, RegOperand, VReg};
+use crate::semantics::{Meaning, Semantics};
+use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-/// A piece of storage that overlaps no other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Root {
-    /// By its first unit.
-    Physical(u16),
-    Virtual(VReg),
-    Slot(Slot),
-    /// The result of the step at this position, where one instruction takes several steps.
-    Temporary(u32),
-    /// All memory but the spill slots, as one value.
+pub type Variable = u32;
+
+/// All memory but the spill slots, as one value.
+pub const MEMORY: Variable = Meaning::TEMPORARIES as Variable;
+/// Reads as zero, and ignores writes.
+pub const ZERO: Variable = MEMORY + 1;
+/// Reads as undefined.
+pub const UNDEFINED: Variable = MEMORY + 2;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Home {
+    /// It holds nothing from one instruction to the next.
+    Temporary,
     Memory,
+    /// By the widest name that the code has for it.
+    Physical(PReg),
+    Virtual,
+    Slot,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Chunk {
-    pub root: Root,
+    pub variable: Variable,
     pub start: u16,
     pub len: u16,
 }
 
 impl Chunk {
-    pub const MEMORY: Chunk = Chunk { root: Root::Memory, start: 0, len: 1 };
+    pub fn low(variable: Variable, len: u16) -> Self {
+        Chunk { variable, start: 0, len }
+    }
 
     pub fn end(self) -> u16 {
-        self.start + self.len
+        self.start.saturating_add(self.len)
     }
 }
 
-/// The bytes of an operand, in order.
-pub type Location = SmallVec<[Chunk; 1]>;
+/// The bytes of an operand, in order, each chunk with a register of its kind.
+pub type Location = SmallVec<[(Chunk, PReg); 2]>;
 
-pub fn width(location: &[Chunk]) -> u16 {
-    location.iter().map(|chunk| chunk.len).sum()
+pub fn width(location: &Location) -> u16 {
+    location.iter().fold(0, |sum: u16, (chunk, _)| sum.saturating_add(chunk.len))
 }
 
 /// `len` bytes of `location`, from `start`.
-pub fn slice(location: &[Chunk], mut start: u16, mut len: u16) -> Location {
+pub fn slice(location: &Location, mut start: u16, mut len: u16) -> Location {
     let mut part = Location::new();
-    for chunk in location {
+    for &(chunk, register) in location {
         let taken = chunk.len.saturating_sub(start).min(len);
-        part.extend((taken > 0).then(|| Chunk { start: chunk.start + start, len: taken, ..*chunk }));
+        if taken > 0 {
+            part.push((Chunk { start: chunk.start + start, len: taken, ..chunk }, register));
+        }
         start = start.saturating_sub(chunk.len);
         len -= taken;
     }
     part
 }
 
-/// In bytes.
-const WIDEST_REGISTER: u16 = 64;
-
-/// Ranges of a virtual register, as (start, length).
-type Ranges = SmallVec<[(u16, u16); 1]>;
-
+/// The variables of both versions. They share the physical ones.
 pub struct Storage<'a> {
     machine: Machine,
-    backend: &'a dyn Backend,
-    physical: FxHashMap<PReg, Location>,
-    parts: FxHashMap<(Class, SubReg), Ranges>,
+    semantics: &'a dyn Semantics,
+    pub homes: Vec<Home>,
+    /// How many bytes of each the code names.
+    pub widths: Vec<u16>,
+    pub physical: Vec<Variable>,
+    by_unit: FxHashMap<Unit, Variable>,
+    by_register: FxHashMap<PReg, Location>,
+    /// Variables count from the virtual register's first.
+    by_class: FxHashMap<(Class, SubReg), Location>,
+    first_of_virtual: SecondaryMap<VReg, Variable>,
 }
 
 impl<'a> Storage<'a> {
-    pub fn new(backend: &'a dyn Backend) -> Self {
-        Storage { machine: backend.machine(), backend, physical: FxHashMap::default(), parts: FxHashMap::default() }
+    pub fn new(machine: Machine, semantics: &'a dyn Semantics) -> Self {
+        let mut homes = vec![Home::Temporary; UNDEFINED as usize + 1];
+        homes[MEMORY as usize] = Home::Memory;
+        Storage {
+            machine,
+            semantics,
+            widths: vec![1; homes.len()],
+            homes,
+            physical: Vec::new(),
+            by_unit: FxHashMap::default(),
+            by_register: FxHashMap::default(),
+            by_class: FxHashMap::default(),
+            first_of_virtual: SecondaryMap::new(),
+        }
     }
 
-    pub fn physical(&mut self, reg: PReg) -> Location {
-        let machine = self.machine;
-        let backend = self.backend;
-        let chunk = |element: PReg| {
-            let (holder, start) = backend.storage(element);
-            Some(Chunk {
-                root: Root::Physical(machine.units(holder).first()?.0),
-                start,
-                len: machine.reg_bytes(element),
-            })
-        };
-        self.physical
-            .entry(reg)
-            .or_insert_with(|| backend.elements(reg).into_iter().filter_map(chunk).collect())
-            .clone()
+    pub fn home(&self, variable: Variable) -> Home {
+        self.homes[variable as usize]
     }
 
-    /// A virtual register is laid out as a member of its class would be stored.
-    fn layout(&mut self, class: Class, sub: SubReg) -> SmallVec<[(u16, u16); 1]> {
-        let size = self.class_bytes(class);
-        let Some(&member) = self.machine.members(class).first() else { return smallvec![(0, size)] };
-        let whole = slice(&self.physical(member), 0, size);
-        let part = self
-            .machine
-            .sub_register(member, sub)
-            .filter(|_| !sub.is_whole())
-            .map_or(whole.clone(), |part| self.physical(part));
-        let place = |chunk: &Chunk| {
-            let holder = whole.iter().position(|other| other.root == chunk.root)?;
-            Some((width(&whole[..holder]) + chunk.start.saturating_sub(whole[holder].start), chunk.len))
-        };
-        part.iter().filter_map(place).collect()
+    pub fn add(&mut self, home: Home, width: u16) -> Variable {
+        self.homes.push(home);
+        self.widths.push(width);
+        self.homes.len() as Variable - 1
     }
 
-    pub fn class_bytes(&self, class: Class) -> u16 {
-        self.machine.class_bits(class).div_ceil(8) as u16
+    pub fn widen(&mut self, chunk: Chunk) {
+        let width = &mut self.widths[chunk.variable as usize];
+        *width = chunk.end().max(*width);
+    }
+
+    /// From here on, virtual registers are those of the other version.
+    pub fn forget_virtual(&mut self) {
+        self.first_of_virtual.clear();
     }
 
     pub fn of(&mut self, function: &Function, operand: RegOperand) -> Location {
-        let Some(reg) = operand.reg.virt() else {
-            return operand.reg.phys().map_or_else(Location::new, |reg| self.physical(reg));
-        };
-        let key = (function.class(reg), operand.sub);
-        if !self.parts.contains_key(&key) {
-            let layout = self.layout(key.0, key.1);
-            self.parts.insert(key, layout);
+        match (operand.reg.virt(), operand.reg.phys()) {
+            (Some(reg), _) => self.of_virtual(reg, function.class(reg), operand.sub),
+            (_, Some(reg)) => self.of_physical(reg),
+            _ => Location::new(),
         }
-        self.parts[&key].iter().map(|&(start, len)| Chunk { root: Root::Virtual(reg), start, len }).collect()
     }
 
-    /// What else a write of `def` may clear: with four bytes or more, all above them in the same hardware register.
-    pub fn cleared_by(&mut self, function: &Function, def: RegOperand) -> Option<Chunk> {
-        let reg = def.reg.virt();
-        if reg.is_some() && def.sub.is_whole() {
-            return None;
+    pub fn of_physical(&mut self, reg: PReg) -> Location {
+        if let Some(known) = self.by_register.get(&reg) {
+            return known.clone();
         }
-        let last = self.of(function, def).pop().filter(|chunk| chunk.len >= 4)?;
-        let end = match reg {
-            Some(reg) => self.element_end(function.class(reg), last.start)?,
-            None => WIDEST_REGISTER,
-        };
-        Some(Chunk { start: last.end(), len: end.checked_sub(last.end())?, ..last }).filter(|above| above.len > 0)
+        let elements = self.semantics.elements(reg);
+        let location: Location = elements.into_iter().map(|element| (self.chunk_of(element), element)).collect();
+        self.by_register.insert(reg, location.clone());
+        location
     }
 
-    /// The end of the hardware register that holds byte `offset` of a value of `class`.
-    fn element_end(&mut self, class: Class, offset: u16) -> Option<u16> {
-        let elements = slice(&self.physical(*self.machine.members(class).first()?), 0, self.class_bytes(class));
-        (1..=elements.len()).map(|count| width(&elements[..count])).find(|&end| end > offset)
+    /// The variable of a register that is no tuple.
+    pub fn variable_of(&mut self, reg: PReg) -> Variable {
+        self.of_physical(reg)[0].0.variable
     }
 
-    /// How many low bytes of each physical root survive a call with `mask`.
-    pub fn preserved(&mut self, function: &Function, mask: Mask) -> FxHashMap<Root, u16> {
-        let mut kept = FxHashMap::<Root, u16>::default();
-        let machine = self.machine;
-        for reg in function.mask(mask).preserved().filter(|&reg| !machine.is_artificial(reg)) {
-            if let [chunk] = self.physical(reg)[..] {
-                kept.entry(chunk.root).and_modify(|bytes| *bytes = chunk.end().max(*bytes)).or_insert(chunk.end());
+    /// The same for a register that has been looked up before.
+    pub fn known_variable_of(&self, reg: PReg) -> Variable {
+        self.by_register[&reg][0].0.variable
+    }
+
+    fn unit_of(&self, reg: PReg) -> Option<Unit> {
+        self.machine.units(self.semantics.element(reg).holder).first().copied()
+    }
+
+    fn chunk_of(&mut self, reg: PReg) -> Chunk {
+        let element = self.semantics.element(reg);
+        let Some(unit) = self.unit_of(reg) else { return Chunk::low(UNDEFINED, element.bytes) };
+        if self.semantics.is_zero(reg) {
+            return Chunk::low(ZERO, element.bytes);
+        }
+        if !self.by_unit.contains_key(&unit) {
+            let variable = self.add(Home::Physical(reg), 0);
+            self.by_unit.insert(unit, variable);
+            self.physical.push(variable);
+        }
+        let chunk = Chunk { variable: self.by_unit[&unit], start: element.start, len: element.bytes };
+        if chunk.end() > self.widths[chunk.variable as usize] {
+            self.homes[chunk.variable as usize] = Home::Physical(reg);
+            self.widen(chunk);
+        }
+        chunk
+    }
+
+    fn of_virtual(&mut self, reg: VReg, class: Class, sub: SubReg) -> Location {
+        if self.first_of_virtual[reg] == 0 {
+            self.first_of_virtual[reg] = self.homes.len() as Variable;
+            for (chunk, _) in self.layout(class, SubReg::WHOLE) {
+                self.add(Home::Virtual, chunk.len);
             }
         }
-        kept
+        let mut location = self.layout(class, sub);
+        for (chunk, _) in &mut location {
+            chunk.variable += self.first_of_virtual[reg];
+        }
+        location
+    }
+
+    fn layout(&mut self, class: Class, sub: SubReg) -> Location {
+        if let Some(known) = self.by_class.get(&(class, sub)) {
+            return known.clone();
+        }
+        let layout = self.layout_like_member(class, sub);
+        self.by_class.insert((class, sub), layout.clone());
+        layout
+    }
+
+    /// A virtual register is laid out as a member of its class is.
+    fn layout_like_member(&self, class: Class, sub: SubReg) -> Location {
+        let Some(&member) = self.machine.members(class).first() else {
+            return smallvec![(Chunk::low(0, 8), PReg::NONE)];
+        };
+        let whole = self.semantics.elements(member);
+        let part = self.machine.sub_register(member, sub).unwrap_or(member);
+        let mut layout = Location::new();
+        for reg in self.semantics.elements(part) {
+            let Some(position) = whole.iter().position(|&other| self.unit_of(other) == self.unit_of(reg)) else {
+                continue;
+            };
+            let element = self.semantics.element(reg);
+            let start = element.start.saturating_sub(self.semantics.element(whole[position]).start);
+            layout.push((Chunk { variable: position as Variable, start, len: element.bytes }, reg));
+        }
+        match self.semantics.value_bytes(class) {
+            Some(bytes) if whole.len() == 1 => slice(&layout, 0, bytes),
+            _ => layout,
+        }
+    }
+
+    /// For each physical variable of which `kept` has some register, how many of its low bytes that is.
+    pub fn covered_by(&self, kept: impl Iterator<Item = PReg>) -> FxHashMap<Variable, u16> {
+        let mut covered = FxHashMap::default();
+        for reg in kept.filter(|&reg| !self.machine.is_artificial(reg)) {
+            // No mask keeps a tuple without its elements.
+            if self.machine.units(reg).len() > 8 {
+                continue;
+            }
+            if let Some(variable) = self.unit_of(reg).and_then(|unit| self.by_unit.get(&unit))
+                && self.semantics.elements(reg).len() == 1
+            {
+                let element = self.semantics.element(reg);
+                let bytes = covered.entry(*variable).or_insert(0);
+                *bytes = (element.start + element.bytes).max(*bytes);
+            }
+        }
+        covered
     }
 }

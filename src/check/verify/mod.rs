@@ -1,4 +1,5 @@
-//! The verifier. It collects every error, each at its source line, and accepts what llc's verifier accepts.
+//! The verifier. It collects every error, each at its source line, and accepts what llc's verifier accepts, but for
+//! immediates that llc would encode wrongly.
 
 mod control;
 mod definitions;
@@ -15,7 +16,7 @@ use crate::target::Target;
 pub enum Depth {
     /// What the passes rely on.
     Essential,
-    /// Also the liveness of physical registers.
+    /// Also the liveness of physical registers, and the ranges of immediates.
     Full,
 }
 
@@ -32,7 +33,18 @@ pub fn verify(function: &Function, target: &dyn Target, depth: Depth) -> Vec<Pro
         if depth == Depth::Full && function.flags.contains(FunctionFlags::TRACKS_LIVENESS) {
             physical::check(function, target, &mut problems);
         }
+        if depth == Depth::Full {
+            problems.extend(unencodable(function, target));
+        }
     }
     problems.sort_by_key(|problem| problem.at);
     problems
+}
+
+/// The instructions whose immediates do not fit their encodings.
+pub fn unencodable<'a>(function: &'a Function, target: &'a dyn Target) -> impl Iterator<Item = Problem> + 'a {
+    function.all_insts().filter_map(|inst| {
+        let complaint = target.semantics().unencodable(function.instr(inst))?;
+        Some(function.problem_at(inst, format!("{} {complaint}", function.opcode_name(inst))))
+    })
 }

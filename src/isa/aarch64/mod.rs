@@ -7,6 +7,7 @@ mod instructions;
 mod names;
 mod opcodes;
 mod semantics;
+mod transfers;
 
 use super::Subtarget;
 use super::common::{listed_saves, named_registers, unallocatable_units, with_frame_registers};
@@ -15,6 +16,7 @@ use super::features::Features;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Facts, Machine, PReg, UnitSet};
 use crate::mir::{Function, Problem};
+use crate::semantics::Semantics;
 use crate::target::{Backend, Calls, Execution, Platform, Stage, Target, UnwindFormat};
 use names::*;
 
@@ -89,6 +91,10 @@ impl Target for AArch64 {
             reserved.add(self.machine, X16);
         }
         reserved
+    }
+
+    fn semantics(&self) -> &dyn Semantics {
+        self
     }
 
     fn backend(&self) -> Result<&dyn Backend, Problem> {

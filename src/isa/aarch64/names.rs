@@ -10,15 +10,20 @@ names!(Opcode, opcode_named:
     LD1Twov1d LD1Threev1d LD1Fourv1d LD1Twov2d LD1Threev2d LD1Fourv2d ST1Twov1d ST1Threev1d ST1Fourv1d ST1Twov2d ST1Threev2d ST1Fourv2d
     LDPXi LDPDi LDPQi STPXi STPDi STPQi LDPXpost LDPDpost LDPQpost STPXpre STPDpre STPQpre
     LDRXpost LDRDpost LDRQpost STRXpre STRDpre STRQpre PAUTH_PROLOGUE PAUTH_EPILOGUE
+    PACIASP PACIBSP AUTIASP AUTIBSP XPACI XPACLRI PRFMui ADDWri SUBXrr ADDXrx64 SUBXrx64 MOVZXi MOVZWi
+    ORRXrs ORRWrr ORRXrr ORRv16i8 FMOVDr FMOVSr FMOVXDr FMOVDXr FMOVWSr FMOVSWr
     BLR BLRNoIP PROBED_STACKALLOC PROBED_STACKALLOC_VAR
     COALESCER_BARRIER_FPR16 COALESCER_BARRIER_FPR32 COALESCER_BARRIER_FPR64 COALESCER_BARRIER_FPR128
     CMP_SWAP_8 CMP_SWAP_16 CMP_SWAP_32 CMP_SWAP_64 CMP_SWAP_128 CMP_SWAP_128_ACQUIRE CMP_SWAP_128_RELEASE CMP_SWAP_128_MONOTONIC
 );
-names!(PReg, reg_named: SP = "sp" FP = "fp" LR = "lr" BP = "x19" XZR = "xzr" WZR = "wzr" NZCV = "nzcv" X16 = "x16");
+names!(PReg, reg_named:
+    SP = "sp" FP = "fp" LR = "lr" BP = "x19" XZR = "xzr" WZR = "wzr" NZCV = "nzcv"
+    X0 = "x0" X1 = "x1" X16 = "x16"
+);
 names!(Class, class_named:
     GPR32ALL = "gpr32all" GPR64ALL = "gpr64all" GPR64 = "gpr64" GPR64COMMON = "gpr64common"
     FPR8 = "fpr8" FPR16 = "fpr16" FPR32 = "fpr32" FPR64 = "fpr64" FPR128 = "fpr128"
-    DD = "dd" DDD = "ddd" DDDD = "dddd" QQ = "qq" QQQ = "qqq" QQQQ = "qqqq"
+    DD = "dd" DDD = "ddd" DDDD = "dddd" QQ = "qq" QQQ = "qqq" QQQQ = "qqqq" ZPR = "zpr" PPR = "ppr" PNR = "pnr"
 );
 names!(SubReg, subreg_named:
     sub_32 ssub dsub dsub0 dsub1 dsub2 dsub3 qsub0 qsub1 qsub2 qsub3 zsub0 zsub1 zsub2 zsub3 psub0 psub1

@@ -1,116 +1,263 @@
 //! AArch64 for the checker.
 
 use super::AArch64;
-use super::addressing::moved_word;
 use super::names::*;
-use super::opcodes::{Access, Mode};
-use super::{frames, instructions};
-use crate::machine::PReg;
-use crate::mir::InstrRef;
-use crate::target::{Addressing, Extension, Linear, Role, Semantics};
+use super::transfers::{self, Addressing, Transfer};
+use crate::isa::common::{kept_by, out_of_range, stack_alignment};
+use crate::machine::{Opcode, PReg, Property, SubReg, UnitSet};
+use crate::mir::{Function, InstrRef, Operand};
+use crate::semantics::*;
+use crate::target::UnwindFormat;
 use smallvec::{SmallVec, smallvec};
 
-fn extension(is_signed: bool) -> Extension {
-    if is_signed { Extension::Signed } else { Extension::Unsigned }
+/// Each branch on a register, and its opposite.
+const BRANCHES: [[Opcode; 2]; 4] = [[CBZW, CBNZW], [CBZX, CBNZX], [TBZW, TBNZW], [TBZX, TBNZX]];
+const NOT_EQUAL: i64 = 1;
+/// Conditions from here on always hold.
+const ALWAYS: i64 = 14;
+/// The bytes of a return address that a signature leaves alone.
+const ADDRESS_BYTES: u16 = 6;
+
+const TUPLES: [&[SubReg]; 6] = [
+    &[qsub0, qsub1, qsub2, qsub3],
+    &[dsub0, dsub1, dsub2, dsub3],
+    &[zsub0, zsub1, zsub2, zsub3],
+    &[psub0, psub1],
+    &[sube64, subo64],
+    &[sube32, subo32],
+];
+
+/// `cell` under the extension and shift of an extended-register operand, as a term of a sum.
+fn extended(cell: Cell, code: i64, meaning: &mut Meaning) -> (Cell, i64) {
+    let bytes = 1 << (code >> 3 & 3);
+    let value = if bytes == 8 { cell } else { meaning.extended(cell.low(bytes), 8, code >> 5 & 1 != 0) };
+    (value, 1 << (code & 7))
 }
 
-/// The saves and restores that also move SP.
-fn with_write_back(instr: InstrRef) -> Option<Addressing> {
-    let mut forms = frames::TRANSFERS
-        .iter()
-        .zip([8, 8, 16])
-        .flat_map(|(bank, bytes)| bank.iter().zip(1..).map(move |(forms, count)| (forms, bytes, count)));
-    let (forms, bytes, count) = forms.find(|(forms, ..)| forms[2..].contains(&instr.opcode))?;
-    let step = instr
-        .imm_at(count + 2)
-        .filter(|_| instr.operands[0].phys() == Some(SP))?
-        .checked_mul(if count == 2 { bytes.into() } else { 1 })?;
-    let address = Linear::constant(if instr.opcode == forms[2] { step } else { 0 }, 8).plus(count + 1, 1);
-    Some(Addressing {
-        operands: count + 1..count + 3,
-        address: Some(address),
-        family: instr.opcode,
-        role: Role::Transfer((1..=count).collect(), bytes),
-        write_back: step,
+/// How many low bits a logical immediate clears, if it does only that to a 64-bit register.
+fn cleared_bits(code: i64) -> Option<u8> {
+    let zeros = 63 - (code & 63);
+    (code >> 12 == 1 && zeros > 0 && code >> 6 & 63 == 64 - zeros).then_some(zeros as u8)
+}
+
+fn arithmetic(instr: InstrRef, meaning: &mut Meaning) -> Option<()> {
+    let cell = |index: usize| Cell::from(instr.operands[index]);
+    let sum = Sum::new(8);
+    let sign = if matches!(instr.opcode, SUBXri | SUBXrx64 | SUBXrs | SUBXrr) { -1 } else { 1 };
+    let is_zero = |index: usize| matches!(instr.operands[index].phys(), Some(WZR | XZR));
+    let extend = |from_bytes, is_signed| Act::Extend { to: cell(0), from: cell(1).low(from_bytes), bytes: 8, is_signed };
+    let act = match (instr.opcode, instr.imm_at(2), instr.imm_at(3)) {
+        (ADDXri | SUBXri, Some(value), Some(shift)) => Act::Sum(cell(0), sum.plus(cell(1)).plus(sign * (value << (shift & 12)))),
+        (ADDWri, Some(0), Some(0)) => Act::Move(cell(0), cell(1)),
+        (ADDXrr | SUBXrr, ..) => Act::Sum(cell(0), sum.plus(cell(1)).plus_times(cell(2), sign)),
+        (ADDXrs | SUBXrs, _, Some(shift @ 0..63)) => Act::Sum(cell(0), sum.plus(cell(1)).plus_times(cell(2), sign << shift)),
+        (ADDXrx | ADDXrx64 | SUBXrx64, _, Some(code)) => {
+            let (term, factor) = extended(cell(2), code, meaning);
+            Act::Sum(cell(0), sum.plus(cell(1)).plus_times(term, sign * factor))
+        }
+        (ORRWrs | ORRXrs, _, Some(0)) | (ORRWrr | ORRXrr, ..) if is_zero(1) => Act::Move(cell(0), cell(2)),
+        (ORRv16i8, ..) if instr.operands[1].reg()?.as_source() == instr.operands[2].reg()?.as_source() => Act::Move(cell(0), cell(1)),
+        (FMOVDr | FMOVSr | FMOVXDr | FMOVDXr | FMOVWSr | FMOVSWr, ..) => Act::Move(cell(0), cell(1)),
+        (MOVi64imm, ..) => Act::Sum(cell(0), sum.plus(instr.imm_at(1)?)),
+        (MOVi32imm, ..) => Act::Sum(cell(0), Sum::new(4).plus(instr.imm_at(1)?)),
+        (MOVZXi | MOVZWi, Some(shift @ 0..=48), _) => {
+            Act::Sum(cell(0), Sum::new(if instr.opcode == MOVZXi { 8 } else { 4 }).plus(instr.imm_at(1)? << shift))
+        }
+        (SBFMXri, Some(0), Some(31)) => extend(4, true),
+        (ANDXri, Some(code), _) => Act::AlignDown(cell(0), cell(1), cleared_bits(code)?),
+        (XPACI, ..) => extend(ADDRESS_BYTES, false),
+        _ => return None,
+    };
+    meaning.push(act);
+    Some(())
+}
+
+/// The address of `transfer`, whose base is at operand `base`, and what it adds to that base.
+fn address(instr: InstrRef, transfer: Transfer, base: usize, meaning: &mut Meaning) -> Option<(Cell, Option<Cell>)> {
+    let start = Sum::new(8).plus(instr.operands[base]);
+    let size = i64::from(transfer.bytes);
+    let offset = |scale: i64| match instr.operands[base + 1] {
+        Operand::Imm(count) => Cell::from(count.wrapping_mul(scale)),
+        symbol => symbol.into(),
+    };
+    Some(match transfer.addressing {
+        Addressing::Base => (instr.operands[base].into(), None),
+        Addressing::Offset(scale) => (meaning.sum(start.plus(offset(scale.into()))), None),
+        Addressing::PreIndex(scale) | Addressing::PostIndex(scale) => {
+            let moved = meaning.sum(start.plus(offset(scale.into())));
+            let is_pre = matches!(transfer.addressing, Addressing::PreIndex(_));
+            (if is_pre { moved } else { meaning.sum(Sum::new(8).plus(instr.operands[base])) }, Some(moved))
+        }
+        Addressing::Index | Addressing::WordIndex => {
+            let mut index = Cell::from(instr.operands[base + 1]);
+            if transfer.addressing == Addressing::WordIndex {
+                index = meaning.extended(index.low(4), 8, instr.imm_at(base + 2)? != 0);
+            }
+            (meaning.sum(start.plus_times(index, if instr.imm_at(base + 3)? != 0 { size } else { 1 })), None)
+        }
     })
 }
 
-impl Semantics for AArch64 {
-    fn linear(&self, instr: InstrRef) -> Option<Linear> {
-        let zero = Linear::constant(0, 8);
-        let shifted = || Some((instr.imm_at(2)? & 0xfff) << (instr.imm_at(3)? & 12));
-        Some(match instr.opcode {
-            ADDXri => Linear::constant(shifted()?, 8).plus(1, 1),
-            SUBXri => Linear::constant(-shifted()?, 8).plus(1, 1),
-            ORRWrs if moved_word(instr).is_some() => Linear::constant(0, 4).plus(2, 1),
-            ADDXrr => zero.plus(1, 1).plus(2, 1),
-            ADDXrs => zero.plus(1, 1).plus(2, 1 << instr.imm_at(3).filter(|shift| (0..63).contains(shift))?),
-            ADDXrx => {
-                let both = instr.imm_at(3).filter(|both| matches!(both >> 3, 2 | 6))?;
-                zero.plus(1, 1).plus_extended(2, 1 << (both & 7), extension(both >> 3 == 6))
+fn access(instr: InstrRef, transfer: Transfer, meaning: &mut Meaning) -> Option<()> {
+    let first = usize::from(transfer.writes_back());
+    let base = first + usize::from(transfer.count);
+    let (address, moved) = address(instr, transfer, base, meaning)?;
+    let is_on_stack = instr.operands[base].phys() == Some(SP) && transfer.writes_back();
+    let mut accesses = SmallVec::<[_; 2]>::new();
+    for position in 0..usize::from(transfer.count) {
+        let at = meaning.sum(Sum::new(8).plus(address).plus(position as i64 * i64::from(transfer.bytes)));
+        accesses.push((Cell::from(instr.operands[first + position]), Access { is_on_stack, ..Access::new(at, transfer.bytes) }));
+    }
+    // A push has SP down first, so that nothing is stored below it.
+    let write_back = moved.map(|moved| Act::Move(instr.operands[0].into(), moved));
+    let (early, late) = if is_on_stack && matches!(transfer.addressing, Addressing::PreIndex(_)) { (write_back, None) } else { (None, write_back) };
+    meaning.acts.extend(early);
+    for (value, access) in accesses {
+        match transfer.extension {
+            _ if transfer.is_prefetch => meaning.compute(Computation { address: Some(access.address), ..Computation::bare(PRFMui, &[], &[value]) }),
+            Some((bytes, is_signed)) => {
+                let from = meaning.load(access);
+                meaning.push(Act::Extend { to: value, from, bytes, is_signed });
             }
-            SBFMXri if (instr.imm_at(2), instr.imm_at(3)) == (Some(0), Some(31)) => {
-                zero.plus_extended(1, 1, Extension::Signed)
-            }
+            None => meaning.transfer(value, access),
+        }
+    }
+    meaning.acts.extend(late);
+    Some(())
+}
+
+fn branch(instr: InstrRef) -> Option<Act> {
+    let mut condition = Computation::of(instr);
+    condition.arguments.retain(|cell| cell.operand().is_none_or(|operand| operand.block().is_none()));
+    if instr.opcode == Bcc {
+        let code = instr.imm_at(0).filter(|code| (0..ALWAYS).contains(code))?;
+        condition.arguments[0] = (code & !1).into();
+        return Some(Act::Branch { condition, is_negated: code & 1 != 0 });
+    }
+    let position = BRANCHES.as_flattened().iter().position(|&opcode| opcode == instr.opcode)?;
+    condition.opcode = BRANCHES[position / 2][0];
+    Some(Act::Branch { condition, is_negated: position % 2 == 1 })
+}
+
+impl AArch64 {
+    fn convention_mask(&self, function: &Function) -> Option<&'static str> {
+        let attributes = &function.attributes;
+        let is_scalable = |&(reg, _): &(PReg, _)| self.machine.contains(ZPR, reg) || self.machine.contains(PPR, reg);
+        Some(match attributes.convention.as_str() {
+            "ghccc" => "noregs",
+            "preserve_nonecc" => "noneregs",
+            "preserve_mostcc" => "rt_mostregs",
+            "preserve_allcc" => "rt_allregs",
+            "aarch64_vector_pcs" => "aavpcs",
+            "aarch64_sve_vector_pcs" => "sve_aapcs",
+            "" | "fastcc" | "coldcc" | "swiftcc" | "win64cc" if attributes.has("swifterror") => "aapcs_swifterror",
+            "" | "fastcc" if attributes.has_scalable_signature || function.live_ins.iter().any(is_scalable) => "sve_aapcs",
+            "" | "fastcc" | "coldcc" | "swiftcc" | "win64cc" => "aapcs",
             _ => return None,
         })
     }
+}
 
-    fn addressing(&self, instr: InstrRef) -> Option<Addressing> {
-        let transfer_bytes = |opcode| {
-            let &(class, ..) =
-                instructions::TRANSFERS.iter().find(|&&(_, load, store)| [load, store].contains(&opcode))?;
-            Some(self.machine.spill_size(class) as u16)
-        };
-        let Some(access) = Access::of(self.machine, instr.opcode) else {
-            let tuple = |bytes| Addressing {
-                operands: 1..2,
-                address: Some(Linear::constant(0, 8).plus(1, 1)),
-                family: instr.opcode,
-                role: Role::Transfer(smallvec![0], bytes),
-                write_back: 0,
-            };
-            return transfer_bytes(instr.opcode).map(tuple).or_else(|| with_write_back(instr));
-        };
-        let base = if access.mode == Mode::Pair { 2 } else { 1 };
-        let (address, end) = match access.mode {
-            Mode::Indexed | Mode::Extended => {
-                let how = if access.mode == Mode::Indexed { Extension::None } else { extension(instr.imm_at(3)? != 0) };
-                (
-                    Linear::constant(0, 8).plus(1, 1).plus_extended(
-                        2,
-                        if instr.imm_at(4)? != 0 { access.size } else { 1 },
-                        how,
-                    ),
-                    5,
-                )
+impl Semantics for AArch64 {
+    fn elements(&self, reg: PReg) -> SmallVec<[PReg; 4]> {
+        for indices in TUPLES {
+            let parts: SmallVec<_> = indices.iter().map_while(|&index| self.machine.sub_register(reg, index)).collect();
+            if parts.len() > 1 {
+                return parts;
             }
-            _ => (Linear::constant(access.offset(instr, base)?, 8).plus(base, 1), base + 2),
+        }
+        smallvec![reg]
+    }
+
+    fn element(&self, reg: PReg) -> Element {
+        let is_scalable = [ZPR, PPR, PNR].into_iter().any(|class| self.machine.contains(class, reg));
+        Element { holder: reg, start: 0, bytes: self.machine.reg_bytes(reg) * if is_scalable { 2 } else { 1 } }
+    }
+
+    fn is_zero(&self, reg: PReg) -> bool {
+        reg == XZR || reg == WZR
+    }
+
+    fn rest(&self, _: Opcode, element: PReg, end: u16) -> Rest {
+        let is_among = |classes: &[_]| classes.iter().any(|&class| self.machine.contains(class, element));
+        match end {
+            4 if is_among(&[GPR32ALL, GPR64ALL]) => Rest::Zero(8),
+            ..16 if is_among(&[FPR8, FPR16, FPR32, FPR64, FPR128]) => Rest::Zero(16),
+            _ => Rest::Undefined,
+        }
+    }
+
+    fn system_registers(&self, _: &Function) -> UnitSet {
+        let mut system = self.reserved.clone();
+        // Even where nothing is allocated to them, the prologue saves and sets these.
+        system.subtract(self.machine, FP);
+        system.subtract(self.machine, LR);
+        system
+    }
+
+    fn describe(&self, function: &Function, instr: InstrRef, meaning: &mut Meaning) {
+        let own_key = u8::from(function.attributes.get("sign-return-address-key") == Some("b_key"));
+        let act = match instr.opcode {
+            ADJCALLSTACKDOWN => return meaning.call_frame(instr, true, None),
+            ADJCALLSTACKUP => return meaning.call_frame(instr, false, Some(1)),
+            PAUTH_PROLOGUE | PAUTH_EPILOGUE => Some(Act::Signature { is_signing: instr.opcode == PAUTH_PROLOGUE, key: own_key }),
+            PACIASP | AUTIASP => Some(Act::Signature { is_signing: instr.opcode == PACIASP, key: 0 }),
+            PACIBSP | AUTIBSP => Some(Act::Signature { is_signing: instr.opcode == PACIBSP, key: 1 }),
+            XPACLRI => Some(Act::Extend { to: LR.into(), from: Cell::from(LR).low(ADDRESS_BYTES), bytes: 8, is_signed: false }),
+            opcode if transfers::IS_UNWIND_NOTE.get(self.machine, opcode) => return,
+            _ => branch(instr),
         };
-        let scaled = access.scaled;
-        let role =
-            scaled.and_then(transfer_bytes).map_or(Role::Other, |bytes| Role::Transfer((0..base).collect(), bytes));
-        Some(Addressing {
-            operands: base..end,
-            address: Some(address),
-            family: scaled.filter(|_| base == 1).unwrap_or(instr.opcode),
-            role,
-            write_back: 0,
+        if let Some(act) = act {
+            return meaning.push(act);
+        }
+        let transfer = transfers::TRANSFER.get(self.machine, instr.opcode);
+        if transfer.and_then(|transfer| access(instr, transfer, meaning)).or_else(|| arithmetic(instr, meaning)).is_none() {
+            meaning.compute(Computation::of(instr));
+        }
+    }
+
+    fn commuted(&self, computation: &Computation) -> Vec<Computation> {
+        let is_symmetric = self.machine.desc(computation.opcode).is(Property::Commutable) && computation.arguments.len() == 2;
+        Vec::from_iter(is_symmetric.then(|| computation.exchanged(0, 1)))
+    }
+
+    fn unencodable(&self, instr: InstrRef) -> Option<String> {
+        if matches!(instr.opcode, ADDXri | SUBXri | ADDSXri) {
+            let has_shift = instr.imm_at(3).is_none_or(|shift| shift == 0 || shift == 12);
+            return out_of_range(instr, 2, 0..4096).or_else(|| (!has_shift).then(|| "has a shift other than 0 or 12".into()));
+        }
+        let transfer = transfers::TRANSFER.get(self.machine, instr.opcode)?;
+        let index = usize::from(transfer.writes_back()) + usize::from(transfer.count) + 1;
+        out_of_range(instr, index, transfer.offsets()?)
+    }
+
+    fn abi(&self, function: &Function) -> Option<Abi> {
+        let has_red_zone = function.target_info.text("hasRedZone") == Some("true");
+        Some(Abi {
+            word: 8,
+            stack_pointer: SP,
+            frame_pointer: FP,
+            base_pointer: BP,
+            link: Some(LR),
+            exception_registers: [X0, X1],
+            alignment: stack_alignment(function, 16),
+            red_zone: if has_red_zone { 128 } else { 0 },
+            frame_record_bias: 0,
+            is_big_endian: self.subtarget.architecture() == "aarch64_be",
+            has_dwarf_unwinding: self.platform.unwind_format != UnwindFormat::Seh,
         })
     }
 
-    fn elements(&self, reg: PReg) -> SmallVec<[PReg; 4]> {
-        let parts = |indices: &[_]| {
-            indices.iter().map_while(|&index| self.machine.sub_register(reg, index)).collect::<SmallVec<_>>()
-        };
-        let tuples = [
-            &[qsub0, qsub1, qsub2, qsub3][..],
-            &[dsub0, dsub1, dsub2, dsub3],
-            &[zsub0, zsub1, zsub2, zsub3],
-            &[psub0, psub1],
-            &[sube64, subo64],
-            &[sube32, subo32],
-        ];
-        tuples.into_iter().map(parts).find(|parts| parts.len() > 1).unwrap_or_else(|| smallvec![reg])
+    fn preserved(&self, function: &Function) -> Option<Vec<PReg>> {
+        let name = format!("csr_aarch64_{}", self.convention_mask(function)?);
+        kept_by(self.machine, &name, &[GPR64, ZPR, FPR128, FPR64, PPR])
+    }
+
+    fn loop_limit(&self, code: &[InstrRef]) -> Option<PReg> {
+        let [compare, branch] = code else { return None };
+        let is_comparison = compare.opcode == SUBSXrx64
+            && [0, 1].map(|index| compare.operands[index].phys()) == [Some(XZR), Some(SP)]
+            && compare.imm_at(3) == Some(24);
+        if is_comparison && branch.opcode == Bcc && branch.imm_at(0) == Some(NOT_EQUAL) { compare.operands[2].phys() } else { None }
     }
 }

@@ -18,6 +18,7 @@ mod opcodes;
 mod registers;
 mod restate;
 mod rounds;
+mod semantics;
 mod user_sgprs;
 mod waves;
 
@@ -27,6 +28,7 @@ use super::dependency::Subject;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Facts, Machine, PReg, UnitSet};
 use crate::mir::{Function, Problem};
+use crate::semantics::Semantics;
 use crate::target::{Backend, Execution, Stage, Target};
 use budget::Budget;
 use chip::Chip;
@@ -115,6 +117,10 @@ impl Target for AmdGpu {
 
     fn reserved(&self, function: &Function) -> UnitSet {
         self.reserved_given(function, &self.info(function))
+    }
+
+    fn semantics(&self) -> &dyn Semantics {
+        self
     }
 
     fn backend(&self) -> Result<&dyn Backend, Problem> {

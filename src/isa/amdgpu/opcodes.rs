@@ -82,3 +82,7 @@ fn access(name: &str) -> Option<AccessForm> {
     let is_plain = (moves_words || moves_half) && !name.contains("LDS") && !name.contains("TFE");
     Some(AccessForm { is_buffer, has_vector, has_scalar, is_plain, variants })
 }
+
+/// Their implicit operands are allocated like explicit ones, and so are known by position.
+pub static HAS_FREE_OPERANDS: OpcodeTable<bool> =
+    OpcodeTable::new(&FACTS, |name| matches!(name, "S_NOP" | "S_ENDPGM") || name.contains("_MOVRELS_"));

@@ -1,13 +1,13 @@
-//! The hooks through which the passes learn of `exec`, and reach the rounds, the frame and the checker's model.
+//! The hooks through which the passes learn of `exec`, and reach the rounds and the frame.
 
 use super::forms::{LaneMove, Spill};
 use super::registers::{Bank, WORD};
-use super::{AmdGpu, SCALAR_STACK, frame, masks, restate, rounds};
+use super::{AmdGpu, SCALAR_STACK, frame, masks, rounds};
 use crate::analysis::{Cycles, DefUse};
 use crate::knobs::Settings;
 use crate::machine::{Class, Opcode, Property, SubReg, UnitSet};
 use crate::mir::{Block, Function, Inst, Instr, InstrRef, Problem, RegOperand, Slot, VReg};
-use crate::target::{MaskChange, Objection, Restated, Round, RoundEnd, Waves};
+use crate::target::{MaskChange, Round, RoundEnd, Waves};
 
 impl Waves for AmdGpu {
     fn ignores_mask(&self, function: &Function, def_use: &DefUse, inst: Inst, operand: &RegOperand) -> bool {
@@ -98,9 +98,5 @@ impl Waves for AmdGpu {
 
     fn lower_frame(&self, function: &mut Function, settings: &Settings) -> Result<usize, Problem> {
         frame::lower(self, function, settings)
-    }
-
-    fn restate(&self, before: &Function, after: &Function) -> Result<Restated, Objection> {
-        restate::restate(self, before, after)
     }
 }

@@ -79,6 +79,13 @@ impl Instructions for RiscV {
         instr.reg_at(1).sub.is_whole().then(|| folded.accessing(slot_memory(function, slot, MemFlags::LOAD, bytes)))
     }
 
+    fn is_folded_access(&self, instr: InstrRef) -> bool {
+        let is_whole = |&(class, size, load, store): &(Class, u64, Opcode, Opcode)| {
+            [load, store].contains(&instr.opcode) && self.machine.spill_size(class) == size
+        };
+        ACCESSES.contains(&instr.opcode) && !TRANSFERS.iter().any(is_whole)
+    }
+
     fn is_rematerializable(&self, function: &Function, inst: Inst) -> bool {
         is_self_contained(function, inst, &[], None)
     }

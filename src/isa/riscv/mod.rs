@@ -16,6 +16,7 @@ use super::features::Features;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Class, Facts, Machine, PReg, UnitSet};
 use crate::mir::{Function, InstrRef, Problem, Record};
+use crate::semantics::Semantics;
 use crate::target::{Backend, Execution, Platform, Stage, Target};
 use names::*;
 
@@ -125,6 +126,10 @@ impl Target for RiscV {
         with_frame_registers(self, function, &self.reserved)
     }
 
+    fn semantics(&self) -> &dyn Semantics {
+        self
+    }
+
     fn backend(&self) -> Result<&dyn Backend, Problem> {
         Ok(self)
     }
@@ -160,10 +165,6 @@ impl Backend for RiscV {
 
     fn warnings(&self, function: &Function) -> Vec<Problem> {
         Subject::new(function, &self.subtarget, &self.features).warnings(dependencies::TABLES)
-    }
-
-    fn has_early_pseudos(&self, function: &Function) -> bool {
-        function.unordered_insts().any(|inst| pseudos::relocation(function.instr(inst).opcode, LD).is_some())
     }
 
     fn expand_early_pseudos(&self, function: &mut Function) {

@@ -10,6 +10,8 @@ names!(Opcode, opcode_named:
     BEQ BNE BLT BGE BLTU BGEU PseudoBR ADJCALLSTACKDOWN ADJCALLSTACKUP
     PROBED_STACKALLOC PROBED_STACKALLOC_RVV PROBED_STACKALLOC_DYN
     PseudoLLA PseudoLGA PseudoLA_TLS_IE PseudoLA_TLS_GD PseudoLA_TLSDESC PseudoTLSDESCCall
+    SH1ADD SH2ADD SH3ADD ADD_UW SEXT_B SEXT_H ZEXT_H_RV32 ZEXT_H_RV64 LD_RV32 SD_RV32 PseudoMovImm PseudoMovAddr
+    CM_PUSH CM_POP QC_CM_PUSH QC_CM_POP PseudoCALLReg PseudoTAIL PseudoRET
 );
 names!(PReg, reg_named: ZERO = "x0" RA = "x1" SP = "x2" TP = "x4" T0 = "x5" FP = "x8" BP = "x9" A0 = "x10" VTYPE = "vtype");
 names!(Class, class_named:

@@ -6,7 +6,7 @@ use crate::machine::Opcode;
 use crate::mir::{Function, Inst, Instr, Operand, SymbolKind};
 
 /// The relocation of the `AUIPC`, and the instruction that completes it.
-pub fn relocation(opcode: Opcode, load: Opcode) -> Option<(&'static str, Opcode)> {
+fn relocation(opcode: Opcode, load: Opcode) -> Option<(&'static str, Opcode)> {
     match opcode {
         PseudoLLA => Some(("pcrel-hi", ADDI)),
         PseudoLGA => Some(("got-hi", load)),

@@ -5,7 +5,7 @@ use super::opcodes::{FAMILY, Family};
 use super::spills::{ADDRESS_OPERANDS, address, moved_bytes};
 use super::{X86, untying};
 use crate::isa::common::{direction, slot_memory};
-use crate::machine::{Class, PReg, SubReg};
+use crate::machine::{Class, OperandKind, PReg, SubReg};
 use crate::mir::{Block, Function, Inst, Instr, InstrRef, Operand, RegOperand, Slot};
 use crate::target::{Branch, Instructions, SlotAccess, is_self_contained};
 use smallvec::SmallVec;
@@ -122,6 +122,11 @@ impl Instructions for X86 {
 
     fn untied(&self, function: &mut Function, inst: Inst) -> Option<Vec<Instr>> {
         untying::as_address(function, inst)
+    }
+
+    fn is_folded_access(&self, instr: InstrRef) -> bool {
+        let desc = self.machine.desc(instr.opcode);
+        moved_bytes(instr.opcode).is_none() && (0..desc.operand_count()).any(|index| desc.kind(index) == OperandKind::Memory)
     }
 
     fn spares_memory(&self, instr: InstrRef) -> bool {

@@ -1,4 +1,4 @@
-//! x86. The passes work on x86-64; 32-bit code is read, verified and printed.
+//! x86. The passes work on x86-64; 32-bit code is read, verified, checked and printed.
 
 mod compares;
 pub mod dependencies;
@@ -18,6 +18,7 @@ use super::features::Features;
 use crate::knobs::Settings;
 use crate::machine::{Facts, Machine, PReg, UnitSet};
 use crate::mir::{Function, Problem};
+use crate::semantics::Semantics;
 use crate::target::{Backend, Execution, Platform, Stage, Target};
 use names::*;
 use spills::Vectors;
@@ -86,6 +87,10 @@ impl Target for X86 {
 
     fn reserved(&self, function: &Function) -> UnitSet {
         with_frame_registers(self, function, &self.reserved)
+    }
+
+    fn semantics(&self) -> &dyn Semantics {
+        self
     }
 
     fn backend(&self) -> Result<&dyn Backend, Problem> {

@@ -67,7 +67,7 @@ type Columns = BTreeMap<Column, Bars>;
 fn add_piece(columns: &mut Columns, history: &History, round: &Round, (piece, home): (VReg, PReg), value: usize) {
     let machine = history.backend.machine();
     let interval = &round.after.intervals[&piece];
-    for element in history.backend.elements(home) {
+    for element in history.backend.semantics().elements(home) {
         let units = machine.units(element);
         let Some((unit, lanes)) = machine.unit_lanes(home).find(|(unit, _)| units.first() == Some(unit)) else {
             continue;

@@ -1,44 +1,41 @@
-//! Lowers the instructions that only move bytes, and says which bytes a definition leaves undefined.
+//! Lowers the instructions of every target that only move bytes, or only speak of liveness.
 
-use super::*;
+use super::lowerer::Lowerer;
+use crate::check::prove::steps::{Cause, Source, Work};
+use crate::check::prove::storage::{Chunk, Location, UNDEFINED, ZERO, slice};
+use crate::machine::{Opcode, Property, SubReg};
+use crate::mir::{InstrRef, RegOperand};
+use crate::semantics::Rest;
 
-impl Lowerer<'_, '_> {
-    /// Lowers the instructions that only move bytes about, and returns whether `instr` is one.
-    pub(super) fn moves(&mut self, instr: InstrRef) -> bool {
+impl Lowerer<'_, '_, '_> {
+    /// Returns whether `instr` is one of those instructions.
+    pub fn common(&mut self, instr: InstrRef) -> bool {
         let part = |index: usize| SubReg(instr.imm_at(index).unwrap_or(0) as u16);
-        let pieces: SmallVec<[(SubReg, RegOperand); 2]> = match instr.opcode {
-            Opcode::IMPLICIT_DEF | Opcode::INIT_UNDEF => smallvec![],
-            Opcode::KILL if instr.operands.first().and_then(Operand::reg).is_none_or(RegOperand::is_use) => {
-                return true;
+        match instr.opcode {
+            Opcode::LIFETIME_START | Opcode::LIFETIME_END | Opcode::FAKE_USE | Opcode::BUNDLE => {}
+            Opcode::JUMP_TABLE_DEBUG_INFO | Opcode::PSEUDO_PROBE => {}
+            Opcode::CFI_INSTRUCTION => {
+                if let Some(directive) = instr.as_cfi() {
+                    self.finish(Work::Directive(directive));
+                }
             }
-            Opcode::COPY | Opcode::KILL => instr.uses().take(1).map(|&source| (SubReg::WHOLE, source)).collect(),
-            Opcode::SUBREG_TO_REG => smallvec![(part(3), *instr.reg_at(2))],
-            Opcode::INSERT_SUBREG => smallvec![(SubReg::WHOLE, *instr.reg_at(1)), (part(3), *instr.reg_at(2))],
-            Opcode::EXTRACT_SUBREG => smallvec![(SubReg::WHOLE, self.part_of(*instr.reg_at(1), part(2)))],
+            Opcode::IMPLICIT_DEF | Opcode::INIT_UNDEF => self.assemble(*instr.reg_at(0), None, &[]),
+            Opcode::KILL => self.kill(instr),
+            Opcode::COPY => self.assemble(*instr.reg_at(0), None, &[(SubReg::WHOLE, *instr.reg_at(1))]),
+            Opcode::SUBREG_TO_REG => self.assemble(*instr.reg_at(0), None, &[(part(3), *instr.reg_at(2))]),
+            Opcode::INSERT_SUBREG => {
+                self.assemble(*instr.reg_at(0), Some(*instr.reg_at(1)), &[(part(3), *instr.reg_at(2))]);
+            }
+            Opcode::EXTRACT_SUBREG => {
+                let source = self.part_of(*instr.reg_at(1), part(2));
+                self.assemble(*instr.reg_at(0), None, &[(SubReg::WHOLE, source)]);
+            }
             Opcode::REG_SEQUENCE => {
-                (1..instr.explicit_count()).step_by(2).map(|index| (part(index + 1), *instr.reg_at(index))).collect()
-            }
-            Opcode::PHI => {
-                let mut inputs: Vec<_> =
-                    instr.phi_inputs().map(|(index, pred)| (pred, self.register(*instr.reg_at(index)))).collect();
-                inputs.sort_by_key(|&(pred, _)| pred);
-                self.push(Work::Phi(inputs));
-                let result = self.register(*instr.reg_at(0));
-                self.write(&result, |offset| Source::Result(0, offset));
-                return true;
+                let positions = (1..instr.explicit_count()).step_by(2);
+                let parts: Vec<_> = positions.map(|index| (part(index + 1), *instr.reg_at(index))).collect();
+                self.assemble(*instr.reg_at(0), None, &parts);
             }
             _ => return false,
-        };
-        self.push(Work::Move);
-        self.undefine_rest(instr);
-        if pieces.first().is_none_or(|(sub, _)| !sub.is_whole()) {
-            let whole = self.register(*instr.reg_at(0));
-            self.write(&whole, |_| Source::Undefined);
-        }
-        for (sub, source) in pieces {
-            let to = self.register(self.part_of(*instr.reg_at(0), sub));
-            let from = self.register(source);
-            self.write_copy(&to, &from);
         }
         true
     }
@@ -51,47 +48,108 @@ impl Lowerer<'_, '_> {
         }
     }
 
-    /// Whether an implicit operand only tells liveness about the register around an explicit one.
-    pub(super) fn is_padding(&self, instr: InstrRef, operand: &RegOperand) -> bool {
-        let desc = self.function.machine.desc(instr.opcode);
-        let own = if operand.is_def() { desc.implicit_defs() } else { desc.implicit_uses() };
-        let takes_any = instr.is_inline_asm() || desc.is(Property::Call) || desc.is(Property::Return);
-        let machine = self.function.machine;
-        let surrounds_result = || {
-            instr
-                .defs()
-                .filter(|def| !def.is_implicit())
-                .filter_map(|def| def.reg.phys().zip(operand.reg.phys()))
-                .any(|(def, reg)| machine.overlap(def, reg))
-        };
-        operand.is_implicit()
-            && (!takes_any || operand.is_def() && surrounds_result())
-            && !own.iter().any(|&reg| operand.reg == reg)
+    /// `result` becomes `base`, or undefined, with each of `parts` copied into it.
+    fn assemble(&mut self, result: RegOperand, base: Option<RegOperand>, parts: &[(SubReg, RegOperand)]) {
+        let whole = self.destination(result.into());
+        if !matches!(parts, [(SubReg::WHOLE, _)]) {
+            let old = base.map(|base| self.read_register(base)).unwrap_or_default();
+            let mut offset = 0;
+            for &(chunk, _) in &whole {
+                self.copy(chunk, &slice(&old, offset, chunk.len), false);
+                offset += chunk.len;
+            }
+        }
+        for &(sub, source) in parts {
+            let to = self.storage.of(self.function, self.part_of(result, sub));
+            let from = self.read_register(source);
+            self.copy_register(&to, &from, base.is_some());
+        }
+        self.finish(Work::Move);
     }
 
-    /// A narrow result, or a partial definition that keeps nothing, leaves the rest of its register undefined.
-    pub(super) fn undefine_rest(&mut self, instr: InstrRef) {
-        for (index, def) in instr.indexed_regs().filter(|(_, operand)| operand.is_def()) {
-            if self.is_passing_stack_use(def) {
-                continue;
-            }
-            let class = self.function.operand_class(instr, index);
-            if let Some(bytes) = class.map(|class| self.storage.class_bytes(class)) {
-                let unwritten = slice(&self.register(*def), bytes, u16::MAX);
-                self.write(&unwritten, |_| Source::Undefined);
-            }
-            if instr.opcode != Opcode::KILL && !self.is_padding(instr, def) {
-                let cleared = self.storage.cleared_by(self.function, *def);
-                self.write(cleared.as_slice(), |_| Source::Undefined);
-            }
-            let is_kept = || instr.uses().any(|used| used.is_implicit() && used.reg == def.reg && used.reads());
-            if def.is_undef() && !def.sub.is_whole()
-                || self.is_padding(instr, def)
-                    && !is_kept()
-                    && !instr.defs().any(|other| !other.is_implicit() && other.reg == def.reg)
+    /// A copy that may yet become a move, or nothing.
+    pub fn copy_register(&mut self, to: &Location, from: &Location, keeps_rest: bool) {
+        let mut offset = 0;
+        for &(chunk, element) in to {
+            let source = slice(from, offset, chunk.len);
+            let rest = if keeps_rest { Rest::Kept } else { self.rest(chunk, element) };
+            self.copy(chunk, &source, rest != Rest::Kept);
+            if let (Rest::Zero(end), &[(source, _)]) = (rest, &source[..])
+                && source.len == chunk.len
+                && source.start == 0
+                && source.variable != UNDEFINED
             {
-                let whole = self.register(def.part(SubReg::WHOLE));
-                self.write(&whole, |_| Source::Undefined);
+                let above = Chunk { start: chunk.end(), len: end - chunk.end(), ..chunk };
+                self.write(above, Source::ZeroIf(Chunk { variable: source.variable, ..above }), false);
+            }
+            offset += chunk.len;
+        }
+    }
+
+    /// `KILL` leaves no code, so it moves nothing. What it defines keeps its bytes only where it also reads them.
+    fn kill(&mut self, instr: InstrRef) {
+        for &def in instr.defs().filter(|def| !def.is_implicit()) {
+            self.forget_unread(instr, def, false);
+        }
+        self.finish(Work::Move);
+    }
+
+    /// Whether an implicit operand only tells liveness about the registers around the explicit ones.
+    pub fn is_padding(&self, instr: InstrRef, operand: &RegOperand) -> bool {
+        let machine = self.function.machine;
+        let desc = machine.desc(instr.opcode);
+        let own = if operand.is_def() { desc.implicit_defs() } else { desc.implicit_uses() };
+        let is_own = |reg| own.iter().any(|&whole| machine.index_within(whole, reg).is_some());
+        if !operand.is_implicit() || operand.reg.phys().is_some_and(is_own) {
+            return false;
+        }
+        let overlaps = |other: &RegOperand| match (operand.reg.phys(), other.reg.phys()) {
+            (Some(a), Some(b)) => machine.overlap(a, b),
+            _ => operand.reg == other.reg,
+        };
+        let mut explicit = instr.regs().filter(|other| !other.is_implicit());
+        if instr.is_inline_asm() || desc.is(Property::Call) || desc.is(Property::Return) {
+            return operand.is_def() && explicit.any(|other| other.is_def() && overlaps(other));
+        }
+        let is_allocated = |reg| machine.is_allocatable(reg) && !self.setting.system.meets(machine, reg);
+        explicit.any(overlaps) || operand.reg.phys().is_some_and(is_allocated) && !desc.is(Property::SideEffects)
+    }
+
+    /// Follows the implicit definitions that are padding. Later passes take it that the bytes which only they cover hold
+    /// nothing, zeros aside.
+    pub fn padding(&mut self, instr: InstrRef) {
+        let is_move = matches!(instr.opcode, Opcode::COPY | Opcode::KILL | Opcode::IMPLICIT_DEF);
+        if instr.opcode == Opcode::BUNDLE || self.setting.abi.is_none() {
+            return;
+        }
+        for &def in instr.defs().filter(|def| def.is_implicit() && def.reg.phys().is_some()) {
+            if is_move || self.is_padding(instr, &def) {
+                self.forget_unread(instr, def, true);
+            }
+        }
+        self.finish(Work::Move);
+    }
+
+    /// Forgets the bytes of `def` above those that `instr` reads or, with `spares_results`, writes explicitly.
+    fn forget_unread(&mut self, instr: InstrRef, def: RegOperand, spares_results: bool) {
+        let mut spared = Location::new();
+        for &other in instr.regs() {
+            let is_spared = if other.is_def() { spares_results && !other.is_implicit() } else { other.reads() };
+            // The sources of real work say nothing about what its result's register goes on to hold.
+            if is_spared && (other.is_def() || other.is_implicit() || instr.opcode == Opcode::KILL) {
+                spared.extend(self.storage.of(self.function, other));
+            }
+        }
+        for (chunk, _) in self.storage.of(self.function, def) {
+            let ends = spared.iter().filter(|(other, _)| other.variable == chunk.variable).map(|(other, _)| other.end());
+            match ends.max() {
+                _ if chunk.variable == ZERO => {}
+                None => self.write(chunk, Source::Undefined(Cause::Undefined), false),
+                Some(start) if start < chunk.end() => {
+                    let above = Chunk { start, len: chunk.end() - start, ..chunk };
+                    self.write(above, Source::ZeroIf(above), false);
+                }
+                Some(_) => {}
             }
         }
     }

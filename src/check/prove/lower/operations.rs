@@ -1,214 +1,270 @@
-//! Lowers computations to keyed operations, with the commuted forms that mean the same.
+//! Lowers a computation to a keyed operation, with its implicit operands and its effects.
 
-use super::*;
+use super::lowerer::{Lowerer, Returns};
+use crate::check::prove::keys::{Key, Variant, Words};
+use crate::check::prove::steps::*;
+use crate::check::prove::storage::{Chunk, Home, Location};
+use crate::machine::{PReg, Property};
+use crate::mir::{AsmKind, Block, BlockFlags, InstFlags, MemFlags, Operand, Reg, RegOperand, SymbolKind};
+use crate::semantics::{Cell, Computation};
+use smallvec::{SmallVec, smallvec};
 
-impl Lowerer<'_, '_> {
-    /// The key of the given operands under `head`, and the positions of those that are inputs.
-    pub(super) fn key_and_inputs(
-        &mut self,
-        view: &View,
-        head: i64,
-        operands: Range<usize>,
-    ) -> (u32, SmallVec<[usize; 4]>) {
-        let (function, mut words, mut inputs): (_, SmallVec<[i64; 6]>, _) =
-            (self.function, smallvec![head], SmallVec::new());
-        let stack = self.backend.frame_registers().stack;
-        for index in operands.filter(|&index| view.address_around(index).is_none_or(|address| address.start == index)) {
-            let is_replaced = view.replaced.iter().any(|(replaced, _)| *replaced == index);
-            match view.instr.operands[index] {
-                Operand::Reg(operand)
-                    if operand.is_def()
-                        || self.is_padding(view.instr, &operand)
-                        || operand.is_implicit() && operand.reg == stack => {}
-                Operand::Reg(operand) if operand.reg == Reg::NONE && !is_replaced => {
-                    words.extend([0, inputs.len() as i64])
-                }
-                Operand::Reg(_) | Operand::Frame(_) => inputs.push(index),
-                Operand::Imm(value) => words.extend([1, value]),
-                Operand::Block(to) | Operand::FlaggedBlock(to, _) => words.extend([
-                    2,
-                    function
-                        .successors(function.block_of(self.inst))
-                        .position(|next| next == to)
-                        .map_or(-1, |at| at as i64),
-                ]),
-                Operand::Mask(mask) => words.extend(function.mask(mask).0.iter().map(|&word| word as i64)),
-                // Labels are renamed freely; what they stand for also flows through a register.
-                Operand::Symbol(SymbolKind::Label | SymbolKind::Metadata, _) | Operand::Cfi(_) => {}
-                Operand::Symbol(_, text) => words.extend([3, self.keys.text(&function[text])]),
+/// What stands in a key for each kind of argument.
+const INPUT: i64 = 0;
+const NO_REGISTER: i64 = 1;
+const NUMBER: i64 = 2;
+const TEXT: i64 = 3;
+const BLOCK: i64 = 4;
+const MASK: i64 = 5;
+const FIXED_REGISTER: i64 = 6;
+const ADDRESS: i64 = 7;
+
+/// Whether `cell` has a value that varies. All other arguments are part of the key.
+fn is_input(cell: Cell) -> bool {
+    match cell {
+        Cell::Temporary(..) | Cell::Operand(Operand::Frame(_), _) => true,
+        Cell::Operand(Operand::Reg(operand), _) => operand.reg != Reg::NONE,
+        Cell::Operand(..) => false,
+    }
+}
+
+impl Lowerer<'_, '_, '_> {
+    /// Adds the words of an operand that is constant.
+    pub fn spell(&mut self, operand: Operand, words: &mut Words) {
+        let function = self.function;
+        match operand {
+            Operand::Reg(_) | Operand::Frame(_) => words.push(NO_REGISTER),
+            Operand::Imm(value) => words.extend([NUMBER, value]),
+            Operand::Block(block) | Operand::FlaggedBlock(block, _) => {
+                let is_address = function[block].flags.contains(BlockFlags::ADDRESS_TAKEN) && !self.may_branch();
+                words.extend([BLOCK, if is_address { self.name_of(block) } else { 0 }]);
             }
+            Operand::Mask(mask) => {
+                let hash = function.mask(mask).0.iter().map(|&word| word as i64);
+                words.extend([MASK].into_iter().chain(hash));
+            }
+            // Labels are renamed freely.
+            Operand::Symbol(SymbolKind::Metadata, _) | Operand::Cfi(_) => {}
+            Operand::Symbol(SymbolKind::Label, _) if !function.is(self.inst, Property::Call) => {}
+            Operand::Symbol(_, text) => words.extend([TEXT, self.keys.text(&function[text])]),
         }
-        (self.keys.operation(words), inputs)
     }
 
-    /// Every form that exchanging operands can give, each with the order of the original's `inputs`.
-    fn variants(&mut self, view: &View, inputs: &[usize]) -> Vec<Variant> {
-        if inputs.len() < 2 || inputs.iter().all(|&index| self.backend.commuted(view.instr, index).is_empty()) {
-            return Vec::new();
+    fn may_branch(&self) -> bool {
+        self.function.is(self.inst, Property::Terminator) || self.instr().is_inline_asm()
+    }
+
+    /// A number for a block whose address is taken, which is the same in both versions.
+    pub fn name_of(&mut self, block: Block) -> i64 {
+        let function = self.function;
+        if let Some((_, rest)) = function[function[block].attributes].split_once("ir-block-address-taken") {
+            return self.keys.text(rest.split(',').next().unwrap_or(rest));
         }
-        let mut forms = vec![(view.instr.to_instr(), (0..inputs.len() as u8).collect::<SmallVec<[u8; 4]>>())];
+        let earlier = function.blocks().take_while(|&other| other != block);
+        -1 - earlier.filter(|&other| function[other].flags.contains(BlockFlags::ADDRESS_TAKEN)).count() as i64
+    }
+
+    fn key_of(&mut self, computation: &Computation) -> Key {
+        let mut words: Words = smallvec![computation.opcode.0.into()];
+        if computation.address.is_some() {
+            words.push(ADDRESS);
+        }
+        for &argument in &computation.arguments {
+            match argument.operand() {
+                Some(operand) if !is_input(argument) => self.spell(operand, &mut words),
+                _ => words.push(INPUT),
+            }
+        }
+        // A constraint without a class names its register.
+        let instr = self.instr();
+        for group in instr.asm_groups() {
+            let is_register = matches!(group.kind(), Some(AsmKind::Use | AsmKind::Def | AsmKind::EarlyDef));
+            if is_register && group.tied_group().is_none() && group.class(self.function.machine).is_none() {
+                for reg in instr.operands[group.operands()].iter().filter_map(Operand::phys) {
+                    words.extend([FIXED_REGISTER, reg.0.into()]);
+                }
+            }
+        }
+        self.keys.key(words)
+    }
+
+    /// Every other form that exchanging arguments can give.
+    fn variants_of(&mut self, computation: &Computation) -> Vec<Variant> {
+        let mut numbered = computation.clone();
+        let first = u8::from(computation.address.is_some());
+        for (number, argument) in (first..=u8::MAX).zip(numbered.arguments.iter_mut().filter(|cell| is_input(**cell))) {
+            *argument = Cell::Temporary(number, 0);
+        }
+        let order_of = |form: &Computation| -> SmallVec<[u8; 4]> {
+            let number = |cell: &Cell| if let Cell::Temporary(number, _) = *cell { Some(number) } else { None };
+            (0..first).chain(form.arguments.iter().filter_map(number)).collect()
+        };
+        let mut forms = vec![numbered];
         let mut done = 0;
-        while let Some((form, order)) = forms.get(done).cloned() {
-            for (first, &index) in inputs.iter().enumerate() {
-                for (other, commuted) in self.backend.commuted(form.view(), index) {
-                    let mut order = order.clone();
-                    if let Some(second) = inputs.iter().position(|&input| input == other) {
-                        order.swap(first, second);
-                    }
-                    if !forms.iter().any(|(_, known)| *known == order) {
-                        forms.push((commuted, order));
-                    }
+        while done < forms.len() {
+            for form in self.setting.semantics.commuted(&forms[done]) {
+                if forms.iter().all(|known| order_of(known) != order_of(&form)) {
+                    forms.push(form);
                 }
             }
             done += 1;
         }
-        let everywhere: SmallVec<_> = inputs.iter().map(|&index| (index, Location::new())).collect();
-        let variant = |(form, order): (Instr, _)| {
-            let view =
-                View { replaced: everywhere.clone(), addresses: view.addresses.clone(), ..View::plain(form.view()) };
-            Variant {
-                key: self.key_and_inputs(&view, self.backend.canonical(form.opcode).0.into(), 0..form.operands.len()).0,
-                order,
-            }
-        };
-        forms.into_iter().map(variant).collect()
+        forms[1..].iter().map(|form| Variant { key: self.key_of(form), order: order_of(form) }).collect()
     }
 
-    /// A two-way branch is written so that it goes to its block's first successor.
-    fn normal_form(&self, instr: InstrRef) -> Option<Instr> {
-        let block = self.function.block_of(self.inst);
-        let is_conditional = |inst: Inst| self.backend.branch(self.function.instr(inst)) == Some(Branch::Conditional);
-        let [first, second] = *self.function.edges(block) else { return self.backend.plainer(instr) };
-        if !is_conditional(self.inst)
-            || instr.blocks().next() != Some(second.to)
-            || self.function.terminators(block).filter(|&inst| is_conditional(inst)).count() > 1
-        {
-            return self.backend.plainer(instr);
-        }
-        let mut inverted = self.backend.inverted(instr)?;
-        for operand in inverted.operands.iter_mut().filter(|operand| operand.block().is_some()) {
-            *operand = first.to.into();
-        }
-        Some(inverted)
+    /// Whether all that the instruction in hand reads never changes.
+    pub fn reads_only_invariant(&self) -> bool {
+        let function = self.function;
+        let mut reads = self.instr().memory.iter().filter(|access| access.flags.contains(MemFlags::LOAD)).peekable();
+        reads.peek().is_some()
+            && reads.all(|read| {
+                function.reads_invariant(read) || read.flags.contains(MemFlags::INVARIANT) && !read.is_ordered()
+            })
     }
 
-    pub(super) fn compute(&mut self, view: &View) {
-        if let Some(bytes) = self.backend.moved_between_banks(view.instr) {
-            let [to, from] = [0, 1].map(|index| slice(&self.operand(view, index), 0, bytes));
-            self.push(Work::Move);
-            self.undefine_rest(view.instr);
-            return self.write_copy(&to, &from);
-        }
-        match view.addresses.is_empty().then(|| self.normal_form(view.instr)).flatten() {
-            Some(normal) => self.compute_on_first(view, normal.view()),
-            None => self.compute_normal(view),
-        }
-        // A pass may drop such a test, so each version is given one.
-        if let Some(test) = self.implied_test(view.instr) {
-            self.compute_on_first(view, test.view());
-        }
-    }
-
-    /// Lowers `instr`, whose first two operands lie wherever the first of `view` has been put.
-    fn compute_on_first(&mut self, view: &View, instr: InstrRef) {
-        let first = view.replaced.iter().filter(|(index, _)| *index == 0);
-        let replaced = first.flat_map(|(_, location)| [0, 1].map(|index| (index, location.clone()))).collect();
-        self.compute_normal(&View { replaced, ..View::plain(instr) });
-    }
-
-    fn implied_test(&self, instr: InstrRef) -> Option<Instr> {
-        let flags = self.backend.flags_register().filter(|&flags| instr.writes(flags))?;
-        let readers = self.function.flag_readers(self.inst, flags).filter(|readers| !readers.is_empty())?;
-        self.backend.implied_test(instr, &readers)
-    }
-
-    fn compute_normal(&mut self, view: &View) {
-        let instr = view.instr;
-        let stack = self.backend.frame_registers().stack;
-        let linear = view.addresses.is_empty().then(|| self.backend.linear(instr)).flatten();
-        // Frame code that sets SP by other means than adding, a mask or a pair of shifts, realigns it.
-        let only_adds = |linear: &Linear| linear.terms.iter().all(|term| matches!(term.factor, 1 | -1));
-        let sum = if self.is_frame_code() && instr.writes(stack) && !linear.as_ref().is_some_and(only_adds) {
-            Some(self.fixed_sum(Origin::Realigned, 0))
-        } else {
-            linear.map(|linear| self.sum(view, &linear))
-        };
-        let results: SmallVec<[(usize, RegOperand); 3]> = instr
-            .indexed_regs()
-            .filter(|(_, def)| def.is_def() && !self.is_padding(instr, def) && !self.is_passing_stack_use(def))
-            .map(|(index, def)| (index, *def))
-            .collect();
-        let is_all_sum = sum.is_some() && results.len() == 1;
-        let summed = sum.map(|sum| {
-            let bytes = sum.bytes;
-            self.in_temporary(Work::from(sum), bytes)
-        });
-        let work = if is_all_sum { Work::Move } else { Work::from(self.operation(view)) };
-        let has_side_effect = matches!(&work, Work::Operation(operation) if operation.has_side_effect);
-        let step = self.push(work);
-        self.undefine_rest(instr);
-        for (index, def) in results {
-            let location = self.operand(view, index);
-            match (&summed, location.first()) {
-                (Some(summed), _) if index == 0 => self.write_copy(&location, summed),
-                (_, Some(Chunk { root: Root::Physical(unit), start, .. })) if def.is_implicit() => {
-                    self.write(&location, |offset| Source::Result(IMPLICIT | unit, start + offset))
-                }
-                _ => self.write(&location, |offset| Source::Result(index as u16 % IMPLICIT, offset)),
-            }
-        }
-        if has_side_effect {
-            self.add_side_effect(instr, step);
-        }
-    }
-
-    pub(super) fn operation(&mut self, view: &View) -> Operation {
+    fn classify(&mut self, computation: &Computation, key: Key) -> Operation {
         use Property::*;
+        let instr = self.instr();
         let function = self.function;
-        let inst = self.inst;
-        let instr = view.instr;
-        let (key, indices) =
-            self.key_and_inputs(view, self.backend.canonical(view.opcode).0.into(), 0..instr.operands.len());
-        let desc = function.machine.desc(instr.opcode);
-        let is_unfolded = instr.opcode != function.instr(inst).opcode && instr.memory.is_empty();
-        let acts = [MayStore, Call, Terminator, SideEffects].into_iter().any(|property| desc.is(property))
-            || function.is(inst, MayRaiseFpException);
-        let has_side_effect = !self.is_frame_code() && if is_unfolded { acts } else { function.has_effects(inst) };
-        let loads = if instr.is_inline_asm() { function.is(inst, MayLoad) } else { desc.is(MayLoad) };
-        let mut inputs: SmallVec<[Location; 2]> = indices.iter().map(|&index| self.operand(view, index)).collect();
-        inputs.extend(self.memory_input().filter(|_| !has_side_effect && loads));
-        if self.frame.is_some() && desc.is(Call) && !desc.is(Return) {
-            inputs.push(self.stack_for_call());
+        let desc = function.machine.desc(computation.opcode);
+        let is = |property| if instr.is_inline_asm() { function.is(self.inst, property) } else { desc.is(property) };
+        let role = match () {
+            () if is(Return) => Role::Return,
+            () if is(Call) => Role::Call,
+            () if computation.address.is_some() => Role::Access,
+            () => Role::Other,
+        };
+        let is_ordered = (is(MayLoad) || is(MayStore)) && function.is_ordered_access(self.inst);
+        let is_fence = is(SideEffects) && !computation.spares_memory && !instr.is_inline_asm();
+        let may_raise = is(MayRaiseFpException) && !instr.flags.contains(InstFlags::NO_FP_EXCEPT);
+        let effect = if is_ordered || is(Call) || is(Terminator) || is(SideEffects) || instr.is_label() {
+            Effect::Barrier
+        } else if is(MayStore) || may_raise {
+            Effect::Floating
+        } else {
+            Effect::None
+        };
+        Operation {
+            effect,
+            reads_memory: is(MayLoad),
+            is_invariant: is(MayLoad) && self.reads_only_invariant(),
+            writes_memory: is(MayStore) || is(Call) || is_ordered || is_fence,
+            ..Operation::pure(key, role)
         }
-        Operation { key, variants: self.variants(view, &indices), inputs, has_side_effect }
     }
 
-    fn add_side_effect(&mut self, instr: InstrRef, step: u32) {
-        let function = self.function;
-        let desc = self.function.machine.desc(instr.opcode);
-        self.program.side_effects.push(step);
-        let is_barrier = function.is_ordered_access(self.inst) && !self.backend.spares_memory(instr);
-        if desc.is(Property::MayStore)
-            || desc.is(Property::Call)
-            || is_barrier
-            || instr.is_inline_asm() && function.is(self.inst, Property::MayStore)
+    /// With `decides`, the computation chooses among the ways out of its run.
+    pub fn compute(&mut self, computation: &Computation, decides: bool) {
+        let key = self.key_of(computation);
+        if !self.keys.knows_variants(key) {
+            let variants = self.variants_of(computation);
+            self.keys.set_variants(key, variants);
+        }
+        let mut operation = self.classify(computation, key);
+        if decides {
+            operation.effect = Effect::Decision;
+        }
+        if operation.role == Role::Return {
+            self.demand_restored();
+        }
+        let arguments = computation.address.iter().chain(&computation.arguments).filter(|cell| is_input(**cell));
+        let inputs: SmallVec<[Location; 3]> = arguments.map(|&cell| self.read(cell)).collect();
+        for location in &inputs {
+            self.add_input(location, PReg::NONE, 1);
+        }
+        for (number, &cell) in (0..IMPLICIT_RESULTS).zip(&computation.results) {
+            self.define(cell, cell.bytes(), |offset| Source::Result(number, offset));
+        }
+        if computation.takes_implicit {
+            self.implicit_operands(computation.results.len() as u16, operation.role);
+            operation.mask = self.mask();
+        }
+        self.finish(Work::Operation(operation));
+        if let Some(abi) = self.setting.abi
+            && operation.role == Role::Call
+            && self.setting.follows_call_frames
         {
-            self.write(&[Chunk::MEMORY], |_| Source::Result(MEMORY_RESULT, 0));
+            self.update(abi.stack_pointer, Work::Popped);
         }
-        for mask in instr.masks() {
-            let kind = self.masks.iter().position(|&known| known == mask).unwrap_or_else(|| {
-                let mut preserved = self.storage.preserved(function, mask);
-                let reserved = self.backend.reserved(function);
-                preserved.extend(reserved.iter().map(|unit| (Root::Physical(unit.0), u16::MAX)));
-                self.program.calls.push(Calls { preserved, steps: Default::default() });
-                self.masks.push(mask);
-                self.masks.len() - 1
-            });
-            self.program.calls[kind].steps.push(step);
+    }
+
+    fn mask(&mut self) -> Option<u16> {
+        let mask = self.instr().masks().next()?;
+        if !self.masks.contains(&mask) {
+            self.masks.push(mask);
         }
-        match self.backend.stack_growth(function.instr(self.inst)) {
-            0 => {}
-            growth => self.move_stack(-growth),
+        self.masks.iter().position(|&known| known == mask).map(|position| position as u16)
+    }
+
+    fn implicit_operands(&mut self, mut next_result: u16, role: Role) {
+        let instr = self.instr();
+        let machine = self.function.machine;
+        let stack = self.setting.abi.map(|abi| abi.stack_pointer);
+        let mut pinned: SmallVec<[RegOperand; 8]> = SmallVec::new();
+        for &operand in instr.regs().filter(|operand| operand.is_implicit()) {
+            let physical = operand.reg.phys();
+            // A definition of SP only says that the stack is used. What moves SP is lowered apart.
+            let is_stack = physical.zip(stack).is_some_and(|(reg, stack)| machine.overlap(reg, stack));
+            if is_stack || self.is_padding(instr, &operand) {
+                continue;
+            }
+            match (operand.is_def(), physical) {
+                (true, Some(_)) => self.implicit_result(operand),
+                (true, None) => {
+                    self.define(operand.into(), Cell::WHOLE, |offset| Source::Result(next_result, offset));
+                    next_result = (next_result + 1) % IMPLICIT_RESULTS;
+                }
+                (false, Some(_)) => pinned.push(operand),
+                (false, None) => {
+                    let location = self.read_register(operand);
+                    self.add_input(&location, PReg::NONE, 1);
+                }
+            }
         }
+        for operand in pinned {
+            let location = self.read_register(operand);
+            self.add_input(&location, operand.reg.phys().unwrap_or_default(), 1);
+        }
+        let mut unnamed: SmallVec<[PReg; 1]> = SmallVec::new();
+        if matches!(role, Role::Call | Role::Return) {
+            unnamed.extend(stack);
+        }
+        if role == Role::Return
+            && let Returns::Reading(preserved) = &self.setting.returns
+        {
+            unnamed.extend_from_slice(preserved);
+        }
+        for reg in unnamed {
+            let location = self.storage.of_physical(reg);
+            self.add_input(&location, reg, 1);
+        }
+    }
+
+    /// Such a result is known by its register, so it is another result in any other.
+    fn implicit_result(&mut self, def: RegOperand) {
+        for (chunk, element) in self.storage.of(self.function, def) {
+            if let Home::Physical(reg) = self.storage.home(chunk.variable) {
+                let unit = self.function.machine.units(self.setting.semantics.element(reg).holder)[0];
+                let source = |offset| Source::Result(IMPLICIT_RESULTS + unit.0, chunk.start + offset);
+                self.define_unpromised(chunk, element, source(0));
+            }
+        }
+    }
+
+    /// The callee of a call, or the text of assembly, promises nothing about the bytes above a result.
+    fn define_unpromised(&mut self, chunk: Chunk, element: PReg, source: Source) {
+        if self.function.is(self.inst, Property::Call) || self.instr().is_inline_asm() {
+            return self.write(chunk, source, false);
+        }
+        self.define(element.into(), chunk.len, |_| source);
+    }
+
+    fn demand_restored(&mut self) {
+        let Returns::Restoring(preserved) = &self.setting.returns else { return };
+        for &reg in preserved {
+            let location = self.storage.of_physical(reg);
+            self.add_input(&location, reg, 1);
+        }
+        self.finish(Work::Restored);
     }
 }

@@ -8,7 +8,8 @@ use crate::isa::amdgpu::names::*;
 use crate::isa::amdgpu::opcodes::ACCESS;
 use crate::machine::{Opcode, Property};
 use crate::mir::{Inst, InstFlags, InstrRef, ObjectKind, Operand, Problem, RegOperand, Slot};
-use crate::target::{Objection, Stack};
+use crate::semantics::Objection;
+use crate::target::Stack;
 
 impl Restater<'_> {
     pub(super) fn sum(&mut self, constant: i64, terms: impl IntoIterator<Item = (RegOperand, i64)>) -> RegOperand {

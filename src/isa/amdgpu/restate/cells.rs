@@ -9,7 +9,7 @@ use crate::isa::amdgpu::registers::{Bank, WORD, around_half, word_index, words};
 use crate::isa::amdgpu::{AmdGpu, masks};
 use crate::machine::{Opcode, PReg, SubReg};
 use crate::mir::{Function, Inst, Reg, RegFlags, RegOperand, Slot, VReg};
-use crate::target::Objection;
+use crate::semantics::Objection;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 

@@ -11,7 +11,8 @@ use crate::isa::amdgpu::names::*;
 use crate::isa::amdgpu::registers::words;
 use crate::machine::{Opcode, PReg};
 use crate::mir::{FrameObject, Function, Inst, ObjectKind, Operand, Problem, RegFlags, RegOperand, Slot};
-use crate::target::{FrameShape, Objection, Stack};
+use crate::semantics::Objection;
+use crate::target::{FrameShape, Stack};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 /// The frame that the second version has.

@@ -13,36 +13,16 @@ mod windows;
 use super::forms::{LaneMove, Spill};
 use super::info::Info;
 use super::names::*;
-use super::registers::{Bank, around_half, modified_by, words};
+use super::registers::{Bank, modified_by};
 use super::{AmdGpu, frame, masks};
 use crate::analysis::DefUse;
 use crate::machine::{Class, Opcode, PReg, Property};
-use crate::mir::{Function, FunctionFlags, Inst, Instr, InstrRef, Operand, Place, Problem, RegFlags, RegOperand};
-use crate::target::{Addressing, Linear, Objection, Restated, Semantics, Target};
+use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand};
+use crate::semantics::{Objection, Restated};
+use crate::target::Target;
 use cells::Cells;
 use frames::Framing;
-use smallvec::SmallVec;
 use windows::Windows;
-
-/// A sum is written `G_ADD result, constant, term, factor, ...`.
-impl Semantics for AmdGpu {
-    fn linear(&self, instr: InstrRef) -> Option<Linear> {
-        let sum = Linear::constant(instr.imm_at(1).filter(|_| instr.opcode == G_ADD)?, 4);
-        (2..instr.operands.len()).step_by(2).try_fold(sum, |sum, term| Some(sum.plus(term, instr.imm_at(term + 1)?)))
-    }
-
-    fn addressing(&self, _: InstrRef) -> Option<Addressing> {
-        None
-    }
-
-    fn elements(&self, reg: PReg) -> SmallVec<[PReg; 4]> {
-        words(self.machine, reg)
-    }
-
-    fn storage(&self, reg: PReg) -> (PReg, u16) {
-        around_half(self.machine, reg).unwrap_or((reg, 0))
-    }
-}
 
 /// What the two versions have in common.
 struct Pair<'a> {
@@ -185,12 +165,6 @@ impl<'a> Restater<'a> {
             self.exit(inst);
         }
         self.free_of_mask(inst, def_use);
-        // Nothing else says what these operands mean.
-        if instr.opcode == S_NOP {
-            for operand in self.function.instr_mut(inst).regs_mut() {
-                operand.flags -= RegFlags::IMPLICIT;
-            }
-        }
         match self.pair.framing {
             Some(_) => self.form_addresses(inst)?,
             None => self.place = self.function.after(inst),

@@ -1,0 +1,235 @@
+//! Turns a claim that has failed into a verdict, and into words.
+//!
+//! The checker knows little of arithmetic, so two values that it cannot match may still be equal. It says `wrong` only
+//! if no rewriting of a computation could explain the difference: the value is garbage, is off by a constant, or is
+//! another value that the first version has too.
+
+use super::aliases::Overlap;
+use super::equality::{Failure, Fault, Prover};
+use super::finding::{Description, Doubt, Finding};
+use super::graph::{Kind, MEMORY_RESULT, NodeId, Piece, ZERO};
+use super::steps::{Cause, Effect, Origin, Role};
+use super::storage::{Home, Storage};
+use super::{AFTER, BEFORE};
+use crate::machine::{Opcode, Property};
+use rustc_hash::FxHashSet;
+
+/// How many nodes are looked at to find out whether two values have a source in common.
+const MOST_ANCESTORS: usize = 64;
+
+pub struct Blame<'a, 'p> {
+    prover: &'a Prover<'a, 'p>,
+    storage: &'a Storage<'a>,
+    /// The fingerprints of what each version computes.
+    computed: [FxHashSet<u32>; 2],
+}
+
+impl<'a, 'p> Blame<'a, 'p> {
+    pub fn new(prover: &'a Prover<'a, 'p>, storage: &'a Storage<'a>) -> Self {
+        let computed = [BEFORE, AFTER].map(|side| {
+            let own = (0..).zip(&prover.graph.nodes).filter(|(_, node)| usize::from(node.side) == side);
+            own.map(|(id, _)| prover.prints.of_node(id)).collect()
+        });
+        Blame { prover, storage, computed }
+    }
+
+    pub fn doubt(&self, failure: Failure) -> Doubt {
+        let graph = &self.prover.graph;
+        let [before, after] = failure.claim.pieces.map(|piece| graph.source_of(piece.node));
+        let (message, is_certain) = match failure.fault {
+            Fault::Differs | Fault::IsOffset => return self.difference(failure),
+            Fault::IsMisplaced => ("an operand is not in the register that is fixed for it", self.is_interface(failure)),
+            Fault::Passes(_, Overlap::Possible) => ("this load has passed a store or call that may change it", true),
+            Fault::Passes(..) => ("this load has passed an instruction that may change it, as far as the checker knows", false),
+            Fault::IsTooWide => ("this load is wider than before", false),
+            Fault::MayBeMisaligned => ("this access needs more alignment than the first version shows it to have", false),
+            Fault::MayBeOutsideFrame => ("this may touch a stack object whose frame is not in place", false),
+            Fault::TakesTooLong => ("the proof takes too long", false),
+        };
+        let mut finding = Finding::new(message, before, after);
+        if let Fault::Passes(effect, _) = failure.fault {
+            finding.expected = Some(self.described("memory on one side of this".into(), effect));
+            finding.found = Some(Description { what: "memory on the other side of it".into(), at: None });
+        }
+        Doubt::Wrong(finding).only_if(is_certain && !self.is_rewritten(failure))
+    }
+
+    fn is_interface(&self, failure: Failure) -> bool {
+        let role = self.prover.graph.operation_of(failure.claim.pieces[BEFORE].node).map(|operation| operation.role);
+        matches!(role, Some(Role::Call | Role::Return))
+    }
+
+    fn described(&self, what: String, node: NodeId) -> Description {
+        Description { what, at: self.prover.graph.source_of(node) }
+    }
+
+    fn difference(&self, failure: Failure) -> Doubt {
+        let graph = &self.prover.graph;
+        let readers = self.prover.readers[failure.claim.readers as usize].nodes;
+        let [before, after] = readers.map(|node| graph.source_of(node));
+        let [mut expected, mut found] = failure.claim.pieces.map(|piece| self.described(self.words_for(piece), piece.node));
+        if expected.what == found.what {
+            let remark = if failure.fault == Fault::IsOffset { ", off by a constant" } else { ", but another" };
+            found.what += remark;
+        }
+        // A constant is shared, and has the line of whichever version came first.
+        for (side, value) in [(BEFORE, &mut expected), (AFTER, &mut found)] {
+            if usize::from(graph[failure.claim.pieces[side].node].side) != side {
+                value.at = None;
+            }
+        }
+        let is_certain = self.is_certain(failure);
+        let finding = Box::new(Finding {
+            lost_at: self.last_writer(readers[AFTER], failure.claim.read[AFTER]).or(found.at),
+            expected: Some(expected),
+            found: Some(found),
+            ..*match is_certain {
+                true => Finding::new("this instruction reads another value than before", before, after),
+                false => Finding::new("this instruction reads a value that is computed in another way", before, after),
+            }
+        });
+        Doubt::Wrong(finding).only_if(is_certain)
+    }
+
+    fn is_certain(&self, failure: Failure) -> bool {
+        let graph = &self.prover.graph;
+        let [expected, found] = failure.claim.pieces;
+        // Whether code relies on the zeros above a narrow result shows only before `SUBREG_TO_REG` is coalesced away.
+        if expected.node == ZERO && self.is_upper_part(failure) {
+            let function = graph.programs[BEFORE].function;
+            return function.all_insts().any(|inst| function.instr(inst).opcode == Opcode::SUBREG_TO_REG);
+        } else if graph.is_undefined(found) {
+            return !self.is_upper_part(failure) || graph[found.node].kind != Kind::Undefined(Cause::Undefined);
+        } else if self.is_rewritten(failure) {
+            return false;
+        }
+        if failure.fault == Fault::IsOffset {
+            return true;
+        }
+        let is_new = |node: NodeId| !self.computed[BEFORE].contains(&self.prover.prints.of_node(node));
+        let is_computed = |node: NodeId| matches!(graph[node].kind, Kind::Operation | Kind::Sum | Kind::Constant(_));
+        let is_still_there = !is_computed(expected.node) || self.computed[AFTER].contains(&self.prover.prints.of_node(expected.node));
+        let is_conversion = graph.input_count(found.node) == 1 && self.ancestors(found.node, 2).contains(&self.print(expected.node));
+        if is_computed(found.node) && is_new(found.node) || is_conversion || self.is_known_by_branch(failure) {
+            return false;
+        }
+        is_still_there || !self.are_related(expected.node, found.node)
+    }
+
+    /// Whether the claim is about bytes above the lowest of what its reader takes.
+    fn is_upper_part(&self, failure: Failure) -> bool {
+        let graph = &self.prover.graph;
+        let reader = self.prover.readers[failure.claim.readers as usize].nodes[BEFORE];
+        let read = failure.claim.read[BEFORE];
+        let starts_with_it = |input: &[Piece]| input.first().is_some_and(|first| first.node == read.node && first.offset == read.offset);
+        reader != ZERO && !graph.inputs(reader).any(starts_with_it) || failure.claim.pieces[BEFORE].len < read.len
+    }
+
+    fn print(&self, node: NodeId) -> u32 {
+        self.prover.prints.of_node(node)
+    }
+
+    /// Whether, on the way to the failure, several inputs of one computation have changed, and one into something new.
+    /// That is what regrouping looks like; a slip changes one input.
+    fn is_rewritten(&self, failure: Failure) -> bool {
+        let graph = &self.prover.graph;
+        let chain = std::iter::successors(Some(failure.claim.readers), |&index| self.prover.readers[index as usize].parent);
+        chain.map(|index| self.prover.readers[index as usize].nodes).any(|[old, new]| {
+            let Some(step) = graph.step_of(new).filter(|step| step.effect() == Effect::None) else { return false };
+            let print = |value| self.prover.prints.of(graph, value);
+            let old_prints: Vec<u32> = graph.inputs(old).map(print).collect();
+            let inputs = || graph.inputs(new).take(step.inputs.range().len());
+            let is_new = |value: &[Piece]| value.iter().any(|piece| !self.computed[BEFORE].contains(&self.print(piece.node)));
+            let moved = inputs().zip(&old_prints).filter(|&(value, &old)| print(value) != old).count();
+            let is_commutable = graph.programs[AFTER].function.is(step.inst, Property::Commutable);
+            moved > 1 && (inputs().any(is_new) || is_commutable && inputs().all(|value| old_prints.contains(&print(value))))
+        })
+    }
+
+    /// The fingerprints of `node` and of what it is computed from, constants aside.
+    fn ancestors(&self, node: NodeId, most: usize) -> FxHashSet<u32> {
+        let graph = &self.prover.graph;
+        let mut all = vec![node];
+        let mut done = 0;
+        while done < all.len().min(most) {
+            let is_opaque = graph.step_of(all[done]).is_some_and(|step| step.effect() == Effect::Barrier);
+            if !is_opaque {
+                all.extend(graph.inputs(all[done]).flatten().map(|piece| piece.node));
+            }
+            done += 1;
+        }
+        let varies = |&node: &NodeId| !matches!(graph[node].kind, Kind::Number(_) | Kind::Undefined(_) | Kind::Constant(_));
+        all.into_iter().filter(varies).map(|node| self.print(node)).collect()
+    }
+
+    /// Whether one could be a shorter way to the other.
+    fn are_related(&self, expected: NodeId, found: NodeId) -> bool {
+        let graph = &self.prover.graph;
+        let [old, new] = [expected, found].map(|node| self.ancestors(node, MOST_ANCESTORS));
+        // A load may have been replaced by what was stored, and a constant may be made in another way.
+        let is_load = graph.operation_of(expected).is_some_and(|operation| operation.reads_memory);
+        let is_stored = |&effect: &NodeId| graph.inputs(effect).flatten().any(|piece| self.print(piece.node) == self.print(found));
+        let is_store = |&&effect: &&NodeId| graph.step_of(effect).is_some_and(|step| step.effect() == Effect::Floating);
+        let is_constant = |node: NodeId| graph[node].rank == 1 && graph[node].inputs.range().len() <= 2 && !matches!(graph[node].kind, Kind::Entry(_));
+        !old.is_disjoint(&new)
+            || is_constant(expected) && is_constant(found)
+            || is_load && self.prover.traces[BEFORE].effects.iter().filter(is_store).any(is_stored)
+    }
+
+    /// Whether a branch tests the value that has taken the place of a constant, or has been replaced by one.
+    fn is_known_by_branch(&self, failure: Failure) -> bool {
+        let graph = &self.prover.graph;
+        let constant = |piece: &Piece| graph.number(&[*piece]).is_some();
+        let Some(side) = failure.claim.pieces.iter().position(constant) else { return false };
+        let others = [failure.claim.pieces[1 - side].node, failure.claim.read[1 - side].node];
+        let mut decisions = self.prover.traces[1 - side].effects.iter().filter(|&&node| graph.step_of(node).is_some_and(|step| step.effect() == Effect::Decision));
+        decisions.any(|&decision| others.iter().any(|&other| self.ancestors(decision, 3).contains(&self.print(other))))
+    }
+
+    fn words_for(&self, piece: Piece) -> String {
+        let graph = &self.prover.graph;
+        let function = graph.program_of(piece.node).function;
+        match (graph[piece.node].kind, graph.step_of(piece.node)) {
+            (Kind::Undefined(Cause::Call), _) => "what a call left behind".into(),
+            (Kind::Undefined(Cause::Unwritten), _) => "a stack slot that was never written".into(),
+            (Kind::Undefined(Cause::NotLive), _) => "a register that live-in lists or kill flags call dead".into(),
+            (Kind::Undefined(Cause::Overwritten), _) => "a stack slot that has been overwritten, or has lain below SP".into(),
+            (Kind::Undefined(_) | Kind::ZeroIf, _) => "an undefined value".into(),
+            (Kind::Number(_), _) => format!("the number {}", graph.number(&[piece]).unwrap_or(0)),
+            (Kind::Address(address), _) => match address.origin {
+                Origin::Caller => format!("the caller's SP {:+}", address.offset),
+                Origin::Realigned => format!("the realigned SP {:+}", address.offset),
+                Origin::Object(number) => format!("the address of stack object {number} {:+}", address.offset),
+            },
+            (Kind::Entry(variable), _) => match self.storage.home(variable) {
+                Home::Physical(reg) => format!("what ${} held on entry", function.machine.reg_name(reg)),
+                _ => "memory as it was on entry".into(),
+            },
+            (_, Some(_)) if piece.result == MEMORY_RESULT => "memory after a store or call".into(),
+            (_, Some(step)) => format!("the result of {}", function.opcode_name(step.inst)),
+            (_, None) => "the values that meet at the start of a block".into(),
+        }
+    }
+
+    /// The last instruction, in the reader's run, to write the operand that holds `found`.
+    fn last_writer(&self, reader: NodeId, found: Piece) -> Option<u32> {
+        let graph = &self.prover.graph;
+        let program = &graph.programs[AFTER];
+        let step = graph.step_of(reader).filter(|_| usize::from(graph[reader].side) == AFTER)?;
+        let position = graph.inputs(reader).position(|input| input.iter().any(|piece| piece.node == found.node))?;
+        let mut variable = program.chunks_of(program.inputs_of(step).get(position)?).first()?.variable;
+        let block = program.function.block_of(step.inst);
+        let earlier = program.steps[..graph[reader].step as usize].iter().rev();
+        for writer in earlier.take_while(|other| program.function.block_of(other.inst) == block) {
+            if program.clobbers_of(writer).iter().chain(program.writes_of(writer)).all(|write| write.to.variable != variable) {
+                continue;
+            } else if writer.inst != step.inst {
+                return program.source_of(writer);
+            }
+            // The reader has first worked the operand into an address.
+            let source = program.writes_of(writer).iter().find_map(|write| write.source.copied());
+            variable = source.or_else(|| program.chunks_of(program.inputs_of(writer).first()?).first().copied())?.variable;
+        }
+        None
+    }
+}

@@ -1,0 +1,98 @@
+//! Where a frame is being added: what the call sequences of the first version ask of both.
+
+use super::pointers::Tracker;
+use crate::check::prove::steps::{Address, Program, Role, Span, Step, Work};
+use crate::machine::PReg;
+
+#[derive(Clone, Copy)]
+pub struct Sequence {
+    /// Of the arguments on the stack.
+    bytes: u32,
+    popped: u32,
+}
+
+/// The sequence around each call, in the order of the code. A frame pass adds no call, and moves none.
+pub fn sequences(program: &Program) -> Vec<Option<Sequence>> {
+    let mut sequences = Vec::new();
+    let mut open = None;
+    for step in &program.steps {
+        match step.work {
+            Work::CallFrame { opens: true, bytes, .. } => open = Some(Sequence { bytes, popped: 0 }),
+            Work::CallFrame { moved_by_others, .. } => {
+                if let (Some(_), Some(Some(Sequence { popped, .. }))) = (open.take(), sequences.last_mut()) {
+                    *popped = moved_by_others;
+                }
+            }
+            Work::Operation(operation) if operation.role == Role::Call => sequences.push(open),
+            _ => {}
+        }
+    }
+    sequences
+}
+
+fn adding(step: Step, constant: i64, word: u16) -> Step {
+    match constant {
+        0 => Step { work: Work::Move, inputs: Span::default(), writes: Span::default(), ..step },
+        _ => Step { work: Work::Sum { constant, bytes: word }, ..step },
+    }
+}
+
+/// Tells each call of either version the size of its arguments, and what its callee pops.
+pub fn annotate(program: &mut Program, sequences: &[Option<Sequence>], word: u16) {
+    let mut sequences = sequences.iter().copied();
+    let mut sequence = None;
+    for step in &mut program.steps {
+        match &mut step.work {
+            Work::Operation(operation) if operation.role == Role::Call => {
+                sequence = sequences.next().flatten();
+                operation.outgoing = sequence.map(|sequence| sequence.bytes);
+            }
+            Work::Popped => *step = adding(*step, sequence.map_or(0, |sequence| sequence.popped.into()), word),
+            _ => {}
+        }
+    }
+}
+
+/// Whether the frame has room for all outgoing arguments, so that SP stays at `bottom`. This is a guess from the second
+/// version: if it is wrong, the two will not agree on where the arguments are.
+pub fn are_reserved(before: &Program, after: &Program, tracker: &Tracker, bottom: Address) -> bool {
+    let pushes = |step: &Step| matches!(step.work, Work::CallFrame { opens: true, moved_by_others: 1.., .. });
+    if before.function.frame.has_variable_sized_objects() || before.steps.iter().any(pushes) {
+        return false;
+    }
+    for (run, mut state) in tracker.solve(after) {
+        for step in after.steps_of(run) {
+            if step.operation().is_some_and(|operation| operation.outgoing > Some(0)) {
+                return state.address_in(tracker.stack_pointer) == Some(bottom);
+            }
+            tracker.advance(after, step, &mut state);
+        }
+    }
+    true
+}
+
+/// Turns the markers of the first version into what they do to SP.
+pub fn lower_markers(program: &mut Program, is_reserved: bool, alignment: u64, word: u16) {
+    for step in &mut program.steps {
+        if let Work::CallFrame { opens, bytes, moved_by_others } = step.work {
+            let space = if is_reserved { 0 } else { u64::from(bytes).next_multiple_of(alignment) as i64 };
+            let change = space - i64::from(moved_by_others);
+            *step = adding(*step, if opens { -change } else { change }, word);
+        }
+    }
+}
+
+/// A return, or a call without arguments on the stack, does not care where the first version's SP was guessed to be.
+pub fn forget_stack_pointer(program: &mut Program, stack_pointer: PReg, is_dynamic: bool) {
+    for step in &program.steps {
+        let is_indifferent = step.operation().is_some_and(|operation| match operation.role {
+            Role::Call => !is_dynamic && operation.outgoing.unwrap_or(0) == 0,
+            role => role == Role::Return,
+        });
+        if is_indifferent {
+            for input in program.inputs[step.inputs.range()].iter_mut().filter(|input| input.pin == stack_pointer) {
+                input.chunks = Span::default();
+            }
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! Lays out and resolves the stacks of both versions, according to which of them has a frame.
+
+use super::layout::{self, Layout, Realignment};
+use super::pointers::Tracker;
+use super::resolve::{Framing, Resolver, probe_interval};
+use super::survey::{Prologue, exposed_slots};
+use super::{calls, second_returns, unwinding};
+use crate::check::prove::finding::{Doubt, Finding};
+use crate::check::prove::steps::{Address, Origin, Program, Work};
+use crate::check::prove::storage::{Storage, Variable};
+use crate::check::prove::{AFTER, BEFORE};
+use crate::ir::Source;
+use crate::machine::{Opcode, PReg};
+use crate::mir::{CalleeSave, Function, Slot};
+use crate::semantics::Abi;
+use cranelift_entity::{EntitySet, SecondaryMap};
+use std::cell::Cell;
+
+type Places = SecondaryMap<Slot, Option<Address>>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Frames {
+    Neither,
+    Added,
+    Both,
+}
+
+/// One version's stack.
+#[derive(Default)]
+struct Stack {
+    layout: Layout,
+    pointers: Vec<(PReg, Address)>,
+    realignment: Option<Realignment>,
+}
+
+pub struct Stacks<'a, 's> {
+    pub storage: &'a mut Storage<'s>,
+    pub abi: Abi,
+    pub frames: Frames,
+    pub preserved: &'a [PReg],
+    pub ir: Option<&'a dyn Source>,
+    /// Where the second version's call-frame information is first untrue.
+    pub unwinding: Option<Box<Finding>>,
+}
+
+/// Whether the function's own code sets SP, as for a dynamic allocation.
+fn sets_stack_pointer(function: &Function, abi: Abi) -> bool {
+    function.frame.has_variable_sized_objects()
+        || function.all_insts().map(|inst| function.instr(inst)).any(|instr| {
+            let mut defs = instr.defs().filter(|def| !def.is_implicit() || instr.is_inline_asm());
+            defs.any(|def| def.reg.phys().is_some_and(|reg| function.machine.overlap(reg, abi.stack_pointer)))
+        })
+}
+
+/// Whether SP may rightly be elsewhere at a return, or at a landing pad, by rules that the text does not state.
+fn has_hidden_stack_rules(function: &Function) -> bool {
+    let has_arguments = function.frame.fixed_slots.iter().any(|&slot| function[slot].offset >= 0);
+    let may_pop = !function.attributes.convention.is_empty() && (has_arguments || function.frame.has_tail_call);
+    may_pop || function.blocks().any(|block| function[block].is_landing_pad())
+}
+
+impl Stacks<'_, '_> {
+    /// For a target without an [`Abi`]: gives the objects that the code still names their addresses.
+    pub fn name_objects(programs: &mut [Program; 2]) -> Result<(), Doubt> {
+        let functions = programs.each_ref().map(|program| program.function);
+        if !programs.iter().flat_map(|program| &program.steps).any(|step| matches!(step.work, Work::Object(_))) {
+            return Ok(());
+        }
+        let pairs = layout::counterparts(functions[BEFORE], functions[AFTER])?;
+        for (side, program) in programs.iter_mut().enumerate() {
+            let places = layout::abstract_places(program.function, pairs.iter().map(|pair| pair[side]));
+            for step in &mut program.steps {
+                if let Work::Object(slot) = step.work {
+                    step.work = places[slot].map_or(step.work, Work::Address);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn resolve(&mut self, programs: &mut [Program; 2]) -> Result<(), Doubt> {
+        let functions = programs.each_ref().map(|program| program.function);
+        let pairs = layout::counterparts(functions[BEFORE], functions[AFTER])?;
+        self.storage.variable_of(self.abi.stack_pointer);
+        let stacks = match self.frames {
+            Frames::Neither => self.without_frames(programs, &pairs)?,
+            Frames::Added => self.with_new_frame(programs, &pairs)?,
+            Frames::Both => return self.resolve_framed(programs),
+        };
+        let framing = if self.frames == Frames::Added { Framing::New } else { Framing::Absent };
+        let owns_stack_pointer = !sets_stack_pointer(functions[BEFORE], self.abi) && !has_hidden_stack_rules(functions[BEFORE]);
+        if let Some(complaint) = self.rewrite(&mut programs[BEFORE], &stacks[BEFORE], Framing::Absent, false) {
+            let (Doubt::Wrong(finding) | Doubt::Unsupported(finding)) = complaint;
+            return Err(Doubt::unsupported(finding.message, finding.after, None));
+        }
+        let complaint = self.rewrite(&mut programs[AFTER], &stacks[AFTER], framing, owns_stack_pointer);
+        self.finish(programs, &stacks[AFTER], complaint)
+    }
+
+    fn finish(&mut self, programs: &[Program; 2], stack: &Stack, complaint: Option<Doubt>) -> Result<(), Doubt> {
+        if let Some(complaint) = complaint {
+            return Err(complaint);
+        }
+        if self.frames != Frames::Neither {
+            self.unwinding = unwinding::check(&programs[AFTER], &stack.layout, self.storage, self.abi, self.preserved);
+        }
+        let [old, new] = programs.each_ref().map(|program| second_returns::check(program, self.storage, self.ir));
+        if old.is_ok() { new } else { Ok(()) }
+    }
+
+    fn tracker<'t>(&'t self, stack: &'t Stack) -> Tracker<'t> {
+        Tracker {
+            storage: self.storage,
+            layout: &stack.layout,
+            word: self.abi.word,
+            stack_pointer: self.storage.known_variable_of(self.abi.stack_pointer),
+            top: self.abi.entry_offset(),
+            pointers: &stack.pointers,
+            realignment: Cell::new(stack.realignment),
+        }
+    }
+
+    fn rewrite(&self, program: &mut Program, stack: &Stack, framing: Framing, owns_stack_pointer: bool) -> Option<Doubt> {
+        let tracker = self.tracker(stack);
+        let states = tracker.solve(program);
+        let probe_interval = probe_interval(program);
+        let mut resolver = Resolver { tracker: &tracker, abi: self.abi, framing, owns_stack_pointer, probe_interval, complaint: None };
+        resolver.run(program, states);
+        resolver.complaint
+    }
+
+    /// The layout in which the spill slots are private, but for `exposed`, and so are the objects of `unpaired`.
+    fn layout(&mut self, function: &Function, places: Places, exposed: &[Slot], unpaired: &[Slot]) -> Layout {
+        let mut private = EntitySet::new();
+        private.extend(function.frame.objects.keys().filter(|&slot| layout::holds_registers(&function[slot])));
+        private.extend(unpaired.iter().copied());
+        for &slot in exposed {
+            private.remove(slot);
+        }
+        Layout::new(function, places, &private, self.storage)
+    }
+
+    /// The pairs of objects that are public, given that the first version has no frame.
+    fn public_pairs(&mut self, before: &Program, pairs: &[[Slot; 2]]) -> Result<Vec<[Slot; 2]>, Doubt> {
+        let function = before.function;
+        let is_own = |pair: &[Slot; 2]| !layout::holds_registers(&function[pair[BEFORE]]);
+        let places = layout::abstract_places(function, pairs.iter().filter(|pair| is_own(pair)).map(|pair| pair[BEFORE]));
+        let stack = Stack { layout: self.layout(function, places, &[], &[]), ..Stack::default() };
+        let exposed = exposed_slots(before, &self.tracker(&stack));
+        if exposed.iter().any(|&slot| pairs.iter().all(|pair| pair[BEFORE] != slot)) {
+            return Err(Doubt::unsupported("a spill slot whose address is taken has no counterpart", function.source, None));
+        }
+        Ok(pairs.iter().filter(|pair| is_own(pair) || exposed.contains(&pair[BEFORE])).copied().collect())
+    }
+
+    fn abstract_stack(&mut self, function: &Function, public: &[Slot]) -> Stack {
+        let places = layout::abstract_places(function, public.iter().copied());
+        Stack { layout: self.layout(function, places, public, &[]), ..Stack::default() }
+    }
+
+    fn without_frames(&mut self, programs: &[Program; 2], pairs: &[[Slot; 2]]) -> Result<[Stack; 2], Doubt> {
+        let public = self.public_pairs(&programs[BEFORE], pairs)?;
+        let own = |side: usize| public.iter().map(|pair| pair[side]).collect::<Vec<_>>();
+        Ok([BEFORE, AFTER].map(|side| self.abstract_stack(programs[side].function, &own(side))))
+    }
+
+    /// The stack of a version with a frame, its prologue, and SP after that.
+    fn framed_stack(&mut self, program: &Program, exposed: &[Slot], unpaired: &[Slot]) -> (Stack, Prologue, Address) {
+        let function = program.function;
+        let entry = Address { origin: Origin::Caller, offset: self.abi.entry_offset() };
+        let mut stack = Stack { pointers: vec![(self.abi.stack_pointer, entry)], ..Stack::default() };
+        let preserved: Vec<Variable> = self.preserved.iter().map(|&reg| self.storage.variable_of(reg)).collect();
+        let link = self.abi.link.map(|link| self.storage.variable_of(link));
+        let tracker = self.tracker(&stack);
+        let prologue = Prologue::of(program, &tracker, &preserved, link);
+        let depth = (function.frame.stack_size as i64).wrapping_sub(entry.offset);
+        let bottom = prologue.pointer(tracker.stack_pointer).unwrap_or(Address { offset: depth.wrapping_neg(), ..entry });
+        stack.realignment = tracker.realignment.get();
+        stack.layout = self.layout(function, layout::framed_places(function, depth, bottom), exposed, unpaired);
+        for extent in prologue.unlisted_saves(&stack.layout) {
+            stack.layout.add_private(extent, self.storage);
+        }
+        stack.layout.private.sort_by_key(|extent| extent.start);
+        (stack, prologue, bottom)
+    }
+
+    fn with_new_frame(&mut self, programs: &mut [Program; 2], pairs: &[[Slot; 2]]) -> Result<[Stack; 2], Doubt> {
+        let [before, after] = programs.each_ref().map(|program| program.function);
+        if after.frame.objects.values().any(|object| layout::is_scalable(object) && object.size > 0) {
+            return Err(Doubt::unsupported("the frame has scalable objects", None, after.source));
+        }
+        let sequences = calls::sequences(&programs[BEFORE]);
+        for program in programs.iter_mut() {
+            calls::annotate(program, &sequences, self.abi.word);
+        }
+        let public = self.public_pairs(&programs[BEFORE], pairs)?;
+        let exposed: Vec<Slot> = public.iter().map(|pair| pair[AFTER]).collect();
+        let is_unpaired = |&slot: &Slot| !after[slot].is_fixed && !exposed.contains(&slot);
+        let unpaired: Vec<Slot> = after.frame.objects.keys().filter(is_unpaired).collect();
+        let (new, prologue, bottom) = self.framed_stack(&programs[AFTER], &exposed, &unpaired);
+        let is_dynamic = sets_stack_pointer(before, self.abi);
+        if let Some(fault) = self.frame_fault([before, after], &public, (&new, &prologue, bottom), is_dynamic) {
+            return Err(Doubt::wrong(fault, None, after.source));
+        }
+        let mut places = layout::abstract_places(before, std::iter::empty());
+        for &[old, partner] in &public {
+            places[old] = new.layout.places[partner];
+        }
+        let exposed: Vec<Slot> = public.iter().map(|pair| pair[BEFORE]).collect();
+        let mut old = Stack { layout: self.layout(before, places, &exposed, &[]), realignment: new.realignment, ..Stack::default() };
+        old.pointers.push((self.abi.stack_pointer, bottom));
+        for reg in [self.abi.frame_pointer, self.abi.base_pointer] {
+            let is_argument = before[before.entry()].live_ins.iter().any(|entry| before.machine.overlap(entry.reg, reg));
+            old.pointers.extend(prologue.pointer(self.storage.variable_of(reg)).filter(|_| !is_argument).map(|to| (reg, to)));
+        }
+        let is_reserved = calls::are_reserved(&programs[BEFORE], &programs[AFTER], &self.tracker(&new), bottom);
+        calls::lower_markers(&mut programs[BEFORE], is_reserved, self.abi.alignment, self.abi.word);
+        calls::forget_stack_pointer(&mut programs[BEFORE], self.abi.stack_pointer, is_dynamic);
+        Ok([old, new])
+    }
+
+    /// What is wrong with a new frame as a whole.
+    fn frame_fault(
+        &mut self,
+        [before, after]: [&Function; 2],
+        public: &[[Slot; 2]],
+        (stack, prologue, bottom): (&Stack, &Prologue, Address),
+        is_dynamic: bool,
+    ) -> Option<&'static str> {
+        let layout = &stack.layout;
+        let top = self.abi.entry_offset();
+        let shift = |&[old, new]: &[Slot; 2]| Some(layout.places[new]?.plus(before[old].local_offset?.wrapping_neg()));
+        let shifts: Vec<Address> = public.iter().filter(|pair| before[pair[BEFORE]].size > 0).filter_map(shift).collect();
+        let is_below = |start: Address| start.origin == bottom.origin && start.offset < bottom.offset;
+        let frame_pointer = prologue.pointer(self.storage.variable_of(self.abi.frame_pointer));
+        let is_record = |(slot, save): (Slot, CalleeSave)| {
+            save.reg == self.abi.frame_pointer && frame_pointer != layout.places[slot].map(|at| at.plus(self.abi.frame_record_bias))
+        };
+        if shifts.windows(2).any(|pair| pair[0] != pair[1]) {
+            Some("objects with a local offset have not kept their distances")
+        } else if is_dynamic && before.frame.has_variable_sized_objects() && layout.private.iter().chain(layout.locals(top)).any(|extent| is_below(extent.start)) {
+            Some("a stack object lies where a dynamic allocation goes")
+        } else if before.frame.is_frame_address_taken && self.abi.has_dwarf_unwinding && !after.attributes.has("naked") && (frame_pointer.is_none() || after.frame.callee_saves().any(is_record)) {
+            Some("the frame pointer does not point to the frame record")
+        } else if prologue.saves_unsigned_link && matches!(after.attributes.get("sign-return-address"), Some("all" | "non-leaf")) {
+            Some("the return address is saved without having been signed")
+        } else {
+            layout.fault(after, top, self.abi.alignment, stack.realignment)
+        }
+    }
+
+    /// Where the first version itself breaks a rule, or does something that hides an address, the rules cannot be held
+    /// against the second. All the stack is then memory, and each access to it has to match.
+    fn resolve_framed(&mut self, programs: &mut [Program; 2]) -> Result<(), Doubt> {
+        let functions = programs.each_ref().map(|program| program.function);
+        let shapes = functions.map(|function| {
+            let objects = function.frame.objects.values().map(|object| (object.offset, object.size, object.kind, object.is_fixed));
+            (function.frame.stack_size, objects.collect::<Vec<_>>())
+        });
+        if shapes[BEFORE] != shapes[AFTER] {
+            return Err(Doubt::unsupported("the two frames are laid out differently", None, functions[AFTER].source));
+        }
+        let before = functions[BEFORE];
+        let names_places = |opcode| matches!(opcode, Opcode::STATEPOINT | Opcode::STACKMAP | Opcode::PATCHPOINT);
+        let (trial, ..) = self.framed_stack(&programs[BEFORE], &[], &[]);
+        let exposed = exposed_slots(&programs[BEFORE], &self.tracker(&trial));
+        let (old, ..) = self.framed_stack(&programs[BEFORE], &exposed, &[]);
+        let is_followed = !before.frame.objects.values().any(layout::is_scalable)
+            && !before.all_insts().any(|inst| names_places(before.instr(inst).opcode))
+            && old.layout.fault(before, self.abi.entry_offset(), self.abi.alignment, old.realignment).is_none();
+        let owns_stack_pointer = !before.frame.has_variable_sized_objects();
+        let original = programs[BEFORE].clone();
+        if is_followed && self.rewrite(&mut programs[BEFORE], &old, Framing::Kept, owns_stack_pointer).is_none() {
+            let complaint = self.rewrite(&mut programs[AFTER], &old, Framing::Kept, owns_stack_pointer);
+            return self.finish(programs, &old, complaint);
+        }
+        programs[BEFORE] = original;
+        let plain = Stack { layout: Layout { places: old.layout.places, ..Layout::default() }, ..old };
+        let complaints = programs.each_mut().map(|program| self.rewrite(program, &plain, Framing::Absent, false));
+        match complaints {
+            [None, Some(complaint)] => Err(complaint),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! All that the checker knows of a target: where registers lie, what instructions do, and what the ABI asks.
+//!
+//! No pass decides anything by these answers, and they do not come from the code of any pass. So a mistake in a pass
+//! cannot hide behind the same mistake here.
+
+mod meaning;
+
+pub use meaning::{Access, Act, Cell, Computation, Meaning, Sum};
+
+use crate::machine::{Class, Opcode, PReg, UnitSet};
+use crate::mir::{Function, Inst, InstrRef, Problem};
+use smallvec::SmallVec;
+
+/// Where a register that is no tuple lies in the hardware.
+#[derive(Clone, Copy)]
+pub struct Element {
+    /// Registers lie in the same hardware if their holders have the same first unit.
+    pub holder: PReg,
+    pub start: u16,
+    pub bytes: u16,
+}
+
+/// What a write does to the bytes above it in the same hardware register.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rest {
+    Kept,
+    Undefined,
+    /// They become zero, up to this byte.
+    Zero(u16),
+}
+
+/// The rules of the stack for one function.
+#[derive(Clone, Copy)]
+pub struct Abi {
+    /// The size of SP, in bytes.
+    pub word: u16,
+    pub stack_pointer: PReg,
+    pub frame_pointer: PReg,
+    pub base_pointer: PReg,
+    /// Absent where a call pushes the return address.
+    pub link: Option<PReg>,
+    /// What the unwinder sets for a landing pad.
+    pub exception_registers: [PReg; 2],
+    /// Of SP at a call.
+    pub alignment: u64,
+    /// The bytes below SP that no signal handler overwrites.
+    pub red_zone: u64,
+    /// How far a frame pointer points above the caller's saved one.
+    pub frame_record_bias: i64,
+    pub is_big_endian: bool,
+    /// The unwinder reads call-frame information.
+    pub has_dwarf_unwinding: bool,
+}
+
+impl Abi {
+    /// SP on entry, from SP as the caller left it.
+    pub fn entry_offset(&self) -> i64 {
+        if self.link.is_some() { 0 } else { -i64::from(self.word) }
+    }
+}
+
+/// Two versions of a function as one thread sees them.
+pub struct Restated {
+    pub versions: [Function; 2],
+    /// Instructions of the second version whose two operands must be equal, and what is wrong if they are not.
+    pub claims: Vec<(Inst, &'static str)>,
+}
+
+/// Why two versions have not been restated.
+pub enum Objection {
+    Wrong(Problem),
+    Unsupported(Problem),
+}
+
+pub trait Semantics {
+    /// The separate registers that make up `reg`, in memory order; just `reg` unless it is a tuple.
+    fn elements(&self, reg: PReg) -> SmallVec<[PReg; 4]>;
+
+    fn element(&self, reg: PReg) -> Element;
+
+    /// Whether `reg` always reads as zero.
+    fn is_zero(&self, _reg: PReg) -> bool {
+        false
+    }
+
+    /// How many bytes a value of `class` has, where that may be fewer than its registers have.
+    fn value_bytes(&self, _class: Class) -> Option<u16> {
+        None
+    }
+
+    /// What `opcode` does to the rest of `element`, when it writes the bytes below `end`.
+    fn rest(&self, opcode: Opcode, element: PReg, end: u16) -> Rest;
+
+    /// The registers that belong to the system or to the user in any function. Calls keep them.
+    fn system_registers(&self, function: &Function) -> UnitSet;
+
+    /// Adds what one of the target's own instructions does to `meaning`.
+    fn describe(&self, function: &Function, instr: InstrRef, meaning: &mut Meaning);
+
+    /// The computations that give the same results with two arguments exchanged.
+    fn commuted(&self, _computation: &Computation) -> Vec<Computation> {
+        Vec::new()
+    }
+
+    /// Why the immediates of `instr` cannot be encoded, for the instructions in which passes change them.
+    fn unencodable(&self, _instr: InstrRef) -> Option<String> {
+        None
+    }
+
+    /// Absent for a target whose frames are checked by [`Semantics::restate`].
+    fn abi(&self, function: &Function) -> Option<Abi>;
+
+    /// What `function` must preserve for its caller, unless its convention is unknown.
+    fn preserved(&self, function: &Function) -> Option<Vec<PReg>>;
+
+    /// If all that `code` does is compare SP with a register, and branch unless they are equal: that register.
+    fn loop_limit(&self, _code: &[InstrRef]) -> Option<PReg> {
+        None
+    }
+
+    /// For a target that runs many threads under a mask.
+    fn restate(&self, _before: &Function, _after: &Function) -> Option<Result<Restated, Objection>> {
+        None
+    }
+}
