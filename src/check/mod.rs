@@ -11,7 +11,7 @@ use crate::machine::Property;
 use crate::mir::{Function, Inst};
 use crate::target::Target;
 use prove::{Doubt, Finding, Versions};
-use verify::{Depth, unencodable, verify};
+use verify::{Depth, unencodable, untracked, verify};
 
 /// What the checker has found.
 pub struct Report {
@@ -25,7 +25,7 @@ pub fn check(before: &Function, after: &Function, target: &dyn Target, ir: Optio
     let mut unwinding = None;
     let values = admit(before, after, target).and_then(|has_bodies| {
         let functions = [before, after];
-        let untracked = functions.map(|function| target.reserved(function));
+        let untracked = functions.map(|function| untracked(function, target));
         let versions = Versions { functions, semantics: target.semantics(), untracked, ir };
         if has_bodies { prove::prove(versions, &mut unwinding) } else { Ok(()) }
     });

@@ -1,8 +1,8 @@
 //! What the targets' implementations have in common.
 
 use super::dependency::{refusal, unsupported_convention};
-use crate::machine::{Class, Machine, Opcode, PReg, UnitSet};
-use crate::mir::{Function, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, RegOperand, Slot};
+use crate::machine::{Class, Machine, Opcode, PReg, Property, UnitSet};
+use crate::mir::{Function, InstFlags, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, RegOperand, Slot};
 use crate::target::{CallFrameMarker, Stack};
 use std::ops::Range;
 
@@ -110,4 +110,12 @@ pub fn out_of_range(instr: InstrRef, index: usize, range: Range<i64>) -> Option<
     let value = instr.imm_at(index).filter(|value| !range.contains(value))?;
     let is_final = instr.operands.iter().all(|operand| operand.slot().is_none());
     is_final.then(|| format!("cannot encode {value}; it takes {} to {}", range.start, range.end - 1))
+}
+
+/// Whether `instr` is a prologue's call of the routine by which Windows probes a large frame.
+pub fn calls_probe_routine(function: &Function, instr: InstrRef) -> bool {
+    let is_routine = |name: &str| matches!(name.trim_start_matches(['&', '_']), "chkstk" | "chkstk_ms" | "alloca");
+    instr.flags.contains(InstFlags::FRAME_SETUP)
+        && function.machine.desc(instr.opcode).is(Property::Call)
+        && matches!(instr.operands.first(), Some(&Operand::Symbol(_, text)) if is_routine(&function[text]))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// The keyword attributes that are kept. A string of the same spelling is another attribute, which means nothing.
-const KEYWORDS: [&str; 18] = [
+const KEYWORDS: [&str; 19] = [
     "alignstack",
     "minsize",
     "naked",
@@ -20,6 +20,7 @@ const KEYWORDS: [&str; 18] = [
     "sanitize_type",
     "shadowcallstack",
     "speculative_load_hardening",
+    "strictfp",
     "swiftasync",
     "swifterror",
     "uwtable",

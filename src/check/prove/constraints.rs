@@ -9,7 +9,8 @@ use crate::semantics::{Abi, Semantics};
 pub fn check(before: &Function, after: &Function, semantics: &dyn Semantics, gets_frame: bool) -> Result<(), Doubt> {
     check_constants(before, after)?;
     let machine = after.machine;
-    let mut untouchable = semantics.system_registers(before);
+    let system = semantics.system_registers(before);
+    let mut untouchable = system.clone();
     if let Some(abi) = semantics.abi(before) {
         untouchable.subtract(machine, abi.stack_pointer);
         for reg in pointers_to_come(before, abi).into_iter().filter(|_| !gets_frame) {
@@ -25,7 +26,10 @@ pub fn check(before: &Function, after: &Function, semantics: &dyn Semantics, get
     for inst in after.all_insts() {
         let instr = after.instr(inst);
         let at = instr.notes.source;
-        if let Some(reg) = early_clobber_conflict(after, instr).filter(|_| !is_inherited(before, instr)) {
+        if let Some(reg) = early_clobber_conflict(after, instr)
+            && !system.meets(machine, reg)
+            && !is_inherited(before, instr)
+        {
             return Err(Doubt::wrong(format!("${} is written early, and is also read", machine.reg_name(reg)), None, at));
         }
         // What an opcode always writes shows in the values.

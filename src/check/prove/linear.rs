@@ -30,12 +30,15 @@ impl Linear {
     }
 
     pub fn opened(graph: &Graph, value: &[Piece]) -> Self {
-        let mut linear = Linear::new(value, value.iter().map(|piece| piece.len).sum::<u16>().clamp(1, 8));
+        Linear::new(value, value.iter().map(|piece| piece.len).sum::<u16>().clamp(1, 8)).fully_opened(graph)
+    }
+
+    pub fn fully_opened(mut self, graph: &Graph) -> Self {
         for _ in 0..MOST_OPENINGS {
-            let Some(position) = linear.latest_openable(graph) else { break };
-            linear.open(graph, position);
+            let Some(position) = self.latest_openable(graph) else { break };
+            self.open(graph, position);
         }
-        linear
+        self
     }
 
     fn wrap(&self, number: i64) -> i64 {

@@ -130,6 +130,7 @@ fn compare(
         },
         claims,
         follows_call_frames: frames == Frames::Added,
+        heeds_exceptions: ir.is_none() || functions[BEFORE].attributes.has("strictfp"),
     };
     let settings = [setting(BEFORE, old, FxHashMap::default()), setting(AFTER, new, claims)];
     let mut storage = Storage::new(functions[BEFORE].machine, semantics);

@@ -89,7 +89,7 @@ pub struct Operation {
     pub writes_memory: bool,
     /// It runs while stack objects that may be pointed to lie below SP.
     pub is_outside_frame: bool,
-    /// What the hardware demands of its address.
+    /// What the hardware demands of its address, unless that is known to hold.
     pub alignment: u16,
     /// Its entry in [`Program::clobbers`].
     pub mask: Option<u16>,

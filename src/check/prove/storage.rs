@@ -73,6 +73,7 @@ pub struct Storage<'a> {
     pub homes: Vec<Home>,
     /// How many bytes of each the code names.
     pub widths: Vec<u16>,
+    /// In ascending order.
     pub physical: Vec<Variable>,
     by_unit: FxHashMap<Unit, Variable>,
     by_register: FxHashMap<PReg, Location>,

@@ -26,7 +26,7 @@ pub fn check(prover: &mut Prover) -> Result<(), Doubt> {
         let is_safe = |&old: &NodeId| {
             prover.product.dominates(graph[old].station, graph[load].station) || prover.aliases.is_dereferenceable(graph, old)
         };
-        if !partners.iter().any(is_safe) && !is_anticipated(prover, load, &partners) {
+        if !partners.iter().any(is_safe) && !is_available(prover, load, &partners) && !is_anticipated(prover, load, &partners) {
             let message = "this load may trap, and now runs on a path that did not have it";
             let is_only_one = prover.traces[BEFORE].loads.iter().all(|&old| {
                 partners.contains(&old) || prover.prints.of_node(old) != prover.prints.of_node(load)
@@ -59,6 +59,19 @@ fn pair_unread(prover: &mut Prover) {
         candidates.sort_by_key(|&old| (!prover.product.dominates(prover.graph[old].station, station), u32::MAX - old));
         _ = candidates.into_iter().take(MOST_CANDIDATES).any(|old| prover.try_loads([old, load]));
     }
+}
+
+/// Whether every path to `load` passes one of `partners`.
+fn is_available(prover: &Prover, load: NodeId, partners: &[NodeId]) -> bool {
+    let mut seen: FxHashSet<u32> = partners.iter().map(|&old| prover.graph[old].station).collect();
+    let mut pending = vec![prover.graph[load].station];
+    while let Some(station) = pending.pop() {
+        if station == 0 {
+            return false;
+        }
+        pending.extend(prover.product[station].predecessors.iter().filter(|&&earlier| seen.insert(earlier)));
+    }
+    true
 }
 
 /// Whether every path from `load` comes to one of `partners` before it calls or ends.

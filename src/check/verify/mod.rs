@@ -7,6 +7,7 @@ mod operands;
 mod physical;
 mod sense;
 
+pub use physical::untracked;
 pub use sense::find_nonsense;
 
 use crate::mir::{Function, FunctionFlags, Problem};

@@ -56,11 +56,31 @@ impl Live<'_> {
     }
 }
 
-/// Reserved registers, and after frame lowering the callee-saved ones that the function leaves alone.
-fn always_live(function: &Function, target: &dyn Target) -> UnitSet {
+/// The registers of which live-in lists and kill flags say nothing: the reserved ones, and the pointers that a prologue sets.
+pub fn untracked(function: &Function, target: &dyn Target) -> UnitSet {
     let mut units = target.reserved(function);
+    if let Some(abi) = target.semantics().abi(function).filter(|_| function.frame.is_callee_saved_info_valid) {
+        let is_set = |reg| {
+            let mut code = function.all_insts().map(|inst| function.instr(inst));
+            code.any(|instr| instr.writes(reg) && instr.reads(abi.stack_pointer) && instr.memory.is_empty() && !instr.writes(abi.stack_pointer))
+        };
+        let frame = &function.frame;
+        if is_set(abi.frame_pointer) {
+            units.add(function.machine, abi.frame_pointer);
+            if (frame.has_variable_sized_objects() || frame.has_opaque_sp_adjustment) && is_set(abi.base_pointer) {
+                units.add(function.machine, abi.base_pointer);
+            }
+        }
+    }
+    units
+}
+
+/// Those, and after frame lowering the callee-saved ones that the function leaves alone.
+fn always_live(function: &Function, target: &dyn Target) -> UnitSet {
+    let mut units = untracked(function, target);
     if function.frame.is_callee_saved_info_valid {
-        let listed = target.backend().and_then(|backend| backend.callee_saved(function)).ok();
+        let listed = function.callee_saved.clone().or_else(|| target.semantics().preserved(function));
+        let listed = listed.or_else(|| target.backend().and_then(|backend| backend.callee_saved(function)).ok());
         let listed = listed.or_else(|| Some(function.machine.callee_saved("ccc")?.to_vec())).unwrap_or_default();
         let is_saved = |reg: PReg| function.frame.callee_saves().any(|(_, save)| save.reg == reg);
         for reg in listed.into_iter().filter(|&reg| !is_saved(reg)) {
@@ -87,9 +107,13 @@ pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Proble
                         && other.reg.phys().is_some_and(|other| other != reg && machine.overlap(other, reg))
                 })
             };
+            // llc does not list a register as live for its save if it has reserved it, for reasons of its own.
+            let is_saved = |reg: PReg| {
+                instr.flags.contains(InstFlags::FRAME_SETUP) && function.frame.callee_saves().any(|(_, save)| save.reg == reg)
+            };
             for reg in instr
                 .phys_reads()
-                .filter(|&reg| !live.has_part_of(reg) && !given.meets(machine, reg) && !is_covered(reg))
+                .filter(|&reg| !live.has_part_of(reg) && !given.meets(machine, reg) && !is_covered(reg) && !is_saved(reg))
             {
                 let problem =
                     function.problem_at(inst, format!("${} is read, but holds no value here", machine.reg_name(reg)));

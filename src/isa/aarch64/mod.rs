@@ -2,12 +2,12 @@
 
 mod addressing;
 pub mod dependencies;
+mod families;
 mod frames;
 mod instructions;
 mod names;
 mod opcodes;
 mod semantics;
-mod transfers;
 
 use super::Subtarget;
 use super::common::{listed_saves, named_registers, unallocatable_units, with_frame_registers};

@@ -18,7 +18,7 @@ names!(Opcode, opcode_named:
 );
 names!(PReg, reg_named:
     SP = "sp" FP = "fp" LR = "lr" BP = "x19" XZR = "xzr" WZR = "wzr" NZCV = "nzcv"
-    X0 = "x0" X1 = "x1" X16 = "x16"
+    X0 = "x0" X1 = "x1" X16 = "x16" X17 = "x17"
 );
 names!(Class, class_named:
     GPR32ALL = "gpr32all" GPR64ALL = "gpr64all" GPR64 = "gpr64" GPR64COMMON = "gpr64common"

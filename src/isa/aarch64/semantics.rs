@@ -2,8 +2,8 @@
 
 use super::AArch64;
 use super::names::*;
-use super::transfers::{self, Addressing, Transfer};
-use crate::isa::common::{kept_by, out_of_range, stack_alignment};
+use super::families::{self, Addressing, Transfer};
+use crate::isa::common::{calls_probe_routine, kept_by, out_of_range, stack_alignment};
 use crate::machine::{Opcode, PReg, Property, SubReg, UnitSet};
 use crate::mir::{Function, InstrRef, Operand};
 use crate::semantics::*;
@@ -40,13 +40,14 @@ fn cleared_bits(code: i64) -> Option<u8> {
     (code >> 12 == 1 && zeros > 0 && code >> 6 & 63 == 64 - zeros).then_some(zeros as u8)
 }
 
-fn arithmetic(instr: InstrRef, meaning: &mut Meaning) -> Option<()> {
+/// `instr` under `opcode`.
+fn arithmetic(instr: InstrRef, opcode: Opcode, meaning: &mut Meaning) -> Option<()> {
     let cell = |index: usize| Cell::from(instr.operands[index]);
     let sum = Sum::new(8);
-    let sign = if matches!(instr.opcode, SUBXri | SUBXrx64 | SUBXrs | SUBXrr) { -1 } else { 1 };
+    let sign = if matches!(opcode, SUBXri | SUBXrx64 | SUBXrs | SUBXrr) { -1 } else { 1 };
     let is_zero = |index: usize| matches!(instr.operands[index].phys(), Some(WZR | XZR));
     let extend = |from_bytes, is_signed| Act::Extend { to: cell(0), from: cell(1).low(from_bytes), bytes: 8, is_signed };
-    let act = match (instr.opcode, instr.imm_at(2), instr.imm_at(3)) {
+    let act = match (opcode, instr.imm_at(2), instr.imm_at(3)) {
         (ADDXri | SUBXri, Some(value), Some(shift)) => Act::Sum(cell(0), sum.plus(cell(1)).plus(sign * (value << (shift & 12)))),
         (ADDWri, Some(0), Some(0)) => Act::Move(cell(0), cell(1)),
         (ADDXrr | SUBXrr, ..) => Act::Sum(cell(0), sum.plus(cell(1)).plus_times(cell(2), sign)),
@@ -140,6 +141,16 @@ fn branch(instr: InstrRef) -> Option<Act> {
 }
 
 impl AArch64 {
+    /// The result is that of `plain`, and the flags are a result apart.
+    fn with_flags(&self, instr: InstrRef, plain: Opcode, meaning: &mut Meaning) {
+        let computation = Computation::of(instr);
+        let Some(&flags) = instr.defs().find(|def| def.reg == NZCV) else { return meaning.compute(computation) };
+        meaning.compute(Computation::bare(instr.opcode, &[flags.into()], &computation.arguments));
+        if arithmetic(instr, plain, meaning).is_none() {
+            meaning.compute(Computation::bare(plain, &computation.results, &computation.arguments));
+        }
+    }
+
     fn convention_mask(&self, function: &Function) -> Option<&'static str> {
         let attributes = &function.attributes;
         let is_scalable = |&(reg, _): &(PReg, _)| self.machine.contains(ZPR, reg) || self.machine.contains(PPR, reg);
@@ -204,14 +215,20 @@ impl Semantics for AArch64 {
             PACIASP | AUTIASP => Some(Act::Signature { is_signing: instr.opcode == PACIASP, key: 0 }),
             PACIBSP | AUTIBSP => Some(Act::Signature { is_signing: instr.opcode == PACIBSP, key: 1 }),
             XPACLRI => Some(Act::Extend { to: LR.into(), from: Cell::from(LR).low(ADDRESS_BYTES), bytes: 8, is_signed: false }),
-            opcode if transfers::IS_UNWIND_NOTE.get(self.machine, opcode) => return,
+            opcode if families::IS_UNWIND_NOTE.get(self.machine, opcode) => return,
+            _ if calls_probe_routine(function, instr) => {
+                return meaning.acts.extend([LR, X16, X17, NZCV].map(|reg| Act::Clobber(reg.into())));
+            }
             _ => branch(instr),
         };
         if let Some(act) = act {
             return meaning.push(act);
         }
-        let transfer = transfers::TRANSFER.get(self.machine, instr.opcode);
-        if transfer.and_then(|transfer| access(instr, transfer, meaning)).or_else(|| arithmetic(instr, meaning)).is_none() {
+        if let Some(plain) = families::WITHOUT_FLAGS.get(self.machine, instr.opcode) {
+            return self.with_flags(instr, plain, meaning);
+        }
+        let transfer = families::TRANSFER.get(self.machine, instr.opcode);
+        if transfer.and_then(|transfer| access(instr, transfer, meaning)).or_else(|| arithmetic(instr, instr.opcode, meaning)).is_none() {
             meaning.compute(Computation::of(instr));
         }
     }
@@ -226,7 +243,7 @@ impl Semantics for AArch64 {
             let has_shift = instr.imm_at(3).is_none_or(|shift| shift == 0 || shift == 12);
             return out_of_range(instr, 2, 0..4096).or_else(|| (!has_shift).then(|| "has a shift other than 0 or 12".into()));
         }
-        let transfer = transfers::TRANSFER.get(self.machine, instr.opcode)?;
+        let transfer = families::TRANSFER.get(self.machine, instr.opcode)?;
         let index = usize::from(transfer.writes_back()) + usize::from(transfer.count) + 1;
         out_of_range(instr, index, transfer.offsets()?)
     }

@@ -113,6 +113,7 @@ impl RiscV {
             (LUI, _) => Act::Sum(cell(0), sum.plus(i64::from((instr.imm_at(1)? << 12) as i32))),
             (PseudoMovImm, _) => Act::Sum(cell(0), sum.plus(cell(1))),
             (AUIPC, _) => Act::Sum(cell(0), self.upper_immediate(function, instr, meaning)?),
+            (FSGNJ_D | FSGNJ_S | FSGNJ_H, _) if instr.reg_at(1).as_source() == instr.reg_at(2).as_source() => Act::Move(cell(0), cell(1)),
             (ADDIW, Some(0)) => extend(4, true),
             (SEXT_H, _) => extend(2, true),
             (SEXT_B, _) => extend(1, true),

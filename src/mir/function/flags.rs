@@ -10,6 +10,7 @@ bitflags! {
         const SELECTED = 1 << 3;
         const FAILED_ISEL = 1 << 4;
         const TRACKS_LIVENESS = 1 << 5;
+        const WIN_CFI = 1 << 6;
         const NO_PHIS = 1 << 7;
         const SSA = 1 << 8;
         const NO_VREGS = 1 << 9;

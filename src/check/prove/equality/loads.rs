@@ -2,7 +2,7 @@
 //! memory that it saw.
 
 use super::prover::{Fault, Prover};
-use crate::check::prove::aliases::{Overlap, is_on_stack};
+use crate::check::prove::aliases::Overlap;
 use crate::check::prove::graph::{Kind, NodeId};
 use crate::check::prove::steps::{Effect, Role, Step};
 use crate::check::prove::{AFTER, BEFORE};
@@ -23,9 +23,8 @@ impl Prover<'_, '_> {
         if matches!((before.role, after.role), (Role::Load(a), Role::Load(b)) if b > a) {
             return Err(Fault::IsTooWide);
         }
-        // Where the place in the stack is known, its alignment has been checked.
         let assured = described().map(|access| access.alignment()).min().unwrap_or(1).max(before.alignment.into());
-        if u64::from(after.alignment) > assured && !is_on_stack(&self.graph, new) {
+        if u64::from(after.alignment) > assured {
             return Err(Fault::MayBeMisaligned);
         }
         let is_elsewhere = || described().next().is_some() && described().all(|access| self.aliases.is_elsewhere(access));

@@ -45,7 +45,13 @@ impl Prover<'_, '_> {
             self.claim_one_of(as_written, readers);
             return Ok(());
         }
-        let alike = self.open_until_alike(&mut sums);
+        let as_they_were = sums.clone();
+        let mut alike = self.open_until_alike(&mut sums);
+        // Terms that seemed equal may differ by a constant in their upper bytes.
+        if sums[BEFORE].constant != sums[AFTER].constant {
+            sums = as_they_were.map(|sum| sum.fully_opened(&self.graph));
+            alike = self.open_until_alike(&mut sums);
+        }
         let is_undefined = |value: &[Piece]| value.iter().all(|&piece| self.graph.is_undefined(piece));
         if sums[BEFORE].terms.iter().any(|term| term.factor % 2 != 0 && is_undefined(&term.value)) {
             return Ok(());

@@ -32,6 +32,8 @@ pub struct Setting<'a> {
     pub claims: FxHashMap<Inst, &'static str>,
     /// Call sequences move SP. Otherwise their markers are effects, which must match.
     pub follows_call_frames: bool,
+    /// The program may look at floating-point exceptions.
+    pub heeds_exceptions: bool,
 }
 
 pub struct Lowerer<'a, 's, 'f> {

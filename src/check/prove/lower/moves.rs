@@ -112,7 +112,7 @@ impl Lowerer<'_, '_, '_> {
             return operand.is_def() && explicit.any(|other| other.is_def() && overlaps(other));
         }
         let is_allocated = |reg| machine.is_allocatable(reg) && !self.setting.system.meets(machine, reg);
-        explicit.any(overlaps) || operand.reg.phys().is_some_and(is_allocated) && !desc.is(Property::SideEffects)
+        explicit.any(overlaps) || operand.reg.phys().is_none_or(is_allocated) && !desc.is(Property::SideEffects)
     }
 
     /// Follows the implicit definitions that are padding. Later passes take it that the bytes which only they cover hold

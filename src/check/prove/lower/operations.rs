@@ -3,7 +3,7 @@
 use super::lowerer::{Lowerer, Returns};
 use crate::check::prove::keys::{Key, Variant, Words};
 use crate::check::prove::steps::*;
-use crate::check::prove::storage::{Chunk, Home, Location};
+use crate::check::prove::storage::{Chunk, Location};
 use crate::machine::{PReg, Property};
 use crate::mir::{AsmKind, Block, BlockFlags, InstFlags, MemFlags, Operand, Reg, RegOperand, SymbolKind};
 use crate::semantics::{Cell, Computation};
@@ -136,7 +136,7 @@ impl Lowerer<'_, '_, '_> {
         };
         let is_ordered = (is(MayLoad) || is(MayStore)) && function.is_ordered_access(self.inst);
         let is_fence = is(SideEffects) && !computation.spares_memory && !instr.is_inline_asm();
-        let may_raise = is(MayRaiseFpException) && !instr.flags.contains(InstFlags::NO_FP_EXCEPT);
+        let may_raise = self.setting.heeds_exceptions && is(MayRaiseFpException) && !instr.flags.contains(InstFlags::NO_FP_EXCEPT);
         let effect = if is_ordered || is(Call) || is(Terminator) || is(SideEffects) || instr.is_label() {
             Effect::Barrier
         } else if is(MayStore) || may_raise {
@@ -243,10 +243,8 @@ impl Lowerer<'_, '_, '_> {
     /// Such a result is known by its register, so it is another result in any other.
     fn implicit_result(&mut self, def: RegOperand) {
         for (chunk, element) in self.storage.of(self.function, def) {
-            if let Home::Physical(reg) = self.storage.home(chunk.variable) {
-                let unit = self.function.machine.units(self.setting.semantics.element(reg).holder)[0];
-                let source = |offset| Source::Result(IMPLICIT_RESULTS + unit.0, chunk.start + offset);
-                self.define_unpromised(chunk, element, source(0));
+            if let Ok(number) = self.storage.physical.binary_search(&chunk.variable) {
+                self.define_unpromised(chunk, element, Source::Result(IMPLICIT_RESULTS + number as u16, chunk.start));
             }
         }
     }

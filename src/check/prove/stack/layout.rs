@@ -143,9 +143,12 @@ impl Layout {
         layout
     }
 
-    pub fn add_private(&mut self, extent: Extent, storage: &mut Storage) {
+    /// The list has to be sorted afterwards.
+    pub fn add_private(&mut self, extent: Extent, storage: &mut Storage) -> Variable {
         let size = extent.size.min(LARGEST_SLOT);
-        self.private.push(Extent { size, variable: Some(storage.add(Home::Slot, size as u16)), ..extent });
+        let variable = storage.add(Home::Slot, size as u16);
+        self.private.push(Extent { size, variable: Some(variable), ..extent });
+        variable
     }
 
     /// The private objects that `bytes` bytes at `address` lie in. No two of them overlap.

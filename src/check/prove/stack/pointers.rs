@@ -5,7 +5,7 @@ use super::layout::{Layout, Realignment};
 use crate::check::prove::steps::{Address, Origin, Program, Role, Source, Step, Work};
 use crate::check::prove::storage::{Chunk, Home, Storage, Variable, ZERO};
 use crate::machine::PReg;
-use crate::mir::InstFlags;
+use crate::mir::{FunctionFlags, InstFlags};
 use smallvec::SmallVec;
 use std::cell::Cell;
 
@@ -49,6 +49,15 @@ impl State {
         self.fresh_below = self.fresh_below.min(other.fresh_below);
         self.has_escaped |= other.has_escaped;
     }
+}
+
+/// Whether `step` seems to be of the prologue. On Windows, the flag is missing from its last step of realignment.
+pub fn is_setup(program: &Program, step: &Step) -> bool {
+    let function = program.function;
+    let is_flagged = |inst| function.instr(inst).flags.contains(InstFlags::FRAME_SETUP);
+    let aligns = step.operation().is_some_and(|operation| matches!(operation.role, Role::AlignDown(_)));
+    let feeds_it = |earlier| function.instr(earlier).phys_defs().any(|reg| function.instr(step.inst).reads(reg) && !function.instr(step.inst).writes(reg));
+    is_flagged(step.inst) || aligns && function.flags.contains(FunctionFlags::WIN_CFI) && function.previous(step.inst).is_some_and(|earlier| is_flagged(earlier) && feeds_it(earlier))
 }
 
 pub struct Tracker<'a> {
@@ -133,7 +142,7 @@ impl Tracker<'_> {
 
     /// Only the prologue's realignment gives an origin. The program may align other addresses for its own ends.
     fn realigned(&self, program: &Program, step: &Step, offset: i64, bits: u8) -> Option<Known> {
-        if !program.function.instr(step.inst).flags.contains(InstFlags::FRAME_SETUP) || bits > 40 {
+        if !is_setup(program, step) || bits > 40 {
             return None;
         }
         let own = Realignment { offset, bits };

@@ -222,24 +222,36 @@ impl Resolver<'_> {
         if self.framing != Framing::Absent && limit.is_some_and(|limit| self.is_below(address, limit)) {
             self.complain(program, &step, "this touches the stack below SP, where a signal handler may overwrite it", true);
         }
-        self.check_alignment(program, &step, address, operation.alignment.into());
+        let is_aligned = self.is_aligned(program, address, operation.alignment.into());
+        if !is_aligned && !extents.is_empty() {
+            self.complain(program, &step, "this access is misaligned", true);
+        }
         self.check_description(program, &step, address, operation);
         let covered: i64 = extents.iter().filter_map(|extent| part_of(extent, address, bytes)).map(|chunk| i64::from(chunk.len)).sum();
         if covered == bytes && operation.role != Role::Access {
             return self.transfer(program, step, address, extents);
         } else if self.framing == Framing::New && self.tracker.is_scribble(program, &step, state) {
             return self.scribble(program, step, address, bytes);
+        } else if covered > 0 && self.framing != Framing::Absent && self.is_pop(program, &step) {
+            return Step { work: Work::Move, inputs: Span::default(), ..step };
         } else if operation.role == Role::Access && covered > 0 {
             self.complain(program, &step, "the checker does not know how this instruction uses its spill slot", false);
         } else if covered > 0 || Layout::is_private_origin(address) {
             self.complain(program, &step, "this access reaches outside its spill slot", operation.writes_memory);
         }
-        step
+        let alignment = if is_aligned { 1 } else { operation.alignment };
+        Step { work: Work::Operation(Operation { alignment, ..operation }), ..step }
     }
 
-    fn check_alignment(&mut self, program: &Program, step: &Step, address: Address, needed: u64) {
+    /// A pop may only free a word, whatever lies there.
+    fn is_pop(&self, program: &Program, step: &Step) -> bool {
+        let is_plain_load = step.effect() == Effect::None && step.operation().is_some_and(|operation| operation.reads_memory);
+        is_plain_load && program.function.instr(step.inst).memory.is_empty()
+    }
+
+    fn is_aligned(&self, program: &Program, address: Address, needed: u64) -> bool {
         if needed == 1 {
-            return;
+            return true;
         }
         let object = self.layout().private.iter().chain(&self.layout().public).find(|extent| extent.meets(address, 1));
         let (offset, assured) = match (address.origin, object.and_then(|extent| Some((extent.start, extent.slot?)))) {
@@ -250,9 +262,7 @@ impl Resolver<'_> {
             }
             _ => (address.offset, self.assured_alignment(address)),
         };
-        if needed > assured || offset % needed as i64 != 0 {
-            self.complain(program, step, "this access is misaligned", true);
-        }
+        needed <= assured && offset % needed as i64 == 0
     }
 
     /// Later passes reorder accesses by the spill slots that their memory operands name.

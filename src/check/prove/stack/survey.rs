@@ -1,10 +1,10 @@
 //! What has to be read off the code before its stack can be resolved.
 
 use super::layout::{Extent, Layout};
-use super::pointers::{Known, State, Tracker};
+use super::pointers::{Known, State, Tracker, is_setup};
 use crate::check::prove::steps::{Address, Origin, Program, Role, Source, Step};
 use crate::check::prove::storage::{Home, Variable};
-use crate::mir::{InstFlags, Slot};
+use crate::mir::Slot;
 
 /// Calls `visit` with each step that can be reached, and the state before it.
 fn walk(program: &Program, tracker: &Tracker, mut visit: impl FnMut(&Step, &State)) {
@@ -14,10 +14,6 @@ fn walk(program: &Program, tracker: &Tracker, mut visit: impl FnMut(&Step, &Stat
             tracker.advance(program, step, &mut state);
         }
     }
-}
-
-fn is_setup(program: &Program, step: &Step) -> bool {
-    program.function.instr(step.inst).flags.contains(InstFlags::FRAME_SETUP)
 }
 
 /// What the prologue seems to do. Its flags only guide the proof, which does not rest on them.
@@ -113,4 +109,15 @@ pub fn exposed_slots(program: &Program, tracker: &Tracker) -> Vec<Slot> {
         }
     });
     exposed
+}
+
+/// Whether each access at a known offset from an object lies in that object.
+pub fn stays_within_objects(program: &Program, tracker: &Tracker) -> bool {
+    let mut stays = true;
+    walk(program, tracker, |step, state| {
+        if let Some(address @ Address { origin: Origin::Object(_), .. }) = tracker.address_of(program, step, state) {
+            stays &= tracker.layout.public.iter().any(|extent| extent.meets(address, 1));
+        }
+    });
+    stays
 }

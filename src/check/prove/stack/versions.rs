@@ -1,13 +1,13 @@
 //! Lays out and resolves the stacks of both versions, according to which of them has a frame.
 
-use super::layout::{self, Layout, Realignment};
+use super::layout::{self, Extent, Layout, Realignment};
 use super::pointers::Tracker;
 use super::resolve::{Framing, Resolver, probe_interval};
-use super::survey::{Prologue, exposed_slots};
+use super::survey::{Prologue, exposed_slots, stays_within_objects};
 use super::{calls, second_returns, unwinding};
 use crate::check::prove::finding::{Doubt, Finding};
-use crate::check::prove::steps::{Address, Origin, Program, Work};
-use crate::check::prove::storage::{Storage, Variable};
+use crate::check::prove::steps::{self, Address, Origin, Program, Work, Write};
+use crate::check::prove::storage::{Chunk, Storage, Variable};
 use crate::check::prove::{AFTER, BEFORE};
 use crate::ir::Source;
 use crate::machine::{Opcode, PReg};
@@ -189,7 +189,13 @@ impl Stacks<'_, '_> {
         if after.frame.objects.values().any(|object| layout::is_scalable(object) && object.size > 0) {
             return Err(Doubt::unsupported("the frame has scalable objects", None, after.source));
         }
+        if before.frame.is_frame_address_taken && !self.abi.has_dwarf_unwinding {
+            return Err(Doubt::unsupported("the checker does not know what a frame's address is on Windows", before.source, None));
+        }
         let sequences = calls::sequences(&programs[BEFORE]);
+        if calls::sequences(&programs[AFTER]).len() > sequences.len() {
+            return Err(Doubt::unsupported("a call has been added", None, after.source));
+        }
         for program in programs.iter_mut() {
             calls::annotate(program, &sequences, self.abi.word);
         }
@@ -199,9 +205,10 @@ impl Stacks<'_, '_> {
         let unpaired: Vec<Slot> = after.frame.objects.keys().filter(is_unpaired).collect();
         let (new, prologue, bottom) = self.framed_stack(&programs[AFTER], &exposed, &unpaired);
         let is_dynamic = sets_stack_pointer(before, self.abi);
-        if let Some(fault) = self.frame_fault([before, after], &public, (&new, &prologue, bottom), is_dynamic) {
+        if let Some(fault) = self.frame_fault([before, after], (&new, &prologue, bottom), is_dynamic) {
             return Err(Doubt::wrong(fault, None, after.source));
         }
+        self.check_local_block(&programs[BEFORE], &public, &new.layout)?;
         let mut places = layout::abstract_places(before, std::iter::empty());
         for &[old, partner] in &public {
             places[old] = new.layout.places[partner];
@@ -213,34 +220,66 @@ impl Stacks<'_, '_> {
             let is_argument = before[before.entry()].live_ins.iter().any(|entry| before.machine.overlap(entry.reg, reg));
             old.pointers.extend(prologue.pointer(self.storage.variable_of(reg)).filter(|_| !is_argument).map(|to| (reg, to)));
         }
+        if before.frame.is_frame_address_taken {
+            self.presume_frame_record(&mut programs[BEFORE], &mut old);
+        }
         let is_reserved = calls::are_reserved(&programs[BEFORE], &programs[AFTER], &self.tracker(&new), bottom);
         calls::lower_markers(&mut programs[BEFORE], is_reserved, self.abi.alignment, self.abi.word);
         calls::forget_stack_pointer(&mut programs[BEFORE], self.abi.stack_pointer, is_dynamic);
         Ok([old, new])
     }
 
+    /// Code that asks for its frame's address may read the record there, which the prologue is going to fill.
+    fn presume_frame_record(&mut self, before: &mut Program, stack: &mut Stack) {
+        let abi = self.abi;
+        let pointer = stack.pointers.iter().find(|&&(reg, _)| reg == abi.frame_pointer);
+        let (Some(&(_, address)), Some(&first)) = (pointer, before.steps.first()) else { return };
+        let mut writes = before.writes_of(&first).to_vec();
+        for (position, reg) in (0..).zip([abi.frame_pointer].into_iter().chain(abi.link)) {
+            let start = address.plus(position * i64::from(abi.word) - abi.frame_record_bias);
+            let slot = stack.layout.add_private(Extent { start, size: abi.word.into(), slot: None, variable: None }, self.storage);
+            let source = steps::Source::Copy(Chunk::low(self.storage.variable_of(reg), abi.word));
+            writes.push(Write { to: Chunk::low(slot, abi.word), source, clears: true });
+        }
+        stack.layout.private.sort_by_key(|extent| extent.start);
+        before.steps[0].writes = before.add_writes(writes);
+    }
+
+    /// Objects with a local offset may lie anywhere, unless the code reaches one from the address of another.
+    fn check_local_block(&mut self, before: &Program, public: &[[Slot; 2]], new: &Layout) -> Result<(), Doubt> {
+        let function = before.function;
+        let shift = |&[old, partner]: &[Slot; 2]| Some(new.places[partner]?.plus(function[old].local_offset?.wrapping_neg()));
+        let shifts: Vec<Address> = public.iter().filter(|pair| function[pair[BEFORE]].size > 0).filter_map(shift).collect();
+        if shifts.windows(2).all(|pair| pair[0] == pair[1]) {
+            return Ok(());
+        }
+        let places = layout::abstract_places(function, std::iter::empty());
+        let layout = Layout::new(function, places, &EntitySet::new(), self.storage);
+        let entry = Address { origin: Origin::Caller, offset: 0 };
+        let stack = Stack { layout, pointers: vec![(self.abi.stack_pointer, entry)], realignment: None };
+        if function.vregs.is_empty() && stays_within_objects(before, &self.tracker(&stack)) {
+            return Ok(());
+        }
+        Err(Doubt::unsupported("objects with a local offset have not kept their distances", function.source, None))
+    }
+
     /// What is wrong with a new frame as a whole.
     fn frame_fault(
         &mut self,
         [before, after]: [&Function; 2],
-        public: &[[Slot; 2]],
         (stack, prologue, bottom): (&Stack, &Prologue, Address),
         is_dynamic: bool,
     ) -> Option<&'static str> {
         let layout = &stack.layout;
         let top = self.abi.entry_offset();
-        let shift = |&[old, new]: &[Slot; 2]| Some(layout.places[new]?.plus(before[old].local_offset?.wrapping_neg()));
-        let shifts: Vec<Address> = public.iter().filter(|pair| before[pair[BEFORE]].size > 0).filter_map(shift).collect();
         let is_below = |start: Address| start.origin == bottom.origin && start.offset < bottom.offset;
         let frame_pointer = prologue.pointer(self.storage.variable_of(self.abi.frame_pointer));
         let is_record = |(slot, save): (Slot, CalleeSave)| {
             save.reg == self.abi.frame_pointer && frame_pointer != layout.places[slot].map(|at| at.plus(self.abi.frame_record_bias))
         };
-        if shifts.windows(2).any(|pair| pair[0] != pair[1]) {
-            Some("objects with a local offset have not kept their distances")
-        } else if is_dynamic && before.frame.has_variable_sized_objects() && layout.private.iter().chain(layout.locals(top)).any(|extent| is_below(extent.start)) {
+        if is_dynamic && before.frame.has_variable_sized_objects() && layout.private.iter().chain(layout.locals(top)).any(|extent| is_below(extent.start)) {
             Some("a stack object lies where a dynamic allocation goes")
-        } else if before.frame.is_frame_address_taken && self.abi.has_dwarf_unwinding && !after.attributes.has("naked") && (frame_pointer.is_none() || after.frame.callee_saves().any(is_record)) {
+        } else if before.frame.is_frame_address_taken && !after.attributes.has("naked") && (frame_pointer.is_none() || after.frame.callee_saves().any(is_record)) {
             Some("the frame pointer does not point to the frame record")
         } else if prologue.saves_unsigned_link && matches!(after.attributes.get("sign-return-address"), Some("all" | "non-leaf")) {
             Some("the return address is saved without having been signed")

@@ -1,9 +1,10 @@
 //! Where a frame is being checked: writes frame indices, and the code that replaces them, as sums.
 
 use super::Restater;
+use super::frames::takes_space;
 use super::windows::{Step, described_slot};
 use crate::isa::amdgpu::forms::{Access, Spill, SpillKind};
-use crate::isa::amdgpu::frame::{STACK_ALIGNMENT, takes_space};
+use crate::isa::amdgpu::frame::STACK_ALIGNMENT;
 use crate::isa::amdgpu::names::*;
 use crate::isa::amdgpu::opcodes::ACCESS;
 use crate::machine::{Opcode, Property};

@@ -10,7 +10,7 @@ use crate::isa::amdgpu::info::{self, Role};
 use crate::isa::amdgpu::names::*;
 use crate::isa::amdgpu::registers::words;
 use crate::machine::{Opcode, PReg};
-use crate::mir::{FrameObject, Function, Inst, ObjectKind, Operand, Problem, RegFlags, RegOperand, Slot};
+use crate::mir::{FrameObject, Function, Inst, InstFlags, ObjectKind, Operand, Problem, RegFlags, RegOperand, Slot};
 use crate::semantics::Objection;
 use crate::target::{FrameShape, Stack};
 use cranelift_entity::{EntitySet, SecondaryMap};
@@ -24,6 +24,7 @@ pub struct Framing {
     /// The objects of the second version that only hold registers.
     pub private: EntitySet<Slot>,
     sets_scratch_base: bool,
+    size: u64,
 }
 
 /// Values of the function's entry.
@@ -37,6 +38,20 @@ pub struct EntryValues {
     /// The low halves that a kernel's resource and scratch base must get, until the prologue has made them.
     resource: Option<Option<RegOperand>>,
     scratch_base: Option<Option<RegOperand>>,
+}
+
+/// A slot for SGPRs that have gone to lanes is in no stack.
+pub fn takes_space(object: &FrameObject) -> bool {
+    object.size > 0 && object.stack_id.is_none()
+}
+
+/// The bytes by which the frame moves SP. llc leaves the room for realignment out of its `stackSize`.
+fn frame_size(gpu: &AmdGpu, function: &Function, stack: PReg) -> u64 {
+    let bumps = function.all_insts().map(|inst| function.instr(inst)).filter(|instr| {
+        instr.opcode == S_ADD_I32 && instr.flags.contains(InstFlags::FRAME_SETUP) && instr.writes(stack) && instr.reads(stack)
+    });
+    let bump = bumps.filter_map(|instr| u64::try_from(instr.imm_at(2)? / gpu.chip.stack_scale()).ok()).next();
+    bump.unwrap_or(0).max(function.frame.stack_size)
 }
 
 impl Framing {
@@ -67,7 +82,7 @@ impl Framing {
         let shape = gpu.frame_shape(after);
         let info = gpu.info(after);
         let sets_scratch_base = info.role == Role::Entry && kernel::needs_scratch_base(gpu, after, &info);
-        let framing = Framing { shape, role: info.role, counterparts, private, sets_scratch_base };
+        let framing = Framing { shape, role: info.role, counterparts, private, sets_scratch_base, size: frame_size(gpu, after, info.stack) };
         framing
             .layout_fault(before, after)
             .map_or(Ok(framing), |fault| Err(Objection::Wrong(Problem::new(fault).at(after.source))))
@@ -83,12 +98,12 @@ impl Framing {
             .frame
             .objects
             .values()
-            .filter(|object| frame::takes_space(object))
+            .filter(|object| takes_space(object))
             .partition(|object| object.is_fixed);
         placed.retain(|object| object.kind != ObjectKind::VariableSized);
         placed.sort_by_key(|object| object.offset);
         let lowest = fixed.into_iter().map(end).fold(0, i64::max);
-        let highest = after.frame.stack_size.saturating_sub(frame::realignment_gap(after, self.shape)) as i64;
+        let highest = self.size.saturating_sub(frame::realignment_gap(after, self.shape)) as i64;
         let assured = if self.role == Role::Callable && !self.shape.is_realigned {
             STACK_ALIGNMENT
         } else {
@@ -109,7 +124,7 @@ impl Framing {
                 "a stack object is misaligned",
             ),
             (
-                frame::makes_calls(after) && !after.frame.stack_size.is_multiple_of(STACK_ALIGNMENT),
+                frame::makes_calls(after) && !self.size.is_multiple_of(STACK_ALIGNMENT),
                 "the frame leaves SP misaligned for calls",
             ),
             (
@@ -186,7 +201,7 @@ impl Restater<'_> {
             frame::makes_calls(after) || !shape.reserves_call_frame
         };
         if is_moved {
-            let top = self.sum((after.frame.stack_size as i64).wrapping_mul(scale), [(entry, 1)]);
+            let top = self.sum((framing.size as i64).wrapping_mul(scale), [(entry, 1)]);
             self.assign(RegOperand::read(info.stack), top);
         }
         if let Some(frame) = info.frame.filter(|_| shape.has_frame_pointer) {
@@ -211,7 +226,7 @@ impl Restater<'_> {
         }
         let given = [
             kernel::given_resource(gpu, original),
-            info::argument(original, kernel::GIVEN_BASE).filter(|_| gpu.chip.system != System::Pal),
+            info::argument(original, kernel::GIVEN_BASE).filter(|_| gpu.chip.system != System::Pal && gpu.chip.features.has("gfx9-insts")),
         ];
         let [for_resource, for_base] = given.map(|given| {
             let terms = [words(gpu.machine, given?)[0], info::argument(original, kernel::WAVE_OFFSET)?];

@@ -32,6 +32,9 @@ pub enum Kind {
     Arithmetic { work: Arithmetic, bytes: u16, usual: Opcode, test: Opcode },
     /// Looks at the flags only through a condition code, which is its last explicit operand.
     Conditional,
+    /// Puts the low eight bytes of its second source above those of its first. A memory form reads this many, at this
+    /// alignment.
+    JoinLows(u16, u16),
     Push(u16),
     Pop(u16),
     Address(u16),
@@ -72,7 +75,10 @@ fn kind(name: &str) -> Option<Kind> {
         "LD_Fp32m" | "ST_Fp32m" => Kind::Transfer(4, 1),
         "LD_Fp64m" | "ST_Fp64m" | "MMX_MOVQ64rm" | "MMX_MOVQ64mr" => Kind::Transfer(8, 1),
         "LD_Fp80m" | "ST_FpP80m" => Kind::Transfer(10, 1),
-        "MASKPAIR16LOAD" | "MASKPAIR16STORE" => Kind::Transfer(4, 1),
+        "MOVLHPSrr" | "UNPCKLPDrr" | "VMOVLHPSrr" | "VUNPCKLPDrr" | "MOVHPDrm" | "VMOVHPDrm" => Kind::JoinLows(8, 1),
+        "UNPCKLPDrm" => Kind::JoinLows(16, 16),
+        "VUNPCKLPDrm" => Kind::JoinLows(16, 1),
+        "MOVSHPrm" | "MOVSHPmr" | "MASKPAIR16LOAD" | "MASKPAIR16STORE" => Kind::Transfer(4, 1),
         "MOVDI2SSrr" | "VMOVDI2SSrr" | "VMOVDI2SSZrr" | "MOVSS2DIrr" | "VMOVSS2DIrr" | "VMOVSS2DIZrr" => Kind::Move(4),
         "MOV64toSDrr" | "VMOV64toSDrr" | "VMOV64toSDZrr" | "MOVSDto64rr" | "VMOVSDto64rr" | "VMOVSDto64Zrr" => Kind::Move(8),
         _ if starts_with_any(&["DIV", "IDIV"]) => Kind::Division,

@@ -137,6 +137,10 @@ impl X86 {
                 _ => meaning.compute(work),
             };
         }
+        if let Kind::JoinLows(bytes, alignment) = KIND.get(self.machine, instr.opcode) {
+            work.arguments.push(meaning.load(Access { alignment, ..Access::new(address, bytes) }));
+            return work::describe(self.machine, instr, work, meaning);
+        }
         let unfolded = self.unfolding(function, instr, start).and_then(|fold| Some((fold, self.folded_bytes(fold)?)));
         let Some((fold, bytes)) = unfolded else {
             if self.has_vector_index(function, operands) {

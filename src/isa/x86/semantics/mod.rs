@@ -6,9 +6,9 @@ mod work;
 
 use super::X86;
 use super::names::*;
-use crate::isa::common::{kept_by, out_of_range, stack_alignment};
+use crate::isa::common::{calls_probe_routine, kept_by, out_of_range, stack_alignment};
 use crate::machine::{Class, Opcode, PReg, UnitSet};
-use crate::mir::{AsmGroup, AsmKind, Function, InstrRef, Operand, RegOperand};
+use crate::mir::{AsmGroup, AsmKind, Function, InstrRef, Operand, Reg, RegOperand};
 use crate::semantics::*;
 use crate::target::UnwindFormat;
 use kinds::{IS_VEX, KIND, Kind};
@@ -75,6 +75,16 @@ impl X86 {
         }
     }
 
+    /// It takes the size in the accumulator. In 32 bits it also allocates that.
+    fn probe_routine(&self, meaning: &mut Meaning) {
+        if !self.is_64_bit() {
+            meaning.push(Act::Sum(ESP.into(), Sum::new(4).plus(ESP).plus_times(EAX, -1)));
+        }
+        for reg in self.by_mode([R10, R11, EFLAGS], [EAX, EAX, EFLAGS]) {
+            meaning.push(Act::Clobber(reg.into()));
+        }
+    }
+
     /// A memory constraint spreads its address over five operands.
     fn assembly(&self, function: &Function, instr: InstrRef, meaning: &mut Meaning) {
         let mut computation = self.computation(function, instr);
@@ -124,7 +134,7 @@ impl Semantics for X86 {
     fn element(&self, reg: PReg) -> Element {
         let machine = self.machine;
         let is_high_byte = machine.contains(GR8_ABCD_H, reg);
-        let holder = if is_high_byte { machine.members(GR64).iter().copied().find(|&whole| machine.overlap(whole, reg)) } else { None };
+        let holder = machine.members(GR64).iter().copied().find(|&whole| machine.overlap(whole, reg));
         let widest = [(VR128X, 16), (VK16, 8), (RFP80, 10)].into_iter().find(|&(class, _)| machine.contains(class, reg));
         Element { holder: holder.unwrap_or(reg), start: is_high_byte.into(), bytes: widest.map_or(machine.reg_bytes(reg), |(_, bytes)| bytes) }
     }
@@ -156,6 +166,7 @@ impl Semantics for X86 {
             (ADJCALLSTACKUP64 | ADJCALLSTACKUP32, _) => meaning.call_frame(instr, false, Some(1)),
             (MOV32ri64, _) => meaning.push(Act::Extend { to: instr.operands[0].into(), from: Cell::from(instr.operands[1]).low(4), bytes: 8, is_signed: false }),
             (_, Kind::UnwindNote) => {}
+            _ if calls_probe_routine(function, instr) => self.probe_routine(meaning),
             (_, Kind::Push(bytes)) => self.push(function, instr, bytes, meaning),
             (_, Kind::Pop(bytes)) => self.pop(instr, bytes, meaning),
             (_, Kind::Address(bytes)) => {
@@ -192,7 +203,8 @@ impl Semantics for X86 {
             }
             _ => self.address_position(instr).filter(|_| self.has_wide_pointers)?,
         };
-        let has_scale = instr.imm_at(start + 1).is_none_or(|scale| [1, 2, 4, 8].contains(&scale));
+        let has_index = instr.operands[start + 2].reg().is_some_and(|index| index.reg != Reg::NONE);
+        let has_scale = !has_index || instr.imm_at(start + 1).is_none_or(|scale| [1, 2, 4, 8].contains(&scale));
         
         if has_scale { out_of_range(instr, start + 3, signed) } else { Some("has a scale other than 1, 2, 4 or 8".into()) }
     }

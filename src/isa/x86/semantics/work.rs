@@ -22,6 +22,7 @@ pub fn describe(machine: Machine, instr: InstrRef, mut work: Computation, meanin
         (Kind::Arithmetic { work: kind, bytes, usual, test }, ..) if !work.arguments.is_empty() => {
             return arithmetic(Operation { kind, bytes, usual, test }, work, flags, meaning);
         }
+        (Kind::JoinLows(..), &[to], &[low, high]) => Act::Compute(Computation::bare(MOVLHPSrr, &[to], &[low.low(8), high.low(8)])),
         (Kind::Conditional, ..) => return conditional(work, meaning),
         (kind, ..) => {
             work.spares_memory = kind == Kind::Division;
@@ -74,9 +75,9 @@ fn result_act(operation: Operation, to: Cell, arguments: &[Cell]) -> Act {
     }
     let source = |cell: Cell| cell.operand().and_then(|operand| operand.reg().map(|reg| reg.as_source()));
     match (operation.kind, arguments) {
-        (Arithmetic::Test | Arithmetic::And | Arithmetic::Or, &[a, b]) if source(a).is_some() && source(a) == source(b) => Act::Move(to, a),
+        
         // The idiom for zero, whose operands may be undefined.
-        (Arithmetic::Xor, &[a, b]) if source(a).is_some() && source(a) == source(b) => Act::Sum(to, Sum::new(operation.bytes)),
+        (Arithmetic::Xor, &[a, b]) if source(a).is_some_and(|reg| reg.is_undef()) && source(b).is_some_and(|reg| reg.is_undef()) && source(a) == source(b) => Act::Sum(to, Sum::new(operation.bytes)),
         (Arithmetic::And, &[a, mask]) if let Some(mask @ ..-1) = mask.imm() && mask.unsigned_abs().is_power_of_two() => {
             Act::AlignDown(to, a, mask.trailing_zeros() as u8)
         }
@@ -95,17 +96,20 @@ fn arithmetic(operation: Operation, mut work: Computation, flags: Option<RegOper
         meaning.acts.extend(work.results.first().map(|&to| result_act(operation, to.low(operation.bytes), &work.arguments)));
         return meaning.acts.extend(flags.map(|flags| Act::Clobber(flags.into())));
     };
+    let mut tested = Cell::from(flags);
+    if operation.kind == Test {
+        return meaning.compute(Computation::bare(operation.test, &[tested], &work.arguments));
+    }
     let result = meaning.temporary(operation.bytes);
     meaning.push(result_act(operation, result, &work.arguments));
-    let mut tested = Cell::from(flags);
     let subtracts_zero = matches!(operation.kind, Compare | Subtract) && work.arguments.last().and_then(|last| last.imm()) == Some(0);
-    if !matches!(operation.kind, And | Or | Xor | Test) && !subtracts_zero {
+    if !matches!(operation.kind, And | Or | Xor) && !subtracts_zero {
         meaning.compute(Computation::bare(operation.usual, &[tested], &work.arguments));
         tested = tested.low(1);
     }
     // A shift by nothing leaves the flags alone.
     if operation.kind != ShiftLeft || as_sum(operation, &work.arguments).is_some() {
-        meaning.compute(Computation::bare(operation.test, &[tested], &[result]));
+        meaning.compute(Computation::bare(operation.test, &[tested], &[result, result]));
     }
     meaning.acts.extend(work.results.first().map(|&to| Act::Move(to, result)));
 }

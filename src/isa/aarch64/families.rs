@@ -1,7 +1,9 @@
-//! The plain loads and stores in all their forms, as the checker sees them. Only their names reveal them.
+//! The families of opcodes that the checker looks into, above all the plain loads and stores in all their forms. Only
+//! their names reveal them.
 
 use super::FACTS;
 use crate::isa::opcode_table::OpcodeTable;
+use crate::machine::Opcode;
 use std::ops::Range;
 
 /// Offsets are scaled by the number given.
@@ -106,3 +108,9 @@ fn transfer(name: &str) -> Option<Transfer> {
     let extension = if direction == "LD" { extension } else { None };
     Some(Transfer { count: if kind.ends_with('P') { 2 } else { 1 }, extension, ..plain(addressing, bytes, offset_bits) })
 }
+
+/// For an instruction that also sets the flags, the one that does not.
+pub static WITHOUT_FLAGS: OpcodeTable<Option<Opcode>> = OpcodeTable::new(&FACTS, |name| {
+    let (stem, form) = ["ADD", "SUB", "AND", "BIC"].into_iter().find_map(|stem| Some((stem, name.strip_prefix(stem)?)))?;
+    FACTS.opcode_named(&[stem, form.strip_prefix('S').filter(|form| form.starts_with(['W', 'X']))?].concat())
+});
