@@ -61,9 +61,16 @@ impl<'a> Aliases<'a> {
     }
 
     pub fn overlap(&self, graph: &Graph, nodes: [NodeId; 2]) -> Overlap {
-        if let Some(known) = self.by_address(graph, nodes) {
-            return known;
+        let by_address = self.by_address(graph, nodes);
+        if by_address == Some(Overlap::Never) {
+            return Overlap::Never;
         }
+        // Accesses that meet although their memory operands keep them apart never both run.
+        let described = self.by_description(graph, nodes);
+        if described == Overlap::Never { described } else { by_address.unwrap_or(described) }
+    }
+
+    fn by_description(&self, graph: &Graph, nodes: [NodeId; 2]) -> Overlap {
         let [first, second] = nodes.map(|node| self.described(graph, node));
         if first.clone().next().is_none() || second.clone().next().is_none() {
             return Overlap::Possible;

@@ -12,6 +12,7 @@ use super::steps::{Cause, Effect, Origin, Role};
 use super::storage::{Home, Storage};
 use super::{AFTER, BEFORE};
 use crate::machine::{Opcode, Property};
+use crate::mir::Operand;
 use rustc_hash::FxHashSet;
 
 /// How many nodes are looked at to find out whether two values have a source in common.
@@ -55,8 +56,11 @@ impl<'a, 'p> Blame<'a, 'p> {
     }
 
     fn is_interface(&self, failure: Failure) -> bool {
-        let role = self.prover.graph.operation_of(failure.claim.pieces[BEFORE].node).map(|operation| operation.role);
-        matches!(role, Some(Role::Call | Role::Return))
+        let graph = &self.prover.graph;
+        let node = failure.claim.pieces[BEFORE].node;
+        let role = graph.operation_of(node).map(|operation| operation.role);
+        let is_assembly = graph.step_of(node).is_some_and(|step| graph.programs[BEFORE].function.instr(step.inst).is_inline_asm());
+        is_assembly || matches!(role, Some(Role::Call | Role::Return))
     }
 
     fn described(&self, what: String, node: NodeId) -> Description {
@@ -98,6 +102,8 @@ impl<'a, 'p> Blame<'a, 'p> {
         if expected.node == ZERO && self.is_upper_part(failure) {
             let function = graph.programs[BEFORE].function;
             return function.all_insts().any(|inst| function.instr(inst).opcode == Opcode::SUBREG_TO_REG);
+        } else if self.may_be_unset(failure.claim.read[BEFORE]) {
+            return false;
         } else if graph.is_undefined(found) {
             return !self.is_upper_part(failure) || graph[found.node].kind != Kind::Undefined(Cause::Undefined);
         } else if self.is_rewritten(failure) {
@@ -114,6 +120,21 @@ impl<'a, 'p> Blame<'a, 'p> {
             return false;
         }
         is_still_there || !self.are_related(expected.node, found.node)
+    }
+
+    /// Whether `read` is a slot that holds nothing on some path. On another, it may just hold something stale.
+    fn may_be_unset(&self, read: Piece) -> bool {
+        let graph = &self.prover.graph;
+        let mut seen = FxHashSet::from_iter([read.node]);
+        let mut pending = vec![read.node];
+        while let Some(node) = pending.pop() {
+            if graph[node].kind == Kind::Undefined(Cause::Unwritten) {
+                return true;
+            } else if graph[node].kind == Kind::Merge {
+                pending.extend(graph.inputs(node).map(|input| input[0].node).filter(|&input| seen.insert(input)));
+            }
+        }
+        false
     }
 
     /// Whether the claim is about bytes above the lowest of what its reader takes.
@@ -176,14 +197,33 @@ impl<'a, 'p> Blame<'a, 'p> {
             || is_load && self.prover.traces[BEFORE].effects.iter().filter(is_store).any(is_stored)
     }
 
-    /// Whether a branch tests the value that has taken the place of a constant, or has been replaced by one.
+    /// Whether one side is a constant, and a branch compares the other with it.
     fn is_known_by_branch(&self, failure: Failure) -> bool {
         let graph = &self.prover.graph;
-        let constant = |piece: &Piece| graph.number(&[*piece]).is_some();
-        let Some(side) = failure.claim.pieces.iter().position(constant) else { return false };
-        let others = [failure.claim.pieces[1 - side].node, failure.claim.read[1 - side].node];
-        let mut decisions = self.prover.traces[1 - side].effects.iter().filter(|&&node| graph.step_of(node).is_some_and(|step| step.effect() == Effect::Decision));
-        decisions.any(|&decision| others.iter().any(|&other| self.ancestors(decision, 3).contains(&self.print(other))))
+        let numbers = failure.claim.pieces.map(|piece| graph.number(&[piece]));
+        let (side, number) = match numbers {
+            [Some(number), _] => (AFTER, number),
+            [_, Some(number)] => (BEFORE, number),
+            _ => return false,
+        };
+        let others = [failure.claim.pieces[side], failure.claim.read[side]].map(|piece| self.print(piece.node));
+        let is_decision = |&&node: &&NodeId| graph.step_of(node).is_some_and(|step| step.effect() == Effect::Decision);
+        self.prover.traces[side].effects.iter().filter(is_decision).any(|&decision| {
+            let tested = self.ancestors(decision, 3);
+            others.iter().any(|other| tested.contains(other)) && (number == 0 || self.mentions(decision, number, 2))
+        })
+    }
+
+    /// Whether `number`, which may be cut short, is a constant of `node`, or of its inputs down to `depth`.
+    fn mentions(&self, node: NodeId, number: i64, depth: usize) -> bool {
+        let graph = &self.prover.graph;
+        let is_it = |other: i64| other as u16 == number as u16 || other == i64::from(number as i8);
+        if let Kind::Number(own) = graph[node].kind {
+            return is_it(own);
+        }
+        let operands = graph.step_of(node).map_or(&[][..], |step| graph.program_of(node).function.instr(step.inst).operands);
+        operands.iter().filter_map(Operand::imm).any(is_it)
+            || depth > 0 && graph.inputs(node).flatten().any(|piece| self.mentions(piece.node, number, depth - 1))
     }
 
     fn words_for(&self, piece: Piece) -> String {
@@ -206,6 +246,9 @@ impl<'a, 'p> Blame<'a, 'p> {
                 _ => "memory as it was on entry".into(),
             },
             (_, Some(_)) if piece.result == MEMORY_RESULT => "memory after a store or call".into(),
+            (Kind::Sum, Some(step)) if function.is_any(step.inst, [Property::MayLoad, Property::MayStore]) => {
+                format!("the address that {} forms", function.opcode_name(step.inst))
+            }
             (_, Some(step)) => format!("the result of {}", function.opcode_name(step.inst)),
             (_, None) => "the values that meet at the start of a block".into(),
         }

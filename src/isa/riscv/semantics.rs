@@ -5,7 +5,7 @@ use super::names::*;
 use super::opcodes::{VECTOR_TRANSFER, VectorTransfer};
 use crate::isa::common::{kept_by, out_of_range, stack_alignment};
 use crate::machine::{Opcode, PReg, Property, UnitSet};
-use crate::mir::{Function, InstrRef, Operand, RegOperand, SymbolKind};
+use crate::mir::{AsmKind, Function, InstrRef, Operand, RegOperand, SymbolKind};
 use crate::semantics::*;
 use smallvec::{SmallVec, smallvec};
 
@@ -190,6 +190,22 @@ impl RiscV {
         Some(())
     }
 
+    /// A memory operand of assembly is a base and an offset, of which only the sum matters.
+    fn assembly(&self, instr: InstrRef, meaning: &mut Meaning) {
+        let mut computation = Computation::of(instr);
+        let groups: Vec<_> = instr.asm_groups().filter(|group| group.kind() == Some(AsmKind::Memory) && group.count == 2).collect();
+        for group in groups.iter().rev() {
+            let (earlier, address) = instr.operands.split_at(group.operands().start);
+            let is_argument = |operand: &&Operand| !operand.is_implicit() && !operand.reg().is_some_and(RegOperand::is_def);
+            let position = earlier.iter().filter(is_argument).count();
+            if address.iter().take(2).filter(is_argument).count() == 2 {
+                computation.arguments[position] = meaning.sum(Sum::new(self.word()).plus(address[0]).plus(address[1]));
+                computation.arguments.remove(position + 1);
+            }
+        }
+        meaning.compute(computation);
+    }
+
     fn abi_alignment(&self) -> u64 {
         if self.abi == "e" { self.word().into() } else { 16 }
     }
@@ -228,7 +244,8 @@ impl Semantics for RiscV {
             return meaning.push(Act::Branch { condition, is_negated: position % 2 == 1 });
         }
         let described = match instr.opcode {
-            ADJCALLSTACKDOWN => return meaning.call_frame(instr, true, None),
+            _ if instr.is_inline_asm() => return self.assembly(instr, meaning),
+ ADJCALLSTACKDOWN => return meaning.call_frame(instr, true, None),
             ADJCALLSTACKUP => return meaning.call_frame(instr, false, Some(1)),
             PseudoTLSDESCCall => {
                 let offset = self.call_resolver(instr.operands[1].into(), A0.into(), meaning);

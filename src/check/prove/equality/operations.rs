@@ -3,7 +3,9 @@
 use super::prover::{Claim, Fault, Matching, Prover};
 use crate::check::prove::graph::{NodeId, Piece, Pieces};
 use crate::check::prove::steps::{Input, Operation};
+use crate::check::prove::BEFORE;
 use crate::machine::PReg;
+use crate::mir::{AsmKind, Operand};
 
 impl<'p> Prover<'_, 'p> {
     pub(super) fn operation(&self, node: NodeId) -> &'p Operation {
@@ -33,6 +35,24 @@ impl<'p> Prover<'_, 'p> {
         self.claim_inputs(nodes, claim)
     }
 
+    /// In assembly, a constraint without a class names its register.
+    fn keeps_named_registers(&self, nodes: [NodeId; 2]) -> bool {
+        let instr = |node| Some(self.graph.program_of(node).function.instr(self.graph.step_of(node)?.inst));
+        let [Some(old), Some(new)] = nodes.map(instr) else { return true };
+        for group in old.asm_groups() {
+            let is_register = matches!(group.kind(), Some(AsmKind::Use | AsmKind::Def | AsmKind::EarlyDef));
+            let has_class = group.class(self.graph.programs[BEFORE].function.machine).is_some();
+            let is_moved = |index: usize| {
+                let reg = old.operands[index].phys();
+                reg.is_some() && reg != new.operands.get(index).and_then(Operand::phys)
+            };
+            if is_register && !has_class && group.tied_group().is_none() && group.operands().any(is_moved) {
+                return false;
+            }
+        }
+        true
+    }
+
     pub(super) fn claim_inputs(&mut self, nodes: [NodeId; 2], claim: Claim) -> Result<(), Fault> {
         let [old, new] = nodes;
         let readers = self.add_readers(nodes, claim);
@@ -41,6 +61,8 @@ impl<'p> Prover<'_, 'p> {
         // What was a virtual register may now be any physical one.
         if new_inputs.len() < free {
             return Err(Fault::Differs);
+        } else if !self.keeps_named_registers(nodes) {
+            return Err(Fault::IsMisplaced);
         }
         for (index, input) in old_inputs.iter().enumerate().skip(free) {
             let expected = Pieces::from_slice(self.graph.input(old, index));

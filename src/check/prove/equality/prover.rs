@@ -273,7 +273,7 @@ impl<'a, 'p> Prover<'a, 'p> {
     }
 
     /// Whether `piece` is zero however it is reached.
-    fn is_zero(&mut self, piece: Piece) -> bool {
+    pub(super) fn is_zero(&mut self, piece: Piece) -> bool {
         let mut seen = FxHashSet::from_iter([piece]);
         let mut pending = vec![piece];
         while let Some(next) = pending.pop() {

@@ -56,8 +56,12 @@ impl Prover<'_, '_> {
         if sums[BEFORE].terms.iter().any(|term| term.factor % 2 != 0 && is_undefined(&term.value)) {
             return Ok(());
         }
+        for sum in &mut sums {
+            sum.terms.retain(|term| !term.value.iter().all(|&piece| self.is_zero(piece)));
+        }
         let has_rest = sums.iter().any(|sum| !sum.terms.is_empty());
         let mut rest = matchings(&sums);
+        if rest.is_empty() && as_written.is_empty() && std::env::var("DBG").is_ok() { for s in &sums { eprintln!("{:?} {} {:?}", s.origins, s.constant, s.terms.iter().map(|t| (t.factor, t.value.clone(), self.graph.source_of(t.value[0].node), self.graph[t.value[0].node].kind==Kind::Merge)).collect::<Vec<_>>()); } }
         if (has_rest || rest.is_empty()) && !as_written.is_empty() {
             rest = as_written;
         } else if rest.is_empty() {

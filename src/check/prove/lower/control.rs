@@ -259,12 +259,12 @@ impl Lowerer<'_, '_, '_> {
             return false;
         };
         let insts: Vec<Inst> = code().collect();
-        let ending: Vec<_> = insts.iter().skip(2).map(|&inst| function.instr(inst)).collect();
+        let Some((stride, length)) = self.probe_stride(&insts, abi.stack_pointer) else { return false };
+        let ending: Vec<_> = insts.iter().skip(length).map(|&inst| function.instr(inst)).collect();
         let Some(limit) = self.setting.semantics.loop_limit(&ending) else { return false };
-        if ending.iter().flat_map(|instr| instr.blocks()).ne([block]) {
+        if ending.iter().flat_map(|instr| instr.blocks()).ne([block]) || insts.iter().any(|&inst| function.instr(inst).writes(limit)) {
             return false;
         }
-        let Some(stride) = self.probe_stride(insts[0], insts[1], abi.stack_pointer) else { return false };
         self.inst = insts[0];
         for reg in [abi.stack_pointer, limit] {
             let location = self.storage.of_physical(reg);
@@ -282,20 +282,34 @@ impl Lowerer<'_, '_, '_> {
         true
     }
 
-    /// How far `lowering` lowers SP, if `probe` then touches the memory at SP and does no more.
-    fn probe_stride(&mut self, lowering: Inst, probe: Inst, stack: PReg) -> Option<i64> {
-        let mut offset_from_stack = |inst: Inst, is_probe: bool| {
+    /// How far the start of `code` lowers SP, if it then touches the memory at SP, and how many instructions do that.
+    fn probe_stride(&mut self, code: &[Inst], stack: PReg) -> Option<(i64, usize)> {
+        // A long stride is first built in a register.
+        let mut built: Option<(PReg, i64)> = None;
+        let mut stride = None;
+        for (position, &inst) in code.iter().enumerate() {
             self.meaning.clear();
             self.setting.semantics.describe(self.function, self.function.instr(inst), &mut self.meaning);
             let (Act::Sum(to, sum), rest) = self.meaning.acts.split_first()? else { return None };
-            let is_expected = match is_probe {
-                true => rest.iter().any(|act| matches!(act, Act::Store(_, at) | Act::Load(_, at) if at.address == *to)),
-                false => self.function.instr(inst).writes(stack),
-            };
-            let is_from_stack = matches!(sum.terms[..], [(base, 1)] if base.phys() == Some(stack));
-            (is_expected && is_from_stack).then_some(sum.constant)
-        };
-        let stride = offset_from_stack(lowering, false)?.checked_neg()?;
-        (stride > 0 && offset_from_stack(probe, true)? == 0).then_some(stride)
+            let mut constant = sum.constant;
+            let mut stack_factor = 0;
+            for &(term, factor) in &sum.terms {
+                match built {
+                    _ if term.phys() == Some(stack) => stack_factor += factor,
+                    Some((reg, value)) if term.phys() == Some(reg) => constant = constant.checked_add(value.checked_mul(factor)?)?,
+                    _ => return None,
+                }
+            }
+            if let Some(stride) = stride {
+                let touches = rest.iter().any(|act| matches!(act, Act::Store(_, at) | Act::Load(_, at) if at.address == *to));
+                return (touches && (stack_factor, constant) == (1, 0)).then_some((stride, position + 1));
+            }
+            match stack_factor {
+                0 => built = Some((to.phys().filter(|&reg| reg != stack)?, constant)),
+                1 if self.function.instr(inst).writes(stack) && constant < 0 => stride = constant.checked_neg(),
+                _ => return None,
+            }
+        }
+        None
     }
 }

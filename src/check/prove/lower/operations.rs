@@ -5,7 +5,7 @@ use crate::check::prove::keys::{Key, Variant, Words};
 use crate::check::prove::steps::*;
 use crate::check::prove::storage::{Chunk, Location};
 use crate::machine::{PReg, Property};
-use crate::mir::{AsmKind, Block, BlockFlags, InstFlags, MemFlags, Operand, Reg, RegOperand, SymbolKind};
+use crate::mir::{Block, BlockFlags, InstFlags, MemFlags, Operand, Reg, RegOperand, SymbolKind};
 use crate::semantics::{Cell, Computation};
 use smallvec::{SmallVec, smallvec};
 
@@ -16,8 +16,7 @@ const NUMBER: i64 = 2;
 const TEXT: i64 = 3;
 const BLOCK: i64 = 4;
 const MASK: i64 = 5;
-const FIXED_REGISTER: i64 = 6;
-const ADDRESS: i64 = 7;
+const ADDRESS: i64 = 6;
 
 /// Whether `cell` has a value that varies. All other arguments are part of the key.
 fn is_input(cell: Cell) -> bool {
@@ -73,16 +72,6 @@ impl Lowerer<'_, '_, '_> {
             match argument.operand() {
                 Some(operand) if !is_input(argument) => self.spell(operand, &mut words),
                 _ => words.push(INPUT),
-            }
-        }
-        // A constraint without a class names its register.
-        let instr = self.instr();
-        for group in instr.asm_groups() {
-            let is_register = matches!(group.kind(), Some(AsmKind::Use | AsmKind::Def | AsmKind::EarlyDef));
-            if is_register && group.tied_group().is_none() && group.class(self.function.machine).is_none() {
-                for reg in instr.operands[group.operands()].iter().filter_map(Operand::phys) {
-                    words.extend([FIXED_REGISTER, reg.0.into()]);
-                }
             }
         }
         self.keys.key(words)

@@ -176,7 +176,7 @@ impl Resolver<'_> {
         }
         let entry = Address { origin: Origin::Caller, offset: self.tracker.top };
         if self.stack_pointer(state) != Some(entry) {
-            self.complain(program, &step, "SP is not back where it was on entry", self.owns_stack_pointer);
+            self.complain(program, &step, "SP is not back where it was on entry", self.owns_stack_pointer && self.stack_pointer(state).is_some());
         } else if state.is_signed != Some(false) {
             self.complain(program, &step, "the return address is signed, and not authenticated", true);
         }
@@ -188,7 +188,8 @@ impl Resolver<'_> {
         let arguments = i64::from(operation.outgoing.unwrap_or(0));
         let in_the_way = |extent: &Extent| arguments > 0 && extent.meets(stack, arguments);
         if operation.outgoing.is_some() && stack.offset % self.abi.alignment.min(self.assured_alignment(stack)) as i64 != 0 {
-            self.complain(program, &step, "SP is misaligned for this call", true);
+            // 32-bit systems differ in what they demand, and llc's options can change it.
+            self.complain(program, &step, "SP is misaligned for this call", self.abi.word == 8);
         } else if self.layout().private.iter().chain(self.layout().locals(self.tracker.top)).any(in_the_way) {
             self.complain(program, &step, "a stack object lies among the arguments of this call", true);
         } else if self.leaves_locals_below(Some(stack), state) {
