@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Tests the checker: damages mirtool's RISC-V output in seeded ways, and runs each mutant that
+"""Tests the checker: damages mirtool's output for three CPUs in seeded ways, and runs each mutant that
 `mirtool check` proves. A proved mutant that prints something else is a hole in the checker."""
 
 import argparse
+import difflib
 import os
 import random
 import re
@@ -10,55 +11,37 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from toolchain import MIRTOOL, PROGRAMS, Build, Failure, run, stages
-
-REGISTER = re.compile(r"(?<=renamable \$x)\d+\b")
-
-
-def other_register(line: str, _function: str, chance: random.Random) -> str:
-    chosen = chance.choice(list(REGISTER.finditer(line)))
-    number = chance.choice([number for number in range(5, 32) if str(number) != chosen[0]])
-    return f"{line[: chosen.start()]}{number}{line[chosen.end() :]}"
-
-
-def other_slot(line: str, function: str, chance: random.Random) -> str:
-    slots = re.findall(r"id: (\d+), name: '', type: spill-slot", function)
-    return re.sub(r"%stack\.\d+", f"%stack.{chance.choice(slots)}", line)
-
-
-def dropped(_line: str, _function: str, _chance: random.Random) -> str:
-    return ""
-
-
-# Kind: the stage whose output it damages, the lines that it applies to, and the damage.
-KINDS: dict[str, tuple[str, str, Callable[[str, str, random.Random], str]]] = {
-    "dropped spill": ("greedy", r" F?SD .*%stack\.\d+, 0 :: \(store \(s64\) into %stack", dropped),
-    "dropped reload": ("greedy", r" F?LD %stack\.\d+, 0 :: \(load \(s64\) from %stack", dropped),
-    "changed register": ("greedy", REGISTER.pattern, other_register),
-    "changed slot": ("greedy", r"%stack\.\d+, 0 :: \(\w+ \(s64\) \w+ %stack", other_slot),
-    "missing restore": ("frame", r"frame-destroy F?LD ", dropped),
-}
+from mutations import KINDS, Site
+from toolchain import MIRTOOL, PROGRAMS, TARGETS, Build, Failure, run, stages
 
 
 class Subject:
     """One program at one stage, with its correct output."""
 
-    def __init__(self, source: Path, stage: str, folder: Path) -> None:
+    def __init__(self, source: Path, target: str, stage: str, folder: Path) -> None:
         folder.mkdir()
-        self.build = Build(source, "riscv64", stages("riscv64")[stage], folder)
+        self.build = Build(source, target, stages(target)[stage], folder, ("-fasynchronous-unwind-tables",))
         self.before = self.build.input()
-        self.after = run(MIRTOOL, f"-passes={self.build.stage.passes}", "-stress-regalloc=8", self.before)
+        self.after = run(MIRTOOL, f"-passes={self.build.stage.passes}", "-stress-regalloc=12", self.before)
+        (folder / "out.mir").write_text(self.after)
+        # Otherwise every mutant would count as rejected.
+        run(MIRTOOL, "check", "--require-unwinding", self.before, folder / "out.mir")
         self.expected = self.build.execute(folder / "in.ll")
 
-    def mutant(self, kind: str, chance: random.Random) -> str:
-        _, pattern, damage = KINDS[kind]
-        line = chance.choice(list(re.finditer(rf"^.*{pattern}.*$", self.after, re.MULTILINE)))
-        function = self.after[self.after.rfind("\nname:", 0, line.start()) : line.start()]
-        return self.after[: line.start()] + damage(line[0], function, chance) + self.after[line.end() :]
+    def mutant(self, kind: str, chance: random.Random) -> str | None:
+        """None if the program has no line to which `kind` applies."""
+        lines = self.after.split("\n")
+        pattern = re.compile(KINDS[kind].pattern)
+        sites = [number for number, line in enumerate(lines) if line.startswith("    ") and pattern.search(line)]
+        if not sites:
+            return None
+        number = chance.choice(sites)
+        function = "\n".join(lines[:number]).rpartition("\nname:")[2]
+        lines[number : number + 2] = KINDS[kind].damage(Site(lines[number], lines[number + 1], function, chance))
+        return "\n".join(lines)
 
     def behaves(self, mutant: Path) -> bool:
         try:
@@ -70,13 +53,20 @@ class Subject:
 def judge(subjects: dict[str, list[Subject]], seed: int) -> tuple[str, str]:
     chance = random.Random(seed)
     kind = chance.choice(list(KINDS))
-    subject = chance.choice(subjects[KINDS[kind][0]])
+    subject = chance.choice(subjects[KINDS[kind].stage])
+    text = subject.mutant(kind, chance)
+    if text is None or text == subject.after:
+        return kind, "does not apply"
     mutant = subject.build.folder / f"mutant{seed}.mir"
-    mutant.write_text(subject.mutant(kind, chance))
-    status = subprocess.run([MIRTOOL, "check", subject.before, mutant], capture_output=True, check=False).returncode
-    outcome = (
-        "rejected" if status == 1 else "proved, and harmless" if status == 0 and subject.behaves(mutant) else "MISSED"
-    )
+    mutant.write_text(text)
+    command = [str(word) for word in (MIRTOOL, "check", "--require-unwinding", subject.before, mutant)]
+    status = subprocess.run(command, capture_output=True, check=False).returncode
+    # Running the program says nothing of its unwind table.
+    is_harmless = status == 0 and "call-frame" not in kind and subject.behaves(mutant)
+    outcome = "rejected" if status == 1 else "proved, and harmless" if is_harmless else "MISSED"
+    if outcome == "MISSED":
+        changes = difflib.unified_diff(subject.after.splitlines(True), text.splitlines(True), n=4)
+        print(f"seed {seed}: {subject.build.source.name} on {subject.build.target}\n{''.join(changes)}")
     for path in mutant.parent.glob(f"{mutant.stem}.*"):
         path.unlink()
     return kind, outcome
@@ -90,8 +80,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         subjects = {
             stage: [
-                Subject(source, stage, Path(folder) / f"{stage}{number}")
+                Subject(source, target, stage, Path(folder) / f"{target}-{stage}{number}")
                 for number, source in enumerate(arguments.sources)
+                for target in TARGETS
             ]
             for stage in ("greedy", "frame")
         }

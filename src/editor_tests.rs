@@ -11,14 +11,14 @@ use crate::check::check;
 use crate::context::{Context, Log};
 use crate::mir::{Instr, RegOperand, VReg};
 use crate::pipeline::input::Input;
-use crate::regalloc::split::{Plan, SpillMode};
+use crate::regalloc::split::{SpillMode, SplitPlan};
 use crate::regalloc::{Editor, rounds, spill};
 use fastrand::Rng;
 
 /// Each edge bundle gets a piece by chance, so that the blocks agree along their edges.
-fn random_plan(editor: &Editor, reg: VReg, rng: &mut Rng) -> Plan {
+fn random_plan(editor: &Editor, reg: VReg, rng: &mut Rng) -> SplitPlan {
     let function = editor.function();
-    let mut plan = Plan::default();
+    let mut plan = SplitPlan::default();
     let pieces = [0, plan.add_piece(), plan.add_piece()];
     let bundles = EdgeBundles::new(function, &editor.flow().frequency);
     let chosen: Vec<_> = (0..bundles.count()).map(|_| pieces[rng.usize(..3)]).collect();

@@ -151,6 +151,27 @@ fn modules_import_only_from_earlier_layers() {
     }
 }
 
+/// A fault in what the passes are told, or in an analysis of theirs, must not be a fault of the checker's too.
+#[test]
+fn the_checker_shares_only_the_parser_and_the_facts_with_the_passes() {
+    let mut checked = 0;
+    for (module, imported) in IMPORTS.iter() {
+        let is_prover = module.starts_with(&["check".into(), "prove".into()]);
+        if !is_prover && !module.iter().any(|part| part == "semantics" || part == "restate") {
+            continue;
+        }
+        for item in imported {
+            let is_shared = ["machine", "mir", "ir", "semantics"].contains(&&*item[0]);
+            let is_own = if is_prover { item.starts_with(&module[..2]) } else { item[0] == "isa" };
+            let lowers_frames =
+                item.iter().any(|part| part == "frame" || part == "frames") && !item.contains(&"restate".into());
+            assert!((is_shared || is_own) && !lowers_frames, "{} imports {}", module.join("::"), item.join("::"));
+            checked += 1;
+        }
+    }
+    assert!(checked > 300, "only {checked} imports were seen");
+}
+
 #[test]
 fn no_pass_imports_another() {
     let modules = &*IMPORTS;

@@ -25,7 +25,7 @@ mod union_find;
 pub use alias::Aliases;
 pub use cycles::{Cycle, Cycles};
 pub use def_use::DefUse;
-pub use dominators::{DominatorTree};
+pub use dominators::DominatorTree;
 pub use edge_bundles::{BundleBlock, EdgeBundle, EdgeBundles};
 pub use flow::{Flow, FlowCache};
 pub use frequency::Frequencies;

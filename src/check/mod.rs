@@ -46,7 +46,9 @@ fn admit(before: &Function, after: &Function, target: &dyn Target) -> Result<boo
         // A pass is not to blame for flags that were already untrue.
         let essential = verify(after, target, Depth::Essential).into_iter().next();
         let immediate = || unencodable(after, target).nth(unencodable(before, target).count());
-        if let Some(problem) = essential.or_else(immediate).or_else(|| verify(before, target, Depth::Full).is_empty().then_some(problem)) {
+        if let Some(problem) =
+            essential.or_else(immediate).or_else(|| verify(before, target, Depth::Full).is_empty().then_some(problem))
+        {
             return Err(Doubt::wrong(problem.message, None, problem.at));
         }
     }

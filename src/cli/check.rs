@@ -18,10 +18,10 @@ pub fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
     let texts = sources.each_ref().map(|source| source.text.as_str());
     let wanted = arguments::words(matches, "function");
     let checked = match compare(texts, &arguments::target(matches), &wanted, arguments::threads(matches)) {
-            Ok(checked) if checked.is_empty() => anyhow::bail!("{} holds no machine function", sources[0].name),
-            Ok(checked) => checked,
-            Err((side, problems)) => return Err(Located::new(Error::Input(Problems(problems)), &sources[side]).into()),
-        };
+        Ok(checked) if checked.is_empty() => anyhow::bail!("{} holds no machine function", sources[0].name),
+        Ok(checked) => checked,
+        Err((side, problems)) => return Err(Located::new(Error::Input(Problems(problems)), &sources[side]).into()),
+    };
     let text = if arguments::wants_json(matches) {
         format!("{:#}\n", as_json(&checked, &sources))
     } else {
@@ -30,7 +30,8 @@ pub fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
     files::write(Path::new("-"), &[text])?;
     let passes = |each: &Checked| {
         let is_accepted = each.verdict == Verdict::Unsupported && arguments::is_set(matches, "allow-unsupported");
-        (each.verdict == Verdict::Proved || is_accepted) && !(each.unwinding.is_some() && arguments::is_set(matches, "require-unwinding"))
+        (each.verdict == Verdict::Proved || is_accepted)
+            && !(each.unwinding.is_some() && arguments::is_set(matches, "require-unwinding"))
     };
     Ok(if checked.iter().all(passes) { Status::Done } else { Status::BadInput })
 }
@@ -47,7 +48,9 @@ fn as_text(checked: &[Checked], [before, after]: &[Source; 2]) -> String {
     let quote =
         |source: &Source, at: u32| format!("{}:{}: {}", source.name, source.line_of(at), source.rest_of_line(at));
     let mut out = String::new();
-    let findings = checked.iter().flat_map(|each| [(each, word(each.verdict), &each.finding), (each, "unwinding", &each.unwinding)]);
+    let findings = checked
+        .iter()
+        .flat_map(|each| [(each, word(each.verdict), &each.finding), (each, "unwinding", &each.unwinding)]);
     for (each, heading, finding) in findings {
         let Some(finding) = finding else { continue };
         let described = |source, value: &Description| {

@@ -67,7 +67,10 @@ impl<'a> Classifier<'a> {
                 .reg
                 .virt()
                 .map_or(moved.reg.phys(), |reg| function.machine.members(function.try_class(reg)?).first().copied())?;
-            Some((moved, self.backend.semantics().elements(function.machine.sub_register(member, moved.sub)?).len() as u64))
+            Some((
+                moved,
+                self.backend.semantics().elements(function.machine.sub_register(member, moved.sub)?).len() as u64,
+            ))
         };
         waves.lane_transfer(instr).map(|moved| (moved, 1)).or_else(in_slot)
     }

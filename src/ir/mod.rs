@@ -64,7 +64,9 @@ impl Source for (&Module<'_>, &Definition<'_>) {
         let header = self.0.globals.get(&unescape(tokens::name_at(name).0)).and_then(|text| text.lines().next());
         Tokens::new(header.unwrap_or_default()).any(|token| match token {
             Token::Name('#', group) => self.0.attribute_groups.get(group).is_some_and(|list| {
-                Tokens::new(list).take_while(|&token| token != Token::Mark('}')).any(|token| token == Token::Word("returns_twice"))
+                Tokens::new(list)
+                    .take_while(|&token| token != Token::Mark('}'))
+                    .any(|token| token == Token::Word("returns_twice"))
             }),
             _ => token == Token::Word("returns_twice"),
         })

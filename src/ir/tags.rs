@@ -40,7 +40,9 @@ impl Module<'_> {
 
     /// Whether, in some domain, `other` rules out every scope that `own` is in.
     fn scopes_exclude(&self, own: &str, other: &str) -> bool {
-        let listed = |node: Option<Node>| -> Vec<Node> { node.into_iter().flat_map(|node| self.elements(node)).filter_map(reference).collect() };
+        let listed = |node: Option<Node>| -> Vec<Node> {
+            node.into_iter().flat_map(|node| self.elements(node)).filter_map(reference).collect()
+        };
         let scopes = listed(attached(own, "!alias.scope "));
         let excluded = listed(attached(other, "!noalias "));
         let domain = |scope: Node| self.elements(scope).nth(1).and_then(reference);
@@ -51,7 +53,11 @@ impl Module<'_> {
 
     fn tag(&self, tail: &str) -> Option<Tag> {
         let mut elements = self.elements(attached(tail, "!tbaa ")?);
-        let tag = Tag { base: reference(elements.next()?)?, access: reference(elements.next()?)?, offset: integer(elements.next()?)? };
+        let tag = Tag {
+            base: reference(elements.next()?)?,
+            access: reference(elements.next()?)?,
+            offset: integer(elements.next()?)?,
+        };
         // In the newer format, a type starts with its parent and not with its name.
         self.elements(tag.base).next()?.trim().starts_with("!\"").then_some(tag)
     }
@@ -75,7 +81,8 @@ impl Module<'_> {
 
     fn types_differ(&self, tails: [&str; 2]) -> Option<bool> {
         let [a, b] = [self.tag(tails[0])?, self.tag(tails[1])?];
-        let (common, _) = self.path(a.access, 0).find(|&(ty, _)| self.path(b.access, 0).any(|(other, _)| other == ty))?;
+        let (common, _) =
+            self.path(a.access, 0).find(|&(ty, _)| self.path(b.access, 0).any(|(other, _)| other == ty))?;
         // Could `inner` be an access to a part of the object that `outer` reaches into?
         let may_contain = |outer: Tag, inner: Tag| {
             if outer.base == outer.access && outer.access == common {

@@ -9,6 +9,7 @@ use crate::target::UnwindFormat::{self, Compact, Seh};
 
 pub const EVERY_TARGET: &[Dependency] = &[
     Attribute.named("target-cpu, target-features, tune-cpu").note("Each function has its own subtarget"),
+    Attribute.named("strictfp").note("The checker holds floating-point exceptions in their order"),
     Attribute.named("naked").note("No saves, prologue or epilogue"),
     Attribute.named("optsize, minsize").note("Choices favour size"),
     Attribute.named("optnone").note("No shrink-wrapping; the other passes that are named still run"),

@@ -62,7 +62,8 @@ pub(crate) type Unreadable = (usize, Vec<Problem>);
 /// Decides for each function of `before` whether its namesake in `after` computes the same.
 /// Of `options`, only the target counts.
 pub fn check(before: &str, after: &str, options: &Options) -> Result<Vec<Checked>, Error> {
-    compare([before, after], &options.target, &[], options.threads).map_err(|(_, problems)| Error::Input(Problems(problems)))
+    compare([before, after], &options.target, &[], options.threads)
+        .map_err(|(_, problems)| Error::Input(Problems(problems)))
 }
 
 fn names(input: &Input) -> Result<Vec<String>, Problem> {
@@ -95,7 +96,12 @@ fn unreadable(name: &str, (side, problems): Unreadable) -> Checked {
 
 /// Checks the functions called `wanted`, or all if that is empty. One that cannot be read leaves the others their
 /// verdicts; it is an error only if none can.
-pub(crate) fn compare(files: [&str; 2], choice: &TargetChoice, wanted: &[String], threads: usize) -> Result<Vec<Checked>, Unreadable> {
+pub(crate) fn compare(
+    files: [&str; 2],
+    choice: &TargetChoice,
+    wanted: &[String],
+    threads: usize,
+) -> Result<Vec<Checked>, Unreadable> {
     let before = Input::new(files[0], choice).map_err(in_file(0))?;
     let after = Input::new(files[1], choice).map_err(in_file(1))?;
     let old_names = names(&before).map_err(in_file(0))?;

@@ -1,7 +1,7 @@
 //! What any register allocator needs, with none of its policy.
 //!
 //! An allocator reads the code, its intervals and the assignments from an [`Editor`], and changes them only through it.
-//! It decides; this layer carries out a [`split::Plan`], [spills](spill) a register, and [rewrites](Editor::rewrite) the
+//! It decides; this layer carries out a [`split::SplitPlan`], [spills](spill) a register, and [rewrites](Editor::rewrite) the
 //! code at the end. Edits put real instructions in the code at once, and the intervals that they touch are built again
 //! from that code. So interference is always judged on what the code does, and a poor decision gives poor code but
 //! never wrong code.

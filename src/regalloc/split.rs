@@ -23,15 +23,15 @@ pub const COMPLEMENT: Piece = 0;
 /// stored once stays stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SpillMode {
-    /// All of them.
+    /// Keeps every copy.
     Partition,
-    /// The fewest.
+    /// Drops those that another dominates, and merges the rest at their common dominator.
     Size,
-    /// The coldest.
+    /// As `Size`, but merges only if that block runs no more often than the copies together.
     Speed,
 }
 
-pub struct Plan {
+pub struct SplitPlan {
     piece_count: usize,
     /// The piece on entry, for the blocks in which it is not the complement.
     entries: FxHashMap<Block, u32>,
@@ -55,13 +55,13 @@ struct Resolved {
     owners: Vec<Piece>,
 }
 
-impl Default for Plan {
+impl Default for SplitPlan {
     fn default() -> Self {
-        Plan { piece_count: 1, entries: FxHashMap::default(), switches: Vec::new() }
+        SplitPlan { piece_count: 1, entries: FxHashMap::default(), switches: Vec::new() }
     }
 }
 
-impl Plan {
+impl SplitPlan {
     pub fn add_piece(&mut self) -> Piece {
         self.piece_count += 1;
         self.piece_count - 1
@@ -202,12 +202,12 @@ impl Plan {
                 earliest = asked;
             }
             // A copy cannot go past the latest place, but the reads there may stay with the piece before it.
-            let wanted = point_of(earliest);
-            let place = if wanted > point_of(latest) { latest } else { earliest };
+            let owner_changes_at = point_of(earliest);
+            let place = if owner_changes_at > point_of(latest) { latest } else { earliest };
             let point = point_of(place);
-            let mut overshot = position_of(point).max(next)..position_of(wanted);
+            let mut overshot = position_of(point).max(next)..position_of(owner_changes_at);
             let late_def = overshot.find(|&position| function.instr(insts[position]).writes(parent));
-            let until = late_def.unwrap_or(position_of(wanted)).max(next);
+            let until = late_def.unwrap_or(position_of(owner_changes_at)).max(next);
             resolved.owners[next..until].fill(current);
             if current != to
                 && let Some(value) = editor.range(parent).value_at(point)

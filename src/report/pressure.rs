@@ -47,8 +47,12 @@ impl Pressure {
             let Some((bank, &member)) = pressure.bank_of(machine, class).zip(machine.members(class).first()) else {
                 continue;
             };
-            let first_units: Vec<_> =
-                backend.semantics().elements(member).iter().filter_map(|&element| machine.units(element).first()).collect();
+            let first_units: Vec<_> = backend
+                .semantics()
+                .elements(member)
+                .iter()
+                .filter_map(|&element| machine.units(element).first())
+                .collect();
             for (lanes, range) in interval.ranges() {
                 let weight = machine
                     .unit_lanes(member)

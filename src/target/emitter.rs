@@ -162,7 +162,7 @@ impl<'a> Emitter<'a> {
     pub fn set_frame_pointer(&mut self, plan: &FramePlan, above: i64) {
         let registers = self.backend.frame_registers();
         self.backend.add(self, registers.frame.into(), registers.stack, StackOffset::fixed(above));
-        if plan.unwinds_by_frame_pointer() {
+        if plan.has_usable_frame_pointer() {
             self.define_cfa(registers.frame, -plan.area.frame_pointer_offset);
         }
     }

@@ -52,13 +52,13 @@ impl FramePlan {
         StackOffset::fixed((self.depth - above) as i64)
     }
 
-    pub fn unwinds_by_frame_pointer(&self) -> bool {
+    pub fn has_usable_frame_pointer(&self) -> bool {
         self.shape.has_frame_pointer && !self.is_frame_pointer_clobbered
     }
 
     /// The rule for the canonical frame address between prologue and epilogue, outside call sequences.
     pub fn cfa(&self, registers: FrameRegisters) -> Cfa {
-        if self.unwinds_by_frame_pointer() {
+        if self.has_usable_frame_pointer() {
             Cfa { reg: registers.frame, offset: -self.area.frame_pointer_offset }
         } else {
             Cfa { reg: registers.stack, offset: self.depth as i64 }

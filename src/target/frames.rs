@@ -57,7 +57,7 @@ pub trait Frames: Backend + FrameCode {
     }
 
     /// May rearrange a frame once every object has its offset.
-    fn refine(&self, _function: &mut Function, _plan: &mut FramePlan) {}
+    fn adjust_offsets(&self, _function: &mut Function, _plan: &mut FramePlan) {}
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem>;
 

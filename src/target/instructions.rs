@@ -114,10 +114,14 @@ pub trait Instructions {
     }
 
     /// Whether the side effect of `instr` is known to have nothing to do with memory.
-    fn spares_memory(&self, _instr: InstrRef) -> bool { false }
+    fn spares_memory(&self, _instr: InstrRef) -> bool {
+        false
+    }
 
     /// Whether `instr` touches memory, and does other work than to move a whole register there or back.
-    fn is_folded_access(&self, _instr: InstrRef) -> bool { false }
+    fn is_folded_access(&self, _instr: InstrRef) -> bool {
+        false
+    }
 }
 
 /// The usual test for rematerialisation: `inst` computes one virtual register from constants alone.

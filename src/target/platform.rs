@@ -32,6 +32,10 @@ impl Platform {
     pub const DARWIN: Platform = Platform { unwind_format: UnwindFormat::Compact, ..Platform::ELF };
     pub const WINDOWS: Platform = Platform { unwind_format: UnwindFormat::Seh, requires_probes: true, ..Platform::ELF };
 
+    pub fn is_windows(&self) -> bool {
+        self.unwind_format == UnwindFormat::Seh
+    }
+
     /// The distance between stack probes, if `function` has them.
     pub fn probe_interval(&self, function: &Function) -> Option<u64> {
         let attributes = &function.attributes;

@@ -112,7 +112,9 @@ impl<'a> Aliases<'a> {
         let function = self.function;
         let widths = [self.bytes(a), self.bytes(b)];
         let is_unaddressed = |base: MemBase| match base {
-            MemBase::Slot(slot) => function[slot].kind == ObjectKind::Spill || function[slot].is_fixed && !function[slot].is_aliased,
+            MemBase::Slot(slot) => {
+                function[slot].kind == ObjectKind::Spill || function[slot].is_fixed && !function[slot].is_aliased
+            }
             _ => base == MemBase::Stack,
         };
         match (a.base, b.base) {
@@ -148,7 +150,8 @@ impl<'a> Aliases<'a> {
     /// Whether `access` cannot be to this function's frame.
     pub fn is_elsewhere(&self, access: &MemOperand) -> bool {
         let is_outside = |object| matches!(object, Object::Global | Object::Argument | Object::NoAliasArgument);
-        matches!(access.base, MemBase::Constant(_)) || self.trace(access).is_some_and(|pointer| is_outside(pointer.object))
+        matches!(access.base, MemBase::Constant(_))
+            || self.trace(access).is_some_and(|pointer| is_outside(pointer.object))
     }
 
     /// Whether `load` can never trap, wherever it runs.

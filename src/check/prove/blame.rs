@@ -39,11 +39,17 @@ impl<'a, 'p> Blame<'a, 'p> {
         let [before, after] = failure.claim.pieces.map(|piece| graph.source_of(piece.node));
         let (message, is_certain) = match failure.fault {
             Fault::Differs | Fault::IsOffset => return self.difference(failure),
-            Fault::IsMisplaced => ("an operand is not in the register that is fixed for it", self.is_interface(failure)),
+            Fault::IsMisplaced => {
+                ("an operand is not in the register that is fixed for it", self.is_interface(failure))
+            }
             Fault::Passes(_, Overlap::Possible) => ("this load has passed a store or call that may change it", true),
-            Fault::Passes(..) => ("this load has passed an instruction that may change it, as far as the checker knows", false),
+            Fault::Passes(..) => {
+                ("this load has passed an instruction that may change it, as far as the checker knows", false)
+            }
             Fault::IsTooWide => ("this load is wider than before", false),
-            Fault::MayBeMisaligned => ("this access needs more alignment than the first version shows it to have", false),
+            Fault::MayBeMisaligned => {
+                ("this access needs more alignment than the first version shows it to have", false)
+            }
             Fault::MayBeOutsideFrame => ("this may touch a stack object whose frame is not in place", false),
             Fault::TakesTooLong => ("the proof takes too long", false),
         };
@@ -59,7 +65,8 @@ impl<'a, 'p> Blame<'a, 'p> {
         let graph = &self.prover.graph;
         let node = failure.claim.pieces[BEFORE].node;
         let role = graph.operation_of(node).map(|operation| operation.role);
-        let is_assembly = graph.step_of(node).is_some_and(|step| graph.programs[BEFORE].function.instr(step.inst).is_inline_asm());
+        let is_assembly =
+            graph.step_of(node).is_some_and(|step| graph.programs[BEFORE].function.instr(step.inst).is_inline_asm());
         is_assembly || matches!(role, Some(Role::Call | Role::Return))
     }
 
@@ -71,7 +78,8 @@ impl<'a, 'p> Blame<'a, 'p> {
         let graph = &self.prover.graph;
         let readers = self.prover.readers[failure.claim.readers as usize].nodes;
         let [before, after] = readers.map(|node| graph.source_of(node));
-        let [mut expected, mut found] = failure.claim.pieces.map(|piece| self.described(self.words_for(piece), piece.node));
+        let [mut expected, mut found] =
+            failure.claim.pieces.map(|piece| self.described(self.words_for(piece), piece.node));
         if expected.what == found.what {
             let remark = if failure.fault == Fault::IsOffset { ", off by a constant" } else { ", but another" };
             found.what += remark;
@@ -112,10 +120,17 @@ impl<'a, 'p> Blame<'a, 'p> {
         if failure.fault == Fault::IsOffset {
             return true;
         }
+        // Two that are made in the same way differ, if at all, further back than the prover could look.
+        let is_sum = |piece: Piece| graph[piece.node].kind == Kind::Sum;
+        if is_sum(expected) && is_sum(found) && self.print(expected.node) == self.print(found.node) {
+            return false;
+        }
         let is_new = |node: NodeId| !self.computed[BEFORE].contains(&self.prover.prints.of_node(node));
         let is_computed = |node: NodeId| matches!(graph[node].kind, Kind::Operation | Kind::Sum | Kind::Constant(_));
-        let is_still_there = !is_computed(expected.node) || self.computed[AFTER].contains(&self.prover.prints.of_node(expected.node));
-        let is_conversion = graph.input_count(found.node) == 1 && self.ancestors(found.node, 2).contains(&self.print(expected.node));
+        let is_still_there =
+            !is_computed(expected.node) || self.computed[AFTER].contains(&self.prover.prints.of_node(expected.node));
+        let is_conversion =
+            graph.input_count(found.node) == 1 && self.ancestors(found.node, 2).contains(&self.print(expected.node));
         if is_computed(found.node) && is_new(found.node) || is_conversion || self.is_known_by_branch(failure) {
             return false;
         }
@@ -142,7 +157,8 @@ impl<'a, 'p> Blame<'a, 'p> {
         let graph = &self.prover.graph;
         let reader = self.prover.readers[failure.claim.readers as usize].nodes[BEFORE];
         let read = failure.claim.read[BEFORE];
-        let starts_with_it = |input: &[Piece]| input.first().is_some_and(|first| first.node == read.node && first.offset == read.offset);
+        let starts_with_it =
+            |input: &[Piece]| input.first().is_some_and(|first| first.node == read.node && first.offset == read.offset);
         reader != ZERO && !graph.inputs(reader).any(starts_with_it) || failure.claim.pieces[BEFORE].len < read.len
     }
 
@@ -154,16 +170,19 @@ impl<'a, 'p> Blame<'a, 'p> {
     /// That is what regrouping looks like; a slip changes one input.
     fn is_rewritten(&self, failure: Failure) -> bool {
         let graph = &self.prover.graph;
-        let chain = std::iter::successors(Some(failure.claim.readers), |&index| self.prover.readers[index as usize].parent);
+        let chain =
+            std::iter::successors(Some(failure.claim.readers), |&index| self.prover.readers[index as usize].parent);
         chain.map(|index| self.prover.readers[index as usize].nodes).any(|[old, new]| {
             let Some(step) = graph.step_of(new).filter(|step| step.effect() == Effect::None) else { return false };
             let print = |value| self.prover.prints.of(graph, value);
             let old_prints: Vec<u32> = graph.inputs(old).map(print).collect();
             let inputs = || graph.inputs(new).take(step.inputs.range().len());
-            let is_new = |value: &[Piece]| value.iter().any(|piece| !self.computed[BEFORE].contains(&self.print(piece.node)));
+            let is_new =
+                |value: &[Piece]| value.iter().any(|piece| !self.computed[BEFORE].contains(&self.print(piece.node)));
             let moved = inputs().zip(&old_prints).filter(|&(value, &old)| print(value) != old).count();
             let is_commutable = graph.programs[AFTER].function.is(step.inst, Property::Commutable);
-            moved > 1 && (inputs().any(is_new) || is_commutable && inputs().all(|value| old_prints.contains(&print(value))))
+            moved > 1
+                && (inputs().any(is_new) || is_commutable && inputs().all(|value| old_prints.contains(&print(value))))
         })
     }
 
@@ -179,7 +198,8 @@ impl<'a, 'p> Blame<'a, 'p> {
             }
             done += 1;
         }
-        let varies = |&node: &NodeId| !matches!(graph[node].kind, Kind::Number(_) | Kind::Undefined(_) | Kind::Constant(_));
+        let varies =
+            |&node: &NodeId| !matches!(graph[node].kind, Kind::Number(_) | Kind::Undefined(_) | Kind::Constant(_));
         all.into_iter().filter(varies).map(|node| self.print(node)).collect()
     }
 
@@ -189,9 +209,14 @@ impl<'a, 'p> Blame<'a, 'p> {
         let [old, new] = [expected, found].map(|node| self.ancestors(node, MOST_ANCESTORS));
         // A load may have been replaced by what was stored, and a constant may be made in another way.
         let is_load = graph.operation_of(expected).is_some_and(|operation| operation.reads_memory);
-        let is_stored = |&effect: &NodeId| graph.inputs(effect).flatten().any(|piece| self.print(piece.node) == self.print(found));
+        let is_stored =
+            |&effect: &NodeId| graph.inputs(effect).flatten().any(|piece| self.print(piece.node) == self.print(found));
         let is_store = |&&effect: &&NodeId| graph.step_of(effect).is_some_and(|step| step.effect() == Effect::Floating);
-        let is_constant = |node: NodeId| graph[node].rank == 1 && graph[node].inputs.range().len() <= 2 && !matches!(graph[node].kind, Kind::Entry(_));
+        let is_constant = |node: NodeId| {
+            graph[node].rank == 1
+                && graph[node].inputs.range().len() <= 2
+                && !matches!(graph[node].kind, Kind::Entry(_))
+        };
         !old.is_disjoint(&new)
             || is_constant(expected) && is_constant(found)
             || is_load && self.prover.traces[BEFORE].effects.iter().filter(is_store).any(is_stored)
@@ -221,7 +246,8 @@ impl<'a, 'p> Blame<'a, 'p> {
         if let Kind::Number(own) = graph[node].kind {
             return is_it(own);
         }
-        let operands = graph.step_of(node).map_or(&[][..], |step| graph.program_of(node).function.instr(step.inst).operands);
+        let operands =
+            graph.step_of(node).map_or(&[][..], |step| graph.program_of(node).function.instr(step.inst).operands);
         operands.iter().filter_map(Operand::imm).any(is_it)
             || depth > 0 && graph.inputs(node).flatten().any(|piece| self.mentions(piece.node, number, depth - 1))
     }
@@ -233,7 +259,9 @@ impl<'a, 'p> Blame<'a, 'p> {
             (Kind::Undefined(Cause::Call), _) => "what a call left behind".into(),
             (Kind::Undefined(Cause::Unwritten), _) => "a stack slot that was never written".into(),
             (Kind::Undefined(Cause::NotLive), _) => "a register that live-in lists or kill flags call dead".into(),
-            (Kind::Undefined(Cause::Overwritten), _) => "a stack slot that has been overwritten, or has lain below SP".into(),
+            (Kind::Undefined(Cause::Overwritten), _) => {
+                "a stack slot that has been overwritten, or has lain below SP".into()
+            }
             (Kind::Undefined(_) | Kind::ZeroIf, _) => "an undefined value".into(),
             (Kind::Number(_), _) => format!("the number {}", graph.number(&[piece]).unwrap_or(0)),
             (Kind::Address(address), _) => match address.origin {
@@ -264,14 +292,20 @@ impl<'a, 'p> Blame<'a, 'p> {
         let block = program.function.block_of(step.inst);
         let earlier = program.steps[..graph[reader].step as usize].iter().rev();
         for writer in earlier.take_while(|other| program.function.block_of(other.inst) == block) {
-            if program.clobbers_of(writer).iter().chain(program.writes_of(writer)).all(|write| write.to.variable != variable) {
+            if program
+                .clobbers_of(writer)
+                .iter()
+                .chain(program.writes_of(writer))
+                .all(|write| write.to.variable != variable)
+            {
                 continue;
             } else if writer.inst != step.inst {
                 return program.source_of(writer);
             }
             // The reader has first worked the operand into an address.
             let source = program.writes_of(writer).iter().find_map(|write| write.source.copied());
-            variable = source.or_else(|| program.chunks_of(program.inputs_of(writer).first()?).first().copied())?.variable;
+            variable =
+                source.or_else(|| program.chunks_of(program.inputs_of(writer).first()?).first().copied())?.variable;
         }
         None
     }

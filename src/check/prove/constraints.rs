@@ -30,11 +30,16 @@ pub fn check(before: &Function, after: &Function, semantics: &dyn Semantics, get
             && !system.meets(machine, reg)
             && !is_inherited(before, instr)
         {
-            return Err(Doubt::wrong(format!("${} is written early, and is also read", machine.reg_name(reg)), None, at));
+            return Err(Doubt::wrong(
+                format!("${} is written early, and is also read", machine.reg_name(reg)),
+                None,
+                at,
+            ));
         }
         // What an opcode always writes shows in the values.
         let own = after.desc(inst).implicit_defs();
-        let is_forbidden = |&reg: &PReg| untouchable.meets(machine, reg) && !semantics.is_zero(reg) && !own.contains(&reg);
+        let is_forbidden =
+            |&reg: &PReg| untouchable.meets(machine, reg) && !semantics.is_zero(reg) && !own.contains(&reg);
         if let Some(reg) = instr.phys_defs().find(is_forbidden).filter(|_| !after.is(inst, Property::Meta)) {
             let message = format!("${} is reserved, and is written here", machine.reg_name(reg));
             return Err(Doubt::wrong(message, None, at).only_if(!gets_frame || machine.is_allocatable(reg)));
@@ -68,7 +73,8 @@ fn pointers_to_come(function: &Function, abi: Abi) -> Vec<PReg> {
 /// Instructions name constants by position alone.
 fn check_constants(before: &Function, after: &Function) -> Result<(), Doubt> {
     let [old, new] = [before, after].map(|function| {
-        let records = function.constants.iter().map(|entry| if let Value::Record(entry) = entry { Some(entry) } else { None });
+        let records =
+            function.constants.iter().map(|entry| if let Value::Record(entry) = entry { Some(entry) } else { None });
         records.collect::<Vec<Option<&Record>>>()
     });
     let value = |entry: &Option<&Record>| entry.and_then(|entry| entry.text("value").map(str::to_owned));
@@ -91,7 +97,9 @@ fn early_clobber_conflict(function: &Function, instr: InstrRef) -> Option<PReg> 
     let is_tied_input = |reg: PReg| instr.uses().any(|source| source.tie.is_some() && source.reg == reg);
     let is_read = |&early: &PReg| {
         let sources = instr.uses().filter(|source| source.reads() && source.tie.is_none() && !source.is_implicit());
-        sources.filter_map(|source| source.reg.phys()).any(|source| function.machine.overlap(source, early) && !is_tied_input(source))
+        sources
+            .filter_map(|source| source.reg.phys())
+            .any(|source| function.machine.overlap(source, early) && !is_tied_input(source))
     };
     let early = instr.defs().filter(|def| def.is_early_clobber() && (!def.is_implicit() || instr.is_inline_asm()));
     early.filter_map(|def| def.reg.phys()).find(is_read)

@@ -70,7 +70,9 @@ impl<'a> Definitions<'a> {
     pub fn at_start(&mut self, variable: Variable, mut station: u32) -> Reaching {
         match self.writers[variable as usize][..] {
             [] => return Reaching::Entry,
-            [(only, value)] if only != station && self.product.dominates(only, station) => return Reaching::Value(value),
+            [(only, value)] if only != station && self.product.dominates(only, station) => {
+                return Reaching::Value(value);
+            }
             _ => {}
         }
         for _ in 0..NEARBY {

@@ -73,13 +73,15 @@ mod tests {
     fn a_vertex_dominates_those_that_cannot_be_reached_without_it() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..300 {
-            let edges: Vec<Vec<u32>> = (0..10).map(|_| (0..rng.usize(1..3)).map(|_| rng.u32(1..10)).collect()).collect();
+            let edges: Vec<Vec<u32>> =
+                (0..10).map(|_| (0..rng.usize(1..3)).map(|_| rng.u32(1..10)).collect()).collect();
             let order = reverse_postorder(10, |vertex, index| edges[vertex as usize].get(index).copied());
             let leads_to = |from: u32, to: u32| edges[order[from as usize] as usize].contains(&to);
             let sources = |&to: &u32| (0..order.len() as u32).filter(|&from| leads_to(from, to)).collect();
             let places = preorder(&immediate_dominators(&order.iter().map(sources).collect::<Vec<_>>()));
             for (&removed, (first, last)) in order.iter().zip(&places) {
-                let successor = |vertex, index| edges[vertex as usize].get(index).copied().filter(|_| vertex != removed);
+                let successor =
+                    |vertex, index| edges[vertex as usize].get(index).copied().filter(|_| vertex != removed);
                 let reached = reverse_postorder(10, successor);
                 for (vertex, (place, _)) in order.iter().zip(&places) {
                     assert_eq!((first..=last).contains(&place), *vertex == removed || !reached.contains(vertex));

@@ -212,7 +212,11 @@ impl Executor<'_, '_> {
     fn operation(&mut self, step: &Step, operation: Operation) -> NodeId {
         // The key of assembly leaves out the registers that it fixes.
         let is_assembly = || self.program.function.instr(step.inst).is_inline_asm();
-        if operation.effect == Effect::None && !operation.reads_memory && step.inputs.range().is_empty() && !is_assembly() {
+        if operation.effect == Effect::None
+            && !operation.reads_memory
+            && step.inputs.range().is_empty()
+            && !is_assembly()
+        {
             return self.graph.shared_from(Kind::Constant(operation.key), self.side, self.step);
         }
         let node = self.node_for(Kind::Operation, step, operation.reads_memory);

@@ -28,7 +28,8 @@ impl Fingerprints {
     pub fn new(graph: &Graph, product: &Product, keys: &Keys) -> Self {
         let mut order: Vec<NodeId> = (0..graph.nodes.len() as NodeId).collect();
         order.sort_by_cached_key(|&node| 2 * graph[node].station + u32::from(graph[node].kind != Kind::Merge));
-        let has_cycles = (0..).zip(&product.stations).any(|(number, station)| station.predecessors.last() >= Some(&number));
+        let has_cycles =
+            (0..).zip(&product.stations).any(|(number, station)| station.predecessors.last() >= Some(&number));
         let mut prints = Fingerprints { of_node: vec![0; graph.nodes.len()] };
         let mut previous = None;
         for _ in 0..if has_cycles { ROUNDS } else { 1 } {

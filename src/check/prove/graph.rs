@@ -34,7 +34,10 @@ pub fn append(pieces: &mut Pieces, piece: Piece) {
         return;
     }
     match pieces.last_mut() {
-        Some(last) if last.node == piece.node && (piece.node <= ZERO || (last.result, last.end()) == (piece.result, piece.offset)) => {
+        Some(last)
+            if last.node == piece.node
+                && (piece.node <= ZERO || (last.result, last.end()) == (piece.result, piece.offset)) =>
+        {
             last.len += piece.len;
         }
         _ => pieces.push(piece),

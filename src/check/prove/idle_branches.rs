@@ -14,7 +14,9 @@ pub fn decision_count(program: &Program) -> usize {
 pub fn remove(program: &mut Program) -> bool {
     let mut has_removed = false;
     for run in program.reverse_postorder().into_iter().rev() {
-        let [(Label::Onward, first), (Label::Taken(_), second)] = program.runs[run as usize].exits[..] else { continue };
+        let [(Label::Onward, first), (Label::Taken(_), second)] = program.runs[run as usize].exits[..] else {
+            continue;
+        };
         let steps = program.runs[run as usize].steps.range();
         let Some(decision) = program.steps[steps].iter().rposition(|step| step.effect() == Effect::Decision) else {
             continue;

@@ -69,11 +69,16 @@ pub fn prove(versions: Versions, unwinding: &mut Option<Box<Finding>>) -> Result
         [false, true] => Frames::Added,
         [true, true] => Frames::Both,
         [true, false] if versions.semantics.abi(before).is_none() => Frames::Neither,
-        [true, false] => return Err(Doubt::unsupported("only the first version has a frame", before.source, after.source)),
+        [true, false] => {
+            return Err(Doubt::unsupported("only the first version has a frame", before.source, after.source));
+        }
     };
-    let gets_frame = frames == Frames::Added || before.frame.max_call_frame_size.is_none() && after.frame.max_call_frame_size.is_some();
+    let gets_frame = frames == Frames::Added
+        || before.frame.max_call_frame_size.is_none() && after.frame.max_call_frame_size.is_some();
     constraints::check(before, after, versions.semantics, gets_frame)?;
-    if let Some(Restated { versions: [before, after], claims }) = versions.semantics.restate(before, after).transpose()? {
+    if let Some(Restated { versions: [before, after], claims }) =
+        versions.semantics.restate(before, after).transpose()?
+    {
         let restated = Versions { functions: [&before, &after], ..versions };
         return compare(restated, frames, claims.into_iter().collect(), unwinding);
     }
@@ -85,7 +90,11 @@ fn preserved(versions: &Versions, frames: Frames) -> Result<Vec<PReg>, Doubt> {
     let [before, after] = versions.functions;
     let Some(abi) = versions.semantics.abi(before).filter(|_| frames != Frames::Neither) else { return Ok(Vec::new()) };
     if frames == Frames::Added && before.flags.intersects(FunctionFlags::EH_FUNCLETS | FunctionFlags::CALLS_EH_RETURN) {
-        return Err(Doubt::unsupported("the checker does not know the frames of funclets or of eh_return", before.source, None));
+        return Err(Doubt::unsupported(
+            "the checker does not know the frames of funclets or of eh_return",
+            before.source,
+            None,
+        ));
     } else if before.attributes.has("naked") {
         return Ok(Vec::new());
     }

@@ -176,7 +176,8 @@ impl<'p> Walk<'p> {
         for &(label, target) in old {
             match (new.binary_search_by_key(&label, |&(label, _)| label), label) {
                 (Ok(position), _) => pairs.push([target, new[position].1]),
-                (_, Label::Entry(table, _)) if !self.programs[BEFORE].evident_tables.contains(&(runs[BEFORE], table)) => {}
+                (_, Label::Entry(table, _))
+                    if !self.programs[BEFORE].evident_tables.contains(&(runs[BEFORE], table)) => {}
                 _ => return None,
             }
         }
@@ -227,7 +228,9 @@ fn in_dominance_order(stations: Vec<Station>) -> Vec<Station> {
     let mut stations = reordered(stations, &order);
     for join in 0..stations.len() {
         for mut runner in stations[join].predecessors.clone() {
-            while runner != stations[join].dominator && stations[runner as usize].frontier.last() != Some(&(join as u32)) {
+            while runner != stations[join].dominator
+                && stations[runner as usize].frontier.last() != Some(&(join as u32))
+            {
                 stations[runner as usize].frontier.push(join as u32);
                 runner = stations[runner as usize].dominator;
             }

@@ -123,7 +123,10 @@ pub enum Work {
     /// Only its writes matter.
     Move,
     /// Of the inputs times their factors.
-    Sum { constant: i64, bytes: u16 },
+    Sum {
+        constant: i64,
+        bytes: u16,
+    },
     Address(Address),
     Operation(Operation),
     /// The second input must equal the first, or this is wrong.
@@ -135,10 +138,17 @@ pub enum Work {
     Object(Slot),
     /// What a register points to on entry or, in code that has yet to get its frame, after the prologue.
     Pointer(PReg),
-    CallFrame { opens: bool, bytes: u32, moved_by_others: u32 },
+    CallFrame {
+        opens: bool,
+        bytes: u32,
+        moved_by_others: u32,
+    },
     /// Stands after each call, for what the callee adds to SP.
     Popped,
-    Signature { is_signing: bool, key: u8 },
+    Signature {
+        is_signing: bool,
+        key: u8,
+    },
     /// Lowers SP, input 0, to input 1 in steps of this size, and touches the memory at each.
     ProbeLoop(i64),
 }

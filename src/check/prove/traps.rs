@@ -18,19 +18,25 @@ pub fn check(prover: &mut Prover) -> Result<(), Doubt> {
     pairs.sort_unstable_by_key(|pair| pair[AFTER]);
     let graph = &prover.graph;
     for &load in prover.traces[AFTER].loads.iter().filter(|&&load| !is_on_stack(graph, load)) {
-        let own = pairs[pairs.partition_point(|pair| pair[AFTER] < load)..].iter().take_while(|pair| pair[AFTER] == load);
+        let own =
+            pairs[pairs.partition_point(|pair| pair[AFTER] < load)..].iter().take_while(|pair| pair[AFTER] == load);
         let partners: Vec<NodeId> = own.map(|pair| pair[BEFORE]).collect();
         let Some(&first) = partners.first() else {
             return Err(Doubt::unsupported("a load has been added", None, graph.source_of(load)));
         };
         let is_safe = |&old: &NodeId| {
-            prover.product.dominates(graph[old].station, graph[load].station) || prover.aliases.is_dereferenceable(graph, old)
+            prover.product.dominates(graph[old].station, graph[load].station)
+                || prover.aliases.is_dereferenceable(graph, old)
         };
-        if !partners.iter().any(is_safe) && !is_available(prover, load, &partners) && !is_anticipated(prover, load, &partners) {
+        if !partners.iter().any(is_safe)
+            && !is_available(prover, load, &partners)
+            && !is_anticipated(prover, load, &partners)
+        {
             let message = "this load may trap, and now runs on a path that did not have it";
-            let is_only_one = prover.traces[BEFORE].loads.iter().all(|&old| {
-                partners.contains(&old) || prover.prints.of_node(old) != prover.prints.of_node(load)
-            });
+            let is_only_one = prover.traces[BEFORE]
+                .loads
+                .iter()
+                .all(|&old| partners.contains(&old) || prover.prints.of_node(old) != prover.prints.of_node(load));
             return Err(Doubt::wrong(message, graph.source_of(first), graph.source_of(load)).only_if(is_only_one));
         }
     }
@@ -82,7 +88,8 @@ fn is_anticipated(prover: &Prover, load: NodeId, partners: &[NodeId]) -> bool {
     let mut pending = vec![start];
     while let Some(station) = pending.pop() {
         let is_call = |&effect: &NodeId| {
-            (station != start || effect > load) && graph.operation_of(effect).is_some_and(|operation| operation.role == Role::Call)
+            (station != start || effect > load)
+                && graph.operation_of(effect).is_some_and(|operation| operation.role == Role::Call)
         };
         let successors = &prover.product[station].successors;
         if successors.is_empty() || prover.traces[AFTER].effects_in(station).iter().any(is_call) {

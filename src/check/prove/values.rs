@@ -15,7 +15,12 @@ use super::storage::Storage;
 use super::{AFTER, BEFORE, idle_branches, traps};
 use crate::ir::Source;
 
-pub fn compare(mut programs: [Program; 2], storage: &Storage, keys: &Keys, ir: Option<&dyn Source>) -> Result<(), Doubt> {
+pub fn compare(
+    mut programs: [Program; 2],
+    storage: &Storage,
+    keys: &Keys,
+    ir: Option<&dyn Source>,
+) -> Result<(), Doubt> {
     let Err(doubt) = compare_as_they_are(&programs, storage, keys, ir) else { return Ok(()) };
     if idle_branches::decision_count(&programs[BEFORE]) == idle_branches::decision_count(&programs[AFTER]) {
         return Err(doubt);
@@ -27,13 +32,19 @@ pub fn compare(mut programs: [Program; 2], storage: &Storage, keys: &Keys, ir: O
     Err(doubt)
 }
 
-fn compare_as_they_are(programs: &[Program; 2], storage: &Storage, keys: &Keys, ir: Option<&dyn Source>) -> Result<(), Doubt> {
+fn compare_as_they_are(
+    programs: &[Program; 2],
+    storage: &Storage,
+    keys: &Keys,
+    ir: Option<&dyn Source>,
+) -> Result<(), Doubt> {
     let aliases = &Aliases::new(programs[BEFORE].function, ir);
     let product = Product::new(programs)?;
     let mut graph = Graph::new(programs);
     let traces = [BEFORE, AFTER].map(|side| execute(&mut graph, &product, storage, side));
     let prints = Fingerprints::new(&graph, &product, keys);
-    let mut pairing = Pairing { graph: &graph, prints: &prints, aliases, keys, partners: vec![UNPAIRED; graph.nodes.len()] };
+    let mut pairing =
+        Pairing { graph: &graph, prints: &prints, aliases, keys, partners: vec![UNPAIRED; graph.nodes.len()] };
     for station in 0..product.stations.len() as u32 {
         pairing.station(&traces, station).map_err(|doubt| doubt.only_if(product.is_one_to_one))?;
     }

@@ -62,7 +62,12 @@ pub fn untracked(function: &Function, target: &dyn Target) -> UnitSet {
     if let Some(abi) = target.semantics().abi(function).filter(|_| function.frame.is_callee_saved_info_valid) {
         let is_set = |reg| {
             let mut code = function.all_insts().map(|inst| function.instr(inst));
-            code.any(|instr| instr.writes(reg) && instr.reads(abi.stack_pointer) && instr.memory.is_empty() && !instr.writes(abi.stack_pointer))
+            code.any(|instr| {
+                instr.writes(reg)
+                    && instr.reads(abi.stack_pointer)
+                    && instr.memory.is_empty()
+                    && !instr.writes(abi.stack_pointer)
+            })
         };
         let frame = &function.frame;
         if is_set(abi.frame_pointer) {
@@ -93,6 +98,7 @@ fn always_live(function: &Function, target: &dyn Target) -> UnitSet {
 pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Problem>) {
     let machine = function.machine;
     let given = always_live(function, target);
+    let abi = target.semantics().abi(function);
     let mut live = Live { function, definers: vec![PReg::NONE; machine.unit_count()] };
     for block in function.blocks() {
         live.definers.fill(PReg::NONE);
@@ -107,14 +113,15 @@ pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Proble
                         && other.reg.phys().is_some_and(|other| other != reg && machine.overlap(other, reg))
                 })
             };
-            // llc does not list a register as live for its save if it has reserved it, for reasons of its own.
+            // llc does not list a pointer as live for its save if it has reserved it, which the text does not show.
             let is_saved = |reg: PReg| {
-                instr.flags.contains(InstFlags::FRAME_SETUP) && function.frame.callee_saves().any(|(_, save)| save.reg == reg)
+                instr.flags.contains(InstFlags::FRAME_SETUP)
+                    && abi.is_none_or(|abi| reg == abi.frame_pointer || reg == abi.base_pointer)
+                    && function.frame.callee_saves().any(|(_, save)| save.reg == reg)
             };
-            for reg in instr
-                .phys_reads()
-                .filter(|&reg| !live.has_part_of(reg) && !given.meets(machine, reg) && !is_covered(reg) && !is_saved(reg))
-            {
+            for reg in instr.phys_reads().filter(|&reg| {
+                !live.has_part_of(reg) && !given.meets(machine, reg) && !is_covered(reg) && !is_saved(reg)
+            }) {
                 let problem =
                     function.problem_at(inst, format!("${} is read, but holds no value here", machine.reg_name(reg)));
                 problems.push(

@@ -57,7 +57,10 @@ fn plain(addressing: Addressing, bytes: u16, offset_bits: (u8, bool)) -> Transfe
 /// The forms that spill tuples and scalable registers. The latter count twice their least size.
 fn whole_register(name: &str) -> Option<Transfer> {
     if let Some(form) = name.strip_prefix("1") {
-        let (count, shape) = ["Two", "Three", "Four"].into_iter().zip(2..).find_map(|(word, count)| Some((count, form.strip_prefix(word)?)))?;
+        let (count, shape) = ["Two", "Three", "Four"]
+            .into_iter()
+            .zip(2..)
+            .find_map(|(word, count)| Some((count, form.strip_prefix(word)?)))?;
         let bytes = [("v1d", 8), ("v2d", 16)].into_iter().find(|&(known, _)| known == shape)?.1;
         return Some(plain(Addressing::Base, count * bytes, (0, false)));
     }
@@ -70,7 +73,10 @@ fn whole_register(name: &str) -> Option<Transfer> {
 fn transfer(name: &str) -> Option<Transfer> {
     if let Some(form) = name.strip_prefix("PRF") {
         let load = [("Mui", "LDRXui"), ("UMi", "LDURXi"), ("MroX", "LDRXroX"), ("MroW", "LDRXroW")];
-        return Some(Transfer { is_prefetch: true, ..transfer(load.into_iter().find(|&(known, _)| known == form)?.1)? });
+        return Some(Transfer {
+            is_prefetch: true,
+            ..transfer(load.into_iter().find(|&(known, _)| known == form)?.1)?
+        });
     }
     let (direction @ ("LD" | "ST"), rest) = name.split_at_checked(2)? else { return None };
     if let Some(found) = whole_register(rest) {
@@ -106,11 +112,16 @@ fn transfer(name: &str) -> Option<Transfer> {
         _ => return None,
     };
     let extension = if direction == "LD" { extension } else { None };
-    Some(Transfer { count: if kind.ends_with('P') { 2 } else { 1 }, extension, ..plain(addressing, bytes, offset_bits) })
+    Some(Transfer {
+        count: if kind.ends_with('P') { 2 } else { 1 },
+        extension,
+        ..plain(addressing, bytes, offset_bits)
+    })
 }
 
 /// For an instruction that also sets the flags, the one that does not.
 pub static WITHOUT_FLAGS: OpcodeTable<Option<Opcode>> = OpcodeTable::new(&FACTS, |name| {
-    let (stem, form) = ["ADD", "SUB", "AND", "BIC"].into_iter().find_map(|stem| Some((stem, name.strip_prefix(stem)?)))?;
+    let (stem, form) =
+        ["ADD", "SUB", "AND", "BIC"].into_iter().find_map(|stem| Some((stem, name.strip_prefix(stem)?)))?;
     FACTS.opcode_named(&[stem, form.strip_prefix('S').filter(|form| form.starts_with(['W', 'X']))?].concat())
 });

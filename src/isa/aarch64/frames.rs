@@ -15,6 +15,8 @@ use crate::target::{
 
 /// What an unscaled offset reaches.
 const SHORT_REACH: u64 = 255;
+/// The last multiple of four within that, which a pair of 32-bit registers reaches too.
+const SURE_REACH: u64 = 252;
 /// What the offset of a pair of words reaches.
 const PAIR_REACH: u64 = 504;
 const PAIR_SIZE: i64 = 16;
@@ -51,8 +53,9 @@ type Group = Vec<(PReg, Slot)>;
 struct Descent {
     /// From the lowest up.
     groups: Vec<Group>,
-    step: u64,
-    /// The lowest save makes the step itself.
+    /// How far SP falls before the saves: by all of a small frame, else by the save area. `allocate_rest` does the rest.
+    first_drop: u64,
+    /// The lowest save makes that drop itself.
     writes_back: bool,
 }
 
@@ -76,13 +79,13 @@ impl AArch64 {
         let is_one_step = groups.is_empty()
             || plan.depth <= PAIR_REACH && plan.depth > plan.area.depth && !plan.shape.loses_stack_pointer();
         let reach = if groups.first().is_some_and(|lowest| lowest.len() == 2) { PAIR_REACH } else { SHORT_REACH };
-        let step = if is_one_step { plan.depth } else { plan.area.depth };
-        Descent { groups, step, writes_back: !is_one_step && step <= reach }
+        let first_drop = if is_one_step { plan.depth } else { plan.area.depth };
+        Descent { groups, first_drop, writes_back: !is_one_step && first_drop <= reach }
     }
 
     /// The lowest saves, if they can go to the bottom of the frame and make its one step.
     fn pair_to_lower(&self, function: &Function, plan: &FramePlan) -> Option<Group> {
-        let Descent { groups, step, .. } = self.descent(function, plan);
+        let Descent { groups, first_drop: step, .. } = self.descent(function, plan);
         let frame = &function.frame;
         // For debug information, llc takes FP to be as far below the top as the saves extend.
         let keeps_extent = groups.len() > 1 || !plan.shape.has_frame_pointer;
@@ -228,7 +231,7 @@ impl Frames for AArch64 {
                 && added(instr).is_none()
                 && Access::of(self.machine, instr.opcode).is_none()
         };
-        if function.unordered_insts().any(|inst| is_rigid(function.instr(inst))) { 0 } else { SHORT_REACH - 3 }
+        if function.unordered_insts().any(|inst| is_rigid(function.instr(inst))) { 0 } else { SURE_REACH }
     }
 
     fn save_class(&self, reg: PReg) -> Option<Class> {
@@ -284,7 +287,7 @@ impl Frames for AArch64 {
         Ok(area)
     }
 
-    fn refine(&self, function: &mut Function, plan: &mut FramePlan) {
+    fn adjust_offsets(&self, function: &mut Function, plan: &mut FramePlan) {
         let Some(pair) = self.pair_to_lower(function, plan) else { return };
         let is_save = |slot: Slot| plan.area.saves.iter().any(|&(_, save)| save == slot);
         for (slot, object) in function.frame.objects.iter_mut().filter(|(_, object)| !object.is_fixed) {
@@ -301,7 +304,7 @@ impl Frames for AArch64 {
     }
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
-        let Descent { groups, step, writes_back } = self.descent(emitter.function, plan);
+        let Descent { groups, first_drop: step, writes_back } = self.descent(emitter.function, plan);
         let shape = plan.shape;
         emitter.function.target_info.set("hasRedZone", false);
         emitter.function.target_info.set("hasStackFrame", plan.depth > 0);
@@ -332,7 +335,7 @@ impl Frames for AArch64 {
     }
 
     fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
-        let Descent { groups, step, writes_back } = self.descent(emitter.function, plan);
+        let Descent { groups, first_drop: step, writes_back } = self.descent(emitter.function, plan);
         emitter.release_rest(plan, step);
         for (position, group) in groups.iter().enumerate().rev() {
             self.transfer(emitter, group, MemFlags::LOAD, step, writes_back && position == 0);

@@ -1,13 +1,12 @@
 //! AArch64 for the checker.
 
 use super::AArch64;
-use super::names::*;
 use super::families::{self, Addressing, Transfer};
+use super::names::*;
 use crate::isa::common::{calls_probe_routine, kept_by, out_of_range, stack_alignment};
 use crate::machine::{Opcode, PReg, Property, SubReg, UnitSet};
 use crate::mir::{Function, InstrRef, Operand};
 use crate::semantics::*;
-use crate::target::UnwindFormat;
 use smallvec::{SmallVec, smallvec};
 
 /// Each branch on a register, and its opposite.
@@ -46,18 +45,25 @@ fn arithmetic(instr: InstrRef, opcode: Opcode, meaning: &mut Meaning) -> Option<
     let sum = Sum::new(8);
     let sign = if matches!(opcode, SUBXri | SUBXrx64 | SUBXrs | SUBXrr) { -1 } else { 1 };
     let is_zero = |index: usize| matches!(instr.operands[index].phys(), Some(WZR | XZR));
-    let extend = |from_bytes, is_signed| Act::Extend { to: cell(0), from: cell(1).low(from_bytes), bytes: 8, is_signed };
+    let extend =
+        |from_bytes, is_signed| Act::Extend { to: cell(0), from: cell(1).low(from_bytes), bytes: 8, is_signed };
     let act = match (opcode, instr.imm_at(2), instr.imm_at(3)) {
-        (ADDXri | SUBXri, Some(value), Some(shift)) => Act::Sum(cell(0), sum.plus(cell(1)).plus(sign * (value << (shift & 12)))),
+        (ADDXri | SUBXri, Some(value), Some(shift)) => {
+            Act::Sum(cell(0), sum.plus(cell(1)).plus(sign * (value << (shift & 12))))
+        }
         (ADDWri, Some(0), Some(0)) => Act::Move(cell(0), cell(1)),
         (ADDXrr | SUBXrr, ..) => Act::Sum(cell(0), sum.plus(cell(1)).plus_times(cell(2), sign)),
-        (ADDXrs | SUBXrs, _, Some(shift @ 0..63)) => Act::Sum(cell(0), sum.plus(cell(1)).plus_times(cell(2), sign << shift)),
+        (ADDXrs | SUBXrs, _, Some(shift @ 0..63)) => {
+            Act::Sum(cell(0), sum.plus(cell(1)).plus_times(cell(2), sign << shift))
+        }
         (ADDXrx | ADDXrx64 | SUBXrx64, _, Some(code)) => {
             let (term, factor) = extended(cell(2), code, meaning);
             Act::Sum(cell(0), sum.plus(cell(1)).plus_times(term, sign * factor))
         }
         (ORRWrs | ORRXrs, _, Some(0)) | (ORRWrr | ORRXrr, ..) if is_zero(1) => Act::Move(cell(0), cell(2)),
-        (ORRv16i8, ..) if instr.operands[1].reg()?.as_source() == instr.operands[2].reg()?.as_source() => Act::Move(cell(0), cell(1)),
+        (ORRv16i8, ..) if instr.operands[1].reg()?.as_source() == instr.operands[2].reg()?.as_source() => {
+            Act::Move(cell(0), cell(1))
+        }
         (FMOVDr | FMOVSr | FMOVXDr | FMOVDXr | FMOVWSr | FMOVSWr, ..) => Act::Move(cell(0), cell(1)),
         (MOVi64imm, ..) => Act::Sum(cell(0), sum.plus(instr.imm_at(1)?)),
         (MOVi32imm, ..) => Act::Sum(cell(0), Sum::new(4).plus(instr.imm_at(1)?)),
@@ -107,15 +113,23 @@ fn access(instr: InstrRef, transfer: Transfer, meaning: &mut Meaning) -> Option<
     let mut accesses = SmallVec::<[_; 2]>::new();
     for position in 0..usize::from(transfer.count) {
         let at = meaning.sum(Sum::new(8).plus(address).plus(position as i64 * i64::from(transfer.bytes)));
-        accesses.push((Cell::from(instr.operands[first + position]), Access { is_on_stack, ..Access::new(at, transfer.bytes) }));
+        accesses.push((
+            Cell::from(instr.operands[first + position]),
+            Access { is_on_stack, ..Access::new(at, transfer.bytes) },
+        ));
     }
     // A push has SP down first, so that nothing is stored below it.
     let write_back = moved.map(|moved| Act::Move(instr.operands[0].into(), moved));
-    let (early, late) = if is_on_stack && matches!(transfer.addressing, Addressing::PreIndex(_)) { (write_back, None) } else { (None, write_back) };
+    let (early, late) = if is_on_stack && matches!(transfer.addressing, Addressing::PreIndex(_)) {
+        (write_back, None)
+    } else {
+        (None, write_back)
+    };
     meaning.acts.extend(early);
     for (value, access) in accesses {
         match transfer.extension {
-            _ if transfer.is_prefetch => meaning.compute(Computation { address: Some(access.address), ..Computation::bare(PRFMui, &[], &[value]) }),
+            _ if transfer.is_prefetch => meaning
+                .compute(Computation { address: Some(access.address), ..Computation::bare(PRFMui, &[], &[value]) }),
             Some((bytes, is_signed)) => {
                 let from = meaning.load(access);
                 meaning.push(Act::Extend { to: value, from, bytes, is_signed });
@@ -162,7 +176,9 @@ impl AArch64 {
             "aarch64_vector_pcs" => "aavpcs",
             "aarch64_sve_vector_pcs" => "sve_aapcs",
             "" | "fastcc" | "coldcc" | "swiftcc" | "win64cc" if attributes.has("swifterror") => "aapcs_swifterror",
-            "" | "fastcc" if attributes.has_scalable_signature || function.live_ins.iter().any(is_scalable) => "sve_aapcs",
+            "" | "fastcc" if attributes.has_scalable_signature || function.live_ins.iter().any(is_scalable) => {
+                "sve_aapcs"
+            }
             "" | "fastcc" | "coldcc" | "swiftcc" | "win64cc" => "aapcs",
             _ => return None,
         })
@@ -211,10 +227,14 @@ impl Semantics for AArch64 {
         let act = match instr.opcode {
             ADJCALLSTACKDOWN => return meaning.call_frame(instr, true, None),
             ADJCALLSTACKUP => return meaning.call_frame(instr, false, Some(1)),
-            PAUTH_PROLOGUE | PAUTH_EPILOGUE => Some(Act::Signature { is_signing: instr.opcode == PAUTH_PROLOGUE, key: own_key }),
+            PAUTH_PROLOGUE | PAUTH_EPILOGUE => {
+                Some(Act::Signature { is_signing: instr.opcode == PAUTH_PROLOGUE, key: own_key })
+            }
             PACIASP | AUTIASP => Some(Act::Signature { is_signing: instr.opcode == PACIASP, key: 0 }),
             PACIBSP | AUTIBSP => Some(Act::Signature { is_signing: instr.opcode == PACIBSP, key: 1 }),
-            XPACLRI => Some(Act::Extend { to: LR.into(), from: Cell::from(LR).low(ADDRESS_BYTES), bytes: 8, is_signed: false }),
+            XPACLRI => {
+                Some(Act::Extend { to: LR.into(), from: Cell::from(LR).low(ADDRESS_BYTES), bytes: 8, is_signed: false })
+            }
             opcode if families::IS_UNWIND_NOTE.get(self.machine, opcode) => return,
             _ if calls_probe_routine(function, instr) => {
                 return meaning.acts.extend([LR, X16, X17, NZCV].map(|reg| Act::Clobber(reg.into())));
@@ -228,20 +248,26 @@ impl Semantics for AArch64 {
             return self.with_flags(instr, plain, meaning);
         }
         let transfer = families::TRANSFER.get(self.machine, instr.opcode);
-        if transfer.and_then(|transfer| access(instr, transfer, meaning)).or_else(|| arithmetic(instr, instr.opcode, meaning)).is_none() {
+        if transfer
+            .and_then(|transfer| access(instr, transfer, meaning))
+            .or_else(|| arithmetic(instr, instr.opcode, meaning))
+            .is_none()
+        {
             meaning.compute(Computation::of(instr));
         }
     }
 
     fn commuted(&self, computation: &Computation) -> Vec<Computation> {
-        let is_symmetric = self.machine.desc(computation.opcode).is(Property::Commutable) && computation.arguments.len() == 2;
+        let is_symmetric =
+            self.machine.desc(computation.opcode).is(Property::Commutable) && computation.arguments.len() == 2;
         Vec::from_iter(is_symmetric.then(|| computation.exchanged(0, 1)))
     }
 
     fn unencodable(&self, instr: InstrRef) -> Option<String> {
         if matches!(instr.opcode, ADDXri | SUBXri | ADDSXri) {
             let has_shift = instr.imm_at(3).is_none_or(|shift| shift == 0 || shift == 12);
-            return out_of_range(instr, 2, 0..4096).or_else(|| (!has_shift).then(|| "has a shift other than 0 or 12".into()));
+            return out_of_range(instr, 2, 0..4096)
+                .or_else(|| (!has_shift).then(|| "has a shift other than 0 or 12".into()));
         }
         let transfer = families::TRANSFER.get(self.machine, instr.opcode)?;
         let index = usize::from(transfer.writes_back()) + usize::from(transfer.count) + 1;
@@ -261,7 +287,7 @@ impl Semantics for AArch64 {
             red_zone: if has_red_zone { 128 } else { 0 },
             frame_record_bias: 0,
             is_big_endian: self.subtarget.architecture() == "aarch64_be",
-            has_dwarf_unwinding: self.platform.unwind_format != UnwindFormat::Seh,
+            has_dwarf_unwinding: !self.platform.is_windows(),
         })
     }
 
@@ -275,6 +301,10 @@ impl Semantics for AArch64 {
         let is_comparison = compare.opcode == SUBSXrx64
             && [0, 1].map(|index| compare.operands[index].phys()) == [Some(XZR), Some(SP)]
             && compare.imm_at(3) == Some(24);
-        if is_comparison && branch.opcode == Bcc && branch.imm_at(0) == Some(NOT_EQUAL) { compare.operands[2].phys() } else { None }
+        if is_comparison && branch.opcode == Bcc && branch.imm_at(0) == Some(NOT_EQUAL) {
+            compare.operands[2].phys()
+        } else {
+            None
+        }
     }
 }

@@ -31,7 +31,7 @@ pub const OWN: &[Dependency] = &[
         .note("Decide the forms of spills and the scale of SP"),
     Feature
         .named(
-            "gfx10-insts, gfx10-3-insts, gfx90a-insts, gfx940-insts, gfx950-insts, mai-insts, vgpr-align2, \
+            "gfx9-insts, gfx10-insts, gfx10-3-insts, gfx90a-insts, gfx940-insts, gfx950-insts, mai-insts, vgpr-align2, \
              allocate1_5xvgprs, xnack, trap-handler, cumode",
         )
         .note("Decide the register files, the budget and the legal offsets"),
@@ -120,7 +120,7 @@ fn has_foreign_object(subject: &Subject) -> Option<Site> {
 fn cannot_realign(subject: &Subject) -> Option<Site> {
     let function = subject.function;
     subject.whole_if(
-        function.frame.max_alignment > super::frame::STACK_ALIGNMENT
+        function.frame.max_alignment > super::abi::STACK_ALIGNMENT
             && info::role(function) == info::Role::Callable
             && function.attributes.has("no-realign-stack"),
     )

@@ -1,7 +1,7 @@
 //! Keeping SGPRs in the lanes of VGPRs. Such a *holder* is reserved for the whole function, survives
 //! its calls, and is saved by the prologue in every lane.
 
-use super::exits::{exits, is_exit, preserved_for_caller};
+use super::abi::{exits, is_exit, preserved_for_caller};
 use super::forms::{LaneMove, Spill, SpillKind};
 use super::info::Info;
 use super::names::*;

@@ -3,10 +3,10 @@
 //! A wave of 32 or 64 threads, its *lanes*, runs under the mask in `exec`. SGPRs hold one value for the
 //! wave; VGPRs and AGPRs (*accumulators*) hold one a lane. The stack grows upwards.
 
+mod abi;
 mod budget;
 mod chip;
 pub mod dependencies;
-mod exits;
 mod forms;
 mod frame;
 mod info;

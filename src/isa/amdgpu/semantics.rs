@@ -7,7 +7,6 @@ use super::{AmdGpu, restate};
 use crate::machine::{Opcode, PReg, UnitSet};
 use crate::mir::{Function, InstrRef};
 use crate::semantics::*;
-use crate::target::Target;
 use smallvec::SmallVec;
 
 /// Each branch, and its opposite.
@@ -29,7 +28,7 @@ impl Semantics for AmdGpu {
     }
 
     fn system_registers(&self, function: &Function) -> UnitSet {
-        self.reserved(function)
+        self.reserved_given(function, &self.info(function))
     }
 
     fn describe(&self, _: &Function, instr: InstrRef, meaning: &mut Meaning) {
@@ -43,7 +42,9 @@ impl Semantics for AmdGpu {
             // Restating writes a sum as `G_ADD result, constant, term, factor, ...`.
             G_ADD => {
                 let terms = computation.arguments[1..].chunks_exact(2);
-                let sum = terms.fold(Sum::new(4).plus(computation.arguments[0]), |sum, term| sum.plus_times(term[0], term[1].imm().unwrap_or(1)));
+                let sum = terms.fold(Sum::new(4).plus(computation.arguments[0]), |sum, term| {
+                    sum.plus_times(term[0], term[1].imm().unwrap_or(1))
+                });
                 meaning.push(Act::Sum(computation.results[0], sum));
             }
             // Where these move SP, restating has said so.
@@ -51,7 +52,11 @@ impl Semantics for AmdGpu {
             opcode if HAS_FREE_OPERANDS.get(self.machine, opcode) => {
                 computation.takes_implicit = false;
                 for &operand in instr.regs().filter(|operand| operand.is_implicit()) {
-                    if operand.is_def() { computation.results.push(operand.into()) } else { computation.arguments.push(operand.into()) }
+                    if operand.is_def() {
+                        computation.results.push(operand.into())
+                    } else {
+                        computation.arguments.push(operand.into())
+                    }
                 }
                 meaning.compute(computation);
             }

@@ -20,6 +20,7 @@ fn vector_transfer(name: &str) -> Option<VectorTransfer> {
         let (fields, group) = tuple.split_once("_M")?;
         return Some(VectorTransfer { registers: fields.parse::<u16>().ok()? * group.parse::<u16>().ok()? });
     }
-    let (count, _) = name.strip_prefix("VS").or_else(|| name.strip_prefix("VL"))?.strip_suffix("_V")?.split_once('R')?;
+    let (count, _) =
+        name.strip_prefix("VS").or_else(|| name.strip_prefix("VL"))?.strip_suffix("_V")?.split_once('R')?;
     Some(VectorTransfer { registers: count.parse().ok()? })
 }

@@ -53,7 +53,9 @@ impl RiscV {
     /// An immediate, or the low part of an address. `AUIPC` leaves out of its symbol whatever its label's partners add.
     fn offset(&self, function: &Function, operand: Operand, meaning: &mut Meaning) -> Cell {
         match operand {
-            Operand::Symbol(SymbolKind::Label, text) => meaning.symbol(relocation(&function[text]).1.into(), self.word()),
+            Operand::Symbol(SymbolKind::Label, text) => {
+                meaning.symbol(relocation(&function[text]).1.into(), self.word())
+            }
             _ => operand.into(),
         }
     }
@@ -85,7 +87,11 @@ impl RiscV {
             meaning.push(Act::Move(A0.into(), offset));
             meaning.push(Act::Sum(result, Sum::new(self.word()).plus(offset).plus(TP)));
         } else {
-            meaning.push(if is_loaded { Act::Load(result, Access::new(address, self.word())) } else { Act::Move(result, address) });
+            meaning.push(if is_loaded {
+                Act::Load(result, Access::new(address, self.word()))
+            } else {
+                Act::Move(result, address)
+            });
         }
         Some(())
     }
@@ -100,7 +106,12 @@ impl RiscV {
     fn arithmetic(&self, function: &Function, instr: InstrRef, meaning: &mut Meaning) -> Option<()> {
         let cell = |index: usize| Cell::from(instr.operands[index]);
         let sum = Sum::new(self.word());
-        let extend = |from_bytes, is_signed| Act::Extend { to: cell(0), from: cell(1).low(from_bytes), bytes: self.word(), is_signed };
+        let extend = |from_bytes, is_signed| Act::Extend {
+            to: cell(0),
+            from: cell(1).low(from_bytes),
+            bytes: self.word(),
+            is_signed,
+        };
         let act = match (instr.opcode, instr.imm_at(2)) {
             (ADDI, _) => Act::Sum(cell(0), sum.plus(cell(1)).plus(self.offset(function, instr.operands[2], meaning))),
             (ADD, _) => Act::Sum(cell(0), sum.plus(cell(1)).plus(cell(2))),
@@ -113,14 +124,18 @@ impl RiscV {
             (LUI, _) => Act::Sum(cell(0), sum.plus(i64::from((instr.imm_at(1)? << 12) as i32))),
             (PseudoMovImm, _) => Act::Sum(cell(0), sum.plus(cell(1))),
             (AUIPC, _) => Act::Sum(cell(0), self.upper_immediate(function, instr, meaning)?),
-            (FSGNJ_D | FSGNJ_S | FSGNJ_H, _) if instr.reg_at(1).as_source() == instr.reg_at(2).as_source() => Act::Move(cell(0), cell(1)),
+            (FSGNJ_D | FSGNJ_S | FSGNJ_H, _) if instr.reg_at(1).as_source() == instr.reg_at(2).as_source() => {
+                Act::Move(cell(0), cell(1))
+            }
             (ADDIW, Some(0)) => extend(4, true),
             (SEXT_H, _) => extend(2, true),
             (SEXT_B, _) => extend(1, true),
             (ZEXT_H_RV32 | ZEXT_H_RV64, _) => extend(2, false),
             (ADD_UW, _) if instr.operands[2].phys() == Some(ZERO) => extend(4, false),
             (ANDI, Some(255)) => extend(1, false),
-            (ANDI, Some(mask @ ..-1)) if mask.unsigned_abs().is_power_of_two() => Act::AlignDown(cell(0), cell(1), mask.trailing_zeros() as u8),
+            (ANDI, Some(mask @ ..-1)) if mask.unsigned_abs().is_power_of_two() => {
+                Act::AlignDown(cell(0), cell(1), mask.trailing_zeros() as u8)
+            }
             _ => return None,
         };
         meaning.push(act);
@@ -138,10 +153,13 @@ impl RiscV {
         let base = usize::from(!is_prefetch);
         let offset = self.offset(function, instr.operands[base + 1], meaning);
         let address = meaning.sum(Sum::new(self.word()).plus(instr.operands[base]).plus(offset));
-        let is_descriptor = matches!(instr.operands[base + 1], Operand::Symbol(_, text) if function[text].contains("tlsdesc"));
+        let is_descriptor =
+            matches!(instr.operands[base + 1], Operand::Symbol(_, text) if function[text].contains("tlsdesc"));
         let access = Access { is_on_stack: is_descriptor, ..Access::new(address, bytes) };
         match extension {
-            _ if is_prefetch => meaning.compute(Computation { address: Some(address), ..Computation::bare(instr.opcode, &[], &[]) }),
+            _ if is_prefetch => {
+                meaning.compute(Computation { address: Some(address), ..Computation::bare(instr.opcode, &[], &[]) })
+            }
             Some(is_signed) if bytes < self.word() => {
                 let from = meaning.load(access);
                 meaning.push(Act::Extend { to: value, from, bytes: self.word(), is_signed });
@@ -159,7 +177,11 @@ impl RiscV {
         for (position, &number) in SAVED.iter().take(count).enumerate() {
             let depth = if is_ascending { count - position } else { position + 1 };
             let access = meaning.on_stack(SP, size - depth as i64 * i64::from(self.word()), self.word());
-            meaning.push(if is_saving { Act::Store(x(number).into(), access) } else { Act::Load(x(number).into(), access) });
+            meaning.push(if is_saving {
+                Act::Store(x(number).into(), access)
+            } else {
+                Act::Load(x(number).into(), access)
+            });
         }
         if !is_saving {
             meaning.add(SP, size, self.word());
@@ -167,7 +189,8 @@ impl RiscV {
     }
 
     fn saves(&self, function: &Function, instr: InstrRef, meaning: &mut Meaning) -> Option<()> {
-        let area = |count: usize, alignment: u64| (count as u64 * u64::from(self.word())).next_multiple_of(alignment) as i64;
+        let area =
+            |count: usize, alignment: u64| (count as u64 * u64::from(self.word())).next_multiple_of(alignment) as i64;
         if matches!(instr.opcode, CM_PUSH | CM_POP | QC_CM_PUSH | QC_CM_POP) {
             let list = instr.imm_at(0).filter(|list| (4..=15).contains(list))? as usize;
             let count = if list == 15 { SAVED.len() } else { list - 3 };
@@ -177,9 +200,17 @@ impl RiscV {
             return Some(());
         }
         let is_saving = instr.opcode == PseudoCALLReg;
-        let Operand::Symbol(SymbolKind::External, text) = *instr.operands.get(usize::from(is_saving))? else { return None };
+        let Operand::Symbol(SymbolKind::External, text) = *instr.operands.get(usize::from(is_saving))? else {
+            return None;
+        };
         let prefix = if is_saving { "&__riscv_save_" } else { "&__riscv_restore_" };
-        let count = relocation(&function[text]).1.strip_prefix(prefix)?.parse::<usize>().ok().filter(|&last| last < SAVED.len())? + 1;
+        let count = relocation(&function[text])
+            .1
+            .strip_prefix(prefix)?
+            .parse::<usize>()
+            .ok()
+            .filter(|&last| last < SAVED.len())?
+            + 1;
         self.save_list(count, area(count, self.abi_alignment()), false, is_saving, meaning);
         if is_saving {
             meaning.push(Act::Clobber(instr.operands[0].into()));
@@ -193,10 +224,12 @@ impl RiscV {
     /// A memory operand of assembly is a base and an offset, of which only the sum matters.
     fn assembly(&self, instr: InstrRef, meaning: &mut Meaning) {
         let mut computation = Computation::of(instr);
-        let groups: Vec<_> = instr.asm_groups().filter(|group| group.kind() == Some(AsmKind::Memory) && group.count == 2).collect();
+        let groups: Vec<_> =
+            instr.asm_groups().filter(|group| group.kind() == Some(AsmKind::Memory) && group.count == 2).collect();
         for group in groups.iter().rev() {
             let (earlier, address) = instr.operands.split_at(group.operands().start);
-            let is_argument = |operand: &&Operand| !operand.is_implicit() && !operand.reg().is_some_and(RegOperand::is_def);
+            let is_argument =
+                |operand: &&Operand| !operand.is_implicit() && !operand.reg().is_some_and(RegOperand::is_def);
             let position = earlier.iter().filter(is_argument).count();
             if address.iter().take(2).filter(is_argument).count() == 2 {
                 computation.arguments[position] = meaning.sum(Sum::new(self.word()).plus(address[0]).plus(address[1]));
@@ -240,19 +273,25 @@ impl Semantics for RiscV {
 
     fn describe(&self, function: &Function, instr: InstrRef, meaning: &mut Meaning) {
         if let Some(position) = BRANCHES.as_flattened().iter().position(|&opcode| opcode == instr.opcode) {
-            let condition = Computation::bare(BRANCHES[position / 2][0], &[], &[instr.operands[0].into(), instr.operands[1].into()]);
+            let condition = Computation::bare(
+                BRANCHES[position / 2][0],
+                &[],
+                &[instr.operands[0].into(), instr.operands[1].into()],
+            );
             return meaning.push(Act::Branch { condition, is_negated: position % 2 == 1 });
         }
         let described = match instr.opcode {
             _ if instr.is_inline_asm() => return self.assembly(instr, meaning),
- ADJCALLSTACKDOWN => return meaning.call_frame(instr, true, None),
+            ADJCALLSTACKDOWN => return meaning.call_frame(instr, true, None),
             ADJCALLSTACKUP => return meaning.call_frame(instr, false, Some(1)),
             PseudoTLSDESCCall => {
                 let offset = self.call_resolver(instr.operands[1].into(), A0.into(), meaning);
                 meaning.push(Act::Clobber(instr.operands[0].into()));
                 return meaning.push(Act::Move(RegOperand::write(A0).into(), offset));
             }
-            CM_PUSH | CM_POP | QC_CM_PUSH | QC_CM_POP | PseudoCALLReg | PseudoTAIL => self.saves(function, instr, meaning),
+            CM_PUSH | CM_POP | QC_CM_PUSH | QC_CM_POP | PseudoCALLReg | PseudoTAIL => {
+                self.saves(function, instr, meaning)
+            }
             _ => self
                 .arithmetic(function, instr, meaning)
                 .or_else(|| self.access(function, instr, meaning))

@@ -27,7 +27,7 @@ pub const OWN: &[Dependency] = &[
         .case("a stack alignment that is no power of two up to 2^30")
         .refused(EITHER, Test(|subject| subject.whole_if(super::frames::stack_alignment(subject.function).is_none()))),
     ModuleFlag.named("Code Model, winx64-eh-unwindv2").without_bearing("They bear on probe functions and on Windows"),
-    Feature.named("avx, avx512f, avx512vl, egpr").note("Decide which registers there are, and how they are spilled"),
+    Feature.named("sse, avx, avx512f, avx512vl, egpr").note("Decide which registers there are, and how they are spilled"),
     Feature.named("push2pop2, ppx, lea-sp").without_bearing("Other instructions for the same frame"),
     Feature
         .named("retpoline-indirect-calls, retpoline-indirect-branches, lvi-cfi")

@@ -224,7 +224,7 @@ impl Frames for X86 {
             if shape.has_frame_pointer && reg == RBP {
                 emitter.describe_saves(&pushed[..1]);
                 emitter.emit(MOV64rr, [def(RBP), RSP.into()]);
-                if plan.unwinds_by_frame_pointer() {
+                if plan.has_usable_frame_pointer() {
                     emitter.define_cfa_register(RBP);
                 }
             }

@@ -126,7 +126,8 @@ impl Instructions for X86 {
 
     fn is_folded_access(&self, instr: InstrRef) -> bool {
         let desc = self.machine.desc(instr.opcode);
-        moved_bytes(instr.opcode).is_none() && (0..desc.operand_count()).any(|index| desc.kind(index) == OperandKind::Memory)
+        moved_bytes(instr.opcode).is_none()
+            && (0..desc.operand_count()).any(|index| desc.kind(index) == OperandKind::Memory)
     }
 
     fn spares_memory(&self, instr: InstrRef) -> bool {

@@ -36,7 +36,7 @@ struct BlockRows {
     end: usize,
 }
 
-pub fn survive_layout(function: &mut Function, backend: &dyn Frames) -> Result<(), Problem> {
+pub fn state_unwind_rows(function: &mut Function, backend: &dyn Frames) -> Result<(), Problem> {
     if !function.attributes.needs_call_frame_information() {
         return Ok(());
     }

@@ -1,8 +1,8 @@
-//! Writes the code that a [`Plan`] calls for: noreturn frames, separate saves, epilogues and the prologue, with their
+//! Writes the code that a [`Lowering`] calls for: noreturn frames, separate saves, epilogues and the prologue, with their
 //! call-frame information. It decides nothing about the frame, and may leave frame indices and scratch registers.
 
 use super::noreturn::{NoreturnFrames, with_objects};
-use super::plan::Plan;
+use super::plan::Lowering;
 use super::separate::SeparateSave;
 use super::unwinding::{self, SaveCode};
 use crate::analysis::{is_live_at, live_in_list, live_in_units};
@@ -10,7 +10,7 @@ use crate::machine::PReg;
 use crate::mir::{Block, Function, Inst, InstFlags, Place, Problem, RegOperand};
 use crate::target::{Emitter, FramePlan, Frames};
 
-pub fn frame_code(function: &mut Function, backend: &dyn Frames, plan: &Plan) -> Result<(), Problem> {
+pub fn frame_code(function: &mut Function, backend: &dyn Frames, plan: &Lowering) -> Result<(), Problem> {
     if let Some(frames) = &plan.noreturn {
         noreturn_prologues(function, backend, frames)?;
     }
@@ -66,7 +66,7 @@ fn separate_save(function: &mut Function, backend: &dyn Frames, save: &SeparateS
 }
 
 /// The caller's values stay in their registers up to the saves, and from the restores on.
-fn keep_callers_values_live(function: &mut Function, backend: &dyn Frames, plan: &Plan) {
+fn keep_callers_values_live(function: &mut Function, backend: &dyn Frames, plan: &Lowering) {
     let reserved = backend.reserved(function);
     for block in plan.region.blocks_entered_without_frame(function).iter() {
         for &reg in &plan.saved {
@@ -86,7 +86,7 @@ fn epilogue(function: &mut Function, backend: &dyn Frames, frame: &FramePlan, bl
     debug_assert_eq!(emitter.cfa, Some(backend.entry_cfa()));
 }
 
-fn prologue(function: &mut Function, backend: &dyn Frames, plan: &Plan) -> Result<(), Problem> {
+fn prologue(function: &mut Function, backend: &dyn Frames, plan: &Lowering) -> Result<(), Problem> {
     let mut emitter = prologue_emitter(function, backend, plan.region.save);
     if emitter.probe_interval().is_some() {
         emitter.loop_scratch = free_at_save_point(emitter.function, backend, plan);
@@ -111,7 +111,7 @@ fn flags_are_live(function: &Function, backend: &dyn Frames, place: Place) -> bo
     backend.flags_register().is_some_and(|flags| is_live_at(function, place, flags))
 }
 
-fn free_at_save_point(function: &Function, backend: &dyn Frames, plan: &Plan) -> Option<PReg> {
+fn free_at_save_point(function: &Function, backend: &dyn Frames, plan: &Lowering) -> Option<PReg> {
     let machine = function.machine;
     let mut taken = backend.reserved(function);
     taken.union_with(&live_in_units(function, plan.region.save));

@@ -55,7 +55,7 @@ pub fn bases(
             bases.push(Base { reg: registers.base, offset });
         }
     }
-    if plan.unwinds_by_frame_pointer() && (!shape.is_realigned || is_above_gap) {
+    if plan.has_usable_frame_pointer() && (!shape.is_realigned || is_above_gap) {
         let offset = StackOffset::fixed(object.offset - plan.area.frame_pointer_offset);
         bases.push(Base { reg: registers.frame, offset });
     }
@@ -102,7 +102,7 @@ impl Walker<'_> {
     /// The rule for the canonical frame address where the walk stands.
     fn cfa(&self) -> Cfa {
         let cfa = self.plan.cfa(self.backend.frame_registers());
-        if self.plan.unwinds_by_frame_pointer() { cfa } else { Cfa { offset: cfa.offset + self.lowered, ..cfa } }
+        if self.plan.has_usable_frame_pointer() { cfa } else { Cfa { offset: cfa.offset + self.lowered, ..cfa } }
     }
 
     /// llc has described the push already, but by its own guess at whether SP defines the canonical frame address.
@@ -113,7 +113,7 @@ impl Walker<'_> {
         if let Some(guess) = guess {
             function.remove(guess);
         }
-        if !self.plan.unwinds_by_frame_pointer() && function.attributes.needs_call_frame_information() {
+        if !self.plan.has_usable_frame_pointer() && function.attributes.needs_call_frame_information() {
             function.insert(function.after(push), Instr::cfi(Cfi::AdjustCfaOffset(growth as i32)));
         }
     }
@@ -129,7 +129,7 @@ impl Walker<'_> {
         let mut emitter = Emitter::new(self.function, self.backend, place, InstFlags::empty());
         emitter.cfa = Some(cfa);
         emitter.keeps_block = true;
-        if !marker.opens && !self.plan.unwinds_by_frame_pointer() {
+        if !marker.opens && !self.plan.has_usable_frame_pointer() {
             // The callee has popped its arguments.
             emitter.define_cfa(cfa.reg, cfa.offset - marker.moved_by_others as i64);
         }

@@ -116,7 +116,7 @@ pub fn place_objects(
         used = used.max(area.depth + 1);
     }
     let mut plan = finish(function, backend, shape, area, used);
-    backend.refine(function, &mut plan);
+    backend.adjust_offsets(function, &mut plan);
     Ok((plan, emergency_slots))
 }
 

@@ -26,7 +26,7 @@ mod unwinding;
 use crate::context::{Context, counters};
 use crate::mir::{Function, FunctionFlags, Problem};
 use crate::target::{Execution, Frames, Stage};
-use plan::Plan;
+use plan::Lowering;
 
 counters! { "prologepilog":
     FRAMED "NumFuncSeen" "Number of functions seen in PEI",
@@ -56,7 +56,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 }
 
 fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Result<(), Problem> {
-    let plan = Plan::new(function, backend, cx)?;
+    let plan = Lowering::new(function, backend, cx)?;
     cx.add(SAVED, plan.saved.len());
     cx.add(SAVED_SEPARATELY, plan.separate.len());
     cx.add(NORETURN_FRAMES, plan.noreturn.as_ref().map_or(0, |frames| frames.blocks.len()));
@@ -66,7 +66,7 @@ fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Res
     let scavenged = scavenge::assign_scratch(function, backend, &plan)?;
     cx.add(SCAVENGED, scavenged.registers);
     cx.add(EMERGENCY_SPILLS, scavenged.emergency_spills);
-    block_rows::survive_layout(function, backend)
+    block_rows::state_unwind_rows(function, backend)
 }
 
 fn warn_of_size(function: &Function, cx: &mut Context) {

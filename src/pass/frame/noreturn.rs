@@ -1,7 +1,7 @@
 //! Plans a frame of its own for each noreturn block that calls and lies outside the function's frame, as after a
 //! failed assertion. Such a frame holds only what unwinding needs, and is never taken down.
 
-use super::region::{Region, is_noreturn};
+use super::region::{FramedBlocks, is_noreturn};
 use crate::machine::Property;
 use crate::mir::{Block, Frame, Function, Problem};
 use crate::target::{FramePlan, FrameShape, Frames};
@@ -19,7 +19,7 @@ impl NoreturnFrames {
         function: &mut Function,
         backend: &dyn Frames,
         shape: FrameShape,
-        region: &Region,
+        region: &FramedBlocks,
     ) -> Result<Option<Self>, Problem> {
         let blocks = blocks_without_frame(function, region);
         if blocks.is_empty() {
@@ -48,7 +48,7 @@ pub fn with_objects<T>(function: &mut Function, objects: &mut Frame, work: impl 
     result
 }
 
-fn blocks_without_frame(function: &Function, region: &Region) -> Vec<Block> {
+fn blocks_without_frame(function: &Function, region: &FramedBlocks) -> Vec<Block> {
     if function.frame.save_points.is_empty() {
         return Vec::new();
     }

@@ -2,7 +2,7 @@
 //! instructions as they are.
 
 use super::noreturn::NoreturnFrames;
-use super::region::Region;
+use super::region::FramedBlocks;
 use super::separate::SeparateSave;
 use super::{layout, pointers, saves, separate};
 use crate::context::Context;
@@ -10,11 +10,11 @@ use crate::machine::PReg;
 use crate::mir::{Function, Problem, Slot};
 use crate::target::{Calls, FramePlan, Frames};
 
-pub struct Plan {
+pub struct Lowering {
     /// The function's own frame.
     pub frame: FramePlan,
     /// Where that frame is set up and taken down.
-    pub region: Region,
+    pub region: FramedBlocks,
     /// All the registers that the caller expects back.
     pub callee_saved: Vec<PReg>,
     /// The registers that the prologue saves.
@@ -26,8 +26,8 @@ pub struct Plan {
     pub emergency_slots: Vec<Slot>,
 }
 
-impl Plan {
-    pub fn new(function: &mut Function, backend: &dyn Frames, cx: &Context) -> Result<Plan, Problem> {
+impl Lowering {
+    pub fn new(function: &mut Function, backend: &dyn Frames, cx: &Context) -> Result<Lowering, Problem> {
         let inst_count = function.inst_count();
         let calls = Calls::measure(function, backend);
         calls.record(&mut function.frame);
@@ -36,7 +36,7 @@ impl Plan {
         let is_frame_pointer_clobbered = pointers::check(function, backend, shape)?;
 
         let callee_saved = backend.callee_saved(function)?;
-        let region = Region::of(function)?;
+        let region = FramedBlocks::of(function)?;
         let noreturn = NoreturnFrames::plan(function, backend, shape, &region)?;
         let mut saved = saves::choose(function, backend, shape, &callee_saved);
         let separate = separate::plan(function, backend, shape, &region, &saved, cx);
@@ -46,6 +46,6 @@ impl Plan {
         let (mut frame, emergency_slots) = layout::place_objects(function, backend, shape, area, &separate)?;
         frame.is_frame_pointer_clobbered = is_frame_pointer_clobbered;
         debug_assert_eq!(function.inst_count(), inst_count, "planning emits nothing");
-        Ok(Plan { frame, region, callee_saved, saved, separate, noreturn, emergency_slots })
+        Ok(Lowering { frame, region, callee_saved, saved, separate, noreturn, emergency_slots })
     }
 }

@@ -3,7 +3,7 @@
 use crate::mir::{Block, Function, Problem};
 use cranelift_entity::EntitySet;
 
-pub struct Region {
+pub struct FramedBlocks {
     /// The block that takes the prologue.
     pub save: Block,
     /// The blocks that take an epilogue.
@@ -15,17 +15,17 @@ pub fn is_noreturn(function: &Function, block: Block) -> bool {
     function.successors(block).len() == 0 && !function.is_return_block(block)
 }
 
-impl Region {
+impl FramedBlocks {
     /// The region that shrink-wrapping has chosen, or else the whole function.
-    pub fn of(function: &Function) -> Result<Region, Problem> {
+    pub fn of(function: &Function) -> Result<FramedBlocks, Problem> {
         match function.frame.save_points[..] {
             [] => {
                 let restores = function.blocks().filter(|&block| function.is_return_block(block)).collect();
-                Ok(Region { save: function.entry(), restores })
+                Ok(FramedBlocks { save: function.entry(), restores })
             }
             [(save, _)] => {
                 let points = function.frame.restore_points.iter().map(|&(block, _)| block);
-                Ok(Region { save, restores: points.filter(|&block| !is_noreturn(function, block)).collect() })
+                Ok(FramedBlocks { save, restores: points.filter(|&block| !is_noreturn(function, block)).collect() })
             }
             _ => Err(Problem::new("a function can have one save point only").at(function.source)),
         }

@@ -2,7 +2,7 @@
 //! within one block; where no register is free, an emergency spill frees one meanwhile.
 
 use super::indices::bases;
-use super::plan::Plan;
+use super::plan::Lowering;
 use crate::analysis::{live_out_units, step_back};
 use crate::machine::{PReg, Property, UnitSet};
 use crate::mir::{Block, Function, Inst, Instr, InstrRef, Problem, RegFlags, RegOperand, Slot, VReg};
@@ -14,7 +14,7 @@ pub struct Scavenged {
     pub emergency_spills: usize,
 }
 
-pub fn assign_scratch(function: &mut Function, backend: &dyn Frames, plan: &Plan) -> Result<Scavenged, Problem> {
+pub fn assign_scratch(function: &mut Function, backend: &dyn Frames, plan: &Lowering) -> Result<Scavenged, Problem> {
     if function.vregs.is_empty() {
         return Ok(Scavenged::default());
     }
@@ -34,7 +34,7 @@ pub fn assign_scratch(function: &mut Function, backend: &dyn Frames, plan: &Plan
 struct Scavenger<'a> {
     function: &'a mut Function,
     backend: &'a dyn Frames,
-    plan: &'a Plan,
+    plan: &'a Lowering,
     forbidden: UnitSet,
     counts: Scavenged,
 }

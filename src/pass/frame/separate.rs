@@ -10,7 +10,7 @@
 //! passes therefore take it to be live everywhere, and leave it alone.
 
 use super::extent::{UNWINDING_REACH, extent_of_objects};
-use super::region::{Region, is_noreturn};
+use super::region::{FramedBlocks, is_noreturn};
 use crate::analysis::{EdgeBundles, Flow, Network, UNCUTTABLE, side_table};
 use crate::context::Context;
 use crate::machine::{Class, PReg, UnitSet};
@@ -77,7 +77,7 @@ pub fn plan(
     function: &mut Function,
     backend: &dyn Frames,
     shape: FrameShape,
-    region: &Region,
+    region: &FramedBlocks,
     saved: &[PReg],
     cx: &Context,
 ) -> Vec<SeparateSave> {
@@ -104,7 +104,7 @@ fn is_possible(function: &Function, shape: FrameShape) -> bool {
     function.frame.allows_separate_saves && function.block_count() >= 2 && !is_out_of_reach()
 }
 
-fn candidates(function: &Function, backend: &dyn Frames, region: &Region, saved: &[PReg]) -> Vec<Candidate> {
+fn candidates(function: &Function, backend: &dyn Frames, region: &FramedBlocks, saved: &[PReg]) -> Vec<Candidate> {
     let machine = function.machine;
     let link = backend.frame_registers().link;
     // What the prologue's own block writes is needed on every path.
@@ -158,7 +158,7 @@ impl<'a> Planner<'a> {
     fn new(
         function: &'a Function,
         backend: &dyn Frames,
-        region: &Region,
+        region: &FramedBlocks,
         candidates: &[Candidate],
         cx: &Context,
     ) -> Self {

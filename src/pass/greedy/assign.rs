@@ -18,7 +18,7 @@ pub fn select(state: &mut State, splitter: &mut Splitter, reg: VReg) -> Result<O
     state.standing[reg].hint = candidates.best_hint;
     let first_free = candidates.list.iter().copied().position(state.probe(reg).vacancy());
     let outcome = match first_free {
-        Some(position) => settle(state, splitter, reg, position, &candidates),
+        Some(position) => take_free_or_improve(state, splitter, reg, position, &candidates),
         None => make_room(state, reg, &candidates).map(Outcome::Register),
     };
     match outcome {
@@ -28,7 +28,7 @@ pub fn select(state: &mut State, splitter: &mut Splitter, reg: VReg) -> Result<O
 }
 
 /// The candidate at `position` is free. `None` means that `reg` is better off in memory than paying for it.
-fn settle(
+fn take_free_or_improve(
     state: &mut State,
     splitter: &mut Splitter,
     reg: VReg,

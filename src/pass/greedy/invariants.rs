@@ -192,7 +192,7 @@ impl Loop {
         } else {
             return false;
         }
-        state.catch_up();
+        state.reweigh_rebuilt();
         true
     }
 

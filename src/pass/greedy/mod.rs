@@ -71,7 +71,7 @@ fn allocate_round(editor: &mut Editor, options: Options) -> Result<(), Problem> 
     drain_queue(&mut state)?;
     reassign::recolour_for_hints(&mut state);
     hoist_stores(state.editor);
-    state.catch_up();
+    state.reweigh_rebuilt();
     // A wave's register holds a value only for the lanes that were active where it was set.
     if !state.has_rounds() {
         invariants::hoist(&mut state);

@@ -15,21 +15,34 @@ const MOST_HOLDERS: usize = 32;
 #[inline]
 pub fn step(state: &mut State, reg: VReg, step: impl FnOnce(&State) -> Step) {
     if state.cx.is_heard(TOPIC) {
-        add(state, reg, step(state));
+        add(state, event(state, reg, step(state)));
+    }
+}
+
+/// Runs `edit`, and records its step with the weight that `reg` had before it.
+pub fn remedy(state: &mut State, reg: VReg, edit: impl FnOnce(&mut State) -> Step) {
+    let earlier = state.cx.is_heard(TOPIC).then(|| event(state, reg, Step::Blocked(Vec::new())));
+    let step = edit(state);
+    if let Some(earlier) = earlier {
+        add(state, RangeEvent { step, ..earlier });
     }
 }
 
 #[cold]
-fn add(state: &mut State, reg: VReg, step: Step) {
-    let machine = state.function().machine;
-    let event = RangeEvent {
+fn event(state: &State, reg: VReg, step: Step) -> RangeEvent {
+    RangeEvent {
         reg,
         original: state.original_of(reg),
         class: state.function().class(reg),
         weight: state.standing[reg].weight,
         runs: state.insts_of(reg).iter().map(|&inst| state.frequency_at(inst)).sum(),
         step,
-    };
+    }
+}
+
+#[cold]
+fn add(state: &mut State, event: RangeEvent) {
+    let machine = state.function().machine;
     state.editor.cx.trace(TOPIC, |_| event.trace_line(machine));
     state.editor.cx.record(|| Decision::Range(event));
 }

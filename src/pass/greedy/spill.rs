@@ -46,5 +46,5 @@ fn enqueue(state: &mut State, products: Vec<VReg>) {
         state.standing[product].stage = Stage::Final;
         state.waiting.push(product);
     }
-    state.catch_up();
+    state.reweigh_rebuilt();
 }

@@ -1,6 +1,6 @@
 //! What the allocator's steps share: the editor, each register's standing, and what is waiting for the queue.
 //!
-//! A step that edits the code calls [`State::catch_up`] before it reads a weight again.
+//! A step that edits the code calls [`State::reweigh_rebuilt`] before it reads a weight again.
 
 use super::hints;
 use super::options::Options;
@@ -73,7 +73,7 @@ impl<'e, 'a, 'c> State<'e, 'a, 'c> {
     }
 
     /// Weighs the registers again whose intervals have changed.
-    pub fn catch_up(&mut self) {
+    pub fn reweigh_rebuilt(&mut self) {
         while let Some(reg) = self.editor.next_rebuilt() {
             self.weigh(reg);
             if let Some(assigned) = self.assigned(reg) {

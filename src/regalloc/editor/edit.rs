@@ -62,7 +62,7 @@ impl<'a, 'c> Editor<'a, 'c> {
         insts.sort_unstable_by_key(|&inst| self.numbering.of(inst));
         insts.dedup();
         if !self.regs[reg].is_spilled {
-            self.regs[reg].liveness = self.measure(reg);
+            self.regs[reg].liveness = self.build_liveness(reg);
             self.rebuilt.push(reg);
         }
     }

@@ -38,7 +38,7 @@ impl Editor<'_, '_> {
     }
 
     fn assert_interval(&mut self, reg: VReg) {
-        let fresh = self.measure(reg);
+        let fresh = self.build_liveness(reg);
         let kept = self.liveness(reg);
         assert_eq!(extent(&kept.interval.whole), extent(&fresh.interval.whole), "the interval of {reg:?} is stale");
         assert!(kept.is_local == fresh.is_local && kept.crossed == fresh.crossed, "the summary of {reg:?} is stale");

@@ -129,7 +129,7 @@ impl<'a, 'c> Editor<'a, 'c> {
             if self.def_use[reg].is_empty() || !self.allocates(reg) {
                 continue;
             }
-            self.regs[reg].liveness = self.measure(reg);
+            self.regs[reg].liveness = self.build_liveness(reg);
             for component in self.separate_components(reg) {
                 let freedom = self.restrict(component);
                 self.initial.push((component, freedom));
@@ -149,7 +149,7 @@ impl<'a, 'c> Editor<'a, 'c> {
         Freedom::NoSplitting
     }
 
-    fn measure(&mut self, reg: VReg) -> Liveness {
+    fn build_liveness(&mut self, reg: VReg) -> Liveness {
         let by_lane = self.tracks_lanes && self.function.machine.has_disjoint_parts(self.function.class(reg));
         let mut interval = self.builder.build(self.function, &self.numbering, reg, &self.def_use[reg], by_lane);
         if self.turn.is_some() {

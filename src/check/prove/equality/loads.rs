@@ -27,7 +27,8 @@ impl Prover<'_, '_> {
         if u64::from(after.alignment) > assured {
             return Err(Fault::MayBeMisaligned);
         }
-        let is_elsewhere = || described().next().is_some() && described().all(|access| self.aliases.is_elsewhere(access));
+        let is_elsewhere =
+            || described().next().is_some() && described().all(|access| self.aliases.is_elsewhere(access));
         if after.is_outside_frame && !before.is_outside_frame && !is_elsewhere() {
             return Err(Fault::MayBeOutsideFrame);
         }
@@ -100,9 +101,8 @@ impl Prover<'_, '_> {
 
     fn check_passing(&self, load: NodeId, effect: NodeId) -> Result<(), Fault> {
         let operation = self.operation(effect);
-        let may_store = |step: &Step| {
-            self.graph.programs[BEFORE].function.is_any(step.inst, [Property::MayStore, Property::Call])
-        };
+        let may_store =
+            |step: &Step| self.graph.programs[BEFORE].function.is_any(step.inst, [Property::MayStore, Property::Call]);
         let overlap = match operation.effect {
             _ if !operation.writes_memory => Overlap::Never,
             Effect::Floating => self.aliases.overlap(&self.graph, [load, effect]),

@@ -1,9 +1,9 @@
 //! Two operations are equal if they have the same key and equal inputs.
 
 use super::prover::{Claim, Fault, Matching, Prover};
+use crate::check::prove::BEFORE;
 use crate::check::prove::graph::{NodeId, Piece, Pieces};
 use crate::check::prove::steps::{Input, Operation};
-use crate::check::prove::BEFORE;
 use crate::machine::PReg;
 use crate::mir::{AsmKind, Operand};
 
@@ -67,7 +67,9 @@ impl<'p> Prover<'_, 'p> {
         for (index, input) in old_inputs.iter().enumerate().skip(free) {
             let expected = Pieces::from_slice(self.graph.input(old, index));
             match new_inputs.iter().position(|other| other.pin == input.pin) {
-                Some(position) => self.claim_values(&expected, &Pieces::from_slice(self.graph.input(new, position)), readers, None),
+                Some(position) => {
+                    self.claim_values(&expected, &Pieces::from_slice(self.graph.input(new, position)), readers, None)
+                }
                 None if expected.iter().all(|&piece| self.graph.is_undefined(piece)) => {}
                 None => return Err(Fault::IsMisplaced),
             }
@@ -75,7 +77,8 @@ impl<'p> Prover<'_, 'p> {
         let [old_key, new_key] = nodes.map(|node| self.operation(node).key);
         let matching = |order: &[u8]| -> Matching {
             let positions = order.iter().map(|&position| usize::from(position)).chain(order.len()..);
-            let pair = |(index, position)| [self.graph.input(old, index).into(), self.graph.input(new, position).into()];
+            let pair =
+                |(index, position)| [self.graph.input(old, index).into(), self.graph.input(new, position).into()];
             (0..free).zip(positions).map(pair).collect()
         };
         let variants = self.keys.variants(new_key);
@@ -86,7 +89,8 @@ impl<'p> Prover<'_, 'p> {
             return Ok(());
         }
         let mut matchings = Vec::from_iter((old_key == new_key).then(|| matching(&[])));
-        matchings.extend(variants.iter().filter(|variant| variant.key == old_key).map(|variant| matching(&variant.order)));
+        matchings
+            .extend(variants.iter().filter(|variant| variant.key == old_key).map(|variant| matching(&variant.order)));
         self.claim_one_of(matchings, readers);
         Ok(())
     }

@@ -229,7 +229,9 @@ impl<'a, 'p> Prover<'a, 'p> {
         self.fuel = self.fuel.checked_sub(1).ok_or(Fault::TakesTooLong)?;
         let [expected, found] = claim.pieces;
         let kinds = claim.pieces.map(|piece| self.graph[piece.node].kind);
-        let are_effects = claim.pieces.map(|piece| self.graph.operation_of(piece.node).is_some_and(|operation| operation.effect != Effect::None));
+        let are_effects = claim
+            .pieces
+            .map(|piece| self.graph.operation_of(piece.node).is_some_and(|operation| operation.effect != Effect::None));
         let is_same_part = (expected.result, expected.offset) == (found.result, found.offset);
         match kinds {
             [Kind::ZeroIf, _] => {
@@ -252,10 +254,14 @@ impl<'a, 'p> Prover<'a, 'p> {
             return Ok(());
         }
         let rank = self.graph[expected.node].rank.max(self.graph[found.node].rank);
-        let is_merged_last = |piece: &Piece| self.graph[piece.node].kind == Kind::Merge && self.graph[piece.node].rank == rank;
+        let is_merged_last =
+            |piece: &Piece| self.graph[piece.node].kind == Kind::Merge && self.graph[piece.node].rank == rank;
         let has_sum = kinds.iter().any(|kind| matches!(kind, Kind::Sum | Kind::Address(_)));
         let mut fault = Fault::Differs;
-        if has_sum && is_same_part && !(claim.pieces.iter().any(is_merged_last) && kinds[0] != Kind::Sum && kinds[1] != Kind::Sum) {
+        if has_sum
+            && expected.offset == found.offset
+            && !(claim.pieces.iter().any(is_merged_last) && kinds[0] != Kind::Sum && kinds[1] != Kind::Sum)
+        {
             match self.reduce_sums(claim) {
                 Ok(()) => return Ok(()),
                 Err(Fault::IsOffset) => return Err(Fault::IsOffset),
@@ -268,12 +274,13 @@ impl<'a, 'p> Prover<'a, 'p> {
 
     fn compare_numbers(&self, pieces: [Piece; 2]) -> Result<(), Fault> {
         // Beyond eight bytes, a number only repeats its sign.
-        let ends = pieces.map(|piece| [0, piece.len - 1].map(|start| self.graph.number(&slice(&[piece], start, piece.len - start))));
+        let ends = pieces
+            .map(|piece| [0, piece.len - 1].map(|start| self.graph.number(&slice(&[piece], start, piece.len - start))));
         if ends[0] == ends[1] { Ok(()) } else { Err(Fault::IsOffset) }
     }
 
     /// Whether `piece` is zero however it is reached.
-    pub(super) fn is_zero(&mut self, piece: Piece) -> bool {
+    fn is_zero(&mut self, piece: Piece) -> bool {
         let mut seen = FxHashSet::from_iter([piece]);
         let mut pending = vec![piece];
         while let Some(next) = pending.pop() {

@@ -1,9 +1,10 @@
 //! Two sums are equal if they can be opened up into equal terms.
 
 use super::prover::{Claim, Fault, Matching, Prover};
-use crate::check::prove::graph::{Kind, Piece};
+use crate::check::prove::graph::{Kind, Piece, slice};
 use crate::check::prove::linear::{Linear, MOST_OPENINGS};
 use crate::check::prove::{AFTER, BEFORE};
+use rustc_hash::FxHashSet;
 
 /// The terms of sums with at most this many are tried in every order.
 const MOST_PERMUTED: usize = 3;
@@ -57,11 +58,10 @@ impl Prover<'_, '_> {
             return Ok(());
         }
         for sum in &mut sums {
-            sum.terms.retain(|term| !term.value.iter().all(|&piece| self.is_zero(piece)));
+            self.open_constant_merges(sum);
         }
         let has_rest = sums.iter().any(|sum| !sum.terms.is_empty());
         let mut rest = matchings(&sums);
-        if rest.is_empty() && as_written.is_empty() && std::env::var("DBG").is_ok() { for s in &sums { eprintln!("{:?} {} {:?}", s.origins, s.constant, s.terms.iter().map(|t| (t.factor, t.value.clone(), self.graph.source_of(t.value[0].node), self.graph[t.value[0].node].kind==Kind::Merge)).collect::<Vec<_>>()); } }
         if (has_rest || rest.is_empty()) && !as_written.is_empty() {
             rest = as_written;
         } else if rest.is_empty() {
@@ -74,6 +74,38 @@ impl Prover<'_, '_> {
         }
         self.claim_one_of(rest, readers);
         Ok(())
+    }
+
+    /// Opens the terms that are one constant on every path, as SP is after a merge of paths that have pushed and popped.
+    fn open_constant_merges(&self, sum: &mut Linear) {
+        for position in (0..sum.terms.len()).rev() {
+            if let [piece] = sum.terms[position].value[..]
+                && let Some(constant) = self.only_constant(piece)
+            {
+                sum.terms[position].value[0] = constant;
+                if sum.can_open(&self.graph, position) {
+                    sum.open(&self.graph, position);
+                }
+            }
+        }
+    }
+
+    fn only_constant(&self, piece: Piece) -> Option<Piece> {
+        let mut seen = FxHashSet::from_iter([piece]);
+        let mut pending = vec![piece];
+        let mut constant = None;
+        while let Some(next) = pending.pop() {
+            match self.graph[next.node].kind {
+                Kind::Number(_) | Kind::Address(_)
+                    if next.len == piece.len && *constant.get_or_insert(next) == next => {}
+                Kind::Merge => {
+                    let inputs = self.graph.inputs(next.node).flat_map(|input| slice(input, next.offset, next.len));
+                    pending.extend(inputs.filter(|&input| seen.insert(input)));
+                }
+                _ => return None,
+            }
+        }
+        constant
     }
 
     /// Takes the terms that seem equal out of both sums, and returns them. Opens up the others to find more.

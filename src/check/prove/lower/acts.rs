@@ -96,7 +96,10 @@ impl Lowerer<'_, '_, '_> {
             }
             _ => {
                 let key = self.keys.key(smallvec![CALL_FRAME, opens.into(), bytes.into(), moved_by_others.into()]);
-                self.finish(Work::Operation(Operation { effect: Effect::Barrier, ..Operation::pure(key, Role::Other) }));
+                self.finish(Work::Operation(Operation {
+                    effect: Effect::Barrier,
+                    ..Operation::pure(key, Role::Other)
+                }));
             }
         }
     }

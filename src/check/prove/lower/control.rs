@@ -262,7 +262,9 @@ impl Lowerer<'_, '_, '_> {
         let Some((stride, length)) = self.probe_stride(&insts, abi.stack_pointer) else { return false };
         let ending: Vec<_> = insts.iter().skip(length).map(|&inst| function.instr(inst)).collect();
         let Some(limit) = self.setting.semantics.loop_limit(&ending) else { return false };
-        if ending.iter().flat_map(|instr| instr.blocks()).ne([block]) || insts.iter().any(|&inst| function.instr(inst).writes(limit)) {
+        if ending.iter().flat_map(|instr| instr.blocks()).ne([block])
+            || insts.iter().any(|&inst| function.instr(inst).writes(limit))
+        {
             return false;
         }
         self.inst = insts[0];
@@ -296,12 +298,15 @@ impl Lowerer<'_, '_, '_> {
             for &(term, factor) in &sum.terms {
                 match built {
                     _ if term.phys() == Some(stack) => stack_factor += factor,
-                    Some((reg, value)) if term.phys() == Some(reg) => constant = constant.checked_add(value.checked_mul(factor)?)?,
+                    Some((reg, value)) if term.phys() == Some(reg) => {
+                        constant = constant.checked_add(value.checked_mul(factor)?)?
+                    }
                     _ => return None,
                 }
             }
             if let Some(stride) = stride {
-                let touches = rest.iter().any(|act| matches!(act, Act::Store(_, at) | Act::Load(_, at) if at.address == *to));
+                let touches =
+                    rest.iter().any(|act| matches!(act, Act::Store(_, at) | Act::Load(_, at) if at.address == *to));
                 return (touches && (stack_factor, constant) == (1, 0)).then_some((stride, position + 1));
             }
             match stack_factor {

@@ -158,7 +158,8 @@ impl<'a, 's, 'f> Lowerer<'a, 's, 'f> {
             Cell::Operand(..) => return Location::new(),
         };
         if operand.reg.is_virtual() && (operand.is_undef() || operand.sub.is_whole()) {
-            let is_written_again = self.instr().defs().take_while(|def| **def != operand).any(|def| def.reg == operand.reg);
+            let is_written_again =
+                self.instr().defs().take_while(|def| **def != operand).any(|def| def.reg == operand.reg);
             if !is_written_again {
                 for (chunk, _) in self.storage.of(self.function, RegOperand::write(operand.reg)) {
                     self.clear(chunk.variable, Cause::Undefined);

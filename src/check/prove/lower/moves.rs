@@ -141,7 +141,8 @@ impl Lowerer<'_, '_, '_> {
             }
         }
         for (chunk, _) in self.storage.of(self.function, def) {
-            let ends = spared.iter().filter(|(other, _)| other.variable == chunk.variable).map(|(other, _)| other.end());
+            let ends =
+                spared.iter().filter(|(other, _)| other.variable == chunk.variable).map(|(other, _)| other.end());
             match ends.max() {
                 _ if chunk.variable == ZERO => {}
                 None => self.write(chunk, Source::Undefined(Cause::Undefined), false),

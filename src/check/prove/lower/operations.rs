@@ -125,7 +125,8 @@ impl Lowerer<'_, '_, '_> {
         };
         let is_ordered = (is(MayLoad) || is(MayStore)) && function.is_ordered_access(self.inst);
         let is_fence = is(SideEffects) && !computation.spares_memory && !instr.is_inline_asm();
-        let may_raise = self.setting.heeds_exceptions && is(MayRaiseFpException) && !instr.flags.contains(InstFlags::NO_FP_EXCEPT);
+        let may_raise =
+            self.setting.heeds_exceptions && is(MayRaiseFpException) && !instr.flags.contains(InstFlags::NO_FP_EXCEPT);
         let effect = if is_ordered || is(Call) || is(Terminator) || is(SideEffects) || instr.is_label() {
             Effect::Barrier
         } else if is(MayStore) || may_raise {

@@ -29,7 +29,9 @@ impl Extent {
     }
 
     pub fn meets(&self, address: Address, bytes: i64) -> bool {
-        self.start.origin == address.origin && address.offset < self.end() && self.start.offset < address.offset.saturating_add(bytes)
+        self.start.origin == address.origin
+            && address.offset < self.end()
+            && self.start.offset < address.offset.saturating_add(bytes)
     }
 }
 
@@ -78,7 +80,8 @@ pub fn counterparts(before: &Function, after: &Function) -> Result<Vec<[Slot; 2]
     }
     let pairs: Vec<[Slot; 2]> = lists[0].iter().zip(&lists[1]).map(|(&old, &new)| [old, new]).collect();
     let has_shrunk = |&[old, new]: &[Slot; 2]| {
-        !holds_registers(&before[old]) && (after[new].size < before[old].size || after[new].alignment < before[old].alignment)
+        !holds_registers(&before[old])
+            && (after[new].size < before[old].size || after[new].alignment < before[old].alignment)
     };
     if pairs.iter().any(has_shrunk) {
         return Err(Doubt::wrong("a stack object has lost size or alignment", None, after.source));
@@ -110,7 +113,8 @@ pub fn framed_places(function: &Function, depth: i64, bottom: Address) -> Second
     let lowest_save = saves().filter(|object| object.is_fixed || !has_fixed_saves).map(|object| object.offset).min();
     let mut places = SecondaryMap::new();
     for (slot, object) in function.frame.objects.iter() {
-        let is_above_gap = object.is_fixed || lowest_save.is_some_and(|lowest| object.offset >= lowest && !has_fixed_saves);
+        let is_above_gap =
+            object.is_fixed || lowest_save.is_some_and(|lowest| object.offset >= lowest && !has_fixed_saves);
         places[slot] = Some(match bottom.origin {
             Origin::Realigned if !is_above_gap => bottom.plus(depth).plus(object.offset),
             _ => Address { origin: Origin::Caller, offset: object.offset },
@@ -129,7 +133,8 @@ impl Layout {
     ) -> Self {
         let mut layout = Layout { places, ..Layout::default() };
         for (slot, object) in function.frame.objects.iter() {
-            let takes_space = object.kind != ObjectKind::VariableSized && object.stack_id.is_none_or(|_| is_scalable(object));
+            let takes_space =
+                object.kind != ObjectKind::VariableSized && object.stack_id.is_none_or(|_| is_scalable(object));
             let Some(start) = layout.places[slot].filter(|_| takes_space && object.size > 0) else { continue };
             let extent = Extent { start, size: size_of(object), slot: Some(slot), variable: None };
             if private.contains(slot) {
@@ -153,7 +158,9 @@ impl Layout {
 
     /// The private objects that `bytes` bytes at `address` lie in. No two of them overlap.
     pub fn private_at(&self, address: Address, bytes: i64) -> &[Extent] {
-        let first = self.private.partition_point(|extent| (extent.start.origin, extent.end()) <= (address.origin, address.offset));
+        let first = self
+            .private
+            .partition_point(|extent| (extent.start.origin, extent.end()) <= (address.origin, address.offset));
         let count = self.private[first..].iter().take_while(|extent| extent.meets(address, bytes)).count();
         &self.private[first..first + count]
     }
@@ -171,7 +178,13 @@ impl Layout {
     }
 
     /// What is wrong with the layout of a frame whose top is at `top` from the caller's SP.
-    pub fn fault(&self, function: &Function, top: i64, stack_alignment: u64, realignment: Option<Realignment>) -> Option<&'static str> {
+    pub fn fault(
+        &self,
+        function: &Function,
+        top: i64,
+        stack_alignment: u64,
+        realignment: Option<Realignment>,
+    ) -> Option<&'static str> {
         let object = |extent: &Extent| extent.slot.map(|slot| &function[slot]);
         let is_fixed = |extent: &Extent| object(extent).is_none_or(|object| object.is_fixed);
         let mut all: Vec<&Extent> = self.private.iter().chain(self.locals(top)).collect();
@@ -180,12 +193,17 @@ impl Layout {
         let is_given = |extent: &Extent| extent.variable.is_none() && is_fixed(extent);
         let mut widest: Option<&Extent> = None;
         for extent in all.iter().copied() {
-            if widest.is_some_and(|other| other.meets(extent.start, extent.size) && !(is_given(other) && is_given(extent))) {
+            if widest
+                .is_some_and(|other| other.meets(extent.start, extent.size) && !(is_given(other) && is_given(extent)))
+            {
                 return Some("two stack objects overlap");
             }
-            widest = widest.filter(|other| other.meets(Address { offset: extent.end(), ..extent.start }, 1)).or(Some(extent));
+            widest = widest
+                .filter(|other| other.meets(Address { offset: extent.end(), ..extent.start }, 1))
+                .or(Some(extent));
         }
-        let above_gap = all.iter().filter(|extent| extent.start.origin == Origin::Caller).map(|extent| extent.start.offset);
+        let above_gap =
+            all.iter().filter(|extent| extent.start.origin == Origin::Caller).map(|extent| extent.start.offset);
         let gap_end = above_gap.fold(top, i64::min);
         for extent in self.private.iter().chain(&self.public).filter(|extent| !is_fixed(extent)) {
             let (limit, assured) = match (extent.start.origin, realignment) {

@@ -56,8 +56,16 @@ pub fn is_setup(program: &Program, step: &Step) -> bool {
     let function = program.function;
     let is_flagged = |inst| function.instr(inst).flags.contains(InstFlags::FRAME_SETUP);
     let aligns = step.operation().is_some_and(|operation| matches!(operation.role, Role::AlignDown(_)));
-    let feeds_it = |earlier| function.instr(earlier).phys_defs().any(|reg| function.instr(step.inst).reads(reg) && !function.instr(step.inst).writes(reg));
-    is_flagged(step.inst) || aligns && function.flags.contains(FunctionFlags::WIN_CFI) && function.previous(step.inst).is_some_and(|earlier| is_flagged(earlier) && feeds_it(earlier))
+    let feeds_it = |earlier| {
+        function
+            .instr(earlier)
+            .phys_defs()
+            .any(|reg| function.instr(step.inst).reads(reg) && !function.instr(step.inst).writes(reg))
+    };
+    is_flagged(step.inst)
+        || aligns
+            && function.flags.contains(FunctionFlags::WIN_CFI)
+            && function.previous(step.inst).is_some_and(|earlier| is_flagged(earlier) && feeds_it(earlier))
 }
 
 pub struct Tracker<'a> {
@@ -75,7 +83,13 @@ pub struct Tracker<'a> {
 
 impl Tracker<'_> {
     fn initial(&self) -> State {
-        State { values: SmallVec::new(), is_signed: Some(false), touched: self.top, fresh_below: self.top, has_escaped: false }
+        State {
+            values: SmallVec::new(),
+            is_signed: Some(false),
+            touched: self.top,
+            fresh_below: self.top,
+            has_escaped: false,
+        }
     }
 
     /// The state at the start of each run that can be reached.
@@ -90,7 +104,9 @@ impl Tracker<'_> {
         is_due[0] = true;
         while order.iter().any(|&run| is_due[run as usize]) {
             for &run in &order {
-                let Some(mut state) = std::mem::take(&mut is_due[run as usize]).then(|| states[run as usize].clone()).flatten() else {
+                let Some(mut state) =
+                    std::mem::take(&mut is_due[run as usize]).then(|| states[run as usize].clone()).flatten()
+                else {
                     continue;
                 };
                 for step in program.steps_of(run) {
@@ -156,8 +172,12 @@ impl Tracker<'_> {
         for input in program.inputs_of(step) {
             let (own, number) = match self.known_in(state, program.chunks_of(input))? {
                 Known::Number(number) => (None, number),
-                Known::Address(address) if input.factor == 1 && origin.is_none() => (Some(address.origin), address.offset),
-                Known::Shifted(offset, bits) if input.factor == 1 << bits && step.inputs.range().len() == 1 && constant == 0 => {
+                Known::Address(address) if input.factor == 1 && origin.is_none() => {
+                    (Some(address.origin), address.offset)
+                }
+                Known::Shifted(offset, bits)
+                    if input.factor == 1 << bits && step.inputs.range().len() == 1 && constant == 0 =>
+                {
                     return self.realigned(program, step, offset, bits);
                 }
                 _ => return None,
@@ -176,7 +196,9 @@ impl Tracker<'_> {
             Work::Sum { constant, bytes } if bytes >= self.word => self.sum(program, step, constant, state),
             Work::Address(address) => Some(Known::Address(address)),
             Work::Object(slot) => self.layout.places[slot].map(Known::Address),
-            Work::Pointer(reg) => self.pointers.iter().find(|&&(known, _)| known == reg).map(|&(_, to)| Known::Address(to)),
+            Work::Pointer(reg) => {
+                self.pointers.iter().find(|&&(known, _)| known == reg).map(|&(_, to)| Known::Address(to))
+            }
             Work::Operation(operation) => match (operation.role, self.input(program, step, 0, state)?) {
                 (Role::AlignDown(bits), Known::Address(Address { origin: Origin::Caller, offset })) => {
                     self.realigned(program, step, offset, bits)
@@ -200,7 +222,9 @@ impl Tracker<'_> {
             let known = match (write.source, step.work) {
                 _ if write.to.start >= self.word && !write.clears => continue,
                 // A narrow constant, and the zeros above it.
-                (Source::Copy(Chunk { variable: ZERO, .. }), Work::Sum { constant, bytes: 4 }) if step.inputs.range().is_empty() => {
+                (Source::Copy(Chunk { variable: ZERO, .. }), Work::Sum { constant, bytes: 4 })
+                    if step.inputs.range().is_empty() =>
+                {
                     Some(Known::Number((constant as u32).into()))
                 }
                 _ if write.to.start > 0 || write.to.len < self.word => None,
@@ -241,8 +265,11 @@ impl Tracker<'_> {
 
     /// Whether `step` only initialises or probes bytes that the prologue has just allocated.
     pub fn is_scribble(&self, program: &Program, step: &Step, state: &State) -> bool {
-        let Some(Role::Store(bytes) | Role::Load(bytes)) = step.operation().map(|operation| operation.role) else { return false };
-        let highest = self.address_of(program, step, state).and_then(|address| self.bounds(address)).map(|(_, highest)| highest);
+        let Some(Role::Store(bytes) | Role::Load(bytes)) = step.operation().map(|operation| operation.role) else {
+            return false;
+        };
+        let highest =
+            self.address_of(program, step, state).and_then(|address| self.bounds(address)).map(|(_, highest)| highest);
         program.function.instr(step.inst).flags.contains(InstFlags::FRAME_SETUP)
             && highest.is_some_and(|highest| highest.saturating_add(bytes.into()) <= state.fresh_below)
     }

@@ -87,8 +87,15 @@ impl Resolver<'_> {
     /// Signing adds a constant above the address's own bits, which depends on the key and on SP.
     fn signature(&mut self, program: &Program, step: Step, (is_signing, key): (bool, u8), state: &State) -> Step {
         let modifier = self.stack_pointer(state).filter(|address| address.origin == Origin::Caller);
-        if modifier.is_none_or(|address| address.offset.unsigned_abs() >= 1 << 13) || state.is_signed != Some(!is_signing) {
-            self.complain(program, &step, "the return address is not signed and authenticated in turn, at a known SP", false);
+        if modifier.is_none_or(|address| address.offset.unsigned_abs() >= 1 << 13)
+            || state.is_signed != Some(!is_signing)
+        {
+            self.complain(
+                program,
+                &step,
+                "the return address is not signed and authenticated in turn, at a known SP",
+                false,
+            );
         }
         let code = (modifier.map_or(0, |address| address.offset) << 2 | i64::from(key) << 1 | 1) << 48;
         Step { work: Work::Sum { constant: if is_signing { code } else { code.wrapping_neg() }, bytes: 8 }, ..step }
@@ -122,7 +129,8 @@ impl Resolver<'_> {
 
     /// The bytes of private objects that may lie from `lowest` up to `end`. An origin's offsets differ by an unknown gap.
     fn private_between(&self, lowest: Address, end: Address) -> Vec<Chunk> {
-        let mut ranges = vec![(end.origin, if lowest.origin == end.origin { lowest.offset } else { i64::MIN }, end.offset)];
+        let mut ranges =
+            vec![(end.origin, if lowest.origin == end.origin { lowest.offset } else { i64::MIN }, end.offset)];
         if lowest.origin == Origin::Realigned {
             let upper = self.tracker.bounds(end).map_or(0, |(_, highest)| highest);
             ranges.push((Origin::Caller, self.tracker.bounds(lowest).map_or(0, |(least, _)| least), upper));
@@ -134,7 +142,9 @@ impl Resolver<'_> {
         for (origin, start, end) in ranges {
             let address = Address { origin, offset: start.max(i64::MIN / 2) };
             let bytes = end.min(i64::MAX / 2).saturating_sub(address.offset);
-            chunks.extend(self.layout().private_at(address, bytes).iter().filter_map(|extent| part_of(extent, address, bytes)));
+            chunks.extend(
+                self.layout().private_at(address, bytes).iter().filter_map(|extent| part_of(extent, address, bytes)),
+            );
         }
         chunks
     }
@@ -143,7 +153,9 @@ impl Resolver<'_> {
     fn after_move(&mut self, program: &mut Program, step: &mut Step, old: Option<Address>, state: &State) {
         let (Some(old), Some(new)) = (old, self.stack_pointer(state)) else { return };
         let zone = -(self.abi.red_zone as i64);
-        if old.origin == new.origin && new.offset < old.offset || old.origin == Origin::Caller && new.origin == Origin::Realigned {
+        if old.origin == new.origin && new.offset < old.offset
+            || old.origin == Origin::Caller && new.origin == Origin::Realigned
+        {
             let lost = self.private_between(new.plus(zone), old.plus(zone));
             *step = Self::with_lost(program, *step, lost.into_iter());
         }
@@ -152,7 +164,12 @@ impl Resolver<'_> {
             && self.owns_stack_pointer
             && unprobed > interval + UNPROBED_SLACK
         {
-            self.complain(program, step, "SP may pass a guard page without a probe", unprobed > 2 * interval + UNPROBED_SLACK);
+            self.complain(
+                program,
+                step,
+                "SP may pass a guard page without a probe",
+                unprobed > 2 * interval + UNPROBED_SLACK,
+            );
         }
     }
 
@@ -164,8 +181,12 @@ impl Resolver<'_> {
 
     fn is_below(&self, address: Address, limit: Address) -> bool {
         match (address.origin, limit.origin) {
-            (Origin::Realigned, Origin::Caller) => self.tracker.bounds(address).is_some_and(|(lowest, _)| lowest < limit.offset),
-            (Origin::Caller, Origin::Realigned) => self.tracker.bounds(limit).is_some_and(|(lowest, _)| address.offset < lowest),
+            (Origin::Realigned, Origin::Caller) => {
+                self.tracker.bounds(address).is_some_and(|(lowest, _)| lowest < limit.offset)
+            }
+            (Origin::Caller, Origin::Realigned) => {
+                self.tracker.bounds(limit).is_some_and(|(lowest, _)| address.offset < lowest)
+            }
             _ => address.origin == limit.origin && address.offset < limit.offset,
         }
     }
@@ -176,7 +197,12 @@ impl Resolver<'_> {
         }
         let entry = Address { origin: Origin::Caller, offset: self.tracker.top };
         if self.stack_pointer(state) != Some(entry) {
-            self.complain(program, &step, "SP is not back where it was on entry", self.owns_stack_pointer && self.stack_pointer(state).is_some());
+            self.complain(
+                program,
+                &step,
+                "SP is not back where it was on entry",
+                self.owns_stack_pointer && self.stack_pointer(state).is_some(),
+            );
         } else if state.is_signed != Some(false) {
             self.complain(program, &step, "the return address is signed, and not authenticated", true);
         }
@@ -187,7 +213,9 @@ impl Resolver<'_> {
         let Some(stack) = self.stack_pointer(state).filter(|_| self.framing != Framing::Absent) else { return step };
         let arguments = i64::from(operation.outgoing.unwrap_or(0));
         let in_the_way = |extent: &Extent| arguments > 0 && extent.meets(stack, arguments);
-        if operation.outgoing.is_some() && stack.offset % self.abi.alignment.min(self.assured_alignment(stack)) as i64 != 0 {
+        if operation.outgoing.is_some()
+            && stack.offset % self.abi.alignment.min(self.assured_alignment(stack)) as i64 != 0
+        {
             // 32-bit systems differ in what they demand, and llc's options can change it.
             self.complain(program, &step, "SP is misaligned for this call", self.abi.word == 8);
         } else if self.layout().private.iter().chain(self.layout().locals(self.tracker.top)).any(in_the_way) {
@@ -199,7 +227,12 @@ impl Resolver<'_> {
         let mut lost = self.private_between(floor, stack);
         if stack.origin == Origin::Caller {
             let realigned = Address { origin: Origin::Realigned, offset: i64::MIN / 2 };
-            lost.extend(self.layout().private_at(realigned, i64::MAX).iter().filter_map(|extent| part_of(extent, realigned, i64::MAX)));
+            lost.extend(
+                self.layout()
+                    .private_at(realigned, i64::MAX)
+                    .iter()
+                    .filter_map(|extent| part_of(extent, realigned, i64::MAX)),
+            );
         }
         Self::with_lost(program, step, lost.into_iter())
     }
@@ -221,14 +254,20 @@ impl Resolver<'_> {
         let layout = self.tracker.layout;
         let extents = layout.private_at(address, bytes);
         if self.framing != Framing::Absent && limit.is_some_and(|limit| self.is_below(address, limit)) {
-            self.complain(program, &step, "this touches the stack below SP, where a signal handler may overwrite it", true);
+            self.complain(
+                program,
+                &step,
+                "this touches the stack below SP, where a signal handler may overwrite it",
+                true,
+            );
         }
         let is_aligned = self.is_aligned(program, address, operation.alignment.into());
         if !is_aligned && !extents.is_empty() {
             self.complain(program, &step, "this access is misaligned", true);
         }
         self.check_description(program, &step, address, operation);
-        let covered: i64 = extents.iter().filter_map(|extent| part_of(extent, address, bytes)).map(|chunk| i64::from(chunk.len)).sum();
+        let covered: i64 =
+            extents.iter().filter_map(|extent| part_of(extent, address, bytes)).map(|chunk| i64::from(chunk.len)).sum();
         if covered == bytes && operation.role != Role::Access {
             return self.transfer(program, step, address, extents);
         } else if self.framing == Framing::New && self.tracker.is_scribble(program, &step, state) {
@@ -246,7 +285,8 @@ impl Resolver<'_> {
 
     /// A pop may only free a word, whatever lies there.
     fn is_pop(&self, program: &Program, step: &Step) -> bool {
-        let is_plain_load = step.effect() == Effect::None && step.operation().is_some_and(|operation| operation.reads_memory);
+        let is_plain_load =
+            step.effect() == Effect::None && step.operation().is_some_and(|operation| operation.reads_memory);
         is_plain_load && program.function.instr(step.inst).memory.is_empty()
     }
 
@@ -256,7 +296,9 @@ impl Resolver<'_> {
         }
         let object = self.layout().private.iter().chain(&self.layout().public).find(|extent| extent.meets(address, 1));
         let (offset, assured) = match (address.origin, object.and_then(|extent| Some((extent.start, extent.slot?)))) {
-            (Origin::Object(_), Some((start, slot))) => (address.offset - start.offset, program.function[slot].alignment),
+            (Origin::Object(_), Some((start, slot))) => {
+                (address.offset - start.offset, program.function[slot].alignment)
+            }
             // An argument is as aligned as the convention says.
             (_, Some((start, slot))) if start.offset >= 0 && program.function[slot].is_fixed => {
                 (address.offset - start.offset, program.function[slot].alignment)
@@ -277,9 +319,11 @@ impl Resolver<'_> {
         }
         let holds_it = |&slot: &_| {
             let size = size_of(&function[slot]);
-            self.layout().places[slot].is_some_and(|start| Extent { start, size, slot: None, variable: None }.meets(address, 1))
+            self.layout().places[slot]
+                .is_some_and(|start| Extent { start, size, slot: None, variable: None }.meets(address, 1))
         };
-        let concerns_spills = !self.layout().private_at(address, 1).is_empty() || named.iter().any(|&slot| holds_registers(&function[slot]));
+        let concerns_spills = !self.layout().private_at(address, 1).is_empty()
+            || named.iter().any(|&slot| holds_registers(&function[slot]));
         if concerns_spills && !named.is_empty() && !named.iter().any(holds_it) {
             self.complain(program, step, "the address and the memory operand name different stack objects", true);
         }
@@ -294,7 +338,9 @@ impl Resolver<'_> {
     }
 
     fn transfer(&self, program: &mut Program, step: Step, address: Address, extents: &[Extent]) -> Step {
-        let Some(Role::Load(bytes) | Role::Store(bytes)) = step.operation().map(|operation| operation.role) else { return step };
+        let Some(Role::Load(bytes) | Role::Store(bytes)) = step.operation().map(|operation| operation.role) else {
+            return step;
+        };
         let place = place_of(extents, address, bytes, self.abi);
         let mut writes = SmallVec::<[Write; 4]>::new();
         if let [_, value] = program.inputs_of(&step) {
@@ -319,7 +365,8 @@ impl Resolver<'_> {
 
 /// The variables' bytes that an access covers. On a big-endian target, the low bytes of a slot come last.
 fn place_of(extents: &[Extent], address: Address, bytes: u16, abi: Abi) -> SmallVec<[Chunk; 2]> {
-    let mut place: SmallVec<[Chunk; 2]> = extents.iter().filter_map(|extent| part_of(extent, address, bytes.into())).collect();
+    let mut place: SmallVec<[Chunk; 2]> =
+        extents.iter().filter_map(|extent| part_of(extent, address, bytes.into())).collect();
     if let ([chunk], [extent], true) = (&mut place[..], extents, abi.is_big_endian) {
         chunk.start = extent.size as u16 - chunk.end();
     }

@@ -40,11 +40,17 @@ impl<'a> Flow<'a> {
     }
 
     /// The steps that `edges` lead to from `starts`, without going on from one at which they `stop`.
-    fn reach(&self, edges: &[Vec<u32>], starts: impl IntoIterator<Item = u32>, stops: impl Fn(&Step) -> bool) -> BTreeSet<u32> {
+    fn reach(
+        &self,
+        edges: &[Vec<u32>],
+        starts: impl IntoIterator<Item = u32>,
+        stops: impl Fn(&Step) -> bool,
+    ) -> BTreeSet<u32> {
         let mut pending: Vec<u32> = starts.into_iter().collect();
         let mut reached = BTreeSet::new();
         while let Some(vertex) = pending.pop() {
-            let goes_on = |&&next: &&u32| reached.insert(next) && !self.program.steps.get(next as usize).is_some_and(&stops);
+            let goes_on =
+                |&&next: &&u32| reached.insert(next) && !self.program.steps.get(next as usize).is_some_and(&stops);
             pending.extend(edges[vertex as usize].iter().filter(goes_on));
         }
         reached.split_off(&(self.program.steps.len() as u32));
@@ -77,17 +83,24 @@ pub fn check(program: &Program, storage: &Storage, ir: Option<&dyn Source>) -> R
     let step = |index: u32| &program.steps[index as usize];
     let stored = |step: &Step| {
         let stores = program.writes_of(step).iter().filter(|write| write.source.copied().is_some());
-        stores.map(|write| write.to.variable).filter(|&variable| storage.home(variable) == Home::Slot).collect::<Vec<_>>()
+        stores
+            .map(|write| write.to.variable)
+            .filter(|&variable| storage.home(variable) == Home::Slot)
+            .collect::<Vec<_>>()
     };
     let calls = (0..).zip(&program.steps).filter(|(_, step)| is_call(step)).map(|(index, _)| index);
     let before_a_call = flow.reach(&flow.predecessors, calls, |_| false);
     for call in suspects(program, ir) {
-        let later: Vec<u32> = flow.reach(&flow.successors, [call], |_| false).intersection(&before_a_call).copied().collect();
+        let later: Vec<u32> =
+            flow.reach(&flow.successors, [call], |_| false).intersection(&before_a_call).copied().collect();
         let slots: BTreeSet<Variable> = later.iter().flat_map(|&index| stored(step(index))).collect();
         for slot in slots {
             let stores = |step: &Step| stored(step).contains(&slot);
             let reloads = |&index: &u32| {
-                program.writes_of(step(index)).iter().any(|write| write.source.copied().is_some_and(|from| from.variable == slot))
+                program
+                    .writes_of(step(index))
+                    .iter()
+                    .any(|write| write.source.copied().is_some_and(|from| from.variable == slot))
             };
             let readers: Vec<u32> = flow.reach(&flow.successors, [call], stores).into_iter().filter(reloads).collect();
             let same_variable = flow.reach(&flow.predecessors, readers.iter().copied(), stores);

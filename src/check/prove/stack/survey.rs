@@ -34,9 +34,11 @@ impl Prologue {
             if !is_setup(program, step) {
                 return;
             }
-            if let (Some(Role::Store(bytes)), Some(address), [_, value]) =
-                (step.operation().map(|operation| operation.role), tracker.address_of(program, step, state), program.inputs_of(step))
-                && let [chunk] = program.chunks_of(value)
+            if let (Some(Role::Store(bytes)), Some(address), [_, value]) = (
+                step.operation().map(|operation| operation.role),
+                tracker.address_of(program, step, state),
+                program.inputs_of(step),
+            ) && let [chunk] = program.chunks_of(value)
                 && preserved.contains(&chunk.variable)
             {
                 prologue.saves.push((address, bytes.into()));
@@ -100,7 +102,9 @@ pub fn exposed_slots(program: &Program, tracker: &Tracker) -> Vec<Slot> {
             }
         }
         // Without a frame, no register is followed, so an address that gets into one is lost from sight.
-        for write in program.writes_of(step).iter().filter(|write| tracker.storage.home(write.to.variable) != Home::Temporary) {
+        for write in
+            program.writes_of(step).iter().filter(|write| tracker.storage.home(write.to.variable) != Home::Temporary)
+        {
             let known = match write.source {
                 Source::Copy(chunk) => state.get(chunk.variable),
                 _ => tracker.result(program, step, state),

@@ -44,20 +44,28 @@ fn is_asynchronous(function: &Function) -> bool {
     function.attributes.get("uwtable").is_some_and(|kind| kind != "sync") && !function.attributes.has("minsize")
 }
 
-pub fn check(program: &Program, layout: &Layout, storage: &mut Storage, abi: Abi, preserved: &[PReg]) -> Option<Box<Finding>> {
+pub fn check(
+    program: &Program,
+    layout: &Layout,
+    storage: &mut Storage,
+    abi: Abi,
+    preserved: &[PReg],
+) -> Option<Box<Finding>> {
     let function = program.function;
     let is_beyond = |step: &Step| match step.work {
         Work::Directive(Cfi::Escape(bytes)) => !function[bytes].starts_with(ARGUMENTS_SIZE),
         Work::Directive(directive) => matches!(directive, Cfi::Register(..) | Cfi::RelOffset(..) | Cfi::Undefined(_)),
         _ => false,
     };
-    let has_table = abi.has_dwarf_unwinding && function.attributes.needs_unwind_table() && !function.attributes.has("naked");
+    let has_table =
+        abi.has_dwarf_unwinding && function.attributes.needs_unwind_table() && !function.attributes.has("naked");
     if !has_table || program.steps.iter().any(is_beyond) {
         return None;
     }
     // No unwinder restores more than the low bytes of a vector register.
     let named = preserved.iter().filter(|&&reg| function.machine.reg_bytes(reg) <= 8);
-    let preserved = named.filter_map(|&reg| Some((function.machine.cfi_register(reg)?, storage.variable_of(reg)))).collect();
+    let preserved =
+        named.filter_map(|&reg| Some((function.machine.cfi_register(reg)?, storage.variable_of(reg)))).collect();
     Walker { program, layout, storage, abi, preserved, is_asynchronous: is_asynchronous(function) }.run()
 }
 
@@ -81,7 +89,10 @@ impl Walker<'_, '_> {
                     let count = known.holdings.len();
                     known.holdings.retain(|holding| state.holdings.contains(holding));
                     has_changed |= is_done[to as usize] && known.holdings.len() < count;
-                    if self.is_asynchronous && known.row != state.row && self.first_row(to, known) != self.first_row(to, &state) {
+                    if self.is_asynchronous
+                        && known.row != state.row
+                        && self.first_row(to, known) != self.first_row(to, &state)
+                    {
                         let message = "the call-frame information differs between the ways into this block";
                         finding.get_or_insert_with(|| Finding::new(message, None, program.runs[to as usize].source));
                     }
@@ -120,7 +131,8 @@ impl Walker<'_, '_> {
         for step in program.steps_of(run) {
             let is_first = last.replace(step.inst) != Some(step.inst);
             let is_call = step.operation().is_some_and(|operation| operation.role == Role::Call);
-            let is_seen = is_call || self.is_asynchronous && is_first && run > 0 && !program.function.is(step.inst, Property::Meta);
+            let is_seen = is_call
+                || self.is_asynchronous && is_first && run > 0 && !program.function.is(step.inst, Property::Meta);
             if is_seen && finding.is_none() && !std::mem::replace(&mut is_checked, true) {
                 *finding = self.fault(state).map(|message| Finding::new(message, None, program.source_of(step)));
             }
@@ -136,14 +148,20 @@ impl Walker<'_, '_> {
     /// Returns whether `holdings` has changed.
     fn follow(&self, step: &Step, holdings: &mut Holdings) -> bool {
         let program = self.program;
-        let held = |variable, start| holdings.iter().find(|holding| (holding.0, holding.1) == (variable, start)).map(|holding| holding.2);
+        let held = |variable, start| {
+            holdings.iter().find(|holding| (holding.0, holding.1) == (variable, start)).map(|holding| holding.2)
+        };
         let mut gained = SmallVec::<[_; 2]>::new();
         for write in program.writes_of(step).iter().filter(|write| write.to.len >= self.abi.word) {
             let value = match (write.source, step.work, program.inputs_of(step)) {
                 (Source::Copy(from), ..) => held(from.variable, from.start),
-                (Source::Result(..), Work::Address(Address { origin: Origin::Caller, offset }), _) => Some(Held::Address(offset)),
+                (Source::Result(..), Work::Address(Address { origin: Origin::Caller, offset }), _) => {
+                    Some(Held::Address(offset))
+                }
                 // A signature leaves the address as it is.
-                (Source::Result(..), Work::Sum { constant, bytes: 8 }, [input]) if constant << 16 == 0 && input.factor == 1 => {
+                (Source::Result(..), Work::Sum { constant, bytes: 8 }, [input])
+                    if constant << 16 == 0 && input.factor == 1 =>
+                {
                     program.chunks_of(input).first().and_then(|from| held(from.variable, from.start))
                 }
                 _ => None,
@@ -168,7 +186,10 @@ impl Walker<'_, '_> {
         let machine = self.program.function.machine;
         let Cfa { reg, offset } = state.row.cfa;
         if !state.holdings.contains(&(self.storage.variable_of(reg), 0, Held::Address(-offset))) {
-            return Some(format!("the caller's SP is not at ${} {offset:+}, as the call-frame information says", machine.reg_name(reg)));
+            return Some(format!(
+                "the caller's SP is not at ${} {offset:+}, as the call-frame information says",
+                machine.reg_name(reg)
+            ));
         }
         for &(reg, variable) in &self.preserved {
             let name = machine.reg_name(reg);
@@ -176,12 +197,22 @@ impl Walker<'_, '_> {
                 if state.holdings.contains(&(variable, 0, Held::Callers(variable))) {
                     continue;
                 }
-                return Some(format!("${name} has lost the caller's value, and the call-frame information does not say where that is"));
+                return Some(format!(
+                    "${name} has lost the caller's value, and the call-frame information does not say where that is"
+                ));
             };
             let address = Address { origin: Origin::Caller, offset: offset.into() };
-            let place = self.layout.private_at(address, 1).first().and_then(|extent| Some((extent.variable?, address.offset - extent.start.offset)));
-            if !place.is_some_and(|(slot, start)| state.holdings.contains(&(slot, start as u16, Held::Callers(variable)))) {
-                return Some(format!("the caller's ${name} is not at {offset:+} from the caller's SP, as the call-frame information says"));
+            let place = self
+                .layout
+                .private_at(address, 1)
+                .first()
+                .and_then(|extent| Some((extent.variable?, address.offset - extent.start.offset)));
+            if !place
+                .is_some_and(|(slot, start)| state.holdings.contains(&(slot, start as u16, Held::Callers(variable))))
+            {
+                return Some(format!(
+                    "the caller's ${name} is not at {offset:+} from the caller's SP, as the call-frame information says"
+                ));
             }
         }
         None

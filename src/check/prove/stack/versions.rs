@@ -88,7 +88,8 @@ impl Stacks<'_, '_> {
             Frames::Both => return self.resolve_framed(programs),
         };
         let framing = if self.frames == Frames::Added { Framing::New } else { Framing::Absent };
-        let owns_stack_pointer = !sets_stack_pointer(functions[BEFORE], self.abi) && !has_hidden_stack_rules(functions[BEFORE]);
+        let owns_stack_pointer =
+            !sets_stack_pointer(functions[BEFORE], self.abi) && !has_hidden_stack_rules(functions[BEFORE]);
         if let Some(complaint) = self.rewrite(&mut programs[BEFORE], &stacks[BEFORE], Framing::Absent, false) {
             let (Doubt::Wrong(finding) | Doubt::Unsupported(finding)) = complaint;
             return Err(Doubt::unsupported(finding.message, finding.after, None));
@@ -120,11 +121,18 @@ impl Stacks<'_, '_> {
         }
     }
 
-    fn rewrite(&self, program: &mut Program, stack: &Stack, framing: Framing, owns_stack_pointer: bool) -> Option<Doubt> {
+    fn rewrite(
+        &self,
+        program: &mut Program,
+        stack: &Stack,
+        framing: Framing,
+        owns_stack_pointer: bool,
+    ) -> Option<Doubt> {
         let tracker = self.tracker(stack);
         let states = tracker.solve(program);
         let probe_interval = probe_interval(program);
-        let mut resolver = Resolver { tracker: &tracker, abi: self.abi, framing, owns_stack_pointer, probe_interval, complaint: None };
+        let mut resolver =
+            Resolver { tracker: &tracker, abi: self.abi, framing, owns_stack_pointer, probe_interval, complaint: None };
         resolver.run(program, states);
         resolver.complaint
     }
@@ -144,11 +152,16 @@ impl Stacks<'_, '_> {
     fn public_pairs(&mut self, before: &Program, pairs: &[[Slot; 2]]) -> Result<Vec<[Slot; 2]>, Doubt> {
         let function = before.function;
         let is_own = |pair: &[Slot; 2]| !layout::holds_registers(&function[pair[BEFORE]]);
-        let places = layout::abstract_places(function, pairs.iter().filter(|pair| is_own(pair)).map(|pair| pair[BEFORE]));
+        let places =
+            layout::abstract_places(function, pairs.iter().filter(|pair| is_own(pair)).map(|pair| pair[BEFORE]));
         let stack = Stack { layout: self.layout(function, places, &[], &[]), ..Stack::default() };
         let exposed = exposed_slots(before, &self.tracker(&stack));
         if exposed.iter().any(|&slot| pairs.iter().all(|pair| pair[BEFORE] != slot)) {
-            return Err(Doubt::unsupported("a spill slot whose address is taken has no counterpart", function.source, None));
+            return Err(Doubt::unsupported(
+                "a spill slot whose address is taken has no counterpart",
+                function.source,
+                None,
+            ));
         }
         Ok(pairs.iter().filter(|pair| is_own(pair) || exposed.contains(&pair[BEFORE])).copied().collect())
     }
@@ -174,7 +187,8 @@ impl Stacks<'_, '_> {
         let tracker = self.tracker(&stack);
         let prologue = Prologue::of(program, &tracker, &preserved, link);
         let depth = (function.frame.stack_size as i64).wrapping_sub(entry.offset);
-        let bottom = prologue.pointer(tracker.stack_pointer).unwrap_or(Address { offset: depth.wrapping_neg(), ..entry });
+        let bottom =
+            prologue.pointer(tracker.stack_pointer).unwrap_or(Address { offset: depth.wrapping_neg(), ..entry });
         stack.realignment = tracker.realignment.get();
         stack.layout = self.layout(function, layout::framed_places(function, depth, bottom), exposed, unpaired);
         for extent in prologue.unlisted_saves(&stack.layout) {
@@ -190,7 +204,11 @@ impl Stacks<'_, '_> {
             return Err(Doubt::unsupported("the frame has scalable objects", None, after.source));
         }
         if before.frame.is_frame_address_taken && !self.abi.has_dwarf_unwinding {
-            return Err(Doubt::unsupported("the checker does not know what a frame's address is on Windows", before.source, None));
+            return Err(Doubt::unsupported(
+                "the checker does not know what a frame's address is on Windows",
+                before.source,
+                None,
+            ));
         }
         let sequences = calls::sequences(&programs[BEFORE]);
         if calls::sequences(&programs[AFTER]).len() > sequences.len() {
@@ -214,11 +232,17 @@ impl Stacks<'_, '_> {
             places[old] = new.layout.places[partner];
         }
         let exposed: Vec<Slot> = public.iter().map(|pair| pair[BEFORE]).collect();
-        let mut old = Stack { layout: self.layout(before, places, &exposed, &[]), realignment: new.realignment, ..Stack::default() };
+        let mut old = Stack {
+            layout: self.layout(before, places, &exposed, &[]),
+            realignment: new.realignment,
+            ..Stack::default()
+        };
         old.pointers.push((self.abi.stack_pointer, bottom));
         for reg in [self.abi.frame_pointer, self.abi.base_pointer] {
-            let is_argument = before[before.entry()].live_ins.iter().any(|entry| before.machine.overlap(entry.reg, reg));
-            old.pointers.extend(prologue.pointer(self.storage.variable_of(reg)).filter(|_| !is_argument).map(|to| (reg, to)));
+            let is_argument =
+                before[before.entry()].live_ins.iter().any(|entry| before.machine.overlap(entry.reg, reg));
+            old.pointers
+                .extend(prologue.pointer(self.storage.variable_of(reg)).filter(|_| !is_argument).map(|to| (reg, to)));
         }
         if before.frame.is_frame_address_taken {
             self.presume_frame_record(&mut programs[BEFORE], &mut old);
@@ -237,7 +261,9 @@ impl Stacks<'_, '_> {
         let mut writes = before.writes_of(&first).to_vec();
         for (position, reg) in (0..).zip([abi.frame_pointer].into_iter().chain(abi.link)) {
             let start = address.plus(position * i64::from(abi.word) - abi.frame_record_bias);
-            let slot = stack.layout.add_private(Extent { start, size: abi.word.into(), slot: None, variable: None }, self.storage);
+            let slot = stack
+                .layout
+                .add_private(Extent { start, size: abi.word.into(), slot: None, variable: None }, self.storage);
             let source = steps::Source::Copy(Chunk::low(self.storage.variable_of(reg), abi.word));
             writes.push(Write { to: Chunk::low(slot, abi.word), source, clears: true });
         }
@@ -248,8 +274,10 @@ impl Stacks<'_, '_> {
     /// Objects with a local offset may lie anywhere, unless the code reaches one from the address of another.
     fn check_local_block(&mut self, before: &Program, public: &[[Slot; 2]], new: &Layout) -> Result<(), Doubt> {
         let function = before.function;
-        let shift = |&[old, partner]: &[Slot; 2]| Some(new.places[partner]?.plus(function[old].local_offset?.wrapping_neg()));
-        let shifts: Vec<Address> = public.iter().filter(|pair| function[pair[BEFORE]].size > 0).filter_map(shift).collect();
+        let shift =
+            |&[old, partner]: &[Slot; 2]| Some(new.places[partner]?.plus(function[old].local_offset?.wrapping_neg()));
+        let shifts: Vec<Address> =
+            public.iter().filter(|pair| function[pair[BEFORE]].size > 0).filter_map(shift).collect();
         if shifts.windows(2).all(|pair| pair[0] == pair[1]) {
             return Ok(());
         }
@@ -275,13 +303,22 @@ impl Stacks<'_, '_> {
         let is_below = |start: Address| start.origin == bottom.origin && start.offset < bottom.offset;
         let frame_pointer = prologue.pointer(self.storage.variable_of(self.abi.frame_pointer));
         let is_record = |(slot, save): (Slot, CalleeSave)| {
-            save.reg == self.abi.frame_pointer && frame_pointer != layout.places[slot].map(|at| at.plus(self.abi.frame_record_bias))
+            save.reg == self.abi.frame_pointer
+                && frame_pointer != layout.places[slot].map(|at| at.plus(self.abi.frame_record_bias))
         };
-        if is_dynamic && before.frame.has_variable_sized_objects() && layout.private.iter().chain(layout.locals(top)).any(|extent| is_below(extent.start)) {
+        if is_dynamic
+            && before.frame.has_variable_sized_objects()
+            && layout.private.iter().chain(layout.locals(top)).any(|extent| is_below(extent.start))
+        {
             Some("a stack object lies where a dynamic allocation goes")
-        } else if before.frame.is_frame_address_taken && !after.attributes.has("naked") && (frame_pointer.is_none() || after.frame.callee_saves().any(is_record)) {
+        } else if before.frame.is_frame_address_taken
+            && !after.attributes.has("naked")
+            && (frame_pointer.is_none() || after.frame.callee_saves().any(is_record))
+        {
             Some("the frame pointer does not point to the frame record")
-        } else if prologue.saves_unsigned_link && matches!(after.attributes.get("sign-return-address"), Some("all" | "non-leaf")) {
+        } else if prologue.saves_unsigned_link
+            && matches!(after.attributes.get("sign-return-address"), Some("all" | "non-leaf"))
+        {
             Some("the return address is saved without having been signed")
         } else {
             layout.fault(after, top, self.abi.alignment, stack.realignment)
@@ -293,7 +330,11 @@ impl Stacks<'_, '_> {
     fn resolve_framed(&mut self, programs: &mut [Program; 2]) -> Result<(), Doubt> {
         let functions = programs.each_ref().map(|program| program.function);
         let shapes = functions.map(|function| {
-            let objects = function.frame.objects.values().map(|object| (object.offset, object.size, object.kind, object.is_fixed));
+            let objects = function
+                .frame
+                .objects
+                .values()
+                .map(|object| (object.offset, object.size, object.kind, object.is_fixed));
             (function.frame.stack_size, objects.collect::<Vec<_>>())
         });
         if shapes[BEFORE] != shapes[AFTER] {

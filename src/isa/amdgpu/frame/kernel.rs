@@ -2,9 +2,11 @@
 //! and the wave's offset there; from those it makes the wave's own scratch base and buffer resource.
 
 use super::site::{Site, killed};
-use super::{Plan, makes_calls, needs_stack_pointer, takes_space};
+use super::{Plan, needs_stack_pointer};
 use crate::analysis::live_in_units;
-use crate::isa::amdgpu::AmdGpu;
+use crate::isa::amdgpu::abi::{
+    BASE_HALVES, GIVEN_BASE, GIVEN_RESOURCE, WAVE_OFFSET, given_resource, needs_scratch_base,
+};
 use crate::isa::amdgpu::chip::System;
 use crate::isa::amdgpu::info::{self, Info};
 use crate::isa::amdgpu::names::*;
@@ -13,30 +15,10 @@ use crate::isa::common::def;
 use crate::machine::{Opcode, PReg, UnitSet};
 use crate::mir::{Function, Instr, MemFlags, MemOperand, Operand, Problem, RegOperand, SymbolKind};
 
-pub const WAVE_OFFSET: &str = "privateSegmentWaveByteOffset";
-const GIVEN_RESOURCE: &str = "privateSegmentBuffer";
-pub const GIVEN_BASE: &str = "flatScratchInit";
-
-/// The operands of `S_SETREG_B32` for all 32 bits of each half of the scratch base.
-pub const BASE_HALVES: [i64; 2] = [(20u16 | 31 << 11) as i16 as i64, (21u16 | 31 << 11) as i16 as i64];
-
 /// Fields of the last word of a buffer resource.
 const ADD_LANE_NUMBER: i64 = 1 << 23;
 const LANE_STRIDE_AT: i64 = 21;
 const GFX10_FORMAT: i64 = 22 << 12 | 1 << 24 | 3 << 28;
-
-/// Whether the prologue must set the base of flat accesses to the stack.
-pub fn needs_scratch_base(gpu: &AmdGpu, function: &Function, info: &Info) -> bool {
-    let has_objects = gpu.chip.has_flat_scratch && function.frame.objects.values().any(takes_space);
-    info.may_set_scratch_base
-        && (has_objects || makes_calls(function) || named_units(function).meets(gpu.machine, FLAT_SCR))
-}
-
-/// The resource that the system hands over ready for use, but for the wave's offset.
-pub fn given_resource(gpu: &AmdGpu, function: &Function) -> Option<PReg> {
-    let is_given = gpu.chip.system == System::Hsa || gpu.chip.system == System::Mesa && !info::is_shader(function);
-    if is_given { info::argument(function, GIVEN_RESOURCE) } else { None }
-}
 
 pub(super) fn set_up(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
     let gpu = plan.gpu;

@@ -9,27 +9,25 @@ mod accumulators;
 mod body;
 mod callable;
 mod indices;
-pub mod kernel;
+mod kernel;
 mod layout;
 mod saves;
 mod site;
 mod spills;
 
-pub use super::exits::{exits, is_exit, preserved_for_caller};
+use super::AmdGpu;
+use super::abi::{STACK_ALIGNMENT, exits, makes_calls, preserved_for_caller, preserves_idle_lanes, takes_space};
 use super::info::{self, Info, Role};
 use super::lanes::{self, Lanes};
 use super::names::*;
 use super::registers::{keep_alive, modified_by, pin_operands};
-use super::{AmdGpu, FIRST_CHAIN_VGPR};
 use crate::isa::common::call_frame_marker;
 use crate::knobs::Settings;
-use crate::machine::{Opcode, PReg, Property, UnitSet};
+use crate::machine::{Opcode, PReg, UnitSet};
 use crate::mir::{FrameObject, Function, Inst, InstrRef, MemBase, Operand, Problem, Reg, Slot};
 use crate::target::{CallFrameMarker, FrameRegisters, FrameShape, Pointer, Stack};
 use accumulators::AccumulatorSlots;
 use saves::Saves;
-
-pub const STACK_ALIGNMENT: u64 = 16;
 
 /// All that has been decided about a frame.
 struct Plan<'a> {
@@ -71,15 +69,6 @@ pub fn realignment_gap(function: &Function, shape: FrameShape) -> u64 {
     if shape.is_realigned { function.frame.max_alignment.saturating_sub(STACK_ALIGNMENT) } else { 0 }
 }
 
-pub fn makes_calls(function: &Function) -> bool {
-    function.frame.has_calls
-        || function.all_insts().any(|inst| function.is(inst, Property::Call) && !function.is(inst, Property::Return))
-}
-
-pub fn takes_space(object: &FrameObject) -> bool {
-    object.size > 0 && object.stack_id != Some("noalloc")
-}
-
 /// A callee's frame starts at SP, so a function with calls must move SP past its own objects, and then needs FP for them.
 fn shape(function: &Function, role: Role, frame_pointer: Option<PReg>, has_saves: bool) -> FrameShape {
     let is_realigned = is_realigned(function, role);
@@ -94,15 +83,6 @@ fn shape(function: &Function, role: Role, frame_pointer: Option<PReg>, has_saves
         reserves_call_frame: !is_dynamic,
         is_dynamic,
         stack_alignment: STACK_ALIGNMENT,
-    }
-}
-
-/// Whether the lanes of `reg` that are off on entry must come back.
-pub fn preserves_idle_lanes(function: &Function, info: &Info, reg: PReg) -> bool {
-    match info.role {
-        Role::Entry => false,
-        Role::Chain => reg >= super::registers::vgpr(FIRST_CHAIN_VGPR) && !info::flag(function, "hasInitWholeWave"),
-        Role::Callable => true,
     }
 }
 

@@ -3,14 +3,13 @@
 use super::Restater;
 use super::frames::takes_space;
 use super::windows::{Step, described_slot};
+use crate::isa::amdgpu::abi::STACK_ALIGNMENT;
 use crate::isa::amdgpu::forms::{Access, Spill, SpillKind};
-use crate::isa::amdgpu::frame::STACK_ALIGNMENT;
 use crate::isa::amdgpu::names::*;
 use crate::isa::amdgpu::opcodes::ACCESS;
 use crate::machine::{Opcode, Property};
 use crate::mir::{Inst, InstFlags, InstrRef, ObjectKind, Operand, Problem, RegOperand, Slot};
 use crate::semantics::Objection;
-use crate::target::Stack;
 
 impl Restater<'_> {
     pub(super) fn sum(&mut self, constant: i64, terms: impl IntoIterator<Item = (RegOperand, i64)>) -> RegOperand {
@@ -181,15 +180,16 @@ impl Restater<'_> {
         let written = self.original.instr(inst);
         let instr = self.function.instr(inst).to_instr();
         let scale = self.pair.gpu.chip.stack_scale();
-        if let Some(marker) = self
-            .pair
-            .gpu
-            .call_frame_marker(written)
-            .filter(|marker| marker.bytes > 0 && self.original.frame.has_variable_sized_objects())
+        let is_marker = matches!(instr.opcode, ADJCALLSTACKUP | ADJCALLSTACKDOWN);
+        if let Some(bytes @ 1..) =
+            written.imm_at(0).filter(|_| is_marker && self.original.frame.has_variable_sized_objects())
         {
             let stack = RegOperand::read(self.info.stack);
-            let amount = marker.bytes.next_multiple_of(STACK_ALIGNMENT) as i64 * scale;
-            return Ok(Some((stack, self.sum(if marker.opens { amount } else { -amount }, [(stack, 1)]))));
+            let amount = u64::from(bytes as u32).next_multiple_of(STACK_ALIGNMENT) as i64 * scale;
+            return Ok(Some((
+                stack,
+                self.sum(if instr.opcode == ADJCALLSTACKUP { amount } else { -amount }, [(stack, 1)]),
+            )));
         }
         let reg = |index: usize| instr.operands.get(index).and_then(Operand::reg).copied();
         let shift = Some(i64::from(scale.ilog2())).filter(|_| scale > 1);

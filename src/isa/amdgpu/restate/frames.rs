@@ -3,21 +3,49 @@
 use super::Restater;
 use super::cells::{Cell, Holder};
 use crate::isa::amdgpu::AmdGpu;
+use crate::isa::amdgpu::abi::{self, STACK_ALIGNMENT};
 use crate::isa::amdgpu::chip::System;
 use crate::isa::amdgpu::forms::Spill;
-use crate::isa::amdgpu::frame::{self, STACK_ALIGNMENT, kernel};
-use crate::isa::amdgpu::info::{self, Role};
+use crate::isa::amdgpu::info::{self, Info, Role};
 use crate::isa::amdgpu::names::*;
 use crate::isa::amdgpu::registers::words;
 use crate::machine::{Opcode, PReg};
-use crate::mir::{FrameObject, Function, Inst, InstFlags, ObjectKind, Operand, Problem, RegFlags, RegOperand, Slot};
+use crate::mir::{
+    FrameObject, Function, Inst, InstFlags, MemFlags, ObjectKind, Operand, Problem, RegFlags, RegOperand, Slot,
+};
 use crate::semantics::Objection;
-use crate::target::{FrameShape, Stack};
 use cranelift_entity::{EntitySet, SecondaryMap};
+
+/// The pointers that the second version's prologue sets up.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    has_frame_pointer: bool,
+    is_realigned: bool,
+    pub has_base_pointer: bool,
+}
+
+impl Shape {
+    fn of(function: &Function, info: &Info) -> Self {
+        let mut shape = Shape {
+            has_frame_pointer: function.frame.is_frame_address_taken,
+            is_realigned: false,
+            has_base_pointer: false,
+        };
+        for instr in function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_inline_asm()) {
+            let sets_frame_pointer = info.frame.is_some_and(|frame| instr.writes(frame));
+            let is_from_stack = instr.flags.contains(InstFlags::FRAME_SETUP) && instr.reads(info.stack);
+            shape.has_frame_pointer |= sets_frame_pointer && (is_from_stack || info.role != Role::Callable);
+            shape.is_realigned |=
+                sets_frame_pointer && instr.opcode == S_AND_B32 && instr.flags.contains(InstFlags::FRAME_SETUP);
+            shape.has_base_pointer |= is_from_stack && instr.writes(BP);
+        }
+        shape
+    }
+}
 
 /// The frame that the second version has.
 pub struct Framing {
-    pub shape: FrameShape,
+    pub shape: Shape,
     role: Role,
     /// For each object of the first version, the second's.
     pub counterparts: SecondaryMap<Slot, Option<Slot>>,
@@ -48,7 +76,10 @@ pub fn takes_space(object: &FrameObject) -> bool {
 /// The bytes by which the frame moves SP. llc leaves the room for realignment out of its `stackSize`.
 fn frame_size(gpu: &AmdGpu, function: &Function, stack: PReg) -> u64 {
     let bumps = function.all_insts().map(|inst| function.instr(inst)).filter(|instr| {
-        instr.opcode == S_ADD_I32 && instr.flags.contains(InstFlags::FRAME_SETUP) && instr.writes(stack) && instr.reads(stack)
+        instr.opcode == S_ADD_I32
+            && instr.flags.contains(InstFlags::FRAME_SETUP)
+            && instr.writes(stack)
+            && instr.reads(stack)
     });
     let bump = bumps.filter_map(|instr| u64::try_from(instr.imm_at(2)? / gpu.chip.stack_scale()).ok()).next();
     bump.unwrap_or(0).max(function.frame.stack_size)
@@ -79,31 +110,37 @@ impl Framing {
                 };
             }
         }
-        let shape = gpu.frame_shape(after);
         let info = gpu.info(after);
-        let sets_scratch_base = info.role == Role::Entry && kernel::needs_scratch_base(gpu, after, &info);
-        let framing = Framing { shape, role: info.role, counterparts, private, sets_scratch_base, size: frame_size(gpu, after, info.stack) };
+        let shape = Shape::of(after, &info);
+        let sets_scratch_base = info.role == Role::Entry && abi::needs_scratch_base(gpu, after, &info);
+        let framing = Framing {
+            shape,
+            role: info.role,
+            counterparts,
+            private,
+            sets_scratch_base,
+            size: frame_size(gpu, after, info.stack),
+        };
         framing
             .layout_fault(before, after)
             .map_or(Ok(framing), |fault| Err(Objection::Wrong(Problem::new(fault).at(after.source))))
     }
 
-    pub fn keeps_pointers(&self) -> bool {
-        self.role == Role::Callable && self.shape.has_frame_pointer
+    /// The pointers that the frame has taken over, and must hand back.
+    pub fn own_pointers(&self) -> Vec<PReg> {
+        let taken = [(FP, self.shape.has_frame_pointer), (BP, self.shape.has_base_pointer)];
+        taken.into_iter().filter(|&(_, is_taken)| is_taken && self.role == Role::Callable).map(|(reg, _)| reg).collect()
     }
 
     fn layout_fault(&self, before: &Function, after: &Function) -> Option<&'static str> {
         let end = |object: &FrameObject| object.offset.saturating_add_unsigned(object.size);
-        let (fixed, mut placed): (Vec<&FrameObject>, Vec<_>) = after
-            .frame
-            .objects
-            .values()
-            .filter(|object| takes_space(object))
-            .partition(|object| object.is_fixed);
+        let (fixed, mut placed): (Vec<&FrameObject>, Vec<_>) =
+            after.frame.objects.values().filter(|object| takes_space(object)).partition(|object| object.is_fixed);
         placed.retain(|object| object.kind != ObjectKind::VariableSized);
         placed.sort_by_key(|object| object.offset);
         let lowest = fixed.into_iter().map(end).fold(0, i64::max);
-        let highest = self.size.saturating_sub(frame::realignment_gap(after, self.shape)) as i64;
+        let gap = if self.shape.is_realigned { after.frame.max_alignment.saturating_sub(STACK_ALIGNMENT) } else { 0 };
+        let highest = self.size.saturating_sub(gap) as i64;
         let assured = if self.role == Role::Callable && !self.shape.is_realigned {
             STACK_ALIGNMENT
         } else {
@@ -124,7 +161,7 @@ impl Framing {
                 "a stack object is misaligned",
             ),
             (
-                frame::makes_calls(after) && !self.size.is_multiple_of(STACK_ALIGNMENT),
+                abi::makes_calls(after) && !self.size.is_multiple_of(STACK_ALIGNMENT),
                 "the frame leaves SP misaligned for calls",
             ),
             (
@@ -160,7 +197,7 @@ impl Restater<'_> {
     fn note_idle_lanes(&mut self) {
         let registers = self.cells.tracked_registers();
         for reg in
-            registers.filter(|&reg| frame::preserves_idle_lanes(self.original, &self.info, reg)).collect::<Vec<_>>()
+            registers.filter(|&reg| abi::preserves_idle_lanes(self.original, &self.info, reg)).collect::<Vec<_>>()
         {
             let value = self.compute(VGPR_32, G_FREEZE, [reg.into()]);
             let cell = self.cell(Holder::Reg(reg.into()), Cell::Idle);
@@ -184,7 +221,7 @@ impl Restater<'_> {
             base = self.compute(VGPR_32, S_AND_B32, [above.into(), bits.into()]);
         }
         self.entry_values.stack = Some(entry);
-        self.entry_values.base = frame::base_register(&info, shape).map(|_| base);
+        self.entry_values.base = (framing.role == Role::Callable || shape.has_frame_pointer).then_some(base);
         if self.is_after {
             let stack = RegOperand::read(info.stack);
             return self.entry_values.kept.extend((framing.role == Role::Callable).then_some((
@@ -195,11 +232,10 @@ impl Restater<'_> {
         } else if after.attributes.has("naked") {
             return;
         }
-        let is_moved = if framing.role == Role::Callable {
-            shape.has_frame_pointer
-        } else {
-            frame::makes_calls(after) || !shape.reserves_call_frame
-        };
+        // Callees and dynamic objects take the memory at SP.
+        let is_moved = abi::makes_calls(after)
+            || after.frame.has_variable_sized_objects()
+            || shape.has_frame_pointer && framing.role == Role::Callable;
         if is_moved {
             let top = self.sum((framing.size as i64).wrapping_mul(scale), [(entry, 1)]);
             self.assign(RegOperand::read(info.stack), top);
@@ -225,11 +261,12 @@ impl Restater<'_> {
                 .for_each(|reg| self.set_for_wave(reg));
         }
         let given = [
-            kernel::given_resource(gpu, original),
-            info::argument(original, kernel::GIVEN_BASE).filter(|_| gpu.chip.system != System::Pal && gpu.chip.features.has("gfx9-insts")),
+            abi::given_resource(gpu, original),
+            info::argument(original, abi::GIVEN_BASE)
+                .filter(|_| gpu.chip.system != System::Pal && gpu.chip.features.has("gfx9-insts")),
         ];
         let [for_resource, for_base] = given.map(|given| {
-            let terms = [words(gpu.machine, given?)[0], info::argument(original, kernel::WAVE_OFFSET)?];
+            let terms = [words(gpu.machine, given?)[0], info::argument(original, abi::WAVE_OFFSET)?];
             Some(self.sum(0, terms.map(|reg| (RegOperand::read(reg), 1))))
         });
         self.entry_values.resource = resource.map(|_| for_resource);
@@ -250,6 +287,12 @@ impl Restater<'_> {
         else {
             return;
         };
+        if self.awaits_set_up() && instr.memory.iter().any(|access| access.flags.contains(MemFlags::INVARIANT)) {
+            // PAL keeps the resource in a table.
+            let loaded = RegOperand::write(first).into();
+            self.emit(G_CONSTANT, [loaded, Operand::Imm(-1)]);
+            return self.function.remove(inst);
+        }
         let field = instr.imm_at(1).filter(|_| instr.opcode == S_SETREG_B32);
         if let Some((expected, resource)) = self.entry_values.resource.zip(self.info.resource) {
             match (instr.opcode, words(original.machine, resource).iter().position(|&word| word == first)) {
@@ -267,7 +310,7 @@ impl Restater<'_> {
         }
         let Some(expected) = self.entry_values.scratch_base else { return };
         let is_half =
-            |half: usize| field == Some(kernel::BASE_HALVES[half]) || instr.writes([FLAT_SCR_LO, FLAT_SCR_HI][half]);
+            |half: usize| field == Some(abi::BASE_HALVES[half]) || instr.writes([FLAT_SCR_LO, FLAT_SCR_HI][half]);
         if is_half(0) {
             if let Some(expected) = expected {
                 self.claim(expected, RegOperand::read(first), COMPLAINT);

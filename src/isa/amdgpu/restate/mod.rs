@@ -14,13 +14,12 @@ use super::forms::{LaneMove, Spill};
 use super::info::Info;
 use super::names::*;
 use super::registers::{Bank, modified_by};
-use super::{AmdGpu, frame, masks};
-use crate::analysis::DefUse;
+use super::{AmdGpu, abi, masks};
 use crate::machine::{Class, Opcode, PReg, Property};
-use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand};
+use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand, VReg};
 use crate::semantics::{Objection, Restated};
-use crate::target::Target;
 use cells::Cells;
+use cranelift_entity::EntitySet;
 use frames::Framing;
 use windows::Windows;
 
@@ -64,14 +63,13 @@ pub fn restate(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<Rest
     check_joins(gpu, before, after)?;
     let framing = (is_framed(after) && !is_framed(before)).then(|| Framing::new(gpu, before, after)).transpose()?;
     let changes = [before, after].map(modified_by);
-    let reserved = gpu.reserved(after);
-    let mut preserved = frame::preserved_for_caller(gpu, before, &gpu.info(before)).map_err(Objection::Unsupported)?;
-    preserved.extend(
-        [FP, BP]
-            .into_iter()
-            .filter(|reg| framing.as_ref().is_some_and(Framing::keeps_pointers) && !preserved.contains(reg))
-            .collect::<Vec<_>>(),
-    );
+    let reserved = gpu.reserved_given(after, &gpu.info(after));
+    let mut preserved = abi::preserved_for_caller(gpu, before, &gpu.info(before)).map_err(Objection::Unsupported)?;
+    for reg in framing.iter().flat_map(Framing::own_pointers) {
+        if !preserved.contains(&reg) {
+            preserved.push(reg);
+        }
+    }
     let is_kept_by = |function: &Function, reg: PReg| {
         let is_scalar = Bank::of(gpu.machine, reg) == Bank::Scalar && !reserved.meets(gpu.machine, reg);
         function.frame.is_callee_saved_info_valid
@@ -115,6 +113,23 @@ fn check_joins(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<(), 
     }
 }
 
+/// The registers that something reads without masking them by `exec`. Only there does it show that a comparison gives
+/// zero for the lanes that are off.
+fn read_unmasked(function: &Function) -> EntitySet<VReg> {
+    let mut found = EntitySet::new();
+    for instr in function.all_insts().map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug()) {
+        let is_masking = match instr.opcode {
+            S_AND_SAVEEXEC_B32 | S_AND_SAVEEXEC_B64 => true,
+            S_AND_B32 | S_AND_B64 => instr.uses().any(masks::is_exec),
+            _ => false,
+        };
+        if !is_masking {
+            found.extend(instr.uses().filter_map(|operand| operand.reg.virt()));
+        }
+    }
+    found
+}
+
 impl<'a> Restater<'a> {
     fn run(pair: &'a Pair<'a>, is_after: bool) -> Result<Self, Objection> {
         let gpu = pair.gpu;
@@ -134,18 +149,18 @@ impl<'a> Restater<'a> {
             claims: Vec::new(),
         };
         restater.enter();
-        let def_use = original.flags.contains(FunctionFlags::SSA).then(|| DefUse::new(original));
+        let unmasked = original.flags.contains(FunctionFlags::SSA).then(|| read_unmasked(original));
         for inst in original.all_insts().filter(|&inst| !original.instr(inst).is_debug()) {
             if !restater.function.is_removed(inst) {
                 restater.place = restater.function.before(inst);
                 restater.source = original.instr(inst).notes.source;
-                restater.instruction(inst, def_use.as_ref())?;
+                restater.instruction(inst, unmasked.as_ref())?;
             }
         }
         Ok(restater)
     }
 
-    fn instruction(&mut self, inst: Inst, def_use: Option<&DefUse>) -> Result<(), Objection> {
+    fn instruction(&mut self, inst: Inst, unmasked: Option<&EntitySet<VReg>>) -> Result<(), Objection> {
         let machine = self.original.machine;
         let instr = self.original.instr(inst);
         let is_replaced = if let Some(found) = LaneMove::of(instr) {
@@ -161,10 +176,10 @@ impl<'a> Restater<'a> {
             self.function.remove(inst);
             return Ok(());
         }
-        if frame::is_exit(self.original, inst) {
+        if abi::is_exit(self.original, inst) {
             self.exit(inst);
         }
-        self.free_of_mask(inst, def_use);
+        self.free_of_mask(inst, unmasked);
         match self.pair.framing {
             Some(_) => self.form_addresses(inst)?,
             None => self.place = self.function.after(inst),
@@ -177,13 +192,15 @@ impl<'a> Restater<'a> {
     }
 
     /// Takes `exec` from an instruction whose result, in the lanes that matter, is the same under any mask.
-    fn free_of_mask(&mut self, inst: Inst, def_use: Option<&DefUse>) {
+    fn free_of_mask(&mut self, inst: Inst, unmasked: Option<&EntitySet<VReg>>) {
         let original = self.original;
         let was_ssa = self.pair.before.flags.contains(FunctionFlags::SSA);
-        let is_movable_comparison = match def_use.filter(|_| self.pair.after.flags.contains(FunctionFlags::SSA)) {
-            Some(def_use) => masks::is_masked_comparison(original, def_use, inst),
-            None => was_ssa && original.desc(inst).is(Property::Compare),
-        };
+        let result = original.instr(inst).operands.first().and_then(Operand::virt);
+        let is_movable_comparison = original.desc(inst).is(Property::Compare)
+            && match unmasked.filter(|_| self.pair.after.flags.contains(FunctionFlags::SSA)) {
+                Some(unmasked) => result.is_some_and(|reg| !unmasked.contains(reg)),
+                None => was_ssa,
+            };
         let is_free = masks::is_lanewise(original, inst) && !original.is(inst, Property::Convergent)
             || is_movable_comparison && !masks::writes_exec(original.instr(inst));
         let masks = self

@@ -27,9 +27,18 @@ pub enum Kind {
     Move(u16),
     /// A register of this width, filled with this number.
     Constant(u16, Option<i64>),
-    Extend { from: u16, to: u16, is_signed: bool },
+    Extend {
+        from: u16,
+        to: u16,
+        is_signed: bool,
+    },
     /// `usual` is its form on two registers, and `test` the `TEST` of that width.
-    Arithmetic { work: Arithmetic, bytes: u16, usual: Opcode, test: Opcode },
+    Arithmetic {
+        work: Arithmetic,
+        bytes: u16,
+        usual: Opcode,
+        test: Opcode,
+    },
     /// Looks at the flags only through a condition code, which is its last explicit operand.
     Conditional,
     /// Puts the low eight bytes of its second source above those of its first. A memory form reads this many, at this
@@ -48,7 +57,8 @@ pub enum Kind {
 pub static KIND: OpcodeTable<Kind> = OpcodeTable::new(&FACTS, |name| kind(name).unwrap_or(Kind::Other));
 
 /// Such an instruction clears all of a vector register above its result.
-pub static IS_VEX: OpcodeTable<bool> = OpcodeTable::new(&FACTS, |name| name.starts_with('V') || name.starts_with("AVX"));
+pub static IS_VEX: OpcodeTable<bool> =
+    OpcodeTable::new(&FACTS, |name| name.starts_with('V') || name.starts_with("AVX"));
 
 fn kind(name: &str) -> Option<Kind> {
     let starts_with_any = |stems: &[&str]| stems.iter().any(|stem| name.starts_with(stem));
@@ -80,7 +90,9 @@ fn kind(name: &str) -> Option<Kind> {
         "VUNPCKLPDrm" => Kind::JoinLows(16, 1),
         "MOVSHPrm" | "MOVSHPmr" | "MASKPAIR16LOAD" | "MASKPAIR16STORE" => Kind::Transfer(4, 1),
         "MOVDI2SSrr" | "VMOVDI2SSrr" | "VMOVDI2SSZrr" | "MOVSS2DIrr" | "VMOVSS2DIrr" | "VMOVSS2DIZrr" => Kind::Move(4),
-        "MOV64toSDrr" | "VMOV64toSDrr" | "VMOV64toSDZrr" | "MOVSDto64rr" | "VMOVSDto64rr" | "VMOVSDto64Zrr" => Kind::Move(8),
+        "MOV64toSDrr" | "VMOV64toSDrr" | "VMOV64toSDZrr" | "MOVSDto64rr" | "VMOVSDto64rr" | "VMOVSDto64Zrr" => {
+            Kind::Move(8)
+        }
         _ if starts_with_any(&["DIV", "IDIV"]) => Kind::Division,
         _ if starts_with_any(&["JCC_", "SETCC", "CMOV16r", "CMOV32r", "CMOV64r"]) => Kind::Conditional,
         _ if name.starts_with("SEH_") => Kind::UnwindNote,
@@ -92,7 +104,9 @@ fn kind(name: &str) -> Option<Kind> {
 fn vector_move(name: &str) -> Option<Kind> {
     let name = name.strip_prefix('V').unwrap_or(name).strip_prefix("MOV")?.trim_end_matches("_NOVLX");
     let (stem, form) = name.split_at(name.find(|letter: char| letter.is_ascii_lowercase())?);
-    if let Some(bytes) = [("SH", 2), ("SS", 4), ("SD", 8)].into_iter().find(|&(scalar, _)| stem.trim_end_matches('Z') == scalar) {
+    if let Some(bytes) =
+        [("SH", 2), ("SS", 4), ("SD", 8)].into_iter().find(|&(scalar, _)| stem.trim_end_matches('Z') == scalar)
+    {
         return matches!(form, "rm_alt" | "mr").then_some(Kind::Transfer(bytes.1, 1));
     }
     let lengths = [("Z128", 16), ("Z256", 32), ("Z", 64), ("Y", 32), ("", 16)];
@@ -125,20 +139,34 @@ fn integer(name: &str) -> Option<Kind> {
     let (operation, rest) = name.split_at(name.find(|letter: char| letter.is_ascii_digit())?);
     let (bits, form) = rest.split_at(rest.find(|letter: char| !letter.is_ascii_digit())?);
     let bytes = bits.parse::<u16>().ok().filter(|bits| [8, 16, 32, 64].contains(bits))? / 8;
-    let form = ["_NOREX", "_REV", "_DB", "_ND", "_TC"].into_iter().fold(form, |form, suffix| form.trim_end_matches(suffix));
+    let form =
+        ["_NOREX", "_REV", "_DB", "_ND", "_TC"].into_iter().fold(form, |form, suffix| form.trim_end_matches(suffix));
     let work = match (operation, form) {
         ("MOV", "rm" | "mr") => return Some(Kind::Transfer(bytes, 1)),
         ("MOV", "rr") => return Some(Kind::Move(bytes)),
         ("MOV", "ri") => return Some(Kind::Constant(bytes, None)),
         ("MOVZX" | "MOVSX", "rr8" | "rr16" | "rr32") => {
-            return Some(Kind::Extend { from: form[2..].parse::<u16>().ok()? / 8, to: bytes, is_signed: operation == "MOVSX" });
+            return Some(Kind::Extend {
+                from: form[2..].parse::<u16>().ok()? / 8,
+                to: bytes,
+                is_signed: operation == "MOVSX",
+            });
         }
         ("INC", "r") => Arithmetic::Increment,
         ("DEC", "r") => Arithmetic::Decrement,
         ("NEG", "r") => Arithmetic::Negate,
         (_, "rr" | "ri" | "ri8" | "ri32") => {
             use Arithmetic::*;
-            let known = [("ADD", Add), ("SUB", Subtract), ("CMP", Compare), ("AND", And), ("OR", Or), ("XOR", Xor), ("TEST", Test), ("SHL", ShiftLeft)];
+            let known = [
+                ("ADD", Add),
+                ("SUB", Subtract),
+                ("CMP", Compare),
+                ("AND", And),
+                ("OR", Or),
+                ("XOR", Xor),
+                ("TEST", Test),
+                ("SHL", ShiftLeft),
+            ];
             known.into_iter().find(|&(word, _)| word == operation)?.1
         }
         _ => return None,
@@ -149,5 +177,10 @@ fn integer(name: &str) -> Option<Kind> {
         Arithmetic::ShiftLeft => format!("SHL{bits}ri"),
         _ => format!("{operation}{bits}{}", if form == "r" { "r" } else { "rr" }),
     };
-    Some(Kind::Arithmetic { work, bytes, usual: FACTS.opcode_named(&usual)?, test: FACTS.opcode_named(&format!("TEST{bits}rr"))? })
+    Some(Kind::Arithmetic {
+        work,
+        bytes,
+        usual: FACTS.opcode_named(&usual)?,
+        test: FACTS.opcode_named(&format!("TEST{bits}rr"))?,
+    })
 }

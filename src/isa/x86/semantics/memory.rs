@@ -16,11 +16,15 @@ pub const ADDRESS_OPERANDS: usize = 5;
 /// The number that fills a constant of the pool, if all its bytes are zero or all are ones, and its alignment.
 fn filling(function: &Function, displacement: Operand) -> Option<(i64, i64)> {
     let Operand::Symbol(SymbolKind::ConstantPool, text) = displacement else { return None };
-    let Value::Record(entry) = function.constants.get(function[text].rsplit_once("%const.")?.1.parse::<usize>().ok()?)? else {
+    let Value::Record(entry) =
+        function.constants.get(function[text].rsplit_once("%const.")?.1.parse::<usize>().ok()?)?
+    else {
         return None;
     };
     let value = entry.text("value")?;
-    let is_zero = value.ends_with(" zeroinitializer") || value.ends_with(" 0.000000e+00") || value.ends_with(" 0xL00000000000000000000000000000000");
+    let is_zero = value.ends_with(" zeroinitializer")
+        || value.ends_with(" 0.000000e+00")
+        || value.ends_with(" 0xL00000000000000000000000000000000");
     (is_zero || value.ends_with(" splat (i32 -1)")).then_some((-i64::from(!is_zero), entry.integer("alignment")?))
 }
 
@@ -28,7 +32,8 @@ impl X86 {
     /// The position of the address among the operands of `instr`.
     pub(super) fn address_position(&self, instr: InstrRef) -> Option<usize> {
         let desc = self.machine.desc(instr.opcode);
-        let is_address = |&start: &usize| (start..start + ADDRESS_OPERANDS).all(|index| desc.kind(index) == OperandKind::Memory);
+        let is_address =
+            |&start: &usize| (start..start + ADDRESS_OPERANDS).all(|index| desc.kind(index) == OperandKind::Memory);
         (0..(desc.operand_count() + 1).saturating_sub(ADDRESS_OPERANDS)).find(is_address)
     }
 
@@ -43,7 +48,8 @@ impl X86 {
 
     /// The sum that five operands stand for, `bytes` wide. A vector of indices is left out.
     pub(super) fn address_sum(&self, function: &Function, address: &[Operand], bytes: u16) -> Sum {
-        let is_there = |operand: Operand| operand.reg().is_none_or(|operand| operand.reg != Reg::NONE && operand.reg != RIP);
+        let is_there =
+            |operand: Operand| operand.reg().is_none_or(|operand| operand.reg != Reg::NONE && operand.reg != RIP);
         let mut sum = Sum::new(bytes).plus(address[3]);
         if is_there(address[0]) {
             sum = sum.plus(address[0]);
@@ -97,8 +103,11 @@ impl X86 {
 
     /// Forms that fold to the same instruction, with operands of the same width, are the same work.
     pub(super) fn usual_form(&self, opcode: Opcode) -> Opcode {
-        let Some(own) = self.folds(opcode).last().filter(|_| KIND.get(self.machine, opcode) == Kind::Other) else { return opcode };
-        let is_alike = |fold: &&Fold| fold.operand == own.operand && self.folded_bytes(**fold) == self.folded_bytes(own);
+        let Some(own) = self.folds(opcode).last().filter(|_| KIND.get(self.machine, opcode) == Kind::Other) else {
+            return opcode;
+        };
+        let is_alike =
+            |fold: &&Fold| fold.operand == own.operand && self.folded_bytes(**fold) == self.folded_bytes(own);
         self.unfoldings(own.memory_form).iter().rfind(is_alike).map_or(opcode, |fold| fold.register_form)
     }
 
@@ -128,8 +137,11 @@ impl X86 {
         let mut work = self.computation(function, instr);
         let position = start - work.results.len().min(start);
         let removed: Vec<Cell> = work.arguments.drain(position..position + ADDRESS_OPERANDS).collect();
-        let may_raise = self.machine.desc(instr.opcode).is(Property::MayRaiseFpException) && !instr.flags.contains(InstFlags::NO_FP_EXCEPT);
-        if let (Kind::Transfer(bytes, alignment), false) = (KIND.get(self.machine, instr.opcode), may_raise && !self.is_spill(function, instr)) {
+        let may_raise = self.machine.desc(instr.opcode).is(Property::MayRaiseFpException)
+            && !instr.flags.contains(InstFlags::NO_FP_EXCEPT);
+        if let (Kind::Transfer(bytes, alignment), false) =
+            (KIND.get(self.machine, instr.opcode), may_raise && !self.is_spill(function, instr))
+        {
             let access = Access { alignment, ..Access::new(address, bytes) };
             return match (&work.results[..], &work.arguments[..]) {
                 (&[to], _) => self.load(function, operands, to, access, meaning),
@@ -169,6 +181,9 @@ impl X86 {
     }
 
     fn is_spill(&self, function: &Function, instr: InstrRef) -> bool {
-        instr.memory.iter().any(|access| matches!(access.base, MemBase::Slot(slot) if function[slot].kind == ObjectKind::Spill))
+        instr
+            .memory
+            .iter()
+            .any(|access| matches!(access.base, MemBase::Slot(slot) if function[slot].kind == ObjectKind::Spill))
     }
 }

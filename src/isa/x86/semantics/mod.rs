@@ -10,7 +10,6 @@ use crate::isa::common::{calls_probe_routine, kept_by, out_of_range, stack_align
 use crate::machine::{Class, Opcode, PReg, UnitSet};
 use crate::mir::{AsmGroup, AsmKind, Function, InstrRef, Operand, Reg, RegOperand};
 use crate::semantics::*;
-use crate::target::UnwindFormat;
 use kinds::{IS_VEX, KIND, Kind};
 use memory::ADDRESS_OPERANDS;
 use smallvec::{SmallVec, smallvec};
@@ -41,7 +40,9 @@ impl X86 {
         let mut arguments = computation.arguments.iter_mut();
         for (index, operand) in instr.operands.iter().enumerate().filter(|(_, operand)| !operand.is_implicit()) {
             let cell = if operand.reg().is_some_and(RegOperand::is_def) { results.next() } else { arguments.next() };
-            if let Some((cell, bytes)) = cell.zip(function.operand_class(instr, index).and_then(|class| self.value_bytes(class))) {
+            if let Some((cell, bytes)) =
+                cell.zip(function.operand_class(instr, index).and_then(|class| self.value_bytes(class)))
+            {
                 *cell = cell.low(bytes);
             }
         }
@@ -102,14 +103,16 @@ impl X86 {
 
     fn convention_mask(&self, function: &Function) -> Option<String> {
         let attributes = &function.attributes;
-        let is_windows = self.platform.unwind_format == UnwindFormat::Seh;
+        let is_windows = self.platform.is_windows();
         let sse = if self.features.has("sse") { "" } else { "_nosse" };
         let system = if is_windows { "win64" } else { "64" };
         Some(match attributes.convention.as_str() {
             _ if attributes.has("no_caller_saved_registers") => return None,
             _ if attributes.has("no_callee_saved_registers") => "noregs".into(),
             "ghccc" | "cc11" | "cc 11" => "noregs".into(),
-            "x86_regcallcc" => format!("{}_regcall{sse}", self.by_mode(if is_windows { "win64" } else { "sysv64" }, "32")),
+            "x86_regcallcc" => {
+                format!("{}_regcall{sse}", self.by_mode(if is_windows { "win64" } else { "sysv64" }, "32"))
+            }
             "x86_intrcc" | "anyregcc" | "cxx_fast_tlscc" | "intel_ocl_bicc" | "cfguard_checkcc" => return None,
             _ if !self.is_64_bit() => "32".into(),
             "preserve_mostcc" => format!("{system}_rt_mostregs"),
@@ -128,15 +131,24 @@ impl X86 {
 
 impl Semantics for X86 {
     fn elements(&self, reg: PReg) -> SmallVec<[PReg; 4]> {
-        if self.machine.contains(VK16PAIR, reg) { self.machine.sub_registers(reg).map(|(_, mask)| mask).collect() } else { smallvec![reg] }
+        if self.machine.contains(VK16PAIR, reg) {
+            self.machine.sub_registers(reg).map(|(_, mask)| mask).collect()
+        } else {
+            smallvec![reg]
+        }
     }
 
     fn element(&self, reg: PReg) -> Element {
         let machine = self.machine;
         let is_high_byte = machine.contains(GR8_ABCD_H, reg);
         let holder = machine.members(GR64).iter().copied().find(|&whole| machine.overlap(whole, reg));
-        let widest = [(VR128X, 16), (VK16, 8), (RFP80, 10)].into_iter().find(|&(class, _)| machine.contains(class, reg));
-        Element { holder: holder.unwrap_or(reg), start: is_high_byte.into(), bytes: widest.map_or(machine.reg_bytes(reg), |(_, bytes)| bytes) }
+        let widest =
+            [(VR128X, 16), (VK16, 8), (RFP80, 10)].into_iter().find(|&(class, _)| machine.contains(class, reg));
+        Element {
+            holder: holder.unwrap_or(reg),
+            start: is_high_byte.into(),
+            bytes: widest.map_or(machine.reg_bytes(reg), |(_, bytes)| bytes),
+        }
     }
 
     fn value_bytes(&self, class: Class) -> Option<u16> {
@@ -151,7 +163,13 @@ impl Semantics for X86 {
         match end {
             4 if is_among(&[GR32, GR64]) && self.is_64_bit() => Rest::Zero(8),
             ..4 if element == EFLAGS || is_among(&[GR8, GR16, GR32, GR64]) => Rest::Kept,
-            16 | 32 if self.is_vector(element) && self.features.has("avx") && (is_copy || IS_VEX.get(self.machine, opcode)) => Rest::Zero(64),
+            16 | 32
+                if self.is_vector(element)
+                    && self.features.has("avx")
+                    && (is_copy || IS_VEX.get(self.machine, opcode)) =>
+            {
+                Rest::Zero(64)
+            }
             _ => Rest::Undefined,
         }
     }
@@ -164,13 +182,19 @@ impl Semantics for X86 {
         match (instr.opcode, KIND.get(self.machine, instr.opcode)) {
             (ADJCALLSTACKDOWN64 | ADJCALLSTACKDOWN32, _) => meaning.call_frame(instr, true, Some(2)),
             (ADJCALLSTACKUP64 | ADJCALLSTACKUP32, _) => meaning.call_frame(instr, false, Some(1)),
-            (MOV32ri64, _) => meaning.push(Act::Extend { to: instr.operands[0].into(), from: Cell::from(instr.operands[1]).low(4), bytes: 8, is_signed: false }),
+            (MOV32ri64, _) => meaning.push(Act::Extend {
+                to: instr.operands[0].into(),
+                from: Cell::from(instr.operands[1]).low(4),
+                bytes: 8,
+                is_signed: false,
+            }),
             (_, Kind::UnwindNote) => {}
             _ if calls_probe_routine(function, instr) => self.probe_routine(meaning),
             (_, Kind::Push(bytes)) => self.push(function, instr, bytes, meaning),
             (_, Kind::Pop(bytes)) => self.pop(instr, bytes, meaning),
             (_, Kind::Address(bytes)) => {
-                meaning.push(Act::Sum(instr.operands[0].into(), self.address_sum(function, &instr.operands[1..], bytes)));
+                meaning
+                    .push(Act::Sum(instr.operands[0].into(), self.address_sum(function, &instr.operands[1..], bytes)));
             }
             _ if instr.is_inline_asm() => self.assembly(function, instr, meaning),
             _ if let Some(start) = self.address_position(instr) => self.memory_form(function, instr, start, meaning),
@@ -189,8 +213,16 @@ impl Semantics for X86 {
             return vec![commuted];
         }
         let first = self.machine.desc(computation.opcode).def_count();
-        let pairs = self.machine.commutations(computation.opcode).filter(|&(a, b, _)| a.min(b) >= first && a.max(b) < first + computation.arguments.len());
-        pairs.map(|(a, b, opcode)| Computation { opcode: self.usual_form(opcode), ..computation.exchanged(a - first, b - first) }).collect()
+        let pairs = self
+            .machine
+            .commutations(computation.opcode)
+            .filter(|&(a, b, _)| a.min(b) >= first && a.max(b) < first + computation.arguments.len());
+        pairs
+            .map(|(a, b, opcode)| Computation {
+                opcode: self.usual_form(opcode),
+                ..computation.exchanged(a - first, b - first)
+            })
+            .collect()
     }
 
     fn unencodable(&self, instr: InstrRef) -> Option<String> {
@@ -205,15 +237,20 @@ impl Semantics for X86 {
         };
         let has_index = instr.operands[start + 2].reg().is_some_and(|index| index.reg != Reg::NONE);
         let has_scale = !has_index || instr.imm_at(start + 1).is_none_or(|scale| [1, 2, 4, 8].contains(&scale));
-        
-        if has_scale { out_of_range(instr, start + 3, signed) } else { Some("has a scale other than 1, 2, 4 or 8".into()) }
+
+        if has_scale {
+            out_of_range(instr, start + 3, signed)
+        } else {
+            Some("has a scale other than 1, 2, 4 or 8".into())
+        }
     }
 
     fn abi(&self, function: &Function) -> Option<Abi> {
-        let is_windows = self.platform.unwind_format == UnwindFormat::Seh;
+        let is_windows = self.platform.is_windows();
         let convention = function.attributes.convention.as_str();
         let is_system_v = self.is_64_bit() && (convention == "x86_64_sysvcc" || !is_windows && convention != "win64cc");
-        let aligns_widely = self.is_64_bit() || self.subtarget.triple_mentions(&["linux", "darwin", "macos", "ios", "kfreebsd"]);
+        let aligns_widely =
+            self.is_64_bit() || self.subtarget.triple_mentions(&["linux", "darwin", "macos", "ios", "kfreebsd"]);
         Some(Abi {
             word: self.word(),
             stack_pointer: self.by_mode(RSP, ESP),
@@ -234,12 +271,21 @@ impl Semantics for X86 {
         if self.is_64_bit() && !self.has_wide_pointers {
             return None;
         }
-        kept_by(self.machine, &format!("csr_{}", self.convention_mask(function)?), &[GR64, GR32, VR512, VR256X, VR128X, VK16])
+        kept_by(
+            self.machine,
+            &format!("csr_{}", self.convention_mask(function)?),
+            &[GR64, GR32, VR512, VR256X, VR128X, VK16],
+        )
     }
 
     fn loop_limit(&self, code: &[InstrRef]) -> Option<PReg> {
         let [compare, branch] = code else { return None };
-        let is_comparison = compare.opcode == self.by_mode(CMP64rr, CMP32rr) && compare.operands[0].phys() == Some(self.by_mode(RSP, ESP));
-        if is_comparison && branch.opcode == JCC_1 && branch.imm_at(1) == Some(NOT_EQUAL) { compare.operands[1].phys() } else { None }
+        let is_comparison = compare.opcode == self.by_mode(CMP64rr, CMP32rr)
+            && compare.operands[0].phys() == Some(self.by_mode(RSP, ESP));
+        if is_comparison && branch.opcode == JCC_1 && branch.imm_at(1) == Some(NOT_EQUAL) {
+            compare.operands[1].phys()
+        } else {
+            None
+        }
     }
 }

@@ -16,13 +16,17 @@ pub fn describe(machine: Machine, instr: InstrRef, mut work: Computation, meanin
     let flags = instr.defs().find(|def| def.reg == EFLAGS).copied();
     let act = match (KIND.get(machine, work.opcode), &work.results[..], &work.arguments[..]) {
         (Kind::Move(bytes), &[to], &[from]) => Act::Move(to.low(bytes), from.low(bytes)),
-        (Kind::Extend { from: narrow, to: bytes, is_signed }, &[to], &[from]) => Act::Extend { to, from: from.low(narrow), bytes, is_signed },
+        (Kind::Extend { from: narrow, to: bytes, is_signed }, &[to], &[from]) => {
+            Act::Extend { to, from: from.low(narrow), bytes, is_signed }
+        }
         (Kind::Constant(bytes, Some(number)), &[to], []) => Act::Move(to, Cell::from(number).low(bytes)),
         (Kind::Constant(bytes, None), &[to], &[number]) => Act::Move(to, number.low(bytes)),
         (Kind::Arithmetic { work: kind, bytes, usual, test }, ..) if !work.arguments.is_empty() => {
             return arithmetic(Operation { kind, bytes, usual, test }, work, flags, meaning);
         }
-        (Kind::JoinLows(..), &[to], &[low, high]) => Act::Compute(Computation::bare(MOVLHPSrr, &[to], &[low.low(8), high.low(8)])),
+        (Kind::JoinLows(..), &[to], &[low, high]) => {
+            Act::Compute(Computation::bare(MOVLHPSrr, &[to], &[low.low(8), high.low(8)]))
+        }
         (Kind::Conditional, ..) => return conditional(work, meaning),
         (kind, ..) => {
             work.spares_memory = kind == Kind::Division;
@@ -63,7 +67,9 @@ fn as_sum(operation: Operation, arguments: &[Cell]) -> Option<Sum> {
         (Arithmetic::Increment, &[a]) => sum.plus(a).plus(1),
         (Arithmetic::Decrement, &[a]) => sum.plus(a).plus(-1),
         (Arithmetic::Negate, &[a]) => sum.plus_times(a, -1),
-        (Arithmetic::ShiftLeft, &[a, count]) => sum.plus_times(a, 1 << count.imm().filter(|count| (1..32).contains(count))?),
+        (Arithmetic::ShiftLeft, &[a, count]) => {
+            sum.plus_times(a, 1 << count.imm().filter(|count| (1..32).contains(count))?)
+        }
         _ => return None,
     })
 }
@@ -75,10 +81,18 @@ fn result_act(operation: Operation, to: Cell, arguments: &[Cell]) -> Act {
     }
     let source = |cell: Cell| cell.operand().and_then(|operand| operand.reg().map(|reg| reg.as_source()));
     match (operation.kind, arguments) {
-        
         // The idiom for zero, whose operands may be undefined.
-        (Arithmetic::Xor, &[a, b]) if source(a).is_some_and(|reg| reg.is_undef()) && source(b).is_some_and(|reg| reg.is_undef()) && source(a) == source(b) => Act::Sum(to, Sum::new(operation.bytes)),
-        (Arithmetic::And, &[a, mask]) if let Some(mask @ ..-1) = mask.imm() && mask.unsigned_abs().is_power_of_two() => {
+        (Arithmetic::Xor, &[a, b])
+            if source(a).is_some_and(|reg| reg.is_undef())
+                && source(b).is_some_and(|reg| reg.is_undef())
+                && source(a) == source(b) =>
+        {
+            Act::Sum(to, Sum::new(operation.bytes))
+        }
+        (Arithmetic::And, &[a, mask])
+            if let Some(mask @ ..-1) = mask.imm()
+                && mask.unsigned_abs().is_power_of_two() =>
+        {
             Act::AlignDown(to, a, mask.trailing_zeros() as u8)
         }
         _ => Act::Compute(Computation::bare(operation.usual, &[to], arguments)),
@@ -93,7 +107,9 @@ fn arithmetic(operation: Operation, mut work: Computation, flags: Option<RegOper
         *argument = argument.imm().map_or(*argument, |number| Operand::Imm(number << unused >> unused).into());
     }
     let Some(flags) = flags.filter(|flags| !flags.is_dead()) else {
-        meaning.acts.extend(work.results.first().map(|&to| result_act(operation, to.low(operation.bytes), &work.arguments)));
+        meaning
+            .acts
+            .extend(work.results.first().map(|&to| result_act(operation, to.low(operation.bytes), &work.arguments)));
         return meaning.acts.extend(flags.map(|flags| Act::Clobber(flags.into())));
     };
     let mut tested = Cell::from(flags);
@@ -102,7 +118,8 @@ fn arithmetic(operation: Operation, mut work: Computation, flags: Option<RegOper
     }
     let result = meaning.temporary(operation.bytes);
     meaning.push(result_act(operation, result, &work.arguments));
-    let subtracts_zero = matches!(operation.kind, Compare | Subtract) && work.arguments.last().and_then(|last| last.imm()) == Some(0);
+    let subtracts_zero =
+        matches!(operation.kind, Compare | Subtract) && work.arguments.last().and_then(|last| last.imm()) == Some(0);
     if !matches!(operation.kind, And | Or | Xor) && !subtracts_zero {
         meaning.compute(Computation::bare(operation.usual, &[tested], &work.arguments));
         tested = tested.low(1);

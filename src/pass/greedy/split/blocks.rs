@@ -12,7 +12,7 @@ use crate::regalloc::split::{COMPLEMENT, Piece};
 
 /// The piece that holds the value at one end of a block, and when its register is taken in the block.
 #[derive(Clone, Copy)]
-pub struct Border {
+pub struct PieceAtEnd {
     pub piece: Piece,
     pub taken: Taken,
 }
@@ -58,7 +58,7 @@ pub fn isolate_blocks(editor: &Editor, uses: &Uses) -> Option<Draft> {
     draft.unless_empty()
 }
 
-pub fn cut_through(editor: &Editor, uses: &Uses, draft: &mut Draft, block: Block, [entry, exit]: [Border; 2]) {
+pub fn cut_through(editor: &Editor, uses: &Uses, draft: &mut Draft, block: Block, [entry, exit]: [PieceAtEnd; 2]) {
     if entry.piece == COMPLEMENT && exit.piece == COMPLEMENT {
         return;
     }
@@ -82,7 +82,7 @@ pub fn cut_through(editor: &Editor, uses: &Uses, draft: &mut Draft, block: Block
     }
 }
 
-pub fn cut_used(editor: &Editor, uses: &Uses, draft: &mut Draft, used: &UseBlock, [entry, exit]: [Border; 2]) {
+pub fn cut_used(editor: &Editor, uses: &Uses, draft: &mut Draft, used: &UseBlock, [entry, exit]: [PieceAtEnd; 2]) {
     match (entry.piece, exit.piece) {
         (COMPLEMENT, COMPLEMENT) if is_worth_isolating(editor, uses, used) => isolate(editor, draft, used),
         (COMPLEMENT, COMPLEMENT) => {}
@@ -93,7 +93,7 @@ pub fn cut_used(editor: &Editor, uses: &Uses, draft: &mut Draft, used: &UseBlock
 }
 
 /// Uses beyond the interference go to a local piece, which may find another register.
-fn leave_region(editor: &Editor, draft: &mut Draft, used: &UseBlock, entry: Border) {
+fn leave_region(editor: &Editor, draft: &mut Draft, used: &UseBlock, entry: PieceAtEnd) {
     let last = used.points[1];
     draft.enter(used.block, entry.piece);
     if let Some((from, _)) = entry.taken
@@ -106,7 +106,7 @@ fn leave_region(editor: &Editor, draft: &mut Draft, used: &UseBlock, entry: Bord
 }
 
 /// Uses before the end of the interference go to a local piece.
-fn enter_region(editor: &Editor, draft: &mut Draft, used: &UseBlock, exit: Border) {
+fn enter_region(editor: &Editor, draft: &mut Draft, used: &UseBlock, exit: PieceAtEnd) {
     let needed_from = if used.is_live_in { used.points[0].base() } else { used.points[0] };
     let mut place = editor.function().before(used.first);
     if let Some((_, until)) = exit.taken

@@ -42,14 +42,14 @@ impl Interference {
 }
 
 #[derive(Clone, Copy)]
-pub struct Borders {
+pub struct BorderConstraints {
     /// At the start and at the end.
     pub constraints: [Constraint; 2],
     /// How many copies the interference costs the block even if both are met.
     pub copies: u8,
 }
 
-impl Borders {
+impl BorderConstraints {
     /// Copies can stand after `start`, and up to `last_place`.
     #[inline]
     pub fn of(used: &UseBlock, taken: Taken, start: Point, last_place: Point) -> Self {
@@ -64,7 +64,7 @@ impl Borders {
                 exit = Interference::nearest(until > last_place, until > last, until > first);
             }
         }
-        Borders {
+        BorderConstraints {
             constraints: [entry.constraint(used.is_live_in), exit.constraint(used.is_live_out && !used.ends_undefined)],
             copies: u8::from(entry != Interference::Beyond) + u8::from(exit != Interference::Beyond),
         }

@@ -4,7 +4,7 @@ use super::uses::Uses;
 use crate::mir::{Block, Place, VReg};
 use crate::pass::greedy::standing::Stage;
 use crate::pass::greedy::state::State;
-use crate::regalloc::split::{COMPLEMENT, Piece, Plan, SpillMode};
+use crate::regalloc::split::{COMPLEMENT, Piece, SpillMode, SplitPlan};
 
 #[derive(Clone, Copy)]
 enum Prospect {
@@ -16,13 +16,13 @@ enum Prospect {
 }
 
 pub struct Draft {
-    plan: Plan,
+    plan: SplitPlan,
     prospects: Vec<Prospect>,
 }
 
 impl Draft {
     pub fn new(complement: Stage) -> Self {
-        Draft { plan: Plan::default(), prospects: vec![Prospect::At(complement)] }
+        Draft { plan: SplitPlan::default(), prospects: vec![Prospect::At(complement)] }
     }
 
     pub fn add_piece(&mut self, stage: Stage) -> Piece {
@@ -66,7 +66,7 @@ impl Draft {
             };
             siblings.push(sibling);
         }
-        state.catch_up();
+        state.reweigh_rebuilt();
         state.waiting.extend(&siblings);
         siblings
     }

@@ -44,8 +44,7 @@ pub struct Splitter {
 fn carry_out(state: &mut State, reg: VReg, draft: Option<Draft>, kind: SplitKind) -> bool {
     let Some(draft) = draft else { return false };
     record::blocked(state, reg);
-    let pieces = draft.carry_out(state, reg);
-    record::step(state, reg, |_| Step::Split { kind, pieces });
+    record::remedy(state, reg, |state| Step::Split { kind, pieces: draft.carry_out(state, reg) });
     state.count(match kind {
         SplitKind::Region | SplitKind::FirstUse => REGION_SPLITS,
         SplitKind::Hint => HINT_SPLITS,

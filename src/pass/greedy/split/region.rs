@@ -1,8 +1,8 @@
 //! Region splitting: for each candidate register, grows the region of bundles in which the value
 //! could stay in that register, and cuts the range at the border of the cheapest one.
 
-use super::blocks::{self, Border};
-use super::borders::Borders;
+use super::blocks::{self, PieceAtEnd};
+use super::borders::BorderConstraints;
 use super::draft::Draft;
 use super::interference::{Cache, Home};
 use super::placement::{Constraint, Crossing, Placement};
@@ -74,14 +74,14 @@ impl Regions {
             if uses.through(state).is_empty() { None } else { self.grow(state, uses, Home::Any, f64::INFINITY) };
         let budget = if compact.is_some() { f64::INFINITY } else { uses.blocks.iter().map(cost_of_isolating).sum() };
         let cheapest = self.cheapest(state, uses, candidates, budget);
-        self.end(state, uses, cheapest.into_iter().chain(compact).collect())
+        self.finish_and_draft(state, uses, cheapest.into_iter().chain(compact).collect())
     }
 
     /// The best region split whose copies run less often than `budget`.
     pub fn split_within(&mut self, state: &State, uses: &Uses, candidates: &[PReg], budget: f64) -> Option<Draft> {
         self.begin(state);
         let cheapest = self.cheapest(state, uses, candidates, budget);
-        self.end(state, uses, cheapest.into_iter().collect())
+        self.finish_and_draft(state, uses, cheapest.into_iter().collect())
     }
 
     fn begin(&mut self, state: &State) {
@@ -92,7 +92,7 @@ impl Regions {
         }
     }
 
-    fn end(&mut self, state: &State, uses: &Uses, regions: Vec<Region>) -> Option<Draft> {
+    fn finish_and_draft(&mut self, state: &State, uses: &Uses, regions: Vec<Region>) -> Option<Draft> {
         if std::mem::take(&mut self.knows_through) {
             self.placement.set_through(uses.through(state), false);
         }
@@ -153,8 +153,12 @@ impl Regions {
         self.constraints.clear();
         for used in &uses.blocks {
             let taken = cursor.taken(state, used.block);
-            let borders =
-                Borders::of(used, taken, state.numbering().span(used.block).start, cursor.last_place(used.block));
+            let borders = BorderConstraints::of(
+                used,
+                taken,
+                state.numbering().span(used.block).start,
+                cursor.last_place(used.block),
+            );
             cost += f64::from(borders.copies) * used.frequency;
             if cost >= budget {
                 return None;
@@ -217,11 +221,11 @@ impl Regions {
             }
         }
         for used in &uses.blocks {
-            let borders = self.borders(state, &homes, used.block, [used.is_live_in, used.is_live_out]);
+            let borders = self.pieces_at_ends(state, &homes, used.block, [used.is_live_in, used.is_live_out]);
             blocks::cut_used(state, uses, &mut draft, used, borders);
         }
         for &block in uses.through(state) {
-            let borders = self.borders(state, &homes, block, [true; 2]);
+            let borders = self.pieces_at_ends(state, &homes, block, [true; 2]);
             blocks::cut_through(state, uses, &mut draft, block, borders);
         }
         for &bundle in regions.iter().flat_map(|region| &region.bundles) {
@@ -230,7 +234,7 @@ impl Regions {
         draft
     }
 
-    fn borders(&mut self, state: &State, homes: &[Home], block: Block, is_live: [bool; 2]) -> [Border; 2] {
+    fn pieces_at_ends(&mut self, state: &State, homes: &[Home], block: Block, is_live: [bool; 2]) -> [PieceAtEnd; 2] {
         let bundles = self.bundles.around(block);
         let mut border = |end: usize| {
             let piece = if is_live[end] { self.owners[bundles[end] as usize] } else { COMPLEMENT };
@@ -238,7 +242,7 @@ impl Regions {
                 Home::Any => None,
                 home => self.cache.cursor(state, home).taken(state, block),
             };
-            Border { piece, taken }
+            PieceAtEnd { piece, taken }
         };
         let entry = border(0);
         let is_alike = is_live[0] == is_live[1] && self.owners[bundles[0] as usize] == self.owners[bundles[1] as usize];
