@@ -49,7 +49,8 @@ def replace_one(site: Site, pattern: str, replacement: Callable[[str], str]) -> 
 def other_register(site: Site, pattern: str = REGISTER) -> list[str]:
     def alike(name: str) -> str:
         known = sorted({other for other in re.findall(REGISTER, site.function) if other[:2] == name[:2]})
-        return site.chance.choice([other for other in known if other != name] or [name])
+        others: list[str] = [other for other in known if other != name]
+        return site.chance.choice(others or [name])
 
     return replace_one(site, pattern, alike)
 

@@ -55,7 +55,7 @@ fn crowd(editor: &mut Editor, reg: VReg) -> Vec<VReg> {
 }
 
 /// Takes a free register, or else one whose holders can all be spilled.
-fn place(editor: &mut Editor, reg: VReg, products: &mut Vec<VReg>, waiting: &mut Vec<VReg>) {
+fn place(editor: &mut Editor, reg: VReg, products: &mut [VReg], waiting: &mut Vec<VReg>) {
     let probe = editor.probe(reg);
     let free = editor.order(reg).iter().copied().find(|&candidate| probe.is_free(candidate));
     let can_be_cleared = |&candidate: &_| {

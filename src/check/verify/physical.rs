@@ -113,10 +113,13 @@ pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Proble
                         && other.reg.phys().is_some_and(|other| other != reg && machine.overlap(other, reg))
                 })
             };
-            // llc does not list a pointer as live for its save if it has reserved it, which the text does not show.
+            // llc does not list a register as live for its save if it has reserved it, which the text does not show. It
+            // may do so with a pointer, and with more on Windows (Arm64EC).
             let is_saved = |reg: PReg| {
                 instr.flags.contains(InstFlags::FRAME_SETUP)
-                    && abi.is_none_or(|abi| reg == abi.frame_pointer || reg == abi.base_pointer)
+                    && abi.is_none_or(|abi| {
+                        reg == abi.frame_pointer || reg == abi.base_pointer || !abi.has_dwarf_unwinding
+                    })
                     && function.frame.callee_saves().any(|(_, save)| save.reg == reg)
             };
             for reg in instr.phys_reads().filter(|&reg| {

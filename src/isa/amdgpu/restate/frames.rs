@@ -287,7 +287,15 @@ impl Restater<'_> {
         else {
             return;
         };
-        if self.awaits_set_up() && instr.memory.iter().any(|access| access.flags.contains(MemFlags::INVARIANT)) {
+        let is_for_resource = self
+            .entry_values
+            .resource
+            .and(self.info.resource)
+            .is_some_and(|resource| original.machine.overlap(resource, first));
+        let is_for_base = self.entry_values.scratch_base.is_some() && self.pair.gpu.chip.system == System::Pal;
+        if (is_for_resource || is_for_base)
+            && instr.memory.iter().any(|access| access.flags.contains(MemFlags::INVARIANT))
+        {
             // PAL keeps the resource in a table.
             let loaded = RegOperand::write(first).into();
             self.emit(G_CONSTANT, [loaded, Operand::Imm(-1)]);
