@@ -102,11 +102,13 @@ pub struct Access {
     pub alignment: u16,
     /// A push, a pop or the like. It is not volatile, although it may have no memory operand to say so.
     pub is_on_stack: bool,
+/// It moves a scalable register, for which `bytes` only stands in.
+pub is_scalable: bool,
 }
 
 impl Access {
     pub fn new(address: Cell, bytes: u16) -> Self {
-        Access { address, bytes, alignment: 1, is_on_stack: false }
+        Access { address, bytes, alignment: 1, is_on_stack: false, is_scalable: false }
     }
 }
 

@@ -91,8 +91,19 @@ pub trait Semantics {
     /// What `opcode` does to the rest of `element`, when it writes the bytes below `end`.
     fn rest(&self, opcode: Opcode, element: PReg, end: u16) -> Rest;
 
-    /// The registers that belong to the system or to the user in any function. Calls keep them.
+    /// The registers that belong to the system or to the user in any function. Calls keep them, but for those below.
     fn system_registers(&self, function: &Function) -> UnitSet;
+
+    /// The modes that a callee may leave changed. Those of floating point count only if the program `heeds_environment`.
+    fn modes(&self, _heeds_environment: bool) -> &'static [PReg] {
+        &[]
+    }
+
+    /// What `opcode` is emitted as, if that does what [`Semantics::describe`] says only for some operands. No pass may
+    /// bring in such an opcode.
+    fn emitted_as(&self, _opcode: Opcode) -> Option<Opcode> {
+        None
+    }
 
     /// Adds what one of the target's own instructions does to `meaning`.
     fn describe(&self, function: &Function, instr: InstrRef, meaning: &mut Meaning);

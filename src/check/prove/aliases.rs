@@ -50,7 +50,7 @@ impl<'a> Aliases<'a> {
 
     fn width(&self, graph: &Graph, node: NodeId) -> Option<u64> {
         let mut described = self.described(graph, node);
-        if described.clone().any(|access| self.function[access.ty].contains("vscale")) {
+        if graph.operation_of(node)?.is_scalable || described.clone().any(|access| self.function[access.ty].contains("vscale")) {
             return None;
         }
         match (graph.operation_of(node)?.role, described.next(), described.next()) {
@@ -61,13 +61,12 @@ impl<'a> Aliases<'a> {
     }
 
     pub fn overlap(&self, graph: &Graph, nodes: [NodeId; 2]) -> Overlap {
-        let by_address = self.by_address(graph, nodes);
-        if by_address == Some(Overlap::Never) {
-            return Overlap::Never;
+        match self.by_address(graph, nodes) {
+            // The first version contradicts itself, or never runs both.
+            Some(Overlap::Possible) if self.by_description(graph, nodes) == Overlap::Never => Overlap::Unknown,
+            Some(known) => known,
+            None => self.by_description(graph, nodes),
         }
-        // Accesses that meet although their memory operands keep them apart never both run.
-        let described = self.by_description(graph, nodes);
-        if described == Overlap::Never { described } else { by_address.unwrap_or(described) }
     }
 
     fn by_description(&self, graph: &Graph, nodes: [NodeId; 2]) -> Overlap {
@@ -85,7 +84,7 @@ impl<'a> Aliases<'a> {
         overlap
     }
 
-    fn by_address(&self, graph: &Graph, nodes: [NodeId; 2]) -> Option<Overlap> {
+    pub fn by_address(&self, graph: &Graph, nodes: [NodeId; 2]) -> Option<Overlap> {
         if !nodes.iter().all(|&node| graph.operation_of(node).is_some_and(|operation| operation.has_address())) {
             return None;
         }

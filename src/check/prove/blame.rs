@@ -8,6 +8,7 @@ use super::aliases::Overlap;
 use super::equality::{Failure, Fault, Prover};
 use super::finding::{Description, Doubt, Finding};
 use super::graph::{Kind, MEMORY_RESULT, NodeId, Piece, ZERO};
+use super::stack::LOCAL_BLOCK;
 use super::steps::{Cause, Effect, Origin, Role};
 use super::storage::{Home, Storage};
 use super::{AFTER, BEFORE};
@@ -267,7 +268,8 @@ impl<'a, 'p> Blame<'a, 'p> {
             (Kind::Address(address), _) => match address.origin {
                 Origin::Caller => format!("the caller's SP {:+}", address.offset),
                 Origin::Realigned => format!("the realigned SP {:+}", address.offset),
-                Origin::Object(number) => format!("the address of stack object {number} {:+}", address.offset),
+                Origin::Object(LOCAL_BLOCK) => format!("the address of the local block {:+}", address.offset),
+Origin::Object(number) => format!("the address of stack object {number} {:+}", address.offset),
             },
             (Kind::Entry(variable), _) => match self.storage.home(variable) {
                 Home::Physical(reg) => format!("what ${} held on entry", function.machine.reg_name(reg)),

@@ -8,6 +8,10 @@ use crate::semantics::{Abi, Semantics};
 
 pub fn check(before: &Function, after: &Function, semantics: &dyn Semantics, gets_frame: bool) -> Result<(), Doubt> {
     check_constants(before, after)?;
+    let partial = |function: &Function| function.all_insts().filter(|&inst| semantics.emitted_as(function.instr(inst).opcode).is_some()).count();
+    if partial(after) > partial(before) {
+        return Err(Doubt::unsupported("an instruction has been added that is right only for some operands", None, after.source));
+    }
     let machine = after.machine;
     let system = semantics.system_registers(before);
     let mut untouchable = system.clone();
@@ -42,7 +46,7 @@ pub fn check(before: &Function, after: &Function, semantics: &dyn Semantics, get
             |&reg: &PReg| untouchable.meets(machine, reg) && !semantics.is_zero(reg) && !own.contains(&reg);
         if let Some(reg) = instr.phys_defs().find(is_forbidden).filter(|_| !after.is(inst, Property::Meta)) {
             let message = format!("${} is reserved, and is written here", machine.reg_name(reg));
-            return Err(Doubt::wrong(message, None, at).only_if(!gets_frame || machine.is_allocatable(reg)));
+            return Err(Doubt::wrong(message, None, at).only_if(machine.is_allocatable(reg)));
         }
     }
     Ok(())

@@ -36,7 +36,7 @@ pub use finding::{Description, Doubt, Finding};
 use crate::ir::Source;
 use crate::machine::{PReg, Property, UnitSet};
 use crate::mir::{Function, FunctionFlags, Inst, InstFlags};
-use crate::semantics::{Restated, Semantics};
+use crate::semantics::{Abi, Restated, Semantics};
 use keys::Keys;
 use lower::{Returns, Setting};
 use rustc_hash::FxHashMap;
@@ -47,6 +47,7 @@ const BEFORE: usize = 0;
 const AFTER: usize = 1;
 
 /// What the checker is given. Both versions have passed the verifier, and have bodies.
+#[derive(Clone)]
 pub struct Versions<'a> {
     pub functions: [&'a Function; 2],
     pub semantics: &'a dyn Semantics,
@@ -82,7 +83,25 @@ pub fn prove(versions: Versions, unwinding: &mut Option<Box<Finding>>) -> Result
         let restated = Versions { functions: [&before, &after], ..versions };
         return compare(restated, frames, claims.into_iter().collect(), unwinding);
     }
-    compare(versions, frames, FxHashMap::default(), unwinding)
+    let verdict = compare(versions.clone(), frames, FxHashMap::default(), unwinding);
+    match verdict.is_err().then(|| as_emitted(before, versions.semantics)).flatten() {
+        Some(before) => {
+            let emitted = Versions { functions: [&before, after], ..versions };
+            compare(emitted, frames, FxHashMap::default(), unwinding).or(verdict)
+        }
+        None => verdict,
+    }
+}
+
+/// `function` with the opcodes that will be emitted, if any of those differ. The pass may have put them in.
+fn as_emitted(function: &Function, semantics: &dyn Semantics) -> Option<Function> {
+    let mut emitted: Option<Function> = None;
+    for inst in function.all_insts() {
+        if let Some(opcode) = semantics.emitted_as(function.instr(inst).opcode) {
+            emitted.get_or_insert_with(|| function.clone()).edit(inst, |instr| instr.opcode = opcode);
+        }
+    }
+    emitted
 }
 
 /// The registers that the second version has to hand back as it found them. Results are not among them.
@@ -112,6 +131,18 @@ fn preserved(versions: &Versions, frames: Frames) -> Result<Vec<PReg>, Doubt> {
     Ok(preserved)
 }
 
+/// The reserved registers that `function` sets, as it does a global register variable.
+fn global_registers(function: &Function, semantics: &dyn Semantics, system: &UnitSet, abi: Abi) -> Vec<PReg> {
+    let machine = function.machine;
+    let is_global = |&reg: &PReg| {
+        system.meets(machine, reg) && machine.is_allocatable(reg) && !semantics.is_zero(reg) && !machine.overlap(reg, abi.stack_pointer)
+    };
+    let mut globals: Vec<PReg> = function.all_insts().flat_map(|inst| function.instr(inst).phys_defs()).filter(is_global).collect();
+    globals.sort_unstable();
+    globals.dedup();
+    globals
+}
+
 fn compare(
     versions: Versions,
     frames: Frames,
@@ -122,6 +153,8 @@ fn compare(
     let Versions { functions, semantics, untracked: [old, new], ir } = versions;
     let abi = semantics.abi(functions[AFTER]);
     let system = semantics.system_registers(functions[BEFORE]);
+    let globals = abi.map_or(Vec::new(), |abi| global_registers(functions[BEFORE], semantics, &system, abi));
+    let modes = semantics.modes(functions[BEFORE].attributes.has("strictfp"));
     let setting = |side: usize, untracked: UnitSet, claims| Setting {
         semantics,
         abi,
@@ -138,7 +171,7 @@ fn compare(
             _ => Returns::Unchecked,
         },
         claims,
-        follows_call_frames: frames == Frames::Added,
+        modes, globals: &globals, follows_call_frames: frames == Frames::Added,
         heeds_exceptions: ir.is_none() || functions[BEFORE].attributes.has("strictfp"),
     };
     let settings = [setting(BEFORE, old, FxHashMap::default()), setting(AFTER, new, claims)];

@@ -5,8 +5,8 @@ use super::aliases::is_on_stack;
 use super::equality::Prover;
 use super::finding::Doubt;
 use super::graph::NodeId;
-use super::steps::Role;
 use super::{AFTER, BEFORE};
+use crate::machine::Property;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// An unread load is held against this many of the first version's that seem the same.
@@ -24,14 +24,15 @@ pub fn check(prover: &mut Prover) -> Result<(), Doubt> {
         let Some(&first) = partners.first() else {
             return Err(Doubt::unsupported("a load has been added", None, graph.source_of(load)));
         };
-        let is_safe = |&old: &NodeId| {
-            prover.product.dominates(graph[old].station, graph[load].station)
-                || prover.aliases.is_dereferenceable(graph, old)
-        };
-        if !partners.iter().any(is_safe)
-            && !is_available(prover, load, &partners)
-            && !is_anticipated(prover, load, &partners)
-        {
+        let is_safe = |&old: &NodeId| runs_first(prover, old, load) || prover.aliases.is_dereferenceable(graph, old);
+        if partners.iter().any(is_safe) || is_available(prover, load, &partners) {
+            continue;
+        }
+        let ahead = ahead(prover, load, &partners);
+        if ahead == Ahead::MayStop {
+            let message = "this load may trap, and has moved above a call, assembly or a loop that may never go on";
+            return Err(Doubt::unsupported(message, graph.source_of(first), graph.source_of(load)));
+        } else if ahead == Ahead::Missing {
             let message = "this load may trap, and now runs on a path that did not have it";
             let is_only_one = prover.traces[BEFORE]
                 .loads
@@ -80,22 +81,58 @@ fn is_available(prover: &Prover, load: NodeId, partners: &[NodeId]) -> bool {
     true
 }
 
-/// Whether every path from `load` comes to one of `partners` before it calls or ends.
-fn is_anticipated(prover: &Prover, load: NodeId, partners: &[NodeId]) -> bool {
+/// The last call or assembly statement before `load` in its station. It may end the program.
+fn previous_stop(prover: &Prover, load: NodeId) -> Option<NodeId> {
+    let effects = prover.traces[BEFORE].effects_in(prover.graph[load].station);
+    let earlier = &effects[..effects.partition_point(|&effect| effect < load)];
+    earlier.iter().copied().rfind(|&effect| may_stop(prover, effect))
+}
+
+fn may_stop(prover: &Prover, effect: NodeId) -> bool {
+    let function = prover.graph.program_of(effect).function;
+    prover.graph.step_of(effect).is_some_and(|step| {
+        function.is(step.inst, Property::Call) || function.instr(step.inst).is_inline_asm() && function.is(step.inst, Property::SideEffects)
+    })
+}
+
+/// Whether `old` has run, or is sure to, once the second version comes to `load`.
+fn runs_first(prover: &Prover, old: NodeId, load: NodeId) -> bool {
+    let graph = &prover.graph;
+    if graph[old].station != graph[load].station {
+        return prover.product.dominates(graph[old].station, graph[load].station);
+    }
+    previous_stop(prover, old).is_none_or(|stop| prover.partners[stop as usize] < load)
+}
+
+/// What the paths from a load meet.
+#[derive(PartialEq, Eq)]
+enum Ahead {
+    /// Each comes to the same load of the first version.
+    Certain,
+    /// Each does, unless it stops or loops on the way.
+    MayStop,
+    Missing,
+}
+
+fn ahead(prover: &Prover, load: NodeId, partners: &[NodeId]) -> Ahead {
     let graph = &prover.graph;
     let start = graph[load].station;
-    let mut seen: FxHashSet<u32> = partners.iter().map(|&old| graph[old].station).collect();
+    let goals: FxHashSet<u32> = partners.iter().map(|&old| graph[old].station).collect();
+    let mut may_be_stopped = partners.iter().any(|&old| previous_stop(prover, old).is_some());
+    let mut seen = FxHashSet::from_iter([start]);
     let mut pending = vec![start];
     while let Some(station) = pending.pop() {
-        let is_call = |&effect: &NodeId| {
-            (station != start || effect > load)
-                && graph.operation_of(effect).is_some_and(|operation| operation.role == Role::Call)
-        };
-        let successors = &prover.product[station].successors;
-        if successors.is_empty() || prover.traces[AFTER].effects_in(station).iter().any(is_call) {
-            return false;
+        if goals.contains(&station) {
+            continue;
         }
+        let successors = &prover.product[station].successors;
+        if successors.is_empty() {
+            return Ahead::Missing;
+        }
+        let effects = prover.traces[AFTER].effects_in(station);
+        may_be_stopped |= effects.iter().any(|&effect| (station != start || effect > load) && may_stop(prover, effect));
+        may_be_stopped |= successors.iter().any(|next| *next <= station && !goals.contains(next));
         pending.extend(successors.iter().filter(|&&next| seen.insert(next)));
     }
-    true
+    if may_be_stopped { Ahead::MayStop } else { Ahead::Certain }
 }

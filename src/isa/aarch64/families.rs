@@ -26,6 +26,7 @@ pub struct Transfer {
     /// For a load into a wider register: that width, and whether the sign fills it.
     pub extension: Option<(u16, bool)>,
     pub is_prefetch: bool,
+pub is_scalable: bool,
     offset_bits: (u8, bool),
 }
 
@@ -51,7 +52,7 @@ impl Transfer {
 }
 
 fn plain(addressing: Addressing, bytes: u16, offset_bits: (u8, bool)) -> Transfer {
-    Transfer { addressing, count: 1, bytes, extension: None, is_prefetch: false, offset_bits }
+    Transfer { addressing, count: 1, bytes, extension: None, is_prefetch: false, is_scalable: false, offset_bits }
 }
 
 /// The forms that spill tuples and scalable registers. The latter count twice their least size.
@@ -66,7 +67,7 @@ fn whole_register(name: &str) -> Option<Transfer> {
     }
     let registers = name.strip_prefix("R_")?.trim_end_matches("_STRIDED_CONTIGUOUS").strip_suffix("XI")?;
     let bytes = [('Z', 32), ('P', 4)].into_iter().find(|&(letter, _)| registers.chars().all(|own| own == letter))?.1;
-    Some(plain(Addressing::Offset(bytes), bytes * registers.len() as u16, (9, true)))
+    Some(Transfer { is_scalable: true, ..plain(Addressing::Offset(bytes), bytes * registers.len() as u16, (9, true)) })
 }
 
 /// The names are like `LDRSWui`, `LDURXi`, `STPQpre` and `LDRBBroW`.

@@ -89,6 +89,10 @@ fn address(instr: InstrRef, transfer: Transfer, base: usize, meaning: &mut Meani
     };
     Some(match transfer.addressing {
         Addressing::Base => (instr.operands[base].into(), None),
+        Addressing::Offset(scale) if transfer.is_scalable && instr.imm_at(base + 1)? != 0 => {
+            let length = meaning.symbol("vector length".into(), 8);
+            (meaning.sum(start.plus_times(length, instr.imm_at(base + 1)?.wrapping_mul(scale.into()))), None)
+        }
         Addressing::Offset(scale) => (meaning.sum(start.plus(offset(scale.into()))), None),
         Addressing::PreIndex(scale) | Addressing::PostIndex(scale) => {
             let moved = meaning.sum(start.plus(offset(scale.into())));
@@ -115,7 +119,7 @@ fn access(instr: InstrRef, transfer: Transfer, meaning: &mut Meaning) -> Option<
         let at = meaning.sum(Sum::new(8).plus(address).plus(position as i64 * i64::from(transfer.bytes)));
         accesses.push((
             Cell::from(instr.operands[first + position]),
-            Access { is_on_stack, ..Access::new(at, transfer.bytes) },
+            Access { is_on_stack, is_scalable: transfer.is_scalable, ..Access::new(at, transfer.bytes) },
         ));
     }
     // A push has SP down first, so that nothing is stored below it.
@@ -232,6 +236,10 @@ impl Semantics for AArch64 {
             }
             PACIASP | AUTIASP => Some(Act::Signature { is_signing: instr.opcode == PACIASP, key: 0 }),
             PACIBSP | AUTIBSP => Some(Act::Signature { is_signing: instr.opcode == PACIBSP, key: 1 }),
+            RETAA | RETAB => {
+                meaning.push(Act::Signature { is_signing: false, key: u8::from(instr.opcode == RETAB) });
+                None
+            }
             XPACLRI => {
                 Some(Act::Extend { to: LR.into(), from: Cell::from(LR).low(ADDRESS_BYTES), bytes: 8, is_signed: false })
             }
@@ -257,7 +265,11 @@ impl Semantics for AArch64 {
         }
     }
 
-    fn commuted(&self, computation: &Computation) -> Vec<Computation> {
+    fn modes(&self, heeds_environment: bool) -> &'static [PReg] {
+if heeds_environment { &[FPCR] } else { &[] }
+}
+
+fn commuted(&self, computation: &Computation) -> Vec<Computation> {
         let is_symmetric =
             self.machine.desc(computation.opcode).is(Property::Commutable) && computation.arguments.len() == 2;
         Vec::from_iter(is_symmetric.then(|| computation.exchanged(0, 1)))
@@ -269,8 +281,19 @@ impl Semantics for AArch64 {
             return out_of_range(instr, 2, 0..4096)
                 .or_else(|| (!has_shift).then(|| "has a shift other than 0 or 12".into()));
         }
+        match instr.opcode {
+            MOVZXi | MOVZWi => return out_of_range(instr, 1, 0..1 << 16),
+            ADDXrx | ADDXrx64 | SUBXrx64 => return (instr.imm_at(3)? & 7 > 4).then(|| "has a shift above 4".into()),
+            _ => {}
+        }
         let transfer = families::TRANSFER.get(self.machine, instr.opcode)?;
         let index = usize::from(transfer.writes_back()) + usize::from(transfer.count) + 1;
+        let results: SmallVec<[PReg; 3]> = instr.defs().filter(|def| !def.is_implicit()).filter_map(|def| def.reg.phys()).collect();
+        if transfer.count == 2 && matches!(results[..], [.., first, second] if first == second && !self.is_zero(first)) {
+            return Some("loads one register twice".into());
+        } else if matches!(instr.operands.get(index), Some(Operand::Symbol(..))) && transfer.offsets().is_some_and(|range| range.start < 0) {
+            return Some("cannot take a symbol as its offset".into());
+        }
         out_of_range(instr, index, transfer.offsets()?)
     }
 

@@ -145,7 +145,7 @@ impl RiscV {
     fn access(&self, function: &Function, instr: InstrRef, meaning: &mut Meaning) -> Option<()> {
         let value = Cell::from(*instr.operands.first()?);
         if let Some(VectorTransfer { registers }) = VECTOR_TRANSFER.get(self.machine, instr.opcode) {
-            meaning.transfer(value, Access::new(instr.operands[1].into(), registers * VECTOR_BYTES));
+            meaning.transfer(value, Access { is_scalable: true, ..Access::new(instr.operands[1].into(), registers * VECTOR_BYTES) });
             return Some(());
         }
         let is_prefetch = matches!(instr.opcode, PREFETCH_I | PREFETCH_R | PREFETCH_W);
@@ -302,7 +302,11 @@ impl Semantics for RiscV {
         }
     }
 
-    fn commuted(&self, computation: &Computation) -> Vec<Computation> {
+    fn modes(&self, heeds_environment: bool) -> &'static [PReg] {
+if heeds_environment { &[VL, VTYPE, VXRM, FRM] } else { &[VL, VTYPE, VXRM] }
+}
+
+fn commuted(&self, computation: &Computation) -> Vec<Computation> {
         let is_symmetric = self.machine.desc(computation.opcode).is(Property::Commutable) || computation.opcode == BEQ;
         Vec::from_iter((is_symmetric && computation.arguments.len() == 2).then(|| computation.exchanged(0, 1)))
     }

@@ -20,7 +20,9 @@ impl Prover<'_, '_> {
     pub(super) fn check_access(&self, [old, new]: [NodeId; 2]) -> Result<(), Fault> {
         let [before, after] = [old, new].map(|node| self.operation(node));
         let described = || self.aliases.described(&self.graph, old);
-        if matches!((before.role, after.role), (Role::Load(a), Role::Load(b)) if b > a) {
+        if before.is_scalable != after.is_scalable {
+            return Err(Fault::IsTooWide);
+        } else if matches!((before.role, after.role), (Role::Load(a), Role::Load(b)) if b > a) {
             return Err(Fault::IsTooWide);
         }
         let assured = described().map(|access| access.alignment()).min().unwrap_or(1).max(before.alignment.into());
@@ -105,6 +107,10 @@ impl Prover<'_, '_> {
             |step: &Step| self.graph.programs[BEFORE].function.is_any(step.inst, [Property::MayStore, Property::Call]);
         let overlap = match operation.effect {
             _ if !operation.writes_memory => Overlap::Never,
+            // Memory operands speak of two accesses in one iteration.
+            Effect::Floating if self.carried.contains(&load) => {
+                self.aliases.by_address(&self.graph, [load, effect]).unwrap_or(Overlap::Unknown)
+            }
             Effect::Floating => self.aliases.overlap(&self.graph, [load, effect]),
             _ if self.graph.step_of(effect).is_some_and(may_store) => Overlap::Possible,
             _ => Overlap::Unknown,

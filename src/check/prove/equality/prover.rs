@@ -71,6 +71,8 @@ pub struct Prover<'a, 'p> {
     pub(super) copies: FxHashMap<(u8, u32, Vec<Pieces>), NodeId>,
     /// For a node that translation has made, the one that ran.
     pub(super) originals: FxHashMap<NodeId, NodeId>,
+    /// The nodes that translation has taken back round a cycle.
+    pub(super) carried: FxHashSet<NodeId>,
     zeros: FxHashMap<Piece, bool>,
     pending: Vec<Claim>,
     assumed: FxHashSet<[Piece; 2]>,
@@ -103,7 +105,7 @@ impl<'a, 'p> Prover<'a, 'p> {
             translations: FxHashMap::default(),
             copies: FxHashMap::default(),
             originals: FxHashMap::default(),
-            zeros: FxHashMap::default(),
+            carried: FxHashSet::default(), zeros: FxHashMap::default(),
             pending: Vec::new(),
             tentative: Vec::new(),
             depth: 0,

@@ -53,6 +53,10 @@ impl Prover<'_, '_> {
             inputs.push(value);
         }
         let copy = self.copy_with(id, inputs);
+        let predecessor = self.product[edge.0].predecessors[edge.1];
+        if copy != id && (predecessor >= edge.0 || self.carried.contains(&id)) {
+            self.carried.insert(copy);
+        }
         self.translations.insert((id, edge.0, edge.1 as u32), copy);
         Ok(copy)
     }

@@ -171,7 +171,7 @@ impl Lowerer<'_, '_, '_> {
             reads_memory: true,
             is_invariant: self.reads_only_invariant(),
             writes_memory: is_ordered,
-            alignment: access.alignment,
+            alignment: access.alignment, is_scalable: access.is_scalable,
             ..Operation::pure(key, Role::Load(access.bytes))
         }));
     }
@@ -184,7 +184,7 @@ impl Lowerer<'_, '_, '_> {
         self.finish(Work::Operation(Operation {
             effect: if self.is_ordered(access) { Effect::Barrier } else { Effect::Floating },
             writes_memory: true,
-            alignment: access.alignment,
+            alignment: access.alignment, is_scalable: access.is_scalable,
             ..Operation::pure(STORE, Role::Store(access.bytes))
         }));
     }

@@ -34,6 +34,10 @@ pub struct Setting<'a> {
     pub follows_call_frames: bool,
     /// The program may look at floating-point exceptions.
     pub heeds_exceptions: bool,
+    /// The system's registers that a call may change.
+    pub modes: &'a [PReg],
+    /// Those that the program itself sets, for other code to read.
+    pub globals: &'a [PReg],
 }
 
 pub struct Lowerer<'a, 's, 'f> {
@@ -110,7 +114,25 @@ impl<'a, 's, 'f> Lowerer<'a, 's, 'f> {
         self.live.as_ref().is_none_or(|live| live.meets(machine, reg)) || self.setting.untracked.meets(machine, reg)
     }
 
+    /// A widened move calls its source `undef`, and names the low part that matters as an implicit operand.
+    fn defined_part(&self, operand: RegOperand) -> Option<PReg> {
+        let whole = operand.reg.phys().filter(|_| operand.is_use() && operand.is_undef())?;
+        let semantics = self.setting.semantics;
+        let machine = self.function.machine;
+        let implicit = self.instr().uses().filter(|other| other.is_implicit() && !other.is_undef());
+        implicit.filter_map(|other| other.reg.phys()).find(|&part| {
+            let is_narrower = machine.reg_bytes(part) < machine.reg_bytes(whole);
+            machine.overlap(whole, part) && is_narrower && semantics.elements(whole).len() == 1 && semantics.element(part).start == 0
+        })
+    }
+
     pub fn read_register(&mut self, operand: RegOperand) -> Location {
+        if let Some(part) = self.defined_part(operand) {
+            let bytes = width(&self.storage.of(self.function, operand));
+            let mut location = self.storage.of_physical(part);
+            location.push((Chunk::low(UNDEFINED, bytes.saturating_sub(width(&location))), PReg::NONE));
+            return location;
+        }
         let mut location = self.storage.of(self.function, operand);
         // A tuple may be read while only some of it is live.
         let is_tuple = location.len() > 1 && operand.reg.phys().is_some();

@@ -219,6 +219,14 @@ impl Lowerer<'_, '_, '_> {
         if matches!(role, Role::Call | Role::Return) {
             unnamed.extend(stack);
         }
+        if matches!(role, Role::Call | Role::Return) || instr.is_inline_asm() {
+            unnamed.extend_from_slice(self.setting.globals);
+        }
+        if role == Role::Call {
+            for &reg in self.setting.modes.iter().chain(self.setting.globals) {
+                self.implicit_result(RegOperand::write(reg));
+            }
+        }
         if role == Role::Return
             && let Returns::Reading(preserved) = &self.setting.returns
         {

@@ -8,7 +8,7 @@ use crate::mir::{FrameObject, Function, ObjectKind, Slot};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 /// The origin of the objects that lie at fixed distances from each other before there is a frame.
-const LOCAL_BLOCK: u32 = u32::MAX;
+pub const LOCAL_BLOCK: u32 = u32::MAX;
 /// Origins from here on are private to one version.
 const FIRST_PRIVATE: u32 = 1 << 31;
 /// Bytes of a slot beyond these are never those of a register.
@@ -105,6 +105,21 @@ pub fn abstract_places(function: &Function, public: impl Iterator<Item = Slot>) 
     places
 }
 
+pub fn has_sound_local_block(function: &Function) -> bool {
+    let objects = function.frame.objects.values().filter(|object| object.size > 0);
+    let mut placed: Vec<(i64, &FrameObject)> = objects.filter_map(|object| Some((object.local_offset?, object))).collect();
+    placed.sort_by_key(|&(offset, _)| offset);
+    placed.iter().all(|&(offset, object)| offset.unsigned_abs().is_multiple_of(object.alignment))
+        && placed.windows(2).all(|pair| pair[0].0.saturating_add(size_of(pair[0].1)) <= pair[1].0)
+}
+
+/// Whether `object` only reserves the area of a push instruction, in which the saves have objects of their own.
+fn encloses_saves(function: &Function, object: &FrameObject) -> bool {
+    let is_inside = |save: &FrameObject| save.is_fixed && (object.offset..object.offset.saturating_add(size_of(object))).contains(&save.offset);
+    object.is_fixed && object.kind == ObjectKind::Spill && object.saves.is_none()
+        && function.frame.callee_saves().any(|(slot, _)| is_inside(&function[slot]))
+}
+
 /// The places of code with a frame of `depth` bytes, whose SP is at `bottom` after the prologue.
 pub fn framed_places(function: &Function, depth: i64, bottom: Address) -> SecondaryMap<Slot, Option<Address>> {
     let saves = || function.frame.callee_saves().map(|(slot, _)| &function[slot]);
@@ -135,7 +150,7 @@ impl Layout {
         for (slot, object) in function.frame.objects.iter() {
             let takes_space =
                 object.kind != ObjectKind::VariableSized && object.stack_id.is_none_or(|_| is_scalable(object));
-            let Some(start) = layout.places[slot].filter(|_| takes_space && object.size > 0) else { continue };
+            let Some(start) = layout.places[slot].filter(|_| takes_space && object.size > 0 && !encloses_saves(function, object)) else { continue };
             let extent = Extent { start, size: size_of(object), slot: Some(slot), variable: None };
             if private.contains(slot) {
                 layout.add_private(extent, storage);

@@ -13,3 +13,4 @@ mod unwinding;
 mod versions;
 
 pub use versions::{Frames, Stacks};
+pub use layout::LOCAL_BLOCK;

@@ -252,7 +252,10 @@ impl Resolver<'_> {
         };
         let bytes = if let Role::Load(bytes) | Role::Store(bytes) = operation.role { i64::from(bytes) } else { 1 };
         let layout = self.tracker.layout;
-        let extents = layout.private_at(address, bytes);
+        // An access to a variable may overrun it on a path that never runs. It is compared with the first version's.
+        let memory = program.function.instr(step.inst).memory;
+        let is_to_variable = !memory.is_empty() && memory.iter().all(|access| matches!(access.base, MemBase::Value(_)));
+        let extents = if is_to_variable { &[] } else { layout.private_at(address, bytes) };
         if self.framing != Framing::Absent && limit.is_some_and(|limit| self.is_below(address, limit)) {
             self.complain(
                 program,

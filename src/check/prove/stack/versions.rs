@@ -174,7 +174,20 @@ impl Stacks<'_, '_> {
     fn without_frames(&mut self, programs: &[Program; 2], pairs: &[[Slot; 2]]) -> Result<[Stack; 2], Doubt> {
         let public = self.public_pairs(&programs[BEFORE], pairs)?;
         let own = |side: usize| public.iter().map(|pair| pair[side]).collect::<Vec<_>>();
-        Ok([BEFORE, AFTER].map(|side| self.abstract_stack(programs[side].function, &own(side))))
+        let [before, after] = programs.each_ref().map(|program| program.function);
+        let [mut old, new] = [BEFORE, AFTER].map(|side| self.abstract_stack(programs[side].function, &own(side)));
+        // The pass may be the one that gathers objects into the local block.
+        if public.iter().any(|&[old, new]| before[old].local_offset.is_none() && after[new].local_offset.is_some()) {
+            if !layout::has_sound_local_block(after) {
+                return Err(Doubt::wrong("objects of the local block overlap or are misaligned", None, after.source));
+            }
+            let mut places = old.layout.places.clone();
+            for &[slot, partner] in &public {
+                places[slot] = new.layout.places[partner];
+            }
+            old.layout = self.layout(before, places, &own(BEFORE), &[]);
+        }
+        Ok([old, new])
     }
 
     /// The stack of a version with a frame, its prologue, and SP after that.

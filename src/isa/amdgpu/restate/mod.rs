@@ -16,7 +16,7 @@ use super::names::*;
 use super::registers::{Bank, modified_by};
 use super::{AmdGpu, abi, masks};
 use crate::machine::{Class, Opcode, PReg, Property};
-use crate::mir::{Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand, VReg};
+use crate::mir::{Block, Function, FunctionFlags, Inst, Instr, Operand, Place, Problem, RegFlags, RegOperand, VReg};
 use crate::semantics::{Objection, Restated};
 use cells::Cells;
 use cranelift_entity::EntitySet;
@@ -50,6 +50,8 @@ struct Restater<'a> {
     /// What registers, SP and the frame's base were on entry.
     entry_values: frames::EntryValues,
     claims: Vec<(Inst, &'static str)>,
+    /// The last block in which the program has changed `exec` other than by rejoining.
+    narrowed_in: Option<Block>,
 }
 
 fn is_framed(function: &Function) -> bool {
@@ -146,7 +148,7 @@ impl<'a> Restater<'a> {
             cells: Cells::new(gpu, original, &windows),
             windows,
             entry_values: frames::EntryValues::default(),
-            claims: Vec::new(),
+            claims: Vec::new(), narrowed_in: None,
         };
         restater.enter();
         let unmasked = original.flags.contains(FunctionFlags::SSA).then(|| read_unmasked(original));
@@ -180,6 +182,9 @@ impl<'a> Restater<'a> {
             self.exit(inst);
         }
         self.free_of_mask(inst, unmasked);
+        if masks::writes_exec(instr) {
+            self.narrowed_in = (!masks::rejoins(machine, instr)).then(|| self.original.block_of(inst));
+        }
         match self.pair.framing {
             Some(_) => self.form_addresses(inst)?,
             None => self.place = self.function.after(inst),
@@ -203,13 +208,17 @@ impl<'a> Restater<'a> {
             };
         let is_free = masks::is_lanewise(original, inst) && !original.is(inst, Property::Convergent)
             || is_movable_comparison && !masks::writes_exec(original.instr(inst));
-        let masks = self
-            .function
-            .instr_mut(inst)
-            .regs_mut()
-            .filter(|operand| is_free && operand.is_implicit() && masks::is_exec(operand));
-        for operand in masks {
-            operand.flags |= RegFlags::UNDEF;
+        // Past SSA form nothing sinks, so work on vectors has no reason to cross a change of the mask within its block.
+        let reads_vector = original.instr(inst).uses().any(|source| Bank::of_reg(original, source.reg) != Bank::Scalar);
+        let is_held = (!was_ssa || self.pair.before.vregs.is_empty()) && reads_vector && original.instr(inst).opcode.0 > Opcode::COPY.0 && !matches!(original.instr(inst).opcode, V_MOV_B32_e32 | V_ACCVGPR_READ_B32_e64 | V_ACCVGPR_WRITE_B32_e64);
+        if !is_free || is_held && self.narrowed_in == Some(original.block_of(inst)) {
+            return;
+        }
+        let any_mask = is_held.then(|| self.compute(VGPR_32, G_CONSTANT, [Operand::Imm(-2)]));
+        for operand in self.function.instr_mut(inst).regs_mut() {
+            if operand.is_implicit() && masks::is_exec(operand) {
+                *operand = any_mask.map_or(operand.with(RegFlags::UNDEF), |mask| mask.with(RegFlags::IMPLICIT));
+            }
         }
     }
 

@@ -13,8 +13,9 @@ use std::sync::OnceLock;
 /// Base, scale, index, displacement and segment.
 pub const ADDRESS_OPERANDS: usize = 5;
 
-/// The number that fills a constant of the pool, if all its bytes are zero or all are ones, and its alignment.
-fn filling(function: &Function, displacement: Operand) -> Option<(i64, i64)> {
+/// The number that fills a constant of the pool, if all its bytes are zero or all are ones, and its alignment. It must
+/// have at least `bytes` bytes.
+fn filling(function: &Function, displacement: Operand, bytes: u16) -> Option<(i64, i64)> {
     let Operand::Symbol(SymbolKind::ConstantPool, text) = displacement else { return None };
     let Value::Record(entry) =
         function.constants.get(function[text].rsplit_once("%const.")?.1.parse::<usize>().ok()?)?
@@ -22,10 +23,26 @@ fn filling(function: &Function, displacement: Operand) -> Option<(i64, i64)> {
         return None;
     };
     let value = entry.text("value")?;
-    let is_zero = value.ends_with(" zeroinitializer")
+    if type_bytes(value)? < bytes {
+return None;
+}
+let is_zero = value.ends_with(" zeroinitializer")
         || value.ends_with(" 0.000000e+00")
         || value.ends_with(" 0xL00000000000000000000000000000000");
     (is_zero || value.ends_with(" splat (i32 -1)")).then_some((-i64::from(!is_zero), entry.integer("alignment")?))
+}
+
+/// The size of the type with which the text of a constant starts.
+fn type_bytes(value: &str) -> Option<u16> {
+    let (count, element) = value.strip_prefix('<').and_then(|vector| vector.split_once(" x ")).unwrap_or(("1", value));
+    let bits = match element.split([' ', '>']).next()? {
+        "half" | "bfloat" => 16,
+        "float" => 32,
+        "double" => 64,
+        "fp128" => 128,
+        integer => integer.strip_prefix('i')?.parse().ok()?,
+    };
+    count.parse::<u16>().ok()?.checked_mul(bits / 8)
 }
 
 impl X86 {
@@ -48,8 +65,11 @@ impl X86 {
 
     /// The sum that five operands stand for, `bytes` wide. A vector of indices is left out.
     pub(super) fn address_sum(&self, function: &Function, address: &[Operand], bytes: u16) -> Sum {
-        let is_there =
-            |operand: Operand| operand.reg().is_none_or(|operand| operand.reg != Reg::NONE && operand.reg != RIP);
+        // RIP only says how a symbol is reached, unless the symbol's own flag says that it is relative.
+        let is_plain_symbol = matches!(address[3], Operand::Symbol(_, text) if !function[text].contains("pcrel") && !function[text].contains("gottpoff"));
+        let is_there = |operand: Operand| {
+            operand.reg().is_none_or(|operand| operand.reg != Reg::NONE && !(operand.reg == RIP && is_plain_symbol))
+        };
         let mut sum = Sum::new(bytes).plus(address[3]);
         if is_there(address[0]) {
             sum = sum.plus(address[0]);
@@ -122,8 +142,9 @@ impl X86 {
 
     /// Loads `to`, unless the memory is a constant that a register can be filled with.
     fn load(&self, function: &Function, address: &[Operand], to: Cell, access: Access, meaning: &mut Meaning) {
-        let is_direct = address[2].reg().is_some_and(|index| index.reg == Reg::NONE);
-        match filling(function, address[3]) {
+        let is_absent = |operand: Operand| operand.reg().is_some_and(|operand| operand.reg == Reg::NONE || operand.reg == RIP);
+        let is_direct = [0, 2, 4].into_iter().all(|index| is_absent(address[index]));
+        match filling(function, address[3], access.bytes) {
             Some((number, alignment)) if is_direct && alignment >= access.alignment.into() => {
                 meaning.push(Act::Move(to, Cell::from(number).low(access.bytes)));
             }
