@@ -102,8 +102,8 @@ pub struct Access {
     pub alignment: u16,
     /// A push, a pop or the like. It is not volatile, although it may have no memory operand to say so.
     pub is_on_stack: bool,
-/// It moves a scalable register, for which `bytes` only stands in.
-pub is_scalable: bool,
+    /// It moves a scalable register, for which `bytes` only stands in.
+    pub is_scalable: bool,
 }
 
 impl Access {

@@ -50,7 +50,9 @@ impl<'a> Aliases<'a> {
 
     fn width(&self, graph: &Graph, node: NodeId) -> Option<u64> {
         let mut described = self.described(graph, node);
-        if graph.operation_of(node)?.is_scalable || described.clone().any(|access| self.function[access.ty].contains("vscale")) {
+        if graph.operation_of(node)?.is_scalable
+            || described.clone().any(|access| self.function[access.ty].contains("vscale"))
+        {
             return None;
         }
         match (graph.operation_of(node)?.role, described.next(), described.next()) {

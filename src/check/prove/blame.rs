@@ -269,7 +269,7 @@ impl<'a, 'p> Blame<'a, 'p> {
                 Origin::Caller => format!("the caller's SP {:+}", address.offset),
                 Origin::Realigned => format!("the realigned SP {:+}", address.offset),
                 Origin::Object(LOCAL_BLOCK) => format!("the address of the local block {:+}", address.offset),
-Origin::Object(number) => format!("the address of stack object {number} {:+}", address.offset),
+                Origin::Object(number) => format!("the address of stack object {number} {:+}", address.offset),
             },
             (Kind::Entry(variable), _) => match self.storage.home(variable) {
                 Home::Physical(reg) => format!("what ${} held on entry", function.machine.reg_name(reg)),

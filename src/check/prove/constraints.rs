@@ -8,9 +8,15 @@ use crate::semantics::{Abi, Semantics};
 
 pub fn check(before: &Function, after: &Function, semantics: &dyn Semantics, gets_frame: bool) -> Result<(), Doubt> {
     check_constants(before, after)?;
-    let partial = |function: &Function| function.all_insts().filter(|&inst| semantics.emitted_as(function.instr(inst).opcode).is_some()).count();
+    let partial = |function: &Function| {
+        function.all_insts().filter(|&inst| semantics.emitted_as(function.instr(inst).opcode).is_some()).count()
+    };
     if partial(after) > partial(before) {
-        return Err(Doubt::unsupported("an instruction has been added that is right only for some operands", None, after.source));
+        return Err(Doubt::unsupported(
+            "an instruction has been added that is right only for some operands",
+            None,
+            after.source,
+        ));
     }
     let machine = after.machine;
     let system = semantics.system_registers(before);

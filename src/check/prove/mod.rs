@@ -135,9 +135,13 @@ fn preserved(versions: &Versions, frames: Frames) -> Result<Vec<PReg>, Doubt> {
 fn global_registers(function: &Function, semantics: &dyn Semantics, system: &UnitSet, abi: Abi) -> Vec<PReg> {
     let machine = function.machine;
     let is_global = |&reg: &PReg| {
-        system.meets(machine, reg) && machine.is_allocatable(reg) && !semantics.is_zero(reg) && !machine.overlap(reg, abi.stack_pointer)
+        system.meets(machine, reg)
+            && machine.is_allocatable(reg)
+            && !semantics.is_zero(reg)
+            && !machine.overlap(reg, abi.stack_pointer)
     };
-    let mut globals: Vec<PReg> = function.all_insts().flat_map(|inst| function.instr(inst).phys_defs()).filter(is_global).collect();
+    let mut globals: Vec<PReg> =
+        function.all_insts().flat_map(|inst| function.instr(inst).phys_defs()).filter(is_global).collect();
     globals.sort_unstable();
     globals.dedup();
     globals
@@ -171,7 +175,9 @@ fn compare(
             _ => Returns::Unchecked,
         },
         claims,
-        modes, globals: &globals, follows_call_frames: frames == Frames::Added,
+        modes,
+        globals: &globals,
+        follows_call_frames: frames == Frames::Added,
         heeds_exceptions: ir.is_none() || functions[BEFORE].attributes.has("strictfp"),
     };
     let settings = [setting(BEFORE, old, FxHashMap::default()), setting(AFTER, new, claims)];

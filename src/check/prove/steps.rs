@@ -89,8 +89,8 @@ pub struct Operation {
     pub writes_memory: bool,
     /// It runs while stack objects that may be pointed to lie below SP.
     pub is_outside_frame: bool,
-/// Its width is not known before it runs.
-pub is_scalable: bool,
+    /// Its width is not known before it runs.
+    pub is_scalable: bool,
     /// What the hardware demands of its address, unless that is known to hold.
     pub alignment: u16,
     /// Its entry in [`Program::clobbers`].
@@ -108,7 +108,8 @@ impl Operation {
             reads_memory: false,
             is_invariant: false,
             writes_memory: false,
-            is_outside_frame: false, is_scalable: false,
+            is_outside_frame: false,
+            is_scalable: false,
             alignment: 1,
             mask: None,
             outgoing: None,

@@ -91,7 +91,8 @@ fn previous_stop(prover: &Prover, load: NodeId) -> Option<NodeId> {
 fn may_stop(prover: &Prover, effect: NodeId) -> bool {
     let function = prover.graph.program_of(effect).function;
     prover.graph.step_of(effect).is_some_and(|step| {
-        function.is(step.inst, Property::Call) || function.instr(step.inst).is_inline_asm() && function.is(step.inst, Property::SideEffects)
+        function.is(step.inst, Property::Call)
+            || function.instr(step.inst).is_inline_asm() && function.is(step.inst, Property::SideEffects)
     })
 }
 

@@ -26,7 +26,7 @@ pub struct Transfer {
     /// For a load into a wider register: that width, and whether the sign fills it.
     pub extension: Option<(u16, bool)>,
     pub is_prefetch: bool,
-pub is_scalable: bool,
+    pub is_scalable: bool,
     offset_bits: (u8, bool),
 }
 

@@ -266,10 +266,10 @@ impl Semantics for AArch64 {
     }
 
     fn modes(&self, heeds_environment: bool) -> &'static [PReg] {
-if heeds_environment { &[FPCR] } else { &[] }
-}
+        if heeds_environment { &[FPCR] } else { &[] }
+    }
 
-fn commuted(&self, computation: &Computation) -> Vec<Computation> {
+    fn commuted(&self, computation: &Computation) -> Vec<Computation> {
         let is_symmetric =
             self.machine.desc(computation.opcode).is(Property::Commutable) && computation.arguments.len() == 2;
         Vec::from_iter(is_symmetric.then(|| computation.exchanged(0, 1)))
@@ -288,10 +288,14 @@ fn commuted(&self, computation: &Computation) -> Vec<Computation> {
         }
         let transfer = families::TRANSFER.get(self.machine, instr.opcode)?;
         let index = usize::from(transfer.writes_back()) + usize::from(transfer.count) + 1;
-        let results: SmallVec<[PReg; 3]> = instr.defs().filter(|def| !def.is_implicit()).filter_map(|def| def.reg.phys()).collect();
-        if transfer.count == 2 && matches!(results[..], [.., first, second] if first == second && !self.is_zero(first)) {
+        let results: SmallVec<[PReg; 3]> =
+            instr.defs().filter(|def| !def.is_implicit()).filter_map(|def| def.reg.phys()).collect();
+        if transfer.count == 2 && matches!(results[..], [.., first, second] if first == second && !self.is_zero(first))
+        {
             return Some("loads one register twice".into());
-        } else if matches!(instr.operands.get(index), Some(Operand::Symbol(..))) && transfer.offsets().is_some_and(|range| range.start < 0) {
+        } else if matches!(instr.operands.get(index), Some(Operand::Symbol(..)))
+            && transfer.offsets().is_some_and(|range| range.start < 0)
+        {
             return Some("cannot take a symbol as its offset".into());
         }
         out_of_range(instr, index, transfer.offsets()?)

@@ -145,7 +145,10 @@ impl RiscV {
     fn access(&self, function: &Function, instr: InstrRef, meaning: &mut Meaning) -> Option<()> {
         let value = Cell::from(*instr.operands.first()?);
         if let Some(VectorTransfer { registers }) = VECTOR_TRANSFER.get(self.machine, instr.opcode) {
-            meaning.transfer(value, Access { is_scalable: true, ..Access::new(instr.operands[1].into(), registers * VECTOR_BYTES) });
+            meaning.transfer(
+                value,
+                Access { is_scalable: true, ..Access::new(instr.operands[1].into(), registers * VECTOR_BYTES) },
+            );
             return Some(());
         }
         let is_prefetch = matches!(instr.opcode, PREFETCH_I | PREFETCH_R | PREFETCH_W);
@@ -303,10 +306,10 @@ impl Semantics for RiscV {
     }
 
     fn modes(&self, heeds_environment: bool) -> &'static [PReg] {
-if heeds_environment { &[VL, VTYPE, VXRM, FRM] } else { &[VL, VTYPE, VXRM] }
-}
+        if heeds_environment { &[VL, VTYPE, VXRM, FRM] } else { &[VL, VTYPE, VXRM] }
+    }
 
-fn commuted(&self, computation: &Computation) -> Vec<Computation> {
+    fn commuted(&self, computation: &Computation) -> Vec<Computation> {
         let is_symmetric = self.machine.desc(computation.opcode).is(Property::Commutable) || computation.opcode == BEQ;
         Vec::from_iter((is_symmetric && computation.arguments.len() == 2).then(|| computation.exchanged(0, 1)))
     }

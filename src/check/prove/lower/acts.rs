@@ -21,6 +21,7 @@ impl Lowerer<'_, '_, '_> {
     /// With `decides`, the instruction chooses among the ways out of its run.
     pub fn instruction(&mut self, instr: InstrRef, decides: bool) -> Branching {
         let mut branching = Branching::Unknown;
+        self.meaning.acts.clear();
         if let Some(&complaint) = self.setting.claims.get(&self.inst) {
             for &operand in instr.regs().take(2) {
                 let location = self.read_register(operand);
@@ -171,7 +172,8 @@ impl Lowerer<'_, '_, '_> {
             reads_memory: true,
             is_invariant: self.reads_only_invariant(),
             writes_memory: is_ordered,
-            alignment: access.alignment, is_scalable: access.is_scalable,
+            alignment: access.alignment,
+            is_scalable: access.is_scalable,
             ..Operation::pure(key, Role::Load(access.bytes))
         }));
     }
@@ -184,7 +186,8 @@ impl Lowerer<'_, '_, '_> {
         self.finish(Work::Operation(Operation {
             effect: if self.is_ordered(access) { Effect::Barrier } else { Effect::Floating },
             writes_memory: true,
-            alignment: access.alignment, is_scalable: access.is_scalable,
+            alignment: access.alignment,
+            is_scalable: access.is_scalable,
             ..Operation::pure(STORE, Role::Store(access.bytes))
         }));
     }

@@ -122,7 +122,10 @@ impl<'a, 's, 'f> Lowerer<'a, 's, 'f> {
         let implicit = self.instr().uses().filter(|other| other.is_implicit() && !other.is_undef());
         implicit.filter_map(|other| other.reg.phys()).find(|&part| {
             let is_narrower = machine.reg_bytes(part) < machine.reg_bytes(whole);
-            machine.overlap(whole, part) && is_narrower && semantics.elements(whole).len() == 1 && semantics.element(part).start == 0
+            machine.overlap(whole, part)
+                && is_narrower
+                && semantics.elements(whole).len() == 1
+                && semantics.element(part).start == 0
         })
     }
 

@@ -5,7 +5,7 @@ use crate::check::prove::steps::{Cause, Source, Work};
 use crate::check::prove::storage::{Chunk, Location, UNDEFINED, ZERO, slice};
 use crate::machine::{Opcode, Property, SubReg};
 use crate::mir::{InstrRef, RegOperand};
-use crate::semantics::Rest;
+use crate::semantics::{Act, Rest};
 
 impl Lowerer<'_, '_, '_> {
     /// Returns whether `instr` is one of those instructions.
@@ -123,7 +123,9 @@ impl Lowerer<'_, '_, '_> {
             return;
         }
         for &def in instr.defs().filter(|def| def.is_implicit() && def.reg.phys().is_some()) {
-            if is_move || self.is_padding(instr, &def) {
+            let is_loaded =
+                |act: &Act| matches!(act, Act::Load(to, _) | Act::Move(to, _) if to.phys() == def.reg.phys());
+            if is_move || self.is_padding(instr, &def) && !self.meaning.acts.iter().any(is_loaded) {
                 self.forget_unread(instr, def, true);
             }
         }

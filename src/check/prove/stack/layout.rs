@@ -107,7 +107,8 @@ pub fn abstract_places(function: &Function, public: impl Iterator<Item = Slot>) 
 
 pub fn has_sound_local_block(function: &Function) -> bool {
     let objects = function.frame.objects.values().filter(|object| object.size > 0);
-    let mut placed: Vec<(i64, &FrameObject)> = objects.filter_map(|object| Some((object.local_offset?, object))).collect();
+    let mut placed: Vec<(i64, &FrameObject)> =
+        objects.filter_map(|object| Some((object.local_offset?, object))).collect();
     placed.sort_by_key(|&(offset, _)| offset);
     placed.iter().all(|&(offset, object)| offset.unsigned_abs().is_multiple_of(object.alignment))
         && placed.windows(2).all(|pair| pair[0].0.saturating_add(size_of(pair[0].1)) <= pair[1].0)
@@ -115,8 +116,12 @@ pub fn has_sound_local_block(function: &Function) -> bool {
 
 /// Whether `object` only reserves the area of a push instruction, in which the saves have objects of their own.
 fn encloses_saves(function: &Function, object: &FrameObject) -> bool {
-    let is_inside = |save: &FrameObject| save.is_fixed && (object.offset..object.offset.saturating_add(size_of(object))).contains(&save.offset);
-    object.is_fixed && object.kind == ObjectKind::Spill && object.saves.is_none()
+    let is_inside = |save: &FrameObject| {
+        save.is_fixed && (object.offset..object.offset.saturating_add(size_of(object))).contains(&save.offset)
+    };
+    object.is_fixed
+        && object.kind == ObjectKind::Spill
+        && object.saves.is_none()
         && function.frame.callee_saves().any(|(slot, _)| is_inside(&function[slot]))
 }
 
@@ -150,7 +155,11 @@ impl Layout {
         for (slot, object) in function.frame.objects.iter() {
             let takes_space =
                 object.kind != ObjectKind::VariableSized && object.stack_id.is_none_or(|_| is_scalable(object));
-            let Some(start) = layout.places[slot].filter(|_| takes_space && object.size > 0 && !encloses_saves(function, object)) else { continue };
+            let Some(start) =
+                layout.places[slot].filter(|_| takes_space && object.size > 0 && !encloses_saves(function, object))
+            else {
+                continue;
+            };
             let extent = Extent { start, size: size_of(object), slot: Some(slot), variable: None };
             if private.contains(slot) {
                 layout.add_private(extent, storage);

@@ -12,5 +12,5 @@ mod survey;
 mod unwinding;
 mod versions;
 
-pub use versions::{Frames, Stacks};
 pub use layout::LOCAL_BLOCK;
+pub use versions::{Frames, Stacks};

@@ -52,6 +52,8 @@ struct Restater<'a> {
     claims: Vec<(Inst, &'static str)>,
     /// The last block in which the program has changed `exec` other than by rejoining.
     narrowed_in: Option<Block>,
+    /// How many vector operations follow such a change within their block.
+    under_narrowed_mask: usize,
 }
 
 fn is_framed(function: &Function) -> bool {
@@ -83,6 +85,11 @@ pub fn restate(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<Rest
     let pair = Pair { gpu, before, after, framing, promised, passed_on };
     let first = Restater::run(&pair, false)?;
     let second = Restater::run(&pair, true)?;
+    if second.under_narrowed_mask > first.under_narrowed_mask {
+        return Err(Objection::Unsupported(
+            Problem::new("a vector operation has moved past a change of exec").at(after.source),
+        ));
+    }
     Ok(Restated { versions: [first.function, second.function], claims: second.claims })
 }
 
@@ -132,6 +139,14 @@ fn read_unmasked(function: &Function) -> EntitySet<VReg> {
     found
 }
 
+/// Whether `inst` reads a vector and is more than a move.
+fn computes_from_vectors(function: &Function, inst: Inst) -> bool {
+    let instr = function.instr(inst);
+    let is_move =
+        matches!(instr.opcode, Opcode::COPY | V_MOV_B32_e32 | V_ACCVGPR_READ_B32_e64 | V_ACCVGPR_WRITE_B32_e64);
+    !is_move && instr.uses().any(|source| Bank::of_reg(function, source.reg) != Bank::Scalar)
+}
+
 impl<'a> Restater<'a> {
     fn run(pair: &'a Pair<'a>, is_after: bool) -> Result<Self, Objection> {
         let gpu = pair.gpu;
@@ -148,7 +163,9 @@ impl<'a> Restater<'a> {
             cells: Cells::new(gpu, original, &windows),
             windows,
             entry_values: frames::EntryValues::default(),
-            claims: Vec::new(), narrowed_in: None,
+            claims: Vec::new(),
+            narrowed_in: None,
+            under_narrowed_mask: 0,
         };
         restater.enter();
         let unmasked = original.flags.contains(FunctionFlags::SSA).then(|| read_unmasked(original));
@@ -208,16 +225,18 @@ impl<'a> Restater<'a> {
             };
         let is_free = masks::is_lanewise(original, inst) && !original.is(inst, Property::Convergent)
             || is_movable_comparison && !masks::writes_exec(original.instr(inst));
-        // Past SSA form nothing sinks, so work on vectors has no reason to cross a change of the mask within its block.
-        let reads_vector = original.instr(inst).uses().any(|source| Bank::of_reg(original, source.reg) != Bank::Scalar);
-        let is_held = (!was_ssa || self.pair.before.vregs.is_empty()) && reads_vector && original.instr(inst).opcode.0 > Opcode::COPY.0 && !matches!(original.instr(inst).opcode, V_MOV_B32_e32 | V_ACCVGPR_READ_B32_e64 | V_ACCVGPR_WRITE_B32_e64);
-        if !is_free || is_held && self.narrowed_in == Some(original.block_of(inst)) {
+        if !is_free {
             return;
         }
-        let any_mask = is_held.then(|| self.compute(VGPR_32, G_CONSTANT, [Operand::Imm(-2)]));
+        // Past SSA form nothing sinks, so work on vectors has no reason to cross a change of the mask within its block.
+        let may_sink = was_ssa && !self.pair.before.vregs.is_empty();
+        if !may_sink && self.narrowed_in == Some(original.block_of(inst)) && computes_from_vectors(original, inst) {
+            self.under_narrowed_mask += 1;
+            return;
+        }
         for operand in self.function.instr_mut(inst).regs_mut() {
             if operand.is_implicit() && masks::is_exec(operand) {
-                *operand = any_mask.map_or(operand.with(RegFlags::UNDEF), |mask| mask.with(RegFlags::IMPLICIT));
+                *operand = operand.with(RegFlags::UNDEF);
             }
         }
     }

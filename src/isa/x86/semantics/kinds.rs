@@ -61,8 +61,9 @@ pub static IS_VEX: OpcodeTable<bool> =
     OpcodeTable::new(&FACTS, |name| name.starts_with('V') || name.starts_with("AVX"));
 
 /// The `or` that a sum of operands with no bit in common becomes.
-pub static DISJOINT_SUM: OpcodeTable<Option<Opcode>> =
-    OpcodeTable::new(&FACTS, |name| FACTS.opcode_named(&format!("OR{}", name.strip_prefix("ADD")?.strip_suffix("_DB")?)));
+pub static DISJOINT_SUM: OpcodeTable<Option<Opcode>> = OpcodeTable::new(&FACTS, |name| {
+    FACTS.opcode_named(&format!("OR{}", name.strip_prefix("ADD")?.strip_suffix("_DB")?))
+});
 
 /// These forms of APX clear the rest of their result's register.
 pub static HAS_NEW_DESTINATION: OpcodeTable<bool> = OpcodeTable::new(&FACTS, |name| name.contains("_ND"));

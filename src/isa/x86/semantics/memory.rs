@@ -24,9 +24,9 @@ fn filling(function: &Function, displacement: Operand, bytes: u16) -> Option<(i6
     };
     let value = entry.text("value")?;
     if type_bytes(value)? < bytes {
-return None;
-}
-let is_zero = value.ends_with(" zeroinitializer")
+        return None;
+    }
+    let is_zero = value.ends_with(" zeroinitializer")
         || value.ends_with(" 0.000000e+00")
         || value.ends_with(" 0xL00000000000000000000000000000000");
     (is_zero || value.ends_with(" splat (i32 -1)")).then_some((-i64::from(!is_zero), entry.integer("alignment")?))
@@ -142,7 +142,8 @@ impl X86 {
 
     /// Loads `to`, unless the memory is a constant that a register can be filled with.
     fn load(&self, function: &Function, address: &[Operand], to: Cell, access: Access, meaning: &mut Meaning) {
-        let is_absent = |operand: Operand| operand.reg().is_some_and(|operand| operand.reg == Reg::NONE || operand.reg == RIP);
+        let is_absent =
+            |operand: Operand| operand.reg().is_some_and(|operand| operand.reg == Reg::NONE || operand.reg == RIP);
         let is_direct = [0, 2, 4].into_iter().all(|index| is_absent(address[index]));
         match filling(function, address[3], access.bytes) {
             Some((number, alignment)) if is_direct && alignment >= access.alignment.into() => {

@@ -10,7 +10,7 @@ use crate::isa::common::{calls_probe_routine, kept_by, out_of_range, stack_align
 use crate::machine::{Class, Opcode, PReg, UnitSet};
 use crate::mir::{AsmGroup, AsmKind, Function, InstrRef, Operand, Reg, RegOperand};
 use crate::semantics::*;
-use kinds::{HAS_NEW_DESTINATION, DISJOINT_SUM, IS_VEX, KIND, Kind};
+use kinds::{DISJOINT_SUM, HAS_NEW_DESTINATION, IS_VEX, KIND, Kind};
 use memory::ADDRESS_OPERANDS;
 use smallvec::{SmallVec, smallvec};
 
@@ -163,7 +163,7 @@ impl Semantics for X86 {
         match end {
             4 if is_among(&[GR32, GR64]) && self.is_64_bit() => Rest::Zero(8),
             ..4 if HAS_NEW_DESTINATION.get(self.machine, opcode) && is_among(&[GR8, GR16]) => Rest::Zero(8),
-..4 if element == EFLAGS || is_among(&[GR8, GR16, GR32, GR64]) => Rest::Kept,
+            ..4 if element == EFLAGS || is_among(&[GR8, GR16, GR32, GR64]) => Rest::Kept,
             16 | 32
                 if self.is_vector(element)
                     && self.features.has("avx")
@@ -207,14 +207,14 @@ impl Semantics for X86 {
     }
 
     fn modes(&self, heeds_environment: bool) -> &'static [PReg] {
-if heeds_environment { &[MXCSR, FPCW] } else { &[] }
-}
+        if heeds_environment { &[MXCSR, FPCW] } else { &[] }
+    }
 
-fn emitted_as(&self, opcode: Opcode) -> Option<Opcode> {
-DISJOINT_SUM.get(self.machine, opcode)
-}
+    fn emitted_as(&self, opcode: Opcode) -> Option<Opcode> {
+        DISJOINT_SUM.get(self.machine, opcode)
+    }
 
-fn commuted(&self, computation: &Computation) -> Vec<Computation> {
+    fn commuted(&self, computation: &Computation) -> Vec<Computation> {
         if matches!(computation.opcode, CMOV16rr | CMOV32rr | CMOV64rr | CMOV16rr_ND | CMOV32rr_ND | CMOV64rr_ND) {
             let Some(code) = computation.arguments.get(2).and_then(|code| code.imm()) else { return Vec::new() };
             let mut commuted = computation.exchanged(0, 1);
@@ -237,7 +237,8 @@ fn commuted(&self, computation: &Computation) -> Vec<Computation> {
     fn unencodable(&self, instr: InstrRef) -> Option<String> {
         // In 32 bits, a number wraps round.
         let signed = i64::from(i32::MIN)..1 << self.by_mode(31, 32);
-        let explicit = || instr.regs().filter(|operand| !operand.is_implicit()).filter_map(|operand| operand.reg.phys());
+        let explicit =
+            || instr.regs().filter(|operand| !operand.is_implicit()).filter_map(|operand| operand.reg.phys());
         let is_high = |reg: PReg| self.machine.contains(GR8_ABCD_H, reg);
         let needs_prefix = |reg: PReg| self.machine.contains(GR8, reg) && !self.machine.contains(GR8_NOREX, reg);
         if instr.opcode == MOV8rr && explicit().any(is_high) && explicit().any(needs_prefix) {
