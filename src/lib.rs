@@ -26,6 +26,7 @@ mod analysis;
 mod check;
 mod context;
 mod cost;
+mod golden;
 mod ir;
 mod isa;
 mod knobs;
@@ -33,12 +34,14 @@ mod machine;
 mod mir;
 mod pass;
 mod pipeline;
+mod reduce;
 mod regalloc;
 mod report;
 mod scan;
 mod semantics;
 mod target;
 mod text;
+mod toolchain;
 
 #[doc(hidden)]
 pub mod cli;

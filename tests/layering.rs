@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 /// A module may import those before it.
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 23] = [
     "scan",
     "machine",
     "knobs",
@@ -23,8 +23,11 @@ const LAYERS: [&str; 20] = [
     "text",
     "check",
     "isa",
+    "toolchain",
     "report",
     "pipeline",
+    "reduce",
+    "golden",
     "inspect",
     "cli",
     "editor_tests",

@@ -2,9 +2,11 @@
 //! two, `=value` or the next word.
 
 use crate::knobs::{Knob, KnobKind};
-use crate::pipeline::options::{FRAME_POINTER_POLICIES, TargetChoice, passes_named};
+use crate::pipeline::options::{FRAME_POINTER_POLICIES, TargetChoice};
+use crate::pipeline::selection::passes_named;
 use crate::pipeline::table::{Pass, knobs};
 use crate::pipeline::{Error, Options};
+use crate::toolchain::Toolchain;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use std::path::{Path, PathBuf};
@@ -64,6 +66,20 @@ pub fn target_options() -> impl Iterator<Item = Arg> {
     .map(|arg| arg.help_heading("Target"))
 }
 
+/// The options of a command that drives LLVM. `flags` says what those after `--` are.
+pub fn toolchain_options(flags: &'static str) -> [Arg; 3] {
+    let tool = |name, help| option(name, "PROGRAM", help).value_parser(value_parser!(PathBuf));
+    [
+        tool("llc", "The llc to run [default: version 22, in LLVM_BIN or on PATH]"),
+        tool("clang", "The clang to run [default: likewise]"),
+        Arg::new("flags").value_name("FLAGS").num_args(0..).last(true).help(flags),
+    ]
+}
+
+pub fn toolchain(matches: &ArgMatches) -> Toolchain {
+    Toolchain::new(matches.get_one("llc").cloned(), matches.get_one("clang").cloned())
+}
+
 pub fn jobs() -> Arg {
     Arg::new("j")
         .short('j')
@@ -78,6 +94,14 @@ pub fn is_set(matches: &ArgMatches, name: &str) -> bool {
 
 pub fn threads(matches: &ArgMatches) -> usize {
     matches.get_one::<u16>("j").map_or(0, |&count| count.into())
+}
+
+/// The number of threads, with one a core where none is given.
+pub fn thread_count(matches: &ArgMatches) -> usize {
+    match threads(matches) {
+        0 => std::thread::available_parallelism().map_or(1, usize::from),
+        count => count,
+    }
 }
 
 pub fn wants_json(matches: &ArgMatches) -> bool {
@@ -101,7 +125,8 @@ pub fn words(matches: &ArgMatches, name: &str) -> Vec<String> {
 }
 
 pub fn passes(matches: &ArgMatches, name: &str) -> Result<Vec<&'static Pass>, Error> {
-    Ok(words(matches, name).iter().map(|name| passes_named(name)).collect::<Result<Vec<_>, _>>()?.concat())
+    let names = words(matches, name);
+    if names.is_empty() { Ok(Vec::new()) } else { passes_named(&names.join(",")) }
 }
 
 pub fn target(matches: &ArgMatches) -> TargetChoice {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use std::fmt::Write;
 use std::path::Path;
 
-const VERDICTS: [(Verdict, &str); 3] =
+pub const VERDICTS: [(Verdict, &str); 3] =
     [(Verdict::Proved, "proved"), (Verdict::Wrong, "wrong"), (Verdict::Unsupported, "unsupported")];
 
 pub fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
@@ -40,11 +40,11 @@ fn word(verdict: Verdict) -> &'static str {
     VERDICTS.iter().find(|(known, _)| *known == verdict).map_or("", |(_, word)| word)
 }
 
-fn count(checked: &[Checked], verdict: Verdict) -> usize {
+pub fn count(checked: &[Checked], verdict: Verdict) -> usize {
     checked.iter().filter(|each| each.verdict == verdict).count()
 }
 
-fn as_text(checked: &[Checked], [before, after]: &[Source; 2]) -> String {
+pub fn findings_as_text(checked: &[Checked], [before, after]: &[Source; 2]) -> String {
     let quote =
         |source: &Source, at: u32| format!("{}:{}: {}", source.name, source.line_of(at), source.rest_of_line(at));
     let mut out = String::new();
@@ -70,6 +70,11 @@ fn as_text(checked: &[Checked], [before, after]: &[Source; 2]) -> String {
             }
         }
     }
+    out
+}
+
+fn as_text(checked: &[Checked], sources: &[Source; 2]) -> String {
+    let mut out = findings_as_text(checked, sources);
     out += &VERDICTS.map(|(verdict, word)| format!("{} {word}", count(checked, verdict))).join(", ");
     match checked.iter().filter(|each| each.unwinding.is_some()).count() {
         0 => out + "\n",
@@ -77,7 +82,8 @@ fn as_text(checked: &[Checked], [before, after]: &[Source; 2]) -> String {
     }
 }
 
-fn as_json(checked: &[Checked], [before, after]: &[Source; 2]) -> Value {
+/// One function's verdict and findings.
+pub fn function_as_json(each: &Checked, [before, after]: &[Source; 2]) -> Value {
     let line = |source: &Source, at: Option<u32>| {
         at.map(|at| json!({ "line": source.line_of(at), "text": source.rest_of_line(at) }))
     };
@@ -94,15 +100,17 @@ fn as_json(checked: &[Checked], [before, after]: &[Source; 2]) -> Value {
             "lost_at": line(after, finding.lost_at),
         })
     };
-    let function = |each: &Checked| {
-        json!({
-            "name": each.function,
-            "verdict": word(each.verdict),
-            "finding": each.finding.as_deref().map(details),
-            "unwinding": each.unwinding.as_deref().map(details),
-        })
-    };
-    let mut report = json!({ "version": 1, "functions": checked.iter().map(function).collect::<Value>() });
+    json!({
+        "name": each.function,
+        "verdict": word(each.verdict),
+        "finding": each.finding.as_deref().map(details),
+        "unwinding": each.unwinding.as_deref().map(details),
+    })
+}
+
+fn as_json(checked: &[Checked], sources: &[Source; 2]) -> Value {
+    let functions: Value = checked.iter().map(|each| function_as_json(each, sources)).collect();
+    let mut report = json!({ "version": 1, "functions": functions });
     for (verdict, word) in VERDICTS {
         report[word] = count(checked, verdict).into();
     }

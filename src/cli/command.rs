@@ -3,7 +3,7 @@
 use super::arguments::{
     bare, is_set, jobs, knob_option, list, option, passes, study, switch, target_options, with_knobs, words,
 };
-use super::{side_files, subcommands};
+use super::{llc_options, side_files, subcommands};
 use crate::pipeline::options::Dumps;
 use crate::pipeline::table::{PASSES, knobs};
 use crate::pipeline::{Error, Options};
@@ -18,6 +18,8 @@ const EXAMPLES: &str = "Examples:
   mirtool -passes=sink,greedy,postra-sink,shrink-wrap,pei in.mir -o out.mir -stats
   mirtool -mtriple=riscv64 -run-pass=machine-sink -verify-machineinstrs -o - test.mir | FileCheck test.mir
   mirtool check in.mir out.mir
+  mirtool bisect prog.c -- --target=aarch64-linux-gnu -O2
+  mirtool reduce in.mir --llc-wrong machine-cp -o test.mir
   mirtool explain in.mir --function f --reg %12
   mirtool view in.mir -o report.html
   mirtool sweep in.mir -regalloc-csr-first-time-cost=0,5000,20000
@@ -61,7 +63,9 @@ pub fn declare() -> Command {
                 .value_parser(value_parser!(PathBuf))
                 .default_value("-")
                 .help("The MIR to read; - is standard input"),
-            list("passes", "PASSES", "The passes to run, in order").visible_alias("run-pass").required(true),
+            list("passes", "PASSES", "The passes to run, in order")
+                .visible_alias("run-pass")
+                .required_unless_present_any(llc_options::POINTS),
             Arg::new("o")
                 .short('o')
                 .value_name("FILE")
@@ -78,39 +82,61 @@ pub fn declare() -> Command {
             option("debug-expressions", "FORM", "Print them in place, or by number, which llc reads far faster")
                 .value_parser(["auto", "inline", "numbered"])
                 .default_value("auto"),
-            switch("verify-machineinstrs", "Verify the input, and the result of every pass"),
+            switch("verify-machineinstrs", "Verify the input, and the result of every pass").alias("verify-each"),
             switch("verify-regalloc", "Prove that every pass's result computes what its input did"),
         ])
         .args(target_options())
+        .args(llc_options::options())
         .args(report_options())
         .args(side_files::options())
         .args(knobs().map(knob_option))
 }
 
-/// Gives clap the two dashes that it expects of a long option.
-fn with_two_dashes(words: Vec<OsString>) -> Vec<OsString> {
+/// Gives clap the two dashes that it expects of a long option. What follows `--` is for another tool.
+fn with_two_dashes(words: &[OsString]) -> Vec<OsString> {
+    const TAKE_DASHES: [&str; 5] = ["mattr", "o", "test", "fails", "passes"];
+    let mut converted = Vec::new();
     let mut is_value = true;
-    let convert = |word: OsString| {
+    for word in words.iter().take_while(|word| *word != "--") {
         let text = word.to_str().unwrap_or_default();
-        let name = text.trim_start_matches('-').split('=').next().unwrap_or_default();
-        let is_option = !std::mem::replace(&mut is_value, matches!(text, "-mattr" | "--mattr" | "-o"))
-            && text.starts_with('-')
-            && !name.is_empty();
-        let is_short = name.len() == 1 || name.strip_prefix('j').is_some_and(|count| count.parse::<u32>().is_ok());
-        if is_option {
-            format!("{}{}", if is_short { "-" } else { "--" }, text.trim_start_matches('-')).into()
+        let spelled = text.trim_start_matches('-');
+        let is_option = !is_value && text.starts_with('-') && !spelled.is_empty();
+        is_value = is_option && TAKE_DASHES.contains(&spelled);
+        let name = spelled.split('=').next().unwrap_or_default();
+        let is_short = name.len() == 1
+            || name.strip_prefix(['j', 'O']).is_some_and(|level| level.len() == 1 || level.parse::<u32>().is_ok());
+        converted.push(if is_option {
+            format!("{}{spelled}", if is_short { "-" } else { "--" }).into()
         } else {
-            word
-        }
-    };
-    words.into_iter().map(convert).collect()
+            word.clone()
+        });
+    }
+    converted.extend_from_slice(&words[converted.len()..]);
+    converted
 }
 
-pub fn parse(words: Vec<OsString>) -> Result<ArgMatches, clap::Error> {
-    let first = words.get(1).and_then(|word| word.to_str()).unwrap_or_default().to_owned();
+pub fn parse(words: &[OsString]) -> Result<ArgMatches, clap::Error> {
+    let first = words.get(1).and_then(|word| word.to_str()).unwrap_or_default();
     declare()
         .try_get_matches_from(with_two_dashes(words))
-        .map_err(|error| misspelled_subcommand(&first).unwrap_or(error))
+        .map_err(|error| misspelled_subcommand(first).unwrap_or(error))
+}
+
+/// clap's complaint about `words`, with each option spelled as it was typed.
+pub fn complaint(error: &clap::Error, words: &[OsString]) -> String {
+    let mut text = error.to_string();
+    for typed in words.iter().filter_map(|word| word.to_str()?.split('=').next()) {
+        if typed.starts_with('-') && !typed.starts_with("--") && typed.len() > 2 {
+            for end in ["'", " ", "=", "["] {
+                text = text.replace(&format!("'-{typed}{end}"), &format!("'{typed}{end}"));
+            }
+        }
+    }
+    // Its advice to put `--` first would only make a file's name of the option.
+    text.split_inclusive('\n')
+        .filter(|line| !line.contains("tip: to pass '"))
+        .collect::<String>()
+        .replace("\n\n\n", "\n\n")
 }
 
 /// clap takes an unknown first word for the input file.
@@ -142,6 +168,8 @@ pub fn pipeline(matches: &ArgMatches) -> Result<Options, Error> {
         traced: words(matches, "debug-only"),
         makes_remarks: side_files::wants_remarks(matches),
         verifies_each_pass: is_set(matches, "verify-machineinstrs"),
+        verifies_coalescing: is_set(matches, "verify-coalescing"),
+        passes: llc_options::passes(matches)?,
         proves_each_pass: is_set(matches, "verify-regalloc"),
         ..study(matches)?
     };

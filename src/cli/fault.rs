@@ -1,16 +1,21 @@
-//! Saves what it takes to repeat an internal fault: the one function, the IR module and the command.
+//! Saves what it takes to repeat an internal fault: the one function, the IR that it needs and the command.
 
 use super::arguments::target_options;
 use super::diagnostics::Source;
+use super::extract;
 use crate::pipeline::table::knobs;
-use crate::text::{Documents, FunctionText};
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 use std::io::{self, Write};
 
 /// Besides the target and the knobs, the options that decide what runs. None of them writes a file.
-const KEPT: [&str; 11] = [
+const KEPT: [&str; 16] = [
     "passes",
+    "start-before",
+    "start-after",
+    "stop-before",
+    "stop-after",
+    "verify-coalescing",
     "simplify-mir",
     "verify-machineinstrs",
     "verify-regalloc",
@@ -23,7 +28,7 @@ const KEPT: [&str; 11] = [
     "format",
 ];
 
-fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     let is_plain = word.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-+=,./%".contains(letter));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', "'\\''").replace('\n', " ")) }
 }
@@ -52,18 +57,10 @@ fn command(matches: &ArgMatches, file: &str) -> String {
 
 /// Returns the command that repeats the fault on the saved file.
 pub fn save(matches: &ArgMatches, source: &Source, function: &str) -> io::Result<String> {
-    let documents = Documents::split(&source.text).map_err(|problem| io::Error::other(problem.message))?;
-    let is_culprit =
-        |document: &&&str| FunctionText::name_of(&source.text, document).is_ok_and(|name| name == function);
-    let document =
-        documents.functions.iter().find(is_culprit).ok_or_else(|| io::Error::other("the function has no name"))?;
+    let text =
+        extract::named(&source.text, &[function.to_owned()]).map_err(|problem| io::Error::other(problem.message))?;
     let (mut file, path) = tempfile::Builder::new().prefix("mirtool-fault-").suffix(".mir").tempfile()?.keep()?;
     let command = command(matches, &path.to_string_lossy());
-    let module = documents.module.map_or(String::new(), |lines| format!("--- |\n{}\n...\n", lines.trim_matches('\n')));
-    write!(
-        file,
-        "# mirtool {} failed on this function:\n# {command}\n{module}---{document}\n...\n",
-        env!("CARGO_PKG_VERSION")
-    )?;
+    write!(file, "# mirtool {} failed on this function:\n# {command}\n{text}", env!("CARGO_PKG_VERSION"))?;
     Ok(command)
 }

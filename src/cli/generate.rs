@@ -2,7 +2,7 @@
 //! schemas, each from the one declaration of what it describes.
 
 use super::schemas::SCHEMAS;
-use super::{Status, arguments, command, files, target_page};
+use super::{Status, arguments, command, files, llc_options, target_page};
 use crate::knobs::{Knob, KnobKind};
 use crate::pipeline::table::{PASSES, knobs};
 use anyhow::Result;
@@ -79,7 +79,13 @@ fn knob_reference() -> String {
 | Knob | Values | Default | Effect |
 |---|---|---|---|
 ";
-    knobs().map(row).fold(head.into(), |page, row| page + &row)
+    let tail = "
+## Options of llc's without bearing
+
+The main command accepts these, so that a RUN line may keep them. They change nothing.
+
+";
+    [head.to_owned(), knobs().map(row).collect(), tail.to_owned(), llc_options::reference()].concat()
 }
 
 pub fn run(matches: &ArgMatches) -> Result<Status> {

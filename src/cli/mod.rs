@@ -1,23 +1,30 @@
 //! The command line: arguments, files, diagnostics and exit status.
 
 mod arguments;
+mod bisect;
+mod cc;
 mod check;
 mod command;
 mod costs;
 mod diagnostics;
 mod explain;
+mod extract;
 mod fault;
 mod files;
 mod generate;
+mod interest;
+mod llc_options;
+mod passes;
 mod query;
+mod reduce;
 mod schemas;
 mod side_files;
 mod subcommands;
 mod sweep;
 mod target_page;
+mod update_checks;
 
-use crate::pipeline::{Error, Output, run_into};
-use crate::report::tables;
+use crate::pipeline::Error;
 use clap::ArgMatches;
 use diagnostics::{Severity, Source};
 use std::ffi::OsString;
@@ -30,6 +37,8 @@ enum Status {
     BadInput = 1,
     BadUsage = 2,
     Fault = 3,
+    /// As a shell reports Ctrl-C.
+    Interrupted = 130,
 }
 
 /// An error, with the file that it points into.
@@ -39,6 +48,11 @@ struct Located {
     error: Error,
     source_file: Source,
 }
+
+/// A failure of which the user has been told.
+#[derive(Debug, thiserror::Error)]
+#[error("failed")]
+struct Reported(Status);
 
 impl Located {
     fn new(error: impl Into<Error>, source: &Source) -> Self {
@@ -52,16 +66,30 @@ pub fn main(words: impl Iterator<Item = OsString>) -> ExitCode {
         std::panic::set_hook(Box::new(|_| {}));
     }
     let words: Vec<OsString> = words.collect();
-    let status = std::panic::catch_unwind(|| match command::parse(words) {
-        Ok(matches) => dispatch(&matches).unwrap_or_else(|error| give_up(&matches, error)),
-        Err(error) => {
-            _ = error.print();
-            if error.use_stderr() { Status::BadUsage } else { Status::Done }
-        }
-    });
+    let status = std::panic::catch_unwind(|| run(&words));
     ExitCode::from(
         status.unwrap_or_else(|_| complain("internal fault; RUST_BACKTRACE=1 shows where", Status::Fault)) as u8
     )
+}
+
+fn run(words: &[OsString]) -> Status {
+    // These take clang's arguments, which are not for clap to read.
+    if let [_, name, arguments @ ..] = words
+        && (name == "cc" || name == "c++")
+    {
+        return cc::run(arguments, name == "c++").unwrap_or_else(|error| give_up(&ArgMatches::default(), error));
+    }
+    match command::parse(words) {
+        Ok(matches) => dispatch(&matches).unwrap_or_else(|error| give_up(&matches, error)),
+        Err(error) if error.use_stderr() => {
+            say(&command::complaint(&error, words));
+            Status::BadUsage
+        }
+        Err(help) => {
+            _ = help.print();
+            Status::Done
+        }
+    }
 }
 
 fn dispatch(matches: &ArgMatches) -> anyhow::Result<Status> {
@@ -73,12 +101,19 @@ fn dispatch(matches: &ArgMatches) -> anyhow::Result<Status> {
         Some(("explain", matches)) => explain::explain(matches),
         Some(("view", matches)) => explain::view(matches),
         Some(("generate", matches)) => generate::run(matches),
+        Some(("bisect", matches)) => bisect::run(matches),
+        Some(("extract", matches)) => extract::run(matches),
+        Some(("reduce", matches)) => reduce::run(matches),
+        Some(("update-checks", matches)) => update_checks::run(matches),
         Some(("sweep", matches)) => sweep::run(matches),
-        _ => run_passes(matches),
+        _ => passes::run(matches),
     }
 }
 
 fn give_up(matches: &ArgMatches, error: anyhow::Error) -> Status {
+    if let Some(&Reported(status)) = error.downcast_ref() {
+        return status;
+    }
     match (error.downcast_ref(), error.downcast_ref()) {
         (Some(located), _) => report(matches, located),
         (_, Some(Error::Usage(message))) => complain(message, Status::BadUsage),
@@ -126,28 +161,4 @@ fn report(matches: &ArgMatches, Located { error, source_file: source }: &Located
             Status::Fault
         }
     }
-}
-
-fn run_passes(matches: &ArgMatches) -> anyhow::Result<Status> {
-    let options = command::pipeline(matches)?;
-    let source = files::read(arguments::path(matches, "input"))?;
-    let mut output = Output::default();
-    let result = run_into(&source.text, &options, &mut output);
-    say(&output.log);
-    say(&source.render(&output.warnings, Severity::Warning));
-    result.map_err(|error| Located::new(error, &source))?;
-    side_files::write_remarks(matches, &output.remarks)?;
-    side_files::write_graphs(matches, &output.graphs)?;
-    if output.graphs.is_empty() || !side_files::graphs_replace_code(matches) {
-        files::write(arguments::path(matches, "o"), &output.pieces)?;
-    }
-    if arguments::is_set(matches, "stats-json") {
-        say(&tables::statistics_json(&output.statistics));
-    } else if arguments::is_set(matches, "stats") {
-        say(&tables::statistics(&output.statistics));
-    }
-    if arguments::is_set(matches, "time-passes") {
-        say(&tables::timings(&output.times));
-    }
-    Ok(Status::Done)
 }

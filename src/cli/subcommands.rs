@@ -1,14 +1,14 @@
 //! The subcommands and their options. Each builds its options only when it is used, so that the
 //! others add nothing to the time of a small run.
 
-use super::arguments::{jobs, knob_list_option, knob_option, list, option, switch, target_options};
+use super::arguments::{jobs, knob_list_option, knob_option, list, option, switch, target_options, toolchain_options};
 use super::schemas::SCHEMAS;
 use crate::pipeline::study::USUAL_PASSES;
 use crate::pipeline::table::knobs;
 use crate::report::changes::Limit;
 use crate::report::stats::Metric;
 use clap::builder::PossibleValuesParser;
-use clap::{Arg, ArgMatches, Command, ValueHint, value_parser};
+use clap::{Arg, ArgGroup, ArgMatches, Command, ValueHint, value_parser};
 use clap_complete::Shell;
 use std::path::PathBuf;
 
@@ -146,6 +146,69 @@ fn view(command: Command) -> Command {
     study(command.args(own)).args(knobs().map(knob_option))
 }
 
+fn compiler(command: Command) -> Command {
+    let words = Arg::new("words").value_name("CLANG_ARGUMENTS").num_args(0..).allow_hyphen_values(true);
+    command.arg(words.help("As for clang. MIRTOOL_FLAGS holds options for the passes, and MIRTOOL_STRICT=1 forbids leaving a file to clang"))
+}
+
+fn bisect(command: Command) -> Command {
+    let own = [
+        file("input", "LLVM IR, or C or C++"),
+        list("function", "NAMES", "Only these functions"),
+        option("keep", "FOLDER", "Where the pair of files goes [default: a new temporary folder]")
+            .value_parser(value_parser!(PathBuf)),
+        format(&["text", "json"]),
+        jobs(),
+    ];
+    command.args(own).args(toolchain_options("For llc or, with source code, for clang [default: -O2]"))
+}
+
+fn extract(command: Command) -> Command {
+    command.args([
+        file("input", "MIR at any stage"),
+        list("function", "NAMES", "The functions to keep").required(true),
+        output(),
+    ])
+}
+
+fn reduce(command: Command) -> Command {
+    let tests = [
+        option("test", "COMMAND", "Keep a candidate if this exits 0, given its path as the last argument")
+            .allow_hyphen_values(true),
+        option("fails", "FLAGS", "Keep it if mirtool, with these flags, fails as it does on the input")
+            .allow_hyphen_values(true),
+        option("llc-crashes", "PASS", "Keep it if `llc -run-pass=PASS` crashes as it does on the input"),
+        option(
+            "llc-wrong",
+            "PASS",
+            "Keep it if `check` calls the result of `llc -run-pass=PASS` wrong, for the same reason",
+        ),
+    ];
+    let group = ArgGroup::new("tests").args(tests.iter().map(Arg::get_id)).required(true);
+    let own = [
+        file("input", "MIR at any stage"),
+        output().help("Where the best so far is kept; - is standard output, at the end"),
+        option("timeout", "SECONDS", "A test that takes longer has failed")
+            .value_parser(value_parser!(u32).range(1..))
+            .default_value("60"),
+        jobs().help("How many tests run at once [default: one a core]"),
+    ];
+    command.args(own).args(tests).group(group).args(target_options()).args(toolchain_options("For llc"))
+}
+
+fn update_checks(command: Command) -> Command {
+    command.args([
+        file("inputs", "Lit tests").num_args(1..),
+        list(
+            "prefixes",
+            "PREFIXES",
+            "Write only these, and leave the checks of other prefixes [default: as last time, else all]",
+        ),
+        switch("frame-size", "Check each function's stackSize too [default: as last time]"),
+        switch("check", "Write nothing, and exit 1 if a test would change"),
+    ])
+}
+
 fn generate(command: Command) -> Command {
     let shell = Arg::new("shell").value_parser(value_parser!(Shell)).required(true);
     let report = Arg::new("report").value_parser(SCHEMAS.map(|(name, _)| name)).required(true);
@@ -168,6 +231,12 @@ pub fn all() -> impl Iterator<Item = Command> {
         declare("view", "Write an HTML page of the passes' work, the live ranges and the frames", view),
         declare("sweep", "Try lists of values for knobs, and find the best setting", sweep),
         declare("compare", "List the functions whose cost changed, and fail past a limit", compare),
+        declare("cc", "Stand in for clang, with mirtool's passes in the place of llc's", compiler),
+        declare("c++", "The same for clang++", compiler),
+        declare("bisect", "Check each of llc's machine passes, and name the first that is wrong", bisect),
+        declare("extract", "Write some functions with only the IR that they need", extract),
+        declare("reduce", "Shrink MIR while a test holds of it", reduce),
+        declare("update-checks", "Write the CHECK lines of lit tests from what their RUN lines print", update_checks),
         declare("generate", "Print shell completions, the man page, the knob reference or a JSON schema", generate),
     ]
     .into_iter()

@@ -53,7 +53,7 @@ fn treatment(entry: &Dependency) -> String {
     match entry.treatment {
         Treatment::Honoured => "honoured".into(),
         Treatment::WithoutBearing => "no bearing".into(),
-        Treatment::Warned(_) => "**warns**".into(),
+        Treatment::Warned(..) => "**warns**".into(),
         Treatment::Refused(stages, _) => {
             format!("**refused** by {}", stages.iter().map(passes).collect::<Vec<_>>().join(" and "))
         }

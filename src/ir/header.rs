@@ -8,7 +8,7 @@
 use super::tokens::{Token, Tokens, items, unescape};
 use crate::mir::Attributes;
 
-/// The words that may stand before the calling convention.
+/// The words that may stand before the calling convention. The linkages come first.
 const LINKAGE_AND_VISIBILITY: [&str; 18] = [
     "private",
     "internal",
@@ -29,6 +29,10 @@ const LINKAGE_AND_VISIBILITY: [&str; 18] = [
     "dllimport",
     "dllexport",
 ];
+
+pub fn is_linkage(word: &str) -> bool {
+    LINKAGE_AND_VISIBILITY.iter().take_while(|&&known| known != "dso_local").any(|&known| known == word)
+}
 
 /// The conventions whose names do not end in `cc` start with one of these.
 const CONVENTION_FAMILIES: [&str; 6] = ["amdgpu_", "aarch64_", "ptx_", "spir_", "riscv_", "cheriot_"];
@@ -79,6 +83,50 @@ impl<'a> Header<'a> {
     fn clauses(&self) -> impl Iterator<Item = Clause<'a>> {
         let mut tokens = Tokens::new(self.suffix);
         std::iter::from_fn(move || next_clause(&mut tokens))
+    }
+
+    /// Each clause after the parameters as it is written, with the blanks that follow it.
+    pub fn spelled_clauses(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        spelled_clauses(self.suffix).map(|(_, spelled)| spelled)
+    }
+
+    /// The header up to the end of the parameters, without a linkage. With `is_bare`, it has no result or parameter.
+    pub fn start(&self, name: &str, is_bare: bool) -> String {
+        if is_bare {
+            return format!("{} void {name}()", self.convention()).trim_start().to_owned();
+        }
+        let (first, rest) = self.prefix.split_once(' ').unwrap_or((self.prefix, ""));
+        let prefix = if is_linkage(first) { rest } else { self.prefix };
+        let local =
+            if matches!(first, "private" | "internal") && !rest.starts_with("dso_local") { "dso_local " } else { "" };
+        format!("{local}{prefix}{name}({})", self.parameters)
+    }
+
+    /// The clauses that a declaration keeps, each after a blank: its address space and its groups of attributes.
+    pub fn references(&self) -> String {
+        let is_kept = |clause: &Clause| matches!(clause, Clause::Group(_) | Clause::Keyword("addrspace", _));
+        let kept = spelled_clauses(self.suffix).filter(|(clause, _)| is_kept(clause));
+        kept.map(|(_, spelled)| format!(" {}", spelled.trim_end())).collect()
+    }
+
+    /// The attributes, each after a blank, with the groups spelled out.
+    pub fn plain_attributes(&self, group: impl Fn(&str) -> Option<&'a str>) -> String {
+        let mut text = String::new();
+        for own in spelled_clauses(self.suffix) {
+            let members = match own.0 {
+                Clause::Group(number) => spelled_clauses(group(number).unwrap_or_default()).collect(),
+                _ => vec![own],
+            };
+            for (clause, spelled) in members {
+                match clause {
+                    Clause::Keyword("alignstack", bytes) => text += &format!(" alignstack({bytes})"),
+                    Clause::Keyword("comdat", _) => {}
+                    Clause::Keyword(..) | Clause::Pair(..) => text += &format!(" {}", spelled.trim_end()),
+                    _ => {}
+                }
+            }
+        }
+        text
     }
 
     /// The number of the node that is attached as `!kind`.
@@ -160,6 +208,15 @@ fn record(attributes: &mut Attributes, clause: Clause) {
     }
 }
 
+fn spelled_clauses(text: &str) -> impl Iterator<Item = (Clause<'_>, &str)> {
+    let mut tokens = Tokens::new(text);
+    std::iter::from_fn(move || {
+        let start = tokens.rest;
+        let clause = next_clause(&mut tokens)?;
+        Some((clause, &start[..start.len() - tokens.rest.len()]))
+    })
+}
+
 /// Stops at the brace that opens a body or closes a group of attributes.
 fn next_clause<'a>(tokens: &mut Tokens<'a>) -> Option<Clause<'a>> {
     if tokens.rest.starts_with(['{', '}']) {
@@ -200,7 +257,7 @@ fn assigned<'a>(tokens: &mut Tokens<'a>) -> &'a str {
     ""
 }
 
-fn skip_type(tokens: &mut Tokens) {
+pub fn skip_type(tokens: &mut Tokens) {
     tokens.next();
     while tokens.accept(Token::Word("addrspace")) || tokens.accept(Token::Mark('*')) || tokens.arguments().is_some() {}
 }

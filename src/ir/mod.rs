@@ -8,6 +8,7 @@ mod body;
 mod header;
 mod locations;
 mod pointers;
+mod slice;
 mod tags;
 mod tokens;
 mod types;
@@ -16,6 +17,7 @@ pub use allocas::classify_objects;
 pub use body::Definition;
 pub use locations::Position;
 pub use pointers::{Object, Pointer, Pointers};
+pub use slice::{Detail, optional_parts, slice};
 pub use tokens::unescape;
 
 use crate::mir::Attributes;

@@ -8,7 +8,7 @@ use super::Subtarget;
 use super::features::Features;
 use crate::machine::{Opcode, PReg};
 use crate::mir::{Attributes, Function, Inst, InstrRef, Operand, Problem};
-use crate::target::Stage;
+use crate::target::{Loss, Stage, Warning};
 use fixedbitset::FixedBitSet;
 use std::cell::OnceCell;
 
@@ -47,7 +47,7 @@ pub enum Treatment {
     WithoutBearing,
     Refused(&'static [Stage], Sign),
     /// mirtool's output is right, but llc will lose something when it resumes, or a request goes unmet.
-    Warned(Sign),
+    Warned(Loss, Sign),
 }
 
 #[derive(Clone, Copy)]
@@ -94,8 +94,8 @@ impl Dependency {
         Dependency { treatment: Treatment::Refused(stages, sign), ..self }
     }
 
-    pub const fn warned(self, sign: Sign) -> Self {
-        Dependency { treatment: Treatment::Warned(sign), ..self }
+    pub const fn warned(self, loss: Loss, sign: Sign) -> Self {
+        Dependency { treatment: Treatment::Warned(loss, sign), ..self }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
@@ -243,13 +243,13 @@ impl<'a> Subject<'a> {
         Err(unsupported_convention(self.function))
     }
 
-    pub fn warnings(&self, tables: &[&[Dependency]]) -> Vec<Problem> {
+    pub fn warnings(&self, tables: &[&[Dependency]]) -> Vec<Warning> {
         let mut warnings = Vec::new();
         for entry in tables.iter().copied().flatten() {
-            if let Treatment::Warned(sign) = entry.treatment
+            if let Treatment::Warned(loss, sign) = entry.treatment
                 && let Some((_, site)) = entry.find(sign, self)
             {
-                warnings.push(Problem::new(entry.case).at(site).help(entry.note));
+                warnings.push(Warning { loss, problem: Problem::new(entry.case).at(site).help(entry.note) });
             }
         }
         warnings

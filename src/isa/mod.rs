@@ -71,16 +71,23 @@ impl Subtarget {
     }
 }
 
+/// The family of architectures that `triple` belongs to.
+pub fn architecture_of(triple: &str) -> Option<&'static str> {
+    Some(match triple.split('-').next()? {
+        "riscv32" | "riscv64" => "riscv",
+        "aarch64" | "aarch64_be" | "aarch64_32" | "arm64" | "arm64e" | "arm64ec" | "arm64_32" => "aarch64",
+        "x86_64" | "x86_64h" | "amd64" | "x86" | "i386" | "i486" | "i586" | "i686" => "x86",
+        "amdgcn" => "amdgpu",
+        _ => return None,
+    })
+}
+
 pub fn select(subtarget: &Subtarget) -> Result<Arc<dyn Target>, Problem> {
-    Ok(match subtarget.architecture() {
-        "riscv32" | "riscv64" => Arc::new(riscv::RiscV::new(subtarget)),
-        "aarch64" | "aarch64_be" | "aarch64_32" | "arm64" | "arm64e" | "arm64ec" | "arm64_32" => {
-            Arc::new(aarch64::AArch64::new(subtarget))
-        }
-        "x86_64" | "x86_64h" | "x86-64" | "amd64" | "x86" | "i386" | "i486" | "i586" | "i686" => {
-            Arc::new(x86::X86::new(subtarget))
-        }
-        "amdgcn" => Arc::new(amdgpu::AmdGpu::new(subtarget)),
+    Ok(match architecture_of(&subtarget.triple) {
+        Some("riscv") => Arc::new(riscv::RiscV::new(subtarget)),
+        Some("aarch64") => Arc::new(aarch64::AArch64::new(subtarget)),
+        Some("x86") => Arc::new(x86::X86::new(subtarget)),
+        Some("amdgpu") => Arc::new(amdgpu::AmdGpu::new(subtarget)),
         _ => {
             let help = "mirtool knows riscv32, riscv64, aarch64, x86_64, i386 and amdgcn; compile for one of them with `clang --target=...`";
             return Err(Problem::new(format!("the target '{}' is not supported", subtarget.triple)).help(help));

@@ -5,6 +5,7 @@ use super::dependency::Sign::{Name, Opcodes, Test, ValueOtherThan};
 use super::dependency::{Dependency, EITHER, FRAMES, Site, Subject, code};
 use crate::machine::Opcode;
 use crate::mir::{FunctionFlags, Operand, SymbolKind};
+use crate::target::Loss;
 use crate::target::UnwindFormat::{self, Compact, Seh};
 
 pub const EVERY_TARGET: &[Dependency] = &[
@@ -73,16 +74,19 @@ pub const EVERY_CPU: &[Dependency] = &[
         .note("As the function's header states them"),
     code("objects with a `local-offset`").note("They keep their distances"),
     code("llc loses the call-site tables of exception handling in MIR text, so no handler here will run")
-        .warned(Test(|subject| {
-            let function = subject.function;
-            subject.whole_if(function.blocks().any(|block| function[block].is_landing_pad()))
-        }))
+        .warned(
+            Loss::Lasting,
+            Test(|subject| {
+                let function = subject.function;
+                subject.whole_if(function.blocks().any(|block| function[block].is_landing_pad()))
+            }),
+        )
         .note("compile without exceptions (-fno-exceptions, -C panic=abort), or compile this file without mirtool"),
     code("llc's integrated assembler loses the label that this `asm goto` names")
-        .warned(Test(names_goto_label))
+        .warned(Loss::GotoLabel, Test(names_goto_label))
         .note("give the last llc -no-integrated-as, and assemble its output"),
     code("llc prints the labels of these instructions without names, and cannot tell them apart when it resumes")
-        .warned(Test(has_nameless_label))
+        .warned(Loss::LabelNames, Test(has_nameless_label))
         .note("give the first llc -save-temp-labels"),
 ];
 

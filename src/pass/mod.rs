@@ -10,3 +10,4 @@ pub mod out_of_ssa;
 pub mod postra_sink;
 pub mod shrink_wrap;
 pub mod sink;
+pub mod slot_coloring;

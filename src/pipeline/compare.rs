@@ -45,6 +45,15 @@ impl Checked {
         Checked::new(function, Report { values: Err(doubt), unwinding: None })
     }
 
+    pub(super) fn unreadable(name: &str, (side, problems): Unreadable) -> Checked {
+        let Problem { message, at, .. } = &problems[0];
+        let places = if side == 0 { [*at, None] } else { [None, *at] };
+        Checked::doubted(
+            name,
+            Doubt::unsupported(format!("the function cannot be read: {message}"), places[0], places[1]),
+        )
+    }
+
     /// What is untrue in the second version's call-frame information. That has no bearing on the verdict.
     pub fn unwinding_fault(&self) -> Option<&str> {
         self.unwinding.as_ref().map(|finding| finding.message.as_str())
@@ -88,12 +97,6 @@ fn check_pair(inputs: [&Input; 2], numbers: [usize; 2]) -> Result<Report, Unread
     Ok(crate::check::check(&old.function, &new.function, &*old.target, ir.as_ref().map(|ir| ir as &dyn Source)))
 }
 
-fn unreadable(name: &str, (side, problems): Unreadable) -> Checked {
-    let Problem { message, at, .. } = &problems[0];
-    let places = if side == 0 { [*at, None] } else { [None, *at] };
-    Checked::doubted(name, Doubt::unsupported(format!("the function cannot be read: {message}"), places[0], places[1]))
-}
-
 /// Checks the functions called `wanted`, or all if that is empty. One that cannot be read leaves the others their
 /// verdicts; it is an error only if none can.
 pub(crate) fn compare(
@@ -123,7 +126,7 @@ pub(crate) fn compare(
     let mut checked = Vec::new();
     for (name, result) in old_names.iter().zip(results) {
         match result {
-            Some(Err(problems)) if has_verdict => checked.push(unreadable(name, problems)),
+            Some(Err(problems)) if has_verdict => checked.push(Checked::unreadable(name, problems)),
             other => checked.extend(other.transpose()?),
         }
     }

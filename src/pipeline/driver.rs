@@ -3,7 +3,7 @@
 use super::Options;
 use super::forms::Form;
 use super::input::{Input, Loaded};
-use super::table::{AFTER_SHRINK_WRAP, Action, FRAMES_FOLLOW, PEI, Pass, SHRINK_WRAP};
+use super::table::{AFTER_SHRINK_WRAP, Action, COALESCE, FRAMES_FOLLOW, PEI, Pass, SHRINK_WRAP};
 use crate::analysis::FlowCache;
 use crate::check::prove::{Doubt, Finding};
 use crate::check::verify::{Depth, find_nonsense, verify};
@@ -16,7 +16,7 @@ use crate::pass::out_of_ssa::SsaAnalyses;
 use crate::pass::shrink_wrap;
 use crate::report::history::{History, Origin, Stage};
 use crate::report::remarks::{self, Remark};
-use crate::target::{Backend, Target};
+use crate::target::{Backend, Target, Warning};
 use crate::text::{WrittenNumbers, write_function, write_instr};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
@@ -40,7 +40,7 @@ pub struct Outcome {
     pub source: Option<u32>,
     pub log: Log,
     /// What llc will lose on reading the output. Each is reported once a file.
-    pub losses: Vec<Problem>,
+    pub losses: Vec<Warning>,
     pub remarks: Vec<Remark>,
     pub times: Vec<(&'static str, Duration)>,
 }
@@ -212,7 +212,7 @@ impl Driver<'_> {
     /// Refuses input that the passes could not rely on.
     fn check_input(&mut self, function: &Function) -> Result<(), Failure> {
         let passes = &self.options.passes;
-        if self.verifies(function) {
+        if self.verifies(function) || self.options.verifies_coalescing {
             self.verify(function, Depth::Full).map_err(Failure::Input)?;
         } else if passes.iter().any(|pass| pass.takes != Form::Any) {
             self.verify(function, Depth::Essential).map_err(Failure::Input)?;
@@ -304,7 +304,7 @@ impl Driver<'_> {
         if let Some(before) = before {
             self.prove(&before, function, pass)?;
         }
-        if self.verifies(function) {
+        if self.verifies(function) || self.options.verifies_coalescing && pass.is(&COALESCE) {
             self.verify(function, Depth::Full).map_err(|problems| Failure::Internal(pass.name(), problems))?;
         }
         Ok(())

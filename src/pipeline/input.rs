@@ -14,7 +14,7 @@ pub struct Input<'a> {
     pub documents: Documents<'a>,
     pub module: Option<Module<'a>>,
     choice: &'a TargetChoice,
-    triple: String,
+    pub triple: String,
     abi: String,
     lines: OnceLock<Lines>,
     targets: Mutex<FxHashMap<Subtarget, Arc<dyn Target>>>,
@@ -75,21 +75,7 @@ impl<'a> Input<'a> {
 
     /// The position of the function called `name`.
     pub fn number_of(&self, name: &str) -> Result<usize, Problem> {
-        let names = || {
-            self.documents
-                .functions
-                .iter()
-                .map(|document| FunctionText::name_of(self.file, document).unwrap_or_default())
-        };
-        names().position(|known| known == name).ok_or_else(|| {
-            let likeness = |known: &String| strsim::jaro_winkler(name, known) + f64::from(known.contains(name));
-            let nearest =
-                names().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|known| likeness(known) > 0.7);
-            Problem {
-                help: nearest.map(|known| format!("did you mean '{known}'?")),
-                ..Problem::new(format!("there is no function '{name}'"))
-            }
-        })
+        self.documents.number_of(self.file, name)
     }
 
     pub fn load(&self, number: usize) -> Result<Loaded<'a>, Problem> {

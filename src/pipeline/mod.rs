@@ -6,6 +6,8 @@ mod driver;
 pub(crate) mod forms;
 pub(crate) mod input;
 pub(crate) mod options;
+pub(crate) mod selection;
+pub(crate) mod stepwise;
 pub(crate) mod study;
 pub(crate) mod table;
 
@@ -15,6 +17,7 @@ pub use options::Options;
 use crate::mir::Problem;
 use crate::report::remarks::Remark;
 use crate::report::tables::Statistics;
+use crate::target::Warning;
 use crate::text::{number_expressions, write_module};
 use driver::{Failure, Outcome, Visited};
 use input::Input;
@@ -63,6 +66,8 @@ pub struct Output {
     pub(crate) pieces: Vec<String>,
     pub(crate) log: String,
     pub(crate) warnings: Vec<Problem>,
+    /// What llc will lose on reading the output, each once.
+    pub(crate) losses: Vec<Warning>,
     pub(crate) remarks: Vec<Remark>,
     /// Each with its function's name.
     pub(crate) graphs: Vec<(String, String)>,
@@ -97,8 +102,8 @@ impl Output {
         self.graphs.extend(outcome.log.graphs.drain(..).map(|graph| (outcome.name.clone(), graph)));
         self.warnings.append(&mut outcome.log.warnings);
         for loss in outcome.losses.drain(..) {
-            if self.warnings.iter().all(|known| known.message != loss.message) {
-                self.warnings.push(loss);
+            if self.losses.iter().all(|known| known.problem.message != loss.problem.message) {
+                self.losses.push(loss);
             }
         }
     }

@@ -1,7 +1,8 @@
 //! What to run, for which target, and what to say about it.
 
 use super::Error;
-use super::table::{PASSES, Pass, knobs};
+use super::selection::{passes_named, unknown};
+use super::table::{Pass, knobs};
 use crate::context::policies::{Candidate, Policies};
 use crate::knobs::Settings;
 use crate::mir::Function;
@@ -21,6 +22,42 @@ pub(crate) struct TargetChoice {
     pub features: Vec<String>,
     pub abi: Option<String>,
     pub frame_pointer: Option<String>,
+}
+
+impl TargetChoice {
+    /// What llc's `flags` say of the target.
+    pub fn from_llc_flags(flags: &[String]) -> Self {
+        let values = |name: &'static str| {
+            flags.iter().enumerate().filter_map(move |(position, flag)| {
+                match flag.trim_start_matches('-').strip_prefix(name)? {
+                    "" => flags.get(position + 1).cloned(),
+                    rest => rest.strip_prefix('=').map(String::from),
+                }
+            })
+        };
+        TargetChoice {
+            triple: values("mtriple").next_back(),
+            architecture: values("march").next_back(),
+            cpu: values("mcpu").next_back(),
+            features: values("mattr").filter(|list| !list.is_empty()).collect(),
+            abi: values("target-abi").next_back(),
+            frame_pointer: values("frame-pointer").next_back(),
+        }
+    }
+
+    /// The same choices, for llc or for mirtool.
+    pub fn as_flags(&self) -> Vec<String> {
+        let features = (!self.features.is_empty()).then(|| self.features.join(","));
+        let choices = [
+            ("mtriple", &self.triple),
+            ("march", &self.architecture),
+            ("mcpu", &self.cpu),
+            ("mattr", &features),
+            ("target-abi", &self.abi),
+            ("frame-pointer", &self.frame_pointer),
+        ];
+        choices.iter().filter_map(|(name, value)| Some(format!("-{name}={}", value.as_ref()?))).collect()
+    }
 }
 
 /// Which states of a function go to the log.
@@ -51,27 +88,10 @@ pub struct Options {
     pub(crate) traced: Vec<String>,
     pub(crate) makes_remarks: bool,
     pub(crate) verifies_each_pass: bool,
+    pub(crate) verifies_coalescing: bool,
     pub(crate) proves_each_pass: bool,
     /// Zero for one a core.
     pub(crate) threads: usize,
-}
-
-fn unknown<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Error {
-    let nearest =
-        known.map(|candidate| (strsim::jaro_winkler(name, candidate), candidate)).max_by(|a, b| a.0.total_cmp(&b.0));
-    let suggestion = nearest
-        .filter(|&(likeness, _)| likeness > 0.7)
-        .map_or("`mirtool --help` lists them all".into(), |(_, name)| format!("did you mean '{name}'?"));
-    Error::Usage(format!("unknown {kind} '{name}'; {suggestion}"))
-}
-
-/// The passes of a comma-separated list.
-pub(crate) fn passes_named(list: &str) -> Result<Vec<&'static Pass>, Error> {
-    let find = |name: &str| {
-        let known = || PASSES.iter().flat_map(|pass| pass.names.iter().copied());
-        PASSES.iter().copied().find(|pass| pass.names.contains(&name)).ok_or_else(|| unknown("pass", name, known()))
-    };
-    list.split(',').map(str::trim).map(find).collect()
 }
 
 impl Options {

@@ -4,7 +4,8 @@
 use super::driver::{Failure, Job, visit};
 use super::forms::{Form, first_with_virtual_register};
 use super::input::Input;
-use super::options::{Options, passes_named};
+use super::options::Options;
+use super::selection::passes_named;
 use super::table::{GREEDY, Pass};
 use super::{Error, for_each_function, gather};
 use crate::cost::{Cost, is_framed};

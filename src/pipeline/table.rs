@@ -5,7 +5,7 @@ use crate::context::Context;
 use crate::knobs::{Knob, Settings};
 use crate::mir::{Function, FunctionFlags, Problem};
 use crate::pass::out_of_ssa::{SsaAnalyses, coalesce, compares, constants, dead_code, load_pairs, phis, two_address};
-use crate::pass::{cleanup, frame, greedy, postra_sink, shrink_wrap, sink};
+use crate::pass::{cleanup, frame, greedy, postra_sink, shrink_wrap, sink, slot_coloring};
 use crate::report::{analyses, dot, reaching};
 
 /// With these two, a run that is one part of a longer pipeline is told of the other parts.
@@ -76,19 +76,35 @@ static TWO_ADDRESS: Pass = pass(
     Transform(two_address::run),
     "Give tied operands one register",
 );
-static COALESCE: Pass = pass(
+pub static COALESCE: Pass = pass(
     &["coalesce", "register-coalescer"],
     Form::WithoutPhis,
     Transform(coalesce::run),
     "Join the two sides of copies",
 );
-pub static SINK: Pass =
-    pass(&["sink", "machine-sink"], Form::Ssa, Transform(sink::run), "Sink instructions to the blocks that need them");
+pub static SINK: Pass = pass(
+    &["sink", "machine-sink", "machine-sink<enable-sink-fold>"],
+    Form::Ssa,
+    Transform(sink::run),
+    "Sink instructions to the blocks that need them",
+);
 pub static GREEDY: Pass = pass(
-    &["greedy"],
+    &["greedy", "greedy<all>", "greedy<vgpr>"],
     Form::Selected,
     Transform(greedy::run),
     "Allocate registers, leaving SSA form first where needed",
+);
+static FIRST_ROUND: Pass = pass(
+    &["greedy<first>", "greedy<sgpr>"],
+    Form::Selected,
+    Transform(|function, cx| greedy::run_rounds(function, cx, 1)),
+    "Run the first round of allocation alone, on a target that has several",
+);
+static TWO_ROUNDS: Pass = pass(
+    &["greedy<second>", "greedy<wwm>"],
+    Form::Selected,
+    Transform(|function, cx| greedy::run_rounds(function, cx, 2)),
+    "Run the rounds of allocation up to the second",
 );
 pub static SHRINK_WRAP: Pass =
     pass(&["shrink-wrap"], Form::Unframed, Transform(shrink_wrap::run), "Choose where prologue and epilogue go");
@@ -116,6 +132,15 @@ pub static PASSES: &[&Pass] = &[
     &TWO_ADDRESS,
     &COALESCE,
     &GREEDY,
+    &FIRST_ROUND,
+    &TWO_ROUNDS,
+    &pass(&["virt-reg-rewriter<no-clear-vregs>"], Form::WithoutPhis, Nothing, "Accepted after a part of greedy"),
+    &pass(
+        &["stack-slot-coloring"],
+        Form::WithoutPhis,
+        Transform(slot_coloring::run),
+        "Merge spill slots that are never live together; greedy does this for its own",
+    ),
     &pass(
         &["virtregrewriter", "virt-reg-rewriter"],
         Form::Allocated,
@@ -137,6 +162,21 @@ pub static PASSES: &[&Pass] = &[
     &SHRINK_WRAP,
     &PEI,
     &pass(&["none"], Form::Any, Nothing, "Read and print"),
+    &pass(
+        &[
+            "analysis",
+            "livevars",
+            "liveintervals",
+            "slotindexes",
+            "virtregmap",
+            "machine-loops",
+            "machinedomtree",
+            "livestacks",
+        ],
+        Form::Any,
+        Nothing,
+        "Stands for livevars, liveintervals or require<...>; each pass computes what it needs",
+    ),
     &pass(&["verify", "machineverifier"], Form::Any, Verify, "Check that the code is well formed"),
     &REACHING_DEFS,
     &pass(&["print<live-intervals>"], Form::WithoutPhis, Report(analyses::intervals), "Print live intervals"),
@@ -180,6 +220,7 @@ pub fn knobs() -> impl Iterator<Item = &'static Knob> {
         PREPARATION_KNOBS,
         coalesce::KNOBS,
         greedy::KNOBS,
+        &[&crate::regalloc::NO_SLOT_SHARING],
         shrink_wrap::KNOBS,
         PIPELINE_KNOBS,
         crate::isa::KNOBS,
@@ -221,7 +262,8 @@ impl Pass {
     pub fn prerequisites(&self, function: &Function, settings: &Settings) -> Vec<&'static Pass> {
         let is_ssa = function.flags.contains(FunctionFlags::SSA);
         let mut passes = Vec::new();
-        if self.is(&GREEDY) && !function.vregs.is_empty() {
+        let allocates = [&GREEDY, &FIRST_ROUND, &TWO_ROUNDS].iter().any(|pass| self.is(pass));
+        if allocates && !function.vregs.is_empty() {
             let may_have_phis = !function.flags.contains(FunctionFlags::NO_PHIS);
             if is_ssa || may_have_phis || two_address::is_needed(function) {
                 passes.extend([&PHI_ELIM, &TWO_ADDRESS, &COALESCE]);

@@ -29,3 +29,4 @@ pub use matrix::Crossed;
 
 /// The topic of the allocator's statistics and trace.
 pub const TOPIC: &str = "regalloc";
+pub use slots::NO_SLOT_SHARING;

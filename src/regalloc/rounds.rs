@@ -7,15 +7,17 @@ use crate::mir::{Function, FunctionFlags, Problem};
 use crate::target::{Round, RoundEnd};
 
 /// `allocator` must assign or spill every register of its editor. No class offers more than `register_limit` registers.
+/// Rounds after the first `rounds` are left for a later run.
 pub fn allocate(
     function: &mut Function,
     cx: &mut Context,
+    rounds: usize,
     register_limit: usize,
     mut allocator: impl FnMut(&mut Editor) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     if let Some(waves) = cx.backend.waves() {
         waves.begin_allocation(function, cx.settings);
-        for round in Round::ALL {
+        for round in Round::ALL.into_iter().take(rounds) {
             let first_slot = function.frame.objects.next_key();
             let mut assigned = Vec::new();
             if let Some(turn) = Turn::new(function, waves, round) {
@@ -25,6 +27,10 @@ pub fn allocate(
                 editor.rewrite()?;
             }
             waves.end_round(function, cx.settings, RoundEnd { round, assigned: &assigned, first_slot })?;
+        }
+        if rounds < Round::ALL.len() {
+            function.flags -= FunctionFlags::SSA;
+            return Ok(());
         }
     } else {
         let mut editor = Editor::new(function, cx, register_limit, None)?;

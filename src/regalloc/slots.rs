@@ -1,7 +1,11 @@
 //! Spill slots, shared between original registers that are never live at the same time.
 
 use crate::analysis::{IntervalUnion, LiveRange, Point};
+use crate::knobs::Knob;
 use crate::mir::{Function, FunctionFlags, Slot, VReg};
+
+pub const NO_SLOT_SHARING: Knob =
+    Knob::flag("no-stack-slot-sharing", false, "Give each spilled value a slot of its own");
 
 /// How many of the latest slots are tried for sharing, so that a spill takes bounded time.
 const SHARING_WINDOW: usize = 256;

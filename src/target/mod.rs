@@ -77,6 +77,26 @@ pub enum Stage {
     Frames,
 }
 
+/// What llc loses from code that it reads as text, told apart by the way round.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Loss {
+    /// The label that an `asm goto` names.
+    GotoLabel,
+    /// The names of instructions' labels.
+    LabelNames,
+    /// That calls push their arguments, which matters if llc builds the frame.
+    PushedArguments,
+    /// The addresses of variables while arguments are pushed.
+    OffsetsDuringPushes,
+    /// Only a change to the program or its flags helps.
+    Lasting,
+}
+
+pub struct Warning {
+    pub loss: Loss,
+    pub problem: Problem,
+}
+
 /// How a target runs code, with the hooks that go with that.
 #[derive(Clone, Copy)]
 pub enum Execution<'a> {
@@ -95,7 +115,7 @@ pub trait Backend: Target + Instructions + Stack {
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem>;
 
     /// What llc will lose when it resumes from `function`, and the requests that the passes have left unmet.
-    fn warnings(&self, function: &Function) -> Vec<Problem>;
+    fn warnings(&self, function: &Function) -> Vec<Warning>;
 
     /// Spells out for llc what it would lose from its own text, where there is a way to.
     fn repair_for_llc(&self, _function: &mut Function) {}

@@ -5,6 +5,7 @@
 //! renumbers them, and omitted fields take their defaults. Printing what was read loses nothing.
 
 mod document;
+mod extract;
 mod lex;
 mod lines;
 mod read;
@@ -12,6 +13,7 @@ mod write;
 mod yaml;
 
 pub use document::{Documents, LARGEST_FILE, decode};
+pub use extract::{extract, join_documents};
 pub use lines::Lines;
 pub use read::{FunctionText, WrittenNumbers};
 pub use write::{

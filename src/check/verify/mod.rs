@@ -7,7 +7,7 @@ mod operands;
 mod physical;
 mod sense;
 
-pub use physical::untracked;
+pub use physical::{always_live, untracked};
 pub use sense::find_nonsense;
 
 use crate::mir::{Function, FunctionFlags, Problem};
@@ -40,6 +40,13 @@ pub fn verify(function: &Function, target: &dyn Target, depth: Depth) -> Vec<Pro
     }
     problems.sort_by_key(|problem| problem.at);
     problems
+}
+
+/// Whether each instruction has the operands that its opcode needs.
+pub fn has_sound_operands(function: &Function) -> bool {
+    let mut problems = Vec::new();
+    operands::check(function, &mut problems);
+    problems.is_empty()
 }
 
 /// The instructions whose immediates do not fit their encodings.

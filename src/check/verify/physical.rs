@@ -81,7 +81,7 @@ pub fn untracked(function: &Function, target: &dyn Target) -> UnitSet {
 }
 
 /// Those, and after frame lowering the callee-saved ones that the function leaves alone.
-fn always_live(function: &Function, target: &dyn Target) -> UnitSet {
+pub fn always_live(function: &Function, target: &dyn Target) -> UnitSet {
     let mut units = untracked(function, target);
     if function.frame.is_callee_saved_info_valid {
         let listed = function.callee_saved.clone().or_else(|| target.semantics().preserved(function));

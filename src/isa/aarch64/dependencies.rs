@@ -6,6 +6,7 @@ use crate::isa::dependency::Sign::{Name, Opcodes, Test, ValueOtherThan};
 use crate::isa::dependency::{ALLOCATION, Dependency, EITHER, FRAMES, Site, Subject, code};
 use crate::isa::shared_dependencies::{EVERY_CPU, EVERY_TARGET};
 use crate::machine::{Opcode, Property};
+use crate::target::Loss;
 
 pub const TABLES: &[&[Dependency]] = &[EVERY_TARGET, EVERY_CPU, OWN];
 
@@ -49,7 +50,10 @@ pub const OWN: &[Dependency] = &[
     Feature
         .named("harden-sls-blr")
         .case("llc crashes when it adds its straight-line-speculation thunk to code that it read from text")
-        .warned(Test(|subject| subject.features.has("harden-sls-blr").then(|| subject.find_opcode(&[BLR, BLRNoIP]))?))
+        .warned(
+            Loss::Lasting,
+            Test(|subject| subject.features.has("harden-sls-blr").then(|| subject.find_opcode(&[BLR, BLRNoIP]))?),
+        )
         .note("use -mharden-sls=retbr, or compile this file without mirtool"),
     Pass.named("aarch64-post-coalescer-pass")
         .case("a call that changes the streaming mode")
@@ -59,7 +63,7 @@ pub const OWN: &[Dependency] = &[
     code("a guaranteed tail call that moves the arguments").refused(FRAMES, Test(moves_arguments)),
     code("a probing pseudo-instruction").refused(FRAMES, Opcodes(&[PROBED_STACKALLOC, PROBED_STACKALLOC_VAR])),
     code("llc fails on a jump table that it reads from text and cannot compress, as beside inline assembly")
-        .warned(Test(has_uncompressed_jump_table))
+        .warned(Loss::Lasting, Test(has_uncompressed_jump_table))
         .note("give clang -fno-jump-tables; the feature `force-32bit-jump-tables` has the same effect as the assembly"),
 ];
 

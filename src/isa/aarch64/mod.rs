@@ -17,7 +17,7 @@ use crate::knobs::{Knob, Settings};
 use crate::machine::{Facts, Machine, PReg, UnitSet};
 use crate::mir::{Function, Problem};
 use crate::semantics::Semantics;
-use crate::target::{Backend, Calls, Execution, Platform, Stage, Target, UnwindFormat};
+use crate::target::{Backend, Calls, Execution, Platform, Stage, Target, UnwindFormat, Warning};
 use names::*;
 
 static FACTS: Facts = include!(concat!(env!("OUT_DIR"), "/aarch64.rs"));
@@ -127,7 +127,7 @@ impl Backend for AArch64 {
         Subject::new(function, &self.subtarget, &self.features).check(dependencies::TABLES, stage)
     }
 
-    fn warnings(&self, function: &Function) -> Vec<Problem> {
+    fn warnings(&self, function: &Function) -> Vec<Warning> {
         Subject::new(function, &self.subtarget, &self.features).warnings(dependencies::TABLES)
     }
 

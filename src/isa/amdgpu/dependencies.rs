@@ -7,6 +7,7 @@ use crate::isa::dependency::Sign::{Opcodes, Test};
 use crate::isa::dependency::{ALLOCATION, Dependency, FRAMES, Site, Subject, code};
 use crate::isa::shared_dependencies::EVERY_TARGET;
 use crate::machine::Opcode;
+use crate::target::Loss;
 
 pub const TABLES: &[&[Dependency]] = &[EVERY_TARGET, OWN];
 
@@ -68,7 +69,7 @@ pub const OWN: &[Dependency] = &[
     code("a stack object on a stack that AMDGPU lacks").refused(FRAMES, Test(has_foreign_object)),
     code("an over-aligned object under 'no-realign-stack'").refused(FRAMES, Test(cannot_realign)),
     code("llc drops `hidden_dynamic_lds_size` from the arguments of a kernel that it reads from text")
-        .warned(Test(may_read_dynamic_lds_size))
+        .warned(Loss::Lasting, Test(may_read_dynamic_lds_size))
         .note("pass the size as an argument; a kernel with `amdgpu-no-implicitarg-ptr` is not affected"),
 ];
 

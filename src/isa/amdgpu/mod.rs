@@ -29,7 +29,7 @@ use crate::knobs::{Knob, Settings};
 use crate::machine::{Facts, Machine, PReg, UnitSet};
 use crate::mir::{Function, Problem};
 use crate::semantics::Semantics;
-use crate::target::{Backend, Execution, Stage, Target};
+use crate::target::{Backend, Execution, Stage, Target, Warning};
 use budget::Budget;
 use chip::Chip;
 use info::{Info, Role};
@@ -164,7 +164,7 @@ impl Backend for AmdGpu {
         Subject::new(function, &self.subtarget, &self.chip.features).check(dependencies::TABLES, stage)
     }
 
-    fn warnings(&self, function: &Function) -> Vec<Problem> {
+    fn warnings(&self, function: &Function) -> Vec<Warning> {
         Subject::new(function, &self.subtarget, &self.chip.features).warnings(dependencies::TABLES)
     }
 

@@ -126,28 +126,13 @@ fn drop_unused_slots(function: &mut Function, first: Slot) {
     for slot in code.flat_map(|instr| instr.operands).filter_map(Operand::slot) {
         used.insert(slot);
     }
-    let mut renumbered = SecondaryMap::<Slot, Option<Slot>>::new();
-    for (slot, object) in std::mem::take(&mut function.frame.objects) {
-        renumbered[slot] = (slot < first || used.contains(slot)).then(|| function.frame.objects.push(object));
-    }
+    let keeps = |slot: Slot| slot < first || used.contains(slot);
     for inst in function.all_inst_list() {
-        if function.instr(inst).operands.iter().filter_map(Operand::slot).any(|slot| renumbered[slot].is_none()) {
+        if !function.instr(inst).operands.iter().filter_map(Operand::slot).all(keeps) {
             super::frame::forget_slots(function, inst);
-            continue;
-        }
-        let instr = function.instr_mut(inst);
-        let bases = instr.memory.iter_mut().filter_map(|access| match &mut access.base {
-            crate::mir::MemBase::Slot(slot) => Some(slot),
-            _ => None,
-        });
-        let operands = instr
-            .operands
-            .iter_mut()
-            .filter_map(|operand| if let Operand::Frame(slot) = operand { Some(slot) } else { None });
-        for slot in bases.chain(operands) {
-            *slot = renumbered[*slot].unwrap_or(*slot);
         }
     }
+    function.retain_slots(keeps);
 }
 
 /// A copy to a vector register writes only the lanes that are on, so it must not move across a change of `exec`.

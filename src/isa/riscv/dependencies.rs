@@ -6,7 +6,7 @@ use crate::isa::dependency::Sign::{Name, Opcodes, Test, ValueOtherThan};
 use crate::isa::dependency::{ALLOCATION, Dependency, FRAMES, Site, Subject, code};
 use crate::isa::shared_dependencies::{EVERY_CPU, EVERY_TARGET};
 use crate::mir::{InstFlags, Value};
-use crate::target::Stage;
+use crate::target::{Loss, Stage};
 
 pub const TABLES: &[&[Dependency]] = &[EVERY_TARGET, EVERY_CPU, OWN];
 
@@ -31,7 +31,7 @@ pub const OWN: &[Dependency] = &[
         .case(
             "mirtool saves registers by plain stores, not by the save-restore calls or Zcmp pushes that are asked for",
         )
-        .warned(Test(saves_without_pushes))
+        .warned(Loss::Lasting, Test(saves_without_pushes))
         .note("for the smaller code, leave frames to llc: end the passes with greedy"),
     Feature.named("zba, zilsd, xqcilia").without_bearing("Other instructions for the same frame"),
     Pass.named("riscv-prera-expand-pseudo").note("`phi-elim` expands the address pseudo-instructions"),
@@ -53,13 +53,16 @@ pub const OWN: &[Dependency] = &[
     code("a probing pseudo-instruction")
         .refused(FRAMES, Opcodes(&[PROBED_STACKALLOC, PROBED_STACKALLOC_RVV, PROBED_STACKALLOC_DYN])),
     code("llc cannot read the constant pool that it writes for the large code model")
-        .warned(Test(has_target_constant))
+        .warned(Loss::Lasting, Test(has_target_constant))
         .note("use -mcmodel=medany, or compile this file without mirtool"),
     code("llc will not mark this function `.variant_cc`, so lazy binding may overwrite its vector arguments")
-        .warned(Test(|subject| {
-            let attributes = &subject.function.attributes;
-            subject.whole_if(attributes.has_scalable_signature && attributes.convention != "riscv_vector_cc")
-        }))
+        .warned(
+            Loss::Lasting,
+            Test(|subject| {
+                let attributes = &subject.function.attributes;
+                subject.whole_if(attributes.has_scalable_signature && attributes.convention != "riscv_vector_cc")
+            }),
+        )
         .note("give it the convention riscv_vector_cc, as clang does, or link with -z now"),
 ];
 

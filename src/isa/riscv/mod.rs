@@ -17,7 +17,7 @@ use crate::knobs::{Knob, Settings};
 use crate::machine::{Class, Facts, Machine, PReg, UnitSet};
 use crate::mir::{Function, InstrRef, Problem, Record};
 use crate::semantics::Semantics;
-use crate::target::{Backend, Execution, Platform, Stage, Target};
+use crate::target::{Backend, Execution, Platform, Stage, Target, Warning};
 use names::*;
 
 static FACTS: Facts = include!(concat!(env!("OUT_DIR"), "/riscv.rs"));
@@ -163,7 +163,7 @@ impl Backend for RiscV {
         Subject::new(function, &self.subtarget, &self.features).check(dependencies::TABLES, stage)
     }
 
-    fn warnings(&self, function: &Function) -> Vec<Problem> {
+    fn warnings(&self, function: &Function) -> Vec<Warning> {
         Subject::new(function, &self.subtarget, &self.features).warnings(dependencies::TABLES)
     }
 

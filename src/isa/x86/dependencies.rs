@@ -8,7 +8,7 @@ use crate::isa::dependency::{ALLOCATION, Dependency, EITHER, FRAMES, Site, Subje
 use crate::isa::shared_dependencies::{EVERY_CPU, EVERY_TARGET, calls};
 use crate::machine::{Class, Property};
 use crate::mir::{AsmKind, Cfi, FunctionFlags, InstFlags, InstrRef, Reg};
-use crate::target::Stage;
+use crate::target::{Loss, Stage};
 
 pub const TABLES: &[&[Dependency]] = &[EVERY_TARGET, EVERY_CPU, OWN];
 
@@ -32,7 +32,7 @@ pub const OWN: &[Dependency] = &[
     Feature
         .named("retpoline-indirect-calls, retpoline-indirect-branches, lvi-cfi")
         .case("llc crashes when it adds its indirect-branch thunk to code that it read from text")
-        .warned(Test(gets_thunk))
+        .warned(Loss::Lasting, Test(gets_thunk))
         .note("supply the thunk yourself, with -mretpoline-external-thunk (`retpoline-external-thunk`), or compile this file without mirtool"),
     Pass.named("x86-slh")
         .case("speculative load hardening")
@@ -69,10 +69,10 @@ pub const OWN: &[Dependency] = &[
         .without_bearing("Optimisations"),
     code("pushed arguments, and pseudo-instructions that push").note("Recognised from the code"),
     code("llc unbalances the stack if it builds a frame from text in which a call pushes its arguments")
-        .warned(Test(pushes_arguments))
+        .warned(Loss::PushedArguments, Test(pushes_arguments))
         .note("add pei to the passes, or have llc avoid pushes with -no-x86-call-frame-opt"),
     code("llc gives debuggers the addresses of locals from RSP, so they are off while arguments are pushed")
-        .warned(Test(pushes_over_variables))
+        .warned(Loss::OffsetsDuringPushes, Test(pushes_over_variables))
         .note("use -fno-omit-frame-pointer, or give the first llc -no-x86-call-frame-opt"),
     code("a guaranteed tail call that moves the arguments").refused(FRAMES, Test(moves_return_address)),
     code("reaching arguments past a base pointer that assembly names").refused(EITHER, Opcodes(&[PLEA64r])),

@@ -19,7 +19,7 @@ use crate::knobs::Settings;
 use crate::machine::{Facts, Machine, PReg, UnitSet};
 use crate::mir::{Function, Problem};
 use crate::semantics::Semantics;
-use crate::target::{Backend, Execution, Platform, Stage, Target};
+use crate::target::{Backend, Execution, Platform, Stage, Target, Warning};
 use names::*;
 use spills::Vectors;
 
@@ -120,7 +120,7 @@ impl Backend for X86 {
         Subject::new(function, &self.subtarget, &self.features).check(dependencies::TABLES, stage)
     }
 
-    fn warnings(&self, function: &Function) -> Vec<Problem> {
+    fn warnings(&self, function: &Function) -> Vec<Warning> {
         Subject::new(function, &self.subtarget, &self.features).warnings(dependencies::TABLES)
     }
 

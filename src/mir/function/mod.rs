@@ -4,6 +4,7 @@ mod blocks;
 mod flags;
 mod insts;
 mod pool;
+mod slots;
 
 pub use flags::FunctionFlags;
 pub use insts::Place;

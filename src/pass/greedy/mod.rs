@@ -44,12 +44,17 @@ counters! { "regalloc":
 }
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
+    run_rounds(function, cx, usize::MAX)
+}
+
+/// Allocates the registers of the target's first `rounds` rounds.
+pub fn run_rounds(function: &mut Function, cx: &mut Context, rounds: usize) -> Result<(), Problem> {
     cx.backend.check_supported(function, Work::Allocation)?;
     if cx.frames_follow {
         cx.backend.check_supported(function, Work::AllocationWithFrames)?;
     }
     let runs_waves = cx.backend.waves().is_some();
-    let given = Options::new(cx.settings, runs_waves);
+    let given = Options { rounds, ..Options::new(cx.settings, runs_waves) };
     if runs_waves {
         return allocate(function, cx, given);
     }
@@ -59,7 +64,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 }
 
 fn allocate(function: &mut Function, cx: &mut Context, options: Options) -> Result<(), Problem> {
-    rounds::allocate(function, cx, options.register_limit, |editor| allocate_round(editor, options))?;
+    rounds::allocate(function, cx, options.rounds, options.register_limit, |editor| allocate_round(editor, options))?;
     if options.moves_to_edges && cx.backend.waves().is_none() {
         exits::run(function, cx);
     }

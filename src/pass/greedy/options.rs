@@ -131,7 +131,9 @@ pub struct Options {
     pub register_limit: usize,
     pub priority: &'static dyn Priority,
     pub eviction: &'static dyn Eviction,
-    effort: usize,
+    /// How many of the target's rounds are run.
+    pub rounds: usize,
+    pub effort: usize,
 }
 
 impl Options {
@@ -159,6 +161,7 @@ impl Options {
             register_limit: if count(&STRESS) == 0 { usize::MAX } else { count(&STRESS) },
             priority: policy::PRIORITIES[count(&PRIORITY)],
             eviction: policy::EVICTIONS[count(&EVICTION)],
+            rounds: usize::MAX,
             effort: count(&EFFORT),
         }
     }

@@ -7,6 +7,7 @@ use crate::machine::{Class, PReg, Property};
 use crate::mir::{Inst, Instr, InstrRef, Operand, Place, RegOperand, Slot, VReg};
 use crate::regalloc::original::Spills;
 use crate::regalloc::remat;
+use crate::regalloc::slots::NO_SLOT_SHARING;
 use crate::target::Waves;
 use smallvec::{SmallVec, smallvec};
 use std::ops::Deref;
@@ -369,7 +370,9 @@ impl<'c> Edit<'_, '_, 'c> {
         let realigned = if shape.is_realigned { function.frame.max_alignment } else { 1 };
         let size = function.machine.spill_size(function.class(reg));
         let alignment = function.machine.spill_alignment(function.class(reg)).min(shape.stack_alignment.max(realigned));
-        if let Some(shared) = editor.slots.share(function, original, range, (size, alignment)) {
+        if !editor.cx.settings.flag(&NO_SLOT_SHARING)
+            && let Some(shared) = editor.slots.share(function, original, range, (size, alignment))
+        {
             return shared;
         }
         let slot = function.frame.add_spill_slot(size, alignment);

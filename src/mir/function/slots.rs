@@ -1,0 +1,62 @@
+//! Renaming and removing a function's stack objects, wherever they are named.
+
+use super::Function;
+use crate::mir::{MemBase, Operand, Slot, Value};
+use cranelift_entity::{EntitySet, SecondaryMap};
+
+impl Function {
+    /// The stack objects that an instruction or the header names.
+    pub fn named_slots(&self) -> EntitySet<Slot> {
+        let mut named = EntitySet::new();
+        for instr in self.unordered_insts().map(|inst| self.instr(inst)) {
+            named.extend(instr.operands.iter().filter_map(Operand::slot));
+            for access in instr.memory {
+                if let MemBase::Slot(slot) = access.base {
+                    named.insert(slot);
+                }
+            }
+        }
+        named.extend(self.frame.stack_protector.into_iter().chain(self.frame.function_context));
+        for (_, value) in &self.target_info.fields {
+            if let Value::Slot(slot) = *value {
+                named.insert(slot);
+            }
+        }
+        named
+    }
+
+    pub fn rename_slots(&mut self, renamed: impl Fn(Slot) -> Slot) {
+        for inst in self.all_inst_list() {
+            let instr = self.instr_mut(inst);
+            for operand in instr.operands {
+                if let Operand::Frame(slot) = operand {
+                    *slot = renamed(*slot);
+                }
+            }
+            for access in instr.memory {
+                if let MemBase::Slot(slot) = &mut access.base {
+                    *slot = renamed(*slot);
+                }
+            }
+        }
+        self.frame.stack_protector = self.frame.stack_protector.map(&renamed);
+        self.frame.function_context = self.frame.function_context.map(&renamed);
+        for (_, value) in &mut self.target_info.fields {
+            if let Value::Slot(slot) = value {
+                *slot = renamed(*slot);
+            }
+        }
+    }
+
+    /// Removes the stack objects that fail `keeps`, and numbers the rest anew. No operand may name one that goes.
+    pub fn retain_slots(&mut self, keeps: impl Fn(Slot) -> bool) {
+        let mut renumbered = SecondaryMap::<Slot, Option<Slot>>::new();
+        for (slot, object) in std::mem::take(&mut self.frame.objects) {
+            if keeps(slot) {
+                renumbered[slot] = Some(self.frame.objects.push(object));
+            }
+        }
+        self.frame.fixed_slots = self.frame.fixed_slots.iter().filter_map(|&slot| renumbered[slot]).collect();
+        self.rename_slots(|slot| renumbered[slot].unwrap_or(slot));
+    }
+}

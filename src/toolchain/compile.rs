@@ -1,0 +1,165 @@
+//! Does the work of one compile job of clang's, with mirtool's passes in the place of llc's.
+//!
+//! The job's output is written last, and only on success. So if this gives up, the job itself can still run.
+
+use super::flags;
+use super::hand_over::{HandOver, Stretch};
+use super::jobs::Job;
+use super::program::Program;
+use super::tools::{ToolFailure, Toolchain, capture};
+use crate::target::{Loss, Warning};
+use anyhow::{Context, Result};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+/// What mirtool's passes made of a file.
+pub enum Passed {
+    Done(Vec<Warning>),
+    Refused(String),
+}
+
+/// Runs these passes from the first file to the second.
+pub type Passes<'a> = &'a dyn Fn(&str, &Path, &Path) -> Result<Passed>;
+
+pub enum Compiled {
+    /// With the warnings of clang and llc.
+    Done(Vec<u8>),
+    /// The source has errors.
+    Rejected(ToolFailure),
+    /// Why the job is left to clang.
+    GivenUp(String),
+}
+
+/// Why an attempt gave no code.
+enum Obstacle {
+    Refusal(String),
+    /// llc would lose something, unless it has this flag from the start.
+    NeedsFlag(&'static str),
+    Loss(String),
+}
+
+/// Code that is ready for llc's last passes.
+struct Framed {
+    path: PathBuf,
+    names_labels: bool,
+}
+
+pub fn compile(toolchain: &Toolchain, job: &Job, input: Stdio, passes: Passes, scratch: &Path) -> Result<Compiled> {
+    let triple = job.value("-triple").unwrap_or_default();
+    let Some(hand_over) = HandOver::of(triple) else {
+        return Ok(Compiled::GivenUp(format!("the target '{triple}' is not supported")));
+    };
+    if let Some(flag) = flags::beyond_llc(job) {
+        return Ok(Compiled::GivenUp(format!("llc cannot take over {flag}")));
+    }
+    let ir = scratch.join("in.ll");
+    let diagnostics = match capture(job.emitting_ir(&ir).command().stdin(input)) {
+        Ok(output) => output.stderr,
+        Err(error) => return Ok(Compiled::Rejected(error.downcast()?)),
+    };
+    let mut program = Program::of_job(toolchain, job, ir)?;
+    program.flags.extend(hand_over.flags.iter().map(|flag| flag.to_string()));
+    let mut compilation = Compilation { toolchain, job, program, passes, scratch };
+    match compilation.run(hand_over) {
+        Ok(Compiled::Done(warnings)) => Ok(Compiled::Done([diagnostics, warnings].concat())),
+        Err(error) if error.is::<ToolFailure>() => Ok(Compiled::GivenUp(error.to_string())),
+        other => other,
+    }
+}
+
+struct Compilation<'a> {
+    toolchain: &'a Toolchain,
+    job: &'a Job,
+    program: Program<'a>,
+    passes: Passes<'a>,
+    scratch: &'a Path,
+}
+
+impl Compilation<'_> {
+    /// Code that needs a pass of llc's in the middle is refused in one stretch, and may go through in pieces.
+    fn run(&mut self, hand_over: HandOver) -> Result<Compiled> {
+        let mut refusal = String::new();
+        for route in [&[hand_over.late()][..], &hand_over.in_pieces()] {
+            loop {
+                match self.follow(route)? {
+                    Ok(framed) => return self.finish(&framed).map(Compiled::Done),
+                    Err(Obstacle::NeedsFlag(flag)) => self.program.flags.push(flag.into()),
+                    Err(Obstacle::Loss(reason)) => return Ok(Compiled::GivenUp(reason)),
+                    Err(Obstacle::Refusal(reason)) => {
+                        refusal = reason;
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(Compiled::GivenUp(refusal))
+    }
+
+    /// Takes the program through each of `route`'s stretches, with llc before and between them.
+    fn follow(&self, route: &[Stretch]) -> Result<Result<Framed, Obstacle>> {
+        let before = self.scratch.join("before.mir");
+        let mut framed = Framed { path: self.scratch.join("after.mir"), names_labels: false };
+        for (position, stretch) in route.iter().enumerate() {
+            let mut llc = self.program.llc()?;
+            match route[..position].last() {
+                Some(previous) => llc.arg(format!("-start-after={}", previous.start_after)).arg(&framed.path),
+                None => llc.arg(&self.program.ir),
+            };
+            capture(llc.arg(format!("-stop-before={}", stretch.stop_before)).arg("-o").arg(&before))?;
+            let warnings = match (self.passes)(stretch.passes, &before, &framed.path)? {
+                Passed::Done(warnings) => warnings,
+                Passed::Refused(reason) => return Ok(Err(Obstacle::Refusal(reason))),
+            };
+            framed.names_labels |= warnings.iter().any(|warning| warning.loss == Loss::GotoLabel);
+            if let Some(obstacle) = warnings.iter().find_map(|warning| self.obstacle(warning)) {
+                return Ok(Err(obstacle));
+            }
+        }
+        Ok(Ok(framed))
+    }
+
+    fn obstacle(&self, warning: &Warning) -> Option<Obstacle> {
+        let way_round = match warning.loss {
+            // Every route ends in mirtool's frames, and `finish` sees to labels.
+            Loss::PushedArguments | Loss::GotoLabel => return None,
+            Loss::LabelNames => Some("-save-temp-labels"),
+            Loss::OffsetsDuringPushes => Some("-no-x86-call-frame-opt"),
+            Loss::Lasting => None,
+        };
+        Some(match way_round {
+            Some(flag) if !self.program.flags.iter().any(|given| given == flag) => Obstacle::NeedsFlag(flag),
+            _ => Obstacle::Loss(warning.problem.message.clone()),
+        })
+    }
+
+    /// Writes the job's output, and returns the warnings of doing so.
+    fn finish(&self, framed: &Framed) -> Result<Vec<u8>> {
+        let wants_object = self.job.has("-emit-obj");
+        let goes_by_assembly = !wants_object || framed.names_labels || flags::needs_clangs_assembler(self.job);
+        let mut made = self.scratch.join("code");
+        let mut llc = self.program.llc()?;
+        llc.arg("-start-after=prologepilog").arg(&framed.path).arg("-o").arg(&made);
+        if framed.names_labels {
+            llc.arg("-no-integrated-as");
+        }
+        if !goes_by_assembly {
+            llc.arg("-filetype=obj");
+            llc.args(self.job.value("-split-dwarf-output").map(|path| format!("-split-dwarf-output={path}")));
+        }
+        let mut warnings = capture(&mut llc)?.stderr;
+        if wants_object && goes_by_assembly {
+            let assembly = std::mem::replace(&mut made, self.scratch.join("object"));
+            let mut assembler = self.toolchain.clang()?;
+            warnings.extend(
+                capture(assembler.args(flags::for_assembler(self.job)).arg(assembly).arg("-o").arg(&made))?.stderr,
+            );
+        }
+        let code = std::fs::read(made)?;
+        match self.job.value("-o").unwrap_or("-") {
+            "-" => std::io::stdout().write_all(&code).context("cannot write <stdout>")?,
+            path => std::fs::write(path, code).with_context(|| format!("cannot write {path}"))?,
+        }
+        Ok(warnings)
+    }
+}
