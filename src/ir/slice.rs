@@ -223,8 +223,7 @@ pub fn optional_parts(text: &str) -> Vec<Range<usize>> {
         } else if line.starts_with("define ") && line.ends_with("{ unreachable }") {
             for attribute in Header::split(line).0.spelled_clauses() {
                 if attribute.starts_with("\"target-features\"") {
-                    let off = attribute.match_indices(",-").map(|(at, _)| &attribute[at..]);
-                    parts.extend(off.map(|rest| range(&rest[..rest[1..].find([',', '"']).map_or(0, |end| end + 1)])));
+                    parts.extend(needless_features(attribute).map(range));
                 } else {
                     parts.push(range(attribute));
                 }
@@ -232,4 +231,14 @@ pub fn optional_parts(text: &str) -> Vec<Range<usize>> {
         }
     }
     parts
+}
+
+/// Each feature of a list that is turned off or repeated, with its comma. The others stay: code that lacks a feature
+/// that it uses would verify, and yet llc could not finish it.
+fn needless_features(list: &str) -> impl Iterator<Item = &str> {
+    list.match_indices(',').filter_map(move |(start, _)| {
+        let feature = list[start + 1..].split([',', '"']).next()?;
+        let is_repeated = list[..start].split([',', '"']).any(|earlier| earlier == feature);
+        (is_repeated || feature.starts_with('-')).then(|| &list[start..=start + feature.len()])
+    })
 }

@@ -3,8 +3,8 @@
 use super::case::Removals;
 use crate::machine::{Opcode, Property};
 use crate::mir::{
-    DebugVariable, Function, Inst, InstFlags, MemBase, MemOperand, Notes, Operand, Reg, RegFlags, Slot, SymbolKind,
-    Text, VReg,
+    AsmKind, DebugVariable, Function, Inst, InstFlags, MemBase, MemOperand, Notes, Operand, Reg, RegFlags, Slot,
+    SymbolKind, Text, VReg,
 };
 use crate::target::Target;
 use cranelift_entity::SecondaryMap;
@@ -90,6 +90,20 @@ fn is_extra(function: &Function, inst: Inst, index: usize) -> bool {
     let is_counted =
         instr.is_inline_asm() || instr.indexed_regs().any(|(at, other)| at >= index && other.tie.is_some());
     operand.is_implicit() && !is_counted && !own.iter().any(|&reg| operand.reg == reg)
+}
+
+/// The clobbers of inline assembly come after all that its text and its ties count.
+pub fn clobbers(function: &Function, _: &dyn Target) -> Removals {
+    let mut items = Vec::new();
+    for inst in function.all_insts() {
+        let groups = function.instr(inst).asm_groups().filter(|group| group.kind() == Some(AsmKind::Clobber));
+        items.extend(groups.map(|group| (inst, group.flag_index..group.operands().end)));
+    }
+    Removals::of(items, |function, _, items| {
+        for (inst, operands) in items.iter().rev() {
+            function.edit(*inst, |instr| drop(instr.operands.drain(operands.clone())));
+        }
+    })
 }
 
 /// Takes from an instruction its flags, its memory operands and what it says of liveness.

@@ -22,13 +22,14 @@ use search::Search;
 /// The first steps, which are cheap and take most away.
 const OPENING: [file::Step; 2] = [("functions", file::functions), ("IR", file::unused_ir)];
 
-const ON_CODE: [code::Step; 9] = [
+const ON_CODE: [code::Step; 10] = [
     ("references to IR", code::ir_references),
     ("edges", flow::edges),
     ("instructions", code::instructions),
     ("blocks", flow::blocks),
     ("values", code::values),
     ("operands", code::operands),
+    ("clobbers", code::clobbers),
     ("flags", code::flags),
     ("stack objects", code::stack_objects),
     ("registers", code::registers),

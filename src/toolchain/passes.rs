@@ -86,8 +86,8 @@ fn read_dumps(dumps: &str) -> Vec<PassRun> {
     for heading in dumps.lines().filter(|line| line.starts_with("# *** IR Dump After ")) {
         let Some((_, rest)) = heading.rsplit_once('(') else { continue };
         let name = rest.split(')').next().unwrap_or_default();
-        // The first only numbers the code, and llc schedules it unasked. The second writes no MIR.
-        if name != "slotindexes" && !name.ends_with("-asm-printer") {
+        // llc cannot stop at these, and none changes the code.
+        if !["slotindexes", "regallocscoringpass"].contains(&name) && !name.ends_with("-asm-printer") {
             let instance = runs.iter().filter(|run| run.name == name).count();
             runs.push(PassRun { name: name.into(), instance });
         }

@@ -43,7 +43,9 @@ pub fn run(command: &str, test: &Path, scratch: &Path, check: Checker) -> Result
     let mut text = String::new();
     for stage in words.split(|word| word == "|") {
         if stage[0] == "FileCheck" {
-            let prefix = stage.iter().find_map(|word| word.strip_prefix("--check-prefix=")).unwrap_or("CHECK");
+            let prefix =
+                stage.iter().filter(|word| word.starts_with("--check-prefix")).find_map(|word| word.split_once('='));
+            let prefix = prefix.map_or("CHECK", |(_, list)| list);
             check(prefix, &text).map_err(|complaint| format!("{command}\n{complaint}\n--- output ---\n{text}"))?;
         } else {
             text = mirtool(stage, text)?;

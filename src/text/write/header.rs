@@ -6,6 +6,7 @@ use super::yaml::Scalar::{Flag, Number, Plain, Text};
 use super::yaml::Yaml;
 use crate::machine::PReg;
 use crate::mir::{Block, Function, FunctionFlags, Inst, ObjectKind, Record, Reg, RegConstraint, Slot, VReg};
+use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 /// The name of `reg`; empty for `$noreg`.
@@ -72,8 +73,29 @@ fn write_register(yaml: &mut Yaml, function: &Function, reg: VReg) {
     }
 }
 
+/// llc numbers the listed registers first, and the others as it meets them. A named register cannot be listed, so the
+/// list ends before the first one, if the code then brings in the rest in order. That keeps every number.
+fn listed_count(function: &Function) -> usize {
+    let all = function.vregs.len();
+    let Some(first_named) = function.vregs.values().position(|data| !data.name.is_empty()) else { return all };
+    let operands = function.all_insts().flat_map(|inst| function.instr(inst).regs().filter_map(|op| op.reg.virt()));
+    let mut met = first_named;
+    for reg in operands {
+        let data = &function.vregs[reg];
+        let needs_entry = data.hint != Reg::NONE || !data.flags.is_empty();
+        if reg.index() > met || reg.index() == met && needs_entry {
+            return all;
+        }
+        met = met.max(reg.index() + 1);
+    }
+    let has_listed_receivers =
+        function.live_ins.iter().filter_map(|entry| entry.1).all(|reg| reg.index() < first_named);
+    if met == all && has_listed_receivers { first_named } else { all }
+}
+
 fn write_registers(yaml: &mut Yaml, function: &Function) {
-    let unnamed = function.vregs.keys().filter(|&reg| function.vregs[reg].name.is_empty());
+    let listed = function.vregs.keys().take(listed_count(function));
+    let unnamed = listed.filter(|&reg| function.vregs[reg].name.is_empty());
     yaml.list("registers", unnamed, |yaml, reg| yaml.braces(|yaml| write_register(yaml, function, reg)));
     yaml.list("liveins", &function.live_ins, |yaml, &(physical, receiver)| {
         yaml.braces(|yaml| {
