@@ -70,7 +70,10 @@ fn the_checker_sees_a_write_deep_inside_a_nest() {
             .output()
             .unwrap();
         let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        assert!(output.status.code() == Some(status) && printed.contains(&format!("{} proved", 1 - status)), "{printed}");
+        assert!(
+            output.status.code() == Some(status) && printed.contains(&format!("{} proved", 1 - status)),
+            "{printed}"
+        );
     }
 }
 

@@ -219,7 +219,12 @@ static void describeRegisters(Machine &machine, Object &record) {
   classInfo.runOnMachineFunction(*machine.function);
   for (unsigned set = 0; set < info.getNumRegPressureSets(); ++set)
     limits.push_back(std::max(0, int(classInfo.getRegPressureSetLimit(set))));
-  record["costs"] = runsOf(info.getRegisterCosts(*machine.function));
+  // Without REX, the low bytes of four registers have no names. llc reserves them alone, which units cannot say.
+  std::vector<uint8_t> costs = info.getRegisterCosts(*machine.function).vec();
+  if (machine.function->getTarget().getTargetTriple().getArch() == Triple::x86)
+    for (unsigned reg = 1; reg < info.getNumRegs(); reg++)
+      if (is_contained({"SIL", "DIL", "BPL", "SPL"}, StringRef(info.getName(reg)))) costs[reg] = 255;
+  record["costs"] = runsOf(costs);
   record["cfi_registers"] = runs(cfiNames);
   record["subreg_offsets"] = runs(offsets);
   record["subreg_bits"] = runs(sizes);

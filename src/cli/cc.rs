@@ -13,7 +13,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 /// With these the driver does work of its own, beside its jobs.
-const FOR_THE_DRIVER: [&str; 2] = ["-MJ", "-gen-cdb-fragment-path"];
+const FOR_THE_DRIVER: [&str; 4] = ["-working-directory", "-fproc-stat-report", "-MJ", "-gen-cdb-fragment-path"];
 
 pub fn run(given: &[OsString], is_cxx: bool) -> Result<Status> {
     let toolchain = Toolchain::default();
@@ -46,16 +46,20 @@ pub fn run(given: &[OsString], is_cxx: bool) -> Result<Status> {
 
 fn run_jobs(toolchain: &Toolchain, listed: &Jobs, is_verbose: bool, scratch: &Path) -> Result<Status> {
     say(&if is_verbose { listed.remarks.concat() } else { listed.warnings().cloned().collect() });
+    let mut worst = Status::Done;
     for job in &listed.jobs {
+        if worst != Status::Done && !job.stands_alone() {
+            continue;
+        }
         if is_verbose {
             say(&job.shown());
         }
         let status = if job.makes_code() { make_code(toolchain, job, scratch)? } else { execute(&mut job.command())? };
         if status != Status::Done {
-            return Ok(status);
+            worst = status;
         }
     }
-    Ok(Status::Done)
+    Ok(worst)
 }
 
 fn execute(command: &mut Command) -> Result<Status> {
@@ -110,7 +114,10 @@ fn run_passes(list: &str, input: &Path, output: &Path) -> Result<Passed> {
         ))
     })?;
     match passes::transform(&matches) {
-        Ok((_, losses)) => Ok(Passed::Done(losses)),
+        Ok((_, output)) => Ok(match output.warnings.first() {
+            Some(warning) => Passed::Refused(format!("only clang can report this: {}", warning.message)),
+            None => Passed::Done(output.losses),
+        }),
         Err(error) => match error.downcast_ref::<Located>() {
             Some(Located { error: Error::Input(problems), .. }) => Ok(Passed::Refused(problems.0[0].message.clone())),
             _ => Err(Reported(give_up(&matches, error)).into()),

@@ -169,6 +169,7 @@ pub fn pipeline(matches: &ArgMatches) -> Result<Options, Error> {
         makes_remarks: side_files::wants_remarks(matches),
         verifies_each_pass: is_set(matches, "verify-machineinstrs"),
         verifies_coalescing: is_set(matches, "verify-coalescing"),
+        bisect_limit: matches.get_one::<i64>("opt-bisect-limit").and_then(|&limit| usize::try_from(limit).ok()),
         passes: llc_options::passes(matches)?,
         proves_each_pass: is_set(matches, "verify-regalloc"),
         ..study(matches)?

@@ -32,6 +32,12 @@ const WITHOUT_BEARING: [(&str, &[(&str, Takes)]); 6] = [
             ("emulated-tls", Boolean),
             ("tailcallopt", Boolean),
             ("exception-model", Word),
+            ("disable-tail-calls", Boolean),
+            ("riscv-v-vector-bits-min", Word),
+            ("riscv-v-vector-bits-max", Word),
+            ("aarch64-sve-vector-bits-min", Word),
+            ("aarch64-sve-vector-bits-max", Word),
+            ("amdgpu-ir-lower-kernel-arguments", Boolean),
         ],
     ),
     (
@@ -43,6 +49,9 @@ const WITHOUT_BEARING: [(&str, &[(&str, Takes)]); 6] = [
             ("data-sections", Boolean),
             ("no-integrated-as", Boolean),
             ("riscv-no-aliases", Boolean),
+            ("x86-asm-syntax", Word),
+            ("aarch64-neon-syntax", Word),
+            ("stack-size-section", Boolean),
         ],
     ),
     (
@@ -57,6 +66,8 @@ const WITHOUT_BEARING: [(&str, &[(&str, Takes)]); 6] = [
             ("disable-peephole", Boolean),
             ("disable-post-ra", Boolean),
             ("enable-misched", Boolean),
+            ("enable-post-misched", Boolean),
+            ("enable-tail-merge", Boolean),
             ("enable-machine-outliner", Boolean),
             ("enable-ipra", Boolean),
             ("no-x86-call-frame-opt", Boolean),
@@ -122,6 +133,13 @@ pub fn options() -> Vec<Arg> {
             .help("The passes are the same at each level"),
         option("filetype", "TYPE", "null prints nothing; as in llc, the others print MIR")
             .value_parser(["asm", "obj", "null"]),
+        option(
+            "opt-bisect-limit",
+            "N",
+            "Skip the optional passes after their first N runs, a run being one pass on one function; -1 skips none",
+        )
+        .allow_hyphen_values(true)
+        .value_parser(clap::value_parser!(i64).range(-1..)),
         switch("verify-coalescing", "Verify the input, and the result of coalesce"),
     ];
     acting.extend(DISABLERS.map(|(name, _)| switch(name, "Leave that pass out of the pipeline between two points")));

@@ -5,13 +5,13 @@ use super::{Located, Status, arguments, command, files, llc_options, say, side_f
 use crate::mir::Problem;
 use crate::pipeline::{Output, run_into};
 use crate::report::tables;
-use crate::target::Warning;
 use anyhow::Result;
 use clap::ArgMatches;
 
 pub fn run(matches: &ArgMatches) -> Result<Status> {
-    let (source, losses) = transform(matches)?;
-    let problems: Vec<Problem> = losses.into_iter().map(|loss| loss.problem).collect();
+    let (source, output) = transform(matches)?;
+    let problems: Vec<Problem> =
+        output.warnings.into_iter().chain(output.losses.into_iter().map(|loss| loss.problem)).collect();
     say(&source.render(&problems, Severity::Warning));
     if llc_options::lacks_an_end(matches) {
         say("warning: mirtool prints MIR, so it has stopped after prologepilog, where llc would go on to assembly\n");
@@ -19,14 +19,13 @@ pub fn run(matches: &ArgMatches) -> Result<Status> {
     Ok(Status::Done)
 }
 
-/// Returns the input, and what llc will lose from the output.
-pub fn transform(matches: &ArgMatches) -> Result<(Source, Vec<Warning>)> {
+/// Returns the input, and the output with its warnings, which have not been shown.
+pub fn transform(matches: &ArgMatches) -> Result<(Source, Output)> {
     let options = command::pipeline(matches)?;
     let source = files::read(arguments::path(matches, "input"))?;
     let mut output = Output::default();
     let result = run_into(&source.text, &options, &mut output);
     say(&output.log);
-    say(&source.render(&output.warnings, Severity::Warning));
     result.map_err(|error| Located::new(error, &source))?;
     side_files::write_remarks(matches, &output.remarks)?;
     side_files::write_graphs(matches, &output.graphs)?;
@@ -42,5 +41,5 @@ pub fn transform(matches: &ArgMatches) -> Result<(Source, Vec<Warning>)> {
     if arguments::is_set(matches, "time-passes") {
         say(&tables::timings(&output.times));
     }
-    Ok((source, output.losses))
+    Ok((source, output))
 }

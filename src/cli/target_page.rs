@@ -48,6 +48,7 @@ fn treatment(entry: &Dependency) -> String {
     let passes = |stage: &Stage| match stage {
         Stage::Allocation | Stage::Allocated => "`greedy`",
         Stage::Frames => "`pei`",
+        Stage::FirstRound => "`greedy<first>`",
         Stage::AllocationWithFrames => "`greedy` with `pei` after it",
     };
     match entry.treatment {

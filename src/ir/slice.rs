@@ -123,7 +123,10 @@ impl<'a> Slicer<'a, '_> {
     fn global(&self, name: &str, text: &str) -> String {
         let spelled = spelled_name(text);
         let is_own = self.defined.iter().any(|own| own == name) && text.starts_with("define");
-        if text.starts_with('@') {
+        // llc demands that a block whose address is taken still has a `blockaddress`.
+        if text.starts_with('@') && self.detail == Detail::Bodies && self.holds_own_label(first_line(text)) {
+            return first_line(text).to_owned();
+        } else if text.starts_with('@') {
             return declared_variable(spelled, text, self.detail);
         }
         let header = Header::split(if text.starts_with("declare") { first_line(text) } else { text }).0;
@@ -138,6 +141,11 @@ impl<'a> Slicer<'a, '_> {
             (false, _) if text.starts_with("declare") => first_line(text).to_owned(),
             (false, _) => format!("declare {}{}", header.start(spelled, false), header.references()),
         }
+    }
+
+    fn holds_own_label(&self, variable: &str) -> bool {
+        let mut functions = variable.split("blockaddress(@").skip(1).map(|rest| unescape(name_at(rest).0));
+        functions.any(|function| self.defined.iter().any(|own| *own == function))
     }
 
     /// Lists the compile units that have been kept.

@@ -48,7 +48,7 @@ pub fn with_frame_registers(target: &dyn Stack, function: &Function, always: &Un
 /// The save list of the function's calling convention, from the facts.
 pub fn listed_saves(function: &Function) -> Result<&'static [PReg], Problem> {
     let convention = match function.attributes.convention.as_str() {
-        "" | "fastcc" => "ccc",
+        "" | "fastcc" | "swiftcc" => "ccc",
         other => other,
     };
     function.machine.callee_saved(convention).ok_or_else(|| unsupported_convention(function))
@@ -112,9 +112,12 @@ pub fn out_of_range(instr: InstrRef, index: usize, range: Range<i64>) -> Option<
     is_final.then(|| format!("cannot encode {value}; it takes {} to {}", range.start, range.end - 1))
 }
 
-/// Whether `instr` is a prologue's call of the routine by which Windows probes a large frame.
+/// Whether `instr` is a prologue's call of the routine that probes a large frame.
 pub fn calls_probe_routine(function: &Function, instr: InstrRef) -> bool {
-    let is_routine = |name: &str| matches!(name.trim_start_matches(['&', '_']), "chkstk" | "chkstk_ms" | "alloca");
+    let is_routine = |name: &str| {
+        matches!(name.trim_start_matches(['&', '_']), "chkstk" | "chkstk_ms" | "alloca")
+            || name.strip_prefix('&') == function.attributes.get("probe-stack")
+    };
     instr.flags.contains(InstFlags::FRAME_SETUP)
         && function.machine.desc(instr.opcode).is(Property::Call)
         && matches!(instr.operands.first(), Some(&Operand::Symbol(_, text)) if is_routine(&function[text]))

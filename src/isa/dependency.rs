@@ -64,7 +64,7 @@ pub struct Dependency {
 
 pub const FRAMES: &[Stage] = &[Stage::Frames];
 pub const ALLOCATION: &[Stage] = &[Stage::Allocation];
-pub const EITHER: &[Stage] = &[Stage::Allocation, Stage::Frames];
+pub const EITHER: &[Stage] = &[Stage::Allocation, Stage::FirstRound, Stage::Frames];
 
 impl Kind {
     pub const fn named(self, names: &'static str) -> Dependency {
@@ -249,7 +249,8 @@ impl<'a> Subject<'a> {
             if let Treatment::Warned(loss, sign) = entry.treatment
                 && let Some((_, site)) = entry.find(sign, self)
             {
-                warnings.push(Warning { loss, problem: Problem::new(entry.case).at(site).help(entry.note) });
+                let problem = Problem::new(entry.case).at(site).help(entry.note);
+                warnings.push(Warning { loss, problem, functions: vec![self.function.name.to_string()] });
             }
         }
         warnings

@@ -4,6 +4,7 @@ use super::Subtarget;
 use crate::machine::Facts;
 use std::collections::BTreeSet;
 
+#[derive(Clone)]
 pub struct Features {
     facts: &'static Facts,
     enabled: BTreeSet<String>,

@@ -33,7 +33,7 @@ pub const DEPENDENCY_TABLES: [(&str, &[Dependency]); 6] = [
     ("Every CPU", shared_dependencies::EVERY_CPU),
     ("RISC-V", riscv::dependencies::OWN),
     ("AArch64", aarch64::dependencies::OWN),
-    ("x86-64", x86::dependencies::OWN),
+    ("x86", x86::dependencies::OWN),
     ("AMDGPU", amdgpu::dependencies::OWN),
 ];
 

@@ -1,12 +1,12 @@
 //! What llc's passes depend on for every target, and for every CPU. Each target's own table adds to these.
 
-use super::dependency::Kind::{Attribute, ModuleFlag, Pass, Triple};
+use super::dependency::Kind::{Attribute, ModuleFlag, Pass};
 use super::dependency::Sign::{Name, Opcodes, Test, ValueOtherThan};
 use super::dependency::{Dependency, EITHER, FRAMES, Site, Subject, code};
 use crate::machine::Opcode;
 use crate::mir::{FunctionFlags, Operand, SymbolKind};
 use crate::target::Loss;
-use crate::target::UnwindFormat::{self, Compact, Seh};
+use crate::target::UnwindFormat;
 
 pub const EVERY_TARGET: &[Dependency] = &[
     Attribute.named("target-cpu, target-features, tune-cpu").note("Each function has its own subtarget"),
@@ -48,28 +48,37 @@ pub const EVERY_TARGET: &[Dependency] = &[
 ];
 
 pub const EVERY_CPU: &[Dependency] = &[
-    Triple.named("windows, uefi").case("the Windows ABI").refused(EITHER, Test(|subject| unwinds_by(subject, Seh))),
-    Triple.named("apple").case("the Darwin ABI").refused(EITHER, Test(|subject| unwinds_by(subject, Compact))),
     Attribute
         .named("uwtable, nounwind")
         .note("With a personality and debug information, decide whether there is call-frame information"),
     Attribute.named("probe-stack, stack-probe-size").note("Inline probes; such a function is not shrink-wrapped"),
     ModuleFlag.named("probe-stack, stack-probe-size").note("The same, for a function without the attribute"),
-    Attribute.named("probe-stack").case("a stack-probe function").refused(FRAMES, ValueOtherThan(&["inline-asm"])),
-    ModuleFlag.named("probe-stack").refused(FRAMES, ValueOtherThan(&["inline-asm"])),
-    Attribute.named("no-stack-arg-probe").without_bearing("Inline probes are made all the same"),
     Attribute
         .named("ssp, sspstrong, sspreq, stack-protector-buffer-size")
         .note("Arrays lie next to the guard, large ones first, as the IR's allocas tell"),
     Attribute
         .named("sanitize_address, sanitize_thread, sanitize_memory, sanitize_type, sanitize_hwaddress")
         .note("No shrink-wrapping"),
-    Attribute.named("split-stack, shadowcallstack, swiftasync").refused(FRAMES, Name),
-    Attribute.named("zero-call-used-regs").refused(FRAMES, ValueOtherThan(&["skip"])),
+    Attribute.named("split-stack, swiftasync").refused(FRAMES, Name),
+    Attribute.named("zero-call-used-regs").refused(
+        FRAMES,
+        ValueOtherThan(&[
+            "skip",
+            "used",
+            "used-gpr",
+            "used-arg",
+            "used-gpr-arg",
+            "all",
+            "all-gpr",
+            "all-arg",
+            "all-gpr-arg",
+        ]),
+    ),
     code("`llvm.swift.async.context.addr`")
         .refused(FRAMES, Test(|subject| calls(subject, "llvm.swift.async.context.addr"))),
     code("eh_return").refused(FRAMES, Test(|subject| has_flag(subject, FunctionFlags::CALLS_EH_RETURN))),
-    code("a scalable-vector stack object").refused(FRAMES, Test(has_object_on_another_stack)),
+    code("scalable stack objects").note("They get an area of their own; such a function is not shrink-wrapped"),
+    code("an object on another target's stack").refused(FRAMES, Test(has_object_on_another_stack)),
     code("`setjmp`, `llvm.eh.unwind.init`, `llvm.frameaddress`, `llvm.returnaddress`")
         .note("As the function's header states them"),
     code("objects with a `local-offset`").note("They keep their distances"),
@@ -90,6 +99,12 @@ pub const EVERY_CPU: &[Dependency] = &[
         .note("give the first llc -save-temp-labels"),
 ];
 
+/// For the CPUs that have only inline probes.
+pub const PROBE_FUNCTION: Dependency =
+    Attribute.named("probe-stack").case("a stack-probe function").refused(FRAMES, ValueOtherThan(&["inline-asm"]));
+pub const INHERITED_PROBE_FUNCTION: Dependency =
+    ModuleFlag.named("probe-stack").refused(FRAMES, ValueOtherThan(&["inline-asm"]));
+
 pub fn calls(subject: &Subject, intrinsic: &str) -> Option<Site> {
     subject.whole_if(subject.function.attributes.intrinsics.contains(&intrinsic))
 }
@@ -98,13 +113,13 @@ fn has_flag(subject: &Subject, flag: FunctionFlags) -> Option<Site> {
     subject.whole_if(subject.function.flags.contains(flag))
 }
 
-fn unwinds_by(subject: &Subject, format: UnwindFormat) -> Option<Site> {
+pub fn unwinds_by(subject: &Subject, format: UnwindFormat) -> Option<Site> {
     subject.whole_if(subject.subtarget.platform().unwind_format == format)
 }
 
 fn has_object_on_another_stack(subject: &Subject) -> Option<Site> {
     let mut ids = subject.function.frame.objects.values().filter_map(|object| object.stack_id);
-    subject.whole_if(ids.any(|id| id != "noalloc"))
+    subject.whole_if(ids.any(|id| id != "noalloc" && !id.starts_with("scalable")))
 }
 
 fn has_nameless_label(subject: &Subject) -> Option<Site> {

@@ -130,7 +130,8 @@ impl Machine {
             return self.common_subclass(whole, part.unwrap_or(whole));
         }
         let fits = |&reg: &PReg| {
-            self.sub_register(reg, index).is_some_and(|sub| part.is_none_or(|part| self.contains(part, sub)))
+            self.sub_register(reg, index)
+                .is_some_and(|sub| self.can_encode(sub) && part.is_none_or(|part| self.contains(part, sub)))
         };
         self.subclasses(whole)
             .find(|&subclass| !self.members(subclass).is_empty() && self.members(subclass).iter().all(fits))

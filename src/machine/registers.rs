@@ -150,6 +150,12 @@ impl Machine {
         self.list(self.mode.costs)[reg.index()]
     }
 
+    /// Whether an instruction can name `reg` in this mode. It may lack a name for a part of a register that it has.
+    pub fn can_encode(&self, reg: PReg) -> bool {
+        const WITHOUT_ENCODING: u16 = 255;
+        self.cost_per_use(reg) != WITHOUT_ENCODING
+    }
+
     /// The name that call-frame information gives `reg`, if it has a DWARF number.
     pub fn cfi_register(&self, reg: PReg) -> Option<PReg> {
         Some(self.list(self.mode.cfi_registers)[reg.index()]).filter(|&named| named != PReg::NONE)

@@ -33,6 +33,11 @@ pub enum Cfi {
     Escape(Text),
 }
 
+/// The bytes of a [`Cfi::Escape`].
+pub fn escaped_bytes(text: &str) -> Option<Vec<u8>> {
+    text.split(',').map(|byte| u8::from_str_radix(byte.trim().strip_prefix("0x")?, 16).ok()).collect()
+}
+
 /// The rule for the canonical frame address: it lies `offset` bytes above `reg`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Cfa {

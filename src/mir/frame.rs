@@ -65,6 +65,15 @@ pub struct FrameObject {
     pub ssp_layout: SspLayout,
 }
 
+impl FrameObject {
+    pub const SCALABLE_VECTOR: &str = "scalable-vector";
+
+    /// Whether its size and offset are to be multiplied by `vscale`.
+    pub fn is_scalable(&self) -> bool {
+        self.stack_id.is_some_and(|id| id.starts_with("scalable"))
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Frame {
     /// Grows only through [`Frame::add`].
@@ -101,7 +110,7 @@ pub struct Frame {
 
 impl Frame {
     pub fn add(&mut self, object: FrameObject) -> Slot {
-        if !object.is_fixed && object.stack_id.is_none_or(|id| id.starts_with("scalable")) {
+        if !object.is_fixed && (object.stack_id.is_none() || object.is_scalable()) {
             self.max_alignment = self.max_alignment.max(object.alignment);
         }
         self.fixed_slots.extend(object.is_fixed.then(|| self.objects.next_key()));
@@ -115,6 +124,10 @@ impl Frame {
 
     pub fn has_locals(&self) -> bool {
         self.objects.len() > self.fixed_slots.len()
+    }
+
+    pub fn has_scalable_objects(&self) -> bool {
+        self.objects.values().any(FrameObject::is_scalable)
     }
 
     pub fn has_variable_sized_objects(&self) -> bool {

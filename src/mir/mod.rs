@@ -18,7 +18,7 @@ mod text;
 
 pub use attributes::Attributes;
 pub use block::{BlockData, BlockFlags, Edge, LiveIn, Probability};
-pub use cfi::{Cfa, Cfi, UnwindRow};
+pub use cfi::{Cfa, Cfi, UnwindRow, escaped_bytes};
 pub use frame::{CalleeSave, DebugVariable, Frame, FrameObject, ObjectKind, SspLayout};
 pub use function::{Function, FunctionFlags, Place, RegConstraint, VRegData};
 pub use instruction::{AsmGroup, AsmKind, InstFlags, Instr, InstrMut, InstrRef, Notes};

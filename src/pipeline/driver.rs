@@ -195,6 +195,9 @@ impl Driver<'_> {
             if first_strict == Some(position) {
                 pass.admit_kind(function)?;
             }
+            if self.is_past_bisect_limit(function, position) {
+                continue;
+            }
             pass.admit(function)?;
             let (earlier, rest) = passes.split_at(position);
             self.frames_follow = settings.flag(&FRAMES_FOLLOW) || rest.iter().any(|later| later.is(&PEI));
@@ -207,6 +210,16 @@ impl Driver<'_> {
             reserve_debug_numbers(function);
         }
         Ok(())
+    }
+
+    /// As in llc, runs count function by function.
+    fn is_past_bisect_limit(&self, function: &Function, position: usize) -> bool {
+        let Some(limit) = self.options.bisect_limit else { return false };
+        let is_optional = |pass: &&&Pass| ["sink", "cleanup", "postra-sink", "shrink-wrap"].contains(&pass.names[0]);
+        let passes = &self.options.passes;
+        let earlier = function.number * passes.iter().filter(is_optional).count()
+            + passes[..position].iter().filter(is_optional).count();
+        is_optional(&&passes[position]) && earlier >= limit
     }
 
     /// Refuses input that the passes could not rely on.

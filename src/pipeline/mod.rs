@@ -102,8 +102,9 @@ impl Output {
         self.graphs.extend(outcome.log.graphs.drain(..).map(|graph| (outcome.name.clone(), graph)));
         self.warnings.append(&mut outcome.log.warnings);
         for loss in outcome.losses.drain(..) {
-            if self.losses.iter().all(|known| known.problem.message != loss.problem.message) {
-                self.losses.push(loss);
+            match self.losses.iter_mut().find(|known| known.problem.message == loss.problem.message) {
+                Some(known) => known.functions.extend(loss.functions),
+                None => self.losses.push(loss),
             }
         }
     }

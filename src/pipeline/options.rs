@@ -89,6 +89,8 @@ pub struct Options {
     pub(crate) makes_remarks: bool,
     pub(crate) verifies_each_pass: bool,
     pub(crate) verifies_coalescing: bool,
+    /// How many runs of optional passes take place, if not all.
+    pub(crate) bisect_limit: Option<usize>,
     pub(crate) proves_each_pass: bool,
     /// Zero for one a core.
     pub(crate) threads: usize,

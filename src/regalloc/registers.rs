@@ -39,7 +39,7 @@ impl Registers {
                 .raw_order(class)
                 .iter()
                 .copied()
-                .filter(|&reg| !self.reserved.meets(self.machine, reg))
+                .filter(|&reg| !self.reserved.meets(self.machine, reg) && self.machine.can_encode(reg))
                 .collect();
             order.sort_by_key(|&reg| self.save_for(reg).is_some());
             order.truncate(self.limit);

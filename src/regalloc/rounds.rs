@@ -1,4 +1,4 @@
-//! Runs an allocator over a function: once on a CPU, and once for each [`Round`] on a target that runs waves.
+//! Runs an allocator over a function: once on a CPU, for all registers or those of its first round, and once for each [`Round`] on a target that runs waves.
 
 use super::editor::Editor;
 use super::turn::Turn;
@@ -21,7 +21,7 @@ pub fn allocate(
             let first_slot = function.frame.objects.next_key();
             let mut assigned = Vec::new();
             if let Some(turn) = Turn::new(function, waves, round) {
-                let mut editor = Editor::new(function, cx, register_limit, Some(turn))?;
+                let mut editor = Editor::new(function, cx, register_limit, Some(turn), None)?;
                 allocator(&mut editor)?;
                 assigned.extend(editor.function().vregs.keys().filter_map(|reg| editor.assigned(reg)));
                 editor.rewrite()?;
@@ -33,9 +33,14 @@ pub fn allocate(
             return Ok(());
         }
     } else {
-        let mut editor = Editor::new(function, cx, register_limit, None)?;
+        let only = cx.backend.first_round().filter(|_| rounds == 1);
+        let mut editor = Editor::new(function, cx, register_limit, None, only)?;
         allocator(&mut editor)?;
         editor.rewrite()?;
+        if only.is_some() {
+            function.flags -= FunctionFlags::SSA;
+            return Ok(());
+        }
     }
     function.forget_vregs();
     function.flags -= FunctionFlags::SSA;

@@ -18,8 +18,14 @@ const SHORT_WINDOW: usize = 16;
 pub struct Slots(Vec<(Slot, IntervalUnion<VReg>)>);
 
 impl Slots {
-    /// Gives `original` a slot of this size and alignment that is vacant throughout `range`, if there is one.
-    pub fn share(&mut self, function: &Function, original: VReg, range: &LiveRange, shape: (u64, u64)) -> Option<Slot> {
+    /// Gives `original` a slot of this size and alignment, on this stack, that is vacant throughout `range`, if there is one.
+    pub fn share(
+        &mut self,
+        function: &Function,
+        original: VReg,
+        range: &LiveRange,
+        shape: (u64, u64, Option<&str>),
+    ) -> Option<Slot> {
         // After a second return from setjmp, a value may be read that seemed dead.
         if function.flags.contains(FunctionFlags::RETURNS_TWICE) {
             return None;
@@ -27,7 +33,8 @@ impl Slots {
         let window = if self.0.len() < CROWDED_FRAME { SHARING_WINDOW } else { SHORT_WINDOW };
         let first = self.0.len().saturating_sub(window);
         for (slot, holders) in &mut self.0[first..] {
-            if (function[*slot].size, function[*slot].alignment) == shape && !holders.any_overlap(range, |_, _| true) {
+            let object = &function[*slot];
+            if (object.size, object.alignment, object.stack_id) == shape && !holders.any_overlap(range, |_, _| true) {
                 holders.add(range, original);
                 return Some(*slot);
             }

@@ -8,7 +8,7 @@ mod meaning;
 pub use meaning::{Access, Act, Cell, Computation, Meaning, Sum};
 
 use crate::machine::{Class, Opcode, PReg, UnitSet};
-use crate::mir::{Function, Inst, InstrRef, Problem};
+use crate::mir::{Function, Inst, Instr, InstrRef, Problem};
 use smallvec::SmallVec;
 
 /// Where a register that is no tuple lies in the hardware.
@@ -64,6 +64,21 @@ pub struct Restated {
     pub versions: [Function; 2],
     /// Instructions of the second version whose two operands must be equal, and what is wrong if they are not.
     pub claims: Vec<(Inst, &'static str)>,
+}
+
+pub struct ShadowStack {
+    pub pointer: PReg,
+    pub link: PReg,
+    pub push: Vec<Instr>,
+    pub pop: Vec<Instr>,
+}
+
+/// A target on which `vscale` is known, so that scalable registers and steps have plain sizes.
+pub struct VectorLength {
+    pub vscale: u16,
+    pub semantics: Box<dyn Semantics>,
+    /// The DWARF number of the register that gives the length, and its value.
+    pub register: (u64, i64),
 }
 
 /// Why two versions have not been restated.
@@ -126,6 +141,21 @@ pub trait Semantics {
 
     /// If all that `code` does is compare SP with a register, and branch unless they are equal: that register.
     fn loop_limit(&self, _code: &[InstrRef]) -> Option<PReg> {
+        None
+    }
+
+    /// The code that copies the return address to a shadow stack and takes it back, if the target has such a stack.
+    fn shadow_stack(&self) -> Option<ShadowStack> {
+        None
+    }
+
+    /// The target at some vector lengths that it may have, among them the least.
+    fn at_vector_lengths(&self) -> Vec<VectorLength> {
+        Vec::new()
+    }
+
+    /// The register that DWARF calls `number`, on a target with scalable registers.
+    fn dwarf_register(&self, _number: u64) -> Option<PReg> {
         None
     }
 

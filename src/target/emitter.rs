@@ -3,17 +3,11 @@
 //! The emitter knows the rule for the canonical frame address where it stands. Code that moves the
 //! rule's register goes through [`Emitter::push_step`], so no instruction runs under a stale rule.
 
-use super::{FramePlan, Platform, Stack, StackOffset};
-use crate::machine::{Opcode, PReg};
-use crate::mir::{Block, Cfa, Cfi, Edge, Function, InstFlags, Instr, MemFlags, MemOperand, Operand, Place};
-use crate::mir::{Probability, Problem, Reg, RegFlags, RegOperand, Slot, Text, VReg};
-
-/// Beyond this many probes, of two instructions each, a loop is shorter.
-const MOST_UNROLLED_PROBES: u64 = 4;
-/// Where a loop is not possible, this only bounds the code: 16 MiB of frame at the default interval.
-const MOST_FORCED_PROBES: u64 = 4096;
-
-const DW_CFA_GNU_ARGS_SIZE: u8 = 0x2e;
+use super::dwarf::{self, LengthRegister};
+use super::{Base, FramePlan, FrameRegisters, Platform, ScalableSave, Stack, StackOffset};
+use crate::machine::{Class, Opcode, PReg};
+use crate::mir::{Block, Cfa, Cfi, Function, Inst, InstFlags, Instr, MemFlags, MemOperand, Operand, Place};
+use crate::mir::{Problem, Reg, RegFlags, RegOperand, Slot, Text, VReg};
 
 /// The few instructions that the emitter needs from a target. Prologues and epilogues are built from them.
 pub trait FrameCode: Stack {
@@ -28,16 +22,52 @@ pub trait FrameCode: Stack {
 
     /// Emits a branch to the start of the emitter's block, taken while SP differs from `limit`.
     fn repeat_until(&self, emitter: &mut Emitter, limit: PReg);
+
+    /// The number by which DWARF knows `reg`, on a target whose frames need more than MIR's directives.
+    fn dwarf_number(&self, _reg: PReg) -> u64 {
+        0
+    }
+
+    fn scaling(&self) -> Option<&dyn Scaling> {
+        None
+    }
+}
+
+/// What a target with scalable registers adds.
+pub trait Scaling {
+    fn length_register(&self) -> LengthRegister;
+
+    fn largest_scale(&self) -> u64;
+
+    /// The least scalable size that keeps SP aligned.
+    fn granule(&self) -> u64;
+
+    /// Takes the scalable registers out of `saved`, and returns them as they are stored, from the top down.
+    fn take_saves(&self, saved: &mut Vec<PReg>) -> Vec<(PReg, Class)>;
+
+    /// What an unwinder restores from the save of `reg`, each with its scalable offset in the slot.
+    fn unwound_parts(&self, reg: PReg) -> Vec<(PReg, i64)>;
+
+    /// Emits the store or the load of a save, through `base`.
+    fn transfer_save(
+        &self,
+        emitter: &mut Emitter,
+        reg: RegOperand,
+        save: ScalableSave,
+        base: Base,
+    ) -> Result<(), Problem>;
 }
 
 pub struct Emitter<'a> {
     pub function: &'a mut Function,
-    backend: &'a dyn FrameCode,
+    pub(super) backend: &'a dyn FrameCode,
     pub place: Place,
     pub flags: InstFlags,
     pub location: Text,
     /// Absent where the code leaves the rule alone.
     pub cfa: Option<Cfa>,
+    /// The part of the rule's offset that depends on the vector length.
+    pub scalable_cfa_offset: i64,
     /// The condition codes are live here.
     pub keeps_flags: bool,
     /// The block must stay in one piece, so probes are never a loop.
@@ -61,6 +91,7 @@ impl<'a> Emitter<'a> {
             flags,
             location,
             cfa: None,
+            scalable_cfa_offset: 0,
             keeps_flags: false,
             keeps_block: false,
             loop_scratch: None,
@@ -68,12 +99,16 @@ impl<'a> Emitter<'a> {
         }
     }
 
+    pub fn registers(&self) -> FrameRegisters {
+        self.backend.frame_registers()
+    }
+
     pub fn build<const N: usize>(&self, opcode: Opcode, operands: [Operand; N]) -> Instr {
         Instr::new(self.function.machine, opcode, operands)
     }
 
-    pub fn push(&mut self, instr: Instr) {
-        self.function.insert(self.place, instr.flagged(self.flags).with_debug_location(self.location));
+    pub fn push(&mut self, instr: Instr) -> Inst {
+        self.function.insert(self.place, instr.flagged(self.flags).with_debug_location(self.location))
     }
 
     pub fn emit<const N: usize>(&mut self, opcode: Opcode, operands: [Operand; N]) {
@@ -90,20 +125,32 @@ impl<'a> Emitter<'a> {
     }
 
     /// Emits `instr`, which adds `amount` to the register `changed`.
-    pub fn push_step(&mut self, instr: Instr, changed: Reg, amount: i64) {
+    pub fn push_step(&mut self, instr: Instr, changed: Reg, amount: impl Into<StackOffset>) {
         self.push(instr);
-        if let Some(cfa) = self.cfa
-            && changed == cfa.reg
-        {
-            self.define_cfa(cfa.reg, cfa.offset - amount);
+        if let (Some(offset), Some(reg)) = (self.cfa_offset_from(changed), changed.phys()) {
+            self.define_cfa(reg, offset - amount.into());
         }
     }
 
+    /// The offset of the rule, if `reg` is its register.
+    pub(super) fn cfa_offset_from(&self, reg: Reg) -> Option<StackOffset> {
+        let cfa = self.cfa.filter(|cfa| reg == cfa.reg)?;
+        Some(StackOffset { fixed: cfa.offset, scalable: self.scalable_cfa_offset })
+    }
+
     /// From here on, the canonical frame address is found `offset` bytes above `reg`.
-    pub fn define_cfa(&mut self, reg: PReg, offset: i64) {
-        let Some(old) = self.cfa else { return };
-        let new = Cfa { reg, offset };
+    pub fn define_cfa(&mut self, reg: PReg, offset: impl Into<StackOffset>) {
+        let Some(mut old) = self.cfa else { return };
+        let offset = offset.into();
+        let new = Cfa { reg, offset: offset.fixed };
         self.cfa = Some(new);
+        // No directive builds on an expression.
+        if std::mem::replace(&mut self.scalable_cfa_offset, offset.scalable) != 0 {
+            old.reg = PReg::NONE;
+        }
+        if let Some(scaling) = self.backend.scaling().filter(|_| offset.scalable != 0) {
+            return self.escape(&scaling.length_register().cfa_rule(self.backend.dwarf_number(reg), offset));
+        }
         for directive in self.in_dwarf_names(old).directives_to(self.in_dwarf_names(new)) {
             self.cfi(directive);
         }
@@ -111,9 +158,13 @@ impl<'a> Emitter<'a> {
 
     /// From here on, `reg` stands in for the rule's register, of which it is a copy.
     pub fn define_cfa_register(&mut self, reg: PReg) {
-        if let Some(cfa) = &mut self.cfa {
+        let Some(cfa) = &mut self.cfa else { return };
+        if self.scalable_cfa_offset == 0 {
             cfa.reg = reg;
             self.cfi(Cfi::DefCfaRegister(self.dwarf_name(reg)));
+        } else {
+            let offset = StackOffset { fixed: cfa.offset, scalable: self.scalable_cfa_offset };
+            self.define_cfa(reg, offset);
         }
     }
 
@@ -125,8 +176,13 @@ impl<'a> Emitter<'a> {
         self.function.machine.cfi_register(reg).unwrap_or(reg)
     }
 
-    fn cfi(&mut self, directive: Cfi) {
-        if self.function.attributes.needs_call_frame_information() {
+    pub fn escape(&mut self, bytes: &str) {
+        let bytes = self.function.keep(bytes);
+        self.cfi(Cfi::Escape(bytes));
+    }
+
+    pub fn cfi(&mut self, directive: Cfi) {
+        if self.function.attributes.needs_call_frame_information() && !self.backend.platform().is_windows() {
             self.function.insert(self.place, Instr::cfi(directive).flagged(self.flags));
         }
     }
@@ -146,16 +202,7 @@ impl<'a> Emitter<'a> {
 
     /// Says how many bytes of arguments an unwinder must pop on its way from the next call to a landing pad.
     pub fn describe_pushed_arguments(&mut self, bytes: u64) {
-        let mut text = format!("{DW_CFA_GNU_ARGS_SIZE:#04x}");
-        // Unsigned LEB128.
-        let mut rest = bytes;
-        while rest > 0x7f {
-            text += &format!(", {:#04x}", rest & 0x7f | 0x80);
-            rest >>= 7;
-        }
-        text += &format!(", {rest:#04x}");
-        let bytes = self.function.keep(&text);
-        self.cfi(Cfi::Escape(bytes));
+        self.escape(&dwarf::arguments_size(bytes));
     }
 
     /// Points FP into the frame, `above` bytes above SP, and has it define the canonical frame address.
@@ -182,108 +229,37 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn lower_stack_pointer(&mut self, bytes: u64) {
-        self.move_stack_pointer(-StackOffset::fixed(bytes as i64));
-    }
-
-    /// Touches the memory at SP. A probe counts as frame set-up wherever it stands.
-    pub fn probe(&mut self) {
-        let store = self.backend.probe();
-        self.push(store.flagged(InstFlags::FRAME_SETUP));
-    }
-
-    /// The distance between probes, if the function has them.
-    pub fn probe_interval(&self) -> Option<u64> {
-        self.backend.platform().probe_interval(self.function)
-    }
-
-    /// Lowers SP by `bytes`, probing where the function asks for it. A remainder of more than `unprobed`
-    /// bytes is probed too.
-    pub fn allocate(&mut self, bytes: u64, unprobed: u64) -> Result<(), Problem> {
-        let Some(interval) = self.probe_interval() else {
-            self.lower_stack_pointer(bytes);
-            return Ok(());
-        };
-        let pages = bytes / interval;
-        if pages > MOST_UNROLLED_PROBES && !self.keeps_block {
-            self.probe_loop(pages, interval)?;
-        } else if pages > MOST_FORCED_PROBES {
-            return Err(Problem::new("the frame is too large to probe without a loop, and its block cannot be split"));
-        } else {
-            for _ in 0..pages {
-                self.lower_stack_pointer(interval);
-                self.probe();
-            }
-        }
-        let remainder = bytes % interval;
-        self.lower_stack_pointer(remainder);
-        if remainder > unprobed {
-            self.probe();
-        }
-        Ok(())
-    }
-
     /// Lowers SP from `above` bytes below the caller's to the bottom of the frame.
     pub fn allocate_rest(&mut self, plan: &FramePlan, above: u64, unprobed: u64) -> Result<(), Problem> {
         // A dynamic allocation probes on from SP, and counts on that having been touched.
         let unprobed = if self.function.frame.has_variable_sized_objects() { 0 } else { unprobed };
+        let above = self.allocate_scalable_area(plan, above)?;
         self.allocate(plan.depth - above, unprobed)
     }
 
     /// Undoes [`Emitter::allocate_rest`], and makes SP define the canonical frame address.
-    pub fn release_rest(&mut self, plan: &FramePlan, above: u64) {
+    pub fn release_rest(&mut self, plan: &FramePlan, above: u64) -> Result<(), Problem> {
+        let stop = StackOffset::fixed(above as i64);
+        if plan.scalable.saves.is_empty() {
+            self.raise_stack_pointer(plan, stop);
+        } else {
+            let saves = StackOffset { fixed: plan.scalable.top as i64, scalable: plan.scalable.saves_size as i64 };
+            self.raise_stack_pointer(plan, saves);
+            self.restore_scalable(plan)?;
+            self.move_stack_pointer(saves - stop);
+        }
+        self.define_cfa(self.backend.frame_registers().stack, stop);
+        Ok(())
+    }
+
+    /// Moves SP from the bottom of the frame to `depth` below the caller's.
+    fn raise_stack_pointer(&mut self, plan: &FramePlan, depth: StackOffset) {
         let registers = self.backend.frame_registers();
         if plan.shape.loses_stack_pointer() {
-            let distance = above as i64 + plan.area.frame_pointer_offset;
-            self.backend.add(self, registers.stack.into(), registers.frame, -StackOffset::fixed(distance));
+            let distance = depth + StackOffset::fixed(plan.area.frame_pointer_offset);
+            self.backend.add(self, registers.stack.into(), registers.frame, -distance);
         } else {
-            self.move_stack_pointer(plan.size_below(above));
+            self.move_stack_pointer(plan.size_below(0) - depth);
         }
-        self.define_cfa(registers.stack, above as i64);
-    }
-
-    fn probe_loop(&mut self, pages: u64, interval: u64) -> Result<(), Problem> {
-        let stack = self.backend.frame_registers().stack;
-        let limit = self.loop_scratch.ok_or_else(|| Problem::new("no register is free for the stack-probe loop"))?;
-        let bytes = (pages * interval) as i64;
-        self.backend.add(self, limit.into(), stack, -StackOffset::fixed(bytes));
-        // SP differs on each trip, so the limit stands in for it.
-        let final_offset = self.cfa.filter(|cfa| cfa.reg == stack).map(|cfa| cfa.offset + bytes);
-        if let Some(offset) = final_offset {
-            self.define_cfa(limit, offset);
-        }
-        let head = self.place.block;
-        let tail = self.function.split_block(self.place);
-        let body = self.function.add_block_after(head);
-        self.function.add_edge(head, Edge { to: body, probability: Probability::ONE });
-        self.function.add_edge(body, Edge { to: body, probability: Probability::ratio(pages - 1, pages) });
-        self.function.add_edge(body, Edge { to: tail, probability: Probability::ratio(1, pages) });
-        self.place = self.function.end_of(body);
-        self.lower_stack_pointer(interval);
-        self.probe();
-        self.backend.repeat_until(self, limit);
-        self.place = self.function.start_of(tail);
-        self.new_blocks.extend([body, tail]);
-        if final_offset.is_some() {
-            self.define_cfa_register(stack);
-        }
-        Ok(())
-    }
-
-    /// Realignment lowers SP by up to `alignment` bytes at once, which must not skip a guard page.
-    pub fn probe_around(&mut self, alignment: u64, realign: impl FnOnce(&mut Self)) -> Result<(), Problem> {
-        let Some(interval) = self.probe_interval() else {
-            realign(self);
-            return Ok(());
-        };
-        if alignment > interval {
-            return Err(Problem::new(format!(
-                "stack probes cannot cover an alignment above their interval of {interval} bytes"
-            )));
-        }
-        self.probe();
-        realign(self);
-        self.probe();
-        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! One frame of a CPU as data: all that a target needs to write its prologue and epilogue.
 
 use super::{FrameRegisters, FrameShape, StackOffset};
-use crate::machine::PReg;
+use crate::machine::{Class, PReg};
 use crate::mir::{CalleeSave, Cfa, FrameObject, Function, ObjectKind, Slot};
 
 /// The top of the frame, where a target has placed the callee saves.
@@ -36,10 +36,30 @@ impl SaveArea {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct ScalableSave {
+    pub reg: PReg,
+    pub class: Class,
+    pub slot: Slot,
+}
+
+/// The part of the frame whose size is a multiple of `vscale`. As in llc, the offsets of the other objects leave it
+/// out, and those of its own count from its top.
+#[derive(Default)]
+pub struct ScalableArea {
+    /// How far below the caller's SP it starts.
+    pub top: u64,
+    /// These come first.
+    pub saves: Vec<ScalableSave>,
+    pub saves_size: u64,
+    pub size: u64,
+}
+
 pub struct FramePlan {
     pub shape: FrameShape,
     pub area: SaveArea,
-    /// How far below the caller's SP the prologue leaves SP, realignment aside.
+    pub scalable: ScalableArea,
+    /// How far below the caller's SP the prologue leaves SP, realignment and the scalable area aside.
     pub depth: u64,
     pub alignment: u64,
     /// The function's own code overwrites FP, so no object is reached through it.
@@ -49,7 +69,29 @@ pub struct FramePlan {
 impl FramePlan {
     /// How far the bottom of the frame lies below a point that is `above` bytes below the caller's SP.
     pub fn size_below(&self, above: u64) -> StackOffset {
-        StackOffset::fixed((self.depth - above) as i64)
+        StackOffset { fixed: (self.depth - above) as i64, scalable: self.scalable.size as i64 }
+    }
+
+    /// How far SP may fall before the saves. Scalable ones are stored as soon as their area is reached.
+    pub fn first_drop_limit(&self) -> u64 {
+        if self.scalable.saves.is_empty() { self.depth } else { self.scalable.top }
+    }
+
+    /// Where `object` lies, from the caller's SP, realignment aside.
+    pub fn offset_of(&self, object: &FrameObject) -> StackOffset {
+        let top = -(self.scalable.top as i64);
+        if object.is_scalable() {
+            StackOffset { fixed: top, scalable: object.offset }
+        } else if object.is_fixed || object.offset >= top {
+            StackOffset::fixed(object.offset)
+        } else {
+            StackOffset { fixed: object.offset, scalable: -(self.scalable.size as i64) }
+        }
+    }
+
+    /// What [`FramePlan::cfa`] leaves out.
+    pub fn scalable_cfa_offset(&self) -> i64 {
+        if self.has_usable_frame_pointer() { 0 } else { self.scalable.size as i64 }
     }
 
     pub fn has_usable_frame_pointer(&self) -> bool {

@@ -1,8 +1,8 @@
 //! What the shared frame lowering asks of a CPU target: first the facts and choices that go into a plan, then the code.
 
-use super::{Backend, Emitter, FrameCode, FramePlan, FrameShape, SaveArea, StackOffset};
+use super::{Backend, Base, Emitter, FrameCode, FramePlan, FrameShape, SaveArea};
 use crate::machine::{Class, PReg};
-use crate::mir::{Function, Inst, Instr, InstrRef, Problem};
+use crate::mir::{Function, Inst, Instr, InstrRef, Problem, RegOperand, Slot};
 
 /// An unwind table is read in address order, and llc orders the blocks only after frame lowering. This says who
 /// makes each block start with the right row.
@@ -18,11 +18,12 @@ pub enum UnwindRepair {
     CallsOnly,
 }
 
-/// A register and offset through which a stack object can be reached.
 #[derive(Clone, Copy)]
-pub struct Base {
+pub struct Clearable {
     pub reg: PReg,
-    pub offset: StackOffset,
+    pub is_general: bool,
+    /// The convention may pass an argument in it.
+    pub is_argument: bool,
 }
 
 /// The hooks of the shared frame lowering, whose stack grows downwards.
@@ -44,6 +45,9 @@ pub trait Frames: Backend + FrameCode {
         0.0
     }
 
+    /// Adds the registers that are saved only because an instruction or an unwind format takes them with the others.
+    fn complete_saves(&self, _function: &Function, _shape: FrameShape, _saved: &mut Vec<PReg>) {}
+
     /// Creates the slots of `saved`, which is in the convention's order and holds FP, BP and the link
     /// register where the shape needs them.
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem>;
@@ -56,16 +60,54 @@ pub trait Frames: Backend + FrameCode {
         false
     }
 
+    /// Whether llc takes a scalable area to lie below the locals, if FP reaches them.
+    fn keeps_locals_by_frame_pointer(&self) -> bool {
+        false
+    }
+
+    /// Clears the low bits of `reg`, which may change the flags.
+    fn align_down(&self, emitter: &mut Emitter, reg: PReg, alignment: u64) -> Result<(), Problem>;
+
+    /// The registers that `zero-call-used-regs` may clear, each as wide as it can be.
+    fn clearable(&self, _function: &Function) -> Vec<Clearable> {
+        Vec::new()
+    }
+
+    /// Sets these of [`Frames::clearable`] to zero.
+    fn clear(&self, _emitter: &mut Emitter, _regs: &[PReg]) {}
+
     /// May rearrange a frame once every object has its offset.
     fn adjust_offsets(&self, _function: &mut Function, _plan: &mut FramePlan) {}
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem>;
 
-    fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan);
+    fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem>;
 
     /// `instr` with `base` in place of the frame index at `operand`, if it can hold the offset.
     fn rebased(&self, function: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr>;
 
     /// Replaces the frame index at `operand` where [`Frames::rebased`] cannot. The emitter stands before `inst`.
     fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem>;
+}
+
+/// Emits the store of `reg` to `slot`, or its load, through `base`.
+pub fn transfer_at(
+    backend: &dyn Frames,
+    emitter: &mut Emitter,
+    reg: RegOperand,
+    (class, slot): (Class, Slot),
+    base: Base,
+) -> Result<(), Problem> {
+    let transfer = backend.slot_transfer(emitter.function, reg, class, slot);
+    let transfer = transfer.ok_or_else(|| Problem::new("a callee-saved register cannot be spilled"))?;
+    let operand = transfer.operands.iter().position(|operand| operand.slot().is_some()).unwrap_or(0);
+    if let Some(rebased) = backend.rebased(emitter.function, transfer.view(), operand, base) {
+        emitter.push(rebased);
+        return Ok(());
+    }
+    let inst = emitter.push(transfer);
+    let place = std::mem::replace(&mut emitter.place, emitter.function.before(inst));
+    let result = backend.rebase_far(emitter, inst, operand, base);
+    emitter.place = place;
+    result
 }

@@ -43,6 +43,11 @@ pub trait Instructions {
     /// Stores `reg`, of `class`, to `slot`; or loads it, if `reg` is a definition.
     fn slot_transfer(&self, function: &Function, reg: RegOperand, class: Class, slot: Slot) -> Option<Instr>;
 
+    /// The stack that holds spilled registers of `class`, if not the ordinary one.
+    fn spill_stack(&self, _class: Class) -> Option<&'static str> {
+        None
+    }
+
     /// The width of the part at `index`, if it lies at the start of a spilled register.
     fn low_part_bits(&self, _index: SubReg) -> Option<u64> {
         None

@@ -4,6 +4,7 @@
 //! passes support also has a [`Backend`].
 
 mod branches;
+pub mod dwarf;
 mod emitter;
 mod frame_plan;
 mod frames;
@@ -11,20 +12,22 @@ mod instructions;
 mod local_block;
 mod platform;
 mod pointers;
+mod probes;
+mod scalable;
 mod stack;
 mod stack_offset;
 mod waves;
 
 pub use branches::{Branch, Exits, can_split_edge, redirect, split_edges};
-pub use emitter::{Emitter, FrameCode};
-pub use frame_plan::{FramePlan, SaveArea};
-pub use frames::{Base, Frames, UnwindRepair};
+pub use emitter::{Emitter, FrameCode, Scaling};
+pub use frame_plan::{FramePlan, SaveArea, ScalableArea, ScalableSave};
+pub use frames::{Clearable, Frames, UnwindRepair, transfer_at};
 pub use instructions::{Instructions, PairPosition, SlotAccess, is_self_contained};
 pub use local_block::LocalBlock;
 pub use platform::{Platform, UnwindFormat};
 pub use pointers::Pointer;
 pub use stack::{CallFrameMarker, Calls, FrameRegisters, FrameShape, Stack};
-pub use stack_offset::StackOffset;
+pub use stack_offset::{Base, StackOffset};
 pub use waves::{MaskChange, Round, RoundEnd, Waves};
 
 use crate::knobs::Settings;
@@ -70,6 +73,8 @@ pub trait Target: Send + Sync {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Allocation,
+    /// Allocating the registers that llc needs allocated before some pass of its own.
+    FirstRound,
     /// Handing on what allocation has made.
     Allocated,
     /// Allocation and then frames, with no turn for llc between them.
@@ -88,6 +93,8 @@ pub enum Loss {
     PushedArguments,
     /// The addresses of variables while arguments are pushed.
     OffsetsDuringPushes,
+    /// That the function keeps more registers than a lazily bound call does. This directive says so.
+    VariantConvention(&'static str),
     /// Only a change to the program or its flags helps.
     Lasting,
 }
@@ -95,6 +102,8 @@ pub enum Loss {
 pub struct Warning {
     pub loss: Loss,
     pub problem: Problem,
+    /// Those that it applies to.
+    pub functions: Vec<String>,
 }
 
 /// How a target runs code, with the hooks that go with that.
@@ -125,6 +134,11 @@ pub trait Backend: Target + Instructions + Stack {
 
     /// The registers that the calling convention makes `function` preserve, in save order.
     fn convention_saves(&self, function: &Function) -> Result<Vec<PReg>, Problem>;
+
+    /// On a CPU that allocates in two rounds: whether `class` belongs to the first.
+    fn first_round(&self) -> Option<fn(Machine, Class) -> bool> {
+        None
+    }
 
     /// Whether the parts of a register are allocated by their own liveness.
     fn tracks_lanes(&self, settings: &Settings) -> bool;

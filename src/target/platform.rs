@@ -7,9 +7,9 @@ const DEFAULT_PROBE_INTERVAL: u64 = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum UnwindFormat {
-    /// Call-frame information, the only format that the emitter writes.
+    /// Call-frame information.
     Dwarf,
-    /// Darwin's compact unwind encoding.
+    /// Darwin's encoding, which llc derives from call-frame information that keeps to its patterns.
     Compact,
     /// Windows's unwind codes.
     Seh,
@@ -20,26 +20,29 @@ pub struct Platform {
     /// The bytes below SP that no signal handler overwrites.
     pub red_zone: u64,
     pub unwind_format: UnwindFormat,
-    /// A frame must touch each page that it allocates, whether or not its function asks for probes.
-    pub requires_probes: bool,
     /// The bytes above SP that a caller leaves for the callee to store its register arguments in.
     pub home_area: u64,
 }
 
 impl Platform {
-    pub const ELF: Platform =
-        Platform { red_zone: 0, unwind_format: UnwindFormat::Dwarf, requires_probes: false, home_area: 0 };
+    pub const ELF: Platform = Platform { red_zone: 0, unwind_format: UnwindFormat::Dwarf, home_area: 0 };
     pub const DARWIN: Platform = Platform { unwind_format: UnwindFormat::Compact, ..Platform::ELF };
-    pub const WINDOWS: Platform = Platform { unwind_format: UnwindFormat::Seh, requires_probes: true, ..Platform::ELF };
+    pub const WINDOWS: Platform = Platform { unwind_format: UnwindFormat::Seh, ..Platform::ELF };
 
     pub fn is_windows(&self) -> bool {
         self.unwind_format == UnwindFormat::Seh
     }
 
-    /// The distance between stack probes, if `function` has them.
+    /// Whether `function` has unwind data that allows only one prologue, at its entry.
+    pub fn needs_plain_frame(&self, function: &Function) -> bool {
+        self.is_windows()
+            || self.unwind_format == UnwindFormat::Compact && function.attributes.needs_call_frame_information()
+    }
+
+    /// The distance between inline stack probes, if `function` has them.
     pub fn probe_interval(&self, function: &Function) -> Option<u64> {
         let attributes = &function.attributes;
-        if !self.requires_probes && attributes.own_or_inherited("probe-stack") != Some("inline-asm") {
+        if self.is_windows() || attributes.own_or_inherited("probe-stack") != Some("inline-asm") {
             return None;
         }
         let size = attributes.own_or_inherited("stack-probe-size").and_then(|size| size.parse().ok());

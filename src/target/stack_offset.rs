@@ -1,12 +1,20 @@
 //! Distances on the stack, which may depend on the length of the vector registers.
 
-use std::ops::{Add, Neg};
+use crate::machine::PReg;
+use std::ops::{Add, Neg, Sub};
 
 /// `fixed + scalable * vscale` bytes.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StackOffset {
-    fixed: i64,
-    scalable: i64,
+    pub fixed: i64,
+    pub scalable: i64,
+}
+
+/// A register and offset through which a stack object can be reached.
+#[derive(Clone, Copy)]
+pub struct Base {
+    pub reg: PReg,
+    pub offset: StackOffset,
 }
 
 impl StackOffset {
@@ -16,14 +24,19 @@ impl StackOffset {
         StackOffset { fixed: bytes, scalable: 0 }
     }
 
+    pub const fn scalable(bytes: i64) -> Self {
+        StackOffset { fixed: 0, scalable: bytes }
+    }
+
     /// The bytes, unless they depend on the vector length.
     pub fn as_fixed(self) -> Option<i64> {
         (self.scalable == 0).then_some(self.fixed)
     }
+}
 
-    /// The bytes, for code that has no way to scale.
-    pub fn expect_fixed(self) -> i64 {
-        self.as_fixed().expect("a function with a scalable stack object is refused before its frame is planned")
+impl From<i64> for StackOffset {
+    fn from(bytes: i64) -> Self {
+        StackOffset::fixed(bytes)
     }
 }
 
@@ -32,6 +45,14 @@ impl Add for StackOffset {
 
     fn add(self, other: Self) -> Self {
         StackOffset { fixed: self.fixed + other.fixed, scalable: self.scalable + other.scalable }
+    }
+}
+
+impl Sub for StackOffset {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self + -other
     }
 }
 

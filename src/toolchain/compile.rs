@@ -11,7 +11,7 @@ use crate::target::{Loss, Warning};
 use anyhow::{Context, Result};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 /// What mirtool's passes made of a file.
 pub enum Passed {
@@ -43,6 +43,8 @@ enum Obstacle {
 struct Framed {
     path: PathBuf,
     names_labels: bool,
+    /// What llc's assembly will lack.
+    directives: String,
 }
 
 pub fn compile(toolchain: &Toolchain, job: &Job, input: Stdio, passes: Passes, scratch: &Path) -> Result<Compiled> {
@@ -52,6 +54,9 @@ pub fn compile(toolchain: &Toolchain, job: &Job, input: Stdio, passes: Passes, s
     };
     if let Some(flag) = flags::beyond_llc(job) {
         return Ok(Compiled::GivenUp(format!("llc cannot take over {flag}")));
+    }
+    if job.reads_a_pipe() {
+        return Ok(Compiled::GivenUp("its source can be read only once".into()));
     }
     let ir = scratch.join("in.ll");
     let diagnostics = match capture(job.emitting_ir(&ir).command().stdin(input)) {
@@ -63,9 +68,29 @@ pub fn compile(toolchain: &Toolchain, job: &Job, input: Stdio, passes: Passes, s
     let mut compilation = Compilation { toolchain, job, program, passes, scratch };
     match compilation.run(hand_over) {
         Ok(Compiled::Done(warnings)) => Ok(Compiled::Done([diagnostics, warnings].concat())),
-        Err(error) if error.is::<ToolFailure>() => Ok(Compiled::GivenUp(error.to_string())),
+        Err(error) if error.is::<ToolFailure>() || error.is::<Warned>() => Ok(Compiled::GivenUp(error.to_string())),
         other => other,
     }
+}
+
+/// Only clang can place a warning of the code generator's in the source, and knows whether it is an error.
+#[derive(Debug, thiserror::Error)]
+#[error("only clang can report this: {0}")]
+struct Warned(String);
+
+fn without_warnings(llc: &mut Command) -> Result<()> {
+    let said = capture(llc)?.stderr;
+    match String::from_utf8_lossy(&said).lines().find_map(|line| line.split_once("warning: ")) {
+        Some((_, warning)) => Err(Warned(warning.into()).into()),
+        None => Ok(()),
+    }
+}
+
+fn lost_directives(warning: &Warning) -> String {
+    let Loss::VariantConvention(directive) = warning.loss else { return String::new() };
+    let quoted =
+        |name: &String| name.trim_start_matches('\x01').replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    warning.functions.iter().map(|name| format!("\t{directive}\t\"{}\"\n", quoted(name))).collect()
 }
 
 struct Compilation<'a> {
@@ -80,9 +105,9 @@ impl Compilation<'_> {
     /// Code that needs a pass of llc's in the middle is refused in one stretch, and may go through in pieces.
     fn run(&mut self, hand_over: HandOver) -> Result<Compiled> {
         let mut refusal = String::new();
-        for route in [&[hand_over.late()][..], &hand_over.in_pieces()] {
+        for route in hand_over.routes(|feature| self.job.has(feature), self.job.has_debug_info()) {
             loop {
-                match self.follow(route)? {
+                match self.follow(&route)? {
                     Ok(framed) => return self.finish(&framed).map(Compiled::Done),
                     Err(Obstacle::NeedsFlag(flag)) => self.program.flags.push(flag.into()),
                     Err(Obstacle::Loss(reason)) => return Ok(Compiled::GivenUp(reason)),
@@ -99,19 +124,21 @@ impl Compilation<'_> {
     /// Takes the program through each of `route`'s stretches, with llc before and between them.
     fn follow(&self, route: &[Stretch]) -> Result<Result<Framed, Obstacle>> {
         let before = self.scratch.join("before.mir");
-        let mut framed = Framed { path: self.scratch.join("after.mir"), names_labels: false };
+        let mut framed =
+            Framed { path: self.scratch.join("after.mir"), names_labels: false, directives: String::new() };
         for (position, stretch) in route.iter().enumerate() {
             let mut llc = self.program.llc()?;
             match route[..position].last() {
                 Some(previous) => llc.arg(format!("-start-after={}", previous.start_after)).arg(&framed.path),
                 None => llc.arg(&self.program.ir),
             };
-            capture(llc.arg(format!("-stop-before={}", stretch.stop_before)).arg("-o").arg(&before))?;
+            without_warnings(llc.arg(format!("-stop-before={}", stretch.stop_before)).arg("-o").arg(&before))?;
             let warnings = match (self.passes)(stretch.passes, &before, &framed.path)? {
                 Passed::Done(warnings) => warnings,
                 Passed::Refused(reason) => return Ok(Err(Obstacle::Refusal(reason))),
             };
             framed.names_labels |= warnings.iter().any(|warning| warning.loss == Loss::GotoLabel);
+            framed.directives = warnings.iter().map(lost_directives).collect();
             if let Some(obstacle) = warnings.iter().find_map(|warning| self.obstacle(warning)) {
                 return Ok(Err(obstacle));
             }
@@ -121,8 +148,8 @@ impl Compilation<'_> {
 
     fn obstacle(&self, warning: &Warning) -> Option<Obstacle> {
         let way_round = match warning.loss {
-            // Every route ends in mirtool's frames, and `finish` sees to labels.
-            Loss::PushedArguments | Loss::GotoLabel => return None,
+            // Every route ends in mirtool's frames, and `finish` sees to labels and directives.
+            Loss::PushedArguments | Loss::GotoLabel | Loss::VariantConvention(_) => return None,
             Loss::LabelNames => Some("-save-temp-labels"),
             Loss::OffsetsDuringPushes => Some("-no-x86-call-frame-opt"),
             Loss::Lasting => None,
@@ -136,7 +163,10 @@ impl Compilation<'_> {
     /// Writes the job's output, and returns the warnings of doing so.
     fn finish(&self, framed: &Framed) -> Result<Vec<u8>> {
         let wants_object = self.job.has("-emit-obj");
-        let goes_by_assembly = !wants_object || framed.names_labels || flags::needs_clangs_assembler(self.job);
+        let goes_by_assembly = !wants_object
+            || framed.names_labels
+            || !framed.directives.is_empty()
+            || flags::needs_clangs_assembler(self.job);
         let mut made = self.scratch.join("code");
         let mut llc = self.program.llc()?;
         llc.arg("-start-after=prologepilog").arg(&framed.path).arg("-o").arg(&made);
@@ -147,7 +177,9 @@ impl Compilation<'_> {
             llc.arg("-filetype=obj");
             llc.args(self.job.value("-split-dwarf-output").map(|path| format!("-split-dwarf-output={path}")));
         }
-        let mut warnings = capture(&mut llc)?.stderr;
+        without_warnings(&mut llc)?;
+        let mut warnings = Vec::new();
+        std::fs::File::options().append(true).open(&made)?.write_all(framed.directives.as_bytes())?;
         if wants_object && goes_by_assembly {
             let assembly = std::mem::replace(&mut made, self.scratch.join("object"));
             let mut assembler = self.toolchain.clang()?;

@@ -69,7 +69,8 @@ const RENAMED_WITH_VALUE: [(&str, &str); 10] = [
 ];
 
 /// The starts of flags that llc lacks, or that need what MIR text does not keep; each with the driver's name for it.
-const BEYOND_LLC: [(&str, &str); 9] = [
+const BEYOND_LLC: [(&str, &str); 10] = [
+    ("-Rpass", "-Rpass"),
     ("-stack-usage-file", "-fstack-usage"),
     ("-opt-record-file", "-fsave-optimization-record"),
     ("-fbasic-block-sections=", "-fbasic-block-sections"),
@@ -101,10 +102,14 @@ pub fn for_llc(job: &Job, ir: &str) -> Vec<String> {
             }
         }
     }
+    // That back end goes by the IR alone, and warns of the flag.
+    if job.value("-triple").and_then(crate::isa::architecture_of) == Some("x86") {
+        flags.retain(|flag| !flag.starts_with("-fp-contract"));
+    }
     for (own, theirs) in RENAMED_WITH_VALUE {
         flags.extend(job.values(own).map(|value| format!("{theirs}{value}")));
     }
-    if job.words.iter().any(|word| word.starts_with("-debug-info-kind=")) && !job.has("-O0") {
+    if job.has_debug_info() && !job.has("-O0") {
         flags.push("-emit-call-site-info".into());
     }
     flags.push(format!("-mattr={}", common_features(job, ir).join(",")));

@@ -13,6 +13,8 @@ pub struct Stretch {
 pub struct HandOver {
     /// The run of `greedy` that takes the ordinary registers, and the last rewriter.
     allocation: [&'static str; 2],
+    /// The feature with which llc allocates some registers in a round of their own, before that.
+    first_round: Option<&'static str>,
     /// What each run of llc needs, if it is to resume from text.
     pub flags: &'static [&'static str],
 }
@@ -25,11 +27,27 @@ impl HandOver {
         let (allocation, flags): (_, &[&str]) = match crate::isa::architecture_of(triple)? {
             "riscv" => (["greedy,1", "virtregrewriter,1"], &[NO_OUTLINER]),
             "aarch64" => (["greedy", "virtregrewriter"], &[NO_OUTLINER]),
-            "x86" => (["greedy,1", "virtregrewriter"], &[NO_OUTLINER]),
+            "x86" => (["greedy", "virtregrewriter"], &[NO_OUTLINER]),
             // Text does not keep what earlier functions are known to clobber.
             _ => (["greedy", "virtregrewriter,2"], &["-enable-ipra=0"]),
         };
-        Some(HandOver { allocation, flags })
+        let first_round = triple.starts_with("riscv").then_some("+zve32x");
+        Some(HandOver { allocation, first_round, flags })
+    }
+
+    /// The ways through, best first, for a subtarget that `has` some features. Between two rounds llc holds
+    /// debug values outside the code, so only a stop before the first keeps them.
+    pub fn routes(&self, has: impl Fn(&str) -> bool, has_debug_info: bool) -> Vec<Vec<Stretch>> {
+        let mut routes = vec![vec![self.late()], self.in_pieces().into()];
+        if self.first_round.is_some_and(|feature| has_debug_info || has(feature)) {
+            for route in &mut routes {
+                route.insert(
+                    0,
+                    Stretch { stop_before: "greedy", passes: "greedy<first>", start_after: "virtregrewriter" },
+                );
+            }
+        }
+        routes
     }
 
     /// From allocation to frames. The code comes out best when llc has scheduled it first.
@@ -42,7 +60,7 @@ impl HandOver {
     }
 
     /// The same, with a turn for llc's own passes between allocation and frames.
-    pub fn in_pieces(&self) -> [Stretch; 2] {
+    fn in_pieces(&self) -> [Stretch; 2] {
         let [stop_before, start_after] = self.allocation;
         [
             Stretch { stop_before, passes: "greedy", start_after },

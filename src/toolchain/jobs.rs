@@ -93,6 +93,19 @@ impl Job {
         self.words.last().is_some_and(|word| word == "-")
     }
 
+    pub fn reads_a_pipe(&self) -> bool {
+        self.words.last().and_then(|word| std::fs::metadata(word).ok()).is_some_and(|found| !found.is_file())
+    }
+
+    pub fn has_debug_info(&self) -> bool {
+        self.words.iter().any(|word| word.starts_with("-debug-info-kind="))
+    }
+
+    /// Whether it can run although an earlier job has failed.
+    pub fn stands_alone(&self) -> bool {
+        self.is_compiler() && self.words.last().is_some_and(|source| Path::new(source).exists())
+    }
+
     /// The same job, stopped before the code generator, with its IR in `path`.
     pub fn emitting_ir(&self, path: &Path) -> Job {
         let mut words = self.words.clone();

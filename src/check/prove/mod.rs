@@ -22,9 +22,11 @@ mod fingerprints;
 mod graph;
 mod idle_branches;
 mod keys;
+mod lengths;
 mod linear;
 mod lower;
 mod product;
+mod shadow_stack;
 mod stack;
 mod steps;
 mod storage;
@@ -81,7 +83,18 @@ pub fn prove(versions: Versions, unwinding: &mut Option<Box<Finding>>) -> Result
         versions.semantics.restate(before, after).transpose()?
     {
         let restated = Versions { functions: [&before, &after], ..versions };
-        return compare(restated, frames, claims.into_iter().collect(), unwinding);
+        // A wave runs both arms of a branch and a thread only one, so a value may rightly be dropped on some path.
+        let is_certain = undefined_phi_inputs(&after) <= undefined_phi_inputs(&before);
+        return compare(restated, frames, claims.into_iter().collect(), unwinding)
+            .map_err(|doubt| doubt.only_if(is_certain));
+    }
+    if let Some(shadow) = versions.semantics.shadow_stack().filter(|_| frames == Frames::Added)
+        && let Some(plain) = shadow_stack::without(after, &shadow)?
+    {
+        return prove(Versions { functions: [before, &plain], ..versions }, unwinding);
+    }
+    if frames == Frames::Added && after.frame.has_scalable_objects() {
+        return compare_at_vector_lengths(&versions, unwinding);
     }
     let verdict = compare(versions.clone(), frames, FxHashMap::default(), unwinding);
     match verdict.is_err().then(|| as_emitted(before, versions.semantics)).flatten() {
@@ -91,6 +104,39 @@ pub fn prove(versions: Versions, unwinding: &mut Option<Box<Finding>>) -> Result
         }
         None => verdict,
     }
+}
+
+fn undefined_phi_inputs(function: &Function) -> usize {
+    let phis = function.all_insts().map(|inst| function.instr(inst)).filter(|instr| instr.is_phi());
+    phis.flat_map(|instr| instr.uses()).filter(|input| !input.reads()).count()
+}
+
+/// A failure is never `wrong`, since it may be that of a guess.
+fn compare_at_vector_lengths(versions: &Versions, unwinding: &mut Option<Box<Finding>>) -> Result<(), Doubt> {
+    let [before, after] = versions.functions;
+    let known_lengths = versions.semantics.at_vector_lengths();
+    let mut first_doubt = None;
+    for area in lengths::guesses(after).into_iter().filter(|_| !known_lengths.is_empty()) {
+        let mut untrue = None;
+        let verdict = known_lengths.iter().try_for_each(|length| {
+            let functions = [&lengths::restate(before, length, None), &lengths::restate(after, length, Some(area))];
+            let restated = Versions { functions, semantics: &*length.semantics, ..versions.clone() };
+            let mut finding = None;
+            compare(restated, Frames::Added, FxHashMap::default(), &mut finding)?;
+            untrue = untrue.take().or(finding);
+            Ok(())
+        });
+        match verdict {
+            Ok(()) => {
+                *unwinding = untrue;
+                return Ok(());
+            }
+            Err(doubt) => _ = first_doubt.get_or_insert(doubt),
+        }
+    }
+    Err(first_doubt.map_or(Doubt::unsupported("the frame has scalable objects", None, after.source), |doubt: Doubt| {
+        doubt.only_if(false)
+    }))
 }
 
 /// `function` with the opcodes that will be emitted, if any of those differ. The pass may have put them in.

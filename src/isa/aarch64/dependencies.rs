@@ -4,15 +4,29 @@ use super::names::*;
 use crate::isa::dependency::Kind::{Attribute, Convention, Feature, Pass, Triple};
 use crate::isa::dependency::Sign::{Name, Opcodes, Test, ValueOtherThan};
 use crate::isa::dependency::{ALLOCATION, Dependency, EITHER, FRAMES, Site, Subject, code};
-use crate::isa::shared_dependencies::{EVERY_CPU, EVERY_TARGET};
+use crate::isa::shared_dependencies::{EVERY_CPU, EVERY_TARGET, INHERITED_PROBE_FUNCTION, PROBE_FUNCTION, unwinds_by};
 use crate::machine::{Opcode, Property};
-use crate::target::Loss;
+use crate::target::{Loss, UnwindFormat};
 
 pub const TABLES: &[&[Dependency]] = &[EVERY_TARGET, EVERY_CPU, OWN];
 
 pub const OWN: &[Dependency] = &[
-    Convention.named("fastcc, coldcc, preserve_mostcc, preserve_allcc, preserve_nonecc, aarch64_vector_pcs"),
-    code("the SVE calling convention").refused(EITHER, Test(passes_scalable_values)),
+    Convention.named("fastcc, coldcc, swiftcc, preserve_mostcc, preserve_allcc, preserve_nonecc, aarch64_vector_pcs"),
+    Convention.named("aarch64_sve_vector_pcs").note("Also that of any function that takes or returns a scalable value"),
+    code("llc will not mark this function `.variant_pcs`, so lazy binding may overwrite its scalable arguments")
+        .warned(Loss::VariantConvention(".variant_pcs"), Test(passes_scalable_values))
+        .note("add that directive to llc's assembly, as `mirtool cc` does, or link with -z now"),
+    Triple.named("apple").note("Reserves x18 and FP. Saves go in the pairs and the order that compact unwind encodes"),
+    Triple
+        .named("windows, uefi")
+        .case("Windows on Arm")
+        .refused(EITHER, Test(|subject| unwinds_by(subject, UnwindFormat::Seh))),
+    PROBE_FUNCTION,
+    INHERITED_PROBE_FUNCTION,
+    Attribute.named("zero-call-used-regs").note("Cleared before each return"),
+    Attribute
+        .named("shadowcallstack")
+        .note("A saved return address also goes to the stack at x18, which must be reserved"),
     Triple.named("android, fuchsia, ohos").note("Reserve x18"),
     Triple
         .named("aarch64_32, gnu_ilp32")
@@ -43,7 +57,9 @@ pub const OWN: &[Dependency] = &[
     Attribute
         .named("sign-return-address-key, branch-target-enforcement")
         .without_bearing("llc acts on them after frames"),
-    Attribute.named("noredzone, vscale_range").without_bearing("There is no red zone, and no scalable object"),
+    Attribute.named("noredzone").without_bearing("There is no red zone"),
+    Attribute.named("vscale_range").without_bearing("Frames are right for every vector length"),
+    Feature.named("sve, sme").note("llc is told the size of the scalable area"),
     Feature.named("reserve-xN, reserve-lr-for-ra").note("The register is not allocated"),
     Feature.named("call-saved-xN").note("Through the text's list of registers to save"),
     Feature.named("alu-lsl-fast, addr-lsl-slow-14, slow-strqro-store").note("Decide what sinking folds"),
@@ -73,7 +89,8 @@ const COALESCER_BARRIERS: &[Opcode] =
 fn passes_scalable_values(subject: &Subject) -> Option<Site> {
     let function = subject.function;
     let mut arguments = function.live_ins.iter().map(|&(reg, _)| function.machine.reg_name(reg));
-    subject.whole_if(function.attributes.has_scalable_signature || arguments.any(|name| name.starts_with(['z', 'p'])))
+    let is_scalable = function.attributes.has_scalable_signature || arguments.any(|name| name.starts_with(['z', 'p']));
+    subject.whole_if(is_scalable && !function.attributes.convention.ends_with("vector_pcs"))
 }
 
 fn changes_streaming_mode(subject: &Subject) -> Option<Site> {

@@ -1,16 +1,17 @@
 //! AArch64 frames. From the top: general saves, vector saves, the frame record, then the locals.
 //! Saves go in pairs, and the lowest moves SP by pre- and post-indexing where it can. In a small
-//! frame that pair goes below the locals, so that it allocates them too.
+//! frame that pair goes below the locals, so that it allocates them too. On Darwin the frame record is at the top.
 
-use super::AArch64;
+use super::hardening::has_shadow_stack;
 use super::names::*;
 use super::opcodes::Access;
+use super::{AArch64, scalable};
 use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Class, Opcode, PReg};
 use crate::mir::{Function, Inst, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
 use crate::target::{
-    Base, CallFrameMarker, Emitter, FrameCode, FramePlan, FrameRegisters, FrameShape, Frames, Platform, SaveArea,
-    Stack, StackOffset, UnwindRepair,
+    Backend, Base, CallFrameMarker, Clearable, Emitter, FrameCode, FramePlan, FrameRegisters, FrameShape, Frames,
+    Platform, SaveArea, Scaling, Stack, StackOffset, UnwindFormat, UnwindRepair,
 };
 
 /// What an unscaled offset reaches.
@@ -60,6 +61,21 @@ struct Descent {
 }
 
 impl AArch64 {
+    fn is_darwin(&self) -> bool {
+        self.platform.unwind_format == UnwindFormat::Compact
+    }
+
+    /// The register that compact unwind saves together with `reg`: x19 with x20, FP with LR, d8 with d9, and so on.
+    fn partner(&self, reg: PReg) -> Option<PReg> {
+        let code = self.machine.encoding(reg);
+        let (class, other) = match self.bank(reg)? {
+            0 if code >= 19 => (GPR64, ((code - 19) ^ 1) + 19),
+            1 => (FPR64, code ^ 1),
+            _ => return None,
+        };
+        self.machine.members(class).iter().copied().find(|&member| self.machine.encoding(member) == other)
+    }
+
     fn bank(&self, reg: PReg) -> Option<usize> {
         [GPR64, FPR64, FPR128].into_iter().position(|class| self.machine.contains(class, reg))
     }
@@ -76,10 +92,11 @@ impl AArch64 {
                 _ => groups.push(vec![(reg, slot)]),
             }
         }
-        let is_one_step = groups.is_empty()
-            || plan.depth <= PAIR_REACH && plan.depth > plan.area.depth && !plan.shape.loses_stack_pointer();
+        let limit = plan.first_drop_limit();
+        let is_one_step =
+            groups.is_empty() || limit <= PAIR_REACH && limit > plan.area.depth && !plan.shape.loses_stack_pointer();
         let reach = if groups.first().is_some_and(|lowest| lowest.len() == 2) { PAIR_REACH } else { SHORT_REACH };
-        let first_drop = if is_one_step { plan.depth } else { plan.area.depth };
+        let first_drop = if is_one_step { limit } else { plan.area.depth };
         Descent { groups, first_drop, writes_back: !is_one_step && first_drop <= reach }
     }
 
@@ -92,6 +109,8 @@ impl AArch64 {
         let is_possible = step > plan.area.depth
             && frame.max_call_frame_size == Some(0)
             && frame.stack_protector.is_none()
+            && plan.scalable.size == 0
+            && !self.is_darwin()
             && keeps_extent;
         let lowest = groups.into_iter().next()?;
         let is_pair = lowest.len() == 2 && self.bank(lowest[0].0) != Some(QUADS);
@@ -127,11 +146,14 @@ impl AArch64 {
         address: Operand,
         distance: StackOffset,
     ) -> Option<(Instr, StackOffset)> {
+        if let Some((rebased, scalable)) = self.absorb_scalable(instr, operand, address, distance.scalable) {
+            return Some((rebased, StackOffset { scalable, ..distance }));
+        }
         let access = Access::of(self.machine, instr.opcode)?;
-        let offset = access.offset(instr, operand)?.checked_add(distance.as_fixed()?)?;
-        for kept in [offset & 0xfff, 0] {
+        let offset = access.offset(instr, operand)?.checked_add(distance.fixed)?;
+        for kept in [offset, offset & 0xfff, 0] {
             if let Some(rebased) = access.at(instr, operand, address, kept) {
-                return Some((rebased, StackOffset::fixed(offset - kept)));
+                return Some((rebased, StackOffset { fixed: offset - kept, ..distance }));
             }
         }
         None
@@ -140,11 +162,14 @@ impl AArch64 {
     fn realign(&self, emitter: &mut Emitter, below: u64, alignment: u64) {
         let scratch = emitter.scratch();
         self.add(emitter, scratch.into(), SP, -StackOffset::fixed(below as i64));
-        // `-alignment` as a logical immediate: a run of ones in 64 bits, rotated to the top.
-        let zeros = i64::from(alignment.trailing_zeros());
-        let mask = 1 << 12 | (64 - zeros) << 6 | (63 - zeros);
-        emitter.emit(ANDXri, [def(SP), scratch.into(), mask.into()]);
+        emitter.emit(ANDXri, [def(SP), scratch.into(), alignment_mask(alignment).into()]);
     }
+}
+
+/// `-alignment` as a logical immediate: a run of ones in 64 bits, rotated to the top.
+fn alignment_mask(alignment: u64) -> i64 {
+    let zeros = i64::from(alignment.trailing_zeros());
+    1 << 12 | (64 - zeros) << 6 | (63 - zeros)
 }
 
 fn signs_return_address(function: &Function, plan: &FramePlan) -> bool {
@@ -153,6 +178,19 @@ fn signs_return_address(function: &Function, plan: &FramePlan) -> bool {
         Some("non-leaf") => plan.area.saves.iter().any(|&(reg, _)| reg == LR),
         _ => false,
     }
+}
+
+/// The instructions that add `bytes`, each with its immediates and its share. With `is_alone` there is at least one.
+fn fixed_steps(bytes: i64, is_alone: bool) -> Vec<(Opcode, Vec<i64>, StackOffset)> {
+    let opcode = if bytes < 0 { SUBXri } else { ADDXri };
+    let mut steps = Vec::new();
+    let mut rest = bytes.abs();
+    while rest != 0 || is_alone && steps.is_empty() {
+        let (part, shift) = if rest > 0xfff { ((rest >> 12).min(0xfff), 12) } else { (rest, 0) };
+        rest -= part << shift;
+        steps.push((opcode, vec![part, shift], StackOffset::fixed(bytes.signum() * (part << shift))));
+    }
+    steps
 }
 
 /// The offset that an `ADDXri` of a frame index adds.
@@ -171,13 +209,15 @@ impl Stack for AArch64 {
     fn frame_shape(&self, function: &Function) -> FrameShape {
         let usual = FrameShape::usual(function, 16);
         let frame = &function.frame;
+        // Such a guard must lie above the other locals, and FP would then reach none of them.
+        let has_scalable_guard = frame.stack_protector.is_some_and(|guard| function[guard].is_scalable());
         FrameShape {
             // llc keeps a frame pointer, and a base pointer, wherever an emergency slot might be out of reach without.
             has_frame_pointer: usual.has_frame_pointer
                 || frame.has_stack_map
                 || frame.max_call_frame_size.is_none_or(|size| size > SHORT_REACH),
             has_base_pointer: usual.has_base_pointer
-                || frame.has_variable_sized_objects() && frame.local_frame_size > SHORT_REACH,
+                || frame.has_variable_sized_objects() && (frame.local_frame_size > SHORT_REACH || has_scalable_guard),
             ..usual
         }
     }
@@ -193,23 +233,28 @@ impl FrameCode for AArch64 {
     }
 
     fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: StackOffset) {
-        let amount = amount.expect_fixed();
-        let opcode = if amount < 0 { SUBXri } else { ADDXri };
-        let mut source = Reg::from(from);
-        let mut rest = amount.abs();
+        let mut steps = fixed_steps(amount.fixed, amount.scalable == 0);
+        for (opcode, count, bytes) in scalable::steps(amount.scalable) {
+            steps.push((opcode, vec![count], StackOffset::scalable(bytes)));
+        }
         // Building SP from another register in steps would leave live data below it for a moment.
-        let via = if to == SP && from != SP && rest > 0xfff { emitter.scratch().into() } else { to };
-        loop {
-            let (part, shift) = if rest > 0xfff { ((rest >> 12).min(0xfff), 12) } else { (rest, 0) };
-            rest -= part << shift;
-            let result = if rest == 0 { to } else { via };
-            let instr = emitter.build(opcode, [def(result), source.into(), part.into(), shift.into()]);
-            emitter.push_step(instr, result, amount.signum() * (part << shift));
-            if rest == 0 {
-                return;
-            }
+        let via = if to == SP && from != SP && steps.len() > 1 { emitter.scratch().into() } else { to };
+        let mut source = Reg::from(from);
+        let last = steps.len() - 1;
+        for (position, (opcode, immediates, share)) in steps.into_iter().enumerate() {
+            let result = if position == last { to } else { via };
+            let operands = [def(result), source.into()].into_iter().chain(immediates.into_iter().map(Operand::Imm));
+            emitter.push_step(Instr::new(self.machine, opcode, operands), result, share);
             source = via;
         }
+    }
+
+    fn dwarf_number(&self, reg: PReg) -> u64 {
+        u64::from(self.machine.encoding(reg)) + if self.machine.contains(FPR64, reg) { 64 } else { 0 }
+    }
+
+    fn scaling(&self) -> Option<&dyn Scaling> {
+        Some(self)
     }
 
     fn probe(&self) -> Instr {
@@ -257,23 +302,56 @@ impl Frames for AArch64 {
     }
 
     /// llc describes a signed return address by itself. It splits edges for speculation hardening, and expands a
-    /// compare-and-swap into a loop.
+    /// compare-and-swap into a loop. No row can hold a scalable offset.
     fn needs_plain_frame(&self, function: &Function) -> bool {
         let becomes_loop = |inst: Inst| COMPARE_AND_SWAP_LOOPS.contains(&function.instr(inst).opcode);
         function.attributes.get("sign-return-address").is_some_and(|scope| scope != "none")
             || function.attributes.has("speculative_load_hardening")
+            || self.platform.needs_plain_frame(function)
+            || function.attributes.has("shadowcallstack")
+            || function.frame.has_scalable_objects()
+            || self.has_scalable_convention(function)
             || function.unordered_insts().any(becomes_loop)
+    }
+
+    fn complete_saves(&self, function: &Function, _: FrameShape, saved: &mut Vec<PReg>) {
+        if self.is_darwin() && function.attributes.needs_call_frame_information() {
+            let preserved = self.callee_saved(function).unwrap_or_default();
+            let partners: Vec<PReg> = saved.iter().filter_map(|&reg| self.partner(reg)).collect();
+            saved.extend(
+                partners.into_iter().filter(|reg| preserved.contains(reg) && !saved.contains(reg)).collect::<Vec<_>>(),
+            );
+        }
+    }
+
+    fn align_down(&self, emitter: &mut Emitter, reg: PReg, alignment: u64) -> Result<(), Problem> {
+        emitter.emit(ANDXri, [def(reg), reg.into(), alignment_mask(alignment).into()]);
+        Ok(())
+    }
+
+    fn clearable(&self, _: &Function) -> Vec<Clearable> {
+        self.clearable_registers()
+    }
+
+    fn clear(&self, emitter: &mut Emitter, regs: &[PReg]) {
+        for &reg in regs {
+            self.clear_register(emitter, reg);
+        }
     }
 
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
         let mut ordered = Vec::new();
         for &reg in saved {
-            let bank = self.bank(reg).ok_or_else(|| unsupported(function, "saving a scalable register"))?;
+            let bank = self.bank(reg).ok_or_else(|| unsupported(function, "saving a register of this class"))?;
             // For the addresses of variables, llc takes FP to point at the lowest save.
             let is_in_record = shape.has_frame_pointer && (reg == FP || reg == LR);
             ordered.push(((is_in_record, bank, reg == FP, reg == LR), reg, if bank == QUADS { 16 } else { 8 }));
         }
-        ordered.sort_by_key(|&(rank, ..)| rank);
+        if self.is_darwin() {
+            ordered.sort_by_key(|&((_, bank, ..), reg, _)| (reg != LR, reg != FP, bank, self.machine.encoding(reg)));
+        } else {
+            ordered.sort_by_key(|&(rank, ..)| rank);
+        }
         let mut area = SaveArea::below_fixed_objects(function, 0);
         let size = area.depth + ordered.iter().map(|&(.., size)| size).sum::<u64>();
         // Padding goes at the top, so that the lowest save lies at SP.
@@ -288,6 +366,13 @@ impl Frames for AArch64 {
     }
 
     fn adjust_offsets(&self, function: &mut Function, plan: &mut FramePlan) {
+        // llc takes FP to point at the lowest save that it knows of. It is not told of the others, and then leaves
+        // their registers alone.
+        if self.is_darwin() && plan.shape.has_frame_pointer && !plan.shape.is_realigned && plan.scalable.size == 0 {
+            for &(_, slot) in plan.area.saves.iter().filter(|&&(reg, _)| reg != FP && reg != LR) {
+                function[slot].saves = None;
+            }
+        }
         let Some(pair) = self.pair_to_lower(function, plan) else { return };
         let is_save = |slot: Slot| plan.area.saves.iter().any(|&(_, save)| save == slot);
         for (slot, object) in function.frame.objects.iter_mut().filter(|(_, object)| !object.is_fixed) {
@@ -307,8 +392,17 @@ impl Frames for AArch64 {
         let Descent { groups, first_drop: step, writes_back } = self.descent(emitter.function, plan);
         let shape = plan.shape;
         emitter.function.target_info.set("hasRedZone", false);
+        if self.features.has("sve") || self.features.has("sme") {
+            // llc takes the area to lie above the locals. Where it does not, llc had better know of none.
+            let size = if shape.is_dynamic && !shape.has_base_pointer { 0 } else { plan.scalable.size };
+            emitter.function.target_info.set("stackSizeZPR", size as i64);
+            emitter.function.target_info.set("stackSizePPR", 0);
+        }
         emitter.function.target_info.set("hasStackFrame", plan.depth > 0);
         emitter.function.target_info.is_inline = false;
+        if has_shadow_stack(emitter.function, plan) {
+            self.push_shadow(emitter)?;
+        }
         if signs_return_address(emitter.function, plan) {
             emitter.emit(PAUTH_PROLOGUE, []);
         }
@@ -321,11 +415,15 @@ impl Frames for AArch64 {
         }
         emitter.describe_saves(&plan.area.saves);
         if shape.is_realigned && emitter.probe_interval().is_none() {
-            self.realign(emitter, plan.depth - step, plan.alignment);
+            let above = emitter.allocate_scalable_area(plan, step)?;
+            self.realign(emitter, plan.depth - above, plan.alignment);
         } else {
             emitter.allocate_rest(plan, step, UNPROBED)?;
             if shape.is_realigned {
-                emitter.probe_around(plan.alignment, |emitter| self.realign(emitter, 0, plan.alignment))?;
+                emitter.probe_around(plan.alignment, |emitter| {
+                    self.realign(emitter, 0, plan.alignment);
+                    Ok(())
+                })?;
             }
         }
         if shape.has_base_pointer {
@@ -334,9 +432,9 @@ impl Frames for AArch64 {
         Ok(())
     }
 
-    fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
+    fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
         let Descent { groups, first_drop: step, writes_back } = self.descent(emitter.function, plan);
-        emitter.release_rest(plan, step);
+        emitter.release_rest(plan, step)?;
         for (position, group) in groups.iter().enumerate().rev() {
             self.transfer(emitter, group, MemFlags::LOAD, step, writes_back && position == 0);
         }
@@ -347,9 +445,16 @@ impl Frames for AArch64 {
         if signs_return_address(emitter.function, plan) {
             emitter.emit(PAUTH_EPILOGUE, []);
         }
+        if has_shadow_stack(emitter.function, plan) {
+            self.pop_shadow(emitter);
+        }
+        Ok(())
     }
 
     fn rebased(&self, _: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr> {
+        if let Some((rebased, rest)) = self.absorb_scalable(instr, operand, base.reg.into(), base.offset.scalable) {
+            return (rest == 0 && base.offset.fixed == 0).then_some(rebased);
+        }
         let distance = base.offset.as_fixed()?;
         if let Some(access) = Access::of(self.machine, instr.opcode) {
             let offset = distance.checked_add(access.offset(instr, operand)?)?;

@@ -6,13 +6,13 @@ use super::{AArch64, SINK_FOLD};
 use crate::isa::common::{direction, opposite, slot_memory};
 use crate::knobs::Knob;
 use crate::machine::{Class, Opcode, PReg, Property, SubReg};
-use crate::mir::{Block, Function, Inst, Instr, InstrRef, Operand, Reg, RegOperand, Slot};
+use crate::mir::{Block, FrameObject, Function, Inst, Instr, InstrRef, Operand, Reg, RegOperand, Slot};
 use crate::target::{Branch, Instructions, PairPosition, SlotAccess, is_self_contained};
 
 const OPPOSITES: [[Opcode; 2]; 4] = [[CBZW, CBNZW], [CBZX, CBNZX], [TBZW, TBNZW], [TBZX, TBNZX]];
 
-/// Class, load and store. Those of tuples take no offset.
-pub const TRANSFERS: [(Class, Opcode, Opcode); 13] = [
+/// Class, load and store. Those of fixed-size tuples take no offset.
+pub const TRANSFERS: [(Class, Opcode, Opcode); 21] = [
     (GPR64ALL, LDRXui, STRXui),
     (GPR32ALL, LDRWui, STRWui),
     (FPR128, LDRQui, STRQui),
@@ -26,6 +26,14 @@ pub const TRANSFERS: [(Class, Opcode, Opcode); 13] = [
     (QQ, LD1Twov2d, ST1Twov2d),
     (QQQ, LD1Threev2d, ST1Threev2d),
     (QQQQ, LD1Fourv2d, ST1Fourv2d),
+    (ZPR, LDR_ZXI, STR_ZXI),
+    (ZPR2, LDR_ZZXI, STR_ZZXI),
+    (ZPR3, LDR_ZZZXI, STR_ZZZXI),
+    (ZPR4, LDR_ZZZZXI, STR_ZZZZXI),
+    (ZPR2_STRIDED, LDR_ZZXI_STRIDED_CONTIGUOUS, STR_ZZXI_STRIDED_CONTIGUOUS),
+    (ZPR4_STRIDED, LDR_ZZZZXI_STRIDED_CONTIGUOUS, STR_ZZZZXI_STRIDED_CONTIGUOUS),
+    (PREDICATES, LDR_PXI, STR_PXI),
+    (PPR2, LDR_PPXI, STR_PPXI),
 ];
 
 /// Whether `value` is a rotated run of ones, repeated: what a logical instruction can hold.
@@ -77,6 +85,14 @@ impl Instructions for AArch64 {
             [reg.into(), slot.into(), Operand::Imm(0)].into_iter().take(self.machine.desc(load).operand_count());
         let memory = slot_memory(function, slot, direction(reg), self.machine.spill_size(class));
         Some(Instr::bare(if reg.is_def() { load } else { store }, operands).accessing(memory))
+    }
+
+    fn spill_stack(&self, class: Class) -> Option<&'static str> {
+        let is_among = |banks: &[Class]| banks.iter().any(|&bank| self.machine.is_subclass(class, bank));
+        if is_among(&[PREDICATES, PPR2]) {
+            return Some("scalable-predicate-vector");
+        }
+        is_among(&[ZPR, ZPR2, ZPR3, ZPR4, ZPR2_STRIDED, ZPR4_STRIDED]).then_some(FrameObject::SCALABLE_VECTOR)
     }
 
     fn low_part_bits(&self, index: SubReg) -> Option<u64> {

@@ -4,9 +4,11 @@ mod addressing;
 pub mod dependencies;
 mod families;
 mod frames;
+mod hardening;
 mod instructions;
 mod names;
 mod opcodes;
+mod scalable;
 mod semantics;
 
 use super::Subtarget;
@@ -15,7 +17,7 @@ use super::dependency::Subject;
 use super::features::Features;
 use crate::knobs::{Knob, Settings};
 use crate::machine::{Facts, Machine, PReg, UnitSet};
-use crate::mir::{Function, Problem};
+use crate::mir::{Function, FunctionFlags, Problem};
 use crate::semantics::Semantics;
 use crate::target::{Backend, Calls, Execution, Platform, Stage, Target, UnwindFormat, Warning};
 use names::*;
@@ -33,6 +35,7 @@ pub const TRACK_LANES: Knob = Knob::flag(
     "AArch64: allocate the parts of a register by their own liveness",
 );
 
+#[derive(Clone)]
 pub struct AArch64 {
     machine: Machine,
     features: Features,
@@ -42,6 +45,8 @@ pub struct AArch64 {
     /// Reserved by the user or the platform, and so not even saved.
     fixed: Vec<PReg>,
     reserved: UnitSet,
+    /// For the checker: the value of `vscale`, where it is taken to be known.
+    vscale: Option<u16>,
 }
 
 fn has_narrow_pointers(subtarget: &Subtarget) -> bool {
@@ -72,7 +77,16 @@ impl AArch64 {
             reserved.add(machine, reg);
         }
         let pointer_bits = if has_narrow_pointers(subtarget) { 32 } else { 64 };
-        AArch64 { machine, features, subtarget: subtarget.clone(), platform, pointer_bits, fixed, reserved }
+        AArch64 {
+            machine,
+            features,
+            subtarget: subtarget.clone(),
+            platform,
+            pointer_bits,
+            fixed,
+            reserved,
+            vscale: None,
+        }
     }
 }
 
@@ -132,12 +146,28 @@ impl Backend for AArch64 {
     }
 
     fn convention_saves(&self, function: &Function) -> Result<Vec<PReg>, Problem> {
-        let listed = if function.attributes.convention == "coldcc" {
-            self.machine.callee_saved("ccc").unwrap_or_default()
+        let is_scalable = self.has_scalable_convention(function);
+        let mut listed = if is_scalable || function.attributes.convention == "coldcc" {
+            self.machine.callee_saved("ccc").unwrap_or_default().to_vec()
         } else {
-            listed_saves(function)?
+            listed_saves(function)?.to_vec()
         };
-        Ok(listed.iter().copied().filter(|reg| !self.fixed.contains(reg)).collect())
+        listed.retain(|reg| !self.fixed.contains(reg));
+        if is_scalable {
+            listed.retain(|&reg| !self.machine.contains(FPR64, reg));
+            listed.extend(self.scalable_callee_saved());
+        }
+        Ok(listed)
+    }
+
+    /// The text does not keep that a function has the SVE convention, and llc's later passes look for free registers.
+    fn repair_for_llc(&self, function: &mut Function) {
+        if function.callee_saved.is_none()
+            && function.flags.contains(FunctionFlags::NO_VREGS)
+            && self.has_scalable_convention(function)
+        {
+            function.callee_saved = self.convention_saves(function).ok();
+        }
     }
 
     fn tracks_lanes(&self, settings: &Settings) -> bool {

@@ -75,3 +75,38 @@ fn access(name: &str) -> Option<Access> {
         extended: in_mode(Mode::Extended),
     })
 }
+
+/// An access whose immediate counts vector lengths, or parts of one.
+#[derive(Clone, Copy)]
+pub struct ScaledAccess {
+    /// The scalable bytes that the immediate counts.
+    pub unit: i64,
+    pub least: i64,
+    pub most: i64,
+}
+
+pub static SCALED_ACCESS: OpcodeTable<Option<ScaledAccess>> = OpcodeTable::new(&FACTS, scaled_access);
+
+fn letter_bytes(letter: &str) -> Option<i64> {
+    ["B", "H", "W", "D", "Q"].iter().position(|&known| known == letter.replace('S', "W")).map(|power| 1 << power)
+}
+
+/// The names are like `STR_ZZXI`, `LD1SH_D_IMM`, `ST3W_IMM`, `LD1B_2Z_IMM` and `LDNT1D_ZRI`.
+fn scaled_access(name: &str) -> Option<ScaledAccess> {
+    let rest = name.strip_prefix("LD").or(name.strip_prefix("ST"))?;
+    if let Some(form) = rest.strip_prefix("R_") {
+        let registers = form.trim_end_matches("_STRIDED_CONTIGUOUS").strip_suffix("XI")?;
+        let unit = [('Z', 16), ('P', 2)].into_iter().find(|&(letter, _)| registers.chars().all(|own| own == letter))?.1;
+        return Some(ScaledAccess { unit, least: -256, most: 256 - registers.len() as i64 });
+    }
+    let rest = rest.trim_start_matches("NF").trim_start_matches("NT").trim_end_matches("_PSEUDO");
+    let (count, form) = rest.strip_suffix("_IMM").or(rest.strip_suffix("_ZRI"))?.split_at_checked(1)?;
+    let (stored, held) = form.split_once('_').unwrap_or((form, form));
+    let stored = letter_bytes(stored.strip_prefix('S').unwrap_or(stored))?;
+    let unit = match held {
+        "2Z" => 32,
+        "4Z" => 64,
+        _ => 16 * count.parse::<i64>().ok()? * stored / letter_bytes(held)?,
+    };
+    Some(ScaledAccess { unit, least: -8, most: 7 })
+}

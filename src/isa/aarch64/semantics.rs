@@ -3,9 +3,10 @@
 use super::AArch64;
 use super::families::{self, Addressing, Transfer};
 use super::names::*;
+use super::opcodes::SCALED_ACCESS;
 use crate::isa::common::{calls_probe_routine, kept_by, out_of_range, stack_alignment};
-use crate::machine::{Opcode, PReg, Property, SubReg, UnitSet};
-use crate::mir::{Function, InstrRef, Operand};
+use crate::machine::{Machine, Opcode, PReg, Property, SubReg, UnitSet};
+use crate::mir::{Function, Instr, InstrRef, Operand};
 use crate::semantics::*;
 use smallvec::{SmallVec, smallvec};
 
@@ -145,6 +146,31 @@ fn access(instr: InstrRef, transfer: Transfer, meaning: &mut Meaning) -> Option<
     Some(())
 }
 
+/// The instructions whose immediates count vector lengths.
+fn at_known_length(machine: Machine, instr: InstrRef, vscale: u16, meaning: &mut Meaning) -> Option<()> {
+    let cell = |index: usize| Cell::from(instr.operands[index]);
+    let scaled =
+        |base: Cell, count: i64, unit: i64| Sum::new(8).plus(base).plus(count.wrapping_mul(unit * i64::from(vscale)));
+    if matches!(instr.opcode, ADDVL_XXI | ADDPL_XXI) {
+        let unit = if instr.opcode == ADDVL_XXI { 16 } else { 2 };
+        meaning.push(Act::Sum(cell(0), scaled(cell(1), instr.imm_at(2)?, unit)));
+    } else if instr.opcode == RDVLI_XI {
+        meaning.push(Act::Sum(cell(0), scaled(0.into(), instr.imm_at(1)?, 16)));
+    } else if let Some(whole) = families::TRANSFER.get(machine, instr.opcode).filter(|transfer| transfer.is_scalable) {
+        let Addressing::Offset(unit) = whole.addressing else { return None };
+        let address = meaning.sum(scaled(cell(1), instr.imm_at(2)?, (unit / 2).into()));
+        meaning.transfer(cell(0), Access::new(address, whole.bytes / 2 * vscale));
+    } else {
+        let unit = SCALED_ACCESS.get(machine, instr.opcode)?.unit;
+        let mut computation = Computation::of(instr);
+        let count = computation.arguments.pop()?.imm()?;
+        let base = computation.arguments.pop()?;
+        computation.arguments.push(meaning.sum(scaled(base, count, unit)));
+        meaning.compute(computation);
+    }
+    Some(())
+}
+
 fn branch(instr: InstrRef) -> Option<Act> {
     let mut condition = Computation::of(instr);
     condition.arguments.retain(|cell| cell.operand().is_none_or(|operand| operand.block().is_none()));
@@ -202,7 +228,11 @@ impl Semantics for AArch64 {
 
     fn element(&self, reg: PReg) -> Element {
         let is_scalable = [ZPR, PPR, PNR].into_iter().any(|class| self.machine.contains(class, reg));
-        Element { holder: reg, start: 0, bytes: self.machine.reg_bytes(reg) * if is_scalable { 2 } else { 1 } }
+        Element {
+            holder: reg,
+            start: 0,
+            bytes: self.machine.reg_bytes(reg) * if is_scalable { self.vscale.unwrap_or(2) } else { 1 },
+        }
     }
 
     fn is_zero(&self, reg: PReg) -> bool {
@@ -255,6 +285,9 @@ impl Semantics for AArch64 {
         if let Some(plain) = families::WITHOUT_FLAGS.get(self.machine, instr.opcode) {
             return self.with_flags(instr, plain, meaning);
         }
+        if self.vscale.and_then(|vscale| at_known_length(self.machine, instr, vscale, meaning)).is_some() {
+            return;
+        }
         let transfer = families::TRANSFER.get(self.machine, instr.opcode);
         if transfer
             .and_then(|transfer| access(instr, transfer, meaning))
@@ -282,9 +315,17 @@ impl Semantics for AArch64 {
                 .or_else(|| (!has_shift).then(|| "has a shift other than 0 or 12".into()));
         }
         match instr.opcode {
+            ADDVL_XXI | ADDPL_XXI => return out_of_range(instr, 2, -32..32),
             MOVZXi | MOVZWi => return out_of_range(instr, 1, 0..1 << 16),
             ADDXrx | ADDXrx64 | SUBXrx64 => return (instr.imm_at(3)? & 7 > 4).then(|| "has a shift above 4".into()),
             _ => {}
+        }
+        if let Some(access) = SCALED_ACCESS.get(self.machine, instr.opcode) {
+            return out_of_range(
+                instr,
+                self.machine.desc(instr.opcode).operand_count() - 1,
+                access.least..access.most + 1,
+            );
         }
         let transfer = families::TRANSFER.get(self.machine, instr.opcode)?;
         let index = usize::from(transfer.writes_back()) + usize::from(transfer.count) + 1;
@@ -321,6 +362,25 @@ impl Semantics for AArch64 {
     fn preserved(&self, function: &Function) -> Option<Vec<PReg>> {
         let name = format!("csr_aarch64_{}", self.convention_mask(function)?);
         kept_by(self.machine, &name, &[GPR64, ZPR, FPR128, FPR64, PPR])
+    }
+
+    fn shadow_stack(&self) -> Option<ShadowStack> {
+        let push = Instr::bare(STRXpost, [X18.into(), LR.into(), X18.into(), Operand::Imm(8)]);
+        let pop = Instr::bare(LDRXpre, [X18.into(), LR.into(), X18.into(), Operand::Imm(-8)]);
+        Some(ShadowStack { pointer: X18, link: LR, push: vec![push], pop: vec![pop] })
+    }
+
+    fn at_vector_lengths(&self) -> Vec<VectorLength> {
+        let at = |vscale: u16| {
+            let semantics = Box::new(AArch64 { vscale: Some(vscale), ..self.clone() });
+            VectorLength { vscale, semantics, register: (46, 2 * i64::from(vscale)) }
+        };
+        [1, 2, 16].map(at).into()
+    }
+
+    fn dwarf_register(&self, number: u64) -> Option<PReg> {
+        let (class, code) = if number < 64 { (GPR64SP, number) } else { (FPR64, number - 64) };
+        self.machine.members(class).iter().copied().find(|&reg| u64::from(self.machine.encoding(reg)) == code)
     }
 
     fn loop_limit(&self, code: &[InstrRef]) -> Option<PReg> {

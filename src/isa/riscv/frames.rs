@@ -3,14 +3,15 @@
 
 use super::RiscV;
 use super::instructions::fits_immediate;
+use super::lists::Means;
 use super::names::*;
-use super::opcodes::IS_VECTOR;
+use super::opcodes::{IS_VECTOR, VECTOR_TRANSFER};
 use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Class, Opcode, PReg};
-use crate::mir::{Function, Inst, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
+use crate::mir::{Cfi, Function, Inst, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, Reg, Slot};
 use crate::target::{
     Base, CallFrameMarker, Emitter, FrameCode, FramePlan, FrameRegisters, FrameShape, Frames, Platform, SaveArea,
-    Stack, StackOffset, UnwindRepair,
+    Scaling, Stack, StackOffset, UnwindRepair, dwarf,
 };
 
 /// The largest immediate that keeps SP aligned.
@@ -24,7 +25,8 @@ fn low_part(value: i64) -> i64 {
 impl RiscV {
     /// How far SP moves before the saves: all the way, unless that would put them out of reach.
     fn first_step(plan: &FramePlan) -> u64 {
-        if plan.area.saves.is_empty() { plan.depth } else { plan.depth.min(LARGEST_STEP as u64) }
+        let limit = plan.first_drop_limit();
+        if plan.area.saves.is_empty() { limit } else { limit.min(LARGEST_STEP as u64) }
     }
 
     fn transfer(&self, emitter: &mut Emitter, reg: PReg, slot: Slot, step: u64, flags: MemFlags) {
@@ -55,6 +57,24 @@ impl RiscV {
         }
     }
 
+    fn add_fixed(&self, emitter: &mut Emitter, to: Reg, from: Reg, amount: i64) {
+        let step = if amount < 0 { -2048 } else { LARGEST_STEP };
+        let add_immediate = |emitter: &mut Emitter, from: Reg, amount: i64| {
+            emitter.push_step(emitter.build(ADDI, [def(to), from.into(), amount.into()]), to, amount);
+        };
+        if fits_immediate(amount) {
+            add_immediate(emitter, from, amount);
+        } else if fits_immediate(amount - step) {
+            add_immediate(emitter, from, step);
+            add_immediate(emitter, to, amount - step);
+        } else {
+            let scratch = if to == from || to == SP { emitter.scratch().into() } else { to };
+            self.load_immediate(emitter, scratch, amount.abs());
+            let opcode = if amount < 0 { SUB } else { ADD };
+            emitter.push_step(emitter.build(opcode, [def(to), from.into(), scratch.into()]), to, amount);
+        }
+    }
+
     /// The register that `instr` writes, if it can hold an address built from `base` until then.
     fn result_as_scratch(&self, instr: InstrRef, base: PReg) -> Option<PReg> {
         let operand = instr.operands[0].reg()?;
@@ -63,14 +83,22 @@ impl RiscV {
         (is_free && self.machine.contains(GPR, result) && ![ZERO, SP, base].contains(&result)).then_some(result)
     }
 
-    fn realign(&self, emitter: &mut Emitter, alignment: u64) {
-        if fits_immediate(-(alignment as i64)) {
-            return emitter.emit(ANDI, [def(SP), SP.into(), (-(alignment as i64)).into()]);
-        }
-        let scratch = emitter.scratch();
-        let bits = i64::from(alignment.trailing_zeros());
-        emitter.emit(SRLI, [def(scratch), SP.into(), bits.into()]);
-        emitter.emit(SLLI, [def(SP), scratch.into(), bits.into()]);
+    fn has_shadow_stack(function: &Function, plan: &FramePlan) -> bool {
+        function.attributes.has("shadowcallstack") && plan.area.saves.iter().any(|&(reg, _)| reg == RA)
+    }
+
+    fn push_shadow(&self, emitter: &mut Emitter) {
+        let word = self.word_size() as i64;
+        emitter.emit(ADDI, [def(GP), GP.into(), word.into()]);
+        emitter.escape(&dwarf::value_rule(self.dwarf_number(GP), -word));
+        emitter.emit(if self.is_64_bit { SD } else { SW }, [RA.into(), GP.into(), (-word).into()]);
+    }
+
+    fn pop_shadow(&self, emitter: &mut Emitter) {
+        let word = self.word_size() as i64;
+        emitter.emit(if self.is_64_bit { LD } else { LW }, [def(RA), GP.into(), (-word).into()]);
+        emitter.emit(ADDI, [def(GP), GP.into(), (-word).into()]);
+        emitter.cfi(Cfi::Restore(GP));
     }
 }
 
@@ -90,7 +118,7 @@ fn holds(opcode: Opcode, offset: i64) -> bool {
 fn part_to_keep(opcode: Opcode, offset: i64) -> i64 {
     // One more ADDI beats a LUI and an ADD, where it reaches.
     let beyond_one_addi = offset - offset.clamp(-2048, 2047);
-    [beyond_one_addi, low_part(offset)].into_iter().find(|&kept| holds(opcode, kept)).unwrap_or(0)
+    [offset, beyond_one_addi, low_part(offset)].into_iter().find(|&kept| holds(opcode, kept)).unwrap_or(0)
 }
 
 /// The offset that goes with the frame index at `operand`. Vector accesses have none.
@@ -121,22 +149,24 @@ impl FrameCode for RiscV {
     }
 
     fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: StackOffset) {
-        let amount = amount.expect_fixed();
-        let step = if amount < 0 { -2048 } else { LARGEST_STEP };
-        let add_immediate = |emitter: &mut Emitter, from: Reg, amount: i64| {
-            emitter.push_step(emitter.build(ADDI, [def(to), from.into(), amount.into()]), to, amount);
-        };
-        if fits_immediate(amount) {
-            add_immediate(emitter, from.into(), amount);
-        } else if fits_immediate(amount - step) {
-            add_immediate(emitter, from.into(), step);
-            add_immediate(emitter, to, amount - step);
+        if amount.scalable != 0 {
+            // Building SP from another register in steps would leave live data below it for a moment.
+            let via = if to == SP && from != SP && amount.fixed != 0 { emitter.scratch().into() } else { to };
+            self.add_scalable(emitter, via, from, amount.scalable);
+            if amount.fixed != 0 {
+                self.add_fixed(emitter, to, via, amount.fixed);
+            }
         } else {
-            let scratch = if to == from || to == SP { emitter.scratch().into() } else { to };
-            self.load_immediate(emitter, scratch, amount.abs());
-            let opcode = if amount < 0 { SUB } else { ADD };
-            emitter.push_step(emitter.build(opcode, [def(to), from.into(), scratch.into()]), to, amount);
+            self.add_fixed(emitter, to, from.into(), amount.fixed);
         }
+    }
+
+    fn dwarf_number(&self, reg: PReg) -> u64 {
+        u64::from(self.machine.encoding(reg)) + if self.machine.contains(VR, reg) { 96 } else { 0 }
+    }
+
+    fn scaling(&self) -> Option<&dyn Scaling> {
+        Some(self)
     }
 
     fn probe(&self) -> Instr {
@@ -163,6 +193,42 @@ impl Frames for RiscV {
         [GPR, FPR64, FPR32].into_iter().find(|&class| self.machine.contains(class, reg))
     }
 
+    /// No row can hold a scalable offset or the shadow stack's rule, and the routine that restores also returns.
+    fn needs_plain_frame(&self, function: &Function) -> bool {
+        let saves_vectors = self.convention_mask(function).is_ok_and(|mask| mask.contains("_v"));
+        saves_vectors
+            || function.frame.has_scalable_objects()
+            || function.attributes.has("shadowcallstack")
+            || self.list_means(function) == Some(Means::Routine)
+    }
+
+    fn save_share(&self, function: &Function) -> f64 {
+        if self.list_means(function).is_some() { 0.0 } else { 0.9 }
+    }
+
+    fn complete_saves(&self, function: &Function, _: FrameShape, saved: &mut Vec<PReg>) {
+        if let Some(list) = self.list_for(function, saved.iter().copied()) {
+            saved.retain(|&reg| list.regs().all(|listed| listed != reg));
+            saved.splice(..0, list.regs());
+        }
+    }
+
+    fn align_down(&self, emitter: &mut Emitter, reg: PReg, alignment: u64) -> Result<(), Problem> {
+        if fits_immediate(-(alignment as i64)) {
+            emitter.emit(ANDI, [def(reg), reg.into(), (-(alignment as i64)).into()]);
+        } else {
+            let scratch = emitter.scratch();
+            let bits = i64::from(alignment.trailing_zeros());
+            emitter.emit(SRLI, [def(scratch), reg.into(), bits.into()]);
+            emitter.emit(SLLI, [def(reg), scratch.into(), bits.into()]);
+        }
+        Ok(())
+    }
+
+    fn keeps_locals_by_frame_pointer(&self) -> bool {
+        true
+    }
+
     fn unwind_repair(&self, _: &Function) -> UnwindRepair {
         UnwindRepair::AfterEpilogues
     }
@@ -173,11 +239,13 @@ impl Frames for RiscV {
             frame_pointer_offset: -variadic,
             ..SaveArea::below_fixed_objects(function, variadic.unsigned_abs())
         };
-        for &reg in saved {
-            let class = self
-                .save_class(reg)
-                .ok_or_else(|| unsupported(function, "saving a vector register, which takes a scalable frame,"))?;
-            area.push(function, reg, self.machine.spill_size(class), false);
+        let list = self.list_for(function, saved.iter().copied());
+        if let Some(list) = list {
+            self.place_list(function, list, &mut area);
+        }
+        for &reg in saved.iter().filter(|&&reg| list.is_none_or(|list| list.regs().all(|listed| listed != reg))) {
+            let class = self.save_class(reg).ok_or_else(|| unsupported(function, "saving a register of this class"))?;
+            area.push(function, reg, self.machine.spill_size(class), list.is_some());
         }
         if area.depth >= LARGEST_STEP as u64 && !saved.is_empty() {
             Err(unsupported(function, "a fixed object this far below the arguments"))
@@ -188,10 +256,19 @@ impl Frames for RiscV {
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
         let first = Self::first_step(plan);
-        emitter.allocate(first, u64::MAX)?;
+        if Self::has_shadow_stack(emitter.function, plan) {
+            self.push_shadow(emitter);
+        }
+        let list = self.list_of(emitter.function, plan);
+        let (listed, others) = plan.area.saves.split_at(list.map_or(0, |list| list.count));
+        let step = list.map_or(0, |list| self.list_step(list, first));
+        if let Some(list) = list {
+            self.save_list_of(emitter, list, step, listed);
+        }
+        emitter.allocate(first - step, u64::MAX)?;
         // For size, llc may take a register that has just been saved as the base of the saves that follow.
         let together = if emitter.function.attributes.has("minsize") { 1 } else { usize::MAX };
-        for saves in plan.area.saves.chunks(together) {
+        for saves in others.chunks(together) {
             for &(reg, slot) in saves {
                 self.transfer(emitter, reg, slot, first, MemFlags::STORE);
             }
@@ -206,7 +283,7 @@ impl Frames for RiscV {
         }
         emitter.allocate_rest(plan, first, u64::MAX)?;
         if plan.shape.is_realigned {
-            emitter.probe_around(plan.alignment, |emitter| self.realign(emitter, plan.alignment))?;
+            emitter.probe_around(plan.alignment, |emitter| self.align_down(emitter, SP, plan.alignment))?;
         }
         if plan.shape.has_base_pointer {
             self.add(emitter, BP.into(), SP, StackOffset::ZERO);
@@ -214,21 +291,32 @@ impl Frames for RiscV {
         Ok(())
     }
 
-    fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
+    fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
         let first = Self::first_step(plan);
-        emitter.release_rest(plan, first);
-        for &(reg, slot) in &plan.area.saves {
+        emitter.release_rest(plan, first)?;
+        let list = self.list_of(emitter.function, plan);
+        let (listed, others) = plan.area.saves.split_at(list.map_or(0, |list| list.count));
+        let step = list.map_or(0, |list| self.list_step(list, first));
+        for &(reg, slot) in others {
             self.transfer(emitter, reg, slot, first, MemFlags::LOAD);
         }
-        emitter.describe_restores(&plan.area.saves);
-        emitter.move_stack_pointer(StackOffset::fixed(first as i64));
+        emitter.describe_restores(others);
+        emitter.move_stack_pointer(StackOffset::fixed((first - step) as i64));
+        if let Some(list) = list {
+            self.restore_list(emitter, list, step, listed);
+        }
+        if Self::has_shadow_stack(emitter.function, plan) {
+            self.pop_shadow(emitter);
+        }
+        Ok(())
     }
 
     fn rebased(&self, function: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr> {
         let mut rebased = instr.to_instr();
         rebased.operands[operand] = base.reg.into();
         let Some(own) = own_offset(function, instr, operand) else {
-            return (base.offset == StackOffset::ZERO).then_some(rebased);
+            let is_tuple = VECTOR_TRANSFER.get(self.machine, instr.opcode).is_some_and(|transfer| transfer.fields > 1);
+            return (base.offset == StackOffset::ZERO && !is_tuple).then_some(rebased);
         };
         let offset = base.offset.as_fixed()?.checked_add(own)?;
         rebased.operands[operand + 1] = offset.into();
@@ -236,6 +324,9 @@ impl Frames for RiscV {
     }
 
     fn rebase_far(&self, emitter: &mut Emitter, inst: Inst, operand: usize, base: Base) -> Result<(), Problem> {
+        if self.expand_tuple(emitter, inst, base) {
+            return Ok(());
+        }
         let instr = emitter.function.instr(inst);
         let opcode = instr.opcode;
         let own = own_offset(emitter.function, instr, operand);
@@ -252,7 +343,7 @@ impl Frames for RiscV {
             emitter.function.remove(inst);
             return Ok(());
         }
-        let kept = if own.is_some() { part_to_keep(opcode, offset.expect_fixed()) } else { 0 };
+        let kept = if own.is_some() { part_to_keep(opcode, offset.fixed) } else { 0 };
         let address = result.map_or_else(|| emitter.scratch().into(), Reg::from);
         self.add(emitter, address, base.reg, offset + StackOffset::fixed(-kept));
         emitter.function.instr_mut(inst).operands[operand] = address.into();

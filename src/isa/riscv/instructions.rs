@@ -1,11 +1,13 @@
 //! RISC-V branches, spills and folds.
 
 use super::names::*;
+use super::opcodes::VECTOR_TRANSFER;
+use super::scalable::{is_vector_class, vector_transfers};
 use super::{RiscV, SINK_FOLD};
 use crate::isa::common::{direction, opposite, slot_memory};
 use crate::knobs::Knob;
 use crate::machine::{Class, Opcode, PReg, Property};
-use crate::mir::{Block, Function, Inst, Instr, InstrRef, MemFlags, Operand, Reg, RegOperand, Slot};
+use crate::mir::{Block, FrameObject, Function, Inst, Instr, InstrRef, MemFlags, Operand, Reg, RegOperand, Slot};
 use crate::target::{Branch, Instructions, SlotAccess, is_self_contained};
 
 const OPPOSITES: [[Opcode; 2]; 3] = [[BEQ, BNE], [BLT, BGE], [BLTU, BGEU]];
@@ -54,13 +56,25 @@ impl Instructions for RiscV {
 
     fn slot_transfer(&self, function: &Function, reg: RegOperand, class: Class, slot: Slot) -> Option<Instr> {
         let bytes = self.machine.spill_size(class);
+        if let Some([load, store]) = vector_transfers(self.machine, class) {
+            let instr = Instr::bare(if reg.is_def() { load } else { store }, [reg.into(), slot.into()]);
+            return Some(instr.accessing(slot_memory(function, slot, direction(reg), bytes)));
+        }
         let &(.., load, store) =
             TRANSFERS.iter().find(|&&(bank, size, ..)| size == bytes && self.machine.is_subclass(class, bank))?;
         let instr = Instr::bare(if reg.is_def() { load } else { store }, [reg.into(), slot.into(), Operand::Imm(0)]);
         Some(instr.accessing(slot_memory(function, slot, direction(reg), bytes)))
     }
 
+    fn spill_stack(&self, class: Class) -> Option<&'static str> {
+        is_vector_class(self.machine, class).then_some(FrameObject::SCALABLE_VECTOR)
+    }
+
     fn slot_access(&self, instr: InstrRef) -> Option<SlotAccess> {
+        if let [Operand::Reg(reg), Operand::Frame(slot)] = instr.operands[..] {
+            let bytes = 8 * u64::from(VECTOR_TRANSFER.get(self.machine, instr.opcode)?.registers);
+            return Some(SlotAccess { reg, slot, bytes, is_store: reg.is_use() });
+        }
         let [Operand::Reg(reg), Operand::Frame(slot), Operand::Imm(0)] = instr.operands[..] else { return None };
         let is_whole = |&&(class, size, load, store): &&(Class, u64, Opcode, Opcode)| {
             [load, store].contains(&instr.opcode) && self.machine.spill_size(class) == size

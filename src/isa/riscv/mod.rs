@@ -4,9 +4,11 @@ mod comments;
 pub mod dependencies;
 mod frames;
 mod instructions;
+mod lists;
 mod names;
 mod opcodes;
 mod pseudos;
+mod scalable;
 mod semantics;
 
 use super::Subtarget;
@@ -28,6 +30,7 @@ pub const SINK_FOLD: Knob = Knob::flag(
     "RISC-V: fold address arithmetic and cheap instructions into their users",
 );
 
+#[derive(Clone)]
 pub struct RiscV {
     machine: Machine,
     is_64_bit: bool,
@@ -39,6 +42,8 @@ pub struct RiscV {
     /// Reserved by the user, and so not even saved.
     fixed: Vec<PReg>,
     reserved: UnitSet,
+    /// For the checker: the value of `vscale`, where it is taken to be known.
+    vscale: Option<u16>,
 }
 
 impl RiscV {
@@ -69,6 +74,7 @@ impl RiscV {
             abi,
             fixed,
             reserved,
+            vscale: None,
         }
     }
 
@@ -192,6 +198,11 @@ impl Backend for RiscV {
             saved.insert(0, RA);
         }
         Ok(saved)
+    }
+
+    /// llc inserts `vsetvli` once the vector registers are allocated, and that takes scalar ones.
+    fn first_round(&self) -> Option<fn(Machine, Class) -> bool> {
+        Some(scalable::is_vector_class)
     }
 
     fn tracks_lanes(&self, _: &Settings) -> bool {

@@ -10,6 +10,8 @@ pub static IS_VECTOR: OpcodeTable<bool> =
 #[derive(Clone, Copy)]
 pub struct VectorTransfer {
     pub registers: u16,
+    /// More than one for a tuple.
+    pub fields: u16,
 }
 
 pub static VECTOR_TRANSFER: OpcodeTable<Option<VectorTransfer>> = OpcodeTable::new(&super::FACTS, vector_transfer);
@@ -18,9 +20,10 @@ pub static VECTOR_TRANSFER: OpcodeTable<Option<VectorTransfer>> = OpcodeTable::n
 fn vector_transfer(name: &str) -> Option<VectorTransfer> {
     if let Some(tuple) = name.strip_prefix("PseudoVSPILL").or_else(|| name.strip_prefix("PseudoVRELOAD")) {
         let (fields, group) = tuple.split_once("_M")?;
-        return Some(VectorTransfer { registers: fields.parse::<u16>().ok()? * group.parse::<u16>().ok()? });
+        let fields = fields.parse().ok()?;
+        return Some(VectorTransfer { registers: fields * group.parse::<u16>().ok()?, fields });
     }
     let (count, _) =
         name.strip_prefix("VS").or_else(|| name.strip_prefix("VL"))?.strip_suffix("_V")?.split_once('R')?;
-    Some(VectorTransfer { registers: count.parse().ok()? })
+    Some(VectorTransfer { registers: count.parse().ok()?, fields: 1 })
 }

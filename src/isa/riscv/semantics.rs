@@ -5,12 +5,9 @@ use super::names::*;
 use super::opcodes::{VECTOR_TRANSFER, VectorTransfer};
 use crate::isa::common::{kept_by, out_of_range, stack_alignment};
 use crate::machine::{Opcode, PReg, Property, UnitSet};
-use crate::mir::{AsmKind, Function, InstrRef, Operand, RegOperand, SymbolKind};
+use crate::mir::{AsmKind, Function, Instr, InstrRef, Operand, RegOperand, SymbolKind};
 use crate::semantics::*;
 use smallvec::{SmallVec, smallvec};
-
-/// A vector register counts twice its least size, as scalable stack objects do.
-const VECTOR_BYTES: u16 = 16;
 
 /// The registers that `cm.push` and the save and restore routines know, in their order.
 const SAVED: [u16; 13] = [1, 8, 9, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27];
@@ -48,6 +45,11 @@ fn relocation(text: &str) -> (&str, &str) {
 impl RiscV {
     fn word(&self) -> u16 {
         if self.is_64_bit { 8 } else { 4 }
+    }
+
+    /// Where the length is not known, a vector register counts twice its least size, as scalable stack objects do.
+    fn vector_bytes(&self) -> u16 {
+        8 * self.vscale.unwrap_or(2)
     }
 
     /// An immediate, or the low part of an address. `AUIPC` leaves out of its symbol whatever its label's partners add.
@@ -122,6 +124,7 @@ impl RiscV {
             (SLLI, Some(bits)) => Act::Sum(cell(0), sum.plus_times(cell(1), 1 << (bits & 63))),
             (SRLI, Some(bits)) => Act::ShiftRight(cell(0), cell(1), bits as u8),
             (LUI, _) => Act::Sum(cell(0), sum.plus(i64::from((instr.imm_at(1)? << 12) as i32))),
+            (PseudoReadVLENB, _) => Act::Sum(cell(0), sum.plus(8 * i64::from(self.vscale?))),
             (PseudoMovImm, _) => Act::Sum(cell(0), sum.plus(cell(1))),
             (AUIPC, _) => Act::Sum(cell(0), self.upper_immediate(function, instr, meaning)?),
             (FSGNJ_D | FSGNJ_S | FSGNJ_H, _) if instr.reg_at(1).as_source() == instr.reg_at(2).as_source() => {
@@ -144,10 +147,13 @@ impl RiscV {
 
     fn access(&self, function: &Function, instr: InstrRef, meaning: &mut Meaning) -> Option<()> {
         let value = Cell::from(*instr.operands.first()?);
-        if let Some(VectorTransfer { registers }) = VECTOR_TRANSFER.get(self.machine, instr.opcode) {
+        if let Some(VectorTransfer { registers, .. }) = VECTOR_TRANSFER.get(self.machine, instr.opcode) {
             meaning.transfer(
                 value,
-                Access { is_scalable: true, ..Access::new(instr.operands[1].into(), registers * VECTOR_BYTES) },
+                Access {
+                    is_scalable: self.vscale.is_none(),
+                    ..Access::new(instr.operands[1].into(), registers * self.vector_bytes())
+                },
             );
             return Some(());
         }
@@ -258,7 +264,7 @@ impl Semantics for RiscV {
     }
 
     fn element(&self, reg: PReg) -> Element {
-        let bytes = if self.machine.contains(VR, reg) { VECTOR_BYTES } else { self.machine.reg_bytes(reg) };
+        let bytes = if self.machine.contains(VR, reg) { self.vector_bytes() } else { self.machine.reg_bytes(reg) };
         Element { holder: reg, start: 0, bytes }
     }
 
@@ -344,6 +350,27 @@ impl Semantics for RiscV {
         let name = self.convention_mask(function).ok()?;
         let floats = if name.contains("f32") || name.contains("32f") { FPR32 } else { FPR64 };
         kept_by(self.machine, &name, &[GPR, floats, VR])
+    }
+
+    fn shadow_stack(&self) -> Option<ShadowStack> {
+        let word = i64::from(self.word());
+        let with = |opcode, reg: PReg, offset: i64| Instr::bare(opcode, [reg.into(), GP.into(), Operand::Imm(offset)]);
+        let [store, load] = if self.is_64_bit { [SD, LD] } else { [SW, LW] };
+        let push = vec![with(ADDI, GP, word), with(store, RA, -word)];
+        Some(ShadowStack { pointer: GP, link: RA, push, pop: vec![with(load, RA, -word), with(ADDI, GP, -word)] })
+    }
+
+    fn at_vector_lengths(&self) -> Vec<VectorLength> {
+        let at = |vscale: u16| {
+            let semantics = Box::new(RiscV { vscale: Some(vscale), ..self.clone() });
+            VectorLength { vscale, semantics, register: (0x1c22, 8 * i64::from(vscale)) }
+        };
+        [if self.features.has("zvl128b") { 2 } else { 1 }, 4, 16].map(at).into()
+    }
+
+    fn dwarf_register(&self, number: u64) -> Option<PReg> {
+        let (class, code) = if number < 96 { (GPR, number) } else { (VR, number - 96) };
+        self.machine.members(class).iter().copied().find(|&reg| u64::from(self.machine.encoding(reg)) == code)
     }
 
     fn loop_limit(&self, code: &[InstrRef]) -> Option<PReg> {

@@ -1,14 +1,14 @@
-//! What llc's passes depend on for x86-64 alone.
+//! What llc's passes depend on for x86 alone.
 
 use super::names::*;
 use super::opcodes::{FAMILY, Family};
-use crate::isa::dependency::Kind::{Attribute, Convention, Feature, ModuleFlag, Pass};
-use crate::isa::dependency::Sign::{Name, Opcodes, Test};
+use crate::isa::dependency::Kind::{Attribute, Convention, Feature, ModuleFlag, Pass, Triple};
+use crate::isa::dependency::Sign::{Opcodes, Test};
 use crate::isa::dependency::{ALLOCATION, Dependency, EITHER, FRAMES, Site, Subject, code};
-use crate::isa::shared_dependencies::{EVERY_CPU, EVERY_TARGET, calls};
+use crate::isa::shared_dependencies::{EVERY_CPU, EVERY_TARGET, calls, unwinds_by};
 use crate::machine::{Class, Property};
 use crate::mir::{AsmKind, Cfi, FunctionFlags, InstFlags, InstrRef, Reg};
-use crate::target::{Loss, Stage};
+use crate::target::{Loss, Stage, UnwindFormat};
 
 pub const TABLES: &[&[Dependency]] = &[EVERY_TARGET, EVERY_CPU, OWN];
 
@@ -17,16 +17,25 @@ const IN_TWO_STRETCHES: &str =
     "let llc run that pass, and give mirtool the frame alone: `llc -stop-before=postra-machine-sink`";
 
 pub const OWN: &[Dependency] = &[
-    Convention.named("fastcc, preserve_mostcc, preserve_allcc, preserve_nonecc"),
+    Convention.named("fastcc, coldcc, swiftcc, ghccc, preserve_mostcc, preserve_allcc, preserve_nonecc"),
+    Convention.named("win64cc, x86_64_sysvcc, x86_vectorcallcc, x86_stdcallcc, x86_fastcallcc, x86_thiscallcc"),
+    Triple.named("apple").note("Frames keep to the shapes that compact unwind encodes"),
+    Triple.named("windows, uefi").note("Frames have unwind notes, and those of a page or more call `__chkstk`"),
+    Triple.named("i386 with apple or windows, elfiamcu").case("32-bit x86 on this system").refused(EITHER, Test(is_narrow_and_foreign)),
+    code("a frame's address, or CoreCLR's probes, on Windows").refused(FRAMES, Test(needs_more_of_windows)),
+    Attribute.named("probe-stack, no-stack-arg-probe").note("Name the function that probes a large frame; turn Windows's off"),
+    Attribute.named("zero-call-used-regs").note("Cleared before each return"),
+    Attribute.named("shadowcallstack").without_bearing("x86 has none"),
     Convention.named("x86_regcallcc").note("Where the text lists the registers to save"),
     Attribute.named("noredzone").note("Nothing is kept below SP"),
-    Attribute.named("no_caller_saved_registers, no_callee_saved_registers").refused(FRAMES, Name),
+    Attribute.named("no_caller_saved_registers, no_callee_saved_registers").note("All registers are saved, or none"),
     ModuleFlag.named("override-stack-alignment").note("The alignment of SP at calls; what needs more is realigned"),
     ModuleFlag
         .named("override-stack-alignment")
         .case("a stack alignment that is no power of two up to 2^30")
-        .refused(EITHER, Test(|subject| subject.whole_if(super::frames::stack_alignment(subject.function).is_none()))),
-    ModuleFlag.named("Code Model, winx64-eh-unwindv2").without_bearing("They bear on probe functions and on Windows"),
+        .refused(EITHER, Test(|subject| subject.whole_if(super::frames::stack_alignment(subject.function, 16).is_none()))),
+    ModuleFlag.named("Code Model").note("Under the large model, a frame that needs a probe function is refused"),
+    ModuleFlag.named("winx64-eh-unwindv2").without_bearing("llc reads the epilogues after frames"),
     Feature.named("sse, avx, avx512f, avx512vl, egpr").note("Decide which registers there are, and how they are spilled"),
     Feature.named("push2pop2, ppx, lea-sp").without_bearing("Other instructions for the same frame"),
     Feature
@@ -43,13 +52,13 @@ pub const OWN: &[Dependency] = &[
         .refused(EITHER, Test(|subject| subject.find_copy_of(EFLAGS)))
         .note(FROM_LIVEVARS),
     Pass.named("x86-dyn-alloca-expander")
-        .case("DYN_ALLOCA_64")
-        .refused(EITHER, Opcodes(&[DYN_ALLOCA_64]))
+        .case("DYN_ALLOCA")
+        .refused(EITHER, Opcodes(&[DYN_ALLOCA_64, DYN_ALLOCA_32]))
         .note(FROM_LIVEVARS),
     Pass.named("x86-tile-config").case("AMX").refused(EITHER, Test(|subject| names_explicitly(subject, TILE))),
     Pass.named("x86-fp-stackifier")
         .case("x87 code")
-        .refused(ALLOCATION, Test(|subject| names_explicitly(subject, RFP80)))
+        .refused(&[Stage::AllocationWithFrames], Test(|subject| names_explicitly(subject, RFP80)))
         .note(IN_TWO_STRETCHES),
     Pass.named("x86-fp-stackifier")
         .case("an x87 value, even one that nothing reads,")
@@ -75,10 +84,21 @@ pub const OWN: &[Dependency] = &[
         .warned(Loss::OffsetsDuringPushes, Test(pushes_over_variables))
         .note("use -fno-omit-frame-pointer, or give the first llc -no-x86-call-frame-opt"),
     code("a guaranteed tail call that moves the arguments").refused(FRAMES, Test(moves_return_address)),
-    code("reaching arguments past a base pointer that assembly names").refused(EITHER, Opcodes(&[PLEA64r])),
+    code("reaching arguments past a base pointer that assembly names").refused(EITHER, Opcodes(&[PLEA64r, PLEA32r])),
     code("`llvm.call.preallocated.setup`")
         .refused(EITHER, Test(|subject| calls(subject, "llvm.call.preallocated.setup"))),
 ];
+
+fn is_narrow_and_foreign(subject: &Subject) -> Option<Site> {
+    let is_foreign = unwinds_by(subject, UnwindFormat::Dwarf).is_none()
+        || subject.subtarget.triple_mentions(&["elfiamcu", "code16"]);
+    subject.whole_if(is_foreign && !subject.subtarget.architecture().contains("64"))
+}
+
+fn needs_more_of_windows(subject: &Subject) -> Option<Site> {
+    unwinds_by(subject, UnwindFormat::Seh)?;
+    subject.whole_if(subject.function.frame.is_frame_address_taken || subject.subtarget.triple_mentions(&["coreclr"]))
+}
 
 fn gets_thunk(subject: &Subject) -> Option<Site> {
     let has = |feature| subject.features.has(feature);
@@ -142,7 +162,10 @@ fn pushes_arguments(subject: &Subject) -> Option<Site> {
     if subject.function.frame.is_callee_saved_info_valid {
         return None;
     }
-    subject.find(|_, instr| instr.opcode == ADJCALLSTACKDOWN64 && instr.imm_at(2).is_some_and(|pushed| pushed != 0))
+    subject.find(|_, instr| {
+        matches!(instr.opcode, ADJCALLSTACKDOWN64 | ADJCALLSTACKDOWN32)
+            && instr.imm_at(2).is_some_and(|pushed| pushed != 0)
+    })
 }
 
 /// On its own, llc would describe such variables from the canonical frame address. It notes the need as it makes

@@ -1,23 +1,25 @@
-//! x86-64 frames. From the top: the return address, the pushed saves (RBP first, if it is the frame
+//! x86 frames. From the top: the return address, the pushed saves (RBP first, if it is the frame
 //! pointer), saved vector registers, then the locals, the last 128 bytes of which a leaf need not allocate.
 
-use super::X86;
 use super::names::*;
 use super::spills::{DISPLACEMENT, address};
+use super::width::Width;
+use super::{X86, windows};
+use crate::analysis::is_live_at;
 use crate::isa::Subtarget;
 use crate::isa::common::{call_frame_marker, def};
 use crate::machine::{Class, PReg, Property};
 use crate::mir::{
-    FrameObject, Function, FunctionFlags, Inst, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, Reg,
-    RegOperand, Slot,
+    Cfi, FrameObject, Function, FunctionFlags, Inst, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, Reg,
+    RegFlags, RegOperand, Slot, SymbolKind,
 };
 use crate::target::{
-    Base, CallFrameMarker, Emitter, FrameCode, FramePlan, FrameRegisters, FrameShape, Frames, Instructions, Platform,
-    SaveArea, Stack, StackOffset, UnwindFormat, UnwindRepair,
+    Backend, Base, CallFrameMarker, Clearable, Emitter, FrameCode, FramePlan, FrameRegisters, FrameShape, Frames,
+    Instructions, Platform, SaveArea, Stack, StackOffset, UnwindFormat, UnwindRepair,
 };
 
-const WORD: u64 = 8;
-const ABI_ALIGNMENT: u64 = 16;
+/// What Windows allocates without a probe, and the default for a probe function.
+const PAGE: u64 = 4096;
 const NOT_EQUAL: i64 = 5;
 
 type Save = (PReg, Slot);
@@ -26,58 +28,143 @@ type Save = (PReg, Slot);
 pub fn platform(subtarget: &Subtarget) -> Platform {
     let system = subtarget.platform();
     match system.unwind_format {
+        _ if !subtarget.architecture().contains("64") => system,
         UnwindFormat::Dwarf | UnwindFormat::Compact => Platform { red_zone: 128, ..system },
-        UnwindFormat::Seh => Platform { home_area: 4 * WORD, ..system },
+        UnwindFormat::Seh => Platform { home_area: 32, ..system },
     }
 }
 
 /// The alignment of SP at calls, unless the module asks for one that makes no sense.
-pub fn stack_alignment(function: &Function) -> Option<u64> {
+pub fn stack_alignment(function: &Function, usual: u64) -> Option<u64> {
     match function.attributes.module_flag("override-stack-alignment") {
-        None | Some("0") => Some(ABI_ALIGNMENT),
+        None | Some("0") => Some(usual),
         Some(bytes) => bytes.parse().ok().filter(|&bytes: &u64| bytes.is_power_of_two() && bytes <= 1 << 30),
     }
 }
 
 impl X86 {
     fn bank(&self, reg: PReg) -> Class {
-        [GR64, VR128X, VR256X].into_iter().find(|&class| self.machine.contains(class, reg)).unwrap_or(VR512)
+        [self.width.general, VK64, VR128X, VR256X]
+            .into_iter()
+            .find(|&class| self.machine.contains(class, reg))
+            .map_or(VR512, |class| if class == VK64 && !self.features.has("avx512bw") { VK16 } else { class })
     }
 
     /// The saves that are pushed, and the others.
-    fn split_saves<'p>(&self, plan: &'p FramePlan) -> (&'p [Save], &'p [Save]) {
-        plan.area.saves.split_at(plan.area.saves.partition_point(|&(reg, _)| self.bank(reg) == GR64))
+    pub(super) fn split_saves<'p>(&self, plan: &'p FramePlan) -> (&'p [Save], &'p [Save]) {
+        plan.area.saves.split_at(plan.area.saves.partition_point(|&(reg, _)| self.bank(reg) == self.width.general))
     }
 
     /// A tail call runs after the epilogue, with SP at the return address. Locals last only in the red zone below it.
     fn rebase_tail_call(&self, function: &mut Function, inst: Inst, operand: usize) -> Result<(), Problem> {
-        let has_red_zone = !self.frame_shape(function).is_realigned && !function.attributes.has("noredzone");
-        let lowest = -((WORD + self.platform.red_zone) as i64);
+        let has_red_zone = !self.frame_shape(function).is_realigned && self.has_red_zone(function);
+        let lowest = -((self.width.bytes + self.platform.red_zone) as i64);
         let lasts = |object: &FrameObject| object.is_fixed || has_red_zone && object.offset >= lowest;
         let Some(slot) = function.instr(inst).operands[operand].slot().filter(|&slot| lasts(&function[slot])) else {
             return Err(function.problem_at(inst, "a tail call cannot read a local that lies beyond the red zone"));
         };
-        let sum = |own: i64| i32::try_from(own.checked_add(function[slot].offset + WORD as i64)?).ok();
+        let sum = |own: i64| i32::try_from(own.checked_add(function[slot].offset + self.width.bytes as i64)?).ok();
         let Some(displacement) = function.instr(inst).imm_at(operand + DISPLACEMENT).and_then(sum) else {
             return Err(function.problem_at(inst, "the offset from a stack object must be a 32-bit number"));
         };
-        function.instr_mut(inst).operands[operand] = RSP.into();
+        function.instr_mut(inst).operands[operand] = self.width.stack.into();
         function.instr_mut(inst).operands[operand + DISPLACEMENT] = Operand::Imm(displacement.into());
         Ok(())
     }
 
-    fn realign(&self, emitter: &mut Emitter, alignment: u64) -> Result<(), Problem> {
-        let mask = match i32::try_from(-(alignment as i64)) {
-            Ok(mask) if !emitter.keeps_flags => i64::from(mask),
-            _ => return Err(Problem::new("the stack cannot be realigned here")),
+    fn has_red_zone(&self, function: &Function) -> bool {
+        self.platform.red_zone > 0 && !function.attributes.has("noredzone") && !self.follows_microsoft(function)
+    }
+
+    /// How far below the caller's SP the pushes end.
+    pub(super) fn pushed_depth(&self, plan: &FramePlan) -> u64 {
+        self.width.bytes * (1 + self.split_saves(plan).0.len() as u64)
+    }
+
+    pub(super) fn push_save(&self, emitter: &mut Emitter, reg: PReg) {
+        let push = emitter.build(self.width.push, [emitter.saved_value(reg)]);
+        emitter.push_step(push, self.width.stack.into(), -(self.width.bytes as i64));
+    }
+
+    /// The function that must probe `size` bytes before they are allocated, if any.
+    fn probe_function<'f>(&self, function: &'f Function, size: u64) -> Option<&'f str> {
+        let attributes = &function.attributes;
+        let least = attributes.get("stack-probe-size").and_then(|bytes| bytes.parse().ok()).unwrap_or(PAGE);
+        let by_system =
+            if self.subtarget.triple_mentions(&["gnu", "mingw", "cyg"]) { "___chkstk_ms" } else { "__chkstk" };
+        let by_system = (self.platform.is_windows() && !attributes.has("no-stack-arg-probe")).then_some(by_system);
+        attributes
+            .get("probe-stack")
+            .filter(|&name| name != "inline-asm")
+            .or(by_system)
+            .filter(|_| size >= least.max(1))
+    }
+
+    /// Lowers SP from the pushes to the bottom of the frame. A probe function takes the size in the accumulator.
+    pub(super) fn allocate_locals(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
+        let size = plan.depth - self.pushed_depth(plan);
+        let function = &*emitter.function;
+        let Some(name) = self
+            .probe_function(function, size + if plan.shape.is_realigned { plan.alignment } else { 0 })
+            .filter(|_| size > 0)
+        else {
+            return emitter.allocate_rest(plan, self.pushed_depth(plan), u64::MAX);
         };
-        emitter.probe_around(alignment, |emitter| {
-            emitter.push(emitter.build(AND64ri32, [def(RSP), RSP.into(), mask.into()]).with_dead(EFLAGS))
-        })
+        let Width { accumulator, stack, .. } = *self.width;
+        let is_far = self.width.bytes == 8 && function.attributes.module_flag("Code Model") == Some("4");
+        let is_taken =
+            is_live_at(function, emitter.place, accumulator) || self.callee_saved(function)?.contains(&accumulator);
+        if is_taken || emitter.keeps_flags || is_far || size > i32::MAX as u64 {
+            return Err(Problem::new("the stack-probe function cannot be called here"));
+        }
+        let routine = Operand::Symbol(SymbolKind::External, emitter.function.keep(&format!("&{name}")));
+        emitter.emit(if self.width.bytes == 8 { MOV32ri64 } else { MOV32ri }, [def(accumulator), (size as i64).into()]);
+        let mut call = emitter.build(self.width.call, [routine]);
+        call.operands.extend(
+            [RegOperand::read(accumulator), RegOperand::write(EFLAGS)]
+                .map(|reg| Operand::from(reg.with(RegFlags::IMPLICIT))),
+        );
+        emitter.push(call);
+        self.add(emitter, stack.into(), stack, -StackOffset::fixed(size as i64));
+        Ok(())
+    }
+
+    /// Realigns SP, and sets the base pointer.
+    pub(super) fn set_bottom(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
+        if plan.shape.is_realigned {
+            emitter
+                .probe_around(plan.alignment, |emitter| self.align_down(emitter, self.width.stack, plan.alignment))?;
+        }
+        if plan.shape.has_base_pointer {
+            self.add(emitter, self.width.base.into(), self.width.stack, StackOffset::ZERO);
+        }
+        Ok(())
+    }
+
+    /// Compact unwind takes the saves from the lowest up, and a large size from the instruction after the pushes.
+    /// Where that is another, a directive that it does not know makes llc keep DWARF.
+    fn describe_pushes(&self, emitter: &mut Emitter, plan: &FramePlan, pushed: &[Save]) {
+        if self.platform.unwind_format != UnwindFormat::Compact {
+            return emitter.describe_saves(pushed);
+        }
+        emitter.describe_saves(&pushed.iter().rev().copied().collect::<Vec<_>>());
+        let attributes = &emitter.function.attributes;
+        let has_other_code = ["probe-stack", "patchable-function-entry", "fentry-call"]
+            .iter()
+            .any(|name| attributes.own_or_inherited(name).is_some())
+            || attributes.module_flag("cf-protection-branch").is_some();
+        if !plan.shape.has_frame_pointer && (has_other_code && plan.depth >= 2048 || plan.depth > i32::MAX as u64) {
+            emitter.cfi(Cfi::AdjustCfaOffset(0));
+        }
     }
 
     /// These keep their frame indices until all others are resolved.
-    fn transfer_vectors(&self, emitter: &mut Emitter, saves: &[(PReg, Slot)], operand: impl Fn(PReg) -> RegOperand) {
+    pub(super) fn transfer_vectors(
+        &self,
+        emitter: &mut Emitter,
+        saves: &[(PReg, Slot)],
+        operand: impl Fn(PReg) -> RegOperand,
+    ) {
         for &(reg, slot) in saves {
             if let Some(transfer) = self.slot_transfer(emitter.function, operand(reg), self.bank(reg), slot) {
                 emitter.push(transfer);
@@ -88,11 +175,19 @@ impl X86 {
 
 impl Stack for X86 {
     fn frame_registers(&self) -> FrameRegisters {
-        FrameRegisters { stack: RSP, frame: RBP, base: RBX, link: None, class: GR64_NOSP }
+        FrameRegisters {
+            stack: self.width.stack,
+            frame: self.width.frame,
+            base: self.width.base,
+            link: None,
+            class: self.width.addresses,
+        }
     }
 
     fn frame_shape(&self, function: &Function) -> FrameShape {
-        let usual = FrameShape::usual(function, stack_alignment(function).unwrap_or(ABI_ALIGNMENT));
+        let alignment =
+            if self.width.bytes == 8 || self.subtarget.triple_mentions(&["linux", "kfreebsd"]) { 16 } else { 4 };
+        let usual = FrameShape::usual(function, stack_alignment(function, alignment).unwrap_or(alignment));
         let frame = &function.frame;
         let unwinds = function.flags.intersects(FunctionFlags::CALLS_UNWIND_INIT | FunctionFlags::CALLS_EH_RETURN);
         FrameShape {
@@ -108,7 +203,7 @@ impl Stack for X86 {
     }
 
     fn return_address_size(&self) -> u64 {
-        WORD
+        self.width.bytes
     }
 
     fn red_zone(&self, function: &Function) -> u64 {
@@ -118,7 +213,7 @@ impl Stack for X86 {
         // llc cannot tell from the text that they would hit a red zone.
         let moves_stack = |inst: Inst| {
             matches!(function.instr(inst).opcode, MOV32ImmSExti8 | MOV64ImmSExti8)
-                || function.instr(inst).phys_defs().any(|def| self.machine.overlap(def, RSP))
+                || function.instr(inst).phys_defs().any(|def| self.machine.overlap(def, self.width.stack))
         };
         let uses_stack = |inst: Inst| {
             !function.is(inst, Property::Return) && (moves_stack(inst) || function.is(inst, Property::Call))
@@ -128,7 +223,7 @@ impl Stack for X86 {
             && !frame.has_opaque_sp_adjustment
             && !shape.is_realigned
             && shape.reserves_call_frame;
-        if is_plain_leaf && !function.attributes.has("noredzone") && !function.unordered_insts().any(uses_stack) {
+        if is_plain_leaf && self.has_red_zone(function) && !function.unordered_insts().any(uses_stack) {
             self.platform.red_zone
         } else {
             0
@@ -136,13 +231,15 @@ impl Stack for X86 {
     }
 
     fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker> {
-        call_frame_marker(instr, [ADJCALLSTACKDOWN64, ADJCALLSTACKUP64], 2)
+        call_frame_marker(instr, self.width.call_frame, 2)
     }
 
     fn stack_growth(&self, instr: InstrRef) -> i64 {
         match instr.opcode {
-            PUSH64r | PUSH64i8 | PUSH64i32 | PUSH64rmm | PUSHF64 => WORD as i64,
-            POP64r | POPF64 => -(WORD as i64),
+            PUSH64r | PUSH64i8 | PUSH64i32 | PUSH64rmm | PUSHF64 => 8,
+            PUSH32r | PUSH32i8 | PUSH32i | PUSH32rmm | PUSHF32 => 4,
+            POP64r | POPF64 => -8,
+            POP32r | POPF32 => -4,
             _ => 0,
         }
     }
@@ -154,32 +251,32 @@ impl FrameCode for X86 {
     }
 
     fn add(&self, emitter: &mut Emitter, to: Reg, from: PReg, amount: StackOffset) {
-        let amount = amount.expect_fixed();
+        let amount = if self.width.bytes == 8 { amount.fixed } else { (amount.fixed as i32).into() };
         let sum = |index: Reg, displacement: i64| {
             [def(to), from.into(), 1.into(), index.into(), displacement.into(), Reg::NONE.into()]
         };
         let instr = if amount == 0 {
-            emitter.build(MOV64rr, [def(to), from.into()])
-        } else if i32::try_from(amount.abs()).is_err() {
+            emitter.build(self.width.copy, [def(to), from.into()])
+        } else if self.width.bytes == 8 && i32::try_from(amount.abs()).is_err() {
             let scratch = if to == from { emitter.scratch().into() } else { to };
             emitter.emit(MOV64ri, [def(scratch), amount.into()]);
-            emitter.build(LEA64r, sum(scratch, 0))
+            emitter.build(self.width.lea, sum(scratch, 0))
         } else if to != from || emitter.keeps_flags {
-            emitter.build(LEA64r, sum(Reg::NONE, amount))
+            emitter.build(self.width.lea, sum(Reg::NONE, amount))
         } else {
-            let opcode = if amount < 0 { SUB64ri32 } else { ADD64ri32 };
+            let opcode = if amount < 0 { self.width.subtract } else { self.width.add };
             emitter.build(opcode, [def(to), from.into(), amount.abs().into()]).with_dead(EFLAGS)
         };
         emitter.push_step(instr, to, amount);
     }
 
     fn probe(&self) -> Instr {
-        let store = Instr::bare(MOV64mi32, address(RSP, 0).into_iter().chain([0.into()]));
-        store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, WORD, WORD))
+        let store = Instr::bare(self.width.store_immediate, address(self.width.stack, 0).into_iter().chain([0.into()]));
+        store.accessing(MemOperand::anywhere(MemFlags::STORE | MemFlags::VOLATILE, self.width.bytes, self.width.bytes))
     }
 
     fn repeat_until(&self, emitter: &mut Emitter, limit: PReg) {
-        emitter.emit(CMP64rr, [RSP.into(), limit.into()]);
+        emitter.emit(self.width.compare, [self.width.stack.into(), limit.into()]);
         emitter.emit(JCC_1, [emitter.place.block.into(), NOT_EQUAL.into()]);
     }
 }
@@ -190,7 +287,7 @@ impl Frames for X86 {
     }
 
     fn save_class(&self, reg: PReg) -> Option<Class> {
-        self.machine.contains(GR64, reg).then_some(GR64)
+        self.machine.contains(self.width.general, reg).then_some(self.width.general)
     }
 
     /// Without locals, an odd number of pushes leaves SP aligned for calls, and a leaf has the red zone.
@@ -199,13 +296,45 @@ impl Frames for X86 {
     }
 
     fn unwind_repair(&self, _: &Function) -> UnwindRepair {
-        UnwindRepair::AlongEdges
+        if self.platform.unwind_format == UnwindFormat::Dwarf {
+            UnwindRepair::AlongEdges
+        } else {
+            UnwindRepair::CallsOnly
+        }
+    }
+
+    fn needs_plain_frame(&self, function: &Function) -> bool {
+        self.platform.needs_plain_frame(function) || self.probe_function(function, u64::MAX).is_some()
+    }
+
+    fn align_down(&self, emitter: &mut Emitter, reg: PReg, alignment: u64) -> Result<(), Problem> {
+        let mask = i32::try_from(-(alignment as i64)).ok().filter(|_| !emitter.keeps_flags);
+        let mask = mask.ok_or_else(|| Problem::new("the stack cannot be realigned here"))?;
+        emitter.push(emitter.build(self.width.and, [def(reg), reg.into(), i64::from(mask).into()]).with_dead(EFLAGS));
+        Ok(())
+    }
+
+    fn clearable(&self, function: &Function) -> Vec<Clearable> {
+        self.clearable_registers(function)
+    }
+
+    fn clear(&self, emitter: &mut Emitter, regs: &[PReg]) {
+        self.clear_registers(emitter, regs);
+    }
+
+    fn adjust_offsets(&self, _: &mut Function, plan: &mut FramePlan) {
+        if self.platform.is_windows() {
+            self.place_windows_frame_pointer(plan);
+        }
     }
 
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
-        let mut area = SaveArea { depth: WORD, frame_pointer_offset: -2 * WORD as i64, saves: Vec::new() };
+        let mut area =
+            SaveArea { depth: self.width.bytes, frame_pointer_offset: -2 * self.width.bytes as i64, saves: Vec::new() };
         let mut ordered: Vec<PReg> = saved.iter().rev().copied().collect();
-        ordered.sort_by_key(|&reg| (self.bank(reg) != GR64, !(reg == RBP && shape.has_frame_pointer)));
+        ordered.sort_by_key(|&reg| {
+            (self.bank(reg) != self.width.general, !(reg == self.width.frame && shape.has_frame_pointer))
+        });
         for reg in ordered {
             area.push(function, reg, self.machine.spill_size(self.bank(reg)), true);
         }
@@ -217,60 +346,76 @@ impl Frames for X86 {
     }
 
     fn prologue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
+        if self.width.bytes == 4 && plan.depth > i32::MAX as u64 {
+            return Err(Problem::new("the stack frame is larger than 2 GiB"));
+        } else if self.platform.is_windows() {
+            return self.windows_prologue(emitter, plan);
+        }
         let (pushed, vectors) = self.split_saves(plan);
         let shape = plan.shape;
         for &(reg, _) in pushed {
-            emitter.push_step(emitter.build(PUSH64r, [emitter.saved_value(reg)]), RSP.into(), -(WORD as i64));
-            if shape.has_frame_pointer && reg == RBP {
+            self.push_save(emitter, reg);
+            if shape.has_frame_pointer && reg == self.width.frame {
                 emitter.describe_saves(&pushed[..1]);
-                emitter.emit(MOV64rr, [def(RBP), RSP.into()]);
+                emitter.emit(self.width.copy, [def(self.width.frame), self.width.stack.into()]);
                 if plan.has_usable_frame_pointer() {
-                    emitter.define_cfa_register(RBP);
+                    emitter.define_cfa_register(self.width.frame);
                 }
             }
         }
-        emitter.describe_saves(&pushed[usize::from(shape.has_frame_pointer)..]);
+        self.describe_pushes(emitter, plan, &pushed[usize::from(shape.has_frame_pointer)..]);
         // llc expands the saves of variadic vector arguments in the entry block only, and drops them elsewhere.
         let function = &*emitter.function;
         emitter.keeps_block =
             function.insts(function.entry()).any(|inst| function.instr(inst).opcode == VASTART_SAVE_XMM_REGS);
-        emitter.allocate_rest(plan, WORD * (1 + pushed.len() as u64), u64::MAX)?;
-        if shape.is_realigned {
-            self.realign(emitter, plan.alignment)?;
-        }
-        if shape.has_base_pointer {
-            emitter.emit(MOV64rr, [def(RBX), RSP.into()]);
-        }
+        self.allocate_locals(emitter, plan)?;
+        self.set_bottom(emitter, plan)?;
         self.transfer_vectors(emitter, vectors, RegOperand::read);
         emitter.describe_saves(vectors);
         Ok(())
     }
 
-    fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) {
+    fn epilogue(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
         let (pushed, vectors) = self.split_saves(plan);
-        let depth = WORD * (1 + pushed.len() as u64);
+        let depth = self.pushed_depth(plan);
+        let has_notes = self.platform.is_windows() && plan.depth > self.width.bytes;
         self.transfer_vectors(emitter, vectors, RegOperand::write);
         emitter.describe_restores(vectors);
+        if has_notes {
+            windows::note(emitter, SEH_BeginEpilogue, []);
+        }
         if plan.shape.loses_stack_pointer() {
-            self.add(emitter, RSP.into(), RBP, -StackOffset::fixed(depth as i64 + plan.area.frame_pointer_offset));
+            self.add(
+                emitter,
+                self.width.stack.into(),
+                self.width.frame,
+                -StackOffset::fixed(depth as i64 + plan.area.frame_pointer_offset),
+            );
         } else {
             emitter.move_stack_pointer(plan.size_below(depth));
         }
         // A popped slot stays good in the red zone until the return, so its rule may stay. But llc may merge this
         // epilogue's tail with a path that never wrote the slot.
         let function = &*emitter.function;
-        let keeps_rules = function.frame.save_points.is_empty()
-            && !function.attributes.has("noredzone")
-            && depth <= self.platform.red_zone;
+        let keeps_rules =
+            function.frame.save_points.is_empty() && self.has_red_zone(function) && depth <= self.platform.red_zone;
         for &(reg, slot) in pushed.iter().rev() {
-            emitter.push_step(emitter.build(POP64r, [def(reg)]), RSP.into(), WORD as i64);
-            if plan.shape.has_frame_pointer && reg == RBP {
-                emitter.define_cfa(RSP, WORD as i64);
+            emitter.push_step(
+                emitter.build(self.width.pop, [def(reg)]),
+                self.width.stack.into(),
+                self.width.bytes as i64,
+            );
+            if plan.shape.has_frame_pointer && reg == self.width.frame {
+                emitter.define_cfa(self.width.stack, self.width.bytes as i64);
             }
             if !keeps_rules {
                 emitter.describe_restores(&[(reg, slot)]);
             }
         }
+        if has_notes {
+            windows::note(emitter, SEH_EndEpilogue, []);
+        }
+        Ok(())
     }
 
     fn rebased(&self, _: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr> {

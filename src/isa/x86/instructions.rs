@@ -56,9 +56,9 @@ impl Instructions for X86 {
         let value = [Operand::from(reg)].into_iter();
         let address = address(slot, 0).into_iter();
         let instr = if reg.is_def() {
-            Instr::bare(load, value.chain(address))
+            Instr::new(self.machine, load, value.chain(address))
         } else {
-            Instr::bare(store, address.chain(value))
+            Instr::new(self.machine, store, address.chain(value))
         };
         Some(instr.accessing(slot_memory(function, slot, direction(reg), self.machine.spill_size(class))))
     }
@@ -121,7 +121,7 @@ impl Instructions for X86 {
     }
 
     fn untied(&self, function: &mut Function, inst: Inst) -> Option<Vec<Instr>> {
-        untying::as_address(function, inst)
+        untying::as_address(function, inst, self.width.bytes == 8)
     }
 
     fn is_folded_access(&self, instr: InstrRef) -> bool {

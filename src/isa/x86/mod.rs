@@ -1,5 +1,6 @@
-//! x86. The passes work on x86-64; 32-bit code is read, verified, checked and printed.
+//! x86. The passes work on 32 and 64 bits; x32 code is only read, verified, checked and printed.
 
+mod clearing;
 mod compares;
 pub mod dependencies;
 mod folding;
@@ -10,9 +11,11 @@ mod opcodes;
 mod semantics;
 mod spills;
 mod untying;
+mod width;
+mod windows;
 
 use super::Subtarget;
-use super::common::{listed_saves, named_registers, unallocatable_units, with_frame_registers};
+use super::common::{kept_by, listed_saves, named_registers, unallocatable_units, with_frame_registers};
 use super::dependency::Subject;
 use super::features::Features;
 use crate::knobs::Settings;
@@ -22,18 +25,18 @@ use crate::semantics::Semantics;
 use crate::target::{Backend, Execution, Platform, Stage, Target, Warning};
 use names::*;
 use spills::Vectors;
+use width::Width;
 
 static FACTS: Facts = include!(concat!(env!("OUT_DIR"), "/x86.rs"));
 
 pub struct X86 {
     machine: Machine,
     has_wide_pointers: bool,
+    width: &'static Width,
     vectors: Vectors,
     subtarget: Subtarget,
     platform: Platform,
     features: Features,
-    /// Reserved by the user, and so not even saved.
-    fixed: Vec<PReg>,
     reserved: UnitSet,
 }
 
@@ -60,10 +63,18 @@ impl X86 {
             },
         );
         let fixed: Vec<PReg> = named_registers(machine, features.reserved_names()).collect();
-        let absent = [("r", !features.has("egpr")), ("xmm", !features.has("avx512f"))]
-            .into_iter()
-            .filter(|&(_, is_absent)| is_absent);
-        let absent = absent.flat_map(|(bank, _)| (16..32).map(move |number| format!("{bank}{number}")));
+        let first_absent = |has_all: bool| {
+            if !is_64_bit {
+                8
+            } else if has_all {
+                32
+            } else {
+                16
+            }
+        };
+        let absent = [("r", first_absent(features.has("egpr"))), ("xmm", first_absent(features.has("avx512f")))];
+        let absent =
+            absent.into_iter().flat_map(|(bank, first)| (first..32).map(move |number| format!("{bank}{number}")));
         let mut reserved = unallocatable_units(machine, Some(EFLAGS));
         for reg in named_registers(machine, absent)
             .chain(named_registers(machine, ["rsp", "rip", "ssp", "cs", "ds", "es", "fs", "gs", "ss"]))
@@ -72,7 +83,46 @@ impl X86 {
             reserved.add(machine, reg);
         }
         let platform = frames::platform(subtarget);
-        X86 { platform, machine, has_wide_pointers, vectors, subtarget: subtarget.clone(), features, fixed, reserved }
+        let width = if is_64_bit { &width::WIDE } else { &width::NARROW };
+        X86 { platform, machine, has_wide_pointers, width, vectors, subtarget: subtarget.clone(), features, reserved }
+    }
+
+    fn follows_microsoft(&self, function: &Function) -> bool {
+        match function.attributes.convention.as_str() {
+            "win64cc" => true,
+            "x86_64_sysvcc" => false,
+            _ => self.platform.is_windows(),
+        }
+    }
+
+    /// The mask of what `function` preserves, where the facts have no list for it.
+    fn saves_mask(&self, function: &Function) -> Option<String> {
+        let has = |feature| self.features.has(feature);
+        let attributes = &function.attributes;
+        let bits = 8 * self.width.bytes;
+        let system = if self.follows_microsoft(function) { "win64" } else { "64" };
+        Some(match attributes.convention.as_str() {
+            _ if attributes.has("no_callee_saved_registers") => "noregs".into(),
+            _ if attributes.has("no_caller_saved_registers") => {
+                let plain = if bits == 64 { ["", "_nosse"] } else { ["_sse", ""] };
+                let vectors = if has("avx512f") {
+                    "_avx512"
+                } else if has("avx") {
+                    "_avx"
+                } else {
+                    plain[usize::from(!has("sse"))]
+                };
+                format!("{bits}_allregs{vectors}")
+            }
+            "ghccc" => "noregs".into(),
+            "x86_regcallcc" => return None,
+            _ if bits == 32 => "32".into(),
+            "preserve_mostcc" if system == "win64" => "win64_rt_mostregs".into(),
+            "preserve_mostcc" | "preserve_allcc" | "preserve_nonecc" => return None,
+            "coldcc" => "64_mostregs".into(),
+            _ if system == "win64" => if has("sse") { "win64" } else { "win64_nosse" }.into(),
+            _ => "64".into(),
+        })
     }
 }
 
@@ -94,11 +144,11 @@ impl Target for X86 {
     }
 
     fn backend(&self) -> Result<&dyn Backend, Problem> {
-        let refusal = || {
-            Problem::new("the passes do not support 32-bit x86 or x32")
-                .help("such code can be read, verified and printed: -passes=none or -passes=verify")
-        };
-        if self.has_wide_pointers { Ok(self) } else { Err(refusal()) }
+        if self.width.bytes == 8 && !self.has_wide_pointers {
+            let help = "such code can be read, verified, checked and printed: -passes=none or -passes=verify";
+            return Err(Problem::new("the passes do not support x32").help(help));
+        }
+        Ok(self)
     }
 
     fn complete_function(&self, function: &mut Function) -> Result<(), String> {
@@ -125,7 +175,14 @@ impl Backend for X86 {
     }
 
     fn convention_saves(&self, function: &Function) -> Result<Vec<PReg>, Problem> {
-        Ok(listed_saves(function)?.iter().copied().filter(|reg| !self.fixed.contains(reg)).collect())
+        let classes = [self.width.general, VR512, VR256X, VR128X, VK16];
+        let mut saves = match self.saves_mask(function).as_deref() {
+            Some("64" | "32") => self.machine.callee_saved("ccc").unwrap_or_default().to_vec(),
+            Some(mask) => kept_by(self.machine, &format!("csr_{mask}"), &classes).unwrap_or_default(),
+            None => listed_saves(function)?.to_vec(),
+        };
+        saves.retain(|&reg| !self.reserved.meets(self.machine, reg));
+        Ok(saves)
     }
 
     fn tracks_lanes(&self, _: &Settings) -> bool {

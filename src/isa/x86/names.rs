@@ -18,14 +18,17 @@ names!(Opcode, opcode_named:
     VMOVAPSZ128rm VMOVAPSZ128mr VMOVUPSZ128rm VMOVUPSZ128mr VMOVAPSZ256rm VMOVAPSZ256mr VMOVUPSZ256rm VMOVUPSZ256mr
     VMOVAPSZ128rm_NOVLX VMOVAPSZ128mr_NOVLX VMOVUPSZ128rm_NOVLX VMOVUPSZ128mr_NOVLX
     VMOVAPSZ256rm_NOVLX VMOVAPSZ256mr_NOVLX VMOVUPSZ256rm_NOVLX VMOVUPSZ256mr_NOVLX VMOVAPSZrm VMOVAPSZmr VMOVUPSZrm VMOVUPSZmr
-    MOV8rr MOV64ri32 DYN_ALLOCA_64 PLEA64r SAR64ri ADJCALLSTACKDOWN32 ADJCALLSTACKUP32 MOV32ri64 MOVLHPSrr CMOV16rr_ND CMOV32rr_ND CMOV64rr_ND
+    PUSH32r POP32r PUSH32i8 PUSH32i PUSH32rmm PUSHF32 POPF32 LEA32r AND32ri CALL64pcrel32 CALLpcrel32
+    LD_Fp32m ST_Fp32m LD_Fp64m ST_Fp64m LD_Fp80m ST_FpP80m LD_F0 ST_FPrr XOR32rr V_SET0 AVX512_128_SET0 KSET0W
+    SEH_PushReg SEH_StackAlloc SEH_SetFrame SEH_SaveXMM SEH_EndPrologue SEH_BeginEpilogue SEH_EndEpilogue
+    MOV8rr MOV64ri32 DYN_ALLOCA_64 DYN_ALLOCA_32 PLEA64r PLEA32r SAR64ri ADJCALLSTACKDOWN32 ADJCALLSTACKUP32 MOV32ri64 MOVLHPSrr CMOV16rr_ND CMOV32rr_ND CMOV64rr_ND
 );
 names!(PReg, reg_named:
     RSP = "rsp" RBP = "rbp" RBX = "rbx" RAX = "rax" RDX = "rdx" R10 = "r10" R11 = "r11" RIP = "rip" EFLAGS = "eflags"
-    ESP = "esp" EBP = "ebp" ESI = "esi" EAX = "eax" EDX = "edx" MXCSR = "mxcsr" FPCW = "fpcw"
+    ESP = "esp" EBP = "ebp" ESI = "esi" EAX = "eax" EDX = "edx" MXCSR = "mxcsr" FPCW = "fpcw" ST0 = "st0" FP6 = "fp6"
 );
 names!(Class, class_named:
-    GR8 = "gr8" GR8_NOREX = "gr8_norex" GR8_ABCD_H = "gr8_abcd_h" GR16 = "gr16" GR32 = "gr32" GR64 = "gr64" GR64_NOSP = "gr64_nosp" VR64 = "vr64"
-    VK16 = "vk16" VK16PAIR = "vk16pair" VR128X = "vr128x" VR256X = "vr256x" VR512 = "vr512" RFP80 = "rfp80" TILE = "tile"
+    GR8 = "gr8" GR8_NOREX = "gr8_norex" GR8_ABCD_H = "gr8_abcd_h" GR16 = "gr16" GR32 = "gr32" GR32_NOSP = "gr32_nosp" GR64 = "gr64" GR64_NOSP = "gr64_nosp" VR64 = "vr64"
+    VK16 = "vk16" VK64 = "vk64" VK16PAIR = "vk16pair" VR128X = "vr128x" VR256X = "vr256x" VR512 = "vr512" RFP80 = "rfp80" TILE = "tile"
 );
 names!(SubReg, subreg_named: sub_8bit sub_16bit sub_32bit sub_xmm sub_ymm);

@@ -51,7 +51,7 @@ const VECTOR_MOVES: [[[Moves; 2]; 4]; 5] = {
 };
 
 /// A class that holds the registers, the size, and the moves. The first match wins.
-const OTHER_MOVES: [(Class, u64, Moves); 10] = [
+const OTHER_MOVES: [(Class, u64, Moves); 13] = [
     (GR64, 8, [MOV64rm, MOV64mr]),
     (GR32, 4, [MOV32rm, MOV32mr]),
     (GR16, 2, [MOV16rm, MOV16mr]),
@@ -62,6 +62,9 @@ const OTHER_MOVES: [(Class, u64, Moves); 10] = [
     (VK16, 4, [KMOVDkm, KMOVDmk]),
     (VK16, 8, [KMOVQkm, KMOVQmk]),
     (VK16PAIR, 4, [MASKPAIR16LOAD, MASKPAIR16STORE]),
+    (RFP80, 4, [LD_Fp32m, ST_Fp32m]),
+    (RFP80, 8, [LD_Fp64m, ST_Fp64m]),
+    (RFP80, 10, [LD_Fp80m, ST_FpP80m]),
 ];
 
 impl X86 {

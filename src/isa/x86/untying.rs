@@ -27,13 +27,13 @@ fn as_sum(instr: InstrRef) -> Option<Sum> {
     })
 }
 
-pub fn as_address(function: &mut Function, inst: Inst) -> Option<Vec<Instr>> {
+pub fn as_address(function: &mut Function, inst: Inst, is_64_bit: bool) -> Option<Vec<Instr>> {
     let instr = function.instr(inst).to_instr();
     let (base, scale, index, displacement) = as_sum(instr.view())?;
     if is_live_at(function, function.after(inst), EFLAGS) {
         return None;
     }
-    let is_narrow = function.operand_class(instr.view(), 0) == Some(GR32);
+    let is_narrow = is_64_bit && function.operand_class(instr.view(), 0) == Some(GR32);
     let mut sequence: Vec<Instr> = Vec::new();
     // An address is made of 64-bit registers, whose upper halves do not matter to a 32-bit result.
     let mut widened = |source: RegOperand| {
@@ -54,7 +54,13 @@ pub fn as_address(function: &mut Function, inst: Inst) -> Option<Vec<Instr>> {
     });
     let address = Instr::new(
         function.machine,
-        if is_narrow { LEA64_32r } else { LEA64r },
+        if is_narrow {
+            LEA64_32r
+        } else if is_64_bit {
+            LEA64r
+        } else {
+            LEA32r
+        },
         [instr.operands[0], base, scale.into(), index, displacement, Reg::NONE.into()],
     );
     function.constrain_for(address.view()).then(|| sequence.into_iter().chain([address]).collect())

@@ -12,7 +12,7 @@ use super::region::is_noreturn;
 use crate::analysis::Order;
 use crate::machine::{Opcode, Property};
 use crate::mir::{Block, Cfa, Cfi, Function, FunctionFlags, Inst, InstFlags, Instr, Place, Problem, UnwindRow};
-use crate::target::{Frames, UnwindRepair};
+use crate::target::{Frames, UnwindFormat, UnwindRepair};
 use cranelift_entity::SecondaryMap;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
@@ -51,6 +51,9 @@ pub fn state_unwind_rows(function: &mut Function, backend: &dyn Frames) -> Resul
         state_rows(function, backend, &rows);
     } else if repair == UnwindRepair::CallsOnly {
         drop_epilogue_directives(function);
+        if backend.platform().unwind_format == UnwindFormat::Compact {
+            drop_superseded_offsets(function);
+        }
     } else {
         fence_noreturn_blocks(function, &rows);
         fence_twin_steps(function, backend);
@@ -118,6 +121,22 @@ fn drop_epilogue_directives(function: &mut Function) {
         if function.instr(inst).as_cfi().is_some() && function.instr(inst).flags.contains(InstFlags::FRAME_DESTROY) {
             function.remove(inst);
         }
+    }
+}
+
+/// Compact unwind encodes one size for the frame.
+fn drop_superseded_offsets(function: &mut Function) {
+    let is_size = |&inst: &Inst| {
+        let instr = function.instr(inst);
+        matches!(instr.as_cfi(), Some(Cfi::DefCfaOffset(_))) && instr.flags.contains(InstFlags::FRAME_SETUP)
+    };
+    let prologue = function
+        .insts(function.entry())
+        .take_while(|&inst| function.instr(inst).flags.contains(InstFlags::FRAME_SETUP));
+    let mut sizes: Vec<Inst> = prologue.filter(is_size).collect();
+    sizes.pop();
+    for inst in sizes {
+        function.remove(inst);
     }
 }
 

@@ -21,8 +21,11 @@ pub fn frame_code(function: &mut Function, backend: &dyn Frames, plan: &Lowering
     }
     if !function.attributes.has("naked") {
         keep_callers_values_live(function, backend, plan);
+        for &inst in &plan.base_repairs {
+            repair_base_pointer(function, backend, &plan.frame, inst)?;
+        }
         for &block in &plan.region.restores {
-            epilogue(function, backend, &plan.frame, block);
+            epilogue(function, backend, &plan.frame, block)?;
         }
         prologue(function, backend, plan)?;
     }
@@ -77,13 +80,29 @@ fn keep_callers_values_live(function: &mut Function, backend: &dyn Frames, plan:
     }
 }
 
-fn epilogue(function: &mut Function, backend: &dyn Frames, frame: &FramePlan, block: Block) {
+/// Repeats the sum by which the prologue found the bottom of the frame.
+fn repair_base_pointer(
+    function: &mut Function,
+    backend: &dyn Frames,
+    frame: &FramePlan,
+    after: Inst,
+) -> Result<(), Problem> {
+    let registers = backend.frame_registers();
+    let mut emitter = Emitter::new(function, backend, function.after(after), InstFlags::FRAME_SETUP);
+    let distance = frame.size_below(0) + frame.area.frame_pointer_offset.into();
+    backend.add(&mut emitter, registers.base.into(), registers.frame, -distance);
+    if frame.shape.is_realigned { backend.align_down(&mut emitter, registers.base, frame.alignment) } else { Ok(()) }
+}
+
+fn epilogue(function: &mut Function, backend: &dyn Frames, frame: &FramePlan, block: Block) -> Result<(), Problem> {
     let place = function.before_terminators(block);
     let mut emitter = Emitter::new(function, backend, place, InstFlags::FRAME_DESTROY);
     emitter.keeps_flags = flags_are_live(emitter.function, backend, place);
     emitter.cfa = Some(frame.cfa(backend.frame_registers()));
-    backend.epilogue(&mut emitter, frame);
+    emitter.scalable_cfa_offset = frame.scalable_cfa_offset();
+    backend.epilogue(&mut emitter, frame).map_err(|problem| problem.at(emitter.function.source))?;
     debug_assert_eq!(emitter.cfa, Some(backend.entry_cfa()));
+    Ok(())
 }
 
 fn prologue(function: &mut Function, backend: &dyn Frames, plan: &Lowering) -> Result<(), Problem> {

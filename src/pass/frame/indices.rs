@@ -1,9 +1,9 @@
 //! Lowers the markers of call sequences, and turns each frame index into a register and an offset.
 
 use crate::analysis::{Order, side_table};
-use crate::machine::Opcode;
+use crate::machine::{Opcode, PReg, Property};
 use crate::mir::{Block, Cfa, Cfi, Function, Inst, InstFlags, Instr, Operand, Problem, Slot, debug_values};
-use crate::target::{Base, CallFrameMarker, Emitter, FramePlan, Frames, StackOffset};
+use crate::target::{Base, CallFrameMarker, Emitter, FramePlan, Frames, Scaling, StackOffset, dwarf};
 use smallvec::SmallVec;
 
 pub fn eliminate(
@@ -15,6 +15,7 @@ pub fn eliminate(
     let unreachable: Vec<Block> = function.blocks().filter(|&block| !order.is_reachable(block)).collect();
     let mut lowered_on_entry = side_table::<Block, i64>(function.block_count());
     let mut insts = Vec::new();
+    close_sequences_at_their_calls(function, backend);
     let mut walker =
         Walker { is_dynamic: function.frame.has_variable_sized_objects(), function, backend, plan, lowered: 0 };
     for block in order.reverse_postorder.iter().copied().chain(unreachable) {
@@ -29,6 +30,21 @@ pub fn eliminate(
         }
     }
     Ok(())
+}
+
+/// A callee that pops its arguments has moved SP as soon as it returns.
+fn close_sequences_at_their_calls(function: &mut Function, backend: &dyn Frames) {
+    let pops = |&inst: &Inst| {
+        backend
+            .call_frame_marker(function.instr(inst))
+            .is_some_and(|marker| !marker.opens && marker.moved_by_others > 0)
+    };
+    for marker in function.unordered_insts().filter(pops).collect::<Vec<_>>() {
+        let call = function.preceding(function.before(marker)).find(|&inst| function.is(inst, Property::Call));
+        if let Some(call) = call.filter(|&call| function.next(call) != Some(marker)) {
+            function.move_to(marker, function.after(call));
+        }
+    }
 }
 
 /// The registers through which `slot` can be reached, best first. `lowered` is how far call sequences have moved
@@ -47,7 +63,7 @@ pub fn bases(
     let is_above_gap = object.is_fixed || object.saves.is_some();
     let mut bases = SmallVec::new();
     if !shape.is_realigned || !is_above_gap {
-        let offset = StackOffset::fixed(object.offset) + plan.size_below(0);
+        let offset = plan.offset_of(object) + plan.size_below(0);
         if let Some(lowered) = lowered {
             bases.push(Base { reg: registers.stack, offset: offset + StackOffset::fixed(lowered) });
         }
@@ -56,7 +72,7 @@ pub fn bases(
         }
     }
     if plan.has_usable_frame_pointer() && (!shape.is_realigned || is_above_gap) {
-        let offset = StackOffset::fixed(object.offset - plan.area.frame_pointer_offset);
+        let offset = plan.offset_of(object) - StackOffset::fixed(plan.area.frame_pointer_offset);
         bases.push(Base { reg: registers.frame, offset });
     }
     bases
@@ -128,10 +144,14 @@ impl Walker<'_> {
         let cfa = self.cfa();
         let mut emitter = Emitter::new(self.function, self.backend, place, InstFlags::empty());
         emitter.cfa = Some(cfa);
+        emitter.scalable_cfa_offset = self.plan.scalable_cfa_offset();
         emitter.keeps_block = true;
         if !marker.opens && !self.plan.has_usable_frame_pointer() {
             // The callee has popped its arguments.
-            emitter.define_cfa(cfa.reg, cfa.offset - marker.moved_by_others as i64);
+            let fixed = cfa.offset - marker.moved_by_others as i64;
+            if fixed != cfa.offset {
+                emitter.define_cfa(cfa.reg, StackOffset { fixed, scalable: emitter.scalable_cfa_offset });
+            }
         }
         match u64::try_from(growth) {
             Ok(bytes) => {
@@ -152,11 +172,16 @@ impl Walker<'_> {
     fn resolve(&mut self, inst: Inst, index: usize, slot: Slot) -> Result<(), Problem> {
         let knows_stack_pointer = !self.plan.shape.is_dynamic;
         let bases = bases(self.function, self.backend, self.plan, slot, knows_stack_pointer.then_some(self.lowered));
-        let nearest = bases.iter().copied().min_by_key(|base| base.offset.expect_fixed().unsigned_abs());
+        let nearest = bases.iter().copied().min_by_key(|base| {
+            let StackOffset { fixed, scalable } = base.offset;
+            (u8::from(fixed != 0) + 2 * u8::from(scalable != 0), fixed.unsigned_abs())
+        });
         let nearest = nearest.ok_or_else(|| self.function.problem_at(inst, "no register reaches this stack object"))?;
         let rebased = |&base: &Base| self.backend.rebased(self.function, self.function.instr(inst), index, base);
         if self.function.instr(inst).is_debug() {
-            describe_address(self.function, inst, index, bases.last().copied().unwrap_or(nearest));
+            let base = bases.last().copied().unwrap_or(nearest);
+            let length = self.backend.scaling().map(Scaling::length_register);
+            describe_address(self.function, inst, index, base.reg, dwarf::debug_operations(base.offset, length));
         } else if let Some(instr) = bases.iter().find_map(rebased) {
             self.function.overwrite(inst, &instr);
         } else {
@@ -171,23 +196,18 @@ impl Walker<'_> {
 }
 
 /// llc resolves the slot of a `DBG_PHI` itself, so that stays.
-fn describe_address(function: &mut Function, inst: Inst, index: usize, base: Base) {
+fn describe_address(function: &mut Function, inst: Inst, index: usize, base: PReg, mut operations: Vec<String>) {
     if !function.instr(inst).is_debug_value() {
         return;
     }
-    let mut operations = match base.offset.expect_fixed() {
-        0 => String::new(),
-        offset @ 1.. => format!("DW_OP_plus_uconst, {offset}"),
-        offset => format!("DW_OP_constu, {}, DW_OP_minus", offset.unsigned_abs()),
-    };
     let is_plain = debug_values::expression(function, function.instr(inst))
         .is_some_and(|old| old.is_empty() || old.starts_with("DW_OP_LLVM_fragment"));
     if function.instr(inst).opcode == Opcode::DBG_VALUE && !debug_values::is_indirect(function.instr(inst)) && is_plain
     {
-        operations += if operations.is_empty() { "DW_OP_stack_value" } else { ", DW_OP_stack_value" };
+        operations.push("DW_OP_stack_value".into());
     }
-    function.instr_mut(inst).operands[index] = base.reg.into();
-    if !debug_values::prepend(function, inst, index, &operations) {
+    function.instr_mut(inst).operands[index] = base.into();
+    if !debug_values::prepend(function, inst, index, &operations.join(", ")) {
         debug_values::abandon(function, inst);
     }
 }

@@ -1,11 +1,12 @@
 //! Gives every stack object its offset. From the top: the target's save area, the stack protector,
-//! the pre-allocated block of locals, other locals and spill slots, emergency slots, outgoing arguments.
+//! the pre-allocated block of locals, other locals and spill slots, emergency slots, outgoing arguments. A scalable area
+//! lies on the side of the locals that is away from their base register.
 
 use super::extent::{UNWINDING_REACH, extent_of_objects};
 use super::separate::SeparateSave;
 use crate::machine::Property;
 use crate::mir::{Function, InstrRef, ObjectKind, Operand, Problem, Slot};
-use crate::target::{FramePlan, FrameShape, Frames, LocalBlock, SaveArea};
+use crate::target::{FramePlan, FrameShape, Frames, LocalBlock, SaveArea, ScalableArea};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 /// Within this many bytes of their base, which is what x86's one-byte displacement reaches, all objects have the
@@ -35,6 +36,14 @@ impl Cursor<'_> {
             self.depth = block.place_below(self.function, self.depth);
         }
         self.place(&locals.loose);
+    }
+
+    fn place_scalable(&mut self, area: &mut ScalableArea, shape: FrameShape) {
+        if area.size > 0 {
+            self.depth =
+                self.depth.next_multiple_of(shape.stack_alignment.max(super::scalable::alignment(self.function)));
+            area.top = self.depth;
+        }
     }
 
     /// The padding that rounds the frame to `alignment` goes above `slots`, so that only `below` bytes part them from SP.
@@ -79,7 +88,7 @@ pub fn place_objects(
     function: &mut Function,
     backend: &dyn Frames,
     shape: FrameShape,
-    area: SaveArea,
+    (area, mut scalable): (SaveArea, ScalableArea),
     separate: &[SeparateSave],
 ) -> Result<(FramePlan, Vec<Slot>), Problem> {
     let platform = backend.platform();
@@ -90,14 +99,18 @@ pub fn place_objects(
     check_size(function, extent, &area)?;
 
     // Where SP moves and there is no base pointer, locals are reached from FP, above them.
-    let is_frame_based = function.frame.has_variable_sized_objects() && !shape.has_base_pointer;
+    let is_frame_based = function.frame.has_variable_sized_objects() && !shape.has_base_pointer
+        || scalable.size > 0
+            && shape.has_frame_pointer
+            && !shape.is_realigned
+            && backend.keeps_locals_by_frame_pointer();
     let mut locals = Locals::new(function, &area);
     if function.frame.stack_protector.is_some() {
         order_by_danger(function, &mut locals.loose);
     } else {
         order_by_density(function, &mut locals.loose, separate, is_frame_based);
     }
-    let farthest = extent + largest_call + shape.stack_alignment;
+    let farthest = if scalable.size > 0 { u64::MAX } else { extent + largest_call + shape.stack_alignment };
     let emergency_slots = add_emergency_slots(function, backend, farthest, separate);
 
     // The emergency slots lie next to the base register, so that they are reached without a scratch register.
@@ -106,16 +119,18 @@ pub fn place_objects(
     if is_frame_based {
         cursor.place(&emergency_slots);
         cursor.place_locals(&locals);
+        cursor.place_scalable(&mut scalable, shape);
     } else {
+        cursor.place_scalable(&mut scalable, shape);
         cursor.place_locals(&locals);
         cursor.place_at_bottom(&emergency_slots, outgoing, realignment);
     }
     let mut used = cursor.depth + outgoing;
     if shape.is_realigned && platform.probe_interval(function).is_some() {
         // The probes around realignment write at SP, which must not point at a save.
-        used = used.max(area.depth + 1);
+        used = used.max(area.depth.max(scalable.top) + 1);
     }
-    let mut plan = finish(function, backend, shape, area, used);
+    let mut plan = FramePlan { scalable, ..finish(function, backend, shape, area, used) };
     backend.adjust_offsets(function, &mut plan);
     Ok((plan, emergency_slots))
 }
@@ -146,7 +161,7 @@ fn finish(function: &mut Function, backend: &dyn Frames, shape: FrameShape, area
     let depth = if may_stay_misaligned { used.next_multiple_of(pushed) } else { used.next_multiple_of(alignment) };
     let depth = depth.saturating_sub(backend.red_zone(function)).max(area.depth);
     function.frame.stack_size = depth - pushed;
-    FramePlan { shape, area, depth, alignment, is_frame_pointer_clobbered: false }
+    FramePlan { shape, area, scalable: ScalableArea::default(), depth, alignment, is_frame_pointer_clobbered: false }
 }
 
 /// Arrays go next to the guard, where an overflow hits it first; then the other objects that a stray pointer may start
@@ -207,6 +222,8 @@ fn add_emergency_slots(
     let index_counts = code(function).map(|instr| instr.operands.iter().filter_map(Operand::slot).count());
     let has_separate_code = separate.iter().any(|save| save.access_count() > 0);
     let peak = index_counts.fold(usize::from(has_separate_code), usize::max);
+    // Scaling an offset takes a second register.
+    let peak = if function.frame.has_scalable_objects() { peak + peak.min(1) } else { peak };
     let size = function.machine.spill_size(backend.frame_registers().class);
     (0..peak).map(|_| function.frame.add_spill_slot(size, size)).collect()
 }

@@ -9,6 +9,7 @@
 //! A target that runs waves has a stack that grows upwards, and takes both steps itself.
 
 mod block_rows;
+mod clearing;
 mod destinations;
 mod emit;
 mod extent;
@@ -19,9 +20,11 @@ mod plan;
 mod pointers;
 mod region;
 mod saves;
+mod scalable;
 mod scavenge;
 mod separate;
 mod unwinding;
+mod variables;
 
 use crate::context::{Context, counters};
 use crate::mir::{Function, FunctionFlags, Problem};
@@ -63,9 +66,11 @@ fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Res
 
     emit::frame_code(function, backend, &plan)?;
     indices::eliminate(function, backend, &plan.frame, &cx.flow(function).order)?;
+    variables::restate_addresses(function, backend, &plan.frame);
     let scavenged = scavenge::assign_scratch(function, backend, &plan)?;
     cx.add(SCAVENGED, scavenged.registers);
     cx.add(EMERGENCY_SPILLS, scavenged.emergency_spills);
+    clearing::clear_at_returns(function, backend, &plan.callee_saved);
     block_rows::state_unwind_rows(function, backend)
 }
 

@@ -4,7 +4,7 @@
 use super::region::{FramedBlocks, is_noreturn};
 use crate::machine::Property;
 use crate::mir::{Block, Frame, Function, Problem};
-use crate::target::{FramePlan, FrameShape, Frames};
+use crate::target::{FramePlan, FrameShape, Frames, ScalableArea};
 
 /// The blocks, and the frame that each of them sets up.
 pub struct NoreturnFrames {
@@ -31,11 +31,18 @@ impl NoreturnFrames {
             saved.push(registers.frame);
         }
         let shape = FrameShape { is_realigned: false, has_base_pointer: false, ..shape };
-        let mut objects = Frame::default();
+        let mut objects = Frame { save_points: function.frame.save_points.clone(), ..Frame::default() };
         let area = with_objects(function, &mut objects, |function| backend.place_saves(function, shape, &saved))?;
         let alignment = shape.stack_alignment;
         let depth = (area.depth + backend.platform().home_area).next_multiple_of(alignment);
-        let frame = FramePlan { shape, area, depth, alignment, is_frame_pointer_clobbered: false };
+        let frame = FramePlan {
+            shape,
+            area,
+            scalable: ScalableArea::default(),
+            depth,
+            alignment,
+            is_frame_pointer_clobbered: false,
+        };
         Ok(Some(NoreturnFrames { blocks, frame, objects }))
     }
 }

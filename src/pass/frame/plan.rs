@@ -4,10 +4,10 @@
 use super::noreturn::NoreturnFrames;
 use super::region::FramedBlocks;
 use super::separate::SeparateSave;
-use super::{layout, pointers, saves, separate};
+use super::{layout, pointers, saves, scalable, separate};
 use crate::context::Context;
 use crate::machine::PReg;
-use crate::mir::{Function, Problem, Slot};
+use crate::mir::{Function, Inst, Problem, Slot};
 use crate::target::{Calls, FramePlan, Frames};
 
 pub struct Lowering {
@@ -24,6 +24,8 @@ pub struct Lowering {
     pub noreturn: Option<NoreturnFrames>,
     /// One for each scratch register that may be needed at once.
     pub emergency_slots: Vec<Slot>,
+    /// The base pointer is set anew after each of these.
+    pub base_repairs: Vec<Inst>,
 }
 
 impl Lowering {
@@ -34,6 +36,7 @@ impl Lowering {
         let mut shape = backend.frame_shape(function);
         shape.reserves_call_frame &= !calls.push_arguments;
         let is_frame_pointer_clobbered = pointers::check(function, backend, shape)?;
+        let base_repairs = if shape.has_base_pointer { pointers::base_repairs(function, backend)? } else { Vec::new() };
 
         let callee_saved = backend.callee_saved(function)?;
         let region = FramedBlocks::of(function)?;
@@ -42,10 +45,16 @@ impl Lowering {
         let separate = separate::plan(function, backend, shape, &region, &saved, cx);
         saved.retain(|&reg| separate.iter().all(|save| save.reg != reg));
 
-        let area = backend.place_saves(function, shape, &saved)?;
-        let (mut frame, emergency_slots) = layout::place_objects(function, backend, shape, area, &separate)?;
+        if !function.attributes.has("naked") {
+            backend.complete_saves(function, shape, &mut saved);
+        }
+        let mut fixed_size = saved.clone();
+        let scalable = scalable::place_objects(function, backend, &mut fixed_size)?;
+        let area = backend.place_saves(function, shape, &fixed_size)?;
+        let (mut frame, emergency_slots) =
+            layout::place_objects(function, backend, shape, (area, scalable), &separate)?;
         frame.is_frame_pointer_clobbered = is_frame_pointer_clobbered;
         debug_assert_eq!(function.inst_count(), inst_count, "planning emits nothing");
-        Ok(Lowering { frame, region, callee_saved, saved, separate, noreturn, emergency_slots })
+        Ok(Lowering { frame, region, callee_saved, saved, separate, noreturn, emergency_slots, base_repairs })
     }
 }

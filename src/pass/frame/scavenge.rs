@@ -5,7 +5,7 @@ use super::indices::bases;
 use super::plan::Lowering;
 use crate::analysis::{live_out_units, step_back};
 use crate::machine::{PReg, Property, UnitSet};
-use crate::mir::{Block, Function, Inst, Instr, InstrRef, Problem, RegFlags, RegOperand, Slot, VReg};
+use crate::mir::{Block, Function, Inst, InstFlags, Instr, InstrRef, Problem, RegFlags, RegOperand, Slot, VReg};
 use crate::target::{FrameRegisters, Frames};
 
 #[derive(Default)]
@@ -23,7 +23,8 @@ pub fn assign_scratch(function: &mut Function, backend: &dyn Frames, plan: &Lowe
     for &reg in plan.callee_saved.iter().filter(|reg| !plan.saved.contains(reg)) {
         forbidden.add(function.machine, reg);
     }
-    let mut scavenger = Scavenger { function, backend, plan, forbidden, counts: Scavenged::default() };
+    let mut scavenger =
+        Scavenger { function, backend, plan, forbidden, filled: Vec::new(), counts: Scavenged::default() };
     for block in scavenger.function.block_list() {
         scavenger.scan(block)?;
     }
@@ -36,6 +37,8 @@ struct Scavenger<'a> {
     backend: &'a dyn Frames,
     plan: &'a Lowering,
     forbidden: UnitSet,
+    /// The emergency slots that hold a value where the scan stands, each with the store that fills it.
+    filled: Vec<(Slot, Inst)>,
     counts: Scavenged,
 }
 
@@ -68,9 +71,9 @@ impl Scavenger<'_> {
         }
         let mut cursor = self.function.last(block);
         while let Some(inst) = cursor {
-            let mut free_slots = self.plan.emergency_slots.iter().copied();
+            self.filled.retain(|&(_, store)| store != inst);
             while let Some(reg) = first_virtual(self.function.instr(inst)) {
-                self.assign(reg, inst, &live, &mut free_slots)?;
+                self.assign(reg, inst, &live)?;
             }
             step_back(self.function, self.function.instr(inst), &mut live);
             cursor = self.function.previous(inst);
@@ -79,13 +82,7 @@ impl Scavenger<'_> {
     }
 
     /// `last` is the last instruction that names `reg`, and `live` is what is live after it.
-    fn assign(
-        &mut self,
-        reg: VReg,
-        last: Inst,
-        live: &UnitSet,
-        free_slots: &mut impl Iterator<Item = Slot>,
-    ) -> Result<(), Problem> {
+    fn assign(&mut self, reg: VReg, last: Inst, live: &UnitSet) -> Result<(), Problem> {
         let machine = self.function.machine;
         let range = live_range(self.function, reg, last);
         let mut unusable = self.forbidden.clone();
@@ -99,10 +96,11 @@ impl Scavenger<'_> {
         let chosen = if let Some(free) = usable.clone().find(|&candidate| !live.meets(machine, candidate)) {
             free
         } else if let Some(victim) = usable.next()
-            && let Some(slot) = free_slots.next()
+            && let Some(slot) = self.free_slot()
             && let Some([save, restore]) = self.emergency_spill(victim, slot, last)
         {
-            self.function.insert(self.function.before(range[range.len() - 1]), save);
+            let store = self.function.insert(self.function.before(range[range.len() - 1]), save);
+            self.filled.push((slot, store));
             self.function.insert(self.function.after(last), restore);
             self.counts.emergency_spills += 1;
             victim
@@ -122,12 +120,18 @@ impl Scavenger<'_> {
         Ok(())
     }
 
+    fn free_slot(&self) -> Option<Slot> {
+        self.plan.emergency_slots.iter().copied().find(|&slot| self.filled.iter().all(|&(taken, _)| taken != slot))
+    }
+
     /// The instructions that save `victim` in `slot` and restore it after `last`, if that is possible.
     fn emergency_spill(&self, victim: PReg, slot: Slot, last: Inst) -> Option<[Instr; 2]> {
         let function = &*self.function;
         let backend = self.backend;
         let FrameRegisters { class, stack, .. } = backend.frame_registers();
-        if function.instr(last).writes(stack) || function.is(last, Property::Terminator) {
+        // In a prologue or an epilogue, SP is not where the slots are measured from.
+        let is_frame_code = function.instr(last).flags.intersects(InstFlags::FRAME_SETUP | InstFlags::FRAME_DESTROY);
+        if is_frame_code || function.instr(last).writes(stack) || function.is(last, Property::Terminator) {
             return None;
         }
         let frame = &self.plan.frame;

@@ -49,6 +49,10 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 
 /// Allocates the registers of the target's first `rounds` rounds.
 pub fn run_rounds(function: &mut Function, cx: &mut Context, rounds: usize) -> Result<(), Problem> {
+    if rounds == 1 && cx.backend.first_round().is_some() {
+        cx.backend.check_supported(function, Work::FirstRound)?;
+        return allocate(function, cx, Options { rounds, moves_to_edges: false, ..Options::new(cx.settings, false) });
+    }
     cx.backend.check_supported(function, Work::Allocation)?;
     if cx.frames_follow {
         cx.backend.check_supported(function, Work::AllocationWithFrames)?;

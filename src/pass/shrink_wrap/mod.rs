@@ -169,8 +169,9 @@ fn may_have_several_frames(function: &Function, backend: &dyn Backend) -> bool {
 }
 
 fn must_start_with_frame(function: &Function, frames: &dyn Frames) -> bool {
-    const ATTRIBUTES: [&str; 9] = [
+    const ATTRIBUTES: [&str; 10] = [
         "interrupt",
+        "shadowcallstack",
         "naked",
         "optnone",
         "split-stack",

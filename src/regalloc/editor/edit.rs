@@ -370,13 +370,17 @@ impl<'c> Edit<'_, '_, 'c> {
         let realigned = if shape.is_realigned { function.frame.max_alignment } else { 1 };
         let size = function.machine.spill_size(function.class(reg));
         let alignment = function.machine.spill_alignment(function.class(reg)).min(shape.stack_alignment.max(realigned));
+        let stack = match &editor.turn {
+            Some(turn) => turn.waves.spill_stack(turn.round),
+            None => editor.cx.backend.spill_stack(function.class(reg)),
+        };
         if !editor.cx.settings.flag(&NO_SLOT_SHARING)
-            && let Some(shared) = editor.slots.share(function, original, range, (size, alignment))
+            && let Some(shared) = editor.slots.share(function, original, range, (size, alignment, stack))
         {
             return shared;
         }
         let slot = function.frame.add_spill_slot(size, alignment);
-        function[slot].stack_id = editor.turn.as_ref().and_then(|turn| turn.waves.spill_stack(turn.round));
+        function[slot].stack_id = stack;
         editor.slots.add(slot, original, range);
         editor.cx.count(SLOTS);
         slot

@@ -26,7 +26,7 @@ use super::slots::Slots;
 use super::turn::{Turn, drop_unread_lanes};
 use crate::analysis::{DefUse, Flow, Interval, IntervalBuilder, LiveRange, Numbering};
 use crate::context::Context;
-use crate::machine::{PReg, Property};
+use crate::machine::{Class, Machine, PReg, Property};
 use crate::mir::{Block, Function, Inst, Place, Problem, Slot, VReg};
 use crate::target::{Backend, Round};
 use cranelift_entity::{PrimaryMap, SecondaryMap};
@@ -77,6 +77,8 @@ pub struct Editor<'a, 'c> {
     matrix: Matrix,
     slots: Slots,
     turn: Option<Turn<'c>>,
+    /// On a CPU: the classes to allocate, if not all.
+    only: Option<fn(Machine, Class) -> bool>,
     builder: IntervalBuilder,
     tracks_lanes: bool,
     initial: Vec<(VReg, Freedom)>,
@@ -90,6 +92,7 @@ impl<'a, 'c> Editor<'a, 'c> {
         cx: &'a mut Context<'c>,
         register_limit: usize,
         turn: Option<Turn<'c>>,
+        only: Option<fn(Machine, Class) -> bool>,
     ) -> Result<Self, Problem> {
         let numbering = Numbering::new(function);
         let mut reserved = cx.backend.reserved(function);
@@ -116,6 +119,7 @@ impl<'a, 'c> Editor<'a, 'c> {
             epoch: 0,
             regs,
             turn,
+            only,
             numbering,
             function,
             cx,
@@ -284,10 +288,13 @@ impl<'a, 'c> Editor<'a, 'c> {
 
     /// Whether registers are allocated in rounds, as on a target that runs waves.
     pub fn has_rounds(&self) -> bool {
-        self.turn.is_some()
+        self.turn.is_some() || self.only.is_some()
     }
 
     fn allocates(&self, reg: VReg) -> bool {
+        if let Some(only) = self.only {
+            return self.function.try_class(reg).is_some_and(|class| only(self.function.machine, class));
+        }
         self.turn.as_ref().is_none_or(|turn| turn.allocates(self.function, reg))
     }
 

@@ -96,7 +96,9 @@ fn any_register(editor: &Editor, inst: Inst, reg: VReg) -> Result<PReg, Problem>
             .filter_map(|def| def.reg.virt().map_or(def.reg.phys(), |def| editor.assigned(def)))
     };
     let order = editor.registers.order(class).iter().chain(function.machine.members(class));
-    let found = order.copied().find(|&candidate| !early().any(|def| function.machine.overlap(def, candidate)));
+    let found = order.copied().find(|&candidate| {
+        function.machine.can_encode(candidate) && !early().any(|def| function.machine.overlap(def, candidate))
+    });
     found.ok_or_else(|| {
         function.problem_at(inst, format!("ran out of registers of class {}", function.machine.class_name(class)))
     })

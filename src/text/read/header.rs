@@ -219,12 +219,24 @@ impl<'a> Reader<'a, '_> {
 
     /// Attaches each entry to the call at its block and offset, so that it follows the call through edits.
     fn per_call(&self, entries: &[Node<'a>], keys: &[&str]) -> Result<Vec<(Inst, Record)>, Failure<'a>> {
+        // llc prints a block's number, but reads it as a position in the layout.
+        let by_position = |block: u32| ((block as usize) < self.function.block_count()).then(|| Block::from_u32(block));
+        self.calls_in(entries, keys, by_position).or_else(|failure| {
+            self.calls_in(entries, keys, |block| self.blocks.get(&block.into()).copied()).map_err(|_| failure)
+        })
+    }
+
+    fn calls_in(
+        &self,
+        entries: &[Node<'a>],
+        keys: &[&str],
+        find_block: impl Fn(u32) -> Option<Block>,
+    ) -> Result<Vec<(Inst, Record)>, Failure<'a>> {
         let attach = |entry: &Node<'a>| {
             let fields = entry.fields(keys)?;
-            let (block, offset): (u32, usize) =
-                (fields.required("bb")?.number()?, fields.required("offset")?.number()?);
-            let inst = ((block as usize) < self.function.block_count())
-                .then(|| self.function.insts(Block::from_u32(block)).nth(offset));
+            let block: u32 = fields.required("bb")?.number()?;
+            let offset: usize = fields.required("offset")?.number()?;
+            let inst = find_block(block).map(|block| self.function.insts(block).nth(offset));
             let call = inst.flatten().filter(|&inst| self.function.is(inst, Property::Call));
             let call =
                 call.ok_or_else(|| failure(entry.at(), format!("there is no call at offset {offset} of bb.{block}")))?;

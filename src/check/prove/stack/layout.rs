@@ -50,13 +50,9 @@ pub struct Layout {
     pub public: Vec<Extent>,
 }
 
-pub fn is_scalable(object: &FrameObject) -> bool {
-    object.stack_id.is_some_and(|id| id.starts_with("scalable"))
-}
-
 /// A scalable register counts twice its least size, so that it is wider than the fixed register within it.
 pub fn size_of(object: &FrameObject) -> i64 {
-    i64::try_from(object.size).unwrap_or(i64::MAX).saturating_mul(if is_scalable(object) { 2 } else { 1 })
+    i64::try_from(object.size).unwrap_or(i64::MAX).saturating_mul(if object.is_scalable() { 2 } else { 1 })
 }
 
 pub fn holds_registers(object: &FrameObject) -> bool {
@@ -154,7 +150,7 @@ impl Layout {
         let mut layout = Layout { places, ..Layout::default() };
         for (slot, object) in function.frame.objects.iter() {
             let takes_space =
-                object.kind != ObjectKind::VariableSized && object.stack_id.is_none_or(|_| is_scalable(object));
+                object.kind != ObjectKind::VariableSized && object.stack_id.is_none_or(|_| object.is_scalable());
             let Some(start) =
                 layout.places[slot].filter(|_| takes_space && object.size > 0 && !encloses_saves(function, object))
             else {

@@ -4,10 +4,13 @@
 use super::layout::{Layout, Realignment};
 use crate::check::prove::steps::{Address, Origin, Program, Role, Source, Step, Work};
 use crate::check::prove::storage::{Chunk, Home, Storage, Variable, ZERO};
-use crate::machine::PReg;
-use crate::mir::{FunctionFlags, InstFlags};
+use crate::machine::{Opcode, PReg};
+use crate::mir::{Cfi, FunctionFlags, InstFlags, escaped_bytes};
 use smallvec::SmallVec;
 use std::cell::Cell;
+
+/// `DW_CFA_GNU_args_size`
+const ARGUMENTS_SIZE: u8 = 0x2e;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Known {
@@ -29,6 +32,8 @@ pub struct State {
     pub fresh_below: i64,
     /// The address of a public object in the frame may have been taken.
     pub has_escaped: bool,
+    /// The bytes of arguments that an unwinder is told to pop on its way to a landing pad.
+    pushed: Option<i64>,
 }
 
 impl State {
@@ -48,6 +53,7 @@ impl State {
         self.touched = self.touched.max(other.touched);
         self.fresh_below = self.fresh_below.min(other.fresh_below);
         self.has_escaped |= other.has_escaped;
+        self.pushed = self.pushed.filter(|_| self.pushed == other.pushed);
     }
 }
 
@@ -66,6 +72,14 @@ pub fn is_setup(program: &Program, step: &Step) -> bool {
         || aligns
             && function.flags.contains(FunctionFlags::WIN_CFI)
             && function.previous(step.inst).is_some_and(|earlier| is_flagged(earlier) && feeds_it(earlier))
+}
+
+fn is_landing_pad(program: &Program, run: u32) -> bool {
+    let function = program.function;
+    let first = program.steps_of(run).first().filter(|_| function.attributes.has_personality);
+    let is_label = |step: &Step| function.instr(step.inst).opcode == Opcode::EH_LABEL && step.operation().is_some();
+    first.is_some_and(|step| function[function.block_of(step.inst)].is_landing_pad())
+        && program.steps_of(run).iter().any(is_label)
 }
 
 pub struct Tracker<'a> {
@@ -89,6 +103,7 @@ impl Tracker<'_> {
             touched: self.top,
             fresh_below: self.top,
             has_escaped: false,
+            pushed: Some(0),
         }
     }
 
@@ -114,14 +129,28 @@ impl Tracker<'_> {
                 }
                 state.values.retain(|&mut (variable, _)| self.storage.home(variable) != Home::Temporary);
                 for &(_, to) in &program.runs[run as usize].exits {
+                    let landed = is_landing_pad(program, to).then(|| self.after_unwinding(program, &state));
+                    let state = landed.as_ref().unwrap_or(&state);
                     let mut met = states[to as usize].clone().unwrap_or_else(|| state.clone());
-                    met.meet(&state);
+                    met.meet(state);
                     is_due[to as usize] |= states[to as usize].as_ref() != Some(&met);
                     states[to as usize] = Some(met);
                 }
             }
         }
         order.into_iter().filter_map(|run| Some((run, states[run as usize].take()?))).collect()
+    }
+
+    /// Code without a frame takes a landing pad to lie outside any call sequence.
+    fn after_unwinding(&self, program: &Program, state: &State) -> State {
+        let mut landed = state.clone();
+        if let Some(stack) = state.address_in(self.stack_pointer) {
+            let has_frame = program.function.frame.is_callee_saved_info_valid;
+            let address =
+                if has_frame { state.pushed.map(|bytes| stack.plus(bytes)) } else { Some(self.pointers[0].1) };
+            self.learn(&mut landed, self.stack_pointer, address.map(Known::Address));
+        }
+        landed
     }
 
     /// The least and the greatest offset from the caller's SP that `address` may be at.
@@ -278,6 +307,14 @@ impl Tracker<'_> {
         let stack = |state: &State| state.address_in(self.stack_pointer).and_then(|address| self.bounds(address));
         match step.work {
             Work::Signature { is_signing, .. } => state.is_signed = Some(is_signing),
+            Work::Directive(Cfi::Escape(text)) => {
+                if let Some([ARGUMENTS_SIZE, size @ ..]) = escaped_bytes(&program.function[text]).as_deref() {
+                    state.pushed = leb128::read::unsigned(&mut &size[..])
+                        .ok()
+                        .and_then(|bytes| i32::try_from(bytes).ok())
+                        .map(i64::from);
+                }
+            }
             Work::ProbeLoop(_) => {
                 if let Some(Known::Address(limit)) = self.input(program, step, 1, state) {
                     state.touched = self.bounds(limit).map_or(state.touched, |(_, highest)| highest.min(state.touched));

@@ -62,8 +62,8 @@ pub fn check(
     if !has_table || program.steps.iter().any(is_beyond) {
         return None;
     }
-    // No unwinder restores more than the low bytes of a vector register.
-    let named = preserved.iter().filter(|&&reg| function.machine.reg_bytes(reg) <= 8);
+    // No unwinder restores a predicate, or more than the low bytes of a vector register.
+    let named = preserved.iter().filter(|&&reg| (4..=8).contains(&function.machine.reg_bytes(reg)));
     let preserved =
         named.filter_map(|&reg| Some((function.machine.cfi_register(reg)?, storage.variable_of(reg)))).collect();
     Walker { program, layout, storage, abi, preserved, is_asynchronous: is_asynchronous(function) }.run()

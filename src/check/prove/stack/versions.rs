@@ -213,9 +213,6 @@ impl Stacks<'_, '_> {
 
     fn with_new_frame(&mut self, programs: &mut [Program; 2], pairs: &[[Slot; 2]]) -> Result<[Stack; 2], Doubt> {
         let [before, after] = programs.each_ref().map(|program| program.function);
-        if after.frame.objects.values().any(|object| layout::is_scalable(object) && object.size > 0) {
-            return Err(Doubt::unsupported("the frame has scalable objects", None, after.source));
-        }
         if before.frame.is_frame_address_taken && !self.abi.has_dwarf_unwinding {
             return Err(Doubt::unsupported(
                 "the checker does not know what a frame's address is on Windows",
@@ -358,7 +355,7 @@ impl Stacks<'_, '_> {
         let (trial, ..) = self.framed_stack(&programs[BEFORE], &[], &[]);
         let exposed = exposed_slots(&programs[BEFORE], &self.tracker(&trial));
         let (old, ..) = self.framed_stack(&programs[BEFORE], &exposed, &[]);
-        let is_followed = !before.frame.objects.values().any(layout::is_scalable)
+        let is_followed = !before.frame.has_scalable_objects()
             && !before.all_insts().any(|inst| names_places(before.instr(inst).opcode))
             && old.layout.fault(before, self.abi.entry_offset(), self.abi.alignment, old.realignment).is_none();
         let owns_stack_pointer = !before.frame.has_variable_sized_objects();

@@ -76,9 +76,11 @@ impl X86 {
         }
     }
 
-    /// It takes the size in the accumulator. In 32 bits it also allocates that.
+    /// It takes the size in the accumulator. On 32-bit Windows it also allocates that.
     fn probe_routine(&self, meaning: &mut Meaning) {
-        if !self.is_64_bit() {
+        if !self.is_64_bit() && !self.platform.is_windows() {
+            return meaning.push(Act::Clobber(EFLAGS.into()));
+        } else if !self.is_64_bit() {
             meaning.push(Act::Sum(ESP.into(), Sum::new(4).plus(ESP).plus_times(EAX, -1)));
         }
         for reg in self.by_mode([R10, R11, EFLAGS], [EAX, EAX, EFLAGS]) {
@@ -107,7 +109,14 @@ impl X86 {
         let sse = if self.features.has("sse") { "" } else { "_nosse" };
         let system = if is_windows { "win64" } else { "64" };
         Some(match attributes.convention.as_str() {
-            _ if attributes.has("no_caller_saved_registers") => return None,
+            _ if attributes.has("no_caller_saved_registers") => {
+                let widest = ["avx512f", "avx", "sse"].into_iter().position(|feature| self.features.has(feature));
+                let names = self.by_mode(
+                    ["64_allregs_avx512", "64_allregs_avx", "64_allregs", "64_allregs_nosse"],
+                    ["32_allregs_avx512", "32_allregs_avx", "32_allregs_sse", "32_allregs"],
+                );
+                names[widest.unwrap_or(3)].into()
+            }
             _ if attributes.has("no_callee_saved_registers") => "noregs".into(),
             "ghccc" | "cc11" | "cc 11" => "noregs".into(),
             "x86_regcallcc" => {
