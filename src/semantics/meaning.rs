@@ -173,6 +173,8 @@ pub enum Act {
     },
     /// A number that the linker fixes. Equal names mean equal numbers.
     Symbol(Cell, String),
+    /// SP as the caller left it.
+    CallersStack(Cell),
     /// Clears this many low bits.
     AlignDown(Cell, Cell, u8),
     ShiftRight(Cell, Cell, u8),

@@ -8,7 +8,7 @@ mod meaning;
 pub use meaning::{Access, Act, Cell, Computation, Meaning, Sum};
 
 use crate::machine::{Class, Opcode, PReg, UnitSet};
-use crate::mir::{Function, Inst, Instr, InstrRef, Problem};
+use crate::mir::{Block, Function, Inst, Instr, InstrRef, Problem};
 use smallvec::SmallVec;
 
 /// Where a register that is no tuple lies in the hardware.
@@ -50,6 +50,8 @@ pub struct Abi {
     pub is_big_endian: bool,
     /// The unwinder reads call-frame information.
     pub has_dwarf_unwinding: bool,
+    /// That information is meant to hold only at calls, whatever a function asks for.
+    pub unwinds_only_calls: bool,
 }
 
 impl Abi {
@@ -142,6 +144,11 @@ pub trait Semantics {
     /// If all that `code` does is compare SP with a register, and branch unless they are equal: that register.
     fn loop_limit(&self, _code: &[InstrRef]) -> Option<PReg> {
         None
+    }
+
+    /// Instructions of `block` that have effects, and yet together change nothing.
+    fn idle_code(&self, _function: &Function, _block: Block) -> Vec<Inst> {
+        Vec::new()
     }
 
     /// The code that copies the return address to a shadow stack and takes it back, if the target has such a stack.

@@ -59,8 +59,6 @@ impl Emitter<'_> {
             self.move_stack_pointer(-whole);
             return Ok(());
         };
-        // What lies above may be unprobed.
-        self.probe();
         let chunk = interval / largest_scale / SCALABLE_STRIDE * SCALABLE_STRIDE;
         if bytes > chunk * MOST_UNROLLED_PROBES {
             return self.probe_loop(whole, SCALABLE_STRIDE, bytes.div_ceil(SCALABLE_STRIDE) + 1);

@@ -8,6 +8,10 @@ impl Emitter<'_> {
     pub fn allocate_scalable_area(&mut self, plan: &FramePlan, above: u64) -> Result<u64, Problem> {
         let area = &plan.scalable;
         let Some(scaling) = self.backend.scaling().filter(|_| area.size > 0) else { return Ok(above) };
+        // The first step may have left SP below all that has been touched.
+        if above > plan.area.depth && self.probe_interval().is_some() {
+            self.probe();
+        }
         if area.saves.is_empty() {
             self.allocate_scaled(area.size, scaling.largest_scale())?;
             return Ok(above);

@@ -107,7 +107,11 @@ impl Compilation<'_> {
         let mut refusal = String::new();
         for route in hand_over.routes(|feature| self.job.has(feature), self.job.has_debug_info()) {
             loop {
-                match self.follow(&route)? {
+                let followed = self.follow(&route);
+                if followed.as_ref().is_err_and(|error| error.is::<ToolFailure>()) && !refusal.is_empty() {
+                    return Ok(Compiled::GivenUp(refusal));
+                }
+                match followed? {
                     Ok(framed) => return self.finish(&framed).map(Compiled::Done),
                     Err(Obstacle::NeedsFlag(flag)) => self.program.flags.push(flag.into()),
                     Err(Obstacle::Loss(reason)) => return Ok(Compiled::GivenUp(reason)),

@@ -15,7 +15,7 @@ const RENAMED: [(&str, &str); 45] = [
     ("-mlarge-data-threshold=", "-large-data-threshold="),
     ("-ffp-contract=fast", "-fp-contract=fast"),
     ("-fveclib=", "-vector-library="),
-    ("-exception-model=", "-exception-model="),
+    ("-exception-model=sjlj", "-exception-model=sjlj"),
     ("-ffunction-sections", "-function-sections"),
     ("-fdata-sections", "-data-sections"),
     ("-fno-unique-section-names", "-unique-section-names=false"),

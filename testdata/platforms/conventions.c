@@ -32,7 +32,7 @@ APART int bytes(const unsigned char *p, int n) {
 #elif __x86_64__
 #define POPPING __attribute__((sysv_abi))
 #define OTHER __attribute__((ms_abi))
-#define SPOIL_BASE(x) __asm__ volatile("incl %0" : "+b"(x))
+#define SPOIL_BASE(x) __asm__ volatile("incl %0; xorl %%ebx, %%ebx" : "+r"(x)::"rbx")
 #elif __aarch64__
 #define POPPING
 #define OTHER __attribute__((preserve_most))

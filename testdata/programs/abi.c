@@ -47,7 +47,10 @@ APART long mostly_early(long n) {
   return n & 8 ? first : first * stamp(scratch, 9);
 }
 
-__attribute__((preserve_most)) APART long keeps_most(long n) { return n * unknown + mostly_early(n); }
+#if !__i386__
+__attribute__((preserve_most))
+#endif
+APART long keeps_most(long n) { return n * unknown + mostly_early(n); }
 
 static jmp_buf start;
 APART void escape(long value) { longjmp(start, value); }

@@ -37,7 +37,7 @@ pub use finding::{Description, Doubt, Finding};
 
 use crate::ir::Source;
 use crate::machine::{PReg, Property, UnitSet};
-use crate::mir::{Function, FunctionFlags, Inst, InstFlags};
+use crate::mir::{Function, FunctionFlags, Inst, InstFlags, InstrRef};
 use crate::semantics::{Abi, Restated, Semantics};
 use keys::Keys;
 use lower::{Returns, Setting};
@@ -60,8 +60,10 @@ pub struct Versions<'a> {
 }
 
 fn has_frame(function: &Function) -> bool {
-    function.frame.is_callee_saved_info_valid
-        || function.all_insts().any(|inst| function.instr(inst).flags.contains(InstFlags::FRAME_SETUP))
+    let is_of_prologue = |instr: InstrRef| {
+        instr.flags.contains(InstFlags::FRAME_SETUP) && instr.operands.iter().all(|operand| operand.slot().is_none())
+    };
+    function.frame.is_callee_saved_info_valid || function.all_insts().any(|inst| is_of_prologue(function.instr(inst)))
 }
 
 /// Sets `unwinding` where the second version's call-frame information is first untrue, if it gets as far as that.
@@ -88,6 +90,9 @@ pub fn prove(versions: Versions, unwinding: &mut Option<Box<Finding>>) -> Result
         return compare(restated, frames, claims.into_iter().collect(), unwinding)
             .map_err(|doubt| doubt.only_if(is_certain));
     }
+    if let Some(plain) = without_idle_code(after, versions.semantics).filter(|_| frames == Frames::Added) {
+        return prove(Versions { functions: [before, &plain], ..versions }, unwinding);
+    }
     if let Some(shadow) = versions.semantics.shadow_stack().filter(|_| frames == Frames::Added)
         && let Some(plain) = shadow_stack::without(after, &shadow)?
     {
@@ -104,6 +109,14 @@ pub fn prove(versions: Versions, unwinding: &mut Option<Box<Finding>>) -> Result
         }
         None => verdict,
     }
+}
+
+fn without_idle_code(function: &Function, semantics: &dyn Semantics) -> Option<Function> {
+    let mut plain: Option<Function> = None;
+    for inst in function.blocks().flat_map(|block| semantics.idle_code(function, block)) {
+        plain.get_or_insert_with(|| function.clone()).remove(inst);
+    }
+    plain
 }
 
 fn undefined_phi_inputs(function: &Function) -> usize {

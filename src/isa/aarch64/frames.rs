@@ -209,15 +209,15 @@ impl Stack for AArch64 {
     fn frame_shape(&self, function: &Function) -> FrameShape {
         let usual = FrameShape::usual(function, 16);
         let frame = &function.frame;
-        // Such a guard must lie above the other locals, and FP would then reach none of them.
-        let has_scalable_guard = frame.stack_protector.is_some_and(|guard| function[guard].is_scalable());
+        // FP would reach no local without scaling, if there is a scalable area.
+        let may_scale = self.features.has("sve");
         FrameShape {
             // llc keeps a frame pointer, and a base pointer, wherever an emergency slot might be out of reach without.
             has_frame_pointer: usual.has_frame_pointer
                 || frame.has_stack_map
                 || frame.max_call_frame_size.is_none_or(|size| size > SHORT_REACH),
             has_base_pointer: usual.has_base_pointer
-                || frame.has_variable_sized_objects() && (frame.local_frame_size > SHORT_REACH || has_scalable_guard),
+                || frame.has_variable_sized_objects() && (frame.local_frame_size > SHORT_REACH || may_scale),
             ..usual
         }
     }
@@ -393,9 +393,7 @@ impl Frames for AArch64 {
         let shape = plan.shape;
         emitter.function.target_info.set("hasRedZone", false);
         if self.features.has("sve") || self.features.has("sme") {
-            // llc takes the area to lie above the locals. Where it does not, llc had better know of none.
-            let size = if shape.is_dynamic && !shape.has_base_pointer { 0 } else { plan.scalable.size };
-            emitter.function.target_info.set("stackSizeZPR", size as i64);
+            emitter.function.target_info.set("stackSizeZPR", plan.scalable.size as i64);
             emitter.function.target_info.set("stackSizePPR", 0);
         }
         emitter.function.target_info.set("hasStackFrame", plan.depth > 0);

@@ -161,7 +161,12 @@ impl Backend for AArch64 {
     }
 
     /// The text does not keep that a function has the SVE convention, and llc's later passes look for free registers.
+    /// llc's reader also takes a guard in the scalable area to be misplaced; after frames, nothing needs to know of it.
     fn repair_for_llc(&self, function: &mut Function) {
+        if function.frame.is_callee_saved_info_valid {
+            function.frame.stack_protector =
+                function.frame.stack_protector.filter(|&guard| !function[guard].is_scalable());
+        }
         if function.callee_saved.is_none()
             && function.flags.contains(FunctionFlags::NO_VREGS)
             && self.has_scalable_convention(function)

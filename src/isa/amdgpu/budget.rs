@@ -5,8 +5,6 @@ use super::chip::Chip;
 use super::info::{self, Info};
 use crate::mir::Function;
 
-const SCALAR_FILE: u32 = 800;
-const SCALAR_GRANULE: u32 = 16;
 const TRAP_HANDLER_SGPRS: u32 = 16;
 const NAMEABLE_VECTORS: u32 = 256;
 
@@ -45,7 +43,7 @@ impl Chip {
     fn most_waves(&self) -> u32 {
         match () {
             () if self.has_unified_file() => 8,
-            () if self.is_gfx9() => 10,
+            () if self.is_gcn() => 10,
             () if self.features.has("gfx10-3-insts") => 16,
             () => 20,
         }
@@ -53,15 +51,16 @@ impl Chip {
 
     /// The fewest and the most waves that one execution unit is to hold.
     fn waves_per_unit(&self, function: &Function) -> (u32, u32) {
-        let is_paired = !self.is_gfx9() && !self.features.has("cumode");
-        let units = if self.is_gfx9() || is_paired { 4 } else { 2 };
+        let is_paired = !self.is_gcn() && !self.features.has("cumode");
+        let units = if self.is_gcn() || is_paired { 4 } else { 2 };
         let usual = (1, if info::is_graphics_stage(function) { self.wave_size } else { 1024 });
         let (smallest, largest) = pair(function, "amdgpu-flat-work-group-size")
             .and_then(|(smallest, largest)| Some((smallest, largest?)))
             .filter(|&(smallest, largest)| 1 <= smallest && smallest <= largest && largest <= 1024)
             .unwrap_or(usual);
         let shared = pair(function, "amdgpu-lds-size").map_or(0, |(least, _)| least).max(1);
-        let memory = if self.features.has("gfx950-insts") { 160 << 10 } else { 64 << 10 << u32::from(is_paired) };
+        let usual_memory = if self.is_before(7) { 32 << 10 } else { 64 << 10 << u32::from(is_paired) };
+        let memory = if self.features.has("gfx950-insts") { 160 << 10 } else { usual_memory };
         let resident = |waves: u32| {
             let barriers = if waves == 1 { u32::MAX } else { 16 << u32::from(is_paired) };
             waves * (self.most_waves() * units / waves).min(barriers).min((memory / shared).max(1))
@@ -77,14 +76,23 @@ impl Chip {
 
     fn scalar_budget(&self, function: &Function, info: &Info, (fewest, most): (u32, u32)) -> u32 {
         let trap = if self.features.has("trap-handler") { TRAP_HANDLER_SGPRS } else { 0 };
-        let share = |waves: u32| round_down(SCALAR_FILE / waves - trap, SCALAR_GRANULE);
-        // VCC, and on gfx9 the scratch base and the replay mask, lie at the top of a wave's share.
+        let (file, granule) = if self.is_before(8) { (512, 8) } else { (800, 16) };
+        let share = |waves: u32| round_down(file / waves - trap, granule);
+        // VCC, and on GCN the scratch base and the replay mask, lie at the top of a wave's share.
+        let has_base = info.may_set_scratch_base || self.presets_scratch();
+        let has_replay = self.features.has("xnack") && self.features.has("xnack-support");
         let (granted, nameable, hidden) = match () {
-            () if !self.is_gfx9() => (108, 106, 2),
-            () if info.may_set_scratch_base || self.presets_scratch() => (share(fewest).min(112), 102, 6),
-            () => (share(fewest).min(112), 102, if self.features.has("xnack") { 4 } else { 2 }),
+            () if !self.is_gcn() => (108, 106, 2),
+            () if self.is_before(8) => {
+                (share(fewest).min(104), 104, if has_base && !self.is_before(7) { 4 } else { 2 })
+            }
+            () if has_base => (share(fewest).min(112), 102, 6),
+            () => (share(fewest).min(112), 102, if has_replay { 4 } else { 2 }),
         };
-        let least = if self.is_gfx9() && most < self.most_waves() { (share(most + 1) + 1).min(nameable) } else { 0 };
+        if self.features.has("sgpr-init-bug") {
+            return 96 - hidden;
+        }
+        let least = if self.is_gcn() && most < self.most_waves() { (share(most + 1) + 1).min(nameable) } else { 0 };
         let asked = pair(function, "amdgpu-num-sgpr")
             .filter(|&(asked, _)| asked > hidden)
             .map(|(asked, _)| asked.max(info.preloaded_sgprs))
@@ -96,7 +104,7 @@ impl Chip {
         let narrow = 64 / self.wave_size;
         let (file, granule, nameable) = match () {
             () if self.has_unified_file() => (512, 8, 2 * NAMEABLE_VECTORS),
-            () if self.is_gfx9() => (256, 4, NAMEABLE_VECTORS),
+            () if self.is_gcn() => (256, 4, NAMEABLE_VECTORS),
             () if self.features.has("allocate1_5xvgprs") => (768 * narrow, 12 * narrow, NAMEABLE_VECTORS),
             () if self.features.has("gfx10-3-insts") => (512 * narrow, 8 * narrow, NAMEABLE_VECTORS),
             () => (512 * narrow, 4 * narrow, NAMEABLE_VECTORS),

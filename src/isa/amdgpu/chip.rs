@@ -15,13 +15,22 @@ pub enum System {
 }
 
 pub struct Chip {
-    /// 9, 10 or 11; absent for the GPUs that the passes refuse.
+    /// From 6 to 12; absent for the GPUs that the passes refuse.
     pub generation: Option<u8>,
     pub system: System,
     pub wave_size: u32,
     /// The stack is reached by scratch instructions, not through a buffer resource.
     pub has_flat_scratch: bool,
     pub features: Features,
+}
+
+fn generation(subtarget: &Subtarget, system: System, features: &Features) -> Option<u8> {
+    let names = ["southern-islands", "sea-islands", "volcanic-islands", "gfx9", "gfx10", "gfx11", "gfx12"];
+    // llc's default is the oldest that the system supports.
+    let is_default = matches!(subtarget.cpu.as_str(), "" | "generic" | "generic-hsa");
+    let default = is_default.then_some(if system == System::Hsa { 7 } else { 6 });
+    let named = (6..=12).zip(names).filter(|(_, name)| features.has(name)).map(|(number, _)| number).max();
+    named.or(default).filter(|_| !features.has("gfx1250-insts"))
 }
 
 impl Chip {
@@ -36,7 +45,7 @@ impl Chip {
         let is_wave32 =
             features.has("wavefrontsize32") || features.has("gfx10-insts") && !features.has("wavefrontsize64");
         Chip {
-            generation: [11, 10, 9].into_iter().find(|number| features.has(&format!("gfx{number}"))),
+            generation: generation(&subtarget, system, &features),
             system,
             wave_size: if is_wave32 { 32 } else { 64 },
             has_flat_scratch: features.has("architected-flat-scratch") || features.has("enable-flat-scratch"),
@@ -53,8 +62,13 @@ impl Chip {
         }
     }
 
-    pub fn is_gfx9(&self) -> bool {
-        self.generation == Some(9)
+    /// Up to gfx9; RDNA follows.
+    pub fn is_gcn(&self) -> bool {
+        self.is_before(10)
+    }
+
+    pub fn is_before(&self, generation: u8) -> bool {
+        self.generation.is_some_and(|own| own < generation)
     }
 
     pub fn aligns_tuples(&self) -> bool {
@@ -87,7 +101,11 @@ impl Chip {
 
     /// The largest offset that a scratch instruction, or else a buffer instruction, can hold.
     pub fn reach(&self, is_scratch: bool) -> i64 {
-        if is_scratch && self.generation == Some(10) { 2047 } else { 4095 }
+        match self.generation {
+            Some(10) if is_scratch => 2047,
+            Some(12) => (1 << 23) - 1,
+            _ => 4095,
+        }
     }
 
     fn by_wave<T>(&self, narrow: T, wide: T) -> T {

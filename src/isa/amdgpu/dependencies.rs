@@ -3,8 +3,8 @@
 use super::names::*;
 use super::{SCALAR_STACK, info, masks};
 use crate::isa::dependency::Kind::{Attribute, Convention, Feature, Pass, Triple};
-use crate::isa::dependency::Sign::{Opcodes, Test};
-use crate::isa::dependency::{ALLOCATION, Dependency, FRAMES, Site, Subject, code};
+use crate::isa::dependency::Sign::{Name, Opcodes, Test, ValueOtherThan};
+use crate::isa::dependency::{ALLOCATION, Dependency, EITHER, FRAMES, Site, Subject, code};
 use crate::isa::shared_dependencies::EVERY_TARGET;
 use crate::machine::Opcode;
 use crate::target::Loss;
@@ -33,9 +33,15 @@ pub const OWN: &[Dependency] = &[
     Feature
         .named(
             "gfx9-insts, gfx10-insts, gfx10-3-insts, gfx90a-insts, gfx940-insts, gfx950-insts, mai-insts, vgpr-align2, \
-             allocate1_5xvgprs, xnack, trap-handler, cumode",
+             gfx1250-insts, allocate1_5xvgprs, sgpr-init-bug, xnack, xnack-support, trap-handler, cumode",
         )
         .note("Decide the register files, the budget and the legal offsets"),
+    Feature
+        .named("max-private-element-size-8, max-private-element-size-16")
+        .note("Shape the scratch resource up to gfx8"),
+    Feature.named("dynamic-vgpr").refused(EITHER, Name),
+    Attribute.named("amdgpu-dynamic-vgpr-block-size").refused(EITHER, ValueOtherThan(&["0"])),
+    Feature.named("block-vgpr-csr").without_bearing("Other instructions for the same saves"),
     Feature
         .named("user-sgpr-init16-bug")
         .note("llc loses the padding of a kernel's user SGPRs; mirtool states it as preloaded arguments"),

@@ -125,7 +125,7 @@ impl Target for AmdGpu {
 
     fn backend(&self) -> Result<&dyn Backend, Problem> {
         self.chip.generation.map(|_| self as &dyn Backend).ok_or_else(|| {
-            Problem::new("the passes support only the AMDGPU generations gfx9, gfx10 and gfx11")
+            Problem::new("the passes support only the AMDGPU chips from gfx6 to gfx12, without gfx125x")
                 .help("name one with -mcpu; code for others can be read, verified and printed: -passes=none or -passes=verify")
         })
     }

@@ -343,6 +343,7 @@ impl Semantics for RiscV {
             frame_record_bias: 2 * i64::from(self.word()),
             is_big_endian: false,
             has_dwarf_unwinding: true,
+            unwinds_only_calls: false,
         })
     }
 

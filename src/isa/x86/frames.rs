@@ -7,7 +7,7 @@ use super::width::Width;
 use super::{X86, windows};
 use crate::analysis::is_live_at;
 use crate::isa::Subtarget;
-use crate::isa::common::{call_frame_marker, def};
+use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Class, PReg, Property};
 use crate::mir::{
     Cfi, FrameObject, Function, FunctionFlags, Inst, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, Reg,
@@ -331,6 +331,9 @@ impl Frames for X86 {
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem> {
         let mut area =
             SaveArea { depth: self.width.bytes, frame_pointer_offset: -2 * self.width.bytes as i64, saves: Vec::new() };
+        if !saved.iter().all(|&reg| self.machine.contains(self.bank(reg), reg)) {
+            return Err(unsupported(function, "saving a register that this mode lacks"));
+        }
         let mut ordered: Vec<PReg> = saved.iter().rev().copied().collect();
         ordered.sort_by_key(|&reg| {
             (self.bank(reg) != self.width.general, !(reg == self.width.frame && shape.has_frame_pointer))
@@ -422,6 +425,11 @@ impl Frames for X86 {
         // A tail call reads its target after the epilogue has moved every base.
         if self.machine.desc(instr.opcode).is(Property::Return) {
             return None;
+        }
+        // llc asks for the address of the arguments so, where assembly names the base pointer.
+        if matches!(instr.opcode, PLEA64r | PLEA32r) {
+            let arguments = address(self.width.frame, 2 * self.width.bytes as i64);
+            return Some(Instr::bare(self.width.lea, [instr.operands[0]].into_iter().chain(arguments)));
         }
         let own = instr.imm_at(operand + DISPLACEMENT)?;
         let displacement = i32::try_from(base.offset.as_fixed()?.checked_add(own)?).ok()?;

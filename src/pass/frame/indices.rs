@@ -155,7 +155,11 @@ impl Walker<'_> {
         }
         match u64::try_from(growth) {
             Ok(bytes) => {
-                emitter.allocate(bytes, 0).map_err(|problem| problem.at(emitter.function.instr(inst).notes.source))?
+                // A call that pushes its return address touches the stack by itself.
+                let unprobed = if self.backend.return_address_size() > 0 { u64::MAX } else { 0 };
+                emitter
+                    .allocate(bytes, unprobed)
+                    .map_err(|problem| problem.at(emitter.function.instr(inst).notes.source))?
             }
             Err(_) => emitter.move_stack_pointer(-StackOffset::fixed(growth)),
         }

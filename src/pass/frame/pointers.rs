@@ -4,8 +4,9 @@
 
 use crate::analysis::is_live_at;
 use crate::machine::{PReg, Property};
-use crate::mir::{Function, Inst, InstFlags, InstrRef, Problem};
+use crate::mir::{Function, Inst, InstFlags, InstrRef, Problem, RegFlags, RegOperand};
 use crate::target::{FrameShape, Frames, Pointer};
+use rustc_hash::FxHashSet;
 
 const WAY_ROUND: &str = "use another register, or drop the over-aligned or variable-sized local";
 
@@ -29,45 +30,81 @@ pub fn check(function: &Function, backend: &dyn Frames, shape: FrameShape) -> Re
     Ok(function.unordered_insts().any(|inst| clobbers(function, inst, frame_pointer)))
 }
 
-/// The instructions after which the base pointer's register is free again, once a call or assembly has had it.
-pub fn base_repairs(function: &Function, backend: &dyn Frames) -> Result<Vec<Inst>, Problem> {
-    let pointer = Pointer::base(backend.frame_registers().base);
-    let reads_it = |inst: Inst| {
-        let mut sources = function.instr(inst).uses().filter_map(|operand| operand.reg.phys());
-        !function.instr(inst).is_debug() && sources.any(|reg| function.machine.overlap(reg, pointer.reg))
-    };
-    let takes_it =
-        |inst: Inst| reads_it(inst) && (function.instr(inst).is_inline_asm() || function.is(inst, Property::Call));
-    let mut repairs = Vec::new();
-    for user in function.all_insts().filter(|&inst| clobbers(function, inst, pointer) || takes_it(inst)) {
-        let is_written = |&inst: &Inst| pointer.is_written_by(function, inst);
-        let mut span: Vec<Inst> = Vec::new();
-        if takes_it(user) {
-            span.extend(function.preceding(function.before(user)).take_while(|inst| !is_written(inst)));
+/// The stretch of one block in which a call or assembly has the base pointer's register.
+struct Loan {
+    /// From the instruction after the one that first writes it.
+    insts: Vec<Inst>,
+    last: Inst,
+}
+
+fn reads(function: &Function, inst: Inst, pointer: Pointer) -> bool {
+    let mut sources = function.instr(inst).uses().filter_map(|operand| operand.reg.phys());
+    !function.instr(inst).is_debug() && sources.any(|reg| function.machine.overlap(reg, pointer.reg))
+}
+
+impl Loan {
+    /// It ends after the last reader of the borrower's result, where the flags are dead.
+    fn new(function: &Function, backend: &dyn Frames, pointer: Pointer, borrower: Inst) -> Self {
+        let keeps_it = |inst: &Inst| !pointer.is_written_by(function, *inst) && !clobbers(function, *inst, pointer);
+        let mut insts = Vec::new();
+        if reads(function, borrower, pointer) {
+            insts.extend(function.preceding(function.before(borrower)).take_while(keeps_it));
         }
-        let readers =
-            function.following(user).take_while(|inst| !is_written(inst) && !clobbers(function, *inst, pointer));
-        let mut last = readers.filter(|&inst| reads_it(inst) && is_written(&user)).last().unwrap_or(user);
+        // A call reads its target before it runs.
+        if reads(function, borrower, pointer) || function.instr(borrower).is_inline_asm() {
+            insts.push(borrower);
+        }
+        let readers = function.following(borrower).take_while(keeps_it).filter(|&inst| reads(function, inst, pointer));
+        let mut last = readers.last().filter(|_| pointer.is_written_by(function, borrower)).unwrap_or(borrower);
         while backend.flags_register().is_some_and(|flags| is_live_at(function, function.after(last), flags))
             && let Some(next) = function.next(last)
         {
             last = next;
         }
-        span.extend(function.following(user).take_while(|&inst| function.previous(inst) != Some(last)));
-        // A call reads its target before it runs.
-        span.extend((function.instr(user).is_inline_asm() || takes_it(user)).then_some(user));
-        let block = function.block_of(user);
-        let may_leave = function.successors(block).any(|next| function[next].is_entered_abnormally());
-        let is_stuck = may_leave
-            || function.is(last, Property::Terminator)
-            || function.instr(user).flags.contains(InstFlags::FRAME_DESTROY);
-        if function.is(user, Property::Return) {
-            continue;
-        } else if is_stuck || span.iter().any(|&inst| names_slot(function.instr(inst))) {
-            pointer.check_survives(function, |inst| inst == user).map_err(|problem| problem.help(WAY_ROUND))?;
-        }
-        repairs.push(last);
+        insts.extend(function.following(borrower).take_while(|&inst| function.previous(inst) != Some(last)));
+        Loan { insts, last }
     }
+
+    fn can_be_repaired(&self, function: &Function) -> bool {
+        let mut successors = function.successors(function.block_of(self.last));
+        !successors.any(|next| function[next].is_entered_abnormally())
+            && !function.is(self.last, Property::Terminator)
+            && !function.instr(self.last).flags.contains(InstFlags::FRAME_DESTROY)
+            && !self.insts.iter().any(|&inst| names_slot(function.instr(inst)))
+    }
+}
+
+/// The instructions after which the base pointer must be set anew.
+pub fn base_repairs(function: &Function, backend: &dyn Frames) -> Result<Vec<Inst>, Problem> {
+    let pointer = Pointer::base(backend.frame_registers().base);
+    let refuse_at = |is_culprit: &dyn Fn(Inst) -> bool| {
+        pointer.check_survives(function, is_culprit).map_err(|problem| problem.help(WAY_ROUND))
+    };
+    // llc does not reserve the register where assembly names it.
+    let is_allocated = |operand: &RegOperand| {
+        operand.flags.contains(RegFlags::RENAMABLE)
+            && operand.reg.phys().is_some_and(|reg| function.machine.overlap(reg, pointer.reg))
+    };
+    refuse_at(&|inst| function.instr(inst).defs().any(is_allocated))?;
+    let borrows = |&inst: &Inst| {
+        let may_take_it = function.instr(inst).is_inline_asm() || function.is(inst, Property::Call);
+        !function.is(inst, Property::Return)
+            && (clobbers(function, inst, pointer) || may_take_it && reads(function, inst, pointer))
+    };
+    let mut repairs = Vec::new();
+    let mut lent = FxHashSet::default();
+    let mut has_results = false;
+    for borrower in function.all_insts().filter(borrows) {
+        let loan = Loan::new(function, backend, pointer, borrower);
+        if !loan.can_be_repaired(function) {
+            refuse_at(&|inst| inst == borrower)?;
+        }
+        has_results |= pointer.is_written_by(function, borrower);
+        repairs.push(loan.last);
+        lent.extend(loan.insts);
+    }
+    // llc may leave a result in a reserved register for other blocks to read.
+    refuse_at(&|inst| has_results && reads(function, inst, pointer) && !lent.contains(&inst))?;
     Ok(repairs)
 }
 

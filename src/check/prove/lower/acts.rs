@@ -58,6 +58,10 @@ impl Lowerer<'_, '_, '_> {
                 let words = smallvec![SYMBOL, SYMBOL, self.keys.text(name)];
                 self.unary(to, None, words, Role::Other);
             }
+            Act::CallersStack(to) => {
+                self.define(to, Cell::WHOLE, |offset| Source::Result(0, offset));
+                self.finish(Work::Address(Address { origin: Origin::Caller, offset: 0 }));
+            }
             Act::AlignDown(to, from, bits) => {
                 self.unary(to, Some(from), smallvec![ALIGN_DOWN, bits.into()], Role::AlignDown(bits));
             }

@@ -304,14 +304,16 @@ impl Lowerer<'_, '_, '_> {
                     _ => return None,
                 }
             }
-            if let Some(stride) = stride {
+            if let Some(stride) = stride.filter(|_| !rest.is_empty()) {
                 let touches =
                     rest.iter().any(|act| matches!(act, Act::Store(_, at) | Act::Load(_, at) if at.address == *to));
                 return (touches && (stack_factor, constant) == (1, 0)).then_some((stride, position + 1));
             }
             match stack_factor {
                 0 => built = Some((to.phys().filter(|&reg| reg != stack)?, constant)),
-                1 if self.function.instr(inst).writes(stack) && constant < 0 => stride = constant.checked_neg(),
+                1 if self.function.instr(inst).writes(stack) && constant < 0 => {
+                    stride = Some(stride.unwrap_or(0i64).checked_sub(constant)?)
+                }
                 _ => return None,
             }
         }

@@ -66,7 +66,15 @@ pub fn check(
     let named = preserved.iter().filter(|&&reg| (4..=8).contains(&function.machine.reg_bytes(reg)));
     let preserved =
         named.filter_map(|&reg| Some((function.machine.cfi_register(reg)?, storage.variable_of(reg)))).collect();
-    Walker { program, layout, storage, abi, preserved, is_asynchronous: is_asynchronous(function) }.run()
+    Walker {
+        program,
+        layout,
+        storage,
+        abi,
+        preserved,
+        is_asynchronous: is_asynchronous(function) && !abi.unwinds_only_calls,
+    }
+    .run()
 }
 
 impl Walker<'_, '_> {

@@ -11,7 +11,7 @@ use crate::mir::{Inst, Operand, Problem};
 
 /// LLVM's operand type for a 32-bit source that may be a literal; the others up to the last take only inline constants.
 const INTEGER_SOURCE: u16 = 13;
-/// Target flags of the encodings that have no room for a literal: VOP3 and VOP3P on gfx9, and SDWA and DPP anywhere.
+/// Target flags of the encodings that have no room for a literal: VOP3 and VOP3P up to gfx9, and SDWA and DPP anywhere.
 const THREE_OPERAND: u64 = 1 << 10 | 1 << 12;
 const EXTENDED: u64 = 1 << 14 | 1 << 15;
 
@@ -27,7 +27,7 @@ impl Site<'_> {
             while let Some(index) =
                 site.function.instr(inst).operands.iter().position(|operand| operand.slot().is_some())
             {
-                if site.compute_in_place(inst, index) {
+                if site.compute_in_place(inst, index)? {
                     site.function.remove(inst);
                     return Ok(());
                 }
@@ -79,17 +79,17 @@ impl Site<'_> {
     }
 
     /// A move of a frame index becomes the computation of the pointer.
-    fn compute_in_place(&mut self, inst: Inst, index: usize) -> bool {
+    fn compute_in_place(&mut self, inst: Inst, index: usize) -> Result<bool, Problem> {
         let instr = self.function.instr(inst);
         let is_plain = instr.operands.len() == 2 + self.function.desc(inst).implicit_uses().len()
             && instr.notes.annotations.is_empty();
         let found = instr.operands[0].phys().zip(self.place_of(instr.operands[index]));
         match (instr.opcode, found.filter(|&(_, (base, _))| is_plain && base.is_some())) {
-            (S_MOV_B32, Some((to, (base, offset)))) => self.scalar_pointer(to, base, offset),
-            (V_MOV_B32_e32, Some((to, (base, offset)))) => self.vector_pointer(to, base, offset),
-            _ => return false,
+            (S_MOV_B32, Some((to, (base, offset)))) => self.scalar_pointer(to, base, offset)?,
+            (V_MOV_B32_e32, Some((to, (base, offset)))) => self.vector_pointer(to, base, offset)?,
+            _ => return Ok(false),
         }
-        true
+        Ok(true)
     }
 
     /// An operand that holds the pointer which the frame index at `index` stands for.
@@ -108,13 +108,13 @@ impl Site<'_> {
         }
         let prefers_vector = takes_vector && self.is_scc_live() && !self.is_whole_wave;
         if let Some(scalar) = (takes_scalar && !prefers_vector).then(|| self.take_free(SGPR_32)).flatten() {
-            self.scalar_pointer(scalar, base, offset);
+            self.scalar_pointer(scalar, base, offset)?;
             return Ok(killed(scalar));
         } else if !takes_vector {
             return Err(self.problem("no scratch SGPR is free here to hold the address of a stack object"));
         }
         let vector = self.take_vector()?;
-        self.vector_pointer(vector, base, offset);
+        self.vector_pointer(vector, base, offset)?;
         Ok(killed(vector))
     }
 
@@ -133,7 +133,7 @@ impl Site<'_> {
         })
     }
 
-    /// A vector instruction reads SGPRs and literals over one bus, which carries one value on gfx9 and mostly two later.
+    /// A vector instruction reads SGPRs and literals over one bus, which carries one value up to gfx9 and mostly two later.
     fn has_room_for_scalar(&self, inst: Inst, index: usize) -> bool {
         let is_on_bus = |&(operand, is_literal): &(Operand, bool)| {
             let is_ambient = |reg: &crate::mir::RegOperand| {
@@ -144,8 +144,7 @@ impl Site<'_> {
                     .reg()
                     .is_some_and(|reg| Bank::of_reg(self.function, reg.reg) == Bank::Scalar && !is_ambient(reg))
         };
-        let is_narrow =
-            self.plan.gpu.chip.is_gfx9() || IS_WIDE_VOP3.get(self.machine, self.function.instr(inst).opcode);
+        let is_narrow = self.plan.gpu.chip.is_gcn() || IS_WIDE_VOP3.get(self.machine, self.function.instr(inst).opcode);
         !masks::is_vector_alu(self.machine, self.function.instr(inst).opcode)
             || self.function.desc(inst).target_flags() & EXTENDED == 0
                 && self.other_sources(inst, index).filter(is_on_bus).count() < 2 - usize::from(is_narrow)
@@ -154,7 +153,7 @@ impl Site<'_> {
     fn holds_constant(&self, inst: Inst, index: usize, value: i64) -> bool {
         let desc = self.function.desc(inst);
         let opcode = self.function.instr(inst).opcode;
-        let without_literal = EXTENDED | if self.plan.gpu.chip.is_gfx9() { THREE_OPERAND } else { 0 };
+        let without_literal = EXTENDED | if self.plan.gpu.chip.is_gcn() { THREE_OPERAND } else { 0 };
         let takes_literal = || {
             desc.target_flags() & without_literal == 0
                 && !self.other_sources(inst, index).any(|(_, is_literal)| is_literal)

@@ -18,6 +18,8 @@ use crate::mir::{Function, Instr, MemFlags, MemOperand, Operand, Problem, RegOpe
 /// Fields of the last word of a buffer resource.
 const ADD_LANE_NUMBER: i64 = 1 << 23;
 const LANE_STRIDE_AT: i64 = 21;
+const ELEMENT_SIZE_AT: i64 = 19;
+const GFX6_FORMAT: i64 = 0xf << 12;
 const GFX10_FORMAT: i64 = 22 << 12 | 1 << 24 | 3 << 28;
 
 pub(super) fn set_up(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
@@ -152,7 +154,14 @@ impl Site<'_> {
             None => self.emit(S_GETPC_B64_pseudo, [def(pair)]),
         };
         self.emit(S_MOV_B32, [def(halves[0]), low.into()]);
-        self.load_constant(opcode, to, pair, if self.function.attributes.convention == "amdgpu_cs" { 16 } else { 0 });
+        // Before gfx8, an offset counts words.
+        let second_entry = if self.plan.gpu.chip.is_before(8) { 4 } else { 16 };
+        self.load_constant(
+            opcode,
+            to,
+            pair,
+            if self.function.attributes.convention == "amdgpu_cs" { second_entry } else { 0 },
+        );
     }
 
     fn set_scratch_base(&mut self, offset: PReg) -> Result<(), Problem> {
@@ -167,7 +176,12 @@ impl Site<'_> {
             self.argument(GIVEN_BASE)?
         };
         let halves = words(self.machine, given);
-        if self.plan.gpu.chip.is_gfx9() {
+        if self.plan.gpu.chip.is_before(9) {
+            // The register takes a size, and an offset in units of 256 bytes.
+            self.copy(FLAT_SCR_LO, halves[1]);
+            self.emit(S_ADD_I32, [def(halves[0]), halves[0].into(), offset.into()]);
+            self.emit(S_LSHR_B32, [def(FLAT_SCR_HI), killed(halves[0]), 8.into()]);
+        } else if self.plan.gpu.chip.is_gcn() {
             self.add_offset(&[FLAT_SCR_LO, FLAT_SCR_HI], &halves, offset, None);
         } else {
             self.add_offset(&halves, &halves, offset, None);
@@ -214,10 +228,16 @@ impl Site<'_> {
             })),
         }
         let stride = i64::from(chip.wave_size.ilog2() - 3) << LANE_STRIDE_AT;
-        values.extend(
-            [u32::MAX.into(), ADD_LANE_NUMBER | stride | if chip.is_gfx9() { 0 } else { GFX10_FORMAT }]
-                .map(Operand::Imm),
-        );
+        let sizes = ["max-private-element-size-16", "max-private-element-size-8"];
+        let element =
+            (3 - sizes.iter().position(|size| chip.features.has(size)).unwrap_or(2) as i64) << ELEMENT_SIZE_AT;
+        let format = match chip.generation {
+            Some(..=7) => element | GFX6_FORMAT,
+            Some(8) => element,
+            Some(9) => 0,
+            _ => GFX10_FORMAT,
+        };
+        values.extend([u32::MAX.into(), ADD_LANE_NUMBER | stride | format].map(Operand::Imm));
         for (&part, value) in parts[parts.len() - values.len()..].iter().zip(values) {
             self.push(self.build(S_MOV_B32, [def(part), value]).with_implicit(RegOperand::write(resource)));
         }

@@ -164,12 +164,21 @@ impl<'a> Site<'a> {
     }
 
     /// Puts the pointer to `offset` above `base` in the SGPR `to`.
-    pub fn scalar_pointer(&mut self, to: PReg, base: Option<PReg>, offset: i64) {
+    pub fn scalar_pointer(&mut self, to: PReg, base: Option<PReg>, offset: i64) -> Result<(), Problem> {
         let (scale, Some(mut base)) = (self.plan.gpu.chip.stack_scale(), base) else {
             self.emit(S_MOV_B32, [def(to), offset.into()]);
-            return;
+            return Ok(());
         };
-        if scale > 1 {
+        if scale > 1 && self.is_scc_live() && self.plan.gpu.chip.is_before(9) {
+            // No scalar instruction there shifts and leaves SCC alone.
+            self.scoped(|site| {
+                let vector = site.take_vector()?;
+                site.emit(V_LSHRREV_B32_e64, [def(vector), i64::from(scale.ilog2()).into(), base.into()]);
+                site.push(site.build(V_READFIRSTLANE_B32, [def(to), killed(vector)]).flagged(InstFlags::FRAME_DESTROY));
+                Ok(())
+            })?;
+            base = to;
+        } else if scale > 1 {
             // A multiplication shifts without touching SCC.
             let (opcode, by) =
                 if self.is_scc_live() { (S_MUL_HI_U32, (1 << 32) / scale) } else { (S_LSHR_B32, scale.ilog2().into()) };
@@ -181,13 +190,26 @@ impl<'a> Site<'a> {
         } else if base != to {
             self.emit(S_MOV_B32, [def(to), base.into()]);
         }
+        Ok(())
     }
 
     /// The same for a VGPR.
-    pub fn vector_pointer(&mut self, to: PReg, base: Option<PReg>, offset: i64) {
+    pub fn vector_pointer(&mut self, to: PReg, base: Option<PReg>, offset: i64) -> Result<(), Problem> {
         let chip = &self.plan.gpu.chip;
+        // Before gfx9, a vector addition writes its carry to VCC.
+        let add = if chip.is_before(9) { V_ADD_CO_U32_e32 } else { V_ADD_U32_e32 };
+        if chip.is_before(9) && base.is_some() && offset != 0 && self.taken.meets(self.machine, VCC) {
+            return self.scoped(|site| {
+                let scalar = site.take_scalar(SGPR_32, "add to the frame's base while VCC is live")?;
+                site.taken.add(site.machine, to);
+                site.pinned.add(site.machine, to);
+                site.scalar_pointer(scalar, base, offset)?;
+                site.emit(V_MOV_B32_e32, [def(to), killed(scalar)]);
+                Ok(())
+            });
+        }
         let shift = i64::from(chip.stack_scale().ilog2());
-        let fits = INLINE.contains(&offset) || !chip.is_gfx9();
+        let fits = INLINE.contains(&offset) || !chip.is_gcn();
         let (first, offset) = match base {
             None => (self.build(V_MOV_B32_e32, [def(to), offset.into()]), 0),
             Some(base) if shift > 0 => (self.build(V_LSHRREV_B32_e64, [def(to), shift.into(), base.into()]), offset),
@@ -198,8 +220,9 @@ impl<'a> Site<'a> {
         };
         self.push(first);
         if offset != 0 {
-            self.emit(V_ADD_U32_e32, [def(to), offset.into(), killed(to)]);
+            self.push(self.build(add, [def(to), offset.into(), killed(to)]).with_dead(VCC));
         }
+        Ok(())
     }
 
     /// An address for `offset` above `base` that scratch instructions, or else buffer instructions, can
@@ -226,7 +249,7 @@ impl<'a> Site<'a> {
         }
         let vector = self.take_vector()?;
         let (added, scalar) = if is_scratch { (base, None) } else { (None, base) };
-        self.vector_pointer(vector, added, offset);
+        self.vector_pointer(vector, added, offset)?;
         Ok(Address { vector: Some(vector), scalar, offset: 0 })
     }
 

@@ -197,11 +197,12 @@ impl Restater<'_> {
             (S_MOV_B32 | V_MOV_B32_e32 | V_ACCVGPR_READ_B32_e64 | V_ACCVGPR_WRITE_B32_e64, Some(from), _) => {
                 self.compute(VGPR_32, Opcode::COPY, [from.as_source().into()])
             }
-            // The epilogue reads back what the prologue gave to every lane.
+            // Frame code reads back what it gave to every lane.
             (V_READFIRSTLANE_B32, Some(from), _) if instr.flags.contains(InstFlags::FRAME_DESTROY) => {
                 self.compute(VGPR_32, Opcode::COPY, [from.into()])
             }
             (S_ADD_I32 | S_ADD_U32 | V_ADD_U32_e32, Some(a), Some(b)) => self.sum(0, [(a, 1), (b, 1)]),
+            (V_ADD_CO_U32_e32, Some(a), Some(b)) => self.sum(0, [(a, 1), (b, 1)]),
             (V_ADD_U32_e64, Some(a), Some(b)) if instr.view().imm_at(3) == Some(0) => self.sum(0, [(a, 1), (b, 1)]),
             (S_LSHR_B32, Some(from), _) if shift.is_some() && written.imm_at(2) == shift => self.unscaled(from),
             (V_LSHRREV_B32_e64, _, Some(from)) if shift.is_some() && written.imm_at(1) == shift => self.unscaled(from),

@@ -7,8 +7,8 @@ mod work;
 use super::X86;
 use super::names::*;
 use crate::isa::common::{calls_probe_routine, kept_by, out_of_range, stack_alignment};
-use crate::machine::{Class, Opcode, PReg, UnitSet};
-use crate::mir::{AsmGroup, AsmKind, Function, InstrRef, Operand, Reg, RegOperand};
+use crate::machine::{Class, Opcode, PReg, Property, UnitSet};
+use crate::mir::{AsmGroup, AsmKind, Block, Function, Inst, InstrRef, Operand, Reg, RegOperand};
 use crate::semantics::*;
 use kinds::{DISJOINT_SUM, HAS_NEW_DESTINATION, IS_VEX, KIND, Kind};
 use memory::ADDRESS_OPERANDS;
@@ -198,6 +198,9 @@ impl Semantics for X86 {
                 bytes: 8,
                 is_signed: false,
             }),
+            (PLEA64r | PLEA32r, _) if instr.operands[1].slot().is_some() => {
+                meaning.push(Act::CallersStack(instr.operands[0].into()))
+            }
             (_, Kind::UnwindNote) => {}
             _ if calls_probe_routine(function, instr) => self.probe_routine(meaning),
             (_, Kind::Push(bytes)) => self.push(function, instr, bytes, meaning),
@@ -291,6 +294,7 @@ impl Semantics for X86 {
             frame_record_bias: 0,
             is_big_endian: false,
             has_dwarf_unwinding: !is_windows,
+            unwinds_only_calls: self.subtarget.triple_mentions(&["apple", "darwin", "macos", "ios"]),
         })
     }
 
@@ -304,6 +308,23 @@ impl Semantics for X86 {
             &format!("csr_{}", self.convention_mask(function)?),
             &[GR64, GR32, VR512, VR256X, VR128X, VK16],
         )
+    }
+
+    /// At a return the x87 stack holds two results at most, so six zeros can be pushed and popped.
+    fn idle_code(&self, function: &Function, block: Block) -> Vec<Inst> {
+        if !function.attributes.has("zero-call-used-regs") || !function.is_return_block(block) {
+            return Vec::new();
+        }
+        let is_pop = |inst: &Inst| {
+            function.instr(*inst).opcode == ST_FPrr && function.instr(*inst).operands[0].phys() == Some(ST0)
+        };
+        let is_plain = |inst: &Inst| !function.instr(*inst).mentions(FPCW) && !function.is(*inst, Property::Call);
+        let code: Vec<Inst> =
+            function.preceding(function.before_terminators(block)).skip_while(is_plain).take(12).collect();
+        let is_idle = code.len() == 12
+            && code[..6].iter().all(is_pop)
+            && code[6..].iter().all(|&inst| function.instr(inst).opcode == LD_F0);
+        if is_idle { code } else { Vec::new() }
     }
 
     fn loop_limit(&self, code: &[InstrRef]) -> Option<PReg> {
