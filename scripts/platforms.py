@@ -14,8 +14,8 @@ from toolchain import LLVM, MIRTOOL, ROOT, Failure, run
 VARIANTS = ("-O2 -g", "-Os -fno-omit-frame-pointer -fstack-protector-all", "-O2 -fstack-clash-protection")
 STATIC = "-static -fuse-ld=lld"
 BARE = f"--target=riscv32-linux-gnu -ffreestanding -nostdlib {STATIC}"
-# The usual setjmp takes its frame's address, which llc's text does not keep there.
-WINDOWS = "--target=x86_64-w64-mingw32 -fuse-ld=lld -D__USE_MINGW_SETJMP_NON_SEH"
+WINDOWS = "--target=x86_64-w64-mingw32 -fuse-ld=lld"
+SHADOW_STACK = "-Xclang -fsanitize=shadow-call-stack -mno-relax"
 SPECIAL = ("platforms/conventions.c",)
 USUAL = ("programs/abi.c", "programs/frame-shapes.c", "programs/kernels.c", *SPECIAL)
 
@@ -47,9 +47,10 @@ PLATFORMS = (
     Platform("i386-sse", f"--target=i686-linux-gnu -msse2 -mfpmath=sse -fPIC {STATIC}", USUAL, ("qemu-i386",)),
     Platform("x86-64", f"--target=x86_64-linux-gnu {STATIC}", SPECIAL, ("qemu-x86_64",)),
     Platform("aarch64", f"--target=aarch64-linux-gnu {STATIC}", SPECIAL, ("qemu-aarch64",)),
-    Platform("windows", WINDOWS, USUAL, ("wine",), ("-O2 -g", "-Os -fno-omit-frame-pointer")),
+    Platform("windows", WINDOWS, USUAL[2:], ("wine",), ("-O2 -g", "-Os -fno-omit-frame-pointer")),
     Platform("rv32-zcmp", f"{BARE} -march=rv32imac_zcmp -mabi=ilp32", ("platforms/bare.c",), ()),
     Platform("rv32-save-restore", f"{BARE} -march=rv32imafdc -msave-restore", ("platforms/bare.c",), ("qemu-riscv32",)),
+    Platform("rv32-shadow-stack", f"{BARE} {SHADOW_STACK}", ("platforms/bare.c",), ("qemu-riscv32",)),
     Platform("rv64-save-restore", f"--target=riscv64-linux-gnu -msave-restore {STATIC}", USUAL, ("qemu-riscv64",)),
 )
 

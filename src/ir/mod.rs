@@ -214,6 +214,7 @@ impl<'a> Module<'a> {
         attributes.module_flags = self.flags.clone();
         attributes.has_debug_info = self.named_nodes("llvm.dbg.cu").next().is_some();
         attributes.has_scalable_signature = types::any_is_scalable(self, header.signature());
+        attributes.argument_count = header.signature().count() - 1;
         for intrinsic in Attributes::TRACELESS_INTRINSICS {
             if self.declares(intrinsic) && definition.calls().any(|(callee, _)| callee == intrinsic) {
                 attributes.intrinsics.push(intrinsic);

@@ -5,8 +5,8 @@ use super::dependency::Sign::{Name, Opcodes, Test, ValueOtherThan};
 use super::dependency::{Dependency, EITHER, FRAMES, Site, Subject, code};
 use crate::machine::Opcode;
 use crate::mir::{FunctionFlags, Operand, SymbolKind};
-use crate::target::Loss;
 use crate::target::UnwindFormat;
+use crate::target::{Loss, Stage};
 
 pub const EVERY_TARGET: &[Dependency] = &[
     Attribute.named("target-cpu, target-features, tune-cpu").note("Each function has its own subtarget"),
@@ -34,13 +34,15 @@ pub const EVERY_TARGET: &[Dependency] = &[
         .note("`greedy` does their work"),
     Pass.named("init-undef, processimpdefs, detect-dead-lanes, unreachable-mbb-elimination")
         .note("`greedy` takes undefined inputs and unreachable blocks as they are"),
-    Pass.named("fixup-statepoint-caller-saved").case("a statepoint").refused(EITHER, Opcodes(&[Opcode::STATEPOINT])),
+    Pass.named("fixup-statepoint-caller-saved")
+        .case("a statepoint with values in registers")
+        .refused(&[Stage::AllocationWithFrames, Stage::Frames], Test(leaves_values_to_a_call))
+        .note("let llc run that pass, and give mirtool the frame alone: `llc -stop-before=postra-machine-sink`"),
     Pass.named(
         "peephole-opt, dead-mi-elimination, rename-independent-subregs, machine-scheduler, \
              stack-slot-coloring, machine-cp, machinelicm, removeredundantdebugvalues",
     )
     .without_bearing("Optimisations"),
-    code("a stack map or a patch point").refused(EITHER, Opcodes(&[Opcode::STACKMAP, Opcode::PATCHPOINT])),
     code("`llvm.localescape`").refused(EITHER, Opcodes(&[Opcode::LOCAL_ESCAPE])),
     code("`llvm.gcroot`").refused(EITHER, Test(|subject| calls(subject, "llvm.gcroot"))),
     code("an exception funclet").refused(EITHER, Test(|subject| has_flag(subject, FunctionFlags::EH_FUNCLETS))),
@@ -76,6 +78,7 @@ pub const EVERY_CPU: &[Dependency] = &[
     ),
     code("`llvm.swift.async.context.addr`")
         .refused(FRAMES, Test(|subject| calls(subject, "llvm.swift.async.context.addr"))),
+    code("stack maps, patch points and statepoints").note("A value that they only record may stay in its spill slot"),
     code("eh_return").refused(FRAMES, Test(|subject| has_flag(subject, FunctionFlags::CALLS_EH_RETURN))),
     code("scalable stack objects").note("They get an area of their own; such a function is not shrink-wrapped"),
     code("an object on another target's stack").refused(FRAMES, Test(has_object_on_another_stack)),
@@ -107,6 +110,20 @@ pub const INHERITED_PROBE_FUNCTION: Dependency =
 
 pub fn calls(subject: &Subject, intrinsic: &str) -> Option<Site> {
     subject.whole_if(subject.function.attributes.intrinsics.contains(&intrinsic))
+}
+
+/// llc's pass leaves in registers only what the call preserves.
+fn leaves_values_to_a_call(subject: &Subject) -> Option<Site> {
+    let function = subject.function;
+    subject.find_among(
+        |opcode| opcode == Opcode::STATEPOINT,
+        |instr| {
+            let is_kept = |reg| instr.masks().all(|mask| function.mask(mask).preserves(reg));
+            let mut values =
+                instr.locations().into_iter().filter_map(|location| instr.operands[location.operands.start].reg());
+            values.any(|value| value.reads() && !value.reg.phys().is_some_and(is_kept))
+        },
+    )
 }
 
 fn has_flag(subject: &Subject, flag: FunctionFlags) -> Option<Site> {

@@ -38,6 +38,7 @@ pub struct Attributes {
     pub has_debug_info: bool,
     /// An argument or the result is a scalable vector, or holds one.
     pub has_scalable_signature: bool,
+    pub argument_count: usize,
     /// Those of [`Attributes::TRACELESS_INTRINSICS`] that the function calls.
     pub intrinsics: Vec<&'static str>,
 }

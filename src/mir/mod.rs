@@ -21,7 +21,7 @@ pub use block::{BlockData, BlockFlags, Edge, LiveIn, Probability};
 pub use cfi::{Cfa, Cfi, UnwindRow, escaped_bytes};
 pub use frame::{CalleeSave, DebugVariable, Frame, FrameObject, ObjectKind, SspLayout};
 pub use function::{Function, FunctionFlags, Place, RegConstraint, VRegData};
-pub use instruction::{AsmGroup, AsmKind, InstFlags, Instr, InstrMut, InstrRef, Notes};
+pub use instruction::{AsmGroup, AsmKind, InstFlags, Instr, InstrMut, InstrRef, Notes, stack_map};
 pub use memory::{MemBase, MemFlags, MemOperand};
 pub use operand::{Mask, Operand, Reg, RegFlags, RegOperand, SymbolKind};
 pub use record::{Record, Value};

@@ -61,7 +61,7 @@ impl Abi {
     }
 }
 
-/// Two versions of a function as one thread sees them.
+/// Two versions of a function in that form.
 pub struct Restated {
     pub versions: [Function; 2],
     /// Instructions of the second version whose two operands must be equal, and what is wrong if they are not.
@@ -166,7 +166,7 @@ pub trait Semantics {
         None
     }
 
-    /// For a target that runs many threads under a mask.
+    /// For code that is easier to compare in another form, above all that which runs many threads under a mask.
     fn restate(&self, _before: &Function, _after: &Function) -> Option<Result<Restated, Objection>> {
         None
     }

@@ -1,4 +1,5 @@
-/* RV32 without a C library: frames with lists of saves of many lengths. */
+/* Frames with lists of saves of many lengths, without a C library. It runs on RV32. */
+#if __riscv
 __asm__(".macro EACH operation, last, size\n"
         "  .set number, 0\n"
         "  .irp reg, ra, s0, s1, s2, s3, s4, s5, s6, s7, s8, s9, s10, s11\n"
@@ -11,6 +12,7 @@ __asm__(".macro EACH operation, last, size\n"
         "  __riscv_save_\\last: addi sp, sp, -size\n EACH sw, \\last, size\n jr t0\n"
         "  __riscv_restore_\\last: EACH lw, \\last, size\n addi sp, sp, size\n ret\n"
         ".endr\n");
+#endif
 
 unsigned long __stack_chk_guard = 77;
 void __stack_chk_fail(void) { __builtin_trap(); }
@@ -42,13 +44,17 @@ HOLDING(many, 20, char bytes[5000])
 HOLDING(dynamic, 6, char bytes[n + 2])
 HOLDING(aligned, 3, _Alignas(64) char bytes[8])
 
+#if __riscv
 static void call(long number, long first, const char *second, long third) {
   register long a7 __asm__("a7") = number, a0 __asm__("a0") = first, a2 __asm__("a2") = third;
   register const char *a1 __asm__("a1") = second;
   __asm__ volatile("ecall" : "+r"(a0) : "r"(a7), "r"(a1), "r"(a2) : "memory");
 }
 
-void _start(void) {
+long shadow_stack[64];
+__asm__(".globl _start\n_start: la gp, shadow_stack\n j start");
+
+void start(void) {
   enum { WRITE = 64, EXIT = 93 };
   unsigned total = 0;
   for (int n = 0; n < 3; n++) total = total * 7 + one(n) + four(n) + eleven(n) + many(n) + dynamic(n) + aligned(n);
@@ -58,3 +64,4 @@ void _start(void) {
   call(WRITE, 1, digits, 9);
   call(EXIT, 0, 0, 0);
 }
+#endif

@@ -28,7 +28,7 @@ APART int bytes(const unsigned char *p, int n) {
 #if __i386__
 #define POPPING __attribute__((stdcall))
 #define OTHER __attribute__((fastcall))
-#define SPOIL_BASE(x) __asm__ volatile("incl %0" : "+S"(x))
+#define SPOIL_BASE(x) __asm__ volatile("incl %0; xorl %%esi, %%esi" : "+r"(x)::"esi")
 #elif __x86_64__
 #define POPPING __attribute__((sysv_abi))
 #define OTHER __attribute__((ms_abi))
@@ -65,6 +65,27 @@ APART __attribute__((zero_call_used_regs("all"))) double cleared(int a, double b
 APART __attribute__((zero_call_used_regs("used-gpr"))) long long cleared_few(int a, int b) { return (long long)a * b; }
 #endif
 
+#if __x86_64__ && __linux__
+/* `iretq` may return to the same privilege level, so an interrupt can be staged. */
+struct frame { unsigned long ip, cs, flags, sp, ss; };
+static unsigned long seen;
+APART __attribute__((no_caller_saved_registers, target("general-regs-only"))) void note(unsigned long what) { seen = seen * 100 + what; }
+__attribute__((interrupt, target("general-regs-only"))) void plain_handler(struct frame *frame) { note(frame->cs); }
+__attribute__((interrupt, target("general-regs-only"))) void coded_handler(struct frame *frame, unsigned long code) {
+  note(frame->cs + code);
+  note((unsigned long)__builtin_frame_address(0) % 16);
+}
+#define RAISE(code, handler)                                                                                      \
+  __asm__ volatile("mov %%rsp, %%rax; sub $128, %%rsp; and $-16, %%rsp; mov %%ss, %%ecx; push %%rcx; push %%rax;" \
+                   "pushfq; mov %%cs, %%ecx; push %%rcx; lea 1f(%%rip), %%rcx; push %%rcx;" code "jmp " handler "; 1:" \
+                   ::: "rax", "rcx", "memory")
+APART unsigned long interrupted(unsigned long a, unsigned long b) {
+  RAISE("", "plain_handler");
+  RAISE("push $7;", "coded_handler");
+  return seen + a * b;
+}
+#endif
+
 #if __i386__ || __x86_64__
 static int counter;
 APART __attribute__((no_caller_saved_registers, target("general-regs-only"))) void gentle(int a) { counter += a * counter + 3; }
@@ -81,5 +102,8 @@ int main(void) {
 #if __i386__ || __x86_64__
   for (int k = 0; k < 5; k++) gentle(k), total += k;
   printf("%d %d\n", counter, total);
+#endif
+#if __x86_64__ && __linux__
+  printf("%lu\n", interrupted(total, 3));
 #endif
 }

@@ -209,15 +209,15 @@ impl Stack for AArch64 {
     fn frame_shape(&self, function: &Function) -> FrameShape {
         let usual = FrameShape::usual(function, 16);
         let frame = &function.frame;
-        // FP would reach no local without scaling, if there is a scalable area.
-        let may_scale = self.features.has("sve");
         FrameShape {
             // llc keeps a frame pointer, and a base pointer, wherever an emergency slot might be out of reach without.
             has_frame_pointer: usual.has_frame_pointer
                 || frame.has_stack_map
+                || frame.has_patch_point
                 || frame.max_call_frame_size.is_none_or(|size| size > SHORT_REACH),
             has_base_pointer: usual.has_base_pointer
-                || frame.has_variable_sized_objects() && (frame.local_frame_size > SHORT_REACH || may_scale),
+                || frame.has_variable_sized_objects()
+                    && (frame.local_frame_size > SHORT_REACH || frame.has_scalable_objects()),
             ..usual
         }
     }

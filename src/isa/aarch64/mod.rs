@@ -101,6 +101,11 @@ impl Target for AArch64 {
 
     fn reserved(&self, function: &Function) -> UnitSet {
         let mut reserved = with_frame_registers(self, function, &self.reserved);
+        // A spill may yet bring a scalable area, and with it the need for a base pointer.
+        let frame = &function.frame;
+        if self.features.has("sve") && frame.has_variable_sized_objects() && !frame.is_callee_saved_info_valid {
+            reserved.add(self.machine, BP);
+        }
         if function.attributes.has("speculative_load_hardening") {
             reserved.add(self.machine, X16);
         }

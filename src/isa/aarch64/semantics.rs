@@ -117,7 +117,11 @@ fn access(instr: InstrRef, transfer: Transfer, meaning: &mut Meaning) -> Option<
     let is_on_stack = instr.operands[base].phys() == Some(SP) && transfer.writes_back();
     let mut accesses = SmallVec::<[_; 2]>::new();
     for position in 0..usize::from(transfer.count) {
-        let at = meaning.sum(Sum::new(8).plus(address).plus(position as i64 * i64::from(transfer.bytes)));
+        let at = if position == 0 {
+            address
+        } else {
+            meaning.sum(Sum::new(8).plus(address).plus(i64::from(transfer.bytes)))
+        };
         accesses.push((
             Cell::from(instr.operands[first + position]),
             Access { is_on_stack, is_scalable: transfer.is_scalable, ..Access::new(at, transfer.bytes) },

@@ -72,6 +72,8 @@ pub const OWN: &[Dependency] = &[
              amdgpu-mark-last-scratch-load, si-optimize-exec-masking, reg-usage-propagation",
     )
     .without_bearing("Optimisations"),
+    code("a stack map, a patch point or a statepoint")
+        .refused(EITHER, Opcodes(&[Opcode::STACKMAP, Opcode::PATCHPOINT, Opcode::STATEPOINT])),
     code("a stack object on a stack that AMDGPU lacks").refused(FRAMES, Test(has_foreign_object)),
     code("an over-aligned object under 'no-realign-stack'").refused(FRAMES, Test(cannot_realign)),
     code("llc drops `hidden_dynamic_lds_size` from the arguments of a kernel that it reads from text")

@@ -19,10 +19,11 @@ const IN_TWO_STRETCHES: &str =
 pub const OWN: &[Dependency] = &[
     Convention.named("fastcc, coldcc, swiftcc, ghccc, preserve_mostcc, preserve_allcc, preserve_nonecc"),
     Convention.named("win64cc, x86_64_sysvcc, x86_vectorcallcc, x86_stdcallcc, x86_fastcallcc, x86_thiscallcc"),
+    Convention.named("x86_intrcc").note("Saves all that the handler changes, and clears DF"),
     Triple.named("apple").note("Frames keep to the shapes that compact unwind encodes"),
     Triple.named("windows, uefi").note("Frames have unwind notes, and those of a page or more call `__chkstk`"),
     Triple.named("i386 with apple or windows, elfiamcu").case("32-bit x86 on this system").refused(EITHER, Test(is_narrow_and_foreign)),
-    code("a frame's address, or CoreCLR's probes, on Windows").refused(FRAMES, Test(needs_more_of_windows)),
+    code("on Windows, a frame's address, an interrupt handler or CoreCLR").refused(FRAMES, Test(needs_more_of_windows)),
     Attribute.named("probe-stack, no-stack-arg-probe").note("Name the function that probes a large frame; turn Windows's off"),
     Attribute.named("zero-call-used-regs").note("Cleared before each return"),
     Attribute.named("shadowcallstack").without_bearing("x86 has none"),
@@ -100,7 +101,11 @@ fn is_narrow_and_foreign(subject: &Subject) -> Option<Site> {
 
 fn needs_more_of_windows(subject: &Subject) -> Option<Site> {
     unwinds_by(subject, UnwindFormat::Seh)?;
-    subject.whole_if(subject.function.frame.is_frame_address_taken || subject.subtarget.triple_mentions(&["coreclr"]))
+    subject.whole_if(
+        subject.function.frame.is_frame_address_taken
+            || super::frames::is_handler(subject.function)
+            || subject.subtarget.triple_mentions(&["coreclr"]),
+    )
 }
 
 fn gets_thunk(subject: &Subject) -> Option<Site> {

@@ -42,7 +42,21 @@ pub fn stack_alignment(function: &Function, usual: u64) -> Option<u64> {
     }
 }
 
+/// The hardware enters an interrupt handler with no return address, a frame of its own, and perhaps an error code.
+pub fn is_handler(function: &Function) -> bool {
+    function.attributes.convention == "x86_intrcc"
+}
+
 impl X86 {
+    /// Only the 64-bit handler that gets an error code has a word of padding to push. With that or without, the
+    /// word at SP then stands for a return address.
+    fn enter_handler(&self, emitter: &mut Emitter) {
+        if self.width.bytes == 8 && emitter.function.attributes.argument_count == 2 {
+            emitter.emit(PUSH64r, [RegOperand::read(RAX).with(RegFlags::UNDEF).into()]);
+        }
+        emitter.emit(CLD, []);
+    }
+
     fn bank(&self, reg: PReg) -> Class {
         [self.width.general, VK64, VR128X, VR256X]
             .into_iter()
@@ -73,7 +87,10 @@ impl X86 {
     }
 
     fn has_red_zone(&self, function: &Function) -> bool {
-        self.platform.red_zone > 0 && !function.attributes.has("noredzone") && !self.follows_microsoft(function)
+        self.platform.red_zone > 0
+            && !function.attributes.has("noredzone")
+            && !self.follows_microsoft(function)
+            && !is_handler(function)
     }
 
     /// How far below the caller's SP the pushes end.
@@ -187,7 +204,12 @@ impl Stack for X86 {
     fn frame_shape(&self, function: &Function) -> FrameShape {
         let alignment =
             if self.width.bytes == 8 || self.subtarget.triple_mentions(&["linux", "kfreebsd"]) { 16 } else { 4 };
-        let usual = FrameShape::usual(function, stack_alignment(function, alignment).unwrap_or(alignment));
+        let mut usual = FrameShape::usual(function, stack_alignment(function, alignment).unwrap_or(alignment));
+        // In 32 bits, an interrupt comes with SP at any alignment.
+        if self.width.bytes == 4 && is_handler(function) {
+            usual =
+                FrameShape { is_realigned: true, has_frame_pointer: true, has_base_pointer: usual.is_dynamic, ..usual };
+        }
         let frame = &function.frame;
         let unwinds = function.flags.intersects(FunctionFlags::CALLS_UNWIND_INIT | FunctionFlags::CALLS_EH_RETURN);
         FrameShape {
@@ -304,7 +326,9 @@ impl Frames for X86 {
     }
 
     fn needs_plain_frame(&self, function: &Function) -> bool {
-        self.platform.needs_plain_frame(function) || self.probe_function(function, u64::MAX).is_some()
+        self.platform.needs_plain_frame(function)
+            || is_handler(function)
+            || self.probe_function(function, u64::MAX).is_some()
     }
 
     fn align_down(&self, emitter: &mut Emitter, reg: PReg, alignment: u64) -> Result<(), Problem> {
@@ -353,6 +377,9 @@ impl Frames for X86 {
             return Err(Problem::new("the stack frame is larger than 2 GiB"));
         } else if self.platform.is_windows() {
             return self.windows_prologue(emitter, plan);
+        }
+        if is_handler(emitter.function) {
+            self.enter_handler(emitter);
         }
         let (pushed, vectors) = self.split_saves(plan);
         let shape = plan.shape;
@@ -421,7 +448,7 @@ impl Frames for X86 {
         Ok(())
     }
 
-    fn rebased(&self, _: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr> {
+    fn rebased(&self, function: &Function, instr: InstrRef, operand: usize, base: Base) -> Option<Instr> {
         // A tail call reads its target after the epilogue has moved every base.
         if self.machine.desc(instr.opcode).is(Property::Return) {
             return None;
@@ -431,7 +458,13 @@ impl Frames for X86 {
             let arguments = address(self.width.frame, 2 * self.width.bytes as i64);
             return Some(Instr::bare(self.width.lea, [instr.operands[0]].into_iter().chain(arguments)));
         }
-        let own = instr.imm_at(operand + DISPLACEMENT)?;
+        let object = &function[instr.operands[operand].slot()?];
+        let is_hardwares = is_handler(function) && object.is_fixed && object.offset >= 0;
+        let own = instr.imm_at(operand + DISPLACEMENT)?.checked_sub(if is_hardwares {
+            self.width.bytes as i64
+        } else {
+            0
+        })?;
         let displacement = i32::try_from(base.offset.as_fixed()?.checked_add(own)?).ok()?;
         let mut rebased = instr.to_instr();
         rebased.operands[operand] = base.reg.into();

@@ -103,7 +103,7 @@ impl X86 {
         let system = if self.follows_microsoft(function) { "win64" } else { "64" };
         Some(match attributes.convention.as_str() {
             _ if attributes.has("no_callee_saved_registers") => "noregs".into(),
-            _ if attributes.has("no_caller_saved_registers") => {
+            _ if attributes.has("no_caller_saved_registers") || frames::is_handler(function) => {
                 let plain = if bits == 64 { ["", "_nosse"] } else { ["_sse", ""] };
                 let vectors = if has("avx512f") {
                     "_avx512"

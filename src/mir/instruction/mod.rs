@@ -6,6 +6,7 @@
 mod asm;
 mod flags;
 mod owned;
+pub mod stack_map;
 mod view;
 
 pub use asm::{AsmGroup, AsmKind};

@@ -6,6 +6,9 @@ use crate::mir::{Block, Cfa, Cfi, Function, Inst, InstFlags, Instr, Operand, Pro
 use crate::target::{Base, CallFrameMarker, Emitter, FramePlan, Frames, Scaling, StackOffset, dwarf};
 use smallvec::SmallVec;
 
+/// AArch64's ABI lets a caller leave this much unprobed, and llc leaves more on RISC-V.
+const UNPROBED_ARGUMENTS: u64 = 1024;
+
 pub fn eliminate(
     function: &mut Function,
     backend: &dyn Frames,
@@ -156,7 +159,7 @@ impl Walker<'_> {
         match u64::try_from(growth) {
             Ok(bytes) => {
                 // A call that pushes its return address touches the stack by itself.
-                let unprobed = if self.backend.return_address_size() > 0 { u64::MAX } else { 0 };
+                let unprobed = if self.backend.return_address_size() > 0 { u64::MAX } else { UNPROBED_ARGUMENTS };
                 emitter
                     .allocate(bytes, unprobed)
                     .map_err(|problem| problem.at(emitter.function.instr(inst).notes.source))?
@@ -186,6 +189,15 @@ impl Walker<'_> {
             let base = bases.last().copied().unwrap_or(nearest);
             let length = self.backend.scaling().map(Scaling::length_register);
             describe_address(self.function, inst, index, base.reg, dwarf::debug_operations(base.offset, length));
+        } else if let Some(own) =
+            self.function.instr(inst).first_location().and(self.function.instr(inst).imm_at(index + 1))
+        {
+            // A runtime reads these from SP where it can.
+            let fixed = bases.iter().find_map(|base| Some((base.reg, base.offset.as_fixed()?.checked_add(own)?)));
+            let (reg, offset) =
+                fixed.ok_or_else(|| self.function.problem_at(inst, "a stack map cannot record a scalable offset"))?;
+            self.function.instr_mut(inst).operands[index] = reg.into();
+            self.function.instr_mut(inst).operands[index + 1] = offset.into();
         } else if let Some(instr) = bases.iter().find_map(rebased) {
             self.function.overwrite(inst, &instr);
         } else {

@@ -3,6 +3,7 @@
 use crate::analysis::Segment;
 use crate::mir::VReg;
 use crate::regalloc::Editor;
+use crate::regalloc::spill::only_records;
 
 /// Added to every length, so that the weight of a short range follows its uses and not its exact length. The figure is
 /// LLVM's.
@@ -46,6 +47,7 @@ fn is_tiny(editor: &Editor, reg: VReg) -> bool {
     liveness.size <= segments.len() as f32 + 0.5
         && liveness.crossed.is_empty()
         && segments.iter().all(|segment| ends_at_next_instruction(editor, reg, segment))
+        && !editor.insts_of(reg).iter().any(|&inst| only_records(editor.function().instr(inst), reg))
 }
 
 fn ends_at_next_instruction(editor: &Editor, reg: VReg, segment: &Segment) -> bool {

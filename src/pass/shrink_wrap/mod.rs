@@ -185,6 +185,7 @@ fn must_start_with_frame(function: &Function, frames: &dyn Frames) -> bool {
         || ATTRIBUTES.iter().any(|attribute| function.attributes.has(attribute))
         // Every return must be authenticated, and signing is part of the prologue.
         || function.attributes.get("sign-return-address") == Some("all")
+        || function.attributes.convention.ends_with("intrcc")
         || frames.platform().probe_interval(function).is_some()
 }
 

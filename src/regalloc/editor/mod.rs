@@ -26,7 +26,7 @@ use super::slots::Slots;
 use super::turn::{Turn, drop_unread_lanes};
 use crate::analysis::{DefUse, Flow, Interval, IntervalBuilder, LiveRange, Numbering};
 use crate::context::Context;
-use crate::machine::{Class, Machine, PReg, Property};
+use crate::machine::{Class, Machine, Opcode, PReg, Property};
 use crate::mir::{Block, Function, Inst, Place, Problem, Slot, VReg};
 use crate::target::{Backend, Round};
 use cranelift_entity::{PrimaryMap, SecondaryMap};
@@ -143,7 +143,9 @@ impl<'a, 'c> Editor<'a, 'c> {
     }
 
     fn restrict(&mut self, reg: VReg) -> Freedom {
-        let Some(turn) = &self.turn else { return Freedom::Any };
+        let Some(turn) = &self.turn else {
+            return if self.is_relocated_on_two_paths(reg) { Freedom::NoSplitting } else { Freedom::Any };
+        };
         if turn.round == Round::WholeWave {
             return Freedom::NoSplittingOrSpilling;
         } else if !turn.crosses_mask_change(&self.numbering, self.range(reg)) {
@@ -151,6 +153,16 @@ impl<'a, 'c> Editor<'a, 'c> {
         }
         self.original_mut(reg).spills.keeps_stores = true;
         Freedom::NoSplitting
+    }
+
+    /// A statepoint that may throw gives its results to the landing pad too, so no copy can follow it.
+    fn is_relocated_on_two_paths(&self, reg: VReg) -> bool {
+        let function = &*self.function;
+        self.def_use[reg].iter().any(|&inst| {
+            function.instr(inst).opcode == Opcode::STATEPOINT
+                && function.instr(inst).writes(reg)
+                && function.successors(function.block_of(inst)).any(|next| function[next].is_landing_pad())
+        })
     }
 
     fn build_liveness(&mut self, reg: VReg) -> Liveness {

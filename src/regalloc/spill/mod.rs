@@ -4,11 +4,13 @@
 //! Such a register is as short as can be, so spilling it in turn would gain nothing.
 
 mod hoist;
+mod locations;
 mod parts;
 mod remats;
 mod site;
 
 pub use hoist::hoist_stores;
+pub use locations::only_records;
 pub(super) use parts::copies_of_live_parts;
 pub use remats::rematerialise;
 

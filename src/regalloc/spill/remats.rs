@@ -1,5 +1,6 @@
 //! Rematerialising a register at its uses, in place of reloading it.
 
+use super::locations::only_records;
 use crate::analysis::Side;
 use crate::mir::{Inst, Instr, InstrRef, RegOperand, VReg};
 use crate::regalloc::editor::{Edit, Editor};
@@ -25,7 +26,7 @@ fn rematerialise_at(edit: &mut Edit, reg: VReg, inst: Inst) -> Option<VReg> {
     let original = edit.original(reg)?;
     let user = edit.function().instr(inst);
     // Storing the part that is written costs less than building the whole tuple again.
-    if !user.reads(reg) || user.writes(reg) && original.is_divisible {
+    if !user.reads(reg) || user.writes(reg) && original.is_divisible || only_records(user, reg) {
         return None;
     }
     let def = original.remat_at(edit.numbering().of(inst))?.clone();

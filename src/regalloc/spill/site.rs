@@ -1,5 +1,6 @@
 //! Taking a spilled register out of one instruction.
 
+use super::locations::{only_records, with_slot};
 use super::{RELOADS, SPILLS};
 use crate::analysis::Side;
 use crate::context::counters;
@@ -99,6 +100,9 @@ impl Site {
 
     /// The instruction with the slot as an operand.
     fn folded(&self, edit: &mut Edit, instr: InstrRef) -> Option<Instr> {
+        if only_records(instr, self.reg) {
+            return Some(with_slot(edit.function(), instr, self.reg, self.slot));
+        }
         let own = instr.indexed_regs().filter(|(_, operand)| operand.reg == self.reg);
         let own: SmallVec<[usize; 3]> = own.map(|(index, _)| index).collect();
         if !instr.notes.annotations.is_empty() || own.iter().any(|&index| instr.reg_at(index).is_implicit()) {

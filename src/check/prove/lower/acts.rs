@@ -30,7 +30,18 @@ impl Lowerer<'_, '_, '_> {
             self.finish(Work::Demand(complaint));
         } else if !self.common(instr) {
             self.meaning.clear();
-            self.setting.semantics.describe(self.function, instr, &mut self.meaning);
+            let word = self.setting.abi.map_or(8, |abi| abi.word);
+            if super::stack_maps::describe(
+                self.function,
+                instr,
+                word,
+                !self.setting.follows_call_frames,
+                &mut self.meaning,
+            )
+            .is_none()
+            {
+                self.setting.semantics.describe(self.function, instr, &mut self.meaning);
+            }
             let acts = std::mem::take(&mut self.meaning.acts);
             for act in &acts {
                 if let Act::Branch { is_negated, .. } = act {

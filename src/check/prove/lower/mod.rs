@@ -6,6 +6,7 @@ mod control;
 mod lowerer;
 mod moves;
 mod operations;
+mod stack_maps;
 
 pub use lowerer::{Returns, Setting};
 

@@ -8,7 +8,7 @@ use super::X86;
 use super::names::*;
 use crate::isa::common::{calls_probe_routine, kept_by, out_of_range, stack_alignment};
 use crate::machine::{Class, Opcode, PReg, Property, UnitSet};
-use crate::mir::{AsmGroup, AsmKind, Block, Function, Inst, InstrRef, Operand, Reg, RegOperand};
+use crate::mir::{AsmGroup, AsmKind, Block, Function, Inst, InstFlags, InstrRef, Operand, Problem, Reg, RegOperand};
 use crate::semantics::*;
 use kinds::{DISJOINT_SUM, HAS_NEW_DESTINATION, IS_VEX, KIND, Kind};
 use memory::ADDRESS_OPERANDS;
@@ -109,7 +109,7 @@ impl X86 {
         let sse = if self.features.has("sse") { "" } else { "_nosse" };
         let system = if is_windows { "win64" } else { "64" };
         Some(match attributes.convention.as_str() {
-            _ if attributes.has("no_caller_saved_registers") => {
+            convention if convention == "x86_intrcc" || attributes.has("no_caller_saved_registers") => {
                 let widest = ["avx512f", "avx", "sse"].into_iter().position(|feature| self.features.has(feature));
                 let names = self.by_mode(
                     ["64_allregs_avx512", "64_allregs_avx", "64_allregs", "64_allregs_nosse"],
@@ -122,7 +122,7 @@ impl X86 {
             "x86_regcallcc" => {
                 format!("{}_regcall{sse}", self.by_mode(if is_windows { "win64" } else { "sysv64" }, "32"))
             }
-            "x86_intrcc" | "anyregcc" | "cxx_fast_tlscc" | "intel_ocl_bicc" | "cfguard_checkcc" => return None,
+            "anyregcc" | "cxx_fast_tlscc" | "intel_ocl_bicc" | "cfguard_checkcc" => return None,
             _ if !self.is_64_bit() => "32".into(),
             "preserve_mostcc" => format!("{system}_rt_mostregs"),
             "preserve_allcc" => format!("64_rt_allregs{}", if self.features.has("avx") { "_avx" } else { "" }),
@@ -290,7 +290,11 @@ impl Semantics for X86 {
             link: None,
             exception_registers: self.by_mode([RAX, RDX], [EAX, EDX]),
             alignment: stack_alignment(function, if aligns_widely { 16 } else { 4 }),
-            red_zone: if is_system_v && !function.attributes.has("noredzone") { 128 } else { 0 },
+            red_zone: if is_system_v && convention != "x86_intrcc" && !function.attributes.has("noredzone") {
+                128
+            } else {
+                0
+            },
             frame_record_bias: 0,
             is_big_endian: false,
             has_dwarf_unwinding: !is_windows,
@@ -325,6 +329,34 @@ impl Semantics for X86 {
             && code[..6].iter().all(is_pop)
             && code[6..].iter().all(|&inst| function.instr(inst).opcode == LD_F0);
         if is_idle { code } else { Vec::new() }
+    }
+
+    /// The new frame of an interrupt handler, as that of a function whose return address is the word at SP. In 64 bits,
+    /// one with an error code must first push a word, which its return pops.
+    fn restate(&self, before: &Function, after: &Function) -> Option<Result<Restated, Objection>> {
+        let gets_frame = !before.frame.is_callee_saved_info_valid && after.frame.is_callee_saved_info_valid;
+        if before.attributes.convention != "x86_intrcc" || !gets_frame || before.attributes.has("naked") {
+            return None;
+        }
+        let mut versions = [before.clone(), after.clone()];
+        let mut prologue = after.insts(after.entry()).filter(|&inst| !after.is(inst, Property::Meta));
+        if self.is_64_bit() && before.attributes.argument_count == 2 {
+            let is_padding = |&inst: &Inst| after.instr(inst).opcode == PUSH64r && !after.instr(inst).reg_at(0).reads();
+            let Some(padding) = prologue.next().filter(is_padding) else {
+                return Some(Err(Objection::Unsupported(
+                    Problem::new("the handler does not start by padding its error code").at(after.source),
+                )));
+            };
+            versions[1].remove(padding);
+        }
+        let mut prologue = prologue.take_while(|&inst| after.instr(inst).flags.contains(InstFlags::FRAME_SETUP));
+        if let Some(clearing) = prologue.find(|&inst| after.instr(inst).opcode == CLD) {
+            versions[1].remove(clearing);
+        }
+        for object in versions.iter_mut().flat_map(|version| version.frame.objects.values_mut()) {
+            object.offset -= if object.is_fixed && object.offset >= 0 { i64::from(self.word()) } else { 0 };
+        }
+        Some(Ok(Restated { versions, claims: Vec::new() }))
     }
 
     fn loop_limit(&self, code: &[InstrRef]) -> Option<PReg> {
