@@ -7,7 +7,7 @@
 
 #define APART __attribute__((noinline))
 
-typedef unsigned long word;
+typedef __UINTPTR_TYPE__ word;
 typedef word pair __attribute__((vector_size(16)));
 typedef word quad __attribute__((vector_size(32)));
 struct big { word at[5]; };
@@ -49,10 +49,39 @@ APART void unwind(void) {
 #if __x86_64__
 #define CLOBBER() __asm__ volatile("xor %%r12d, %%r12d; xor %%r15d, %%r15d" ::: "r12", "r15", "cc")
 #define PEEK_AT_FRAME() (sink = __builtin_ia32_readeflags_u64())
+#elif __i386__
+#define CLOBBER() __asm__ volatile("xor %%edi, %%edi" ::: "edi", "cc")
+#define PEEK_AT_FRAME() (sink = __builtin_ia32_readeflags_u32())
 #elif __aarch64__
 #define CLOBBER() __asm__ volatile("mov x21, 0; mov x30, 0; movi d9, 0" ::: "x21", "x30", "v9")
 #define PEEK_AT_FRAME() (sink = (word)__builtin_return_address(0))
 #else
 #define CLOBBER() __asm__ volatile("li s2, 0; li ra, 0; fmv.d.x fs1, zero" ::: "s2", "ra", "fs1")
 #define PEEK_AT_FRAME() (sink = (word)__builtin_return_address(0))
+#endif
+
+/* A value that lives across other statements: a scalable vector where there are any, else a long double. */
+#if __ARM_FEATURE_SVE
+#include <arm_sve.h>
+#define WIDE svint64_t
+#define WIDEN(seed) ({ WIDE made = svindex_s64(seed, 3); __asm__ volatile("" : "+w"(made)); made; })
+#define NARROW(value) (word) svaddv(svptrue_b64(), value)
+#elif __riscv_vector
+#include <riscv_vector.h>
+#define WIDE vint64m2_t
+#define WIDEN(seed) ({ WIDE made = __riscv_vmv_v_x_i64m2(seed, 4); __asm__ volatile("" : "+vr"(made)); made; })
+#define NARROW(value) (word) __riscv_vmv_x(__riscv_vredsum(value, __riscv_vmv_v_x_i64m1(0, 1), 4))
+#else
+#define WIDE long double
+#define WIDEN(seed) ({ volatile WIDE made = (seed) & 1023; made * 3; })
+#define NARROW(value) (word)(value)
+#endif
+
+/* On Windows, llc's text does not keep a frame's address, which setjmp takes. */
+#if _WIN64
+#define FRAME_ADDRESS() 0
+#define TRY_JUMP(condition) (sink = condition)
+#else
+#define FRAME_ADDRESS() __builtin_frame_address(0)
+#define TRY_JUMP(condition) { jmp_buf target; if (!setjmp(target)) jump_if(target, condition); }
 #endif

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 """Writes C programs whose functions mix everything that shapes a frame. Each prints a checksum; run them with
-regress.py. They test what the checker takes on trust: unwind tables, probes, and what llc does afterwards."""
+regress.py or platforms.py. They test what the checker takes on trust: unwind tables, probes, and what llc does afterwards."""
 
 import argparse
 from collections.abc import Callable
@@ -36,7 +36,7 @@ class Body:
         self.random, self.callees, self.variables = random, callees, variables
         self.names = 0
         features: list[Callable[[int], str]] = [self.array, self.aligned, self.dynamic, self.vector, self.plain]
-        features += [self.plain] + [self.calling] * 3 * bool(callees)
+        features += [self.plain, self.wide] + [self.calling] * 3 * bool(callees)
         self.features = random.sample(features, random.choice([1, 2, 3, 5]))
 
     def variable(self) -> str:
@@ -90,6 +90,10 @@ class Body:
             f"{self.block(nesting)} {self.variable()} += ({name}_ + {name})[2]; }}"
         )
 
+    def wide(self, nesting: int) -> str:
+        name = self.fresh()
+        return f"{{ WIDE {name} = WIDEN({self.variable()}); {self.block(nesting)} {self.variable()} += NARROW({name}); }}"
+
     def plain(self, _nesting: int) -> str:
         value = self.variable()
         return self.random.choice(
@@ -97,10 +101,10 @@ class Body:
                 "CLOBBER();",
                 "PEEK_AT_FRAME();",
                 "unwind();",
-                "sink = (word)__builtin_frame_address(0);",
+                "sink = (word)FRAME_ADDRESS();",
                 f"if ({value} % 3 == 0) return {self.variable()};",
                 f'if ({value} == 0x123456789abc) fail("by chance");',
-                f"{{ jmp_buf target; if (!setjmp(target)) jump_if(target, {value} & 1); }}",
+                f"TRY_JUMP({value} & 1);",
                 f"{value} ^= local_total += {self.variable()};",
                 f"{{ volatile word cells[4]; cells[{value} & 3] = 1; cells[1] = 5; {value} += cells[1]; }}",
             ]
@@ -144,7 +148,7 @@ def program(seed: int) -> str:
     calls = "\n".join(f"v0 = v0 * 31 + {driver.call()}; v1 = v1 * 7 + (v0 >> 9);" for _ in range(2 * FUNCTIONS))
     parts += ["APART word all(void) { outermost = __builtin_return_address(0); word v0 = 1, v1 = 2;"]
     parts += [f"for (int round = 0; round < 6; round++) {{ {calls} }} return v0 ^ v1; }}"]
-    return "\n".join([*parts, 'int main(void) { printf("%lu\\n", all()); }', ""])
+    return "\n".join([*parts, 'int main(void) { printf("%lu\\n", (unsigned long)all()); }', ""])
 
 
 def main() -> None:

@@ -112,16 +112,17 @@ pub fn calls(subject: &Subject, intrinsic: &str) -> Option<Site> {
     subject.whole_if(subject.function.attributes.intrinsics.contains(&intrinsic))
 }
 
-/// llc's pass leaves in registers only what the call preserves.
+/// llc's pass leaves in registers only what the call preserves and the collector does not move.
 fn leaves_values_to_a_call(subject: &Subject) -> Option<Site> {
     let function = subject.function;
     subject.find_among(
         |opcode| opcode == Opcode::STATEPOINT,
         |instr| {
             let is_kept = |reg| instr.masks().all(|mask| function.mask(mask).preserves(reg));
-            let mut values =
-                instr.locations().into_iter().filter_map(|location| instr.operands[location.operands.start].reg());
-            values.any(|value| value.reads() && !value.reg.phys().is_some_and(is_kept))
+            instr.locations().into_iter().any(|location| {
+                let value = instr.operands[location.operands.start].reg().filter(|value| value.reads());
+                value.is_some_and(|value| location.is_relocated || !value.reg.phys().is_some_and(is_kept))
+            })
         },
     )
 }

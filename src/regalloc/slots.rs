@@ -19,12 +19,14 @@ pub struct Slots(Vec<(Slot, IntervalUnion<VReg>)>);
 
 impl Slots {
     /// Gives `original` a slot of this size and alignment, on this stack, that is vacant throughout `range`, if there is one.
+    /// With `takes_larger` the slot may have more bytes, which is safe where no instruction folds it.
     pub fn share(
         &mut self,
         function: &Function,
         original: VReg,
         range: &LiveRange,
         shape: (u64, u64, Option<&str>),
+        takes_larger: bool,
     ) -> Option<Slot> {
         // After a second return from setjmp, a value may be read that seemed dead.
         if function.flags.contains(FunctionFlags::RETURNS_TWICE) {
@@ -34,7 +36,12 @@ impl Slots {
         let first = self.0.len().saturating_sub(window);
         for (slot, holders) in &mut self.0[first..] {
             let object = &function[*slot];
-            if (object.size, object.alignment, object.stack_id) == shape && !holders.any_overlap(range, |_, _| true) {
+            let (size, alignment, stack) = shape;
+            let fits = object.size == size || takes_larger && object.size > size;
+            if fits
+                && (object.alignment, object.stack_id) == (alignment, stack)
+                && !holders.any_overlap(range, |_, _| true)
+            {
                 holders.add(range, original);
                 return Some(*slot);
             }

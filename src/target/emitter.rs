@@ -231,8 +231,8 @@ impl<'a> Emitter<'a> {
 
     /// Lowers SP from `above` bytes below the caller's to the bottom of the frame.
     pub fn allocate_rest(&mut self, plan: &FramePlan, above: u64, unprobed: u64) -> Result<(), Problem> {
-        // A dynamic allocation probes on from SP, and counts on that having been touched.
-        let unprobed = if self.function.frame.has_variable_sized_objects() { 0 } else { unprobed };
+        // Dynamic allocations and call sequences go on from SP, and count on that having been touched.
+        let unprobed = if plan.shape.reserves_call_frame { unprobed } else { 0 };
         let above = self.allocate_scalable_area(plan, above)?;
         self.allocate(plan.depth - above, unprobed)
     }

@@ -4,8 +4,10 @@ use fastrand::Rng;
 use std::fmt::Write;
 
 /// Instruction templates. `D` is the result, `A` and `B` are sources, `T` a new register and `N` a small number.
+#[derive(Clone, Copy)]
 pub struct Dialect {
     pub triple: &'static str,
+    pub features: &'static str,
     class: &'static str,
     arguments: [&'static str; 2],
     constant: &'static str,
@@ -17,6 +19,7 @@ pub struct Dialect {
 }
 
 /// Some PHIs join only the low halves of their inputs, whose copies clear the upper half of a register.
+#[derive(Clone, Copy)]
 struct Halves {
     class: &'static str,
     index: &'static str,
@@ -26,6 +29,7 @@ struct Halves {
 pub const DIALECTS: [Dialect; 3] = [
     Dialect {
         triple: "riscv64",
+        features: "",
         class: "gpr",
         arguments: ["$x10", "$x11"],
         constant: "<D> = ADDI $x0, <N>",
@@ -49,6 +53,7 @@ pub const DIALECTS: [Dialect; 3] = [
     },
     Dialect {
         triple: "aarch64",
+        features: "",
         class: "gpr64common",
         arguments: ["$x0", "$x1"],
         constant: "<D> = MOVi64imm <N>",
@@ -76,6 +81,7 @@ pub const DIALECTS: [Dialect; 3] = [
     },
     Dialect {
         triple: "x86_64",
+        features: "",
         class: "gr64_nosp",
         arguments: ["$rdi", "$rsi"],
         constant: "<T>:gr32 = MOV32r0 implicit-def dead $eflags\n<D> = SUBREG_TO_REG 0, <T>, %subreg.sub_32bit",
@@ -103,6 +109,54 @@ pub const DIALECTS: [Dialect; 3] = [
             widening: "<T>:gr32 = MOV32rr <A>\n<D> = SUBREG_TO_REG 0, <T>, %subreg.sub_32bit",
         }),
     },
+];
+
+/// The same processors with scalable vectors as the values, on other systems, and in 32 bits.
+pub const VARIANTS: [Dialect; 7] = [
+    Dialect {
+        features: "+sve2",
+        class: "zpr",
+        arguments: ["$z0", "$z1"],
+        constant: "<D> = DUP_ZI_H 0, 0, implicit $vg",
+        operations: &[
+            "<D> = ADD_ZZZ_D <A>, <B>",
+            "<D> = COPY <A>",
+            "<T>:ppr_3b = PTRUE_D 31, implicit $vg\n<D> = MUL_ZPmZ_D <T>, <A>, <B>",
+            "<T>:zpr2 = REG_SEQUENCE <A>, %subreg.zsub0, <B>, %subreg.zsub1\n<D> = TBL_ZZZZ_D <T>, <A>",
+            "ADJCALLSTACKDOWN 0, 0, implicit-def $sp, implicit $sp\n$z0 = COPY <A>\n\
+             BL &g, csr_aarch64_aapcs, implicit-def dead $lr, implicit $sp, implicit $z0, implicit-def $z0\n\
+             ADJCALLSTACKUP 0, 0, implicit-def $sp, implicit $sp\n<D> = COPY $z0",
+        ],
+        branch: "<T>:gpr64 = COPY <A>.dsub\nCBZX <T>, <L>",
+        ret: "$z0 = COPY <A>\nRET_ReallyLR implicit $z0",
+        halves: None,
+        ..DIALECTS[1]
+    },
+    Dialect {
+        triple: "i686-linux-gnu",
+        class: "gr32_abcd",
+        arguments: ["$eax", "$edx"],
+        constant: "<D> = MOV32r0 implicit-def dead $eflags",
+        operations: &[
+            "<D> = ADD32rr <A>, <B>, implicit-def dead $eflags",
+            "<T>:gr32 = COPY <A>\n<D> = SUB32rr <T>, <B>, implicit-def dead $eflags",
+            "<T>:gr8 = XOR8rr <A>.sub_8bit, <B>.sub_8bit, implicit-def dead $eflags\n<D> = MOVZX32rr8 <T>",
+            "<D> = MOV32rm <A>, 1, $noreg, 8, $noreg :: (load (s32))",
+            "ADJCALLSTACKDOWN32 4, 0, 4, implicit-def $esp, implicit-def dead $eflags, implicit-def $ssp, implicit $esp, implicit $ssp\n\
+             PUSH32r <A>, implicit-def $esp, implicit $esp :: (store (s32) into stack)\n\
+             CALLpcrel32 &g, csr_32, implicit $esp, implicit $ssp, implicit-def $eax\n\
+             ADJCALLSTACKUP32 4, 4, implicit-def $esp, implicit-def dead $eflags, implicit-def $ssp, implicit $esp, implicit $ssp\n<D> = COPY $eax",
+        ],
+        branch: "CMP32rr <A>, <B>, implicit-def $eflags\nJCC_1 <L>, 12, implicit $eflags",
+        ret: "$eax = COPY <A>\nRET 0, $eax",
+        halves: None,
+        ..DIALECTS[2]
+    },
+    Dialect { features: "+zcmp", ..DIALECTS[0] },
+    Dialect { features: "+save-restore", ..DIALECTS[0] },
+    Dialect { triple: "arm64-apple-macos", ..DIALECTS[1] },
+    Dialect { triple: "x86_64-apple-macos", ..DIALECTS[2] },
+    Dialect { triple: "x86_64-pc-windows-msvc", arguments: ["$rcx", "$rdx"], ..DIALECTS[2] },
 ];
 
 struct Phi {

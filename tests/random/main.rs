@@ -5,7 +5,7 @@ mod full;
 mod generator;
 mod reaching;
 
-use generator::{DIALECTS, Dialect};
+use generator::{DIALECTS, Dialect, VARIANTS};
 use mirtool::{Options, Verdict};
 
 fn seeds() -> std::ops::Range<u64> {
@@ -16,6 +16,7 @@ fn options(dialect: &Dialect, passes: &str, seed: u64) -> Options {
     let mut options = Options::new(passes).unwrap();
     let pick = |choices: &[&'static str], step: u64| choices[(seed / step) as usize % choices.len()];
     options.set_triple(dialect.triple);
+    options.add_features(dialect.features);
     options.set_knob("stress-regalloc", pick(&["0", "5", "6", "8"], 1)).unwrap();
     options.set_knob("split-spill-mode", pick(&["speed", "size", "default"], 4)).unwrap();
     options.set_knob("regalloc-csr-first-time-cost", pick(&["0", "40000"], 12)).unwrap();
@@ -29,7 +30,7 @@ fn allocates_and_proves(dialect: &Dialect) {
         let mut options = options(dialect, "sink,greedy,cleanup,postra-sink,shrink-wrap,pei", seed);
         options.check_each_pass();
         let output = mirtool::run(&source, &options)
-            .unwrap_or_else(|error| panic!("seed {seed}: {error}\n{source}"))
+            .unwrap_or_else(|error| panic!("{} {} seed {seed}: {error}\n{source}", dialect.triple, dialect.features))
             .to_string();
         assert!(output.contains("noVRegs:         true"), "seed {seed}");
     }
@@ -48,6 +49,11 @@ fn aarch64_functions_allocate_and_are_proved() {
 #[test]
 fn x86_functions_allocate_and_are_proved() {
     allocates_and_proves(&DIALECTS[2]);
+}
+
+#[test]
+fn functions_of_other_platforms_allocate_and_are_proved() {
+    VARIANTS.iter().for_each(allocates_and_proves);
 }
 
 #[test]

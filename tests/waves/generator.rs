@@ -15,10 +15,12 @@ const fn chip(cpu: &'static str, features: &'static str, wave_size: usize, has_f
     Chip { cpu, features, wave_size, has_flat_scratch }
 }
 
-pub const CHIPS: [Chip; 7] = [
+pub const CHIPS: [Chip; 9] = [
+    chip("gfx803", "", 64, false),
     chip("gfx900", "", 64, false),
     chip("gfx1030", "", 32, false),
     chip("gfx1100", "", 32, true),
+    chip("gfx1201", "", 32, true),
     chip("gfx908", "", 64, false),
     chip("gfx90a", "", 64, false),
     chip("gfx900", "+enable-flat-scratch", 64, true),

@@ -32,9 +32,12 @@ fn compile(source: &str, passes: &str, knobs: &[(&str, &str)]) -> String {
 fn arriving(chip: Chip, is_kernel: bool, mask: u64) -> Wave {
     let size = chip.wave_size as u64;
     let mut wave = Wave::new(chip.wave_size, if chip.has_flat_scratch { 1 } else { size as u32 });
+    if chip.cpu == "gfx1201" {
+        wave.reach = 1 << 23;
+    }
     let start = u64::from(WAVE_START) * size;
     let offset = if is_kernel { 0x1000 * size } else { 0 };
-    let base = if is_kernel && chip.cpu != "gfx1100" { "$sgpr4" } else { "$flat_scr_lo" };
+    let base = if is_kernel && !["gfx1100", "gfx1201"].contains(&chip.cpu) { "$sgpr4" } else { "$flat_scr_lo" };
     let values = [
         ("$exec", mask),
         ("$sgpr0", start - offset),

@@ -57,6 +57,8 @@ pub struct Wave {
     pub size: usize,
     /// What one byte of a lane's stack counts as in SP.
     pub scale: u32,
+    /// No offset of an access is this large.
+    pub reach: u64,
     pub registers: HashMap<String, Lanes>,
     stack: HashMap<(usize, u32), u32>,
     /// The lowest and highest byte of the stack that the function itself has touched.
@@ -67,7 +69,15 @@ pub struct Wave {
 
 impl Wave {
     pub fn new(size: usize, scale: u32) -> Self {
-        Wave { size, scale, registers: HashMap::new(), stack: HashMap::new(), touched: None, output: Vec::new() }
+        Wave {
+            size,
+            scale,
+            reach: 4096,
+            registers: HashMap::new(),
+            stack: HashMap::new(),
+            touched: None,
+            output: Vec::new(),
+        }
     }
 
     /// A register that was never written holds rubbish that differs from any other's.
@@ -201,6 +211,11 @@ impl Wave {
         let [a, b] = [0, 1].map(|index| self.read(sources[index])[0]);
         let operation: fn(u32, u32) -> u32 = match opcode.trim_end_matches("_e32").trim_end_matches("_e64") {
             "V_ADD_U32" => u32::wrapping_add,
+            "V_ADD_CO_U32" => {
+                let carries = |mask: u64, lane: usize| mask | u64::from(a[lane].checked_add(b[lane]).is_none()) << lane;
+                self.set_scalar("$vcc", self.active().into_iter().fold(0, carries));
+                u32::wrapping_add
+            }
             "V_XOR_B32" => |a, b| a ^ b,
             "V_AND_B32" => |a, b| a & b,
             "V_LSHRREV_B32" => |a, b| b >> a,
@@ -253,7 +268,7 @@ impl Wave {
             (false, [terms @ .., _]) => (self.scalar("$flat_scr_lo") as u32, terms.to_vec()),
             _ => panic!("malformed access: {line}"),
         };
-        assert!((0..4096).contains(&self.scalar(terms[terms.len() - 1])), "the offset does not fit: {line}");
+        assert!((0..self.reach).contains(&self.scalar(terms[terms.len() - 1])), "the offset does not fit: {line}");
         let mut values = self.read(data);
         for lane in self.active() {
             let first =

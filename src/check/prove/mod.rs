@@ -78,6 +78,14 @@ pub fn prove(versions: Versions, unwinding: &mut Option<Box<Finding>>) -> Result
             return Err(Doubt::unsupported("only the first version has a frame", before.source, after.source));
         }
     };
+    if let Some(plain) = without_idle_code(after, versions.semantics).filter(|_| frames == Frames::Added) {
+        return prove(Versions { functions: [before, &plain], ..versions }, unwinding);
+    }
+    if let Some(shadow) = versions.semantics.shadow_stack().filter(|_| frames == Frames::Added)
+        && let Some(plain) = shadow_stack::without(after, &shadow)?
+    {
+        return prove(Versions { functions: [before, &plain], ..versions }, unwinding);
+    }
     let gets_frame = frames == Frames::Added
         || before.frame.max_call_frame_size.is_none() && after.frame.max_call_frame_size.is_some();
     constraints::check(before, after, versions.semantics, gets_frame)?;
@@ -89,14 +97,6 @@ pub fn prove(versions: Versions, unwinding: &mut Option<Box<Finding>>) -> Result
         let is_certain = undefined_phi_inputs(&after) <= undefined_phi_inputs(&before);
         return compare(restated, frames, claims.into_iter().collect(), unwinding)
             .map_err(|doubt| doubt.only_if(is_certain));
-    }
-    if let Some(plain) = without_idle_code(after, versions.semantics).filter(|_| frames == Frames::Added) {
-        return prove(Versions { functions: [before, &plain], ..versions }, unwinding);
-    }
-    if let Some(shadow) = versions.semantics.shadow_stack().filter(|_| frames == Frames::Added)
-        && let Some(plain) = shadow_stack::without(after, &shadow)?
-    {
-        return prove(Versions { functions: [before, &plain], ..versions }, unwinding);
     }
     if frames == Frames::Added && after.frame.has_scalable_objects() {
         return compare_at_vector_lengths(&versions, unwinding);

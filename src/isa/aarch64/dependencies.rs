@@ -61,6 +61,7 @@ pub const OWN: &[Dependency] = &[
     Attribute.named("vscale_range").without_bearing("Frames are right for every vector length"),
     Feature.named("sve, sme").note("llc is told the size of the scalable area"),
     Feature.named("reserve-xN, reserve-lr-for-ra").note("The register is not allocated"),
+    Feature.named("fp-armv8, neon").note("Decide which registers are cleared, and how"),
     Feature.named("call-saved-xN").note("Through the text's list of registers to save"),
     Feature.named("alu-lsl-fast, addr-lsl-slow-14, slow-strqro-store").note("Decide what sinking folds"),
     Feature

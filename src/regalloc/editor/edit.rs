@@ -375,7 +375,13 @@ impl<'c> Edit<'_, '_, 'c> {
             None => editor.cx.backend.spill_stack(function.class(reg)),
         };
         if !editor.cx.settings.flag(&NO_SLOT_SHARING)
-            && let Some(shared) = editor.slots.share(function, original, range, (size, alignment, stack))
+            && let Some(shared) = editor.slots.share(
+                function,
+                original,
+                range,
+                (size, alignment, stack),
+                editor.turn.is_some() && stack.is_none(),
+            )
         {
             return shared;
         }

@@ -51,12 +51,12 @@ impl Lowerer<'_, '_, '_> {
     /// `result` becomes `base`, or undefined, with each of `parts` copied into it.
     fn assemble(&mut self, result: RegOperand, base: Option<RegOperand>, parts: &[(SubReg, RegOperand)]) {
         let whole = self.destination(result.into());
-        if !matches!(parts, [(SubReg::WHOLE, _)]) {
-            let old = base.map(|base| self.read_register(base)).unwrap_or_default();
-            let mut offset = 0;
+        if let Some(base) = base {
+            let old = self.read_register(base);
+            self.copy_register(&whole, &old, false);
+        } else if !matches!(parts, [(SubReg::WHOLE, _)]) {
             for &(chunk, _) in &whole {
-                self.copy(chunk, &slice(&old, offset, chunk.len), false);
-                offset += chunk.len;
+                self.copy(chunk, &Location::default(), false);
             }
         }
         for &(sub, source) in parts {

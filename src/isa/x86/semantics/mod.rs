@@ -151,8 +151,12 @@ impl Semantics for X86 {
         let machine = self.machine;
         let is_high_byte = machine.contains(GR8_ABCD_H, reg);
         let holder = machine.members(GR64).iter().copied().find(|&whole| machine.overlap(whole, reg));
-        let widest =
-            [(VR128X, 16), (VK16, 8), (RFP80, 10)].into_iter().find(|&(class, _)| machine.contains(class, reg));
+        let has_short_masks =
+            machine.contains(VK16, reg) && self.features.has("avx512f") && !self.features.has("avx512bw");
+        let mask_bytes = if has_short_masks { 2 } else { 8 };
+        let widest = [(VR128X, 16), (VK16, mask_bytes), (RFP80, 10)]
+            .into_iter()
+            .find(|&(class, _)| machine.contains(class, reg));
         Element {
             holder: holder.unwrap_or(reg),
             start: is_high_byte.into(),
