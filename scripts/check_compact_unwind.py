@@ -61,7 +61,9 @@ def main() -> int:
             run(MIRTOOL, "cc", *flags.split(), "-O2", "-mllvm", "-verify-machineinstrs", "-c", source, "-o", made.name)
             entries = run(LLVM / "llvm-objdump", "--unwind-info", made.name)
             listing = run(LLVM / "llvm-objdump", "-d", made.name)
-        functions = {int(start, 16): code for start, code in re.findall(r"^(\w{16}) <(.*?)(?:\n\n|\Z)", listing, re.M | re.S)}
+        functions = {
+            int(start, 16): code for start, code in re.findall(r"^(\w{16}) <(.*?)(?:\n\n|\Z)", listing, re.M | re.S)
+        }
         for start, encoding in re.findall(r"start: +(0x\w+).*?compact encoding: +(0x\w+)", entries, re.S):
             code = functions[int(start, 16)]
             if re.search(r"\t(bl|callq)\t", code):

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from playwright.sync_api import Browser, Page, expect, sync_playwright
+
 from toolchain import MIRTOOL, ROOT, run
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--"

@@ -57,7 +57,13 @@ PLATFORMS = (
 
 def check(platform: Platform, source: Path, variant: str) -> str | None:
     """Returns what went wrong, if anything did."""
-    flags = [*platform.flags.split(), *variant.split(), "-w", source, *([] if "-nostdlib" in platform.flags else ["-lm"])]
+    flags = [
+        *platform.flags.split(),
+        *variant.split(),
+        "-w",
+        source,
+        *([] if "-nostdlib" in platform.flags else ["-lm"]),
+    ]
     with tempfile.TemporaryDirectory() as folder:
         ours, theirs = Path(folder) / "ours.exe", Path(folder) / "theirs.exe"
         try:
@@ -86,7 +92,9 @@ def main() -> int:
             cases += [(platform, source, variant) for source in sources for variant in platform.variants]
     failed = 0
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for (platform, source, variant), complaint in zip(cases, pool.map(lambda case: check(*case), cases), strict=True):
+        for (platform, source, variant), complaint in zip(
+            cases, pool.map(lambda case: check(*case), cases), strict=True
+        ):
             if complaint:
                 failed += 1
                 print("FAIL", platform.name, source.name, variant, f"\n{complaint}", flush=True)

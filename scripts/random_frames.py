@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Writes C programs whose functions mix everything that shapes a frame. Each prints a checksum; run them with
-regress.py or platforms.py. They test what the checker takes on trust: unwind tables, probes, and what llc does afterwards."""
+regress.py or platforms.py. They test what the checker takes on trust: unwind tables, probes, and what llc does
+afterwards."""
 
 import argparse
 from collections.abc import Callable
@@ -36,7 +37,9 @@ class Body:
         self.random, self.callees, self.variables = random, callees, variables
         self.names = 0
         features: list[Callable[[int], str]] = [self.array, self.aligned, self.dynamic, self.vector, self.plain]
-        features += [self.plain, self.wide] + [self.calling] * 3 * bool(callees)
+        features += [self.plain, self.wide]
+        if callees:
+            features += [self.calling] * 3
         self.features = random.sample(features, random.choice([1, 2, 3, 5]))
 
     def variable(self) -> str:
@@ -92,7 +95,9 @@ class Body:
 
     def wide(self, nesting: int) -> str:
         name = self.fresh()
-        return f"{{ WIDE {name} = WIDEN({self.variable()}); {self.block(nesting)} {self.variable()} += NARROW({name}); }}"
+        return (
+            f"{{ WIDE {name} = WIDEN({self.variable()}); {self.block(nesting)} {self.variable()} += NARROW({name}); }}"
+        )
 
     def plain(self, _nesting: int) -> str:
         value = self.variable()

@@ -42,7 +42,7 @@ def main() -> int:
     cases = list(product(arguments.sources, arguments.targets, arguments.cflags or VARIANTS))
     failed = 0
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        complaints = pool.map(lambda case: check(*case, arguments.steps), cases)
+        complaints = pool.map(lambda case: check(case[0], case[1], case[2], arguments.steps), cases)
         for (source, *rest), complaint in zip(cases, complaints, strict=True):
             if complaint:
                 failed += 1

@@ -10,11 +10,13 @@ use crate::target::Target;
 use crate::text::{Documents, Expressions, Style, join_documents, write_function};
 use std::ops::Range;
 
+/// Takes a run of items from a copy of their function.
+type Remove = dyn Fn(&mut Function, &dyn Target, Range<usize>) + Sync;
+
 /// The items of one kind in one function.
 pub struct Removals {
     pub count: usize,
-    /// Takes a run of them from a copy of the function.
-    pub remove: Box<dyn Fn(&mut Function, &dyn Target, Range<usize>) + Sync>,
+    pub remove: Box<Remove>,
 }
 
 impl Removals {

@@ -109,11 +109,11 @@ impl Job {
     /// The same job, stopped before the code generator, with its IR in `path`.
     pub fn emitting_ir(&self, path: &Path) -> Job {
         let mut words = self.words.clone();
-        for position in 1..words.len() {
-            if matches!(words[position].as_str(), "-emit-obj" | "-S") {
-                words[position] = "-emit-llvm".into();
-            } else if self.words[position - 1] == "-o" {
-                words[position] = path.to_string_lossy().into();
+        for (word, previous) in words.iter_mut().skip(1).zip(&self.words) {
+            if matches!(word.as_str(), "-emit-obj" | "-S") {
+                *word = "-emit-llvm".into();
+            } else if previous == "-o" {
+                *word = path.to_string_lossy().into();
             }
         }
         // The order of a value's uses bears on the code, and text would lose it.

@@ -20,9 +20,8 @@ impl Prover<'_, '_> {
     pub(super) fn check_access(&self, [old, new]: [NodeId; 2]) -> Result<(), Fault> {
         let [before, after] = [old, new].map(|node| self.operation(node));
         let described = || self.aliases.described(&self.graph, old);
-        if before.is_scalable != after.is_scalable {
-            return Err(Fault::IsTooWide);
-        } else if matches!((before.role, after.role), (Role::Load(a), Role::Load(b)) if b > a) {
+        let is_wider = matches!((before.role, after.role), (Role::Load(a), Role::Load(b)) if b > a);
+        if is_wider || before.is_scalable != after.is_scalable {
             return Err(Fault::IsTooWide);
         }
         let assured = described().map(|access| access.alignment()).min().unwrap_or(1).max(before.alignment.into());
