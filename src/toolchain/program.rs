@@ -50,7 +50,11 @@ impl<'t> Program<'t> {
 
     /// `ir` is what the front end of `job` has made.
     pub(super) fn of_job(toolchain: &'t Toolchain, job: &Job, ir: PathBuf) -> Result<Self> {
-        let flags = flags::for_llc(job, &String::from_utf8_lossy(&std::fs::read(&ir)?));
+        let text = String::from_utf8_lossy(&std::fs::read(&ir)?).into_owned();
+        let flags = flags::for_llc(job, &text);
+        // clang prints the order of the uses of inline assembly, which llc cannot read.
+        let is_readable = |line: &&str| !line.trim_start().starts_with("uselistorder ptr asm ");
+        std::fs::write(&ir, text.split_inclusive('\n').filter(is_readable).collect::<String>())?;
         Ok(Program { toolchain, ir, flags })
     }
 

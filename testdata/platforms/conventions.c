@@ -8,6 +8,9 @@ static volatile long double seed = 1.25L;
 
 APART long double half(long double x) { return x / 2; }
 
+/* The stackifier compares without popping here. */
+APART unsigned long long truncated(long double a, long double b) { return a < b ? a * b : a + b; }
+
 APART long double crowded(int n) {
   long double a = seed, b = seed + 1, c = seed + 2, d = seed + 3, e = seed + 4, f = seed + 5, g = seed + 6, h = seed + 7;
   double i = seed * 3;
@@ -49,6 +52,27 @@ APART OTHER double other(int a, double b, int c, double d, int e, double f) {
   double kept = b * d;
   return popping(a, c, e, 4, 5, 6, 7, 8) + kept + f + (double)half(b);
 }
+
+static __thread int per_thread;
+
+/* The sequence that finds a thread's variable holds no call, and follows one whose callee pops. */
+APART int after_popping(int n) {
+  _Alignas(32) int aligned[8] = {n};
+  __asm__ volatile("" ::"r"(aligned) : "memory");
+  int result = popping(n, 2, 3, 4, 5, 6, 7, 8);
+  for (int k = 0; k < n; k++) __asm__ volatile("nop"), half(k);
+  __asm__ volatile("nop");
+  return result + per_thread++ + aligned[0];
+}
+
+#if __x86_64__
+/* On Windows, a leaf saves XMM6 at a multiple of 16 from SP. */
+APART int vector_leaf(int a, ...) {
+  volatile int local = a;
+  __asm__ volatile("" ::: "xmm6");
+  return local;
+}
+#endif
 
 APART int based(int n) {
   _Alignas(64) char aligned[64];
@@ -93,9 +117,10 @@ APART __attribute__((no_caller_saved_registers, target("general-regs-only"))) vo
 
 int main(void) {
   printf("%.6f %d\n", (double)crowded(20), bytes((void *)"a stream of bytes", 17));
+  printf("%llu\n", truncated(seed, seed * 8));
   int total = 0;
   for (int k = 0; k < 5; k++) total += popping(k, total, 3, 4, 5, 6, 7, 8) + (int)other(k, 2.5, total, 1.5, 3, 0.5);
-  printf("%d %d\n", total, based(5));
+  printf("%d %d %d\n", total, based(5), after_popping(3));
 #if !__riscv
   printf("%.1f %lld\n", cleared(3, 1.5), cleared_few(1 << 20, 1 << 21));
 #endif

@@ -99,6 +99,14 @@ APART long variadic(int n, ...) {
   return total + SUM(a);
 }
 
+#if __riscv
+/* The saves fill the prologue's first step, so no probe may follow them. */
+APART __attribute__((riscv_vector_cc)) void two_saves(void) {
+  char bytes[5000];
+  __asm__ volatile("" ::"r"(bytes) : "s3", "s4", "v1");
+}
+#endif
+
 #define SHOW(name)                                                                                    \
   printf(#name " %ld", name(40, 1, 2, 3, 4, 5, 6, 7, 8, 9));                                          \
   printf(" %ld\n", SUM(ADD(name##_of_vector(held, 40, 1, 2, 3, 4, 5, 6, 7, 8, 9), ADD(held, name##_of_vector(held, 9, 1, 2, 3, 4, 5, 6, 7, 8, 9)))))

@@ -119,7 +119,7 @@ impl<'a, 'p> Blame<'a, 'p> {
             return false;
         }
         if failure.fault == Fault::IsOffset {
-            return true;
+            return !self.is_known_by_branch(failure);
         }
         // Two that are made in the same way differ, if at all, further back than the prover could look.
         let is_sum = |piece: Piece| graph[piece.node].kind == Kind::Sum;

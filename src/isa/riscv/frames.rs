@@ -135,7 +135,11 @@ impl Stack for RiscV {
     }
 
     fn frame_shape(&self, function: &Function) -> FrameShape {
-        FrameShape::usual(function, if self.abi == "e" { self.word_size() } else { 16 })
+        let usual = FrameShape::usual(function, if self.abi == "e" { self.word_size() } else { 16 });
+        // With vectors and a frame pointer, llc moves SP for each call's arguments, and so reserves the base pointer.
+        let may_pass_on_stack = function.frame.max_call_frame_size != Some(0);
+        let is_reserved = self.features.has("zve32x") && usual.is_realigned && may_pass_on_stack;
+        FrameShape { has_base_pointer: usual.has_base_pointer || is_reserved, ..usual }
     }
 
     fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker> {
@@ -277,8 +281,9 @@ impl Frames for RiscV {
         if plan.shape.has_frame_pointer {
             emitter.set_frame_pointer(plan, first as i64 + plan.area.frame_pointer_offset);
         }
-        // The saves lie at the top of the first step, so they do not probe its bottom.
-        if plan.depth > first && emitter.probe_interval().is_some() {
+        // Saves that reach the bottom of the first step have probed it, and a probe would overwrite them.
+        let is_bottom_free = plan.area.saves.is_empty() || first >= plan.area.depth + self.word_size();
+        if plan.depth > first && is_bottom_free && emitter.probe_interval().is_some() {
             emitter.probe();
         }
         emitter.allocate_rest(plan, first, u64::MAX)?;

@@ -363,7 +363,8 @@ impl Frames for X86 {
             (self.bank(reg) != self.width.general, !(reg == self.width.frame && shape.has_frame_pointer))
         });
         for reg in ordered {
-            area.push(function, reg, self.machine.spill_size(self.bank(reg)), true);
+            // Unwind rules count in words, which a mask register may not fill.
+            area.push(function, reg, self.machine.spill_size(self.bank(reg)).max(self.width.bytes), true);
         }
         // The saves lie above any realignment.
         for &(_, slot) in &area.saves {

@@ -127,8 +127,14 @@ impl Walker<'_> {
     /// llc has described the push already, but by its own guess at whether SP defines the canonical frame address.
     fn describe_push(&mut self, push: Inst, growth: i64) {
         let function = &mut *self.function;
-        let next = function.following(push).find(|&inst| !function.instr(inst).is_debug());
-        let guess = next.filter(|&inst| matches!(function.instr(inst).as_cfi(), Some(Cfi::AdjustCfaOffset(_))));
+        // The allocator may have put code between the two.
+        let leaves_stack = |&inst: &Inst| {
+            let instr = function.instr(inst);
+            let is_step = self.backend.stack_growth(instr) != 0 || self.backend.call_frame_marker(instr).is_some();
+            !is_step && !function.is(inst, Property::Call)
+        };
+        let is_guess = |&inst: &Inst| matches!(function.instr(inst).as_cfi(), Some(Cfi::AdjustCfaOffset(_)));
+        let guess = function.following(push).take_while(leaves_stack).find(is_guess);
         if let Some(guess) = guess {
             function.remove(guess);
         }

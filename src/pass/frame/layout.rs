@@ -152,8 +152,12 @@ fn finish(function: &mut Function, backend: &dyn Frames, shape: FrameShape, area
     let pushed = backend.return_address_size();
     let alignment =
         if shape.is_realigned { frame.max_alignment.max(shape.stack_alignment) } else { shape.stack_alignment };
+    // Windows' unwind codes count a vector save's distance from SP in vectors.
+    let counts_vectors =
+        backend.platform().is_windows() && area.saves.iter().any(|&(_, slot)| function[slot].size > pushed);
     // Where calls push, SP is misaligned on entry anyway, and only calls need it put right.
     let may_stay_misaligned = pushed > 0
+        && !counts_vectors
         && !frame.adjusts_stack
         && !frame.has_calls
         && !shape.is_realigned

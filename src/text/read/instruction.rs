@@ -174,6 +174,15 @@ impl<'a> Reader<'a, '_> {
                 let stands_in = |operand: &&mut RegOperand| {
                     operand.is_implicit() && operand.is_def() == is_def && operand.reg.phys().is_some_and(is_half)
                 };
+                // llc's x87 stackifier leaves out reads of its reserved registers, and then demands them.
+                let is_reserved = || {
+                    let reserved = self.target.reserved(&self.function);
+                    machine.units(reg).iter().all(|&unit| reserved.contains(unit))
+                };
+                if !is_def && !instr.regs_mut().any(|operand| stands_in(&operand)) && is_reserved() {
+                    instr.operands.push(RegOperand::read(reg).with(RegFlags::IMPLICIT).into());
+                    continue;
+                }
                 let flag = if is_def { "implicit-def" } else { "implicit" };
                 let missing = || failure(at, format!("the operand '{flag} ${}' is missing", machine.reg_name(reg)));
                 instr.regs_mut().find(stands_in).ok_or_else(missing)?.reg = reg.into();

@@ -15,11 +15,17 @@ pub struct Sequence {
 pub fn sequences(program: &Program) -> Vec<Option<Sequence>> {
     let mut sequences = Vec::new();
     let mut open = None;
+    let mut earlier_calls = 0;
     for step in &program.steps {
         match step.work {
-            Work::CallFrame { opens: true, bytes, .. } => open = Some(Sequence { bytes, popped: 0 }),
+            Work::CallFrame { opens: true, bytes, .. } => {
+                open = Some(Sequence { bytes, popped: 0 });
+                earlier_calls = sequences.len();
+            }
             Work::CallFrame { moved_by_others, .. } => {
-                if let (Some(_), Some(Some(Sequence { popped, .. }))) = (open.take(), sequences.last_mut()) {
+                // The sequence around a pseudo-instruction may hold no call.
+                let last_call = sequences[earlier_calls..].last_mut();
+                if let (Some(_), Some(Some(Sequence { popped, .. }))) = (open.take(), last_call) {
                     *popped = moved_by_others;
                 }
             }

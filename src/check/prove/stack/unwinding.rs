@@ -4,7 +4,7 @@
 use super::layout::Layout;
 use crate::check::prove::finding::Finding;
 use crate::check::prove::steps::{Address, Origin, Program, Role, Source, Step, Work, Write};
-use crate::check::prove::storage::{Home, Storage, Variable};
+use crate::check::prove::storage::{Home, Storage, Variable, width};
 use crate::machine::{PReg, Property};
 use crate::mir::{Cfa, Cfi, Function, UnwindRow};
 use crate::semantics::Abi;
@@ -62,10 +62,12 @@ pub fn check(
     if !has_table || program.steps.iter().any(is_beyond) {
         return None;
     }
-    // No unwinder restores a predicate, or more than the low bytes of a vector register.
-    let named = preserved.iter().filter(|&&reg| (4..=8).contains(&function.machine.reg_bytes(reg)));
+    // No unwinder restores a predicate, a short mask, or more than the low bytes of a vector register.
+    let is_word =
+        |&reg: &PReg| (4..=8).contains(&function.machine.reg_bytes(reg)) && width(&storage.of_physical(reg)) >= 4;
+    let named: Vec<PReg> = preserved.iter().copied().filter(is_word).collect();
     let preserved =
-        named.filter_map(|&reg| Some((function.machine.cfi_register(reg)?, storage.variable_of(reg)))).collect();
+        named.iter().filter_map(|&reg| Some((function.machine.cfi_register(reg)?, storage.variable_of(reg)))).collect();
     Walker {
         program,
         layout,
