@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs the commands that drive LLVM: those of docs/toolchain.md, `bisect` on an llc that damages one pass, and `cc`."""
+"""Runs the commands that drive LLVM: those of the manual, `bisect` on an llc that damages one pass, and `cc`."""
 
 import json
 import os
@@ -39,8 +39,11 @@ def manual(folder: Path) -> None:
     """A command that is meant to fail says `exits 1` in its comment."""
     (folder / "testdata").symlink_to(ROOT / "testdata")
     path = os.pathsep.join([str(Path(MIRTOOL).parent), str(LLVM), os.environ["PATH"]])
-    page = (ROOT / "docs/toolchain.md").read_text()
-    for block in re.findall(r"```sh\n(.*?)```", page, re.S):
+    toolchain, explaining = (
+        re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+        for page in ("toolchain.md", "explain.md")
+    )
+    for block in toolchain + [block for block in explaining if ".c " in block]:
         for line in block.splitlines():
             done = subprocess.run(
                 ["sh", "-c", line], cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
@@ -74,7 +77,22 @@ def driver(folder: Path) -> None:
     expect(done.returncode == 1 and not (folder / "catch.o").exists(), "MIRTOOL_STRICT forbids that", done)
 
 
+def reports(folder: Path) -> None:
+    """Holds `explain` against the comments of llc's assembly."""
+    source = str(ROOT / "testdata/report/interpreter.c")
+    target = "--target=x86_64-linux-gnu"
+    assembly = subprocess.check_output([LLVM / "clang", "-O2", target, "-S", source, "-o", "-"], text=True)
+    done = mirtool(folder, "explain", source, "--format", "json", "--", target)
+    expect(done.returncode == 0, "explain takes source code", done)
+    function = json.loads(done.stdout)["survey"]["functions"][0]
+    counts = [function[kind]["count"] for kind in ("spills", "reloads")]
+    expect(counts == [assembly.count("-byte Spill"), assembly.count("-byte Reload")], "the spills are llc's", done)
+    names = sorted(name for value in function["spilled"] for name in value["variables"])
+    expect(names == ["constants", "globals", "stack"], "spilled values have their names", done)
+    expect(function["crowds"][0]["excess"] == len(names), "the call leaves no choice", done)
+
+
 if __name__ == "__main__":
-    for check in (manual, damaged_passes, driver):
+    for check in (manual, damaged_passes, driver, reports):
         with tempfile.TemporaryDirectory() as scratch:
             check(Path(scratch))

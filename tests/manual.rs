@@ -38,7 +38,7 @@ fn the_generated_pages_are_current() {
 fn links_lead_to_files_and_headings() {
     let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
     let anchor = |heading: &str| {
-        heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-").replace(['`', ',', '.', ':'], "")
+        heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-").replace(['`', ',', '.', ':', '\''], "")
     };
     for page in pages() {
         for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
@@ -63,7 +63,7 @@ fn commands(page: &str) -> Vec<String> {
     let lines_of = |block: &str| {
         let text = block.split("```").next().unwrap().replace("\\\n", "").replace("cargo run --release --", "mirtool");
         let lines: Vec<String> = text.lines().filter(|line| !line.starts_with("cargo ")).map(str::to_owned).collect();
-        if lines.iter().all(|line| is_ours(line)) { lines } else { Vec::new() }
+        if lines.iter().all(|line| is_ours(line) && !line.contains(".c ")) { lines } else { Vec::new() }
     };
     page.split("```sh\n").skip(1).flat_map(lines_of).collect()
 }

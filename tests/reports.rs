@@ -288,3 +288,24 @@ fn completions_and_the_man_page_have_the_knobs_and_subcommands() {
         assert!(["lcr-max-depth", "max-regression", "explain"].iter().all(|word| text.contains(word)), "{command}");
     }
 }
+
+#[test]
+fn a_refused_function_or_file_does_not_end_the_report() {
+    let function = |name: &str, code: &str| format!("---\nname: {name}\nbody: |\n  bb.0:\n    {code}\n");
+    let desk = Desk::with(&(function("good", "RET 0") + &function("bad", "NO_SUCH_OPCODE")));
+    let command = "stats in.mir absent.mir -mtriple=x86_64";
+    desk.exits(1, command);
+    let report = desk.json(&format!("{command} --keep-going"));
+    assert_eq!(report["functions"][0]["name"], "good");
+    assert_eq!(list(&report["skipped"]).len(), 2);
+    desk.exits(1, "stats absent.mir --keep-going");
+}
+
+#[test]
+fn separate_saves_are_not_spills() {
+    for (desk, input) in Desk::random() {
+        let spills =
+            |passes| desk.json(&format!("stats {input} -passes={passes}"))["total"]["reloads"]["count"].clone();
+        assert_eq!(spills("greedy"), spills("greedy,shrink-wrap,pei"));
+    }
+}

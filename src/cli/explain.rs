@@ -1,27 +1,22 @@
 //! `mirtool explain` and `mirtool view`: the reports that follow the passes' decisions.
 
-use super::{Located, Status, answer, arguments, files, subcommands};
+use super::diagnostics::Source;
+use super::sources::{self, Allocator, Build, chosen};
+use super::survey::{Versions, survey};
+use super::{Located, Status, answer, arguments, costs, files, subcommands};
 use crate::mir::Problem;
 use crate::pipeline::input::Input;
 use crate::pipeline::{Error, Options, study};
 use crate::report::explain::{Explanation, Question};
+use crate::report::survey::Filter;
 use crate::report::view::{self, FunctionView, View};
+use crate::toolchain::is_source;
 use anyhow::Result;
 use clap::ArgMatches;
+use std::path::PathBuf;
 
 /// From this many bytes of MIR on, the page's data is compressed.
 const LARGE_INPUT: usize = 1 << 20;
-
-/// The functions that `--function` names, or else all.
-fn chosen(input: &Input, matches: &ArgMatches) -> Result<Vec<usize>, Problem> {
-    let mut numbers: Vec<usize> = match matches.get_many::<String>("function") {
-        Some(names) => names.map(|name| input.number_of(name)).collect::<Result<_, _>>()?,
-        None => (0..input.documents.functions.len()).collect(),
-    };
-    numbers.sort_unstable();
-    numbers.dedup();
-    if numbers.is_empty() { Err(Problem::new("the file holds no machine function")) } else { Ok(numbers) }
-}
 
 fn explanation(source: &str, file: &str, options: &Options, matches: &ArgMatches) -> Result<Explanation, Error> {
     let input = Input::new(source, &options.target)?;
@@ -37,12 +32,12 @@ fn explanation(source: &str, file: &str, options: &Options, matches: &ArgMatches
             numbers.truncate(1);
             Question::Line(line)
         }
+        _ if filter(matches).is_set() => Question::Spills(usize::MAX),
         _ => Question::Spills(top),
     };
     let is_raw = study::is_raw(&input);
     if !is_raw && !matches!(question, Question::Line(_)) {
-        let help =
-            "explain follows mirtool's own passes, so give it their input; `mirtool stats` judges allocated code";
+        let help = "--reg follows mirtool's own passes, so give it their input, or ask by --variable";
         return Err(Problem::new("the code is allocated already").help(help).into());
     }
     let mut parts = study::follow(&input, &numbers, options, is_raw, |history| {
@@ -50,7 +45,9 @@ fn explanation(source: &str, file: &str, options: &Options, matches: &ArgMatches
         if let Question::Spills(_) = question {
             allocated.clone()?;
         }
-        Explanation::new(history, file, question, allocated.is_ok())
+        let mut explanation = Explanation::new(history, file, question, allocated.is_ok())?;
+        explanation.keep(filter(matches));
+        Ok(explanation)
     })?;
     match parts.len() {
         0 => Err(Problem::new("that line is not in the function's code").into()),
@@ -59,17 +56,81 @@ fn explanation(source: &str, file: &str, options: &Options, matches: &ArgMatches
     }
 }
 
+fn filter(matches: &ArgMatches) -> Filter<'_> {
+    let line = matches.get_one::<(String, u32)>("source-line");
+    Filter { variable: arguments::word(matches, "variable"), line: line.map(|(file, line)| (file.as_str(), *line)) }
+}
+
+/// Whether the report is on an allocation that `source` already has.
+fn is_finished(source: &Source, options: &Options, matches: &ArgMatches) -> bool {
+    let follows_passes = matches.contains_id("reg") || matches.contains_id("line");
+    !follows_passes && Input::new(&source.text, &options.target).is_ok_and(|input| !study::is_raw(&input))
+}
+
+fn of_finished(
+    finished: Source,
+    build: Option<&Build>,
+    options: &Options,
+    matches: &ArgMatches,
+) -> Result<Explanation> {
+    let file = arguments::path(matches, "input").display().to_string();
+    let mut all = study::measure(&finished.text, &file, options).map_err(|error| Located::new(error, &finished))?;
+    let mut versions = Versions { finished, unframed: None, unallocated: None };
+    if let Some(path) = matches.get_one::<PathBuf>("before") {
+        versions.unallocated = Some(files::read(path)?);
+    } else if let Some(build) = build {
+        versions.unallocated = Some(build.before("greedy")?);
+    }
+    if let Some(build) = build {
+        versions.unframed = Some(build.before("prologepilog")?);
+        costs::set_rivals(&mut all, build, Allocator::chosen(matches), options);
+    }
+    Ok(Explanation::of_survey(survey(&versions, &all, options, matches, filter(matches))?))
+}
+
 pub fn explain(matches: &ArgMatches) -> Result<Status> {
     let options = arguments::with_knobs(arguments::study(matches)?, matches);
-    let source = files::read(arguments::path(matches, "input"))?;
-    let explanation =
-        explanation(&source.text, &source.name, &options, matches).map_err(|error| Located::new(error, &source))?;
-    answer(matches, &explanation, |explanation| explanation.text(arguments::is_set(matches, "all")))
+    let path = arguments::path(matches, "input");
+    sources::demand_source(matches, [path].into_iter())?;
+    let toolchain = arguments::toolchain(matches);
+    let build = is_source(path).then(|| Build::new(&toolchain, path, matches, true)).transpose()?;
+    if build.is_some() && matches.contains_id("line") {
+        return Err(Error::Usage("--line counts the lines of MIR; for source code, use --source-line".into()).into());
+    }
+    let source = match &build {
+        Some(build) => build.code_for(Allocator::chosen(matches), &options)?,
+        None => files::read(path)?,
+    };
+    let mut explanation = if is_finished(&source, &options, matches) {
+        of_finished(source, build.as_ref(), &options, matches)?
+    } else if matches.contains_id("before") {
+        return Err(Error::Usage("--before goes with allocated code".into()).into());
+    } else {
+        explanation(&source.text, &source.name, &options, matches).map_err(|error| Located::new(error, &source))?
+    };
+    if let Some(build) = &build
+        && let Some(function) = &mut explanation.function
+    {
+        costs::set_rivals(std::slice::from_mut(function), build, Allocator::chosen(matches), &options);
+    }
+    anyhow::ensure!(
+        !filter(matches).is_set() || explanation.has_values(),
+        "no spilled value matches: it stays in registers, or the debug information does not name it"
+    );
+    let is_full = arguments::is_set(matches, "all");
+    answer(matches, &explanation, |explanation| match &explanation.survey {
+        Some(survey) => {
+            survey.text(subcommands::top(matches), is_full || filter(matches).is_set() && survey.functions.len() > 1)
+        }
+        None => explanation.text(is_full),
+    })
 }
 
 fn views<T: Send>(matches: &ArgMatches, finish: impl Fn(FunctionView, bool) -> T + Sync) -> Result<Vec<T>> {
     let options = arguments::with_knobs(arguments::study(matches)?, matches);
-    let source = files::read(arguments::path(matches, "input"))?;
+    let path = arguments::path(matches, "input");
+    sources::demand_source(matches, [path].into_iter())?;
+    let source = sources::read(path, matches, &options)?;
     let follow = || {
         let input = Input::new(&source.text, &options.target)?;
         let numbers = chosen(&input, matches)?;

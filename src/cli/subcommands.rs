@@ -56,6 +56,23 @@ fn study(command: Command) -> Command {
         .args(target_options())
 }
 
+/// The options of the reports that take source code and IR as well as MIR.
+fn from_source(command: Command) -> Command {
+    let help = "Whose allocation of source code or IR is reported on [default: llc]";
+    command
+        .arg(option("allocator", "WHO", help).value_parser(["llc", "mirtool"]))
+        .args(toolchain_options("For clang or, with IR, for llc [default: -O2]"))
+}
+
+fn keep_going() -> Arg {
+    switch("keep-going", "Exit 0 even if a file or function had to be skipped")
+}
+
+fn source_line(text: &str) -> Result<(String, u32), &'static str> {
+    let (file, line) = text.rsplit_once(':').ok_or("expected FILE:LINE")?;
+    Ok((file.into(), line.parse().map_err(|_| "expected FILE:LINE")?))
+}
+
 fn check(command: Command) -> Command {
     let files = [file("before", "The MIR before the passes"), file("after", "The MIR after them")];
     let own = [
@@ -82,27 +99,29 @@ fn query(command: Command) -> Command {
 
 fn stats(command: Command) -> Command {
     let own = [
-        file("inputs", "MIR files, or folders of them").num_args(1..),
+        file("inputs", "MIR files or folders of them, source code or IR").num_args(1..),
         metric_option(),
         top_option("0", "How many functions the table shows; 0 is all"),
+        keep_going(),
         format(&["text", "json"]),
     ];
-    study(command.args(own)).args(knobs().map(knob_option))
+    study(from_source(command.args(own))).args(knobs().map(knob_option))
 }
 
 fn compare(command: Command) -> Command {
     let limit = |name, help| option(name, "LIMIT", help).value_parser(|text: &str| text.parse::<Limit>());
     let own = [
-        file("old", "A MIR file, a folder of them, or the JSON of `mirtool stats`"),
+        file("old", "A MIR file, a folder of them, source code, IR, or the JSON of `mirtool stats`"),
         file("new", "The same"),
         limit("max-regression", "Exit 1 if the total rises by more than this: 1% or 20"),
         limit("max-function-regression", "Exit 1 if any one function rises by more than this"),
         switch("fail-on-missing", "Exit 1 if the new side lacks a function"),
         metric_option(),
         top_option("20", "How many functions each table shows; 0 is all"),
+        keep_going(),
         format(&["text", "json"]),
     ];
-    study(command.args(own)).args(knobs().map(knob_option))
+    study(from_source(command.args(own))).args(knobs().map(knob_option))
 }
 
 fn sweep(command: Command) -> Command {
@@ -120,7 +139,15 @@ fn sweep(command: Command) -> Command {
 
 fn explain(command: Command) -> Command {
     let own = [
-        file("input", "MIR that is not yet allocated"),
+        file("input", "Source code, IR, or MIR before or after allocation"),
+        file("before", "With allocated MIR: the same code from just before allocation")
+            .long("before")
+            .value_name("FILE")
+            .required(false),
+        option("variable", "NAME", "Only the spills of this source variable").conflicts_with_all(["reg", "line"]),
+        option("source-line", "FILE:N", "Only the values that are spilled or reloaded there")
+            .value_parser(source_line)
+            .conflicts_with_all(["reg", "line"]),
         option("function", "NAME", "The function [default: the costliest spills of all]"),
         option(
             "reg",
@@ -134,16 +161,16 @@ fn explain(command: Command) -> Command {
         switch("all", "Tell the story of each listed spill, with every step of every piece"),
         format(&["text", "json"]),
     ];
-    study(command.args(own)).args(knobs().map(knob_option))
+    study(from_source(command.args(own))).args(knobs().map(knob_option))
 }
 
 fn view(command: Command) -> Command {
     let own = [
-        file("input", "MIR at any stage"),
+        file("input", "MIR at any stage, source code or IR"),
         list("function", "NAMES", "Only these functions"),
         format(&["html", "json"]),
     ];
-    study(command.args(own)).args(knobs().map(knob_option))
+    study(from_source(command.args(own))).args(knobs().map(knob_option))
 }
 
 fn compiler(command: Command) -> Command {

@@ -1,6 +1,6 @@
 //! Tells which instructions are there because of allocation, and of what kind each is.
 
-use super::Kind;
+use super::{Kind, Saves};
 use crate::machine::{Opcode, Property, UnitSet};
 use crate::mir::{Function, Inst, InstFlags, MemBase, MemFlags, ObjectKind, RegOperand};
 use crate::target::Backend;
@@ -16,12 +16,31 @@ pub struct Classifier<'a> {
     reserved: UnitSet,
     /// The registers that have a save slot.
     saved: UnitSet,
+    saves: Saves,
 }
 
 impl<'a> Classifier<'a> {
     pub fn new(function: &'a Function, backend: &'a dyn Backend) -> Self {
-        let saved = UnitSet::of(function.machine, function.frame.callee_saves().map(|(_, save)| save.reg));
-        Classifier { function, backend, reserved: backend.reserved(function), saved }
+        let mut saved = UnitSet::of(function.machine, function.frame.callee_saves().map(|(_, save)| save.reg));
+        // llc does not list x86's frame pointer among the saves.
+        if backend.return_address_size() > 0 && backend.frame_shape(function).has_frame_pointer {
+            saved.add(function.machine, backend.frame_registers().frame);
+        }
+        Classifier {
+            function,
+            backend,
+            reserved: backend.reserved(function),
+            saved,
+            saves: Saves::new(function, backend),
+        }
+    }
+
+    pub fn reserved(&self) -> &UnitSet {
+        &self.reserved
+    }
+
+    pub fn saves(&self) -> &Saves {
+        &self.saves
     }
 
     /// Calls `found` with each kind of cost that `inst` has, and how many of it.
@@ -91,7 +110,7 @@ impl<'a> Classifier<'a> {
         {
             let is_plain = !self.backend.is_folded_access(instr);
             let kind = match flags.contains(MemFlags::STORE) {
-                _ if function[slot].saves.is_some() => Kind::Save,
+                _ if self.saves.register_in(slot).is_some() => Kind::Save,
                 _ if !is_plain => Kind::Folded,
                 true => Kind::Spill,
                 false => Kind::Reload,

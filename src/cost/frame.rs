@@ -1,7 +1,9 @@
 //! What fills a frame.
 
-use crate::machine::PReg;
-use crate::mir::{FrameObject, Function, ObjectKind};
+use crate::machine::{PReg, Property};
+use crate::mir::{FrameObject, Function, Inst, InstFlags, MemBase, ObjectKind, Slot};
+use crate::target::Backend;
+use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -11,15 +13,61 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    /// Absent for what takes no room in this frame: the caller's arguments, and objects on other stacks.
+    /// By the object alone, which does not show every save: see [`Saves`].
+    /// Absent for what takes no fixed room in this frame: the caller's arguments, and objects on other stacks.
     pub fn of(object: &FrameObject) -> Option<Purpose> {
         match object.kind {
             _ if object.stack_id.is_some() || object.is_fixed && object.offset >= 0 && object.saves.is_none() => None,
             _ if object.saves.is_some() => Some(Purpose::Save),
+            // So llc lists x86's frame pointer, and the area that RISC-V pushes at once.
+            ObjectKind::Spill if object.is_fixed => Some(Purpose::Save),
             ObjectKind::Spill => Some(Purpose::Spill),
             ObjectKind::Default | ObjectKind::VariableSized => Some(Purpose::Local),
         }
     }
+}
+
+/// The slots that hold a caller's register, whether or not the frame lists them so.
+pub struct Saves(FxHashMap<Slot, PReg>);
+
+impl Saves {
+    pub fn new(function: &Function, backend: &dyn Backend) -> Self {
+        let mut saves: FxHashMap<Slot, PReg> =
+            function.frame.objects.iter().filter_map(|(slot, object)| Some((slot, object.saves?.reg))).collect();
+        if !function.frame.is_callee_saved_info_valid || backend.waves().is_some() {
+            return Saves(saves);
+        }
+        let mut unlisted = backend.callee_saved(function).unwrap_or_default();
+        unlisted.retain(|&reg| saves.values().all(|&saved| !function.machine.overlap(saved, reg)));
+        // A register that the prologue does not save is saved first thing in the blocks that need it.
+        for block in function.blocks() {
+            for inst in function.insts(block).take_while(|&inst| may_precede_save(function, inst)) {
+                let instr = function.instr(inst);
+                let regs = instr.uses().filter_map(|operand| operand.reg.phys().filter(|reg| unlisted.contains(reg)));
+                let slots = instr.memory.iter().filter_map(|access| match access.base {
+                    MemBase::Slot(slot) if function[slot].kind == ObjectKind::Spill => Some(slot),
+                    _ => None,
+                });
+                if function.is(inst, Property::MayStore) {
+                    saves.extend(slots.zip(regs));
+                }
+            }
+        }
+        Saves(saves)
+    }
+
+    pub fn register_in(&self, slot: Slot) -> Option<PReg> {
+        self.0.get(&slot).copied()
+    }
+
+    pub fn purpose(&self, function: &Function, slot: Slot) -> Option<Purpose> {
+        Purpose::of(&function[slot]).map(|purpose| if self.0.contains_key(&slot) { Purpose::Save } else { purpose })
+    }
+}
+
+fn may_precede_save(function: &Function, inst: Inst) -> bool {
+    function.is_any(inst, [Property::Meta, Property::MayStore])
+        || function.instr(inst).flags.contains(InstFlags::FRAME_SETUP)
 }
 
 /// In bytes.
@@ -30,6 +78,10 @@ pub struct FrameUse {
     pub saves: u64,
     /// Outgoing arguments and padding, which are known only once the frame is laid out.
     pub other: u64,
+    /// For each unit of `vscale`, beside all the rest.
+    pub scalable: u64,
+    /// How far the prologue lowers SP.
+    pub allocated: u64,
     pub is_laid_out: bool,
     /// It also has objects whose size is known only at run time.
     pub is_dynamic: bool,
@@ -37,11 +89,24 @@ pub struct FrameUse {
     pub largest_local: Option<(String, u64)>,
 }
 
+/// Whether `object` lies within another fixed object, as the saves do within an area that is pushed at once.
+fn is_enclosed(function: &Function, object: &FrameObject) -> bool {
+    let end = |object: &FrameObject| object.offset.saturating_add_unsigned(object.size);
+    let mut others = function.frame.fixed_slots.iter().map(|&slot| &function[slot]);
+    object.is_fixed
+        && object.saves.is_some()
+        && others.any(|other| other.size > object.size && other.offset <= object.offset && end(object) <= end(other))
+}
+
 impl FrameUse {
-    pub(super) fn of(function: &Function, is_laid_out: bool, pending_saves: &[PReg]) -> Self {
+    pub(super) fn of(function: &Function, saves: &Saves, is_laid_out: bool, pending_saves: &[PReg]) -> Self {
         let frame = &function.frame;
-        let objects = |purpose| frame.objects.values().filter(move |object| Purpose::of(object) == Some(purpose));
-        let bytes = |purpose| objects(purpose).fold(0, |sum: u64, object| sum.saturating_add(object.size));
+        let objects = |purpose| {
+            let slots = frame.objects.keys().filter(move |&slot| saves.purpose(function, slot) == Some(purpose));
+            slots.map(|slot| &function[slot]).filter(|object| !is_enclosed(function, object))
+        };
+        let add = |sum: u64, object: &FrameObject| sum.saturating_add(object.size);
+        let bytes = |purpose| objects(purpose).fold(0, add);
         let pending: u64 = pending_saves.iter().map(|&reg| u64::from(function.machine.reg_bytes(reg))).sum();
         let largest = objects(Purpose::Local).rev().max_by_key(|object| object.size).filter(|object| object.size > 0);
         let filled = FrameUse {
@@ -49,6 +114,8 @@ impl FrameUse {
             spills: bytes(Purpose::Spill),
             saves: bytes(Purpose::Save).saturating_add(pending),
             other: 0,
+            scalable: frame.objects.values().filter(|object| object.is_scalable()).fold(0, add),
+            allocated: frame.stack_size,
             is_laid_out,
             is_dynamic: frame.has_variable_sized_objects(),
             largest_local: largest.map(|object| (function[object.name].to_owned(), object.size)),

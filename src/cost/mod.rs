@@ -3,16 +3,18 @@
 //! It reads only the allocated code, with or without its prologue, so it judges llc's allocations as
 //! it does mirtool's. A cost is in executed instructions plus executed memory accesses.
 
+mod calls;
 mod classify;
 mod frame;
 
+pub use calls::Call;
 pub use classify::Classifier;
-pub use frame::{FrameUse, Purpose};
+pub use frame::{FrameUse, Purpose, Saves};
 
 use crate::analysis::{Cycles, Frequencies, Order};
 use crate::machine::{PReg, Property, UnitSet};
 use crate::mir::{Block, Function};
-use crate::target::Backend;
+use crate::target::{Backend, Residency};
 use std::ops::{AddAssign, Index, IndexMut};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -103,6 +105,9 @@ pub struct Cost {
     /// How many allocatable registers the code names; registers that overlap count once.
     pub registers: u64,
     pub frame: FrameUse,
+    pub calls: Vec<Call>,
+    /// On a GPU.
+    pub residency: Option<Residency>,
 }
 
 pub fn frequencies(function: &Function) -> Frequencies {
@@ -121,7 +126,9 @@ impl Cost {
         let pending = if is_framed { Vec::new() } else { pending_saves(function, backend) };
         let mut cost = Cost {
             registers: registers_used(function, backend),
-            frame: FrameUse::of(function, is_framed, &pending),
+            frame: FrameUse::of(function, classifier.saves(), is_framed, &pending),
+            calls: calls::calls(function),
+            residency: backend.waves().and_then(|waves| waves.residency(function)),
             ..Cost::default()
         };
         for block in function.blocks() {

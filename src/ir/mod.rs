@@ -18,7 +18,7 @@ pub use body::Definition;
 pub use locations::Position;
 pub use pointers::{Object, Pointer, Pointers};
 pub use slice::{Detail, optional_parts, slice};
-pub use tokens::unescape;
+pub use tokens::{symbol_name, unescape};
 
 use crate::mir::Attributes;
 use rustc_hash::FxHashMap;

@@ -109,6 +109,12 @@ pub fn name_at(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().position(|byte| !is_name_byte(byte)).unwrap_or(text.len()))
 }
 
+/// The name in an operand such as `target-flags(x86-plt) @f` or `&memcpy`.
+pub fn symbol_name(operand: &str) -> Option<String> {
+    let (_, name) = operand.split_once(['@', '&'])?;
+    Some(unescape(name_at(name).0).into_owned())
+}
+
 /// Resolves the escapes `\\` and `\XX`.
 pub fn unescape(spelled: &str) -> Cow<'_, str> {
     if !spelled.contains('\\') {

@@ -7,11 +7,11 @@ use super::input::Input;
 use super::options::Options;
 use super::selection::passes_named;
 use super::table::{GREEDY, Pass};
-use super::{Error, for_each_function, gather};
+use super::{Error, Problems, for_each_function, gather};
 use crate::cost::{Cost, is_framed};
 use crate::mir::{Function, FunctionFlags, Problem};
 use crate::report::history::History;
-use crate::report::stats::FunctionStats;
+use crate::report::stats::{FunctionStats, include_callees};
 use rayon::prelude::*;
 
 /// What runs on unallocated code where no passes are named.
@@ -72,18 +72,40 @@ fn figures(job: &mut Job, mut function: Function, options: &Options, file: &str)
 
 /// The figures of each function of `source`, in order. `file` is the name that they go under.
 pub fn measure(source: &str, file: &str, options: &Options) -> Result<Vec<FunctionStats>, Error> {
+    let (functions, refusals) = measure_some(source, file, options)?;
+    if refusals.is_empty() {
+        Ok(functions)
+    } else {
+        Err(Error::Input(Problems(refusals.into_iter().flat_map(|refusal| refusal.problems).collect())))
+    }
+}
+
+/// A function that could not be measured.
+pub struct Refusal {
+    /// Empty if it could not even be read.
+    pub function: String,
+    pub problems: Vec<Problem>,
+}
+
+/// As [`measure`], but a function that is refused does not stop the others.
+pub fn measure_some(source: &str, file: &str, options: &Options) -> Result<(Vec<FunctionStats>, Vec<Refusal>), Error> {
     let input = Input::new(source, &options.target)?;
     let is_raw = is_raw(&input);
-    gather(for_each_function(&input, options.threads, |number| {
-        visit(
-            &input,
-            || input.load(number),
-            |job, function| {
-                let options = fitted(options, job, &function, is_raw);
-                figures(job, function, &options, file)
-            },
-        )
-    }))
+    let one = |job: &mut Job, function: Function| {
+        let options = fitted(options, job, &function, is_raw);
+        figures(job, function, &options, file)
+    };
+    let mut taken = Vec::new();
+    let mut refusals = Vec::new();
+    for visited in for_each_function(&input, options.threads, |number| visit(&input, || input.load(number), one)) {
+        match visited {
+            (outcome, Err(Failure::Input(problems))) => refusals.push(Refusal { function: outcome.name, problems }),
+            other => taken.push(other),
+        }
+    }
+    let mut functions = gather(taken)?;
+    include_callees(&mut functions);
+    Ok((functions, refusals))
 }
 
 /// Records the passes on the functions at `numbers`, which are in order, and hands each history to `report`.
@@ -137,5 +159,9 @@ pub fn measure_each(
             list.push(result);
         }
     }
-    Ok(by_setting.into_iter().map(gather).collect())
+    let finish = |mut functions: Vec<FunctionStats>| {
+        include_callees(&mut functions);
+        functions
+    };
+    Ok(by_setting.into_iter().map(|visited| gather(visited).map(finish)).collect())
 }

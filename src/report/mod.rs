@@ -15,9 +15,11 @@ pub mod reaching;
 pub mod remarks;
 mod rounds;
 pub mod stats;
+pub mod survey;
 pub mod sweep;
 pub mod tables;
 pub mod view;
+pub mod waves;
 
 /// The `version` of every JSON report. Fields may be added under the same version.
 pub const SCHEMA_VERSION: u32 = 1;

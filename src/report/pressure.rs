@@ -28,6 +28,10 @@ fn positions(range: &LiveRange) -> impl Iterator<Item = Range<usize>> {
         .map(move |segment| position(segment.start)..position(segment.end).max(position(segment.start) + 1))
 }
 
+pub fn is_live_after(interval: &Interval, position: usize) -> bool {
+    interval.ranges().any(|(_, range)| positions(range).any(|span| span.contains(&position)))
+}
+
 pub struct Pressure {
     pub banks: Vec<Bank>,
 }

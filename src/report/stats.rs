@@ -1,8 +1,11 @@
 //! `mirtool stats`: the cost model's figures for each function. Its JSON is also what `compare` takes as a baseline.
 
 use super::SCHEMA_VERSION;
-use super::grid::{Grid, counted, number};
-use crate::cost::{Cost, FrameUse, Kind, Tallies, Tally};
+use super::grid::{Grid, counted, number, printable};
+use super::waves::WaveStats;
+use crate::cost::{Call, Cost, FrameUse, Kind, Tallies, Tally};
+use crate::target::Residency;
+use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +18,9 @@ pub struct Stats {
     pub total: Figures,
     /// The worst first.
     pub functions: Vec<FunctionStats>,
+    /// Why each file or function that is left out could not be measured.
+    #[serde(default)]
+    pub skipped: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +33,41 @@ pub struct FunctionStats {
     /// How many allocatable registers the code names.
     pub registers: u64,
     pub frame: FrameStats,
+    /// `llc` or `mirtool`, if the input was source code or IR.
+    pub allocator: Option<String>,
+    /// The cost under the other of the two, if that takes the function.
+    pub other_allocator_cost: Option<f64>,
+    /// On a GPU.
+    pub waves: Option<WaveStats>,
+    #[serde(skip)]
+    pub calls: Vec<Call>,
+    #[serde(skip)]
+    residency: Option<Residency>,
+}
+
+/// Adds to the registers of each GPU function those of its callees. As llc does, it takes an unknown callee to
+/// need what any function of the file does.
+pub fn include_callees(functions: &mut [FunctionStats]) {
+    let numbers: FxHashMap<String, usize> = functions.iter().map(|function| function.name.clone()).zip(0..).collect();
+    let is_callable = |&number: &usize| functions[number].residency.as_ref().is_some_and(|own| !own.is_entry);
+    let callable: Vec<usize> = (0..functions.len()).filter(is_callable).collect();
+    let mut edges = Vec::new();
+    for (caller, function) in functions.iter().enumerate().filter(|(_, function)| function.residency.is_some()) {
+        let known = function.calls.iter().map(|call| numbers.get(call.callee.as_ref()?).copied());
+        let callees = known.collect::<Option<Vec<usize>>>().unwrap_or_else(|| callable.clone());
+        edges.extend(callees.into_iter().map(|callee| (caller, callee)));
+    }
+    let mut has_grown = true;
+    while std::mem::take(&mut has_grown) {
+        for &(caller, callee) in &edges {
+            if let (Some(theirs), Some(own)) = (functions[callee].residency.clone(), &mut functions[caller].residency) {
+                has_grown |= own.include(&theirs);
+            }
+        }
+    }
+    for function in functions {
+        function.waves = function.residency.as_ref().map(WaveStats::from);
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -63,6 +104,12 @@ pub struct FrameStats {
     pub saves: u64,
     /// Outgoing arguments and padding; zero until the frame is laid out.
     pub other: u64,
+    /// For each unit of `vscale`, beside `size`.
+    #[serde(default)]
+    pub scalable: u64,
+    /// How far the prologue lowers SP, which `-fstack-usage` reports. Less than `size` where a red zone is used.
+    #[serde(default)]
+    pub allocated: u64,
     /// Whether the function has its prologue. If not, `saves` and `size` are estimates.
     pub laid_out: bool,
     /// Whether the frame also grows at run time.
@@ -136,9 +183,21 @@ impl Figures {
 impl From<FrameUse> for FrameStats {
     fn from(frame: FrameUse) -> Self {
         let size = frame.size();
-        let FrameUse { locals, spills, saves, other, is_laid_out, is_dynamic, largest_local } = frame;
+        let FrameUse { locals, spills, saves, other, scalable, allocated, is_laid_out, is_dynamic, largest_local } =
+            frame;
         let largest_local = largest_local.map(|(name, size)| Local { name, size });
-        FrameStats { size, locals, spills, saves, other, laid_out: is_laid_out, dynamic: is_dynamic, largest_local }
+        FrameStats {
+            size,
+            locals,
+            spills,
+            saves,
+            other,
+            scalable,
+            allocated,
+            laid_out: is_laid_out,
+            dynamic: is_dynamic,
+            largest_local,
+        }
     }
 }
 
@@ -151,6 +210,7 @@ impl FrameStats {
             (self.spills, "spills".into()),
             (self.saves, "saves".into()),
             (self.other, "other".into()),
+            (self.scalable, "x vscale more".into()),
         ];
         let filled = parts.into_iter().filter(|&(bytes, _)| bytes > 0).map(|(bytes, what)| format!("{bytes} {what}"));
         filled.chain(self.dynamic.then(|| "dynamic".into())).collect::<Vec<_>>().join(", ")
@@ -166,6 +226,21 @@ impl FunctionStats {
             figures,
             registers: cost.registers,
             frame: cost.frame.into(),
+            allocator: None,
+            other_allocator_cost: None,
+            waves: cost.residency.as_ref().map(WaveStats::from),
+            calls: cost.calls,
+            residency: cost.residency,
+        }
+    }
+
+    /// Whose allocation this is, and what the other's costs, to follow its cost in a sentence.
+    pub fn rival_text(&self) -> String {
+        let Some(allocator) = &self.allocator else { return String::new() };
+        let other = if allocator == "llc" { "mirtool" } else { "llc" };
+        match self.other_allocator_cost {
+            Some(cost) => format!(" as {allocator} allocates it, and {} as {other} does", number(cost)),
+            None => format!(" as {allocator} allocates it; {other} does not take it"),
         }
     }
 }
@@ -179,12 +254,20 @@ pub enum Metric {
     Size,
     Frame,
     Registers,
+    Vgprs,
+    Sgprs,
+    /// The waves that a SIMD is short of its most.
+    Occupancy,
 }
 
 impl Metric {
     pub fn all() -> impl Iterator<Item = Metric> {
         let others = [Metric::Instructions, Metric::Size, Metric::Frame, Metric::Registers];
-        [Metric::Cost].into_iter().chain(Kind::ALL.map(Metric::Runs)).chain(others)
+        [Metric::Cost].into_iter().chain(Kind::ALL.map(Metric::Runs)).chain(others).chain([
+            Metric::Vgprs,
+            Metric::Sgprs,
+            Metric::Occupancy,
+        ])
     }
 
     pub fn name(self) -> &'static str {
@@ -195,10 +278,18 @@ impl Metric {
             Metric::Size => "size",
             Metric::Frame => "frame",
             Metric::Registers => "registers",
+            Metric::Vgprs => "vgprs",
+            Metric::Sgprs => "sgprs",
+            Metric::Occupancy => "occupancy",
         }
     }
 
+    pub fn is_of_waves(self) -> bool {
+        matches!(self, Metric::Vgprs | Metric::Sgprs | Metric::Occupancy)
+    }
+
     pub fn of(self, function: &FunctionStats) -> f64 {
+        let of_waves = |figure: fn(&WaveStats) -> u32| function.waves.as_ref().map_or(0, figure).into();
         match self {
             Metric::Cost => function.figures.cost,
             Metric::Runs(kind) => function.figures.of(kind).runs,
@@ -206,6 +297,9 @@ impl Metric {
             Metric::Size => function.figures.instructions.count as f64,
             Metric::Frame => function.frame.size as f64,
             Metric::Registers => function.registers as f64,
+            Metric::Vgprs => of_waves(|waves| waves.vgprs),
+            Metric::Sgprs => of_waves(|waves| waves.sgprs),
+            Metric::Occupancy => of_waves(|waves| waves.most_waves.saturating_sub(waves.occupancy)),
         }
     }
 
@@ -230,21 +324,37 @@ impl Stats {
     pub fn new(mut functions: Vec<FunctionStats>, metric: Metric) -> Self {
         let total = Figures::sum(&functions);
         functions.sort_by(|a, b| metric.of(b).total_cmp(&metric.of(a)));
-        Stats { version: SCHEMA_VERSION, total, functions }
+        Stats { version: SCHEMA_VERSION, total, functions, skipped: Vec::new() }
     }
 
     pub fn text(&self, top: usize) -> String {
         let headings = ["cost"].into_iter().chain(Kind::ALL.map(Kind::plural));
-        let mut grid = Grid::new(headings.chain(["regs", "frame", "function", "frame holds, in bytes"]), 2);
+        let allocator = self.functions.iter().find_map(|each| each.allocator.as_deref());
+        let rival = allocator.map(|allocator| if allocator == "llc" { "by mirtool" } else { "by llc" });
+        let has_waves = self.functions.iter().any(|each| each.waves.is_some());
+        let optional: Vec<&str> =
+            rival.into_iter().chain(["sgprs", "vgprs", "agprs", "waves"].into_iter().filter(|_| has_waves)).collect();
+        let words = ["function", "frame holds, in bytes"];
+        let mut grid = Grid::new(headings.chain(["regs", "frame"]).chain(optional.iter().copied()).chain(words), 2);
         let figures = |figures: &Figures| [number(figures.cost)].into_iter().chain(figures.cells());
         let has_many_files = has_many_files(&self.functions);
         for each in self.functions.iter().take(top) {
             let name = label(&each.file, &each.name, has_many_files);
-            let rest = [each.registers.to_string(), each.frame.size.to_string(), name, each.frame.contents()];
-            grid.row(figures(&each.figures).chain(rest));
+            let mut cells: Vec<String> = figures(&each.figures).collect();
+            cells.extend([each.registers.to_string(), each.frame.size.to_string()]);
+            cells.extend(rival.map(|_| each.other_allocator_cost.map_or("-".into(), number)));
+            if has_waves {
+                let counts = each.waves.as_ref().map(|waves| [waves.sgprs, waves.vgprs, waves.agprs, waves.occupancy]);
+                cells.extend(counts.unwrap_or_default().map(|count| count.to_string()));
+            }
+            grid.row(cells.into_iter().chain([name, each.frame.contents()]));
         }
-        let total = format!("total of {}", counted(self.functions.len(), "function"));
-        grid.row(figures(&self.total).chain([String::new(), number(Metric::Frame.total(&self.functions)), total]));
-        grid.render()
+        let mut cells: Vec<String> = figures(&self.total).collect();
+        cells.extend([String::new(), number(Metric::Frame.total(&self.functions))]);
+        cells.extend(optional.iter().map(|_| String::new()));
+        grid.row(cells.into_iter().chain([format!("total of {}", counted(self.functions.len(), "function"))]));
+        let heading = allocator.map_or(String::new(), |allocator| format!("The allocation is {allocator}'s.\n"));
+        let skipped: String = self.skipped.iter().map(|reason| format!("Skipped {}\n", printable(reason))).collect();
+        heading + &grid.render() + &skipped
     }
 }

@@ -13,6 +13,7 @@ mod local_block;
 mod platform;
 mod pointers;
 mod probes;
+mod residency;
 mod scalable;
 mod stack;
 mod stack_offset;
@@ -26,6 +27,7 @@ pub use instructions::{Instructions, PairPosition, SlotAccess, is_self_contained
 pub use local_block::LocalBlock;
 pub use platform::{Platform, UnwindFormat};
 pub use pointers::Pointer;
+pub use residency::Residency;
 pub use stack::{CallFrameMarker, Calls, FrameRegisters, FrameShape, Stack};
 pub use stack_offset::{Base, StackOffset};
 pub use waves::{MaskChange, Round, RoundEnd, Waves};

@@ -46,6 +46,11 @@ pub trait Waves {
     /// For each pressure set, how many registers `function` may use, which varies with the waves that share them.
     fn pressure_limits(&self, function: &Function) -> Vec<u16>;
 
+    /// The registers of the allocated `function` itself, if the chip is known.
+    fn residency(&self, _function: &Function) -> Option<super::Residency> {
+        None
+    }
+
     /// Readies `function` for allocation.
     fn begin_allocation(&self, function: &mut Function, settings: &Settings);
 

@@ -199,3 +199,17 @@ impl Compilation<'_> {
         Ok(warnings)
     }
 }
+
+/// Takes the MIR at `path` from before the first round of allocation to before the last, in mirtool's way.
+pub fn advance_to_last_round(program: &Program, hand_over: HandOver, passes: Passes, path: &Path) -> Result<()> {
+    let routes = hand_over.routes(|_| true, true);
+    let between = path.with_extension("between.mir");
+    for (stretch, next) in routes[0].iter().zip(&routes[0][1..]) {
+        if let Passed::Refused(reason) = passes(stretch.passes, path, &between)? {
+            return Err(anyhow::anyhow!(reason));
+        }
+        let points = [format!("-start-after={}", stretch.start_after), format!("-stop-before={}", next.stop_before)];
+        capture(program.llc()?.args(points).arg(&between).arg("-o").arg(path))?;
+    }
+    Ok(())
+}

@@ -48,6 +48,28 @@ impl<'t> Program<'t> {
         Program::of_job(toolchain, job, ir)
     }
 
+    /// As [`Program::of_file`], with the names of locals kept, and with `names_variables` those of values too.
+    pub fn for_reports(
+        toolchain: &'t Toolchain,
+        path: &Path,
+        flags: &[String],
+        names_variables: bool,
+        scratch: &Path,
+    ) -> Result<Self> {
+        let mut all = Vec::new();
+        if !has_extension(path, &IR) {
+            all.push("-fno-discard-value-names".into());
+            all.extend(names_variables.then(|| "-g".into()));
+        }
+        all.extend_from_slice(flags);
+        let mut program = Program::of_file(toolchain, path, &all, scratch)?;
+        // Otherwise x86 names the instruction that makes a value, and never the slot that holds it.
+        program.flags.push("-experimental-debug-variable-locations=false".into());
+        // With this, llc may crash as it prints a GPU's MIR.
+        program.flags.retain(|flag| flag != "-emit-call-site-info");
+        Ok(program)
+    }
+
     /// `ir` is what the front end of `job` has made.
     pub(super) fn of_job(toolchain: &'t Toolchain, job: &Job, ir: PathBuf) -> Result<Self> {
         let text = String::from_utf8_lossy(&std::fs::read(&ir)?).into_owned();

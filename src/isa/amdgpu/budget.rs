@@ -3,10 +3,17 @@
 
 use super::chip::Chip;
 use super::info::{self, Info};
+use super::names::{FLAT_SCR, VCC};
+use super::registers::{agpr, named_units, sgpr, vgpr};
+use crate::machine::PReg;
 use crate::mir::Function;
+use crate::target::Residency;
 
 const TRAP_HANDLER_SGPRS: u32 = 16;
+const NAMEABLE_SCALARS: u32 = 106;
 const NAMEABLE_VECTORS: u32 = 256;
+/// The most scalar registers with which llc reports ten waves, nine and so on: before gfx8, and from then to gfx9.
+const SGPR_STEPS: [&[u32]; 2] = [&[48, 56, 64, 72, 80], &[80, 88, 100]];
 
 #[derive(Clone, Copy)]
 pub struct Budget {
@@ -100,15 +107,47 @@ impl Chip {
         (asked.unwrap_or(granted) - hidden).min(nameable)
     }
 
-    fn vector_budget(&self, function: &Function, (fewest, most): (u32, u32)) -> u32 {
+    /// The size of the vector file, the step in which it is shared out, and how much of it a wave can name.
+    fn vector_file(&self) -> (u32, u32, u32) {
         let narrow = 64 / self.wave_size;
-        let (file, granule, nameable) = match () {
+        match () {
             () if self.has_unified_file() => (512, 8, 2 * NAMEABLE_VECTORS),
             () if self.is_gcn() => (256, 4, NAMEABLE_VECTORS),
             () if self.features.has("allocate1_5xvgprs") => (768 * narrow, 12 * narrow, NAMEABLE_VECTORS),
             () if self.features.has("gfx10-3-insts") => (512 * narrow, 8 * narrow, NAMEABLE_VECTORS),
             () => (512 * narrow, 4 * narrow, NAMEABLE_VECTORS),
+        }
+    }
+
+    pub fn residency(&self, function: &Function, info: &Info) -> Residency {
+        let named = named_units(function);
+        let is_named = |reg| named.meets(function.machine, reg);
+        let count =
+            |file: fn(u32) -> PReg, size| (0..size).rfind(|&number| is_named(file(number))).map_or(0, |last| last + 1);
+        let has_base = is_named(FLAT_SCR) && info.may_set_scratch_base || self.presets_scratch();
+        let hidden_sgprs = match () {
+            () if self.is_gcn() && has_base => 4 + 2 * u32::from(!self.is_before(8)),
+            () if self.is_gcn() && self.features.has("xnack-support") && self.features.has("xnack") => 4,
+            () => 2 * u32::from(is_named(VCC)),
         };
+        let (file, granule, _) = self.vector_file();
+        let steps = if self.is_gcn() { SGPR_STEPS[usize::from(!self.is_before(8))] } else { &[] };
+        let sgpr_share = |waves: u32| 10u32.checked_sub(waves).and_then(|step| steps.get(step as usize)).copied();
+        Residency {
+            named_sgprs: count(sgpr, NAMEABLE_SCALARS),
+            vgprs: count(vgpr, NAMEABLE_VECTORS),
+            agprs: count(agpr, NAMEABLE_VECTORS),
+            hidden_sgprs,
+            is_entry: info.role == info::Role::Entry,
+            is_unified: self.has_unified_file(),
+            allowed_waves: self.waves_per_unit(function).1,
+            sgpr_shares: (1..=self.most_waves()).map(|waves| sgpr_share(waves).unwrap_or(u32::MAX)).collect(),
+            vector_shares: (1..=self.most_waves()).map(|waves| round_down(file / waves, granule)).collect(),
+        }
+    }
+
+    fn vector_budget(&self, function: &Function, (fewest, most): (u32, u32)) -> u32 {
+        let (file, granule, nameable) = self.vector_file();
         let share = |waves: u32| round_down(file / waves, granule);
         let granted = share(fewest).min(nameable);
         // With fewer than this, more waves would fit than the function wants.

@@ -7,9 +7,13 @@ use crate::analysis::{Cycles, DefUse};
 use crate::knobs::Settings;
 use crate::machine::{Class, Opcode, Property, SubReg, UnitSet};
 use crate::mir::{Block, Function, Inst, Instr, InstrRef, Problem, RegOperand, Slot, VReg};
-use crate::target::{MaskChange, Round, RoundEnd, Waves};
+use crate::target::{MaskChange, Residency, Round, RoundEnd, Waves};
 
 impl Waves for AmdGpu {
+    fn residency(&self, function: &Function) -> Option<Residency> {
+        self.chip.generation.map(|_| self.chip.residency(function, &self.info(function)))
+    }
+
     fn ignores_mask(&self, function: &Function, def_use: &DefUse, inst: Inst, operand: &RegOperand) -> bool {
         masks::is_exec(operand)
             && operand.is_implicit()

@@ -11,6 +11,7 @@ use super::SCHEMA_VERSION;
 use super::history::History;
 use super::rounds::Round;
 use super::stats::FunctionStats;
+use super::survey::{Filter, Survey};
 use crate::cost::Cost;
 use crate::mir::Problem;
 use instruction::InstructionStory;
@@ -33,6 +34,8 @@ pub struct Explanation {
     pub values: Vec<Story>,
     /// The instruction that was asked about.
     pub instruction: Option<InstructionStory>,
+    /// For code that was allocated already, this is the whole report. Otherwise the allocation is mirtool's.
+    pub survey: Option<Survey>,
     #[serde(skip)]
     is_ranking: bool,
 }
@@ -62,6 +65,7 @@ impl Explanation {
             spilled: spilled().count(),
             values: Vec::new(),
             instruction: None,
+            survey: None,
             is_ranking: matches!(question, Question::Spills(_)),
         };
         match question {
@@ -89,6 +93,33 @@ impl Explanation {
         let function = None;
         let pressure = Vec::new();
         let instruction = None;
-        Explanation { version: SCHEMA_VERSION, function, pressure, spilled, values, instruction, is_ranking: true }
+        Explanation {
+            version: SCHEMA_VERSION,
+            function,
+            pressure,
+            spilled,
+            values,
+            instruction,
+            survey: None,
+            is_ranking: true,
+        }
+    }
+
+    pub fn of_survey(survey: Survey) -> Self {
+        let spilled = survey.functions.iter().map(|function| function.spilled.len()).sum();
+        Explanation { spilled, survey: Some(survey), ..Explanation::merged(Vec::new(), 0) }
+    }
+
+    /// Drops the values that `filter` does not ask for.
+    pub fn keep(&mut self, filter: Filter) {
+        self.values.retain(|story| {
+            let definition = story.definition.as_ref().map(|definition| &definition.site);
+            let sites = definition.into_iter().chain(story.hottest.as_ref().map(|hottest| &hottest.site));
+            filter.admits(&story.variables, sites.filter_map(|site| site.source.as_ref()))
+        });
+    }
+
+    pub fn has_values(&self) -> bool {
+        !self.values.is_empty() || self.survey.is_some() && self.spilled > 0
     }
 }

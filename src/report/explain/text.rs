@@ -232,8 +232,12 @@ impl Explanation {
     }
 
     fn write_ranking(&self, out: &mut String) {
+        out.push_str("The allocation is mirtool's.\n");
         if let Some(function) = &self.function {
             let mut lines = vec![("costs", cost_text(&function.figures))];
+            lines.extend(
+                function.other_allocator_cost.map(|cost| ("", format!("{} as llc allocates it", number(cost)))),
+            );
             add(
                 &mut lines,
                 "frame",
@@ -244,7 +248,9 @@ impl Explanation {
             render(out, &function.name, lines);
             out.push('\n');
         }
-        if self.values.is_empty() {
+        if self.values.is_empty() && self.function.as_ref().is_some_and(|function| function.figures.spills.count > 0) {
+            return out.push_str("These passes spill no value: the spills were in their input.\n");
+        } else if self.values.is_empty() {
             return out.push_str("No value is spilled.\n");
         }
         let mut grid =

@@ -70,9 +70,10 @@ struct ObjectView {
 
 fn frame(history: &History, is_laid_out: bool) -> Vec<ObjectView> {
     let function = history.output();
+    let saves = crate::cost::Saves::new(function, history.backend);
     let describe = |(slot, object): (_, &crate::mir::FrameObject)| ObjectView {
         name: history.names.slot(function, slot),
-        purpose: match Purpose::of(object) {
+        purpose: match saves.purpose(function, slot) {
             Some(Purpose::Local) => "local",
             Some(Purpose::Spill) => "spill",
             Some(Purpose::Save) => "save",
@@ -80,7 +81,7 @@ fn frame(history: &History, is_laid_out: bool) -> Vec<ObjectView> {
         },
         offset: (object.stack_id.is_none() && (object.is_fixed || is_laid_out)).then_some(object.offset),
         size: object.size,
-        saves: object.saves.map(|save| history.physical(save.reg)),
+        saves: saves.register_in(slot).map(|reg| history.physical(reg)),
     };
     let mut objects: Vec<ObjectView> = function.frame.objects.iter().map(describe).collect();
     objects.sort_by_key(|object| std::cmp::Reverse(object.offset));

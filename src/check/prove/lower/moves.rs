@@ -129,6 +129,15 @@ impl Lowerer<'_, '_, '_> {
                 self.forget_unread(instr, def, true);
             }
         }
+        // A virtual register that nothing else here names is defined anew, and given no value.
+        let is_alone = |def: &RegOperand| instr.regs().filter(|other| other.reg == def.reg).count() == 1;
+        for &def in instr.defs().filter(|def| def.is_implicit() && def.reg.is_virtual() && is_alone(def)) {
+            if is_move || self.is_padding(instr, &def) {
+                for (chunk, _) in self.destination(def.into()) {
+                    self.copy(chunk, &Location::default(), false);
+                }
+            }
+        }
         self.finish(Work::Move);
     }
 
