@@ -63,6 +63,13 @@ struct Held {
 
 type Registers = Vec<(PReg, Held)>;
 
+/// The accesses of one value.
+#[derive(Default)]
+struct Group {
+    insts: Vec<Inst>,
+    maker: Option<Inst>,
+}
+
 struct Surveyor<'h> {
     history: &'h History<'h>,
     function: &'h Function,
@@ -179,31 +186,33 @@ impl Surveyor<'_> {
     /// Webs of one slot that hold the same variables are one value.
     fn values(&self, webs: &Webs) -> Vec<SpilledValue> {
         let unknown = Held::default();
-        let mut groups = BTreeMap::<_, (Vec<Inst>, Option<Inst>)>::new();
+        let mut groups = BTreeMap::<_, Group>::new();
         for (access, &web) in self.accesses.iter().zip(&webs.leaders) {
             let known = self.known.get(&web).unwrap_or(&unknown);
             let key = (access.slot, &known.variables, known.variables.is_empty().then_some(web));
-            let (insts, maker) = groups.entry(key).or_default();
-            insts.push(access.inst);
-            *maker = maker.or(known.maker);
+            let group = groups.entry(key).or_default();
+            group.insts.push(access.inst);
+            group.maker = group.maker.or(known.maker);
         }
-        let value =
-            |((slot, variables, _), (insts, maker)): ((Slot, &BTreeSet<String>, _), (Vec<Inst>, Option<Inst>))| {
-                let cost = |inst: Inst| self.tallies([inst].into_iter()).cost();
-                let hottest = insts.iter().copied().rev().max_by(|&a, &b| cost(a).total_cmp(&cost(b)))?;
-                Some(SpilledValue {
-                    variables: variables.iter().cloned().collect(),
-                    made_by: maker.map(|maker| made_by(self.history, maker)),
-                    slot: self.history.names.slot(self.function, slot),
-                    figures: Figures::of_added(&self.tallies(insts.iter().copied())),
-                    hottest: self.history.site(self.function, hottest),
-                    hottest_loop: self.cycles.of(self.function.block_of(hottest)).map(|cycle| self.header(cycle)),
-                    sources: insts.iter().filter_map(|&inst| self.history.site(self.function, inst).source).collect(),
-                })
-            };
-        let mut values: Vec<SpilledValue> = groups.into_iter().filter_map(value).collect();
+        let described =
+            groups.into_iter().filter_map(|((slot, variables, _), group)| self.value(slot, variables, group));
+        let mut values: Vec<SpilledValue> = described.collect();
         values.sort_by(|a, b| b.figures.cost.total_cmp(&a.figures.cost));
         values
+    }
+
+    fn value(&self, slot: Slot, variables: &BTreeSet<String>, Group { insts, maker }: Group) -> Option<SpilledValue> {
+        let cost = |inst: Inst| self.tallies([inst].into_iter()).cost();
+        let hottest = insts.iter().copied().rev().max_by(|&a, &b| cost(a).total_cmp(&cost(b)))?;
+        Some(SpilledValue {
+            variables: variables.iter().cloned().collect(),
+            made_by: maker.map(|maker| made_by(self.history, maker)),
+            slot: self.history.names.slot(self.function, slot),
+            figures: Figures::of_added(&self.tallies(insts.iter().copied())),
+            hottest: self.history.site(self.function, hottest),
+            hottest_loop: self.cycles.of(self.function.block_of(hottest)).map(|cycle| self.header(cycle)),
+            sources: insts.iter().filter_map(|&inst| self.history.site(self.function, inst).source).collect(),
+        })
     }
 
     fn header(&self, cycle: Cycle) -> String {
