@@ -1,6 +1,6 @@
 //! Where the code from before allocation has more live values than registers, whatever the allocator does.
 
-use super::variables::{Variables, made_by};
+use super::variables::{Variables, made_by, makes_constant};
 use crate::analysis::{Frequencies, Interval};
 use crate::cost::{distinct_elements, frequencies};
 use crate::machine::{Class, PReg, Property};
@@ -145,16 +145,22 @@ impl Census<'_> {
     fn learn_names(&mut self) {
         let function = self.function;
         let variables = Variables::new(self.history);
+        let mut last_definitions = FxHashMap::default();
         for inst in function.all_insts() {
+            if function.previous(inst).is_none() {
+                last_definitions.clear();
+            }
             let instr = function.instr(inst);
             if let Some((name, place)) = variables.placed_by(instr)
                 && let Some(reg) = place.virt()
+                && !last_definitions.get(&reg).is_some_and(|&maker| makes_constant(function, maker))
             {
                 self.variables.entry(reg).or_default().insert(name);
             }
             for (position, operand) in instr.operands.iter().enumerate() {
                 if let Some(reg) = operand.virt().filter(|_| operand.reg().is_some_and(|operand| operand.is_def())) {
                     self.makers.entry(reg).or_insert(inst);
+                    last_definitions.insert(reg, inst);
                     self.variables
                         .entry(reg)
                         .or_default()

@@ -1,6 +1,6 @@
 //! Attributes the spill code of an allocated function to values, loops and source lines.
 
-use super::variables::{Variables, made_by};
+use super::variables::{Variables, made_by, makes_constant};
 use super::webs::{Access, Webs};
 use crate::analysis::{Cycle, Cycles, Frequencies, Order};
 use crate::cost::{Classifier, Kind, Tallies, Tally};
@@ -122,6 +122,9 @@ impl Surveyor<'_> {
                     slots.get(&slot).copied().or(webs.entering(block, slot))
                 } else if let Some(reg) = place.reg().and_then(|operand| operand.reg.phys()) {
                     let held = holding(function, registers, reg);
+                    if held.maker.is_some_and(|maker| makes_constant(function, maker)) {
+                        continue;
+                    }
                     held.variables.insert(name.clone());
                     held.web
                 } else {

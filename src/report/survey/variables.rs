@@ -1,6 +1,6 @@
 //! Which source variables the debug instructions put in which registers and slots.
 
-use crate::machine::Opcode;
+use crate::machine::{Opcode, Property};
 use crate::mir::{Function, Inst, InstrRef, Operand, SymbolKind, debug_values};
 use crate::report::history::History;
 use rustc_hash::FxHashMap;
@@ -60,6 +60,13 @@ impl<'h> Variables<'h> {
         let names = instr.notes.debug_number.and_then(|number| self.referenced.get(&(number.get(), operand)));
         names.map_or(&[], Vec::as_slice)
     }
+}
+
+/// One constant may start many variables, whose names say nothing of the register's later values.
+pub fn makes_constant(function: &Function, inst: Inst) -> bool {
+    function.is(inst, Property::Rematerializable)
+        && !function.is(inst, Property::MayLoad)
+        && function.instr(inst).uses().next().is_none()
 }
 
 /// What a value without a name is called: after the instruction that makes it.
