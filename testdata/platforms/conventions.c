@@ -60,7 +60,10 @@ APART int after_popping(int n) {
   _Alignas(32) int aligned[8] = {n};
   __asm__ volatile("" ::"r"(aligned) : "memory");
   int result = popping(n, 2, 3, 4, 5, 6, 7, 8);
-  for (int k = 0; k < n; k++) __asm__ volatile("nop"), half(k);
+  for (int k = 0; k < n; k++) {
+    __asm__ volatile("nop");
+    half(k);
+  }
   __asm__ volatile("nop");
   return result + per_thread++ + aligned[0];
 }

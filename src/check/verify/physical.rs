@@ -99,6 +99,9 @@ pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Proble
     let machine = function.machine;
     let given = always_live(function, target);
     let abi = target.semantics().abi(function);
+    let frame = &function.frame;
+    let may_need_base =
+        frame.has_variable_sized_objects() || frame.has_opaque_sp_adjustment || frame.max_alignment > 16;
     let mut live = Live { function, definers: vec![PReg::NONE; machine.unit_count()] };
     for block in function.blocks() {
         live.definers.fill(PReg::NONE);
@@ -118,7 +121,7 @@ pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Proble
             let is_saved = |reg: PReg| {
                 instr.flags.contains(InstFlags::FRAME_SETUP)
                     && abi.is_none_or(|abi| {
-                        reg == abi.frame_pointer || reg == abi.base_pointer || !abi.has_dwarf_unwinding
+                        reg == abi.frame_pointer || reg == abi.base_pointer && may_need_base || !abi.has_dwarf_unwinding
                     })
                     && function.frame.callee_saves().any(|(_, save)| save.reg == reg)
             };
