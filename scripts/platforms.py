@@ -44,14 +44,7 @@ PLATFORMS = (
         tuple(f"qemu-riscv64 -cpu rv64,v=true,vlen={bits},vext_spec=v1.0" for bits in (128, 1024)),
     ),
     Platform("i386", f"--target=i686-linux-gnu -fno-pic {STATIC}", USUAL, ("qemu-i386",)),
-    # At -Os, the checker cannot follow `bytes`, whose loop carries values in both bytes of one register.
-    Platform(
-        "i386-sse",
-        f"--target=i686-linux-gnu -msse2 -mfpmath=sse -fPIC {STATIC}",
-        USUAL,
-        ("qemu-i386",),
-        tuple(variant.replace("-Os", "-O1") for variant in VARIANTS),
-    ),
+    Platform("i386-sse", f"--target=i686-linux-gnu -msse2 -mfpmath=sse -fPIC {STATIC}", USUAL, ("qemu-i386",)),
     Platform("x86-64", f"--target=x86_64-linux-gnu {STATIC}", SPECIAL, ("qemu-x86_64",)),
     Platform("aarch64", f"--target=aarch64-linux-gnu {STATIC}", SPECIAL, ("qemu-aarch64",)),
     Platform("windows", WINDOWS, USUAL[2:], ("wine",), ("-O2 -g", "-Os -fno-omit-frame-pointer")),

@@ -188,7 +188,12 @@ impl<'a, 'p> Prover<'a, 'p> {
     pub(super) fn claim_one_of(&mut self, mut matchings: Vec<Matching>, readers: u32) {
         let score = |matching: &Matching| matching.iter().filter(|[old, new]| self.seem_equal(old, new)).count();
         let best = matchings.iter().map(score).max();
-        matchings.retain(|matching| Some(score(matching)) == best);
+        // The fingerprints of single bytes meet by chance, so they only set the order.
+        let is_byte = |value: &Pieces| value.iter().map(|piece| piece.len).sum::<u16>() == 1;
+        let is_unsure =
+            |matching: &Matching| best != Some(matching.len()) && matching.iter().any(|[old, _]| is_byte(old));
+        matchings.retain(|matching| Some(score(matching)) == best || is_unsure(matching));
+        matchings.sort_by_key(|matching| std::cmp::Reverse(score(matching)));
         matchings.dedup();
         if matchings.len() == 1 || !matchings.iter().any(|matching| self.holds_on_trial(matching, readers)) {
             self.claim_all(&matchings[0], readers);
