@@ -72,7 +72,12 @@ APART void unwind(void) {
 #define WIDEN(seed) ({ WIDE made = __riscv_vmv_v_x_i64m2(seed, 4); __asm__ volatile("" : "+vr"(made)); made; })
 #define NARROW(value) (word) __riscv_vmv_x(__riscv_vredsum(value, __riscv_vmv_v_x_i64m1(0, 1), 4))
 #else
+/* regress.py runs all passes in one stretch, which leaves no turn for llc's x87 stackifier. */
+#if __x86_64__ && __linux__
+#define WIDE double
+#else
 #define WIDE long double
+#endif
 #define WIDEN(seed) ({ volatile WIDE made = (seed) & 1023; made * 3; })
 #define NARROW(value) (word)(value)
 #endif
