@@ -243,7 +243,9 @@ impl<'a, 'p> Blame<'a, 'p> {
     /// Whether `number`, which may be cut short, is a constant of `node`, or of its inputs down to `depth`.
     fn mentions(&self, node: NodeId, number: i64, depth: usize) -> bool {
         let graph = &self.prover.graph;
-        let is_it = |other: i64| other as u16 == number as u16 || other == i64::from(number as i8);
+        let is_same = |other: i64| other as u16 == number as u16 || other == i64::from(number as i8);
+        // A comparison with a negative number may add its negation.
+        let is_it = |other: i64| is_same(other) || (number as i32) < 0 && is_same(other.wrapping_neg());
         if let Kind::Number(own) = graph[node].kind {
             return is_it(own);
         }
