@@ -7,7 +7,7 @@ pub mod prove;
 pub mod verify;
 
 use crate::ir::Source;
-use crate::machine::Property;
+use crate::machine::{Opcode, Property};
 use crate::mir::{Function, Inst};
 use crate::target::Target;
 use prove::{Doubt, Finding, Versions};
@@ -37,10 +37,28 @@ fn is_generic(function: &Function, inst: Inst) -> bool {
     function.is(inst, Property::Generic) || regs.any(|reg| function.try_class(reg).is_none())
 }
 
+/// The checker runs the members of a bundle one after another. Returns the source of one for which that is untrue.
+fn parallel_read(function: &Function) -> Option<Option<u32>> {
+    for mut members in function.bundles() {
+        members.retain(|&inst| function.instr(inst).opcode != Opcode::BUNDLE);
+        for (position, &reader) in members.iter().enumerate() {
+            if members[..position].iter().any(|&writer| function.spoils(writer, reader)) {
+                return Some(function.instr(reader).notes.source);
+            }
+        }
+    }
+    None
+}
+
 /// Returns whether the versions have bodies.
 fn admit(before: &Function, after: &Function, target: &dyn Target) -> Result<bool, Doubt> {
     if [before, after].iter().any(|function| function.all_insts().any(|inst| is_generic(function, inst))) {
         return Err(Doubt::unsupported("generic instructions cannot be checked", before.source, after.source));
+    }
+    let [old, new] = [before, after].map(parallel_read);
+    if old.is_some() || new.is_some() {
+        let message = "a member of this bundle reads a register as it was before an earlier member wrote it";
+        return Err(Doubt::unsupported(message, old.flatten(), new.flatten()));
     }
     if let Some(problem) = verify(after, target, Depth::Full).into_iter().next() {
         // A pass is not to blame for flags that were already untrue.

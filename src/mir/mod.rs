@@ -5,6 +5,7 @@
 
 mod attributes;
 mod block;
+mod bundles;
 mod cfi;
 pub mod debug_values;
 mod frame;

@@ -3,6 +3,7 @@
 mod moving;
 mod unwind_cost;
 
+pub mod bundles;
 pub mod cleanup;
 pub mod frame;
 pub mod greedy;

@@ -13,7 +13,7 @@ use crate::ir::Source;
 use crate::mir::debug_values::reserve_debug_numbers;
 use crate::mir::{Function, FunctionFlags, InstrRef, Problem};
 use crate::pass::out_of_ssa::SsaAnalyses;
-use crate::pass::shrink_wrap;
+use crate::pass::{bundles, shrink_wrap};
 use crate::report::history::{History, Origin, Stage};
 use crate::report::remarks::{self, Remark};
 use crate::target::{Backend, Target, Warning};
@@ -114,6 +114,7 @@ impl<'a> Job<'a> {
             step: self.step,
             stages: None,
             frames_follow: false,
+            has_bundles: false,
             analyses: SsaAnalyses::default(),
             flows: FlowCache::default(),
         }
@@ -168,6 +169,7 @@ struct Driver<'a> {
     stages: Option<Vec<Stage>>,
     /// Whether mirtool's `pei` is still to come, in this run or a later one.
     frames_follow: bool,
+    has_bundles: bool,
     analyses: SsaAnalyses,
     flows: FlowCache,
 }
@@ -194,6 +196,7 @@ impl Driver<'_> {
         for (position, &pass) in passes.iter().enumerate() {
             if first_strict == Some(position) {
                 pass.admit_kind(function)?;
+                self.has_bundles = !function.bundles().is_empty();
             }
             if self.is_past_bisect_limit(function, position) {
                 continue;
@@ -308,7 +311,7 @@ impl Driver<'_> {
         // Reports show a preparation that nobody named as a part of the pass that it prepares for.
         let is_stage = self.stages.is_some() && (is_named || !pass.is_preparation());
         self.outcome.log.decisions = is_stage.then(Vec::new);
-        self.call(function, pass)?;
+        self.call_with_bundles_packed(function, pass)?;
         if let Some(stages) = &mut self.stages
             && let Some(decisions) = self.outcome.log.decisions.take()
         {
@@ -335,6 +338,17 @@ impl Driver<'_> {
                 Err(as_problem(&finding, before).into())
             }
         }
+    }
+
+    fn call_with_bundles_packed(&mut self, function: &mut Function, pass: &'static Pass) -> Result<(), Problem> {
+        if !self.has_bundles {
+            return self.call(function, pass);
+        }
+        let packed = bundles::pack(function)?;
+        self.analyses = SsaAnalyses::default();
+        self.call(function, pass)?;
+        packed.unpack(function);
+        Ok(())
     }
 
     /// Calls the code of `pass` with its context, and times it.

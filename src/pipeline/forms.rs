@@ -7,7 +7,7 @@ use crate::mir::{Function, FunctionFlags, Inst, InstFlags, Problem};
 pub enum Form {
     /// Whatever llc can print.
     Any,
-    /// Selected instructions, without bundles.
+    /// Selected instructions.
     Selected,
     Ssa,
     WithoutPhis,
@@ -50,7 +50,7 @@ impl Form {
     }
 }
 
-/// Refuses generic code and bundles, which only [`Form::Any`] allows.
+/// Refuses generic code, which only [`Form::Any`] allows.
 pub fn admit_selected(name: &str, function: &Function) -> Result<(), Problem> {
     let has_classless = function.vregs.keys().any(|reg| function.try_class(reg).is_none());
     for inst in function.all_insts() {
@@ -59,9 +59,6 @@ pub fn admit_selected(name: &str, function: &Function) -> Result<(), Problem> {
         if function.is(inst, Property::Generic) || has_classless && regs.any(|reg| function.try_class(reg).is_none()) {
             let help = "run llc's instruction-select first, or compile with -global-isel=0";
             return refuse(function, inst, name, "generic (GlobalISel) code", help);
-        }
-        if instr.flags.contains(InstFlags::BUNDLED) {
-            return refuse(function, inst, name, "bundles", "run `llc -run-pass=unpack-mi-bundles` first");
         }
     }
     Ok(())

@@ -239,7 +239,7 @@ impl Pass {
         self.name() == other.name()
     }
 
-    /// Refuses generic code and bundles. No pass makes them, so one look is enough.
+    /// Refuses generic code. No pass makes it, so one look is enough.
     pub fn admit_kind(&self, function: &Function) -> Result<(), Problem> {
         admit_selected(self.name(), function)
     }

@@ -22,6 +22,16 @@ pub enum AsmKind {
 }
 
 impl AsmGroup {
+    /// The flag word for one register of `class`.
+    pub fn word_for(kind: AsmKind, class: Class) -> i64 {
+        (kind as i64 + 1) | 1 << 3 | (i64::from(class.0) + 1) << 16
+    }
+
+    /// The flag word for one input that shares the register of an earlier group.
+    pub fn word_tied_to(group: usize) -> i64 {
+        (AsmKind::Use as i64 + 1) | 1 << 3 | (group as i64) << 16 | 1 << 31
+    }
+
     pub fn kind(&self) -> Option<AsmKind> {
         use AsmKind::*;
         [Use, Def, EarlyDef, Clobber, Immediate, Memory, Function]
