@@ -89,6 +89,11 @@ impl Attributes {
         self.has("uwtable") || !self.has("nounwind") || self.has_personality
     }
 
+    /// Whether the table must be right at every instruction, and not just at calls.
+    pub fn has_asynchronous_unwind_table(&self) -> bool {
+        self.get("uwtable").is_some_and(|kind| kind != "sync")
+    }
+
     pub fn needs_call_frame_information(&self) -> bool {
         self.needs_unwind_table() || self.has_debug_info
     }

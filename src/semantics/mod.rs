@@ -52,6 +52,8 @@ pub struct Abi {
     pub has_dwarf_unwinding: bool,
     /// That information is meant to hold only at calls, whatever a function asks for.
     pub unwinds_only_calls: bool,
+    /// Two opcodes of which llc makes one instruction where they are neighbours. No unwinder stops at the second.
+    pub fused_pair: Option<[Opcode; 2]>,
 }
 
 impl Abi {

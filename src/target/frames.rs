@@ -48,6 +48,12 @@ pub trait Frames: Backend + FrameCode {
     /// Adds the registers that are saved only because an instruction or an unwind format takes them with the others.
     fn complete_saves(&self, _function: &Function, _shape: FrameShape, _saved: &mut Vec<PReg>) {}
 
+    /// A callee-saved register that is better saved, for use as a scratch register, than an emergency slot is made.
+    /// One register must be enough to reach any object.
+    fn spare_register(&self, _function: &Function, _shape: FrameShape, _saved: &[PReg]) -> Option<PReg> {
+        None
+    }
+
     /// Creates the slots of `saved`, which is in the convention's order and holds FP, BP and the link
     /// register where the shape needs them.
     fn place_saves(&self, function: &mut Function, shape: FrameShape, saved: &[PReg]) -> Result<SaveArea, Problem>;

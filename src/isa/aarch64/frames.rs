@@ -151,7 +151,10 @@ impl AArch64 {
         }
         let access = Access::of(self.machine, instr.opcode)?;
         let offset = access.offset(instr, operand)?.checked_add(distance.fixed)?;
-        for kept in [offset, offset & 0xfff, 0] {
+        // Just below the unscaled form's reach, one subtraction covers the rest.
+        let lowest = -(SHORT_REACH as i64 + 1);
+        let near = if (lowest - 0xfff..lowest).contains(&offset) { lowest } else { offset };
+        for kept in [offset, near, offset & 0xfff, 0] {
             if let Some(rebased) = access.at(instr, operand, address, kept) {
                 return Some((rebased, StackOffset { fixed: offset - kept, ..distance }));
             }
@@ -290,7 +293,7 @@ impl Frames for AArch64 {
 
     fn unwind_repair(&self, function: &Function) -> UnwindRepair {
         let attributes = &function.attributes;
-        if !matches!(attributes.get("uwtable"), Some("" | "async")) {
+        if !attributes.has_asynchronous_unwind_table() {
             UnwindRepair::CallsOnly
         } else if !attributes.has("minsize") {
             UnwindRepair::AfterEpilogues
@@ -322,6 +325,14 @@ impl Frames for AArch64 {
                 partners.into_iter().filter(|reg| preserved.contains(reg) && !saved.contains(reg)).collect::<Vec<_>>(),
             );
         }
+    }
+
+    /// An emergency slot would lie between SP and the scalable objects, and cost each access to them an addition.
+    /// Beside an odd number of saves, FP goes into the padding by the same instruction.
+    fn spare_register(&self, function: &Function, shape: FrameShape, saved: &[PReg]) -> Option<PReg> {
+        let is_odd = saved.iter().filter(|&&reg| self.bank(reg) == Some(0)).count() % 2 == 1;
+        let pays = is_odd || function.frame.has_scalable_objects();
+        (pays && !shape.has_frame_pointer && !self.is_darwin()).then_some(FP)
     }
 
     fn align_down(&self, emitter: &mut Emitter, reg: PReg, alignment: u64) -> Result<(), Problem> {

@@ -361,6 +361,7 @@ impl Semantics for AArch64 {
             is_big_endian: self.subtarget.architecture() == "aarch64_be",
             has_dwarf_unwinding: !self.platform.is_windows(),
             unwinds_only_calls: false,
+            fused_pair: None,
         })
     }
 

@@ -121,17 +121,23 @@ impl RiscV {
             }
         };
         emitter.push_step(instr, SP.into(), -(step as i64));
-        emitter.describe_saves(saves);
+        emitter.describe_saves(&in_list_order(saves));
     }
 
     pub(super) fn restore_list(&self, emitter: &mut Emitter, list: List, step: u64, saves: &[(PReg, Slot)]) {
+        let next = emitter.place.before;
         if list.means == Means::Push {
-            emitter.push_step(self.stack_instruction(emitter, list, step, false), SP.into(), step as i64);
-            return emitter.describe_restores(saves);
-        }
-        let name = routine(emitter, "restore", list);
-        let mut jump = emitter.build(PseudoTAIL, [name]);
-        if let Some(ret) = emitter.place.before {
+            let pop = self.stack_instruction(emitter, list, step, false);
+            // llc makes one `cm.popret` of a pop and a return, but only if no directive parts them.
+            let returns = next.is_some_and(|inst| emitter.function.instr(inst).opcode == PseudoRET);
+            if !returns || emitter.function.attributes.has("shadowcallstack") {
+                emitter.push_step(pop, SP.into(), step as i64);
+                return emitter.describe_restores(&in_list_order(saves));
+            }
+            emitter.push(pop);
+        } else if let Some(ret) = next {
+            let name = routine(emitter, "restore", list);
+            let mut jump = emitter.build(PseudoTAIL, [name]);
             jump.operands.extend(emitter.function.instr(ret).operands.iter().copied());
             emitter.push(jump);
             emitter.function.remove(ret);
@@ -139,6 +145,12 @@ impl RiscV {
         // Nothing follows that a rule could be for.
         emitter.cfa = emitter.cfa.map(|cfa| Cfa { offset: 0, ..cfa });
     }
+}
+
+fn in_list_order(saves: &[(PReg, Slot)]) -> Vec<(PReg, Slot)> {
+    let mut sorted = saves.to_vec();
+    sorted.sort_by_key(|&(reg, _)| reg.0);
+    sorted
 }
 
 fn routine(emitter: &mut Emitter, verb: &str, list: List) -> Operand {

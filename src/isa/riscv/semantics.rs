@@ -344,6 +344,7 @@ impl Semantics for RiscV {
             is_big_endian: false,
             has_dwarf_unwinding: true,
             unwinds_only_calls: false,
+            fused_pair: Some([CM_POP, PseudoRET]),
         })
     }
 

@@ -425,11 +425,8 @@ impl Frames for X86 {
         } else {
             emitter.move_stack_pointer(plan.size_below(depth));
         }
-        // A popped slot stays good in the red zone until the return, so its rule may stay. But llc may merge this
-        // epilogue's tail with a path that never wrote the slot.
-        let function = &*emitter.function;
-        let keeps_rules =
-            function.frame.save_points.is_empty() && self.has_red_zone(function) && depth <= self.platform.red_zone;
+        // A popped slot stays good in the red zone until the return, so its rule may stay that long.
+        let slots_last = self.has_red_zone(emitter.function) && depth <= self.platform.red_zone;
         for &(reg, slot) in pushed.iter().rev() {
             emitter.push_step(
                 emitter.build(self.width.pop, [def(reg)]),
@@ -439,9 +436,12 @@ impl Frames for X86 {
             if plan.shape.has_frame_pointer && reg == self.width.frame {
                 emitter.define_cfa(self.width.stack, self.width.bytes as i64);
             }
-            if !keeps_rules {
+            if !slots_last {
                 emitter.describe_restores(&[(reg, slot)]);
             }
+        }
+        if slots_last && frameless_code_may_follow(emitter) {
+            emitter.describe_restores(&pushed.iter().rev().copied().collect::<Vec<_>>());
         }
         if has_notes {
             windows::note(emitter, SEH_EndEpilogue, []);
@@ -482,4 +482,12 @@ impl Frames for X86 {
         emitter.function.instr_mut(inst).operands[operand] = scratch.into();
         Ok(())
     }
+}
+
+/// Whether an unwinder may meet code after this epilogue that a path without the frame runs too. llc may merge even the
+/// return with such a path's, but only an asynchronous table has to be right there.
+fn frameless_code_may_follow(emitter: &Emitter) -> bool {
+    let function = &*emitter.function;
+    let returns = function.is_return_block(emitter.place.block);
+    !function.frame.save_points.is_empty() && (!returns || function.attributes.has_asynchronous_unwind_table())
 }

@@ -2,7 +2,7 @@
 //! the pre-allocated block of locals, other locals and spill slots, emergency slots, outgoing arguments. A scalable area
 //! lies on the side of the locals that is away from their base register.
 
-use super::extent::{UNWINDING_REACH, extent_of_objects};
+use super::extent::{UNWINDING_REACH, extent_of_objects, most_frame_indices};
 use super::separate::SeparateSave;
 use crate::machine::Property;
 use crate::mir::{Function, InstrRef, ObjectKind, Operand, Problem, Slot};
@@ -90,6 +90,7 @@ pub fn place_objects(
     shape: FrameShape,
     (area, mut scalable): (SaveArea, ScalableArea),
     separate: &[SeparateSave],
+    has_spare_register: bool,
 ) -> Result<(FramePlan, Vec<Slot>), Problem> {
     let platform = backend.platform();
     let home_area = if function.frame.has_calls { platform.home_area } else { 0 };
@@ -111,7 +112,8 @@ pub fn place_objects(
         order_by_density(function, &mut locals.loose, separate, is_frame_based);
     }
     let farthest = if scalable.size > 0 { u64::MAX } else { extent + largest_call + shape.stack_alignment };
-    let emergency_slots = add_emergency_slots(function, backend, farthest, separate);
+    let emergency_slots =
+        if has_spare_register { Vec::new() } else { add_emergency_slots(function, backend, farthest, separate) };
 
     // The emergency slots lie next to the base register, so that they are reached without a scratch register.
     let realignment = if shape.is_realigned { function.frame.max_alignment.max(shape.stack_alignment) } else { 1 };
@@ -223,9 +225,8 @@ fn add_emergency_slots(
     if function.frame.objects.is_empty() || farthest <= backend.sure_reach(function) {
         return Vec::new();
     }
-    let index_counts = code(function).map(|instr| instr.operands.iter().filter_map(Operand::slot).count());
     let has_separate_code = separate.iter().any(|save| save.access_count() > 0);
-    let peak = index_counts.fold(usize::from(has_separate_code), usize::max);
+    let peak = most_frame_indices(function).max(has_separate_code.into());
     // Scaling an offset takes a second register.
     let peak = if function.frame.has_scalable_objects() { peak + peak.min(1) } else { peak };
     let size = function.machine.spill_size(backend.frame_registers().class);

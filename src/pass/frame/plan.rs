@@ -45,14 +45,17 @@ impl Lowering {
         let separate = separate::plan(function, backend, shape, &region, &saved, cx);
         saved.retain(|&reg| separate.iter().all(|save| save.reg != reg));
 
+        let mut spare = None;
         if !function.attributes.has("naked") {
             backend.complete_saves(function, shape, &mut saved);
+            spare = saves::spare(function, backend, shape, &saved);
+            saved.extend(spare);
         }
         let mut fixed_size = saved.clone();
         let scalable = scalable::place_objects(function, backend, &mut fixed_size)?;
         let area = backend.place_saves(function, shape, &fixed_size)?;
         let (mut frame, emergency_slots) =
-            layout::place_objects(function, backend, shape, (area, scalable), &separate)?;
+            layout::place_objects(function, backend, shape, (area, scalable), &separate, spare.is_some())?;
         frame.is_frame_pointer_clobbered = is_frame_pointer_clobbered;
         debug_assert_eq!(function.inst_count(), inst_count, "planning emits nothing");
         Ok(Lowering { frame, region, callee_saved, saved, separate, noreturn, emergency_slots, base_repairs })

@@ -1,5 +1,7 @@
 //! Chooses the registers that a function must save.
 
+use super::extent::{extent_of_objects, most_frame_indices};
+use crate::analysis::live_in_units;
 use crate::machine::{PReg, Property, UnitSet};
 use crate::mir::{Function, FunctionFlags};
 use crate::target::{FrameShape, Frames};
@@ -25,6 +27,23 @@ pub fn choose(function: &Function, backend: &dyn Frames, shape: FrameShape, call
     let is_within_another =
         |reg: PReg| saved.iter().any(|&whole| whole != reg && function.machine.index_within(whole, reg).is_some());
     saved.iter().copied().filter(|&reg| !is_within_another(reg)).collect()
+}
+
+/// A register that `function` never names, and that can serve as its one scratch register once it is saved.
+pub fn spare(function: &Function, backend: &dyn Frames, shape: FrameShape, saved: &[PReg]) -> Option<PReg> {
+    let machine = function.machine;
+    if !function.frame.has_scalable_objects() && extent_of_objects(function) <= backend.sure_reach(function) {
+        return None;
+    }
+    let reg = backend.spare_register(function, shape, saved)?;
+    let is_preserved = backend.callee_saved(function).is_ok_and(|preserved| preserved.contains(&reg));
+    let is_named = function.unordered_insts().any(|inst| {
+        function.instr(inst).regs().filter_map(|operand| operand.reg.phys()).any(|other| machine.overlap(reg, other))
+    });
+    let is_live = function.blocks().any(|block| live_in_units(function, block).meets(machine, reg));
+    let is_reserved = backend.reserved(function).meets(machine, reg);
+    let is_one_enough = most_frame_indices(function) == 1;
+    (is_preserved && is_one_enough && !is_named && !is_live && !is_reserved && !saved.contains(&reg)).then_some(reg)
 }
 
 /// Tells whether an instruction other than a return writes a register, or a call may.

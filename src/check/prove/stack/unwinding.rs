@@ -6,7 +6,7 @@ use crate::check::prove::finding::Finding;
 use crate::check::prove::steps::{Address, Origin, Program, Role, Source, Step, Work, Write};
 use crate::check::prove::storage::{Home, Storage, Variable, width};
 use crate::machine::{PReg, Property};
-use crate::mir::{Cfa, Cfi, Function, UnwindRow};
+use crate::mir::{Cfa, Cfi, Function, Inst, UnwindRow};
 use crate::semantics::Abi;
 use smallvec::SmallVec;
 
@@ -41,7 +41,7 @@ struct Walker<'a, 's> {
 }
 
 fn is_asynchronous(function: &Function) -> bool {
-    function.attributes.get("uwtable").is_some_and(|kind| kind != "sync") && !function.attributes.has("minsize")
+    function.attributes.has_asynchronous_unwind_table() && !function.attributes.has("minsize")
 }
 
 pub fn check(
@@ -141,8 +141,7 @@ impl Walker<'_, '_> {
         for step in program.steps_of(run) {
             let is_first = last.replace(step.inst) != Some(step.inst);
             let is_call = step.operation().is_some_and(|operation| operation.role == Role::Call);
-            let is_seen = is_call
-                || self.is_asynchronous && is_first && run > 0 && !program.function.is(step.inst, Property::Meta);
+            let is_seen = is_call || self.is_asynchronous && is_first && run > 0 && self.has_address(step.inst);
             if is_seen && finding.is_none() && !std::mem::replace(&mut is_checked, true) {
                 *finding = self.fault(state).map(|message| Finding::new(message, None, program.source_of(step)));
             }
@@ -153,6 +152,13 @@ impl Walker<'_, '_> {
                 is_checked = false;
             }
         }
+    }
+
+    fn has_address(&self, inst: Inst) -> bool {
+        let function = self.program.function;
+        let pair = function.code_before(function.before(inst)).map(|previous| [previous, inst]);
+        let opcodes = pair.map(|pair| pair.map(|inst| function.instr(inst).opcode));
+        !function.is(inst, Property::Meta) && (opcodes.is_none() || opcodes != self.abi.fused_pair)
     }
 
     /// Returns whether `holdings` has changed.

@@ -303,6 +303,7 @@ impl Semantics for X86 {
             is_big_endian: false,
             has_dwarf_unwinding: !is_windows,
             unwinds_only_calls: self.subtarget.triple_mentions(&["apple", "darwin", "macos", "ios"]),
+            fused_pair: None,
         })
     }
 
