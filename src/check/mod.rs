@@ -10,7 +10,7 @@ use crate::ir::Source;
 use crate::machine::{Opcode, Property};
 use crate::mir::{Function, Inst};
 use crate::target::Target;
-use prove::{Doubt, Finding, Versions};
+use prove::{Doubt, Finding, Notes, Versions};
 use verify::{Depth, unencodable, untracked, verify};
 
 /// What the checker has found.
@@ -22,14 +22,32 @@ pub struct Report {
 
 /// `before` must be well formed. `ir` belongs to it.
 pub fn check(before: &Function, after: &Function, target: &dyn Target, ir: Option<&dyn Source>) -> Report {
-    let mut unwinding = None;
-    let values = admit(before, after, target).and_then(|has_bodies| {
-        let functions = [before, after];
-        let untracked = functions.map(|function| untracked(function, target));
-        let versions = Versions { functions, semantics: target.semantics(), untracked, ir };
-        if has_bodies { prove::prove(versions, &mut unwinding) } else { Ok(()) }
-    });
-    Report { values, unwinding }
+    let mut notes = Notes::default();
+    let values = check_noting([before, after], target, ir, &mut notes);
+    Report { values, unwinding: notes.unwinding }
+}
+
+/// If `after` is proved, the file offsets of each two instructions that do the same work in the two.
+pub fn matched_instructions(
+    [before, after]: [&Function; 2],
+    target: &dyn Target,
+    ir: Option<&dyn Source>,
+) -> Result<Vec<[u32; 2]>, Doubt> {
+    let mut notes = Notes { unwinding: None, pairs: Some(Vec::new()) };
+    check_noting([before, after], target, ir, &mut notes)?;
+    Ok(notes.pairs.unwrap_or_default())
+}
+
+fn check_noting(
+    functions: [&Function; 2],
+    target: &dyn Target,
+    ir: Option<&dyn Source>,
+    notes: &mut Notes,
+) -> Result<(), Doubt> {
+    let has_bodies = admit(functions[0], functions[1], target)?;
+    let untracked = functions.map(|function| untracked(function, target));
+    let versions = Versions { functions, semantics: target.semantics(), untracked, ir };
+    if has_bodies { prove::prove(versions, notes) } else { Ok(()) }
 }
 
 fn is_generic(function: &Function, inst: Inst) -> bool {

@@ -2,8 +2,8 @@
 
 use super::diagnostics::Source;
 use super::sources::{self, Allocator, Build};
-use super::{Located, Reported, Status, answer, arguments, files, give_up, say, subcommands};
-use crate::pipeline::study::{self, Refusal};
+use super::{Located, Reported, Status, answer, arguments, files, give_up, skipped, subcommands};
+use crate::pipeline::study;
 use crate::pipeline::{Error, Options};
 use crate::report::SCHEMA_VERSION;
 use crate::report::changes::{Comparison, Limits};
@@ -11,7 +11,6 @@ use crate::report::stats::{FunctionStats, Stats};
 use crate::toolchain::is_source;
 use anyhow::{Context, Result, ensure};
 use clap::ArgMatches;
-use miette::Severity;
 use rustc_hash::FxHashMap;
 use std::path::{Path, PathBuf};
 
@@ -29,7 +28,7 @@ fn saved(text: &str) -> Result<Vec<FunctionStats>> {
 pub fn set_rivals(functions: &mut [FunctionStats], build: &Build, allocator: Allocator, options: &Options) {
     // Whatever keeps the other from a function only leaves its figure out.
     let code = build.code_for(allocator.other(), options).ok();
-    let measured = code.and_then(|code| study::measure_some(&code.text, "", options).ok());
+    let measured = code.and_then(|code| study::measure(&code.text, "", options).ok());
     let rivals = measured.map_or(Vec::new(), |(rivals, _)| rivals);
     let costs: FxHashMap<&str, f64> = rivals.iter().map(|rival| (rival.name.as_str(), rival.figures.cost)).collect();
     for function in functions {
@@ -60,12 +59,8 @@ impl<'a> Meter<'a> {
 
     fn of_mir(&mut self, source: &Source, label: &str) -> Result<Vec<FunctionStats>> {
         let (functions, refusals) =
-            study::measure_some(&source.text, label, &self.options).map_err(|error| Located::new(error, source))?;
-        for Refusal { function, problems } in refusals {
-            say(&source.render(&problems, Severity::Error));
-            let name = if function.is_empty() { "a function" } else { &function };
-            self.skipped.extend(problems.first().map(|problem| format!("{name} in {label}: {}", problem.message)));
-        }
+            study::measure(&source.text, label, &self.options).map_err(|error| Located::new(error, source))?;
+        self.skipped.extend(skipped::announce(refusals, source, label));
         Ok(functions)
     }
 
@@ -113,14 +108,6 @@ impl<'a> Meter<'a> {
         );
         Ok(functions)
     }
-
-    fn status(&self) -> Status {
-        if self.skipped.is_empty() || arguments::is_set(self.matches, "keep-going") {
-            Status::Done
-        } else {
-            Status::BadInput
-        }
-    }
 }
 
 pub fn stats(matches: &ArgMatches) -> Result<Status> {
@@ -128,7 +115,7 @@ pub fn stats(matches: &ArgMatches) -> Result<Status> {
     let functions = meter.figures("inputs")?;
     let stats = Stats { skipped: meter.skipped.clone(), ..Stats::new(functions, subcommands::metric(matches)) };
     answer(matches, &stats, |stats| stats.text(subcommands::top(matches)))?;
-    Ok(meter.status())
+    Ok(skipped::status(&meter.skipped, matches))
 }
 
 pub fn compare(matches: &ArgMatches) -> Result<Status> {
@@ -141,5 +128,5 @@ pub fn compare(matches: &ArgMatches) -> Result<Status> {
     let comparison =
         Comparison::new(&meter.figures("old")?, &meter.figures("new")?, subcommands::metric(matches), &limits);
     answer(matches, &comparison, |comparison| comparison.text(subcommands::top(matches)))?;
-    Ok(if comparison.failures.is_empty() { meter.status() } else { Status::BadInput })
+    Ok(if comparison.failures.is_empty() { skipped::status(&meter.skipped, matches) } else { Status::BadInput })
 }

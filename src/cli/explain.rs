@@ -1,30 +1,34 @@
-//! `mirtool explain` and `mirtool view`: the reports that follow the passes' decisions.
+//! `mirtool explain`.
 
-use super::diagnostics::Source;
-use super::sources::{self, Allocator, Build, chosen};
-use super::survey::{Versions, survey};
-use super::{Located, Status, answer, arguments, costs, files, subcommands};
+use super::subject::Subject;
+use super::{Status, answer, arguments, skipped, subcommands};
 use crate::mir::Problem;
-use crate::pipeline::input::Input;
-use crate::pipeline::{Error, Options, study};
+use crate::pipeline::{Error, study};
 use crate::report::explain::{Explanation, Question};
-use crate::report::survey::Filter;
-use crate::report::view::{self, FunctionView, View};
-use crate::toolchain::is_source;
+use crate::report::grid::printable;
+use crate::report::stats::FunctionStats;
+use crate::report::survey::{Filter, FunctionSurvey, Survey};
 use anyhow::Result;
 use clap::ArgMatches;
-use std::path::PathBuf;
+use rustc_hash::FxHashMap;
 
-/// From this many bytes of MIR on, the page's data is compressed.
-const LARGE_INPUT: usize = 1 << 20;
+fn filter(matches: &ArgMatches) -> Filter<'_> {
+    let line = matches.get_one::<(String, u32)>("source-line");
+    Filter {
+        variable: arguments::word(matches, "variable"),
+        register: arguments::word(matches, "reg"),
+        line: line.map(|(file, line)| (file.as_str(), *line)),
+    }
+}
 
-fn explanation(source: &str, file: &str, options: &Options, matches: &ArgMatches) -> Result<Explanation, Error> {
-    let input = Input::new(source, &options.target)?;
+/// Follows mirtool's own passes.
+fn of_passes(subject: &Subject, matches: &ArgMatches) -> Result<Explanation> {
+    let input = subject.input()?;
     let top = subcommands::top(matches);
-    let mut numbers = chosen(&input, matches)?;
+    let mut numbers = subject.chosen(&input)?;
     let question = match (arguments::word(matches, "reg"), matches.get_one::<usize>("line")) {
         (Some(_), _) if numbers.len() > 1 => {
-            return Err(Error::Usage("--reg needs --function, since the file has several".into()));
+            return Err(Error::Usage("--reg needs --function, since the file has several".into()).into());
         }
         (Some(name), _) => Question::Value(name),
         (_, Some(&line)) => {
@@ -35,125 +39,72 @@ fn explanation(source: &str, file: &str, options: &Options, matches: &ArgMatches
         _ if filter(matches).is_set() => Question::Spills(usize::MAX),
         _ => Question::Spills(top),
     };
-    let is_raw = study::is_raw(&input);
-    if !is_raw && !matches!(question, Question::Line(_)) {
-        let help = "--reg follows mirtool's own passes, so give it their input, or ask by --variable";
-        return Err(Problem::new("the code is allocated already").help(help).into());
-    }
-    let mut parts = study::follow(&input, &numbers, options, is_raw, |history| {
+    let (mut parts, skipped) = subject.follow(&input, &numbers, |history, _| {
         let allocated = study::demand_allocated(history.output());
         if let Question::Spills(_) = question {
             allocated.clone()?;
         }
-        let mut explanation = Explanation::new(history, file, question, allocated.is_ok())?;
+        let mut explanation = Explanation::new(history, &subject.source.name, question, allocated.is_ok())?;
         explanation.keep(filter(matches));
         Ok(explanation)
     })?;
-    match parts.len() {
-        0 => Err(Problem::new("that line is not in the function's code").into()),
-        1 => Ok(parts.remove(0)),
-        _ => Ok(Explanation::merged(parts, top)),
+    let mut explanation = match parts.len() {
+        0 => return Err(subject.located(Problem::new("that line is not in the function's code")).into()),
+        1 => parts.remove(0),
+        _ => Explanation::merged(parts, top),
+    };
+    if let Some(function) = &mut explanation.function {
+        subject.set_rivals(std::slice::from_mut(function));
     }
+    explanation.skipped = skipped;
+    Ok(explanation)
 }
 
-fn filter(matches: &ArgMatches) -> Filter<'_> {
-    let line = matches.get_one::<(String, u32)>("source-line");
-    Filter { variable: arguments::word(matches, "variable"), line: line.map(|(file, line)| (file.as_str(), *line)) }
+fn of_finished(subject: &Subject, matches: &ArgMatches) -> Result<Explanation> {
+    let input = subject.input()?;
+    let numbers = subject.chosen(&input)?;
+    let all = subject.measure()?;
+    let by_name: FxHashMap<&str, &FunctionStats> = all.iter().map(|each| (each.name.as_str(), each)).collect();
+    let (functions, skipped) = subject.follow(&input, &numbers, |history, earlier| {
+        let stats = by_name.get(history.input().name.as_str()).ok_or(Problem::new("it has no figures"))?;
+        FunctionSurvey::new((*stats).clone(), history, earlier, filter(matches))
+    })?;
+    let mut explanation = Explanation::of_survey(Survey::new(functions, &all, filter(matches)));
+    explanation.skipped = skipped;
+    Ok(explanation)
 }
 
-/// Whether the report is on an allocation that `source` already has.
-fn is_finished(source: &Source, options: &Options, matches: &ArgMatches) -> bool {
-    let follows_passes = matches.contains_id("reg") || matches.contains_id("line");
-    !follows_passes && Input::new(&source.text, &options.target).is_ok_and(|input| !study::is_raw(&input))
-}
-
-fn of_finished(
-    finished: Source,
-    build: Option<&Build>,
-    options: &Options,
-    matches: &ArgMatches,
-) -> Result<Explanation> {
-    let file = arguments::path(matches, "input").display().to_string();
-    let mut all = study::measure(&finished.text, &file, options).map_err(|error| Located::new(error, &finished))?;
-    let mut versions = Versions { finished, unframed: None, unallocated: None };
-    if let Some(path) = matches.get_one::<PathBuf>("before") {
-        versions.unallocated = Some(files::read(path)?);
-    } else if let Some(build) = build {
-        versions.unallocated = Some(build.before("greedy")?);
+fn text(explanation: &Explanation, matches: &ArgMatches) -> String {
+    let is_full = arguments::is_set(matches, "all");
+    let top = subcommands::top(matches);
+    let mut text = match &explanation.survey {
+        Some(survey) if filter(matches).is_set() => survey.stories(top, is_full),
+        Some(survey) => survey.text(top, is_full),
+        None => explanation.text(is_full),
+    };
+    for reason in &explanation.skipped {
+        text += &printable(&format!("Skipped {reason}\n"));
     }
-    if let Some(build) = build {
-        versions.unframed = Some(build.before("prologepilog")?);
-        costs::set_rivals(&mut all, build, Allocator::chosen(matches), options);
-    }
-    Ok(Explanation::of_survey(survey(&versions, &all, options, matches, filter(matches))?))
+    text
 }
 
 pub fn explain(matches: &ArgMatches) -> Result<Status> {
-    let options = arguments::with_knobs(arguments::study(matches)?, matches);
-    let path = arguments::path(matches, "input");
-    sources::demand_source(matches, [path].into_iter())?;
     let toolchain = arguments::toolchain(matches);
-    let build = is_source(path).then(|| Build::new(&toolchain, path, matches, true)).transpose()?;
-    if build.is_some() && matches.contains_id("line") {
+    let subject = Subject::new(matches, &toolchain)?;
+    let asks_for_line = matches.contains_id("line");
+    if asks_for_line && subject.build.is_some() {
         return Err(Error::Usage("--line counts the lines of MIR; for source code, use --source-line".into()).into());
     }
-    let source = match &build {
-        Some(build) => build.code_for(Allocator::chosen(matches), &options)?,
-        None => files::read(path)?,
-    };
-    let mut explanation = if is_finished(&source, &options, matches) {
-        of_finished(source, build.as_ref(), &options, matches)?
-    } else if matches.contains_id("before") {
-        return Err(Error::Usage("--before goes with allocated code".into()).into());
+    let explanation = if subject.is_finished && !asks_for_line {
+        of_finished(&subject, matches)?
     } else {
-        explanation(&source.text, &source.name, &options, matches).map_err(|error| Located::new(error, &source))?
+        of_passes(&subject, matches)?
     };
-    if let Some(build) = &build
-        && let Some(function) = &mut explanation.function
-    {
-        costs::set_rivals(std::slice::from_mut(function), build, Allocator::chosen(matches), &options);
-    }
     anyhow::ensure!(
         !filter(matches).is_set() || explanation.has_values(),
-        "no spilled value matches: it stays in registers, or the debug information does not name it"
+        "no {} matches: it may be optimised away, or the debug information may not name it",
+        if subject.is_finished { "value" } else { "spilled value" }
     );
-    let is_full = arguments::is_set(matches, "all");
-    answer(matches, &explanation, |explanation| match &explanation.survey {
-        Some(survey) => {
-            survey.text(subcommands::top(matches), is_full || filter(matches).is_set() && survey.functions.len() > 1)
-        }
-        None => explanation.text(is_full),
-    })
-}
-
-fn views<T: Send>(matches: &ArgMatches, finish: impl Fn(FunctionView, bool) -> T + Sync) -> Result<Vec<T>> {
-    let options = arguments::with_knobs(arguments::study(matches)?, matches);
-    let path = arguments::path(matches, "input");
-    sources::demand_source(matches, [path].into_iter())?;
-    let source = sources::read(path, matches, &options)?;
-    let follow = || {
-        let input = Input::new(&source.text, &options.target)?;
-        let numbers = chosen(&input, matches)?;
-        let is_large =
-            numbers.iter().map(|&number| input.documents.functions[number].len()).sum::<usize>() > LARGE_INPUT;
-        study::follow(&input, &numbers, &options, study::is_raw(&input), |history| {
-            study::demand_allocated(history.output())?;
-            if history.output().block_count() == 0 {
-                return Ok(None);
-            }
-            Ok(Some(finish(FunctionView::new(history, &source.name), is_large)))
-        })
-    };
-    let views: Vec<T> = follow().map_err(|error| Located::new(error, &source))?.into_iter().flatten().collect();
-    anyhow::ensure!(!views.is_empty(), "{} holds no code", source.name);
-    Ok(views)
-}
-
-pub fn view(matches: &ArgMatches) -> Result<Status> {
-    let pieces = if arguments::wants_json(matches) {
-        vec![serde_json::to_string(&View::new(views(matches, |view, _| view)?))?, "\n".into()]
-    } else {
-        view::page(views(matches, |view, is_large| (view.stats.clone(), view.embedded(is_large)))?)
-    };
-    files::write(arguments::path(matches, "o"), &pieces).map(|()| Status::Done)
+    answer(matches, &explanation, |explanation| text(explanation, matches))?;
+    Ok(skipped::status(&explanation.skipped, matches))
 }

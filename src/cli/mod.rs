@@ -19,12 +19,14 @@ mod query;
 mod reduce;
 mod schemas;
 mod side_files;
+mod skipped;
 mod sources;
 mod subcommands;
-mod survey;
+mod subject;
 mod sweep;
 mod target_page;
 mod update_checks;
+mod view;
 
 use crate::pipeline::Error;
 use clap::ArgMatches;
@@ -101,7 +103,7 @@ fn dispatch(matches: &ArgMatches) -> anyhow::Result<Status> {
         Some(("stats", matches)) => costs::stats(matches),
         Some(("compare", matches)) => costs::compare(matches),
         Some(("explain", matches)) => explain::explain(matches),
-        Some(("view", matches)) => explain::view(matches),
+        Some(("view", matches)) => view::view(matches),
         Some(("generate", matches)) => generate::run(matches),
         Some(("bisect", matches)) => bisect::run(matches),
         Some(("extract", matches)) => extract::run(matches),

@@ -58,12 +58,14 @@ impl<'t> Build<'t> {
         Ok(Build { program, name: path.display().to_string(), scratch })
     }
 
-    pub fn before(&self, pass: &str) -> Result<Source> {
-        self.at(&format!("-stop-before={pass}"))
+    pub fn before_allocation(&self) -> Result<Source> {
+        self.at("-stop-before=greedy")
     }
 
+    /// llc runs once for each point.
     fn at(&self, point: &str) -> Result<Source> {
-        let text = self.program.mir_at(point, &self.scratch.path().join("stopped.mir"))?;
+        let path = self.scratch.path().join(format!("at{point}.mir"));
+        let text = if path.exists() { files::read(&path)?.text } else { self.program.mir_at(point, &path)? };
         Ok(Source { name: format!("{} (MIR at {point})", self.name), text })
     }
 
@@ -72,22 +74,14 @@ impl<'t> Build<'t> {
         if allocator == Allocator::Llc {
             return self.at("-stop-after=prologepilog");
         }
-        let raw = self.before("greedy")?;
+        let raw = self.before_allocation()?;
         let triple = Input::new(&raw.text, &options.target).map(|input| input.triple).unwrap_or_default();
         let Some(hand_over) = HandOver::of(&triple) else { return Ok(raw) };
-        let path = self.scratch.path().join("stopped.mir");
+        let path = self.scratch.path().join("advanced.mir");
+        std::fs::write(&path, &raw.text)?;
         advance_to_last_round(&self.program, hand_over, &cc::run_passes, &path)?;
         Ok(Source { text: files::read(&path)?.text, ..raw })
     }
-}
-
-/// The MIR that `path` holds, or leads to under the allocator that was chosen.
-pub fn read(path: &Path, matches: &ArgMatches, options: &Options) -> Result<Source> {
-    if !is_source(path) {
-        return files::read(path);
-    }
-    let toolchain = arguments::toolchain(matches);
-    Build::new(&toolchain, path, matches, true)?.code_for(Allocator::chosen(matches), options)
 }
 
 /// The functions that `--function` names, or else all.

@@ -68,6 +68,11 @@ fn keep_going() -> Arg {
     switch("keep-going", "Exit 0 even if a file or function had to be skipped")
 }
 
+fn earlier_code() -> Arg {
+    let help = "With allocated MIR: the same code from just before allocation";
+    file("before", help).long("before").value_name("FILE").required(false)
+}
+
 fn source_line(text: &str) -> Result<(String, u32), &'static str> {
     let (file, line) = text.rsplit_once(':').ok_or("expected FILE:LINE")?;
     Ok((file.into(), line.parse().map_err(|_| "expected FILE:LINE")?))
@@ -140,11 +145,8 @@ fn sweep(command: Command) -> Command {
 fn explain(command: Command) -> Command {
     let own = [
         file("input", "Source code, IR, or MIR before or after allocation"),
-        file("before", "With allocated MIR: the same code from just before allocation")
-            .long("before")
-            .value_name("FILE")
-            .required(false),
-        option("variable", "NAME", "Only the spills of this source variable").conflicts_with_all(["reg", "line"]),
+        earlier_code(),
+        option("variable", "NAME", "Only the values of this source variable").conflicts_with_all(["reg", "line"]),
         option("source-line", "FILE:N", "Only the values that are spilled or reloaded there")
             .value_parser(source_line)
             .conflicts_with_all(["reg", "line"]),
@@ -159,6 +161,7 @@ fn explain(command: Command) -> Command {
             .conflicts_with("reg"),
         top_option("5", "How many spills are listed; 0 is all"),
         switch("all", "Tell the story of each listed spill, with every step of every piece"),
+        keep_going(),
         format(&["text", "json"]),
     ];
     study(from_source(command.args(own))).args(knobs().map(knob_option))
@@ -168,6 +171,9 @@ fn view(command: Command) -> Command {
     let own = [
         file("input", "MIR at any stage, source code or IR"),
         list("function", "NAMES", "Only these functions"),
+        earlier_code(),
+        switch("quote-source", "With MIR or IR: put lines of the files that its debug information names in the page"),
+        keep_going(),
         format(&["html", "json"]),
     ];
     study(from_source(command.args(own))).args(knobs().map(knob_option))

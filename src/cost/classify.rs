@@ -1,7 +1,7 @@
 //! Tells which instructions are there because of allocation, and of what kind each is.
 
 use super::{Kind, Saves};
-use crate::machine::{Opcode, Property, UnitSet};
+use crate::machine::{Opcode, PReg, Property, UnitSet};
 use crate::mir::{Function, Inst, InstFlags, MemBase, MemFlags, ObjectKind, RegOperand};
 use crate::target::Backend;
 
@@ -37,6 +37,11 @@ impl<'a> Classifier<'a> {
 
     pub fn reserved(&self) -> &UnitSet {
         &self.reserved
+    }
+
+    /// Whether the function saves `reg` for its caller.
+    pub fn is_saved(&self, reg: PReg) -> bool {
+        self.saved.meets(self.function.machine, reg) || self.saves.has(reg)
     }
 
     pub fn saves(&self) -> &Saves {

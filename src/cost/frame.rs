@@ -56,6 +56,10 @@ impl Saves {
         Saves(saves)
     }
 
+    pub fn has(&self, reg: PReg) -> bool {
+        self.0.values().any(|&saved| saved == reg)
+    }
+
     pub fn register_in(&self, slot: Slot) -> Option<PReg> {
         self.0.get(&slot).copied()
     }

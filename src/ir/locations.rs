@@ -7,6 +7,8 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Position {
     pub file: String,
+    /// What `file` is relative to.
+    pub folder: String,
     pub line: u32,
     pub column: u32,
 }
@@ -37,18 +39,20 @@ impl<'a> Module<'a> {
         let line = self.field(location, "line")?.parse().ok().filter(|&line| line != 0)?;
         let column = self.field(location, "column").and_then(|column| column.parse().ok()).unwrap_or(0);
         let file = self.field(self.field(location, "scope")?, "file")?;
-        Some(Position { file: self.string_field(file, "filename")?, line, column })
+        self.position_in(file, line, column)
+    }
+
+    fn position_in(&self, file: &str, line: u32, column: u32) -> Option<Position> {
+        let folder = self.string_field(file, "directory").unwrap_or_default();
+        Some(Position { file: self.string_field(file, "filename")?, folder, line, column })
     }
 
     /// Where a function is declared, and where its body starts.
     pub fn start_of(&self, definition: &Definition) -> Option<[Position; 2]> {
         let subprogram = self.metadata(definition.header().attachment("dbg")?)?;
-        let file = self.string_field(self.field(subprogram, "file")?, "filename")?;
+        let file = self.field(subprogram, "file")?;
         let line = |key| self.field(subprogram, key).and_then(|line| line.parse().ok()).unwrap_or(0);
-        Some([
-            Position { file: file.clone(), line: line("line"), column: 1 },
-            Position { file, line: line("scopeLine"), column: 0 },
-        ])
+        Some([self.position_in(file, line("line"), 1)?, self.position_in(file, line("scopeLine"), 0)?])
     }
 
     /// The name of a `DILocalVariable`.

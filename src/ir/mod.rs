@@ -5,6 +5,7 @@
 
 mod allocas;
 mod body;
+mod expressions;
 mod header;
 mod locations;
 mod pointers;
@@ -15,6 +16,7 @@ mod types;
 
 pub use allocas::classify_objects;
 pub use body::Definition;
+pub use expressions::Expressions;
 pub use locations::Position;
 pub use pointers::{Object, Pointer, Pointers};
 pub use slice::{Detail, optional_parts, slice};

@@ -1,18 +1,20 @@
 //! Runs passes for the sake of a report. The input may be at any stage, so each function joins the
 //! pipeline at the first pass that it still needs.
 
-use super::driver::{Failure, Job, visit};
+use super::driver::{Failure, Job, Visited, visit};
 use super::forms::{Form, first_with_virtual_register};
 use super::input::Input;
 use super::options::Options;
 use super::selection::passes_named;
 use super::table::{GREEDY, Pass};
-use super::{Error, Problems, for_each_function, gather};
+use super::{Error, for_each_function, gather};
 use crate::cost::{Cost, is_framed};
 use crate::mir::{Function, FunctionFlags, Problem};
 use crate::report::history::History;
 use crate::report::stats::{FunctionStats, include_callees};
+use crate::text::FunctionText;
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 /// What runs on unallocated code where no passes are named.
 pub const USUAL_PASSES: &str = "sink,greedy,postra-sink,shrink-wrap,pei";
@@ -70,59 +72,88 @@ fn figures(job: &mut Job, mut function: Function, options: &Options, file: &str)
     Ok(FunctionStats::new(file, &function.name, Cost::of(&function, backend)))
 }
 
-/// The figures of each function of `source`, in order. `file` is the name that they go under.
-pub fn measure(source: &str, file: &str, options: &Options) -> Result<Vec<FunctionStats>, Error> {
-    let (functions, refusals) = measure_some(source, file, options)?;
-    if refusals.is_empty() {
-        Ok(functions)
-    } else {
-        Err(Error::Input(Problems(refusals.into_iter().flat_map(|refusal| refusal.problems).collect())))
-    }
-}
-
-/// A function that could not be measured.
+/// A function on which there is no report.
 pub struct Refusal {
     /// Empty if it could not even be read.
     pub function: String,
     pub problems: Vec<Problem>,
 }
 
-/// As [`measure`], but a function that is refused does not stop the others.
-pub fn measure_some(source: &str, file: &str, options: &Options) -> Result<(Vec<FunctionStats>, Vec<Refusal>), Error> {
+/// Sets the refused functions aside. A fault of mirtool's own is still an error.
+fn sort_out<T>(all: impl IntoIterator<Item = Visited<T>>) -> Result<(Vec<T>, Vec<Refusal>), Error> {
+    let mut taken = Vec::new();
+    let mut refusals = Vec::new();
+    for visited in all {
+        match visited {
+            (outcome, Err(Failure::Input(problems))) => refusals.push(Refusal { function: outcome.name, problems }),
+            other => taken.push(other),
+        }
+    }
+    Ok((gather(taken)?, refusals))
+}
+
+/// The figures of each function of `source`, in order, and the functions that have none. `file` is the name that they
+/// go under.
+pub fn measure(source: &str, file: &str, options: &Options) -> Result<(Vec<FunctionStats>, Vec<Refusal>), Error> {
     let input = Input::new(source, &options.target)?;
     let is_raw = is_raw(&input);
     let one = |job: &mut Job, function: Function| {
         let options = fitted(options, job, &function, is_raw);
         figures(job, function, &options, file)
     };
-    let mut taken = Vec::new();
-    let mut refusals = Vec::new();
-    for visited in for_each_function(&input, options.threads, |number| visit(&input, || input.load(number), one)) {
-        match visited {
-            (outcome, Err(Failure::Input(problems))) => refusals.push(Refusal { function: outcome.name, problems }),
-            other => taken.push(other),
-        }
-    }
-    let mut functions = gather(taken)?;
+    let visited = for_each_function(&input, options.threads, |number| visit(&input, || input.load(number), one));
+    let (mut functions, refusals) = sort_out(visited)?;
     include_callees(&mut functions);
     Ok((functions, refusals))
 }
 
-/// Records the passes on the functions at `numbers`, which are in order, and hands each history to `report`.
+/// Some functions of a file.
+pub struct Subject<'a> {
+    pub input: &'a Input<'a>,
+    /// In order.
+    pub numbers: &'a [usize],
+    /// For allocated code, the same from before allocation.
+    pub earlier: Option<&'a Input<'a>>,
+}
+
+/// Hands `work` the function at `number` as it stands. Its problems lose their places, which are in another file.
+fn with_earlier<T>(earlier: &Input, number: usize, work: impl FnOnce(&History) -> T) -> Result<T, Failure> {
+    let (_, result) = visit(
+        earlier,
+        || earlier.load(number),
+        |job, mut function| Ok(work(&job.record(&mut function, &Options::default())?)),
+    );
+    let misplaced = |problem: Problem| Problem::new(format!("in the code from before allocation: {}", problem.message));
+    result.map_err(|failure| match failure {
+        Failure::Input(problems) => Failure::Input(problems.into_iter().map(misplaced).collect()),
+        Failure::Internal(step, problems) => Failure::Internal(step, problems.into_iter().map(misplaced).collect()),
+    })
+}
+
+/// Records the passes on each function, and hands `report` the history and that of the earlier code.
 pub fn follow<T: Send>(
-    input: &Input,
-    numbers: &[usize],
+    Subject { input, numbers, earlier }: Subject,
     options: &Options,
-    is_raw: bool,
-    report: impl Fn(&History) -> Result<T, Problem> + Sync,
-) -> Result<Vec<T>, Error> {
+    report: impl Fn(&History, Option<&History>) -> Result<T, Problem> + Sync,
+) -> Result<(Vec<T>, Vec<Refusal>), Error> {
+    let is_raw = is_raw(input);
+    let mut counterparts = FxHashMap::default();
+    if let Some(earlier) = earlier {
+        for (number, document) in earlier.documents.functions.iter().enumerate() {
+            counterparts.extend(FunctionText::name_of(earlier.file, document).map(|name| (name, number)));
+        }
+    }
     let one = |job: &mut Job, mut function: Function| {
         let options = fitted(options, job, &function, is_raw);
-        Ok(report(&job.record(&mut function, &options)?)?)
+        let history = job.record(&mut function, &options)?;
+        let Some(earlier) = earlier else { return Ok(report(&history, None)?) };
+        let missing = || Problem::new(format!("the code from before allocation has no function '{}'", function.name));
+        let &number = counterparts.get(&function.name).ok_or_else(missing)?;
+        Ok(with_earlier(earlier, number, |earlier| report(&history, Some(earlier)))??)
     };
     let visit_chosen =
         |number| numbers.binary_search(&number).is_ok().then(|| visit(input, || input.load(number), one));
-    gather(for_each_function(input, options.threads, visit_chosen).into_iter().flatten().collect())
+    sort_out(for_each_function(input, options.threads, visit_chosen).into_iter().flatten())
 }
 
 /// [`measure`] under each of `settings`, which share a target, reading each function once. It runs on the

@@ -68,6 +68,27 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// The first `most` of `items`, and how many more there are.
+pub fn listed(items: impl ExactSizeIterator<Item = String>, most: usize, separator: &str) -> String {
+    let rest = items.len().saturating_sub(most);
+    let shown = items.take(most).collect::<Vec<_>>().join(separator);
+    if rest > 0 { format!("{shown} and {rest} more") } else { shown }
+}
+
+/// Lines of text, each under a label or continuing the one before.
+pub type Paragraph = Vec<(&'static str, String)>;
+
+pub fn render(out: &mut String, heading: &str, lines: Paragraph) {
+    *out += &format!("{heading}\n");
+    for (label, text) in lines {
+        *out += &format!("  {label:10}{text}\n");
+    }
+}
+
+pub fn add_lines(lines: &mut Paragraph, label: &'static str, texts: impl IntoIterator<Item = String>) {
+    lines.extend([label].into_iter().chain(std::iter::repeat("")).zip(texts));
+}
+
 #[test]
 fn numbers_keep_three_digits() {
     let shown = [0.0, 0.00012, 0.01234, 1.5, 10.0, 99.96, 12345.6, -2.346, 3e15].map(number);

@@ -2,6 +2,7 @@
 //!
 //! A report is built as data and then rendered; its JSON is that data, under a schema generated from it.
 
+pub mod allocated;
 pub mod analyses;
 pub mod changes;
 pub mod dot;
@@ -9,6 +10,7 @@ pub mod explain;
 pub mod grid;
 pub mod history;
 mod names;
+mod naming;
 mod peaks;
 mod pressure;
 pub mod reaching;

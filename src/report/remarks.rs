@@ -70,7 +70,7 @@ impl Remark {
     pub fn yaml(&self) -> String {
         let field = |key: &str, value: &str| format!("{:16} {value}\n", format!("{key}:"));
         let mut out = format!("--- !{:?}\n{}{}", self.kind, field("Pass", self.pass), field("Name", self.name));
-        if let Some(Position { file, line, column }) = &self.position {
+        if let Some(Position { file, line, column, .. }) = &self.position {
             out += &field("DebugLoc", &format!("{{ File: {}, Line: {line}, Column: {column} }}", yaml_scalar(file)));
         }
         _ = writeln!(out, "{}Args:", field("Function", &yaml_scalar(&self.function)));

@@ -142,6 +142,15 @@ impl From<Amount> for Tally {
 }
 
 impl Figures {
+    pub fn cost_text(&self) -> String {
+        let present = Kind::ALL.into_iter().filter(|&kind| self.of(kind).count > 0);
+        let part = |kind: Kind| {
+            format!("{} {} ({} in the code)", kind.plural(), number(self.of(kind).runs), self.of(kind).count)
+        };
+        let parts: Vec<String> = present.map(part).collect();
+        format!("{} a call{}{}", number(self.cost), if parts.is_empty() { "" } else { ": " }, parts.join(", "))
+    }
+
     pub fn new(tallies: &Tallies, instructions: Tally) -> Self {
         let [spills, reloads, folded, copies, remats, saves] = Kind::ALL.map(|kind| tallies[kind].into());
         let cost = rounded(tallies.cost());

@@ -12,5 +12,5 @@ mod program;
 mod tools;
 
 pub use jobs::{Job, Jobs};
-pub use program::{Program, is_source};
+pub use program::{Program, is_language, is_source};
 pub use tools::{ToolFailure, Toolchain};

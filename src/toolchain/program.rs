@@ -16,7 +16,12 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 
 /// Whether `path` names source code or IR, from which the toolchain makes MIR.
 pub fn is_source(path: &Path) -> bool {
-    has_extension(path, &IR) || has_extension(path, &LANGUAGES)
+    has_extension(path, &IR) || is_language(path)
+}
+
+/// Whether `path` names a file for clang.
+pub fn is_language(path: &Path) -> bool {
+    has_extension(path, &LANGUAGES)
 }
 
 pub struct Program<'t> {

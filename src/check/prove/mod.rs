@@ -66,8 +66,16 @@ fn has_frame(function: &Function) -> bool {
     function.frame.is_callee_saved_info_valid || function.all_insts().any(|inst| is_of_prologue(function.instr(inst)))
 }
 
-/// Sets `unwinding` where the second version's call-frame information is first untrue, if it gets as far as that.
-pub fn prove(versions: Versions, unwinding: &mut Option<Box<Finding>>) -> Result<(), Doubt> {
+/// What a proof learns on its way.
+#[derive(Default)]
+pub struct Notes {
+    /// Where the second version's call-frame information is first untrue, if the proof gets as far as that.
+    pub unwinding: Option<Box<Finding>>,
+    /// If present, it receives the file offsets of each two instructions that were found to do the same work.
+    pub pairs: Option<Vec<[u32; 2]>>,
+}
+
+pub fn prove(versions: Versions, notes: &mut Notes) -> Result<(), Doubt> {
     let [before, after] = versions.functions;
     let frames = match versions.functions.map(has_frame) {
         [false, false] => Frames::Neither,
@@ -79,12 +87,12 @@ pub fn prove(versions: Versions, unwinding: &mut Option<Box<Finding>>) -> Result
         }
     };
     if let Some(plain) = without_idle_code(after, versions.semantics).filter(|_| frames == Frames::Added) {
-        return prove(Versions { functions: [before, &plain], ..versions }, unwinding);
+        return prove(Versions { functions: [before, &plain], ..versions }, notes);
     }
     if let Some(shadow) = versions.semantics.shadow_stack().filter(|_| frames == Frames::Added)
         && let Some(plain) = shadow_stack::without(after, &shadow)?
     {
-        return prove(Versions { functions: [before, &plain], ..versions }, unwinding);
+        return prove(Versions { functions: [before, &plain], ..versions }, notes);
     }
     let gets_frame = frames == Frames::Added
         || before.frame.max_call_frame_size.is_none() && after.frame.max_call_frame_size.is_some();
@@ -95,17 +103,17 @@ pub fn prove(versions: Versions, unwinding: &mut Option<Box<Finding>>) -> Result
         let restated = Versions { functions: [&before, &after], ..versions };
         // A wave runs both arms of a branch and a thread only one, so a value may rightly be dropped on some path.
         let is_certain = undefined_phi_inputs(&after) <= undefined_phi_inputs(&before);
-        return compare(restated, frames, claims.into_iter().collect(), unwinding)
+        return compare(restated, frames, claims.into_iter().collect(), notes)
             .map_err(|doubt| doubt.only_if(is_certain));
     }
     if frames == Frames::Added && after.frame.has_scalable_objects() {
-        return compare_at_vector_lengths(&versions, unwinding);
+        return compare_at_vector_lengths(&versions, notes);
     }
-    let verdict = compare(versions.clone(), frames, FxHashMap::default(), unwinding);
+    let verdict = compare(versions.clone(), frames, FxHashMap::default(), notes);
     match verdict.is_err().then(|| as_emitted(before, versions.semantics)).flatten() {
         Some(before) => {
             let emitted = Versions { functions: [&before, after], ..versions };
-            compare(emitted, frames, FxHashMap::default(), unwinding).or(verdict)
+            compare(emitted, frames, FxHashMap::default(), notes).or(verdict)
         }
         None => verdict,
     }
@@ -125,7 +133,7 @@ fn undefined_phi_inputs(function: &Function) -> usize {
 }
 
 /// A failure is never `wrong`, since it may be that of a guess.
-fn compare_at_vector_lengths(versions: &Versions, unwinding: &mut Option<Box<Finding>>) -> Result<(), Doubt> {
+fn compare_at_vector_lengths(versions: &Versions, notes: &mut Notes) -> Result<(), Doubt> {
     let [before, after] = versions.functions;
     let known_lengths = versions.semantics.at_vector_lengths();
     let mut first_doubt = None;
@@ -134,14 +142,13 @@ fn compare_at_vector_lengths(versions: &Versions, unwinding: &mut Option<Box<Fin
         let verdict = known_lengths.iter().try_for_each(|length| {
             let functions = [&lengths::restate(before, length, None), &lengths::restate(after, length, Some(area))];
             let restated = Versions { functions, semantics: &*length.semantics, ..versions.clone() };
-            let mut finding = None;
-            compare(restated, Frames::Added, FxHashMap::default(), &mut finding)?;
-            untrue = untrue.take().or(finding);
-            Ok(())
+            let verdict = compare(restated, Frames::Added, FxHashMap::default(), notes);
+            untrue = untrue.take().or(notes.unwinding.take());
+            verdict
         });
         match verdict {
             Ok(()) => {
-                *unwinding = untrue;
+                notes.unwinding = untrue;
                 return Ok(());
             }
             Err(doubt) => _ = first_doubt.get_or_insert(doubt),
@@ -210,7 +217,7 @@ fn compare(
     versions: Versions,
     frames: Frames,
     claims: FxHashMap<Inst, &'static str>,
-    unwinding: &mut Option<Box<Finding>>,
+    notes: &mut Notes,
 ) -> Result<(), Doubt> {
     let preserved = preserved(&versions, frames)?;
     let Versions { functions, semantics, untracked: [old, new], ir } = versions;
@@ -246,9 +253,9 @@ fn compare(
     if let Some(abi) = abi {
         let mut stacks = Stacks { storage: &mut storage, abi, frames, preserved: &preserved, ir, unwinding: None };
         stacks.resolve(&mut programs)?;
-        *unwinding = stacks.unwinding;
+        notes.unwinding = stacks.unwinding;
     } else {
         Stacks::name_objects(&mut programs)?;
     }
-    values::compare(programs, &storage, &keys, ir)
+    values::compare(programs, &storage, &keys, ir, &mut notes.pairs)
 }

@@ -20,14 +20,15 @@ pub fn compare(
     storage: &Storage,
     keys: &Keys,
     ir: Option<&dyn Source>,
+    pairs: &mut Option<Vec<[u32; 2]>>,
 ) -> Result<(), Doubt> {
-    let Err(doubt) = compare_as_they_are(&programs, storage, keys, ir) else { return Ok(()) };
+    let Err(doubt) = compare_as_they_are(&programs, storage, keys, ir, pairs) else { return Ok(()) };
     if idle_branches::decision_count(&programs[BEFORE]) == idle_branches::decision_count(&programs[AFTER]) {
         return Err(doubt);
     }
     // With a branch more or less, the graphs may have been paired amiss.
     if programs.each_mut().map(idle_branches::remove).contains(&true) {
-        return compare_as_they_are(&programs, storage, keys, ir);
+        return compare_as_they_are(&programs, storage, keys, ir, pairs);
     }
     Err(doubt)
 }
@@ -37,6 +38,7 @@ fn compare_as_they_are(
     storage: &Storage,
     keys: &Keys,
     ir: Option<&dyn Source>,
+    pairs: &mut Option<Vec<[u32; 2]>>,
 ) -> Result<(), Doubt> {
     let aliases = &Aliases::new(programs[BEFORE].function, ir);
     let product = Product::new(programs)?;
@@ -65,6 +67,9 @@ fn compare_as_they_are(
         if let Err(failure) = prover.prove_values(demand.values.map(|value| prover.graph.value(value).into())) {
             return Err(unmet(&prover, storage, demand, failure));
         }
+    }
+    if let Some(pairs) = pairs {
+        *pairs = prover.matched_instructions();
     }
     traps::check(&mut prover)
 }

@@ -36,6 +36,8 @@ pub struct Explanation {
     pub instruction: Option<InstructionStory>,
     /// For code that was allocated already, this is the whole report. Otherwise the allocation is mirtool's.
     pub survey: Option<Survey>,
+    /// Why each function that is left out could not be explained.
+    pub skipped: Vec<String>,
     #[serde(skip)]
     is_ranking: bool,
 }
@@ -66,6 +68,7 @@ impl Explanation {
             values: Vec::new(),
             instruction: None,
             survey: None,
+            skipped: Vec::new(),
             is_ranking: matches!(question, Question::Spills(_)),
         };
         match question {
@@ -101,6 +104,7 @@ impl Explanation {
             values,
             instruction,
             survey: None,
+            skipped: Vec::new(),
             is_ranking: true,
         }
     }
@@ -120,6 +124,6 @@ impl Explanation {
     }
 
     pub fn has_values(&self) -> bool {
-        !self.values.is_empty() || self.survey.is_some() && self.spilled > 0
+        !self.values.is_empty() || self.survey.as_ref().is_some_and(|survey| !survey.functions.is_empty())
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::context::decisions::Obstacle;
 use crate::machine::PReg;
+use crate::report::grid::listed;
 use crate::report::grid::number;
 use crate::report::history::History;
 use crate::report::rounds::Round;
@@ -101,13 +102,6 @@ pub fn summary(blockers: &[Blocker]) -> String {
     if counts.is_empty() { "none to choose from".into() } else { counts.join(", ") }
 }
 
-/// The first `most` of `items`, and how many more there are.
-pub fn listed(items: impl ExactSizeIterator<Item = String>, most: usize) -> String {
-    let rest = items.len().saturating_sub(most);
-    items.take(most).collect::<Vec<_>>().join(", ")
-        + &if rest > 0 { format!(" and {rest} more") } else { String::new() }
-}
-
 /// A line for each cause, which names up to `most` registers.
 pub fn details(blockers: &[Blocker], most: usize) -> impl Iterator<Item = String> {
     groups(blockers).map(move |(cause, group)| {
@@ -119,6 +113,6 @@ pub fn details(blockers: &[Blocker], most: usize) -> impl Iterator<Item = String
             Some(at) if cause == Cause::Call => format!(" in {at}"),
             _ => String::new(),
         };
-        format!("{}{place}: {}", cause.phrase(), listed(group.iter().map(entry), most))
+        format!("{}{place}: {}", cause.phrase(), listed(group.iter().map(entry), most, ", "))
     })
 }

@@ -2,10 +2,11 @@
 
 use super::instruction::{InstructionStory, Movements};
 use super::obstacles::{Blocker, blockers, weight};
-use crate::analysis::{DefUse, LiveRange};
+use crate::analysis::LiveRange;
 use crate::context::decisions::{RangeEvent, Step};
-use crate::mir::{Block, Function, Operand, Problem, SymbolKind, VReg};
+use crate::mir::{Block, Function, Problem, VReg};
 use crate::report::history::{History, Site, Stage};
+use crate::report::naming::{Name, RegisterNames};
 use crate::report::pressure::Bank;
 use crate::report::rounds::{Round, Value};
 use crate::report::stats::{Figures, rounded};
@@ -13,7 +14,6 @@ use crate::text::write_slot;
 use rustc_hash::{FxHashMap, FxHashSet};
 use schemars::JsonSchema;
 use serde::Serialize;
-use std::collections::BTreeSet;
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Story {
@@ -24,6 +24,8 @@ pub struct Story {
     pub joined: Vec<String>,
     /// The source variables that it holds, where there is debug information.
     pub variables: Vec<String>,
+    /// What makes it, if it has no variable.
+    pub made_by: Option<String>,
     /// Its first definition in the input, and what sinking made of that.
     pub definition: Option<InstructionStory>,
     /// Whether any piece of it left the registers.
@@ -123,35 +125,8 @@ pub struct Narrator<'h> {
     pub(super) movements: Movements<'h>,
     leaders: FxHashMap<VReg, VReg>,
     members: FxHashMap<VReg, Vec<VReg>>,
-    variables: FxHashMap<VReg, BTreeSet<String>>,
     /// In the input.
-    def_use: DefUse,
-}
-
-/// The source variables that the debug instructions of the input place in each register.
-fn variables(history: &History) -> FxHashMap<VReg, BTreeSet<String>> {
-    let input = history.input();
-    let mut variables = FxHashMap::<_, BTreeSet<_>>::default();
-    let instrs = || input.all_insts().map(|inst| input.instr(inst));
-    let numbered: FxHashMap<_, _> =
-        instrs().filter_map(|instr| Some((instr.notes.debug_number?.get(), instr))).collect();
-    let register = |operand: &Operand| match *operand {
-        Operand::Symbol(_, text) => {
-            let (number, index) = input[text].strip_prefix("dbg-instr-ref(")?.strip_suffix(')')?.split_once(',')?;
-            numbered.get(&number.parse().ok()?)?.operands.get(index.trim().parse::<usize>().ok()?)?.virt()
-        }
-        _ => operand.virt(),
-    };
-    for instr in instrs().filter(|instr| instr.is_debug()) {
-        let name = instr.operands.iter().find_map(|operand| match *operand {
-            Operand::Symbol(SymbolKind::Metadata, text) => history.origin.module?.variable_name(&input[text]),
-            _ => None,
-        });
-        for reg in instr.operands.iter().filter_map(register) {
-            variables.entry(reg).or_default().extend(name.clone());
-        }
-    }
-    variables
+    names: RegisterNames<'h>,
 }
 
 /// The pieces from the value itself down to its costliest spill.
@@ -175,15 +150,13 @@ impl<'h> Narrator<'h> {
             members.entry(leader).or_default().push(member);
         }
         let movements = Movements::new(history);
-        let def_use = DefUse::new(history.input());
         Narrator {
             history,
             rounds,
             movements,
             leaders: joins().collect(),
             members,
-            variables: variables(history),
-            def_use,
+            names: RegisterNames::new(history, history.input()),
         }
     }
 
@@ -242,9 +215,8 @@ impl<'h> Narrator<'h> {
         let register = history.names.reg(reg);
         group.sort_by_cached_key(|&member| (history.names.reg(member) != register, member));
         let definition =
-            |&member: &VReg| self.def_use[member].iter().copied().find(|&inst| input.instr(inst).writes(member));
-        let variables: BTreeSet<&String> =
-            group.iter().filter_map(|member| self.variables.get(member)).flatten().collect();
+            |&member: &VReg| self.names.def_use[member].iter().copied().find(|&inst| input.instr(inst).writes(member));
+        let Name { variables, made_by } = self.names.of(&group);
         let mut story = Story {
             function: input.name.clone(),
             register,
@@ -253,7 +225,8 @@ impl<'h> Narrator<'h> {
                 .and_then(|&first| input.try_class(first))
                 .map_or("", |class| input.machine.class_name(class)),
             joined: group.iter().skip(1).map(|&member| history.names.reg(member)).collect(),
-            variables: variables.into_iter().cloned().collect(),
+            variables,
+            made_by,
             definition: group.iter().find_map(definition).map(|inst| self.movements.story(inst)),
             ..Story::default()
         };

@@ -2,43 +2,18 @@
 
 use super::Explanation;
 use super::instruction::InstructionStory;
-use super::obstacles::{details, listed, summary, weight_text};
+use super::obstacles::{details, summary, weight_text};
 use super::story::{Action, Peak, Story, StoryStep};
 use crate::cost::Kind;
-use crate::report::grid::{Grid, counted, number, printable};
-use crate::report::stats::Figures;
+use crate::report::grid::{Grid, Paragraph, add_lines, counted, listed, number, printable, render};
 use indexmap::IndexMap;
 use std::fmt::Write;
-
-/// Lines of text, each under a label or continuing the one before.
-type Paragraph = Vec<(&'static str, String)>;
 
 /// How long lists may be in a story that is not told in full.
 const MOST_REGISTERS: usize = 32;
 const MOST_NAMES: usize = 6;
 const MOST_TUPLES: usize = 3;
 const MOST_BLOCKS: usize = 3;
-
-fn render(out: &mut String, heading: &str, lines: Paragraph) {
-    _ = writeln!(out, "{heading}");
-    for (label, text) in lines {
-        _ = writeln!(out, "  {label:10}{text}");
-    }
-}
-
-fn add(lines: &mut Paragraph, label: &'static str, texts: impl IntoIterator<Item = String>) {
-    lines.extend([label].into_iter().chain(std::iter::repeat("")).zip(texts));
-}
-
-fn cost_text(figures: &Figures) -> String {
-    let present = Kind::ALL.into_iter().filter(|&kind| figures.of(kind).count > 0);
-    let parts: Vec<String> = present
-        .map(|kind| {
-            format!("{} {} ({} in the code)", kind.plural(), number(figures.of(kind).runs), figures.of(kind).count)
-        })
-        .collect();
-    format!("{} a call{}{}", number(figures.cost), if parts.is_empty() { "" } else { ": " }, parts.join(", "))
-}
 
 impl Peak {
     fn text(&self) -> String {
@@ -64,7 +39,7 @@ impl Action {
             Action::Split { how, into } if into.is_empty() => {
                 format!("is split {how}, and recomputed where it is needed")
             }
-            Action::Split { how, into } => format!("is split {how} into {}", listed(into.iter().cloned(), most)),
+            Action::Split { how, into } => format!("is split {how} into {}", listed(into.iter().cloned(), most, ", ")),
             Action::Spilled => "is spilled".into(),
             Action::Limit { limit } => format!("reaches {limit}"),
         }
@@ -104,6 +79,12 @@ fn piece_lines(steps: &[&StoryStep], most: usize, is_full: bool) -> Vec<String> 
 }
 
 impl Story {
+    /// Its register, and what that is in the source.
+    pub fn title(&self) -> String {
+        let name = self.variables.first().or(self.made_by.as_ref());
+        name.map_or(self.register.clone(), |name| format!("{} {name}", self.register))
+    }
+
     pub fn heading(&self) -> String {
         let fate = match (&self.slot, &self.pieces[..]) {
             _ if self.steps.is_empty() => "never reaches the allocator".into(),
@@ -132,7 +113,7 @@ impl Story {
         let mut lines = Paragraph::new();
         let limit = |most| if is_full { usize::MAX } else { most };
         if let Some(definition) = &self.definition {
-            add(&mut lines, "defined", [definition.site.to_string(), definition.site.text.clone()]);
+            add_lines(&mut lines, "defined", [definition.site.to_string(), definition.site.text.clone()]);
             lines.extend(
                 definition
                     .lines()
@@ -141,14 +122,19 @@ impl Story {
             );
         }
         for (label, names) in [("variable", &self.variables), ("joins", &self.joined)] {
-            add(&mut lines, label, (!names.is_empty()).then(|| listed(names.iter().cloned(), limit(MOST_NAMES))));
+            add_lines(
+                &mut lines,
+                label,
+                (!names.is_empty()).then(|| listed(names.iter().cloned(), limit(MOST_NAMES), ", ")),
+            );
         }
-        add(&mut lines, "pressure", self.peak.as_ref().map(Peak::text));
-        add(&mut lines, "steps", self.step_lines(is_full));
-        add(&mut lines, "ends", self.endings(is_full));
+        add_lines(&mut lines, "value", self.made_by.clone());
+        add_lines(&mut lines, "pressure", self.peak.as_ref().map(Peak::text));
+        add_lines(&mut lines, "steps", self.step_lines(is_full));
+        add_lines(&mut lines, "ends", self.endings(is_full));
         if let Some(hottest) = &self.hottest {
-            add(&mut lines, "costs", [cost_text(&self.figures)]);
-            add(
+            add_lines(&mut lines, "costs", [self.figures.cost_text()]);
+            add_lines(
                 &mut lines,
                 "hottest",
                 [format!("runs {} times, in {}", number(hottest.runs), hottest.site), hottest.site.text.clone()],
@@ -189,7 +175,7 @@ impl Story {
                     "{} in {}: {}",
                     piece.name,
                     piece.register,
-                    listed(piece.blocks.iter().cloned(), limit(MOST_BLOCKS))
+                    listed(piece.blocks.iter().cloned(), limit(MOST_BLOCKS), ", ")
                 )
             })
             .collect();
@@ -207,7 +193,7 @@ impl Story {
             .collect();
         let home = self.slot.as_ref().map_or("recomputed".into(), |slot| format!("in {slot}"));
         lines.extend(
-            (!spilled.is_empty()).then(|| format!("{} {home}", listed(spilled.into_iter(), limit(MOST_NAMES)))),
+            (!spilled.is_empty()).then(|| format!("{} {home}", listed(spilled.into_iter(), limit(MOST_NAMES), ", "))),
         );
         lines
     }
@@ -234,17 +220,17 @@ impl Explanation {
     fn write_ranking(&self, out: &mut String) {
         out.push_str("The allocation is mirtool's.\n");
         if let Some(function) = &self.function {
-            let mut lines = vec![("costs", cost_text(&function.figures))];
+            let mut lines = vec![("costs", function.figures.cost_text())];
             lines.extend(
                 function.other_allocator_cost.map(|cost| ("", format!("{} as llc allocates it", number(cost)))),
             );
-            add(
+            add_lines(
                 &mut lines,
                 "frame",
                 (function.frame.size > 0)
                     .then(|| format!("{} bytes: {}", function.frame.size, function.frame.contents())),
             );
-            add(&mut lines, "pressure", self.pressure.iter().map(Peak::text));
+            add_lines(&mut lines, "pressure", self.pressure.iter().map(Peak::text));
             render(out, &function.name, lines);
             out.push('\n');
         }
@@ -258,7 +244,7 @@ impl Explanation {
         for story in &self.values {
             let runs = [Kind::Spill, Kind::Reload, Kind::Folded, Kind::Remat].map(|kind| story.figures.of(kind).runs);
             let figures = [story.figures.cost].into_iter().chain(runs).map(number);
-            grid.row(figures.chain([story.register.clone(), story.function.clone(), story.reason()]));
+            grid.row(figures.chain([story.title(), story.function.clone(), story.reason()]));
         }
         _ = write!(
             out,

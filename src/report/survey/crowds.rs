@@ -1,11 +1,11 @@
 //! Where the code from before allocation has more live values than registers, whatever the allocator does.
 
-use super::variables::{Variables, made_by, makes_constant};
 use crate::analysis::{Frequencies, Interval};
 use crate::cost::{distinct_elements, frequencies};
 use crate::machine::{Class, PReg, Property};
 use crate::mir::{Function, Inst, Problem, VReg};
 use crate::report::history::{History, Site};
+use crate::report::naming::{Name, RegisterNames};
 use crate::report::pressure::{Pressure, is_live_after};
 use crate::report::rounds::Liveness;
 use crate::report::stats::rounded;
@@ -39,8 +39,8 @@ pub struct LiveValue {
     pub class: &'static str,
     /// How many registers it takes when all of it is live.
     pub width: usize,
-    pub variables: Vec<String>,
-    pub made_by: Option<String>,
+    #[serde(flatten)]
+    pub name: Name,
 }
 
 struct Census<'h> {
@@ -50,8 +50,7 @@ struct Census<'h> {
     orders: Vec<(Class, Vec<PReg>)>,
     pressure: Pressure,
     frequency: Frequencies,
-    variables: FxHashMap<VReg, BTreeSet<String>>,
-    makers: FxHashMap<VReg, Inst>,
+    names: RegisterNames<'h>,
 }
 
 /// One position of the code, as it stands for one bank.
@@ -117,7 +116,7 @@ impl Census<'_> {
         };
         let mut values: Vec<LiveValue> =
             self.liveness.intervals.iter().filter(is_there).map(|(&reg, _)| self.value(reg)).collect();
-        values.sort_by_key(|value| (std::cmp::Reverse(value.width), value.variables.is_empty()));
+        values.sort_by_key(|value| (std::cmp::Reverse(value.width), value.name.variables.is_empty()));
         Crowd {
             bank: self.pressure.banks[bank].name,
             site: self.history.site(function, moment.inst),
@@ -137,36 +136,7 @@ impl Census<'_> {
             register: self.history.names.reg(reg),
             class: machine.class_name(class),
             width: distinct_elements(self.history.backend, machine.members(class).iter().copied().take(1)),
-            variables: self.variables.get(&reg).into_iter().flatten().cloned().collect(),
-            made_by: self.makers.get(&reg).map(|&maker| made_by(self.history, maker)),
-        }
-    }
-
-    fn learn_names(&mut self) {
-        let function = self.function;
-        let variables = Variables::new(self.history);
-        let mut last_definitions = FxHashMap::default();
-        for inst in function.all_insts() {
-            if function.previous(inst).is_none() {
-                last_definitions.clear();
-            }
-            let instr = function.instr(inst);
-            if let Some((name, place)) = variables.placed_by(instr)
-                && let Some(reg) = place.virt()
-                && !last_definitions.get(&reg).is_some_and(|&maker| makes_constant(function, maker))
-            {
-                self.variables.entry(reg).or_default().insert(name);
-            }
-            for (position, operand) in instr.operands.iter().enumerate() {
-                if let Some(reg) = operand.virt().filter(|_| operand.reg().is_some_and(|operand| operand.is_def())) {
-                    self.makers.entry(reg).or_insert(inst);
-                    last_definitions.insert(reg, inst);
-                    self.variables
-                        .entry(reg)
-                        .or_default()
-                        .extend(variables.defined_by(instr, position).iter().cloned());
-                }
-            }
+            name: self.names.of(&[reg]),
         }
     }
 }
@@ -175,8 +145,8 @@ impl Census<'_> {
 pub fn crowds(history: &History) -> Result<Vec<Crowd>, Problem> {
     let function = history.output();
     let machine = function.machine;
-    if let Some(phi) = function.all_insts().find(|&inst| function.instr(inst).is_phi()) {
-        return Err(function.problem_at(phi, "the code still has PHIs").help("stop llc just before greedy"));
+    if function.all_insts().any(|inst| function.instr(inst).is_phi()) {
+        return Err(Problem::new("the code from before allocation still has PHIs").help("stop llc just before greedy"));
     } else if function.block_count() == 0 {
         return Ok(Vec::new());
     }
@@ -189,17 +159,15 @@ pub fn crowds(history: &History) -> Result<Vec<Crowd>, Problem> {
     let order = |class| (class, machine.raw_order(class).iter().copied().filter(is_usable).collect());
     let orders: Vec<(Class, Vec<PReg>)> = classes.into_iter().map(order).collect();
     let classed = liveness.intervals.iter().map(|(&reg, interval)| (function.class(reg), interval));
-    let mut census = Census {
+    let census = Census {
         history,
         function,
         pressure: Pressure::new(history.backend, &orders, &liveness.numbering, classed),
         frequency: frequencies(function),
-        variables: FxHashMap::default(),
-        makers: FxHashMap::default(),
+        names: RegisterNames::new(history, function),
         liveness,
         orders,
     };
-    census.learn_names();
     let mut crowds: Vec<Crowd> = (0..census.pressure.banks.len()).flat_map(|bank| census.worst(bank)).collect();
     let weight = |crowd: &Crowd| f64::from(crowd.excess) * crowd.runs;
     crowds.sort_by(|a, b| weight(b).total_cmp(&weight(a)).then(b.demand.cmp(&a.demand)));

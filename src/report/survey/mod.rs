@@ -4,20 +4,27 @@
 mod chain;
 mod crowds;
 mod frame;
-mod spills;
+mod loops;
+mod saves;
+mod squeezes;
 mod text;
-mod variables;
-mod webs;
+mod values;
 
-pub use crowds::{Crowd, crowds};
-pub use frame::{FrameEntry, frame_entries};
-pub use spills::Spills;
+pub use frame::contents;
+pub use loops::{LoopCost, loop_costs};
+pub use squeezes::Squeezes;
+pub use values::ValueCost;
 
+use super::allocated::{Allocated, Earlier};
+use super::history::History;
 use super::stats::FunctionStats;
+use crate::mir::Problem;
 use chain::Link;
+use crowds::{Crowd, crowds};
+use frame::{FrameEntry, frame_entries};
+use saves::{SaveCost, save_costs};
 use schemars::JsonSchema;
 use serde::Serialize;
-use spills::{LoopCost, SpilledValue};
 
 /// What `mirtool explain` reports on allocated code.
 #[derive(Serialize, JsonSchema)]
@@ -33,7 +40,13 @@ pub struct FunctionSurvey {
     #[serde(flatten)]
     pub stats: FunctionStats,
     /// The values in spill slots, the costliest first.
-    pub spilled: Vec<SpilledValue>,
+    pub spilled: Vec<ValueCost>,
+    /// The other values that are copied or recomputed, or that were asked for, the costliest first.
+    pub unspilled: Vec<ValueCost>,
+    /// The callee-saved registers that it uses.
+    pub saved_registers: Vec<SaveCost>,
+    /// Why its values could not be matched with those of the code from before allocation.
+    pub unmatched: Option<String>,
     /// The loops that allocation has added code to, the costliest first.
     pub loops: Vec<LoopCost>,
     /// Where registers are shortest. Empty without the code from before allocation.
@@ -42,17 +55,26 @@ pub struct FunctionSurvey {
     pub frame_entries: Vec<FrameEntry>,
 }
 
-/// Which spilled values are of interest.
+/// Which values are of interest.
 #[derive(Clone, Copy, Default)]
 pub struct Filter<'a> {
     pub variable: Option<&'a str>,
+    /// A virtual register of the code from before allocation, a physical one, or a spill slot.
+    pub register: Option<&'a str>,
     /// The end of a file's name, and a line.
     pub line: Option<(&'a str, u32)>,
 }
 
 impl Filter<'_> {
     pub fn is_set(&self) -> bool {
-        self.variable.is_some() || self.line.is_some()
+        self.variable.is_some() || self.line.is_some() || self.register.is_some()
+    }
+
+    fn admits_value(&self, value: &ValueCost) -> bool {
+        let is_it = |wanted: &str, name: &String| name == wanted || name[1..] == *wanted;
+        let mut names = value.register.iter().chain(value.homes.iter().map(|home| &home.place));
+        self.admits(&value.name.variables, value.sources.iter())
+            && self.register.is_none_or(|wanted| names.any(|name| is_it(wanted, name)))
     }
 
     /// `sources` are of the form `file:line:column`.
@@ -67,24 +89,50 @@ impl Filter<'_> {
 }
 
 impl FunctionSurvey {
-    pub fn new(stats: FunctionStats, spills: Spills, mut frame_entries: Vec<FrameEntry>, crowds: Vec<Crowd>) -> Self {
-        for entry in &mut frame_entries {
-            let named = entry.slot.as_ref().and_then(|slot| spills.variables_by_slot.get(slot));
-            entry.variables.extend(named.into_iter().flatten().cloned());
-            entry.variables.sort();
-            entry.variables.dedup();
+    /// `history` is that of allocated code, and `earlier` that of the same function before allocation.
+    pub fn new(
+        stats: FunctionStats,
+        history: &History,
+        earlier: Option<&History>,
+        filter: Filter,
+    ) -> Result<Self, Problem> {
+        let mut survey = FunctionSurvey {
+            stats,
+            spilled: Vec::new(),
+            unspilled: Vec::new(),
+            saved_registers: Vec::new(),
+            unmatched: None,
+            loops: Vec::new(),
+            crowds: earlier.map(crowds).transpose()?.unwrap_or_default(),
+            frame_entries: Vec::new(),
+        };
+        if history.output().block_count() > 0 {
+            let matched = earlier.map(|earlier| Earlier::new(earlier, history.output()));
+            survey.unmatched = matched.as_ref().and_then(|matched| matched.as_ref().err().cloned());
+            survey.add(&Allocated::new(history, matched.as_ref().and_then(|matched| matched.as_ref().ok())), filter);
         }
-        FunctionSurvey { stats, spilled: spills.values, loops: spills.loops, crowds, frame_entries }
+        Ok(survey)
+    }
+
+    fn add(&mut self, allocated: &Allocated, filter: Filter) {
+        let squeezes = Squeezes::new(allocated);
+        let wanted =
+            (0..allocated.values.len()).filter(|&number| filter.is_set() || !allocated.values[number].added.is_empty());
+        let mut values: Vec<ValueCost> = wanted.map(|number| ValueCost::new(allocated, &squeezes, number)).collect();
+        values.retain(|value| filter.admits_value(value));
+        values.sort_by(|a, b| b.figures.cost.total_cmp(&a.figures.cost));
+        (self.spilled, self.unspilled) = values.into_iter().partition(ValueCost::is_spilled);
+        self.saved_registers = save_costs(allocated);
+        self.loops = loop_costs(allocated);
+        self.loops.retain(|each| each.figures.cost > 0.0);
+        self.frame_entries = frame_entries(allocated, &self.stats.frame);
     }
 }
 
 impl Survey {
     /// `all` are the figures of every function of the input.
     pub fn new(mut functions: Vec<FunctionSurvey>, all: &[FunctionStats], filter: Filter) -> Self {
-        for function in &mut functions {
-            function.spilled.retain(|value| filter.admits(&value.variables, value.sources.iter()));
-        }
-        functions.retain(|function| !filter.is_set() || !function.spilled.is_empty());
+        functions.retain(|function| !filter.is_set() || !function.spilled.is_empty() || !function.unspilled.is_empty());
         functions.sort_by(|a, b| b.stats.figures.cost.total_cmp(&a.stats.figures.cost));
         let deepest_chain = chain::deepest(all, functions.iter().map(|function| function.stats.name.as_str()));
         Survey { functions, deepest_chain }

@@ -2,16 +2,21 @@
 
 use super::chain::Link;
 use super::crowds::{Crowd, LiveValue};
-use super::spills::SpilledValue;
+use super::squeezes::Squeeze;
+use super::values::ValueCost;
 use super::{FrameEntry, FunctionSurvey, Survey};
 use crate::cost::Kind;
-use crate::report::grid::{Grid, counted, number, printable};
+use crate::report::grid::{Grid, Paragraph, add_lines, counted, listed, number, printable, render};
+use crate::report::history::Site;
 use crate::report::stats::Figures;
 use crate::report::waves::WaveStats;
 use std::fmt::Write;
 
 /// How many of the live values and of the frame's entries a report shows, unless it is to be full.
 const MOST_ITEMS: usize = 24;
+const MOST_HOLDERS: usize = 32;
+const MOST_HOMES: usize = 5;
+const MOST_BLOCKS: usize = 3;
 
 fn indented(grid: &Grid) -> String {
     grid.render().lines().map(|line| format!("  {line}\n")).collect()
@@ -21,34 +26,80 @@ fn runs(figures: &Figures, kinds: &[Kind]) -> Vec<String> {
     [figures.cost].into_iter().chain(kinds.iter().map(|&kind| figures.of(kind).runs)).map(number).collect()
 }
 
-fn called(variables: &[String], made_by: &Option<String>, otherwise: &str) -> String {
-    if variables.is_empty() { made_by.as_deref().unwrap_or(otherwise).to_owned() } else { variables.join(" = ") }
+/// In the source, if that is known.
+fn place(site: &Site) -> String {
+    site.source.clone().unwrap_or_else(|| site.to_string())
 }
 
 fn and_more(shown: usize, all: usize) -> String {
     if all > shown { format!("  and {} more\n", all - shown) } else { String::new() }
 }
 
-impl SpilledValue {
-    fn cells(&self) -> Vec<String> {
-        let mut cells = runs(&self.figures, &[Kind::Spill, Kind::Reload, Kind::Folded]);
-        let place = self.hottest.source.clone().unwrap_or_else(|| self.hottest.to_string());
+impl Squeeze {
+    fn lines(&self, most: usize) -> Vec<String> {
+        let which = if self.is_call { "the registers that the call preserves" } else { "its registers" };
+        let mut lines = vec![format!("at {}, {which} hold:", place(&self.site))];
+        lines.extend(self.holders.iter().take(most).map(|holder| format!("  {}: {}", holder.register, holder.value)));
+        lines.extend((self.holders.len() > most).then(|| format!("  and {} more", self.holders.len() - most)));
+        if !self.free.is_empty() {
+            lines.push(format!("  {}: nothing there", listed(self.free.iter().cloned(), most, ", ")));
+        } else if self.holders.is_empty() {
+            lines = vec![format!("at {}, the call preserves none of its registers", place(&self.site))];
+        }
+        lines
+    }
+}
+
+impl ValueCost {
+    fn cells(&self, kinds: &[Kind]) -> Vec<String> {
+        let mut cells = runs(&self.figures, kinds);
         let in_loop = self.hottest_loop.as_ref().map_or(String::new(), |header| format!(", in loop {header}"));
-        cells.extend([called(&self.variables, &self.made_by, "unnamed"), self.slot.clone(), place + &in_loop]);
+        let home = self.slot.clone().or(self.homes.first().map(|home| home.place.clone())).unwrap_or_default();
+        cells.extend([self.title(), home, self.hottest.as_ref().map(place).unwrap_or_default() + &in_loop]);
         cells
+    }
+
+    pub fn heading(&self) -> String {
+        let fate = match (&self.slot, &self.homes[..]) {
+            (Some(slot), _) => format!("is spilled to {slot}"),
+            _ if self.is_spilled() => "is spilled to a lane of a vector register".into(),
+            (_, [only]) => format!("stays in {}", only.place),
+            _ => "stays in registers".into(),
+        };
+        match (&self.register, self.name.text()) {
+            (Some(register), Some(name)) => format!("{name} ({register}) {fate}"),
+            _ => format!("{} {fate}", self.title()),
+        }
+    }
+
+    pub fn lines(&self, is_full: bool) -> Paragraph {
+        let limit = |most| if is_full { usize::MAX } else { most };
+        let mut lines = Paragraph::new();
+        let homes = self.homes.iter().take(limit(MOST_HOMES));
+        let mut homes: Vec<String> = homes
+            .map(|home| format!("in {}: {}", home.place, listed(home.blocks.iter().cloned(), limit(MOST_BLOCKS), ", ")))
+            .collect();
+        homes.extend((self.homes.len() > homes.len()).then(|| format!("in {} more", self.homes.len() - homes.len())));
+        add_lines(&mut lines, "lives", homes);
+        add_lines(&mut lines, "in memory", self.squeeze.iter().flat_map(|squeeze| squeeze.lines(limit(MOST_HOLDERS))));
+        if let Some(hottest) = &self.hottest {
+            add_lines(&mut lines, "costs", [self.figures.cost_text()]);
+            add_lines(&mut lines, "hottest", [format!("in {hottest}"), hottest.text.clone()]);
+        }
+        lines
     }
 }
 
 impl LiveValue {
     fn cells(&self) -> [String; 3] {
-        [self.register.clone(), self.class.into(), called(&self.variables, &self.made_by, "")]
+        [self.register.clone(), self.class.into(), self.name.text().unwrap_or_default()]
     }
 }
 
 impl Crowd {
     fn write(&self, out: &mut String, most: usize) {
         let Crowd { bank, demand, limit, excess, .. } = self;
-        let place = self.site.source.clone().unwrap_or_else(|| self.site.to_string());
+        let place = place(&self.site);
         _ = match self.is_call {
             true => write!(
                 out,
@@ -73,14 +124,8 @@ impl Crowd {
 impl FrameEntry {
     fn cells(&self) -> [String; 4] {
         let scale = if self.scalable { " x vscale" } else { "" };
-        let names = self.register.iter().chain(&self.variables).cloned().collect::<Vec<_>>().join(", ");
-        let holds = match self.purpose {
-            "outgoing" => "the arguments of calls, byval ones too".into(),
-            _ if names.is_empty() => self.slot.clone().unwrap_or_default(),
-            _ => names,
-        };
         let offset = self.offset.map_or(String::new(), |offset| format!("{offset}{scale}"));
-        [offset, format!("{}{scale}", self.size), self.purpose.into(), holds]
+        [offset, format!("{}{scale}", self.size), self.purpose.into(), self.holds.clone()]
     }
 }
 
@@ -102,14 +147,24 @@ impl WaveStats {
 }
 
 impl FunctionSurvey {
-    fn write(&self, out: &mut String, top: usize, most: usize) {
+    fn write_heading(&self, out: &mut String) {
         let stats = &self.stats;
         _ = write!(out, "{} costs {} a call", stats.name, number(stats.figures.cost));
         _ = writeln!(out, "{}.", stats.rival_text());
         if let Some(waves) = &stats.waves {
             _ = writeln!(out, "{}", waves.text());
         }
-        self.write_spills(out, top);
+        if let Some(reason) = &self.unmatched {
+            _ = writeln!(out, "Its values are not matched with those from before allocation, since {reason}.");
+        }
+    }
+
+    fn write(&self, out: &mut String, top: usize, most: usize) {
+        let stats = &self.stats;
+        self.write_heading(out);
+        self.write_spills(out, top, most == usize::MAX);
+        self.write_copies(out, top);
+        self.write_saves(out, top);
         self.write_loops(out, top);
         for (position, crowd) in self.crowds.iter().enumerate() {
             *out += if position == 0 { "\n" } else { "" };
@@ -120,16 +175,49 @@ impl FunctionSurvey {
         self.write_frame(out, most);
     }
 
-    fn write_spills(&self, out: &mut String, top: usize) {
+    /// The costliest has its story told, and with `is_full` each that is listed.
+    fn write_spills(&self, out: &mut String, top: usize, is_full: bool) {
         if self.spilled.is_empty() {
-            return out.push_str("No value is in a spill slot.\n");
+            return out.push_str("No value is spilled.\n");
         }
         let mut grid = Grid::new(["cost", "spills", "reloads", "folded", "value", "slot", "hottest at"], 3);
         for value in self.spilled.iter().take(top) {
-            grid.row(value.cells());
+            grid.row(value.cells(&[Kind::Spill, Kind::Reload, Kind::Folded]));
         }
         _ = writeln!(out, "\n{}:", counted(self.spilled.len(), "spilled value"));
         *out += &(indented(&grid) + &and_more(top, self.spilled.len()));
+        for value in self.spilled.iter().take(if is_full { top } else { 1 }) {
+            out.push('\n');
+            render(out, &value.heading(), value.lines(is_full));
+        }
+    }
+
+    fn write_copies(&self, out: &mut String, top: usize) {
+        let copied: Vec<&ValueCost> = self.unspilled.iter().filter(|value| value.figures.copies.count > 0).collect();
+        let mut grid = Grid::new(["cost", "copies", "value", "mostly in", "hottest at"], 3);
+        for value in copied.iter().take(top) {
+            grid.row(value.cells(&[Kind::Copy]));
+        }
+        if !copied.is_empty() {
+            _ = write!(out, "\nCopied between registers:\n{}{}", indented(&grid), and_more(top, copied.len()));
+        }
+    }
+
+    fn write_saves(&self, out: &mut String, top: usize) {
+        let mut grid = Grid::new(["cost", "register", "at", "for"], 3);
+        for save in self.saved_registers.iter().take(top) {
+            let values =
+                if save.values.is_empty() { "calls".into() } else { listed(save.values.iter().cloned(), 2, "; ") };
+            grid.row([number(save.cost), save.register.clone(), place(&save.site), values]);
+        }
+        if !self.saved_registers.is_empty() {
+            _ = write!(
+                out,
+                "\nSaved for the caller:\n{}{}",
+                indented(&grid),
+                and_more(top, self.saved_registers.len())
+            );
+        }
     }
 
     fn write_loops(&self, out: &mut String, top: usize) {
@@ -181,6 +269,21 @@ impl Link {
 }
 
 impl Survey {
+    /// The stories of the values that a filter has left, at most `top` a function.
+    pub fn stories(&self, top: usize, is_full: bool) -> String {
+        let mut out = String::new();
+        for function in &self.functions {
+            out += if out.is_empty() { "" } else { "\n" };
+            function.write_heading(&mut out);
+            for value in function.spilled.iter().chain(&function.unspilled).take(top) {
+                out.push('\n');
+                render(&mut out, &value.heading(), value.lines(is_full));
+            }
+            out += &and_more(top, function.spilled.len() + function.unspilled.len());
+        }
+        printable(&out)
+    }
+
     /// Tells of the costliest function, or if `is_full` of all. `top` bounds each ranking.
     pub fn text(&self, top: usize, is_full: bool) -> String {
         let mut out = String::new();

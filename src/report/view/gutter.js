@@ -1,11 +1,29 @@
 // The canvases beside the code: block heat, pressure, live ranges, and the overview.
-// Each draws from a `sheet`, which page.js prepares for the tab on show.
+// Each draws from a `sheet`, which sheet.js prepares for the tab on show.
 
 const ROW = 16, HEAT = 10, CURVE = 44, HEADINGS = 58, OVERVIEW = 16;
 
 const themed = name => getComputedStyle(document.body).getPropertyValue(name);
 const heatColour = share => `rgba(234, 88, 12, ${0.04 + 0.96 * share})`;
 const valueColour = value => `hsl(${(value * 137.5) % 360} 50% 58%)`;
+
+// The row at a height, and the height of a point that is counted in half rows.
+function rowAt({ tops }, y) {
+  let [low, high] = [0, tops.length - 2];
+  while (low < high) {
+    const middle = Math.ceil((low + high) / 2);
+    if (tops[middle] <= y) low = middle;
+    else high = middle - 1;
+  }
+  return low;
+}
+
+const heightAt = ({ tops }, half) => (tops[Math.floor(half / 2)] + (tops[Math.ceil(half / 2)] ?? tops.at(-1))) / 2;
+
+function halfAt(sheet, y) {
+  const row = rowAt(sheet, y);
+  return 2 * row + (y < heightAt(sheet, 2 * row + 1) ? 0 : 1);
+}
 
 function pen(canvas, width, height) {
   const scale = devicePixelRatio;
@@ -17,11 +35,11 @@ function pen(canvas, width, height) {
   return context;
 }
 
-// Columns narrow until they fit in half of the room.
+// Columns narrow until they fit in a third of the room.
 function gutterLayout(sheet, room) {
   if (!sheet.round) return { left: HEAT, column: 0, width: HEAT };
   const left = HEAT + 4 + sheet.round.banks.length * (CURVE + 4), count = sheet.round.columns.length;
-  const column = Math.max(1, Math.min(11, (room / 2 - left) / count));
+  const column = Math.max(count > 100 ? 1 : 3, Math.min(11, (room / 3 - left) / count));
   return { left, column, width: Math.ceil(left + column * count + 4) };
 }
 
@@ -48,52 +66,53 @@ function drawHeadings(canvas, sheet, layout, chosen) {
   });
 }
 
-function drawCurve(context, bank, x, first, last, top) {
+function drawCurve(context, { tops }, bank, x, first, last, top) {
   const scale = CURVE / Math.max(bank.peak, bank.limit, 1), [calm, over] = [themed("--rule"), themed("--spill")];
   for (let row = first; row < last; row++) {
-    const demand = bank.demand[row], y = row * ROW - top;
+    const demand = bank.demand[row], y = tops[row] - top, height = tops[row + 1] - tops[row];
     context.fillStyle = over;
-    if (demand > bank.limit) context.fillRect(x, y, demand * scale, ROW);
+    if (demand > bank.limit) context.fillRect(x, y, demand * scale, height);
     context.fillStyle = calm;
-    context.fillRect(x, y, Math.min(demand, bank.limit) * scale, ROW);
+    context.fillRect(x, y, Math.min(demand, bank.limit) * scale, height);
   }
   context.fillStyle = themed("--ink");
-  context.fillRect(x + bank.limit * scale - 0.5, 0, 1, last * ROW - top);
+  context.fillRect(x + bank.limit * scale - 0.5, 0, 1, tops[last] - top);
 }
 
 function drawGutter(canvas, sheet, layout, top, height, chosen) {
   const context = pen(canvas, layout.width, height);
-  const first = Math.floor(top / ROW), last = Math.min(sheet.ids.length, Math.ceil((top + height) / ROW));
+  const first = rowAt(sheet, top), last = rowAt(sheet, top + height) + 1;
   for (let row = first; row < last; row++) {
     context.fillStyle = heatColour(sheet.heat[row]);
-    context.fillRect(0, row * ROW - top, HEAT, ROW);
+    context.fillRect(0, sheet.tops[row] - top, HEAT, sheet.tops[row + 1] - sheet.tops[row]);
   }
   if (!sheet.round) return;
-  sheet.round.banks.forEach((bank, position) => drawCurve(context, bank, HEAT + 4 + position * (CURVE + 4), first, last, top));
+  sheet.round.banks.forEach((bank, position) => drawCurve(context, sheet, bank, HEAT + 4 + position * (CURVE + 4), first, last, top));
   const accent = themed("--accent"), gap = layout.column > 4 ? 2 : 0;
   for (const [column, start, end, value] of sheet.round.bars) {
     if (end < 2 * first || start > 2 * last) continue;
-    const from = Math.max(start * ROW / 2 - top, -1), to = Math.min(end * ROW / 2 - top, height + 2);
+    const from = Math.max(heightAt(sheet, start) - top, -1), to = Math.min(heightAt(sheet, end) - top, height + 2);
     context.globalAlpha = chosen === null || value === chosen ? 1 : 0.35;
     context.fillStyle = value === chosen ? accent : valueColour(value);
     context.fillRect(layout.left + column * layout.column, from, layout.column - gap, to - from - 1);
   }
 }
 
-function barAt(sheet, layout, x, y) {
-  const column = Math.floor((x - layout.left) / layout.column), half = 2 * y / ROW;
+function barAt(sheet, layout, x, half) {
+  const column = Math.floor((x - layout.left) / layout.column);
   return sheet.round?.bars.find(bar => bar[0] === column && bar[1] <= half && half < bar[2]);
 }
 
+const overviewScale = (sheet, height) => Math.min(1, height / sheet.tops.at(-1));
+
 function drawOverview(canvas, sheet, top, height) {
-  const context = pen(canvas, OVERVIEW, height), count = sheet.ids.length, scale = Math.min(ROW, height / count);
-  for (let y = 0; y < count * scale; y++) {
-    const from = Math.floor(y / scale), rows = sheet.heat.subarray(from, Math.max(from + 1, Math.floor((y + 1) / scale)));
-    context.fillStyle = heatColour(rows.reduce((a, b) => Math.max(a, b), 0));
+  const context = pen(canvas, OVERVIEW, height), extent = sheet.tops.at(-1), scale = overviewScale(sheet, height);
+  for (let y = 0; y < extent * scale; y++) {
+    context.fillStyle = heatColour(largest(sheet.heat.subarray(rowAt(sheet, y / scale), rowAt(sheet, (y + 1) / scale) + 1), 0));
     context.fillRect(0, y, OVERVIEW / 2, 1);
   }
   context.fillStyle = themed("--accent");
-  for (const row of sheet.stops) context.fillRect(OVERVIEW / 2, row * scale, OVERVIEW / 2, 2);
+  for (const row of sheet.stops) context.fillRect(OVERVIEW / 2, sheet.tops[row] * scale, OVERVIEW / 2, 2);
   context.strokeStyle = themed("--ink");
-  context.strokeRect(0.5, top / ROW * scale + 0.5, OVERVIEW - 1, Math.max(2, Math.min(count, height / ROW) * scale - 1));
+  context.strokeRect(0.5, top * scale + 0.5, OVERVIEW - 1, Math.max(2, Math.min(extent, height) * scale - 1));
 }

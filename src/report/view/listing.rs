@@ -1,5 +1,6 @@
 //! A function's code as rows, marked with what a pass changed.
 
+use super::values::Links;
 use crate::cost::{Classifier, Kind};
 use crate::mir::{Block, Function, Inst};
 use crate::report::history::History;
@@ -11,12 +12,9 @@ use serde::Serialize;
 
 /// Most lines are the same in several stages, so each is kept once.
 #[derive(Default)]
-pub struct Texts(IndexSet<String, FxBuildHasher>);
-
-impl Texts {
-    pub fn into_list(self) -> Vec<String> {
-        self.0.into_iter().collect()
-    }
+pub struct Texts {
+    pub lines: IndexSet<String, FxBuildHasher>,
+    pub links: IndexSet<Links, FxBuildHasher>,
 }
 
 /// Rows, column by column. Debug instructions are left out.
@@ -28,6 +26,8 @@ pub struct Listing {
     ids: Vec<i64>,
     /// Positions in `texts`.
     lines: Vec<usize>,
+    /// Positions in `links`.
+    links: Vec<usize>,
     /// A letter a row: `+` added, `-` removed, `~` changed, `>` moved here, `<` moved away, or a space.
     marks: String,
     /// A letter a row: `s` spill, `r` reload, `f` folded, `c` copy, `m` remat, `v` save, or a space.
@@ -39,30 +39,43 @@ pub struct Row {
     id: i64,
     block: Block,
     line: usize,
+    links: usize,
     kind: char,
 }
 
-/// `is_joined` says that `function` is past the coalescer.
-pub fn rows_of(history: &History, function: &Function, texts: &mut Texts, is_joined: bool) -> Vec<Row> {
-    let classifier = Classifier::new(function, history.backend);
-    let letter =
-        |inst: Inst| classifier.kind(inst).map_or(' ', |kind: Kind| ['s', 'r', 'f', 'c', 'm', 'v'][kind as usize]);
-    let row = |(block, inst): (Block, Option<Inst>)| {
-        let (id, text) = match inst {
-            Some(inst) => {
-                (inst.as_u32().into(), history.names.instr(function, history.backend, function.instr(inst), is_joined))
-            }
-            None => (-1 - i64::from(block.as_u32()), history.block(block) + ":"),
+impl Texts {
+    /// `is_joined` says that `function` is past the coalescer.
+    pub fn rows_of(
+        &mut self,
+        history: &History,
+        function: &Function,
+        mut links: FxHashMap<Inst, Links>,
+        is_joined: bool,
+    ) -> Vec<Row> {
+        let classifier = Classifier::new(function, history.backend);
+        let letter =
+            |inst: Inst| classifier.kind(inst).map_or(' ', |kind: Kind| ['s', 'r', 'f', 'c', 'm', 'v'][kind as usize]);
+        let row = |(block, inst): (Block, Option<Inst>)| {
+            let (id, text) = match inst {
+                Some(inst) => (
+                    inst.as_u32().into(),
+                    history.names.instr(function, history.backend, function.instr(inst), is_joined),
+                ),
+                None => (-1 - i64::from(block.as_u32()), history.block(block) + ":"),
+            };
+            let (line, _) = self.lines.insert_full(text);
+            let (links, _) = self.links.insert_full(inst.and_then(|inst| links.remove(&inst)).unwrap_or_default());
+            Row { id, block, line, links, kind: inst.map_or(' ', letter) }
         };
-        Row { id, block, line: texts.0.insert_full(text).0, kind: inst.map_or(' ', letter) }
-    };
-    rows(function).map(row).collect()
+        rows(function).map(row).collect()
+    }
 }
 
 impl Listing {
     fn push(&mut self, row: &Row, mark: char) {
         self.ids.push(row.id);
         self.lines.push(row.line);
+        self.links.push(row.links);
         self.marks.push(mark);
         self.kinds.push(row.kind);
     }
@@ -96,12 +109,16 @@ impl Listing {
         listing
     }
 
-    pub fn of_stages(history: &History, texts: &mut Texts) -> Vec<Self> {
+    pub fn plain(rows: &[Row]) -> Self {
+        Listing::new("live ranges", rows, rows)
+    }
+
+    pub fn of_stages(history: &History, rows_of: &mut dyn FnMut(&Function, bool) -> Vec<Row>) -> Vec<Self> {
         let mut previous = None::<Vec<Row>>;
         let mut is_joined = false;
         let listing = |stage: &crate::report::history::Stage| {
             is_joined |= stage.joins().next().is_some();
-            let rows = rows_of(history, &stage.function, texts, is_joined);
+            let rows = rows_of(&stage.function, is_joined);
             let listing = Listing::new(stage.pass, previous.as_ref().unwrap_or(&rows), &rows);
             previous = Some(rows);
             listing

@@ -1,22 +1,29 @@
 //! `mirtool view`: one HTML page that needs no network. The page is fixed; each function is a piece of
 //! JSON in it, which the page's script reads on demand and only ever shows as text.
 
+mod frame;
 mod listing;
+mod places;
 mod ranges;
+mod values;
 
 use super::SCHEMA_VERSION;
-use super::explain::Narrator;
+use super::allocated::{Allocated, Earlier};
 use super::history::History;
 use super::rounds::Round;
 use super::stats::{FunctionStats, rounded};
-use crate::cost::{Cost, Purpose, frequencies, is_framed};
-use crate::mir::VReg;
+use super::survey::{LoopCost, loop_costs};
+use crate::cost::Cost;
+use crate::mir::{Block, Function};
 use base64::Engine;
+use frame::ObjectView;
 use listing::{Listing, Texts};
+use places::{Places, Quote};
 use ranges::Ranges;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::BTreeMap;
+use values::{Catalogue, Links, ValueView};
 
 /// What `mirtool view` shows.
 #[derive(Serialize, JsonSchema)]
@@ -25,6 +32,8 @@ pub struct View {
     pub version: u32,
     /// The costliest first.
     pub functions: Vec<FunctionView>,
+    /// Why each function that is left out could not be shown.
+    pub skipped: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -32,11 +41,17 @@ pub struct FunctionView {
     pub stats: FunctionStats,
     /// The distinct lines of code, which listings refer to by position.
     texts: Vec<String>,
+    /// The distinct lists of the physical registers and slots in a line, each with the position of its value.
+    links: Vec<Links>,
+    #[serde(flatten)]
+    places: Places,
+    /// The costliest first.
+    loops: Vec<LoopCost>,
     /// How often each block runs in one call, by its index.
     frequencies: Vec<f64>,
     /// The input, and the code after each pass.
     stages: Vec<Listing>,
-    /// Each run of the allocator.
+    /// Each run of the allocator, or the allocation that the input has.
     rounds: Vec<Ranges>,
     values: Vec<ValueView>,
     /// For the name of each virtual register, the position of its value in `values`.
@@ -44,97 +59,54 @@ pub struct FunctionView {
     frame: Vec<ObjectView>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct ValueView {
-    name: String,
-    cost: f64,
-    slot: Option<String>,
-    /// The id of the costliest instruction that was added for it.
-    hottest: Option<u32>,
-    heading: String,
-    /// Its story, as labelled lines.
-    story: Vec<(&'static str, String)>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct ObjectView {
-    name: String,
-    /// `local`, `spill`, `save`, or `outside` for what takes no room in this frame.
-    purpose: &'static str,
-    /// From the caller's stack pointer; null until the frame is laid out.
-    offset: Option<i64>,
-    size: u64,
-    /// The register that it saves.
-    saves: Option<String>,
-}
-
-fn frame(history: &History, is_laid_out: bool) -> Vec<ObjectView> {
-    let function = history.output();
-    let saves = crate::cost::Saves::new(function, history.backend);
-    let describe = |(slot, object): (_, &crate::mir::FrameObject)| ObjectView {
-        name: history.names.slot(function, slot),
-        purpose: match saves.purpose(function, slot) {
-            Some(Purpose::Local) => "local",
-            Some(Purpose::Spill) => "spill",
-            Some(Purpose::Save) => "save",
-            None => "outside",
-        },
-        offset: (object.stack_id.is_none() && (object.is_fixed || is_laid_out)).then_some(object.offset),
-        size: object.size,
-        saves: saves.register_in(slot).map(|reg| history.physical(reg)),
-    };
-    let mut objects: Vec<ObjectView> = function.frame.objects.iter().map(describe).collect();
-    objects.sort_by_key(|object| std::cmp::Reverse(object.offset));
-    objects
-}
-
 impl FunctionView {
-    pub fn new(history: &History, file: &str) -> Self {
-        let rounds = Round::all(history);
+    /// For allocated input, `earlier` is the same function from before allocation.
+    pub fn new(history: &History, earlier: Option<&History>, file: &str, quote: Quote) -> Self {
         let function = history.output();
-        let mut texts = Texts::default();
-        let narrator = Narrator::new(history, &rounds);
-        let functions =
-            history.stages.iter().map(|stage| &stage.function).chain(rounds.iter().map(|round| round.after.function));
-        let mut mentioned = cranelift_entity::EntitySet::<VReg>::new();
-        for function in functions {
-            let operands = function.all_insts().flat_map(|inst| function.instr(inst).regs());
-            for reg in operands.filter_map(|operand| operand.reg.virt()) {
-                mentioned.insert(reg);
-            }
-        }
-        for &(piece, _) in rounds.iter().flat_map(|round| round.allocation.pieces.iter()) {
-            mentioned.insert(piece);
-        }
-        let positions: indexmap::IndexSet<VReg> = mentioned.iter().map(|reg| narrator.value_of(reg)).collect();
-        let position = |reg: VReg| positions.get_index_of(&narrator.value_of(reg)).unwrap_or(0);
-        let value = |&reg: &VReg| {
-            let story = narrator.story(reg);
-            let hottest =
-                rounds.iter().find_map(|round| round.hottest(round.values.get(&reg)?)).map(|inst| inst.as_u32());
-            let heading = story.heading();
-            let lines = story.lines(false);
-            ValueView {
-                name: story.register,
-                cost: story.figures.cost,
-                slot: story.slot,
-                hottest,
-                heading,
-                story: lines,
-            }
+        let rounds = Round::all(history);
+        let earlier = earlier.and_then(|earlier| Earlier::new(earlier, function).ok());
+        let origins_in = |function: &Function| {
+            earlier.as_ref().map_or_else(|| values::origins(function, &rounds), |earlier| earlier.origins.clone())
         };
-        let frequency = frequencies(function);
+        let finished = match &earlier {
+            Some(earlier) => Allocated::new(history, Some(earlier)),
+            None => Allocated::with_origins(history, function, &origins_in(function)),
+        };
+        let mut catalogue = Catalogue::new(history, &rounds);
+        let positions = catalogue.admit(&finished);
+        let mut texts = Texts::default();
+        let mut rows_of = |function: &Function, is_joined: bool| {
+            let origins = origins_in(function);
+            let allocated = Allocated::with_origins(history, function, &origins);
+            let positions = catalogue.admit(&allocated);
+            texts.rows_of(history, function, catalogue.links(&allocated, &origins, &positions), is_joined)
+        };
+        let stages = Listing::of_stages(history, &mut rows_of);
+        let listings: Vec<Listing> =
+            rounds.iter().map(|round| Listing::plain(&rows_of(round.after.function, true))).collect();
+        let ranges = if rounds.is_empty() {
+            vec![Ranges::of_allocated(Listing::plain(&rows_of(function, true)), &finished, &positions)]
+        } else {
+            let position = |reg| catalogue.of_register(reg).unwrap_or(0);
+            rounds
+                .iter()
+                .zip(listings)
+                .map(|(round, listing)| Ranges::new(listing, history, round, &position))
+                .collect()
+        };
+        let blocks = (0..function.block_count() as u32).map(Block::from_u32);
         FunctionView {
             stats: FunctionStats::new(file, &function.name, Cost::of(function, history.backend)),
-            frequencies: (0..function.block_count() as u32)
-                .map(|block| rounded(frequency[crate::mir::Block::from_u32(block)]))
-                .collect(),
-            stages: Listing::of_stages(history, &mut texts),
-            rounds: rounds.iter().map(|round| Ranges::new(history, round, &mut texts, &position)).collect(),
-            values: positions.iter().map(value).collect(),
-            registers: mentioned.iter().map(|reg| (history.names.own_reg(reg), position(reg))).collect(),
-            frame: frame(history, is_framed(function, history.backend)),
-            texts: texts.into_list(),
+            texts: texts.lines.into_iter().collect(),
+            links: texts.links.into_iter().collect(),
+            places: Places::new(history, quote),
+            loops: loop_costs(&finished),
+            frequencies: blocks.map(|block| rounded(finished.frequency[block])).collect(),
+            stages,
+            rounds: ranges,
+            values: catalogue.values,
+            registers: catalogue.registers,
+            frame: frame::objects(&finished, &positions),
         }
     }
 
@@ -156,23 +128,27 @@ fn script_json(data: &impl Serialize) -> String {
 }
 
 impl View {
-    pub fn new(mut functions: Vec<FunctionView>) -> Self {
+    pub fn new(mut functions: Vec<FunctionView>, skipped: Vec<String>) -> Self {
         functions.sort_by(|a, b| b.stats.figures.cost.total_cmp(&a.stats.figures.cost));
-        View { version: SCHEMA_VERSION, functions }
+        View { version: SCHEMA_VERSION, functions, skipped }
     }
 }
 
 /// The page around the functions' elements, in pieces.
-pub fn page(mut functions: Vec<(FunctionStats, String)>) -> Vec<String> {
+pub fn page(mut functions: Vec<(FunctionStats, String)>, skipped: &[String]) -> Vec<String> {
     functions.sort_by(|(a, _), (b, _)| b.figures.cost.total_cmp(&a.figures.cost));
     let (index, elements): (Vec<_>, Vec<_>) = functions.into_iter().unzip();
     let head = include_str!("page.html").replace("/* page.css */", include_str!("page.css"));
     let index = format!("<script type=\"application/json\" id=\"index\">{}</script>\n", script_json(&index));
+    let skipped = format!("<script type=\"application/json\" id=\"left-out\">{}</script>\n", script_json(&skipped));
     let script = concat!(
         "<script>\n\"use strict\";\n",
+        include_str!("elements.js"),
         include_str!("gutter.js"),
+        include_str!("sheet.js"),
+        include_str!("panels.js"),
         include_str!("page.js"),
         "</script>\n</body>\n</html>\n"
     );
-    [head, index].into_iter().chain(elements).chain([script.into()]).collect()
+    [head, index, skipped].into_iter().chain(elements).chain([script.into()]).collect()
 }

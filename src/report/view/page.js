@@ -1,33 +1,8 @@
-// The page: the function list, the tabs, the visible rows of code, and the story of the chosen value.
-// All that comes from the input is set as text, never as markup. The address keeps the state.
+// What the reader can choose: a function, a tab, and a value or a block. The address keeps all three, and each choice is
+// a step in the browser's history.
 
-const byId = id => document.getElementById(id);
 const index = JSON.parse(byId("index").textContent);
-const state = { number: null, data: null, tab: null, sheet: null, layout: null, chosen: null, row: -1 };
-const MARKS = { "+": "added", "-": "removed gone", "~": "changed", ">": "moved", "<": "moved gone" };
-const KINDS = { s: "spill", r: "spill", f: "spill", v: "save" };
-const TOKENS = /("[^"]*"|%(?:fixed-)?stack\.\d+|%(?:ir|ir-block|bb|const|jump-table|subreg)\.[\w.$-]*|[%$][\w-]+)/;
-const MOST_LISTED = 2000;
-
-const figure = value => value >= 100 ? Math.round(value).toLocaleString("en") : String(Number(value.toPrecision(3)));
-
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-}
-
-function button(className, onclick, ...children) {
-  return Object.assign(element("button", className, ...children), { onclick });
-}
-
-function entry(name, cost, most, isCurrent, onclick) {
-  const made = button("entry", onclick, element("span", "", name), element("small", "", figure(cost)));
-  made.title = name;
-  made.style.setProperty("--share", `${100 * cost / (most || 1)}%`);
-  made.setAttribute("aria-current", isCurrent);
-  return made;
-}
+const say = message => byId("message").textContent = message;
 
 async function load(number) {
   const script = document.querySelectorAll("script.function")[number];
@@ -36,97 +11,12 @@ async function load(number) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
-// For each instruction of the allocated code, which value each register or slot that it names holds.
-function indexHolders(data) {
+function prepare(data) {
+  const last = data.stages.at(-1), labels = [...last.ids.entries()].filter(([, id]) => id < 0);
   data.registers = new Map(Object.entries(data.registers));
-  data.holders = new Map();
-  for (const round of data.rounds) {
-    round.banks.forEach(bank => bank.peak = bank.demand.reduce((a, b) => Math.max(a, b), 0));
-    const slotBars = Map.groupBy(round.bars, bar => round.columns[bar[0]]);
-    round.listing.ids.forEach((id, row) => {
-      const held = data.holders.get(id) ?? [];
-      for (const token of data.texts[round.listing.lines[row]].split(TOKENS).filter((_, at) => at % 2)) {
-        if (Object.hasOwn(round.homes, token)) held.push([round.homes[token], data.registers.get(token)]);
-        const bar = token.startsWith("%stack.") && slotBars.get(token)?.find(bar => bar[1] <= 2 * row + 1 && 2 * row + 1 <= bar[2]);
-        if (bar) held.push([token, bar[3]]);
-      }
-      data.holders.set(id, held);
-    });
-  }
-}
-
-// The tokens of a line, each with its value if it has one. A register that two values share in one
-// instruction is matched to them in the order of the operands.
-function tokensOf(text, id) {
-  const held = [...state.data.holders.get(id) ?? []];
-  return text.split(TOKENS).map((token, at) => {
-    if (at % 2 === 0) return [token];
-    const position = held.findIndex(([name]) => name === token);
-    const isRepeated = held.findLastIndex(([name]) => name === token) !== position;
-    return [token, state.data.registers.get(token) ?? (isRepeated ? held.splice(position, 1)[0] : held[position])?.[1]];
-  });
-}
-
-function linked(text, id) {
-  return tokensOf(text, id).map(([token, value]) => {
-    if (value === undefined) return token;
-    const link = element("span", value === state.chosen ? "value chosen" : "value", token);
-    return Object.assign(link, { title: state.data.values[value].heading, onclick: () => choose(value, id === undefined) });
-  });
-}
-
-function mentions(sheet, row) {
-  const [text, id] = [state.data.texts[sheet.lines[row]], sheet.ids[row]];
-  return state.data.holders.get(id)?.some(([, value]) => value === state.chosen)
-    || state.names.some(name => text.includes(name)) && tokensOf(text, id).some(([, value]) => value === state.chosen);
-}
-
-function makeRow(row) {
-  const { sheet, data } = state, id = sheet.ids[row], text = data.texts[sheet.lines[row]];
-  const mark = sheet.round ? "" : `${sheet.marks[row]} `;
-  const classes = ["row", MARKS[sheet.marks[row]], KINDS[sheet.kinds[row]], id < 0 && "label", sheet.mentioned.has(row) && "mentions"];
-  const contents = id < 0 ? [text, element("small", "", `  runs ${figure(data.frequencies[-1 - id])}`)] : ["  ", ...linked(text, id)];
-  return element("div", classes.filter(Boolean).join(" "), mark, ...contents);
-}
-
-function draw() {
-  const { sheet, chosen } = state, scroller = byId("scroller");
-  if (!sheet) return;
-  state.layout = gutterLayout(sheet, byId("panes").clientWidth);
-  drawHeadings(byId("headings"), sheet, state.layout, chosen);
-  const top = scroller.scrollTop, height = byId("panes").clientHeight, first = Math.floor(top / ROW);
-  const count = Math.min(sheet.ids.length - first, Math.ceil(height / ROW) + 1);
-  byId("rows").style.top = `${first * ROW}px`;
-  byId("rows").replaceChildren(...Array.from({ length: count }, (_, offset) => makeRow(first + offset)));
-  drawGutter(byId("gutter"), sheet, state.layout, top, height, chosen);
-  drawOverview(byId("overview"), sheet, top, height);
-}
-
-function scrollToRow(row) {
-  state.row = row;
-  byId("scroller").scrollTop = row * ROW - byId("panes").clientHeight / 2;
-  draw();
-}
-
-// Steps through the mentions of the chosen value, or else through the changes or the spill code.
-function step(isForwards) {
-  const stops = state.sheet?.stops ?? [];
-  const next = isForwards ? stops.find(row => row > state.row) ?? stops[0] : stops.findLast(row => row < state.row) ?? stops.at(-1);
-  if (next !== undefined) scrollToRow(next);
-}
-
-function findStops() {
-  const { sheet, chosen } = state, rows = [...sheet.ids.keys()];
-  const isNotable = row => sheet.round ? "srf".includes(sheet.kinds[row]) : sheet.marks[row] !== " ";
-  sheet.stops = rows.filter(chosen === null ? isNotable : row => mentions(sheet, row));
-  sheet.mentioned = new Set(chosen === null ? [] : sheet.stops);
-}
-
-function makeSheet(listing, round) {
-  const frequencies = state.data.frequencies, hottest = Math.log1p(frequencies.reduce((a, b) => Math.max(a, b), 8));
-  let share = 0;
-  const heat = Float32Array.from(listing.ids, id => share = id < 0 ? Math.log1p(frequencies[-1 - id]) / hottest : share);
-  return { ...listing, round, heat };
+  data.labels = new Map(labels.map(([row, id]) => [id, data.texts[last.lines[row]].slice(0, -1)]));
+  data.blocks = new Map([...data.labels].map(([id, name]) => [name.match(/^bb\.\d+/)[0], id]));
+  for (const bank of data.rounds.flatMap(round => round.banks)) bank.peak = largest(bank.demand, 0);
 }
 
 function tabsOf(data) {
@@ -138,137 +28,143 @@ function tabsOf(data) {
   return [...rounds, ...stages, { title: "frame" }];
 }
 
-function showFrame() {
-  const { frame, values, stats } = state.data, largest = frame.reduce((most, object) => Math.max(most, object.size), 1);
-  const tenants = Map.groupBy(values, value => value.slot);
-  const row = object => {
-    const bar = element("div", "size");
-    bar.style.width = `${160 * object.size / largest}px`;
-    const holds = object.saves ?? (tenants.get(object.name) ?? []).map(value => value.name).join(" ");
-    const cells = [[object.offset ?? ""], [object.size], [bar], [object.purpose], [object.name], linked(holds)];
-    return element("tr", object.purpose, ...cells.map(cell => element("td", "", ...cell)));
-  };
-  const headings = ["Offset", "Bytes", "", "Purpose", "Object", "Holds"].map(heading => element("th", "", heading));
-  const parts = ["locals", "spills", "saves", "other"].map(part => `${stats.frame[part]} ${part}`).join(", ");
-  const note = stats.frame.laid_out ? "Offsets count from the caller's stack pointer." : "It is not laid out yet.";
-  const table = element("table", "", element("tr", "", ...headings));
-  frame.forEach(object => table.append(row(object)));
-  byId("frame").replaceChildren(element("p", "", `${stats.frame.size} bytes: ${parts}. ${note}`), table);
-}
-
-function showLegend(tab) {
-  const count = mark => tab.listing.marks.split(mark).length - 1;
-  const marks = [["+", "added"], ["-", "removed"], ["~", "changed"], [">", "moved"]];
-  const parts = tab.round
-    ? ["Left to right: block heat, pressure against the limit, registers, spill slots"]
-    : marks.filter(([mark]) => count(mark)).map(([mark, name]) => element("span", name, `${count(mark)} ${name}`));
-  byId("legend").replaceChildren(...parts.length ? parts : [tab.title === "input" ? "" : "No change"]);
-}
-
-// The instruction in the middle of the window stays there, if the new tab has it.
 function showTab(tab) {
-  const middle = Math.floor((byId("scroller").scrollTop + byId("panes").clientHeight / 2) / ROW);
-  const anchors = state.sheet?.ids.slice(middle, middle + 50) ?? [];
-  Object.assign(state, { tab, sheet: tab.listing ? makeSheet(tab.listing, tab.round) : null });
-  byId("tabs").replaceChildren(...state.tabs.map(each => {
-    const made = button("", () => showTab(each), each.title);
+  notePlace();
+  const current = state.sheet?.ids[state.row];
+  Object.assign(state, { tab, sheet: tab.listing ? makeSheet(tab) : null });
+  refill("tabs", state.tabs.map(each => {
+    const made = button("", () => { showTab(each); saveAddress(); }, each.title);
     made.setAttribute("role", "tab");
     made.setAttribute("aria-selected", each === tab);
     return made;
   }));
   [byId("code").hidden, byId("frame").hidden] = [!tab.listing, !!tab.listing];
-  if (tab.listing) {
-    byId("extent").style.height = `${tab.listing.ids.length * ROW}px`;
-    showLegend(tab);
-    findStops();
-    draw();
-    scrollToRow(anchors.map(id => tab.listing.ids.indexOf(id)).find(row => row >= 0) ?? -1);
-  } else showFrame();
+  if (!tab.listing) return showFrame();
+  state.row = state.sheet.rowOf.get(current) ?? -1;
+  showLegend(tab);
+  findStops();
+  restorePlace();
+}
+
+// Goes to the first of some instructions, preferring one that mentions the chosen value, in this tab if it has any.
+function goToFirstOf(ids) {
+  const has = tab => ids.some(id => tab.listing?.ids.includes(id)), tab = [state.tab, ...state.tabs].find(has);
+  if (!tab) return say("That place has no instruction in this function.");
+  if (tab !== state.tab) { showTab(tab); saveAddress(); }
+  const rows = ids.map(id => state.sheet.rowOf.get(id)).filter(row => row !== undefined);
+  goToRow(rows.find(row => state.sheet.mentioned.has(row)) ?? rows[0]);
+}
+
+function showChoice(value, block, goesThere) {
+  Object.assign(state, { value, block });
+  say("");
+  showPanel();
+  const { sheet } = state;
+  if (!sheet) return showFrame();
+  findStops();
+  const row = sheet.rowOf.get(block ?? state.data.values[value]?.hottest) ?? (value === null ? undefined : sheet.stops[0]);
+  if (goesThere && row !== undefined) goToRow(row);
+  else draw();
+}
+
+function chooseValue(value, goesThere) {
+  showChoice(value, null, goesThere);
   saveAddress();
 }
 
-function showStory() {
-  const { data, chosen } = state, value = data.values[chosen];
-  const lines = (value?.story ?? []).flatMap(([label, text]) => [label && element("dt", "", label), element("dd", "", ...linked(text))]);
-  const story = value ? [element("h2", "", value.heading), element("dl", "", ...lines.filter(Boolean))] : ["Click a value or a bar for its story."];
-  byId("story").replaceChildren(...story);
-  const costliest = [...data.values.entries()].filter(([, each]) => each.cost > 0).sort((a, b) => b[1].cost - a[1].cost).slice(0, 30);
-  const entries = costliest.map(([at, each]) => entry(each.name, each.cost, costliest[0][1].cost, at === chosen, () => choose(at, true)));
-  byId("costliest").replaceChildren(...entries.length ? entries : ["The allocator added no code."]);
-}
-
-function choose(value, goesThere) {
-  state.chosen = value;
-  state.names = [...state.data.registers].filter(([, each]) => each === value).map(([name]) => name);
-  showStory();
-  if (state.sheet) {
-    findStops();
-    const hottest = state.sheet.ids.indexOf(state.data.values[value]?.hottest);
-    if (goesThere) scrollToRow(hottest >= 0 ? hottest : state.sheet.stops[0] ?? state.row);
-    else draw();
-  } else if (state.tab) showFrame();
+function chooseBlock(id, goesThere) {
+  if (goesThere && !state.sheet) showTab(state.tabs[0]);
+  showChoice(null, id, goesThere);
   saveAddress();
 }
 
-function listFunctions() {
-  const wanted = byId("filter").value.toLowerCase();
-  const found = [...index.entries()].filter(([, each]) => each.name.toLowerCase().includes(wanted));
-  const entries = found.slice(0, MOST_LISTED).map(([at, each]) => entry(each.name, each.cost, index[0].cost, at === state.number, () => showFunction(at)));
-  byId("functions").replaceChildren(...entries, found.length > MOST_LISTED ? `${found.length - MOST_LISTED} more: use the filter` : "");
-}
-
-async function showFunction(number, wanted = new URLSearchParams()) {
+// Returns false if another function has been chosen meanwhile.
+async function showFunction(number) {
   state.number = number;
-  const data = await load(number), stats = data.stats;
-  if (state.number !== number) return;
-  indexHolders(data);
-  const title = wanted.get("tab") ?? state.tab?.title;
-  Object.assign(state, { data, tabs: tabsOf(data), tab: null, sheet: null });
-  byId("name").textContent = stats.name;
-  document.title = `${stats.name} - mirtool view`;
-  const parts = ["spills", "reloads", "folded", "copies", "remats", "saves"].filter(kind => stats[kind].count);
-  byId("summary").textContent = [`cost ${figure(stats.cost)}`, ...parts.map(kind => `${kind} ${figure(stats[kind].runs)}`), `frame ${stats.frame.size} bytes`].join(", ");
+  const data = await load(number), title = state.tab?.title;
+  if (state.number !== number) return false;
+  prepare(data);
+  Object.assign(state, { data, tabs: tabsOf(data), sheet: null, value: null, block: null, row: -1, place: null });
+  showSummary();
   listFunctions();
-  choose(null, false);
   showTab(state.tabs.find(tab => tab.title === title) ?? state.tabs[0]);
-  if (data.registers.has(wanted.get("value"))) choose(data.registers.get(wanted.get("value")), true);
+  showChoice(null, null, false);
+  return true;
 }
 
-function saveAddress() {
-  if (!state.tab) return;
+async function chooseFunction(number) {
+  if (await showFunction(number)) saveAddress();
+}
+
+// A virtual register, with or without its sign, or else the costliest value of a source variable.
+function valueCalled(name) {
+  const { registers, values } = state.data;
+  const named = [...values.keys()].filter(at => values[at].name === name || values[at].variables.includes(name));
+  return registers.get(name) ?? named.sort((a, b) => values[b].cost - values[a].cost)[0] ?? registers.get(`%${name}`) ?? null;
+}
+
+function address() {
   const fields = new URLSearchParams({ function: state.data.stats.name, tab: state.tab.title });
-  if (state.chosen !== null) fields.set("value", state.data.values[state.chosen].name);
-  history.replaceState(null, "", `#${fields}`);
+  if (state.value !== null) fields.set("value", state.data.values[state.value].name);
+  if (state.block !== null) fields.set("block", state.data.labels.get(state.block).match(/^bb\.\d+/)[0]);
+  return `#${fields}`;
 }
 
-function followAddress() {
-  const wanted = new URLSearchParams(location.hash.slice(1));
-  showFunction(Math.max(0, index.findIndex(each => each.name === wanted.get("function"))), wanted);
+// The letters of one typed name make one step between them.
+function saveAddress(isTyped = false) {
+  if (address() !== location.hash) history[isTyped && history.state?.isTyped ? "replaceState" : "pushState"]({ isTyped }, "", address());
 }
 
-const pointedBar = event => barAt(state.sheet, state.layout, event.offsetX, event.offsetY + byId("scroller").scrollTop);
+async function followAddress() {
+  const wanted = new URLSearchParams(location.hash.slice(1)), [name, title, value, block] = ["function", "tab", "value", "block"].map(key => wanted.get(key));
+  const number = name === null ? 0 : index.findIndex(each => each.name === name);
+  if (Math.max(number, 0) !== state.number && !await showFunction(Math.max(number, 0))) return;
+  if (number < 0) return say(`There is no function ${name}.`);
+  showTab(state.tabs.find(tab => tab.title === title) ?? state.tabs[0]);
+  showChoice(value === null ? null : valueCalled(value), state.data.blocks.get(block) ?? null, true);
+  if (value !== null && state.value === null) say(`This function has no value ${value}.`);
+  if (block !== null && state.block === null) say(`This function has no block ${block}.`);
+  if (!location.hash) history.replaceState(null, "", address());
+}
 
-byId("gutter").onclick = event => choose(pointedBar(event)?.[3] ?? null, false);
+function find(name) {
+  showChoice(name ? valueCalled(name) : null, null, true);
+  saveAddress(true);
+  if (name && state.value === null) say(`This function has no value ${name}.`);
+}
+
+function toggle(id, isPressed, apply = () => {}) {
+  const set = pressed => { byId(id).setAttribute("aria-pressed", pressed); apply(pressed); };
+  byId(id).onclick = () => { notePlace(); set(!isOn(id)); restorePlace(); };
+  set(isPressed);
+}
+
+const pointedHalf = event => halfAt(state.sheet, event.offsetY + byId("scroller").scrollTop);
+const pointedBar = event => barAt(state.sheet, state.layout, event.offsetX, pointedHalf(event));
+
+byId("gutter").onclick = event => chooseValue(pointedBar(event)?.[3] ?? null, false);
 byId("gutter").onmousemove = event => {
-  const bar = pointedBar(event), round = state.sheet.round, row = Math.floor((event.offsetY + byId("scroller").scrollTop) / ROW);
+  const bar = pointedBar(event), round = state.sheet.round, row = Math.floor(pointedHalf(event) / 2);
   const pressure = (round?.banks ?? []).map(bank => `${bank.name}: ${bank.demand[row] ?? 0} of ${bank.limit}`);
-  event.target.title = bar ? `${state.data.values[bar[3]].name} in ${round.columns[bar[0]]}` : pressure.join("\n");
+  event.target.title = bar ? `${state.data.values[bar[3]].title} in ${round.columns[bar[0]]}` : pressure.join("\n");
 };
 byId("gutter").addEventListener("wheel", event => byId("scroller").scrollBy(0, event.deltaY), { passive: true });
-byId("overview").onclick = event => scrollToRow(Math.floor(event.offsetY / Math.min(ROW, event.target.clientHeight / state.sheet.ids.length)));
-byId("scroller").onscroll = draw;
+byId("overview").onclick = event => goToRow(rowAt(state.sheet, event.offsetY / overviewScale(state.sheet, event.target.clientHeight)));
+byId("scroller").onscroll = () => { notePlace(); draw(); };
 byId("filter").oninput = listFunctions;
-byId("find").oninput = event => {
-  const value = state.data.registers.get(`%${event.target.value.trim().replace(/^%/, "")}`);
-  if (value !== undefined) choose(value, true);
-};
+byId("find").oninput = event => find(event.target.value.trim());
 byId("next").onclick = () => step(true);
 byId("previous").onclick = () => step(false);
+toggle("list", innerWidth >= 1400, pressed => document.querySelector("nav").hidden = !pressed);
+toggle("panel", true, pressed => document.querySelector("aside").hidden = !pressed);
+toggle("wrap", false, pressed => byId("rows").classList.toggle("wrapped", pressed));
+toggle("source", true);
 onkeydown = event => {
-  if (event.target.tagName === "INPUT" || event.ctrlKey || event.metaKey) return;
+  if (event.target.tagName === "INPUT" || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "n" || event.key === "p") step(event.key === "n");
-  if (event.key === "Escape") choose(null, false);
+  if (event.key === "Escape") chooseValue(null, false);
 };
-onresize = draw;
+onresize = restorePlace;
 onhashchange = followAddress;
+byId("skipped").append(...JSON.parse(byId("left-out").textContent).map(reason => element("div", "", `Skipped ${reason}`)));
 followAddress();

@@ -1,9 +1,10 @@
 //! Live ranges as bars beside the code, a column for each register and spill slot, and the pressure.
 
-use super::listing::{Listing, Texts, rows_of};
+use super::listing::Listing;
 use crate::analysis::{LiveRange, Point};
 use crate::machine::{PReg, Property, Unit};
 use crate::mir::{Instr, RegFlags, RegOperand, Slot, VReg};
+use crate::report::allocated::{Allocated, Location};
 use crate::report::history::History;
 use crate::report::rounds::{Liveness, Round};
 use rustc_hash::FxHashMap;
@@ -12,7 +13,7 @@ use serde::Serialize;
 use std::collections::BTreeMap;
 use std::iter::successors;
 
-/// The code just before its virtual registers are replaced.
+/// The code just before its virtual registers are replaced, or the input if it is allocated.
 #[derive(Serialize, JsonSchema)]
 pub struct Ranges {
     listing: Listing,
@@ -35,8 +36,8 @@ struct Curve {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Column {
-    /// Its bank, and its first unit, which its wider and narrower forms share.
-    Register(Option<usize>, Unit),
+    /// Its bank, and the first unit of its widest form.
+    Register(Option<usize>, Option<Unit>),
     Slot(Slot),
 }
 
@@ -49,6 +50,18 @@ struct Bars {
 }
 
 impl Bars {
+    /// Makes one span of those of one value that touch.
+    fn merge(&mut self) {
+        self.spans.sort_by_key(|&[start, _, value]| (value, start));
+        self.spans.dedup_by(|[start, end, value], [_, last, known]| {
+            let touches = value == known && start <= last;
+            if touches {
+                *last = (*last).max(*end);
+            }
+            touches
+        });
+    }
+
     fn add(&mut self, range: &LiveRange, value: usize) {
         let half_row = |point: Point| 2 * point.position() + usize::from(point != point.base());
         for segment in &range.segments {
@@ -64,20 +77,28 @@ impl Bars {
 
 type Columns = BTreeMap<Column, Bars>;
 
+/// The column of `element`, which has the name of the widest form that is in use.
+fn column<'c>(columns: &'c mut Columns, history: &History, bank: Option<usize>, element: PReg) -> &'c mut Bars {
+    let machine = history.backend.machine();
+    let widest = history.backend.semantics().element(element).holder;
+    let bars = columns.entry(Column::Register(bank, machine.units(widest).first().copied())).or_default();
+    let width = usize::from(machine.reg_bytes(element)) + 1;
+    if width > bars.width {
+        bars.name = history.physical(element);
+        bars.width = width;
+    }
+    bars
+}
+
 fn add_piece(columns: &mut Columns, history: &History, round: &Round, (piece, home): (VReg, PReg), value: usize) {
     let machine = history.backend.machine();
     let interval = &round.after.intervals[&piece];
     for element in history.backend.semantics().elements(home) {
         let units = machine.units(element);
-        let Some((unit, lanes)) = machine.unit_lanes(home).find(|(unit, _)| units.first() == Some(unit)) else {
+        let Some((_, lanes)) = machine.unit_lanes(home).find(|(unit, _)| units.first() == Some(unit)) else {
             continue;
         };
-        let bars = columns.entry(Column::Register(round.pressure.bank_holding(machine, element), unit)).or_default();
-        let width = usize::from(machine.reg_bytes(element)) + 1;
-        if width > bars.width {
-            bars.name = history.physical(element);
-            bars.width = width;
-        }
+        let bars = column(columns, history, round.pressure.bank_holding(machine, element), element);
         for (_, range) in interval.ranges().filter(|(held, _)| held.meets(lanes)) {
             bars.add(range, value);
         }
@@ -144,24 +165,63 @@ fn curves(round: &Round) -> Vec<Curve> {
 }
 
 impl Ranges {
+    fn of_columns(listing: Listing, columns: Columns) -> Self {
+        let numbered = columns.values().enumerate();
+        let bars = numbered
+            .flat_map(|(column, bars)| bars.spans.iter().map(move |&[start, end, value]| [column, start, end, value]));
+        Ranges {
+            listing,
+            bars: bars.collect(),
+            columns: columns.into_values().map(|bars| bars.name).collect(),
+            homes: BTreeMap::new(),
+            banks: Vec::new(),
+        }
+    }
+
     /// `position` numbers the value that a register is part of.
-    pub fn new(history: &History, round: &Round, texts: &mut Texts, position: &dyn Fn(VReg) -> usize) -> Self {
+    pub fn new(listing: Listing, history: &History, round: &Round, position: &dyn Fn(VReg) -> usize) -> Self {
         let mut columns = Columns::new();
         let placed = || round.values.values().flat_map(|value| value.placed.iter().copied());
         for placed in placed() {
             add_piece(&mut columns, history, round, placed, position(placed.0));
         }
         add_slots(&mut columns, history, round, position);
-        let numbered = columns.values().enumerate();
-        let bars = numbered
-            .flat_map(|(column, bars)| bars.spans.iter().map(move |&[start, end, value]| [column, start, end, value]));
-        let rows = rows_of(history, round.after.function, texts, true);
         Ranges {
-            listing: Listing::new("live ranges", &rows, &rows),
-            bars: bars.collect(),
-            columns: columns.into_values().map(|bars| bars.name).collect(),
             homes: placed().map(|(piece, home)| (history.names.reg(piece), history.physical(home))).collect(),
             banks: curves(round),
+            ..Ranges::of_columns(listing, columns)
         }
+    }
+
+    /// `positions` number the values of `allocated`.
+    pub fn of_allocated(listing: Listing, allocated: &Allocated, positions: &[Option<usize>]) -> Self {
+        let Allocated { history, function, .. } = allocated;
+        let mut columns = Columns::new();
+        for (value, position) in
+            allocated.values.iter().zip(positions).filter_map(|(value, position)| Some((value, (*position)?)))
+        {
+            for segment in &value.segments {
+                let bars = match segment.location {
+                    Location::Slot(slot) => {
+                        let named = || Bars { name: history.names.slot(function, slot), ..Bars::default() };
+                        columns.entry(Column::Slot(slot)).or_insert_with(named)
+                    }
+                    Location::Unit(unit) => {
+                        let Some(reg) = allocated.register_in(value, segment) else { continue };
+                        let mut elements = history.backend.semantics().elements(reg).into_iter();
+                        let Some(element) = elements.find(|&element| function.machine.units(element).contains(&unit))
+                        else {
+                            continue;
+                        };
+                        column(&mut columns, history, None, element)
+                    }
+                };
+                bars.spans.push([segment.start, segment.end, position]);
+            }
+        }
+        for bars in columns.values_mut() {
+            bars.merge();
+        }
+        Ranges::of_columns(listing, columns)
     }
 }

@@ -134,6 +134,26 @@ impl<'a, 'p> Prover<'a, 'p> {
         self.drain()
     }
 
+    /// The file offsets of each two instructions whose work has been found equal.
+    pub fn matched_instructions(&self) -> Vec<[u32; 2]> {
+        let effects = self.traces[0].effects.iter().map(|&node| [node, self.partners[node as usize]]);
+        let values = self.assumed.iter().map(|pieces| pieces.map(|piece| piece.node));
+        let mut pairs = Vec::new();
+        for nodes in effects.chain(values) {
+            let [old, new] = nodes.map(|node| self.graph[node]);
+            if old.side < new.side
+                && old.kind == new.kind
+                && matches!(old.kind, Kind::Operation | Kind::Sum)
+                && let [Some(old), Some(new)] = nodes.map(|node| self.graph.source_of(node))
+            {
+                pairs.push([old, new]);
+            }
+        }
+        pairs.sort_unstable();
+        pairs.dedup();
+        pairs
+    }
+
     /// Whether two loads are the same. Nothing is assumed if they are not.
     pub fn try_loads(&mut self, nodes: [NodeId; 2]) -> bool {
         self.root(nodes);
