@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Builds programs with mirtool's five passes and with llc's, and compares what they execute under QEMU."""
+"""Builds programs with mirtool's allocation and frames and with llc's, and compares what they execute under QEMU."""
 
 import argparse
+import math
 import os
 import shlex
 import statistics
@@ -14,12 +15,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from toolchain import LLVM, MIRTOOL, ROOT, TARGETS, Build, Failure, run, stages
+from toolchain import LLVM, MIRTOOL, ROOT, TARGETS, Build, Failure, Stage, run, stages
 
 SOURCES = sorted((ROOT / "testdata" / "benchmarks").glob("*.c*"))
 CACHE = ROOT / "target" / "quality"
 PLUGIN = CACHE / "profile.so"
-NATIVE_RUNS = 15
+NATIVE_RUNS = 41
 
 
 @dataclass(frozen=True)
@@ -56,28 +57,33 @@ def profile(program: Path, target: str) -> Profile:
 
 
 def build_both(source: Path, target: str, flags: list[str]) -> tuple[Path, Path]:
-    """mirtool's program and llc's. llc's side is kept, and goes without the scheduler, which mirtool has not."""
-    folder = CACHE / f"{source.stem}-{target}"
-    build = Build(source, target, stages(target)["whole"], folder)
+    """mirtool's program and llc's ordinary one, which is kept."""
+    folder = CACHE / f"{source.stem}-{target}-late"
+    late = Stage("greedy,postra-sink,shrink-wrap,pei", stages(target)["greedy"].first, "prologepilog")
+    build = Build(source, target, late, folder)
     theirs = folder / "in.exe"
     if not theirs.exists() or theirs.stat().st_mtime < source.stat().st_mtime:
         folder.mkdir(parents=True, exist_ok=True)
         build.input()
-        build.link(folder / "in.ll", "-enable-misched=false")
+        build.link(folder / "in.ll")
     run(MIRTOOL, f"-passes={build.stage.passes}", *flags, folder / "in.mir", "-o", folder / "out.mir")
     return build.link(folder / "out.mir", f"-start-after={build.stage.last}"), theirs
 
 
-def native_ratio(programs: tuple[Path, Path]) -> float:
-    """The ratio of the best times, taken in turns."""
+def native_ratios(programs: tuple[Path, Path]) -> list[float]:
+    """The geometric mean of the ratios of paired runs, and its 95% interval."""
 
     def seconds(program: Path) -> float:
         start = time.perf_counter()
         run(program)
         return time.perf_counter() - start
 
-    ours, theirs = zip(*([seconds(program) for program in programs] for _ in range(NATIVE_RUNS)), strict=True)
-    return float(min(ours) / min(theirs))
+    logs = []
+    for turn in range(NATIVE_RUNS):
+        times = {program: seconds(program) for program in (programs if turn % 2 else reversed(programs))}
+        logs.append(math.log(times[programs[0]] / times[programs[1]]))
+    mean, margin = statistics.mean(logs), 2 * statistics.stdev(logs) / math.sqrt(len(logs))
+    return [math.exp(log) for log in (mean, mean - margin, mean + margin)]
 
 
 def print_functions(ours: Profile, theirs: Profile, count: int) -> None:
@@ -111,7 +117,7 @@ def compare(target: str, arguments: argparse.Namespace) -> None:
         if ours.output != theirs.output:
             raise Failure(f"{programs[0]} prints\n{ours.output}and llc's build prints\n{theirs.output}")
         row = [a / b for a, b in zip(ours.figures(), theirs.figures(), strict=True)]
-        rows.append([*row, native_ratio(programs)] if arguments.native and target == "x86_64" else row)
+        rows.append([*row, *native_ratios(programs)] if arguments.native and target == "x86_64" else row)
         print(f"{target:8} {source.stem:12}", *(f"{ratio:8.4f}" for ratio in rows[-1]), flush=True)
         print_functions(ours, theirs, arguments.functions)
     means = (statistics.geometric_mean(column) for column in zip(*rows, strict=True))
@@ -122,7 +128,7 @@ def main() -> int:
     arguments = parse_arguments()
     CACHE.mkdir(parents=True, exist_ok=True)
     run(LLVM / "clang", "-O2", "-shared", "-fPIC", ROOT / "scripts" / "profile.c", "-o", PLUGIN)
-    print("mirtool/llc: instructions, memory accesses, code size" + ", time" * arguments.native)
+    print("mirtool/llc: instructions, memory accesses, code size" + ", time and its interval" * arguments.native)
     try:
         for target in arguments.targets:
             compare(target, arguments)

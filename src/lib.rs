@@ -23,6 +23,7 @@
 //! [`Options`] has the target, the knobs and the caller's own allocation policies. docs/library.md has a longer example.
 
 mod analysis;
+mod bound;
 mod check;
 mod context;
 mod cost;
@@ -47,6 +48,8 @@ mod toolchain;
 pub mod cli;
 pub mod inspect;
 
+#[cfg(test)]
+mod analysis_tests;
 #[cfg(test)]
 mod editor_tests;
 

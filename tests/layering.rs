@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 /// A module may import those before it.
-const LAYERS: [&str; 23] = [
+const LAYERS: [&str; 25] = [
     "scan",
     "machine",
     "knobs",
@@ -19,6 +19,7 @@ const LAYERS: [&str; 23] = [
     "cost",
     "context",
     "regalloc",
+    "bound",
     "pass",
     "text",
     "check",
@@ -30,6 +31,7 @@ const LAYERS: [&str; 23] = [
     "golden",
     "inspect",
     "cli",
+    "analysis_tests",
     "editor_tests",
 ];
 

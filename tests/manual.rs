@@ -16,7 +16,7 @@ fn pages() -> Vec<PathBuf> {
 
 #[test]
 fn the_generated_pages_are_current() {
-    let schemas = ["stats", "explain", "view", "sweep", "compare"]
+    let schemas = ["stats", "bound", "explain", "view", "sweep", "compare"]
         .map(|name| (format!("schemas/{name}.json"), vec!["schema", name]));
     for (page, words) in
         [("knobs.md".into(), vec!["knobs"]), ("targets.md".into(), vec!["targets"])].into_iter().chain(schemas)

@@ -127,10 +127,12 @@ fn values_that_a_block_of_calls_keeps_using_are_reloaded_once_a_use_at_most() {
         lines.push(format!("$x10 = COPY %v{}\n{CALL}, implicit $x10", call * 7 % 20));
     }
     lines.push("PseudoRET".into());
-    let output = run(&function(&lines, 0), &format!("{ALL_PASSES} -stats"));
-    assert!(statistic(&output, "NumLocalSplits") > 0);
-    // Twelve registers survive a call, so ideally the other eight values take 120 reloads each.
-    assert!(statistic(&output, "NumReloads") <= 1100, "{}", statistic(&output, "NumReloads"));
+    for (flags, splits) in [("-stats", "NumPlannedSplits"), ("-stats -regalloc-plan-rounds=0", "NumLocalSplits")] {
+        let output = run(&function(&lines, 0), &format!("{ALL_PASSES} {flags}"));
+        assert!(statistic(&output, splits) > 0);
+        // Twelve registers survive a call, so ideally the other eight values take 120 reloads each.
+        assert!(statistic(&output, "NumReloads") <= 1100, "{flags}: {}", statistic(&output, "NumReloads"));
+    }
 }
 
 /// A state machine in which every block is in one irreducible loop. Its only exit is an even branch.

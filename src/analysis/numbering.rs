@@ -101,6 +101,11 @@ impl Numbering {
         Self::from_landmarks(function, landmarks)
     }
 
+    /// Whether some points are not at whole positions.
+    pub fn has_insertions(&self) -> bool {
+        self.inserted.iter().any(|&(point, ..)| point.0 % STRIDE != 0)
+    }
+
     fn from_landmarks(function: &Function, landmarks: Vec<(Block, Option<Inst>)>) -> Self {
         let mut points = side_table(function.inst_count());
         let mut ranks = side_table(function.block_count());

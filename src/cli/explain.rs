@@ -3,7 +3,9 @@
 use super::subject::Subject;
 use super::{Status, answer, arguments, skipped, subcommands};
 use crate::mir::Problem;
+use crate::pass::greedy::register_limit;
 use crate::pipeline::{Error, study};
+use crate::report::bounds::quick_bound;
 use crate::report::explain::{Explanation, Question};
 use crate::report::grid::printable;
 use crate::report::stats::FunctionStats;
@@ -45,6 +47,9 @@ fn of_passes(subject: &Subject, matches: &ArgMatches) -> Result<Explanation> {
             allocated.clone()?;
         }
         let mut explanation = Explanation::new(history, &subject.source.name, question, allocated.is_ok())?;
+        if numbers.len() == 1 && explanation.spilled > 0 && allocated.is_ok() {
+            explanation.bound = quick_bound(history, register_limit(&subject.options.settings));
+        }
         explanation.keep(filter(matches));
         Ok(explanation)
     })?;
@@ -88,6 +93,17 @@ fn text(explanation: &Explanation, matches: &ArgMatches) -> String {
     text
 }
 
+fn why_none_matches(subject: &Subject, filter: Filter) -> &'static str {
+    match filter {
+        Filter { line: Some(_), .. } => "nothing is spilled or reloaded on that line, or there is no debug information",
+        Filter { register: Some(_), .. } => "no value is in that register or slot; virtual registers need --before",
+        _ if subject.is_finished => {
+            "the variable is optimised away or always in the frame, or no debug information names it"
+        }
+        _ => "the variable is not spilled, or no debug information names it",
+    }
+}
+
 pub fn explain(matches: &ArgMatches) -> Result<Status> {
     let toolchain = arguments::toolchain(matches);
     let subject = Subject::new(matches, &toolchain)?;
@@ -102,8 +118,8 @@ pub fn explain(matches: &ArgMatches) -> Result<Status> {
     };
     anyhow::ensure!(
         !filter(matches).is_set() || explanation.has_values(),
-        "no {} matches: it may be optimised away, or the debug information may not name it",
-        if subject.is_finished { "value" } else { "spilled value" }
+        "no value matches: {}",
+        why_none_matches(&subject, filter(matches))
     );
     answer(matches, &explanation, |explanation| text(explanation, matches))?;
     Ok(skipped::status(&explanation.skipped, matches))

@@ -9,7 +9,9 @@ use clap::parser::ValueSource;
 use std::io::{self, Write};
 
 /// Besides the target and the knobs, the options that decide what runs. None of them writes a file.
-const KEPT: [&str; 16] = [
+const KEPT: [&str; 18] = [
+    "before",
+    "against",
     "passes",
     "start-before",
     "start-after",

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bisect;
+mod bound;
 mod cc;
 mod check;
 mod command;
@@ -104,6 +105,7 @@ fn dispatch(matches: &ArgMatches) -> anyhow::Result<Status> {
         Some(("compare", matches)) => costs::compare(matches),
         Some(("explain", matches)) => explain::explain(matches),
         Some(("view", matches)) => view::view(matches),
+        Some(("bound", matches)) => bound::run(matches),
         Some(("generate", matches)) => generate::run(matches),
         Some(("bisect", matches)) => bisect::run(matches),
         Some(("extract", matches)) => extract::run(matches),

@@ -7,7 +7,7 @@ use crate::pipeline::input::Input;
 use crate::pipeline::{Error, Options};
 use crate::toolchain::compile::advance_to_last_round;
 use crate::toolchain::hand_over::HandOver;
-use crate::toolchain::{Program, Toolchain, is_source};
+use crate::toolchain::{Program, Toolchain, is_language, is_source};
 use anyhow::{Context, Result};
 use clap::ArgMatches;
 use std::path::Path;
@@ -35,7 +35,7 @@ impl Allocator {
 
 /// Refuses options that could not act, since no input is source code.
 pub fn demand_source<'p>(matches: &ArgMatches, mut paths: impl Iterator<Item = &'p Path>) -> Result<(), Error> {
-    let is_needed = ["allocator", "flags"].iter().any(|name| matches.contains_id(name));
+    let is_needed = ["allocator", "flags"].iter().any(|name| matches.try_contains_id(name).unwrap_or(false));
     if is_needed && !paths.any(is_source) {
         return Err(Error::Usage("--allocator and flags after -- are for source code and IR, not for MIR".into()));
     }
@@ -53,8 +53,19 @@ impl<'t> Build<'t> {
     /// With `names_variables`, debug information is added. It does not change the code.
     pub fn new(toolchain: &'t Toolchain, path: &Path, matches: &ArgMatches, names_variables: bool) -> Result<Self> {
         let scratch = tempfile::Builder::new().prefix("mirtool").tempdir().context("cannot make a temporary folder")?;
-        let flags = arguments::words(matches, "flags");
-        let program = Program::for_reports(toolchain, path, &flags, names_variables, scratch.path())?;
+        let mut flags = arguments::words(matches, "flags");
+        if is_language(path) {
+            flags.extend(arguments::word(matches, "mtriple").map(|triple| format!("--target={triple}")));
+        }
+        let mut program = Program::for_reports(toolchain, path, &flags, names_variables, scratch.path())?;
+        for option in arguments::target_options() {
+            let name = option.get_id().as_str();
+            if matches.contains_id(name) {
+                let prefix = format!("-{name}=");
+                program.flags.retain(|flag| name == "mattr" || !flag.starts_with(&prefix));
+                program.flags.push(prefix + &arguments::words(matches, name).join(","));
+            }
+        }
         Ok(Build { program, name: path.display().to_string(), scratch })
     }
 

@@ -74,7 +74,11 @@ fn earlier_code() -> Arg {
 }
 
 fn source_line(text: &str) -> Result<(String, u32), &'static str> {
-    let (file, line) = text.rsplit_once(':').ok_or("expected FILE:LINE")?;
+    let (mut file, mut line) = text.rsplit_once(':').ok_or("expected FILE:LINE")?;
+    // A column may follow, as in the report.
+    if let Some(shorter) = file.rsplit_once(':').filter(|(_, line)| line.parse::<u32>().is_ok()) {
+        (file, line) = shorter;
+    }
     Ok((file.into(), line.parse().map_err(|_| "expected FILE:LINE")?))
 }
 
@@ -179,6 +183,25 @@ fn view(command: Command) -> Command {
     study(from_source(command.args(own))).args(knobs().map(knob_option))
 }
 
+fn bound(command: Command) -> Command {
+    let own = [
+        file("input", "Source code, IR, or MIR from before allocation"),
+        file("against", "An allocation of the same code [default: llc's, for source code and IR]")
+            .long("against")
+            .value_name("FILE")
+            .required(false),
+        list("function", "NAMES", "Only these functions"),
+        option("time-budget", "SECONDS", "After this long, each bound is given as it stands")
+            .value_parser(value_parser!(u32))
+            .default_value("50"),
+        top_option("20", "How many functions the table shows; 0 is all"),
+        keep_going(),
+        format(&["text", "json"]),
+    ];
+    study(command.args(own).args(toolchain_options("For clang or, with IR, for llc [default: -O2]")))
+        .args(knobs().map(knob_option))
+}
+
 fn compiler(command: Command) -> Command {
     let words = Arg::new("words").value_name("CLANG_ARGUMENTS").num_args(0..).allow_hyphen_values(true);
     command.arg(words.help("As for clang. MIRTOOL_FLAGS holds options for the passes, and MIRTOOL_STRICT=1 forbids leaving a file to clang"))
@@ -262,6 +285,7 @@ pub fn all() -> impl Iterator<Item = Command> {
         declare("stats", "Show what each function's allocation costs, and what fills its frame", stats),
         declare("explain", "Say why values were spilled, and why instructions sank or stayed", explain),
         declare("view", "Write an HTML page of the passes' work, the live ranges and the frames", view),
+        declare("bound", "Give a lower bound on what any allocation pays for spills, beside what real ones pay", bound),
         declare("sweep", "Try lists of values for knobs, and find the best setting", sweep),
         declare("compare", "List the functions whose cost changed, and fail past a limit", compare),
         declare("cc", "Stand in for clang, with mirtool's passes in the place of llc's", compiler),

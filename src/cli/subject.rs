@@ -70,7 +70,13 @@ impl<'a> Subject<'a> {
         let mut earlier = None;
         if let Some(source) = &self.earlier {
             let input = Input::new(&source.text, &self.options.target);
-            earlier = Some(input.map_err(|problem| Located::new(problem, source))?);
+            let input = input.map_err(|problem| Located::new(problem, source))?;
+            anyhow::ensure!(
+                self.build.is_some() || study::is_raw(&input),
+                "{} has no virtual registers, so it is not from before allocation",
+                source.name
+            );
+            earlier = Some(input);
         }
         let subject = study::Subject { input, numbers, earlier: earlier.as_ref() };
         let (reports, refusals) = study::follow(subject, &self.options, report).map_err(|error| self.located(error))?;

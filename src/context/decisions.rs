@@ -86,6 +86,8 @@ pub enum Obstacle {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SplitKind {
+    /// Before any register is picked.
+    Plan,
     Region,
     /// By region, to do without one more callee-saved register.
     FirstUse,
@@ -126,6 +128,7 @@ impl Verdict {
 impl fmt::Display for SplitKind {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(match self {
+            SplitKind::Plan => "to make room where registers are short",
             SplitKind::Region => "by region",
             SplitKind::FirstUse => "to avoid a callee save",
             SplitKind::Hint => "around its hint",

@@ -10,6 +10,14 @@ const FRAME_CODE: InstFlags = InstFlags::FRAME_SETUP.union(InstFlags::FRAME_DEST
 /// The bytes of one thread's register.
 const WAVE_WORD: u64 = 4;
 
+/// What an access of `inst` that is `described` so does. llc may say only of the store when an instruction updates a slot.
+pub fn access_flags(function: &Function, inst: Inst, described: MemFlags) -> MemFlags {
+    let is_update = described.contains(MemFlags::STORE)
+        && function.is(inst, Property::MayLoad)
+        && function.instr(inst).memory.len() == 1;
+    if is_update && !function.instr(inst).is_inline_asm() { described | MemFlags::LOAD } else { described }
+}
+
 pub struct Classifier<'a> {
     function: &'a Function,
     backend: &'a dyn Backend,
@@ -103,7 +111,7 @@ impl<'a> Classifier<'a> {
         let function = self.function;
         let instr = self.function.instr(inst);
         let described = instr.memory.iter().filter_map(|access| match access.base {
-            MemBase::Slot(slot) => Some((slot, access.flags, access.bytes())),
+            MemBase::Slot(slot) => Some((slot, access_flags(function, inst, access.flags), access.bytes())),
             _ => None,
         });
         let undescribed = instr.memory.is_empty().then(|| self.backend.slot_access(instr)).flatten();
@@ -139,7 +147,7 @@ impl<'a> Classifier<'a> {
             Some(reg) => machine.is_constant(reg) || self.reserved.meets(machine, reg),
             None => !operand.reg.is_virtual(),
         };
-        (function.is(inst, Property::Rematerializable) || instr.opcode == Opcode::COPY)
+        (function.is_any(inst, [Property::Rematerializable, Property::Move]) || instr.opcode == Opcode::COPY)
             && instr.defs().next().is_some_and(|def| !is_ambient(def))
             && instr.regs().filter(|operand| operand.reads()).all(is_ambient)
             && (!function.is(inst, Property::MayLoad) || function.is_invariant_load(inst))

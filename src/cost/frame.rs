@@ -1,8 +1,9 @@
 //! What fills a frame.
 
 use crate::machine::{PReg, Property};
-use crate::mir::{FrameObject, Function, Inst, InstFlags, MemBase, ObjectKind, Slot};
+use crate::mir::{Block, FrameObject, Function, Inst, InstFlags, MemBase, ObjectKind, Slot};
 use crate::target::Backend;
+use cranelift_entity::EntitySet;
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +41,7 @@ impl Saves {
         let mut unlisted = backend.callee_saved(function).unwrap_or_default();
         unlisted.retain(|&reg| saves.values().all(|&saved| !function.machine.overlap(saved, reg)));
         // A register that the prologue does not save is saved first thing in the blocks that need it.
+        let mut untouched = FxHashMap::default();
         for block in function.blocks() {
             for inst in function.insts(block).take_while(|&inst| may_precede_save(function, inst)) {
                 let instr = function.instr(inst);
@@ -48,8 +50,12 @@ impl Saves {
                     MemBase::Slot(slot) if function[slot].kind == ObjectKind::Spill => Some(slot),
                     _ => None,
                 });
-                if function.is(inst, Property::MayStore) {
-                    saves.extend(slots.zip(regs));
+                for (slot, reg) in slots.zip(regs) {
+                    if function.is(inst, Property::MayStore)
+                        && untouched.entry(reg).or_insert_with(|| entered_untouched(function, reg)).contains(block)
+                    {
+                        saves.insert(slot, reg);
+                    }
                 }
             }
         }
@@ -67,6 +73,19 @@ impl Saves {
     pub fn purpose(&self, function: &Function, slot: Slot) -> Option<Purpose> {
         Purpose::of(&function[slot]).map(|purpose| if self.0.contains_key(&slot) { Purpose::Save } else { purpose })
     }
+}
+
+/// The blocks that some path reaches with the caller's value still in `reg`.
+fn entered_untouched(function: &Function, reg: PReg) -> EntitySet<Block> {
+    let writes_it = |inst| function.instr(inst).phys_defs().any(|def| function.machine.overlap(def, reg));
+    let mut entered = EntitySet::new();
+    let mut pending = vec![function.entry()];
+    while let Some(block) = pending.pop() {
+        if entered.insert(block) && !function.insts(block).any(writes_it) {
+            pending.extend(function.successors(block));
+        }
+    }
+    entered
 }
 
 fn may_precede_save(function: &Function, inst: Inst) -> bool {

@@ -8,7 +8,7 @@ mod classify;
 mod frame;
 
 pub use calls::Call;
-pub use classify::Classifier;
+pub use classify::{Classifier, access_flags};
 pub use frame::{FrameUse, Purpose, Saves};
 
 use crate::analysis::{Cycles, Frequencies, Order};

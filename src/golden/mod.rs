@@ -57,7 +57,9 @@ pub fn update(test: &str, runs: &[Run], form: &Form) -> Result<String> {
     let mut outputs = Vec::new();
     for run in runs {
         let prefixes: Vec<&str> = run.prefixes.iter().filter(is_written).map(String::as_str).collect();
-        if let Some(output) = run.output.as_ref().filter(|_| !prefixes.is_empty()) {
+        if let Some(output) = run.output.as_ref()
+            && !prefixes.is_empty()
+        {
             outputs.push((prefixes, patterns::functions(output, form.has_frame_size)));
         }
     }

@@ -24,6 +24,8 @@ pub enum Property {
     Branch = 10,
     IndirectBranch = 11,
     Compare = 12,
+    /// Moves one register to another.
+    Move = 14,
     FoldableAsLoad = 18,
     MayLoad = 19,
     MayStore = 20,

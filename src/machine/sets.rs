@@ -103,6 +103,10 @@ impl UnitSet {
         machine.units(reg).iter().all(|&unit| self.contains(unit))
     }
 
+    pub fn count(&self) -> usize {
+        self.0.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
     pub fn union_with(&mut self, other: &UnitSet) {
         for (ours, theirs) in self.0.iter_mut().zip(&other.0) {
             *ours |= theirs;

@@ -106,6 +106,8 @@ pub struct Frame {
     pub restore_points: Vec<(Block, Vec<PReg>)>,
     /// Whether `pei` may save registers outside the prologue. The driver derives it just before that pass.
     pub allows_separate_saves: bool,
+    /// Likewise: whether mirtool's own shrink-wrapping has run.
+    pub follows_shrink_wrap: bool,
 }
 
 impl Frame {

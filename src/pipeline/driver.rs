@@ -205,7 +205,9 @@ impl Driver<'_> {
             let (earlier, rest) = passes.split_at(position);
             self.frames_follow = settings.flag(&FRAMES_FOLLOW) || rest.iter().any(|later| later.is(&PEI));
             if pass.is(&PEI) {
-                function.frame.allows_separate_saves = self.allows_separate_saves(function, earlier);
+                function.frame.follows_shrink_wrap =
+                    settings.flag(&AFTER_SHRINK_WRAP) || earlier.iter().any(|pass| pass.is(&SHRINK_WRAP));
+                function.frame.allows_separate_saves = self.allows_separate_saves(function);
             }
             self.run(function, pass, true)?;
         }
@@ -246,15 +248,10 @@ impl Driver<'_> {
         Ok(())
     }
 
-    /// Whether `pei`, after the passes `earlier`, may save registers outside the prologue.
-    fn allows_separate_saves(&self, function: &Function, earlier: &[&Pass]) -> bool {
-        let settings = &self.options.settings;
-        let is_shrink_wrapped = settings.flag(&AFTER_SHRINK_WRAP) || earlier.iter().any(|pass| pass.is(&SHRINK_WRAP));
-        is_shrink_wrapped
-            && self
-                .target
-                .backend()
-                .is_ok_and(|backend| shrink_wrap::allows_separate_saves(function, backend, settings))
+    /// Whether `pei` may save registers outside the prologue.
+    fn allows_separate_saves(&self, function: &Function) -> bool {
+        let allows = |backend| shrink_wrap::allows_separate_saves(function, backend, &self.options.settings);
+        function.frame.follows_shrink_wrap && self.target.backend().is_ok_and(allows)
     }
 
     fn verifies(&self, function: &Function) -> bool {

@@ -149,7 +149,13 @@ pub fn follow<T: Send>(
         let Some(earlier) = earlier else { return Ok(report(&history, None)?) };
         let missing = || Problem::new(format!("the code from before allocation has no function '{}'", function.name));
         let &number = counterparts.get(&function.name).ok_or_else(missing)?;
-        Ok(with_earlier(earlier, number, |earlier| report(&history, Some(earlier)))??)
+        let beside = |earlier: &History| {
+            if !earlier.input().machine.is_same(function.machine) {
+                return Err(Problem::new("the code from before allocation is for another target"));
+            }
+            report(&history, Some(earlier))
+        };
+        Ok(with_earlier(earlier, number, beside)??)
     };
     let visit_chosen =
         |number| numbers.binary_search(&number).is_ok().then(|| visit(input, || input.load(number), one));

@@ -9,6 +9,7 @@
 //! docs/architecture.md has the glossary, and follows one value through a split.
 
 pub mod colouring;
+pub mod crowding;
 mod editor;
 mod fixed_ranges;
 mod matrix;
@@ -26,6 +27,7 @@ mod unit_map;
 
 pub use editor::{Edit, Editor, Freedom, Interferers};
 pub use matrix::Crossed;
+pub use registers::Registers;
 
 /// The topic of the allocator's statistics and trace.
 pub const TOPIC: &str = "regalloc";

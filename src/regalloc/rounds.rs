@@ -33,7 +33,7 @@ pub fn allocate(
             return Ok(());
         }
     } else {
-        let only = cx.backend.first_round().filter(|_| rounds == 1);
+        let only = if rounds == 1 { cx.backend.first_round() } else { None };
         let mut editor = Editor::new(function, cx, register_limit, None, only)?;
         allocator(&mut editor)?;
         editor.rewrite()?;

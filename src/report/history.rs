@@ -89,6 +89,13 @@ impl<'a> History<'a> {
         &self.stages[self.stages.len() - 1].function
     }
 
+    /// The code that the allocator was given, or the input if none has run.
+    pub fn before_allocation(&self) -> &Function {
+        let allocates =
+            |stage: &Stage| stage.decisions.iter().any(|decision| matches!(decision, Decision::Allocated(_)));
+        &self.stages[self.stages.iter().position(allocates).map_or(0, |position| position - 1)].function
+    }
+
     /// Blocks are never renumbered between passes, so the last stage knows them all.
     pub fn block(&self, block: Block) -> String {
         self.names.block(self.output(), block)

@@ -4,6 +4,7 @@
 
 pub mod allocated;
 pub mod analyses;
+pub mod bounds;
 pub mod changes;
 pub mod dot;
 pub mod explain;

@@ -32,7 +32,7 @@ impl From<&Residency> for WaveStats {
         let over = |shares: &[u32], used: u32| Some(used.saturating_sub(*shares.get(occupancy as usize)?));
         let overs =
             over(&residency.sgpr_shares, residency.sgprs()).zip(over(&residency.vector_shares, residency.vectors()));
-        let next = overs.filter(|_| occupancy < residency.allowed_waves);
+        let next = if occupancy < residency.allowed_waves { overs } else { None };
         WaveStats {
             sgprs: residency.sgprs(),
             vgprs: residency.vgprs,

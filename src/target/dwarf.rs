@@ -81,7 +81,9 @@ pub fn debug_operations(offset: StackOffset, length: Option<LengthRegister>) -> 
         1.. => operations.push(format!("DW_OP_plus_uconst, {}", offset.fixed)),
         _ => operations.push(format!("DW_OP_constu, {}, DW_OP_minus", offset.fixed.unsigned_abs())),
     }
-    if let Some(LengthRegister { number, unit }) = length.filter(|_| offset.scalable != 0) {
+    if let Some(LengthRegister { number, unit }) = length
+        && offset.scalable != 0
+    {
         let sign = if offset.scalable < 0 { "DW_OP_minus" } else { "DW_OP_plus" };
         let count = (offset.scalable / unit).abs();
         operations.push(format!("DW_OP_constu, {count}, DW_OP_bregx, {number}, 0, DW_OP_mul, {sign}"));

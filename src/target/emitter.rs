@@ -148,7 +148,9 @@ impl<'a> Emitter<'a> {
         if std::mem::replace(&mut self.scalable_cfa_offset, offset.scalable) != 0 {
             old.reg = PReg::NONE;
         }
-        if let Some(scaling) = self.backend.scaling().filter(|_| offset.scalable != 0) {
+        if let Some(scaling) = self.backend.scaling()
+            && offset.scalable != 0
+        {
             return self.escape(&scaling.length_register().cfa_rule(self.backend.dwarf_number(reg), offset));
         }
         for directive in self.in_dwarf_names(old).directives_to(self.in_dwarf_names(new)) {

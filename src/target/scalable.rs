@@ -7,7 +7,10 @@ impl Emitter<'_> {
     /// SP is `above` bytes below the caller's. Returns how far below it is afterwards, the area aside.
     pub fn allocate_scalable_area(&mut self, plan: &FramePlan, above: u64) -> Result<u64, Problem> {
         let area = &plan.scalable;
-        let Some(scaling) = self.backend.scaling().filter(|_| area.size > 0) else { return Ok(above) };
+        let Some(scaling) = self.backend.scaling() else { return Ok(above) };
+        if area.size == 0 {
+            return Ok(above);
+        }
         // The first step may have left SP below all that has been touched.
         if above > plan.area.depth && self.probe_interval().is_some() {
             self.probe();

@@ -135,6 +135,7 @@ fn report(case: &Case) -> Result<bool, String> {
         "explain -all -stress-regalloc=8",
         "-passes=sink,greedy,pei -pass-remarks-output=-",
         "check in.mir",
+        "bound -stress-regalloc=8",
     ];
     let command = commands[case.seed as usize % commands.len()];
     let mut process = Command::new(env!("CARGO_BIN_EXE_mirtool"));

@@ -50,7 +50,9 @@ pub fn check(before: &Function, after: &Function, semantics: &dyn Semantics, get
         let own = after.desc(inst).implicit_defs();
         let is_forbidden =
             |&reg: &PReg| untouchable.meets(machine, reg) && !semantics.is_zero(reg) && !own.contains(&reg);
-        if let Some(reg) = instr.phys_defs().find(is_forbidden).filter(|_| !after.is(inst, Property::Meta)) {
+        if let Some(reg) = instr.phys_defs().find(is_forbidden)
+            && !after.is(inst, Property::Meta)
+        {
             let message = format!("${} is reserved, and is written here", machine.reg_name(reg));
             return Err(Doubt::wrong(message, None, at).only_if(machine.is_allocatable(reg)));
         }

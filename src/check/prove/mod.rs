@@ -86,10 +86,13 @@ pub fn prove(versions: Versions, notes: &mut Notes) -> Result<(), Doubt> {
             return Err(Doubt::unsupported("only the first version has a frame", before.source, after.source));
         }
     };
-    if let Some(plain) = without_idle_code(after, versions.semantics).filter(|_| frames == Frames::Added) {
+    if let Some(plain) = without_idle_code(after, versions.semantics)
+        && frames == Frames::Added
+    {
         return prove(Versions { functions: [before, &plain], ..versions }, notes);
     }
-    if let Some(shadow) = versions.semantics.shadow_stack().filter(|_| frames == Frames::Added)
+    if let Some(shadow) = versions.semantics.shadow_stack()
+        && frames == Frames::Added
         && let Some(plain) = shadow_stack::without(after, &shadow)?
     {
         return prove(Versions { functions: [before, &plain], ..versions }, notes);
@@ -173,7 +176,10 @@ fn as_emitted(function: &Function, semantics: &dyn Semantics) -> Option<Function
 /// The registers that the second version has to hand back as it found them. Results are not among them.
 fn preserved(versions: &Versions, frames: Frames) -> Result<Vec<PReg>, Doubt> {
     let [before, after] = versions.functions;
-    let Some(abi) = versions.semantics.abi(before).filter(|_| frames != Frames::Neither) else { return Ok(Vec::new()) };
+    if frames == Frames::Neither {
+        return Ok(Vec::new());
+    }
+    let Some(abi) = versions.semantics.abi(before) else { return Ok(Vec::new()) };
     if frames == Frames::Added && before.flags.intersects(FunctionFlags::EH_FUNCLETS | FunctionFlags::CALLS_EH_RETURN) {
         return Err(Doubt::unsupported(
             "the checker does not know the frames of funclets or of eh_return",

@@ -59,7 +59,9 @@ impl Live<'_> {
 /// The registers of which live-in lists and kill flags say nothing: the reserved ones, and the pointers that a prologue sets.
 pub fn untracked(function: &Function, target: &dyn Target) -> UnitSet {
     let mut units = target.reserved(function);
-    if let Some(abi) = target.semantics().abi(function).filter(|_| function.frame.is_callee_saved_info_valid) {
+    if let Some(abi) = target.semantics().abi(function)
+        && function.frame.is_callee_saved_info_valid
+    {
         let is_set = |reg| {
             let mut code = function.all_insts().map(|inst| function.instr(inst));
             code.any(|instr| {

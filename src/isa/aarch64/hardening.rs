@@ -49,7 +49,9 @@ impl AArch64 {
             emitter.emit(PFALSE, [def(reg)]);
         } else if !is(FPR128) {
             emitter.emit(if is(ZPR) { DUP_ZI_D } else { MOVZXi }, [def(reg), 0.into(), 0.into()]);
-        } else if let Some(double) = self.machine.sub_register(reg, dsub).filter(|_| !self.features.has("neon")) {
+        } else if let Some(double) = self.machine.sub_register(reg, dsub)
+            && !self.features.has("neon")
+        {
             emitter.emit(FMOVXDr, [def(double), XZR.into()]);
         } else {
             emitter.emit(MOVIv2d_ns, [def(reg), 0.into()]);

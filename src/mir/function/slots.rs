@@ -1,14 +1,28 @@
 //! Renaming and removing a function's stack objects, wherever they are named.
 
 use super::Function;
-use crate::mir::{MemBase, Operand, Slot, Value};
+use crate::mir::{InstrRef, MemBase, ObjectKind, Operand, Slot, Value};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 impl Function {
     /// The stack objects that an instruction or the header names.
     pub fn named_slots(&self) -> EntitySet<Slot> {
+        self.slots_named_by(|_| true)
+    }
+
+    /// Whether it has locals, and none that more than a debug instruction names.
+    pub fn has_only_unused_locals(&self) -> bool {
+        if !self.frame.has_locals() {
+            return false;
+        }
+        let named = self.slots_named_by(|instr| !instr.is_debug());
+        let mut objects = self.frame.objects.iter();
+        objects.all(|(slot, object)| object.is_fixed || object.kind == ObjectKind::Default && !named.contains(slot))
+    }
+
+    fn slots_named_by(&self, counts: impl Fn(&InstrRef) -> bool) -> EntitySet<Slot> {
         let mut named = EntitySet::new();
-        for instr in self.unordered_insts().map(|inst| self.instr(inst)) {
+        for instr in self.unordered_insts().map(|inst| self.instr(inst)).filter(counts) {
             named.extend(instr.operands.iter().filter_map(Operand::slot));
             for access in instr.memory {
                 if let MemBase::Slot(slot) = access.base {

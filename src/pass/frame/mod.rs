@@ -23,6 +23,7 @@ mod saves;
 mod scalable;
 mod scavenge;
 mod separate;
+mod unused;
 mod unwinding;
 mod variables;
 
@@ -36,6 +37,7 @@ counters! { "prologepilog":
     SAVED "NumCalleeSaves" "Number of callee-saved registers saved",
     SAVED_SEPARATELY "NumSavedApart" "Number of callee-saved registers saved apart from the prologue",
     NORETURN_FRAMES "NumDeadEndFrames" "Number of frames made for a call that does not return",
+    UNUSED "NumUnusedLocals" "Number of stack objects dropped since nothing names them",
     SCAVENGED "NumScavengedRegs" "Number of frame index regs scavenged",
     EMERGENCY_SPILLS "NumEmergencySpills" "Number of registers spilled to make a scratch register",
 }
@@ -59,6 +61,10 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 }
 
 fn lower(function: &mut Function, cx: &mut Context, backend: &dyn Frames) -> Result<(), Problem> {
+    // On its own, the pass keeps every object, since tests make large frames that way.
+    if function.frame.follows_shrink_wrap {
+        cx.add(UNUSED, unused::drop_unused_locals(function));
+    }
     let plan = Lowering::new(function, backend, cx)?;
     cx.add(SAVED, plan.saved.len());
     cx.add(SAVED_SEPARATELY, plan.separate.len());

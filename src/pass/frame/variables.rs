@@ -8,7 +8,10 @@ use crate::mir::Function;
 use crate::target::{FramePlan, Frames, dwarf};
 
 pub fn restate_addresses(function: &mut Function, backend: &dyn Frames, plan: &FramePlan) {
-    let Some(scaling) = backend.scaling().filter(|_| plan.scalable.size > 0) else { return };
+    let Some(scaling) = backend.scaling() else { return };
+    if plan.scalable.size == 0 {
+        return;
+    }
     for slot in function.frame.objects.keys() {
         let written = &function[function[slot].debug.expression];
         let Some(rest) = written.strip_prefix("!DIExpression(").and_then(|rest| rest.strip_suffix(')')) else {

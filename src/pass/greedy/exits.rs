@@ -4,6 +4,7 @@
 //! the elimination of PHIs. Such copies, and the reloads and constants that they became, are *partly
 //! dead*. Most pay where they leave a loop for its exit.
 
+use super::bypass::{REACH, bypass_copies};
 use crate::analysis::live_in_units;
 use crate::context::{Context, counters};
 use crate::machine::{Property, UnitSet};
@@ -16,8 +17,6 @@ counters! { "regalloc":
     PARTLY_DEAD "NumPartlyDead" "Number of instructions moved to the one edge that needs them",
 }
 
-/// How many of a block's last instructions are looked at.
-const REACH: usize = 24;
 /// A new block must save this many instructions for each run of the branch, beyond its own jump.
 const LEAST_GAIN: f64 = 0.2;
 
@@ -27,6 +26,7 @@ pub fn run(function: &mut Function, cx: &mut Context) {
         if first.to == second.to || function.early_exit(block).is_some() {
             continue;
         }
+        bypass_copies(function, block);
         let mut needs = [first.to, second.to].map(|next| live_in_units(function, next));
         for (side, to) in [first.to, second.to].into_iter().enumerate() {
             let moving = only_for(function, cx.backend, block, &needs[side], &needs[1 - side]);
@@ -72,10 +72,15 @@ fn only_for(
             break;
         }
         let is_free = || {
-            instr.regs().filter_map(|operand| Some((operand, operand.reg.phys()?))).all(|(operand, reg)| match () {
-                () if operand.is_use() => !written.meets(machine, reg),
-                () if operand.is_dead() => !wanted.meets(machine, reg),
-                () => !read.meets(machine, reg) && !written.meets(machine, reg),
+            instr.regs().all(|operand| {
+                let Some(reg) = operand.reg.phys() else { return true };
+                if operand.is_use() {
+                    !written.meets(machine, reg)
+                } else if operand.is_dead() {
+                    !wanted.meets(machine, reg)
+                } else {
+                    !read.meets(machine, reg) && !written.meets(machine, reg)
+                }
             })
         };
         let result = instr.operands.first().and_then(|first| first.reg()).filter(|first| first.is_def());

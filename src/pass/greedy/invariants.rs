@@ -49,7 +49,7 @@ pub fn hoist(state: &mut State) {
     let mut loops = FxHashMap::<Cycle, Option<Loop>>::default();
     let mut epoch = state.epoch();
     for invariant in invariants {
-        state.editor.spread_crowded_points();
+        state.editor.renumber_if_dense();
         if state.epoch() != epoch {
             epoch = state.epoch();
             loops.clear();

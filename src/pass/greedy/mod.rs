@@ -1,5 +1,8 @@
 //! The greedy register allocator: the policy alone. [`crate::regalloc`] carries out what it decides.
 //!
+//! On CPUs, it first removes the [`copies`] that it can, and plans what goes to memory where registers are short. Last, and
+//! without the editor, [`exits`] moves allocated code onto edges.
+//!
 //! Registers leave a priority queue one at a time and take a free physical register, evict lighter ones, shift others
 //! aside, are split into siblings that queue again, or are spilled. The scheme is that of LLVM's greedy allocator, as are
 //! stages, cascade numbers, splitting by edge bundles and last-chance recolouring.
@@ -9,6 +12,8 @@
 //! that; and the products of a spill are never evicted.
 
 mod assign;
+mod bypass;
+mod copies;
 mod evict;
 mod exits;
 mod hints;
@@ -26,7 +31,7 @@ mod standing;
 mod state;
 mod weights;
 
-pub use options::KNOBS;
+pub use options::{KNOBS, register_limit};
 
 use crate::context::decisions::Step;
 use crate::context::{Context, counters};
@@ -77,8 +82,13 @@ fn allocate(function: &mut Function, cx: &mut Context, options: Options) -> Resu
 
 fn allocate_round(editor: &mut Editor, options: Options) -> Result<(), Problem> {
     let mut state = State::new(editor, options);
+    if !state.has_rounds() {
+        copies::absorb_definitions(&mut state);
+        split::follow_plan(&mut state);
+    }
     drain_queue(&mut state)?;
     reassign::recolour_for_hints(&mut state);
+
     hoist_stores(state.editor);
     state.reweigh_rebuilt();
     // A wave's register holds a value only for the lanes that were active where it was set.
@@ -100,7 +110,7 @@ fn drain_queue(state: &mut State) -> Result<(), Problem> {
         if !state.needs_register(reg) {
             continue;
         }
-        state.editor.spread_crowded_points();
+        state.editor.renumber_if_dense();
         if let Outcome::Register(chosen) = assign::select(state, &mut splitter, reg)? {
             record::step(state, reg, |_| Step::Takes(chosen));
             state.assign(reg, chosen);

@@ -13,6 +13,9 @@ const RECOLOR_ATTEMPTS: usize = 2_000;
 /// Under a second for one range.
 const EXHAUSTIVE_ATTEMPTS: usize = 200_000;
 
+/// The prices have settled long before this.
+const MOST_PLAN_ROUNDS: usize = 1000;
+
 /// A little over one run, so that a copy in and a copy out on one side of an even branch are the cheaper choice.
 const FIRST_USE_COST: Knob = Knob::number(
     "regalloc-csr-first-time-cost",
@@ -73,6 +76,11 @@ const EVICTION: Knob = Knob {
     help: "Which ranges may evict which",
 };
 
+const PLAN_ROUNDS: Knob = Knob::number(
+    "regalloc-plan-rounds",
+    10,
+    "On CPUs, how many rounds of prices go into choosing what to spill beforehand; 0 makes no plan",
+);
 const EFFORT: Knob = Knob::number(
     "regalloc-effort",
     1,
@@ -97,18 +105,19 @@ pub const KNOBS: &[&Knob] = &[
     &STRESS,
     &PRIORITY,
     &EVICTION,
+    &PLAN_ROUNDS,
     &EFFORT,
 ];
 
 /// The changes to the user's options that higher effort tries, in the order in which they have been seen to pay.
 const VARIANTS: [fn(&mut Options); 7] = [
+    |options| options.plan_rounds = MOST_PLAN_ROUNDS.min(4 * options.plan_rounds),
     |options| options.priority = policy::PRIORITIES[1],
     |options| options.first_use_cost *= 2.0,
+    |options| options.plan_rounds = MOST_PLAN_ROUNDS.min(2 * options.plan_rounds),
     |options| options.queue_order.reverses_local ^= true,
     |options| options.first_use_cost /= 4.0,
-    |options| options.eviction = policy::EVICTIONS[1],
-    |options| options.hint_split_share /= 3.0,
-    |options| options.spill_mode = SpillMode::Size,
+    |options| options.plan_rounds = 0,
 ];
 
 #[derive(Clone, Copy)]
@@ -133,7 +142,16 @@ pub struct Options {
     pub eviction: &'static dyn Eviction,
     /// How many of the target's rounds are run.
     pub rounds: usize,
+    pub plan_rounds: usize,
     pub effort: usize,
+}
+
+/// How many registers of each class may be used.
+pub fn register_limit(settings: &Settings) -> usize {
+    match settings.number(&STRESS) {
+        0 => usize::MAX,
+        limit => limit as usize,
+    }
 }
 
 impl Options {
@@ -158,10 +176,11 @@ impl Options {
             reassigns_local: settings.flag(&LOCAL_REASSIGN),
             shifts: settings.flag(&SHIFT),
             moves_to_edges: settings.flag(&MOVE_TO_EDGES),
-            register_limit: if count(&STRESS) == 0 { usize::MAX } else { count(&STRESS) },
+            register_limit: register_limit(settings),
             priority: policy::PRIORITIES[count(&PRIORITY)],
             eviction: policy::EVICTIONS[count(&EVICTION)],
             rounds: usize::MAX,
+            plan_rounds: count(&PLAN_ROUNDS).min(MOST_PLAN_ROUNDS),
             effort: count(&EFFORT),
         }
     }

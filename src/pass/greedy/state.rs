@@ -49,7 +49,7 @@ impl<'e, 'a, 'c> State<'e, 'a, 'c> {
         let initial = editor.take_initial();
         let mut state = State {
             standing: side_table(editor.function().vregs.len() * 5 / 4),
-            saves: Saves::default(),
+            saves: Saves::new(editor, initial.iter().map(|&(reg, _)| reg)),
             waiting: Vec::with_capacity(initial.len()),
             missed_hints: Vec::new(),
             last_cascade: 0,

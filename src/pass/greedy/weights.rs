@@ -15,14 +15,15 @@ const HINTED_FACTOR: f64 = 1.01;
 /// Rematerialising needs no store, and what stands for the load touches no memory: half of a half.
 const REMATERIALISABLE_FACTOR: f64 = 0.25;
 
-/// The root, because a range that is twice as long is seldom in the way at twice as many crowded points.
+/// The fourth root, because a range that is twice as long is seldom in the way at many more crowded points, least of all
+/// once the plan has thinned them.
 pub fn normalised(frequency: f64, length: f32) -> f32 {
-    frequency as f32 / (length + LENGTH_BIAS).sqrt()
+    frequency as f32 / (length + LENGTH_BIAS).sqrt().sqrt()
 }
 
 /// The frequency that a weight was made from.
 pub fn undivided(weight: f32, length: f32) -> f32 {
-    weight * (length + LENGTH_BIAS).sqrt()
+    weight * (length + LENGTH_BIAS).sqrt().sqrt()
 }
 
 /// Infinite where a spill is impossible, or would free nothing.

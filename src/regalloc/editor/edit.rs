@@ -38,7 +38,7 @@ impl<'a, 'c> Editor<'a, 'c> {
     /// register that is assigned keeps its assignment, so it may grow only where that register is free.
     pub fn edit<T>(&mut self, change: impl FnOnce(&mut Edit<'_, 'a, 'c>) -> T) -> T {
         if self.numbering.is_nearly_full() {
-            self.spread_crowded_points();
+            self.renumber_if_dense();
         }
         let result = change(&mut Edit(self));
         let mut touched = std::mem::take(&mut self.touched);
@@ -66,6 +66,36 @@ impl<'a, 'c> Editor<'a, 'c> {
             self.regs[reg].liveness = self.build_liveness(reg);
             self.rebuilt.push(reg);
         }
+    }
+
+    /// Has `def` write the result of `copy`, its only user, in the place of that. The registers are then as if the
+    /// input had been so. Returns false if one of them has been edited or assigned, or if the target does not allow it.
+    pub fn move_into_copy(&mut self, def: Inst, copy: Inst) -> bool {
+        let instr = self.function.instr(def).to_instr();
+        let to = *self.function.instr(copy).reg_at(0);
+        let place = self.function.before(copy);
+        let mut regs = virtual_registers(instr.view());
+        regs.extend(to.reg.virt());
+        if regs.iter().any(|&reg| self.original(reg).is_some() || self.assigned(reg).is_some()) {
+            return false;
+        }
+        let is_moved = self.edit(|edit| {
+            let Some(mut moved) = edit.rematerialise(instr.view(), to, place) else { return false };
+            moved.notes.debug_number = instr.notes.debug_number;
+            for &reg in &regs {
+                edit.touch(reg);
+            }
+            edit.remove(def);
+            let editor = &mut *edit.0;
+            let new = editor.function.replace(copy, moved);
+            editor.numbering.replace(editor.function, copy, new);
+            editor.def_use.record(new, editor.function.instr(new));
+            true
+        });
+        for reg in regs {
+            self.originals[reg] = None;
+        }
+        is_moved
     }
 
     /// Deletes the definitions of `regs` that nothing reads, and then those that only fed them.

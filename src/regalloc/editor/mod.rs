@@ -357,7 +357,7 @@ impl<'a, 'c> Editor<'a, 'c> {
 
     /// Spreads the program points evenly again, if edits have crowded them. Lengths are measured in points, so
     /// this keeps them near the truth. An edit does it by itself before the points could run out.
-    pub fn spread_crowded_points(&mut self) {
+    pub fn renumber_if_dense(&mut self) {
         if !self.numbering.is_crowded() {
             return;
         }

@@ -1,10 +1,14 @@
 //! Rematerialising a register at its uses, in place of reloading it.
 
 use super::locations::only_records;
-use crate::analysis::Side;
+use crate::analysis::{Point, Side};
+use crate::machine::Property;
 use crate::mir::{Inst, Instr, InstrRef, RegOperand, VReg};
 use crate::regalloc::editor::{Edit, Editor};
 use crate::regalloc::remat::REMATS;
+
+/// An operand that has been split into more than this is not searched. Our own bound.
+const MOST_SIBLINGS: usize = 64;
 
 /// Has each use of `reg` that can do so compute its value again, and deletes the definitions that this leaves unread.
 /// Returns the short registers that it makes.
@@ -29,7 +33,9 @@ fn rematerialise_at(edit: &mut Edit, reg: VReg, inst: Inst) -> Option<VReg> {
     if !user.reads(reg) || user.writes(reg) && original.is_divisible || only_records(user, reg) {
         return None;
     }
-    let def = original.remat_at(edit.numbering().of(inst))?.clone();
+    let Some(def) = original.remat_at(edit.numbering().of(inst)).cloned() else {
+        return rematerialise_from_operands(edit, reg, inst);
+    };
     let user = user.to_instr();
     if let Some(replacement) = absorb(edit, reg, inst, user.view(), def.view()) {
         edit.replace(inst, replacement, reg);
@@ -47,6 +53,48 @@ fn rematerialise_at(edit: &mut Edit, reg: VReg, inst: Inst) -> Option<VReg> {
         edit.insert(edit.function().after(inst), copy, Side::Previous);
     }
     edit.inflate_class(own);
+    edit.count(REMATS);
+    Some(own)
+}
+
+/// The sibling of `source` that is assigned, and has at `now` the value that `source` had `then`.
+fn holder_of(editor: &Editor, source: VReg, then: Point, now: Point) -> Option<VReg> {
+    let (values, siblings) = match editor.original(source) {
+        Some(original) => (&original.values, &original.siblings[..]),
+        None => (editor.range(source), std::slice::from_ref(&source)),
+    };
+    if values.value_at(then)? != values.value_at(now)? || siblings.len() > MOST_SIBLINGS {
+        return None;
+    }
+    siblings.iter().copied().find(|&sibling| {
+        editor.assigned(sibling).is_some()
+            && editor.liveness(sibling).interval.parts.is_empty()
+            && editor.range(sibling).is_live_at(now)
+    })
+}
+
+/// Computes `reg` for `inst` from operands that are still in registers, as a base plus a constant often is.
+fn rematerialise_from_operands(edit: &mut Edit, reg: VReg, inst: Inst) -> Option<VReg> {
+    let now = edit.numbering().of(inst);
+    let (def, then) = edit.original(reg)?.derivation_at(now)?;
+    let user = edit.function().instr(inst).to_instr();
+    if user.view().writes(reg) || edit.function().is(inst, Property::Terminator) {
+        return None;
+    }
+    let mut def = def.clone();
+    for operand in def.regs_mut().skip(1) {
+        if let Some(source) = operand.reg.virt() {
+            operand.reg = holder_of(edit, source, *then, now)?.into();
+        }
+    }
+    let place = edit.function().before(inst);
+    let own = edit.new_sibling(reg);
+    let remat = edit.rematerialise(def.view(), RegOperand::write(own), place)?;
+    if !edit.constrain_for(remat.view()) {
+        return None;
+    }
+    edit.insert(place, remat.located_as(&user.notes), Side::Next);
+    edit.rename(inst, reg, own);
     edit.count(REMATS);
     Some(own)
 }

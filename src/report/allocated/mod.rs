@@ -9,32 +9,32 @@ mod ranges;
 mod values;
 
 pub use matching::{Earlier, virtual_register};
-pub use ranges::{Location, Mention, Port, Segment};
+pub use ranges::{Location, Mention, Port, Stretch};
 pub use values::{Label, Origins};
 
 use super::history::History;
-use super::naming::{Describer, Name, bindings};
+use super::naming::{Describer, Name, bindings, makes_constant};
 use crate::analysis::{Cycles, Frequencies, Order};
 use crate::cost::{Classifier, Kind, Tallies, Tally};
 use crate::machine::PReg;
 use crate::mir::{Function, Inst, Reg, Slot};
-use ranges::Ranges;
+use ranges::HeldRanges;
 use std::collections::BTreeSet;
 use values::{Values, transfers};
 
 #[derive(Default)]
-pub struct Value {
+pub struct AllocatedValue {
     pub label: Option<Label>,
     /// In the order of the code.
     pub mentions: Vec<Mention>,
-    pub segments: Vec<Segment>,
+    pub segments: Vec<Stretch>,
     /// The spills, reloads, copies and recomputations that are there for its sake.
     pub added: Vec<Inst>,
     /// By this code's own debug instructions.
     variables: BTreeSet<String>,
 }
 
-impl Value {
+impl AllocatedValue {
     /// With repeats.
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
         self.mentions.iter().filter_map(|mention| if let Port::Slot(slot) = mention.port { Some(slot) } else { None })
@@ -47,8 +47,8 @@ pub struct Allocated<'h> {
     pub classifier: Classifier<'h>,
     pub cycles: Cycles,
     pub frequency: Frequencies,
-    pub values: Vec<Value>,
-    pub ranges: Ranges,
+    pub values: Vec<AllocatedValue>,
+    pub ranges: HeldRanges,
     value_of_range: Vec<usize>,
     earlier: Option<&'h Earlier<'h>>,
     describer: Describer<'h>,
@@ -68,9 +68,10 @@ impl<'h> Allocated<'h> {
         let cycles = Cycles::new(function, &order);
         let frequency = Frequencies::new(function, &order, &cycles);
         let classifier = Classifier::new(function, history.backend);
-        let ranges = Ranges::new(function, &classifier);
+        let ranges = HeldRanges::new(function, &classifier);
         let Values { of_range, labels } = Values::new(function, &classifier, &ranges, &frequency, origins);
-        let mut values: Vec<Value> = labels.into_iter().map(|label| Value { label, ..Value::default() }).collect();
+        let mut values: Vec<AllocatedValue> =
+            labels.into_iter().map(|label| AllocatedValue { label, ..AllocatedValue::default() }).collect();
         for &mention in &ranges.mentions {
             values[of_range[mention.range]].mentions.push(mention);
         }
@@ -184,7 +185,7 @@ impl<'h> Allocated<'h> {
     }
 
     /// The first instruction that computes `value`, and does not just move it. Absent if it comes from the caller.
-    pub fn maker(&self, value: &Value) -> Option<Inst> {
+    pub fn maker(&self, value: &AllocatedValue) -> Option<Inst> {
         if value.segments.iter().any(|segment| segment.start == 0) {
             return None;
         }
@@ -195,10 +196,10 @@ impl<'h> Allocated<'h> {
             .iter()
             .filter(|mention| mention.writes)
             .map(|mention| mention.inst)
-            .min_by_key(|&inst| only_moves(inst))
+            .min_by_key(|&inst| (only_moves(inst), makes_constant(self.function, inst)))
     }
 
-    fn describe(&self, value: &Value) -> Option<String> {
+    fn describe(&self, value: &AllocatedValue) -> Option<String> {
         let Some(maker) = self.maker(value) else {
             let entering = value.segments.iter().find(|segment| segment.start == 0)?;
             let mention = value.mentions.iter().find(|mention| mention.range == entering.range)?;
@@ -218,7 +219,7 @@ impl<'h> Allocated<'h> {
     }
 
     /// The widest register that `value` is named by in `segment`.
-    pub fn register_in(&self, value: &Value, segment: &Segment) -> Option<PReg> {
+    pub fn register_in(&self, value: &AllocatedValue, segment: &Stretch) -> Option<PReg> {
         let machine = self.function.machine;
         let Location::Unit(unit) = segment.location else { return None };
         let regs =

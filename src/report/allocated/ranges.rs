@@ -2,7 +2,7 @@
 //! other. Reserved registers and flags have none.
 
 use crate::analysis::{UnionFind, live_in_units};
-use crate::cost::Classifier;
+use crate::cost::{Classifier, access_flags};
 use crate::machine::{Opcode, PReg, Property, Unit, UnitSet};
 use crate::mir::{Block, Function, FunctionFlags, Inst, MemBase, MemFlags, ObjectKind, Slot};
 use crate::report::rounds::rows;
@@ -23,7 +23,7 @@ pub enum Port {
 
 /// Positions count half rows: row `r` starts at `2r`, and its instruction reads and writes at `2r + 1`.
 #[derive(Clone, Copy)]
-pub struct Segment {
+pub struct Stretch {
     pub location: Location,
     pub start: usize,
     pub end: usize,
@@ -42,13 +42,13 @@ pub struct Mention {
     pub range: usize,
 }
 
-pub struct Ranges {
+pub struct HeldRanges {
     pub rows: Vec<(Block, Option<Inst>)>,
     pub count: usize,
     /// In the order of the code.
     pub mentions: Vec<Mention>,
     /// By location, and then by start.
-    pub segments: Vec<Segment>,
+    pub segments: Vec<Stretch>,
     row_of: FxHashMap<Inst, usize>,
 }
 
@@ -56,7 +56,7 @@ pub struct Ranges {
 fn slot_accesses(function: &Function, inst: Inst) -> Vec<(Slot, MemFlags)> {
     let instr = function.instr(inst);
     let described = instr.memory.iter().filter_map(|access| match access.base {
-        MemBase::Slot(slot) => Some((slot, access.flags)),
+        MemBase::Slot(slot) => Some((slot, access_flags(function, inst, access.flags))),
         _ => None,
     });
     let mut flags = MemFlags::empty();
@@ -105,7 +105,7 @@ fn mentions(function: &Function, reserved: &UnitSet, rows: &[(Block, Option<Inst
 struct Builder<'f> {
     function: &'f Function,
     sets: UnionFind,
-    segments: Vec<Segment>,
+    segments: Vec<Stretch>,
     /// The last segment of each location in each block.
     last: FxHashMap<(Block, Location), usize>,
     /// Segments that start with their block, and have yet to be followed into its predecessors.
@@ -123,7 +123,7 @@ impl Builder<'_> {
         }
     }
 
-    fn open(&mut self, block: Block, segment: Segment) {
+    fn open(&mut self, block: Block, segment: Stretch) {
         self.last.insert((block, segment.location), self.segments.len());
         self.segments.push(segment);
     }
@@ -136,7 +136,7 @@ impl Builder<'_> {
             self.sets.join(segment.range as u32, range as u32);
         } else {
             self.pending.push((block, self.segments.len()));
-            self.open(block, Segment { location, start: self.spans[&block][0], end, range });
+            self.open(block, Stretch { location, start: self.spans[&block][0], end, range });
         }
     }
 
@@ -157,7 +157,7 @@ impl Builder<'_> {
             }
             for location in self.locations(mention) {
                 if self.last.get(&(block, location)).is_none_or(|&last| self.segments[last].start != at) {
-                    self.open(block, Segment { location, start: at, end: at + 1, range: mention.range });
+                    self.open(block, Stretch { location, start: at, end: at + 1, range: mention.range });
                 }
             }
         }
@@ -181,7 +181,7 @@ impl Builder<'_> {
         let live_in: FxHashMap<Block, UnitSet> =
             function.blocks().map(|block| (block, live_in_units(function, block))).collect();
         while let Some((block, number)) = self.pending.pop() {
-            let Segment { location, range, .. } = self.segments[number];
+            let Stretch { location, range, .. } = self.segments[number];
             // A part of a wider register may be read without having a value.
             if matches!(location, Location::Unit(unit) if is_tracked && !live_in[&block].contains(unit)) {
                 self.segments[number].end = self.segments[number].start;
@@ -194,7 +194,7 @@ impl Builder<'_> {
     }
 }
 
-impl Ranges {
+impl HeldRanges {
     pub fn new(function: &Function, classifier: &Classifier) -> Self {
         let rows: Vec<_> = rows(function).collect();
         let mut mentions = mentions(function, classifier.reserved(), &rows);
@@ -230,7 +230,7 @@ impl Ranges {
             }
             row += 1;
         }
-        Ranges { rows, count: numbers.len(), mentions, segments, row_of }
+        HeldRanges { rows, count: numbers.len(), mentions, segments, row_of }
     }
 
     /// A debug instruction has the row of what precedes it.

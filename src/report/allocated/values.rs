@@ -1,9 +1,9 @@
 //! Puts the ranges of allocated code together into *values*, as the allocator had them before it split and spilled.
 //!
-//! Ranges that stand for one virtual register are one value. So are the two ends of a spill, reload or copy, unless one
+//! HeldRanges that stand for one virtual register are one value. So are the two ends of a spill, reload or copy, unless one
 //! is written anew while the other is live. That is coalescing, done again.
 
-use super::ranges::{Mention, Port, Ranges};
+use super::ranges::{HeldRanges, Mention, Port};
 use crate::analysis::{Frequencies, UnionFind};
 use crate::cost::{Classifier, Kind};
 use crate::machine::PReg;
@@ -121,7 +121,7 @@ impl Coalescer {
 }
 
 /// The label that most of each range's mentions have. What a write stands for is surer than what a read does.
-fn range_labels(ranges: &Ranges, classifier: &Classifier, origins: &Origins) -> Vec<Option<Label>> {
+fn range_labels(ranges: &HeldRanges, classifier: &Classifier, origins: &Origins) -> Vec<Option<Label>> {
     let mut votes = vec![BTreeMap::<Label, usize>::new(); ranges.count];
     for mention in &ranges.mentions {
         let label = match (origins.get(&(mention.inst, mention.port)), mention.reg) {
@@ -140,7 +140,7 @@ impl Values {
     pub fn new(
         function: &Function,
         classifier: &Classifier,
-        ranges: &Ranges,
+        ranges: &HeldRanges,
         frequency: &Frequencies,
         origins: &Origins,
     ) -> Self {

@@ -28,6 +28,8 @@ pub struct Explanation {
     pub function: Option<FunctionStats>,
     /// That function's highest pressure on each bank of registers.
     pub pressure: Vec<Peak>,
+    /// No allocation of that function pays less for spills, reloads and constants. Null on a GPU, or if it spills nothing.
+    pub bound: Option<f64>,
     /// How many values were spilled.
     pub spilled: usize,
     /// The values that were asked about, or else the costliest spills, the worst first and the recomputed last.
@@ -64,6 +66,7 @@ impl Explanation {
             function: is_allocated
                 .then(|| FunctionStats::new(file, &function.name, Cost::of(function, history.backend))),
             pressure: narrator.peaks(),
+            bound: None,
             spilled: spilled().count(),
             values: Vec::new(),
             instruction: None,
@@ -100,6 +103,7 @@ impl Explanation {
             version: SCHEMA_VERSION,
             function,
             pressure,
+            bound: None,
             spilled,
             values,
             instruction,

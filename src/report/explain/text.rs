@@ -5,6 +5,7 @@ use super::instruction::InstructionStory;
 use super::obstacles::{details, summary, weight_text};
 use super::story::{Action, Peak, Story, StoryStep};
 use crate::cost::Kind;
+use crate::report::bounds::verdict;
 use crate::report::grid::{Grid, Paragraph, add_lines, counted, listed, number, printable, render};
 use indexmap::IndexMap;
 use std::fmt::Write;
@@ -221,6 +222,7 @@ impl Explanation {
         out.push_str("The allocation is mirtool's.\n");
         if let Some(function) = &self.function {
             let mut lines = vec![("costs", function.figures.cost_text())];
+            lines.extend(self.bound.map(|bound| ("", verdict(&function.figures, bound))));
             lines.extend(
                 function.other_allocator_cost.map(|cost| ("", format!("{} as llc allocates it", number(cost)))),
             );

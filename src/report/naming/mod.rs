@@ -3,8 +3,10 @@
 mod descriptions;
 mod variables;
 
+use crate::machine::PReg;
 pub use descriptions::Describer;
-pub use variables::bindings;
+use variables::Binding;
+pub use variables::{bindings, makes_constant};
 
 use super::history::History;
 use crate::analysis::DefUse;
@@ -37,11 +39,20 @@ pub struct RegisterNames<'h> {
     pub def_use: DefUse,
 }
 
+/// The virtual register to which an argument or a result is copied.
+fn taken_over_by(function: &Function, binding: &Binding) -> Option<VReg> {
+    let reg = binding.place.phys()?;
+    let is_it = |other: PReg| function.machine.overlap(other, reg);
+    let code = function.following(binding.inst).map(|inst| function.instr(inst)).filter(|instr| !instr.is_debug());
+    let mut copies = code.map_while(|instr| instr.as_copy());
+    copies.find(|(_, from)| from.reg.phys().is_some_and(is_it))?.0.reg.virt()
+}
+
 impl<'h> RegisterNames<'h> {
     pub fn new(history: &'h History<'h>, function: &'h Function) -> Self {
         let mut variables = FxHashMap::<_, BTreeSet<_>>::default();
         for binding in bindings(history, function) {
-            if let Some(reg) = binding.place.virt() {
+            if let Some(reg) = binding.place.virt().or_else(|| taken_over_by(function, &binding)) {
                 variables.entry(reg).or_default().insert(binding.variable);
             }
         }
@@ -69,7 +80,7 @@ impl<'h> RegisterNames<'h> {
             instr.is_phi() || instr.as_copy().is_some_and(|(_, from)| from.reg.is_virtual())
         };
         let writers = mentions().filter(|&(inst, reg)| function.instr(inst).writes(reg)).map(|(inst, _)| inst);
-        let maker = writers.min_by_key(|&inst| (only_passes_on(inst), inst))?;
+        let maker = writers.min_by_key(|&inst| (only_passes_on(inst), makes_constant(function, inst), inst))?;
         let variable = |_, reg: Reg| self.variables.get(&reg.virt()?)?.first().cloned();
         Some(self.describer.describe(
             maker,

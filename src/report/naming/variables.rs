@@ -17,6 +17,11 @@ fn is_plain(function: &Function, instr: InstrRef) -> bool {
     debug_values::expression(function, instr).is_some_and(|elements| {
         let rest = elements.trim_start_matches("DW_OP_LLVM_arg, 0").trim_start_matches(", ");
         let rest = if instr.operands[0].slot().is_some() { rest.trim_start_matches("DW_OP_deref") } else { rest };
+        // A GPU's variables name their address space.
+        let rest = rest
+            .split_once("DW_OP_swap, DW_OP_xderef")
+            .filter(|(space, _)| space.matches("DW_OP").eq(["DW_OP"]))
+            .map_or(rest, |(_, rest)| rest.trim_start_matches(", "));
         rest.is_empty() || rest.starts_with("DW_OP_LLVM_fragment")
     })
 }
@@ -36,15 +41,21 @@ fn variable(history: &History, function: &Function, instr: InstrRef) -> Option<S
 }
 
 /// One constant may start many variables, whose names say nothing of the register's later values.
-fn makes_constant(function: &Function, inst: Inst) -> bool {
+pub fn makes_constant(function: &Function, inst: Inst) -> bool {
     function.is(inst, Property::Rematerializable)
         && !function.is(inst, Property::MayLoad)
         && function.instr(inst).uses().next().is_none()
 }
 
 pub fn bindings(history: &History, function: &Function) -> Vec<Binding> {
-    let number = |inst| Some((function.instr(inst).notes.debug_number?.get(), inst));
-    let numbered: FxHashMap<u32, Inst> = function.all_insts().filter_map(number).collect();
+    let mut numbered = FxHashMap::default();
+    for inst in function.all_insts() {
+        let instr = function.instr(inst);
+        let phi_number =
+            if instr.opcode == Opcode::DBG_PHI { instr.imm_at(1).map(|number| number as u32) } else { None };
+        numbered
+            .extend(instr.notes.debug_number.map(|number| number.get()).or(phi_number).map(|number| (number, inst)));
+    }
     let mut bindings = Vec::new();
     for block in function.blocks() {
         let mut constants = FxHashSet::default();

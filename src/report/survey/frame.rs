@@ -66,7 +66,13 @@ pub fn contents(history: &History, saves: &Saves, slot: Slot) -> String {
     if let Some(reg) = saved_in(history, saves, slot) {
         return format!("the caller's {}", history.physical(reg));
     } else if let Some(variable) = variable_in(history, slot) {
-        return variable;
+        // Locals that are never live together share the largest one's object, which tells of only one variable.
+        let largest = without_inlining_marks(&function[object.name]);
+        let is_shared = !largest.is_empty()
+            && !largest.contains('.')
+            && !largest.starts_with(&variable)
+            && !largest.starts_with("vla");
+        return if is_shared { format!("{largest}; {variable}") } else { variable };
     }
     let what = match (object.kind, &function[object.name]) {
         _ if function.frame.stack_protector == Some(slot) => "the stack protector's guard",
@@ -82,11 +88,19 @@ pub fn contents(history: &History, saves: &Saves, slot: Slot) -> String {
     what.to_owned()
 }
 
-/// `tenants` name the spilled values in `slot`.
-fn of_object(allocated: &Allocated, slot: Slot, tenants: &[Name], is_laid_out: bool) -> Option<FrameEntry> {
+/// `holders` name the spilled values in `slot`.
+fn of_object(allocated: &Allocated, slot: Slot, holders: &[Name], is_laid_out: bool) -> Option<FrameEntry> {
     let Allocated { history, function, .. } = allocated;
     let saves = allocated.classifier.saves();
     let object = &function[slot];
+    let encloses = |other: Slot| {
+        other != slot
+            && function[other].saves.is_some()
+            && (object.offset..object.offset.saturating_add_unsigned(object.size)).contains(&function[other].offset)
+    };
+    if object.is_fixed && object.saves.is_none() && function.frame.fixed_slots.iter().any(|&other| encloses(other)) {
+        return None;
+    }
     let purpose = match saves.purpose(function, slot) {
         _ if object.kind == ObjectKind::VariableSized => "dynamic",
         None if !object.is_scalable() => return None,
@@ -95,11 +109,14 @@ fn of_object(allocated: &Allocated, slot: Slot, tenants: &[Name], is_laid_out: b
         _ if object.kind == ObjectKind::Spill => "spill",
         _ => "local",
     };
-    let mut variables: BTreeSet<String> = tenants.iter().flat_map(|name| name.variables.clone()).collect();
+    let mut variables: BTreeSet<String> = holders.iter().flat_map(|name| name.variables.clone()).collect();
     variables.extend(variable_in(history, slot));
-    let titles: IndexSet<String> = tenants.iter().filter_map(Name::text).collect();
-    let holds =
-        if titles.is_empty() { contents(history, saves, slot) } else { listed(titles.into_iter(), MOST_TENANTS, "; ") };
+    let titles: IndexSet<String> = holders.iter().filter_map(Name::text).collect();
+    let holds = if titles.is_empty() || purpose == "save" {
+        contents(history, saves, slot)
+    } else {
+        listed(titles.into_iter(), MOST_TENANTS, "; ")
+    };
     Some(FrameEntry {
         purpose,
         slot: Some(history.names.slot(function, slot)),
@@ -114,20 +131,24 @@ fn of_object(allocated: &Allocated, slot: Slot, tenants: &[Name], is_laid_out: b
 
 pub fn frame_entries(allocated: &Allocated, frame: &FrameStats) -> Vec<FrameEntry> {
     let function = allocated.function;
-    let mut tenants = SecondaryMap::<Slot, Vec<Name>>::new();
+    let mut holders = SecondaryMap::<Slot, Vec<Name>>::new();
     for (number, value) in allocated.values.iter().enumerate() {
         for slot in value.slots().collect::<BTreeSet<Slot>>() {
-            tenants[slot].push(allocated.name(number));
+            holders[slot].push(allocated.name(number));
         }
     }
     let objects =
-        function.frame.objects.keys().filter_map(|slot| of_object(allocated, slot, &tenants[slot], frame.laid_out));
+        function.frame.objects.keys().filter_map(|slot| of_object(allocated, slot, &holders[slot], frame.laid_out));
     let mut entries: Vec<FrameEntry> = objects.collect();
     entries.sort_by_key(|entry| (entry.scalable, std::cmp::Reverse(entry.offset)));
     // A frame that pushes its arguments has no room for them.
     let outgoing = function.frame.max_call_frame_size.filter(|&size| size <= frame.other).unwrap_or(0);
-    let rest =
-        [("outgoing", outgoing, "the arguments of calls, byval ones too"), ("padding", frame.other - outgoing, "")];
+    let pushed = function.frame.max_call_frame_size.unwrap_or(0).saturating_sub(outgoing);
+    let rest = [
+        ("outgoing", outgoing, "the arguments of calls, byval ones too"),
+        ("padding", frame.other - outgoing, ""),
+        ("outgoing", pushed, "arguments that are pushed for a call, beyond the frame's size"),
+    ];
     for (purpose, size, holds) in rest {
         if size > 0 {
             let variables = Vec::new();

@@ -16,6 +16,7 @@ pub use squeezes::Squeezes;
 pub use values::ValueCost;
 
 use super::allocated::{Allocated, Earlier};
+use super::bounds::quick_bound;
 use super::history::History;
 use super::stats::FunctionStats;
 use crate::mir::Problem;
@@ -47,6 +48,9 @@ pub struct FunctionSurvey {
     pub saved_registers: Vec<SaveCost>,
     /// Why its values could not be matched with those of the code from before allocation.
     pub unmatched: Option<String>,
+    /// No allocation pays less for spills, reloads and constants. Null without the code from before allocation, on a GPU,
+    /// and for a function that spills nothing.
+    pub bound: Option<f64>,
     /// The loops that allocation has added code to, the costliest first.
     pub loops: Vec<LoopCost>,
     /// Where registers are shortest. Empty without the code from before allocation.
@@ -65,6 +69,12 @@ pub struct Filter<'a> {
     pub line: Option<(&'a str, u32)>,
 }
 
+/// Debug information and the user may each leave out some folders.
+fn is_same_file(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(|path| std::path::Path::new(path.trim_start_matches("./")));
+    a.ends_with(b) || b.ends_with(a)
+}
+
 impl Filter<'_> {
     pub fn is_set(&self) -> bool {
         self.variable.is_some() || self.line.is_some() || self.register.is_some()
@@ -81,7 +91,7 @@ impl Filter<'_> {
     pub fn admits<'s>(&self, variables: &[String], mut sources: impl Iterator<Item = &'s String>) -> bool {
         let is_at = |source: &String, (file, line): (&str, u32)| {
             let place = source.rsplit_once(':').and_then(|(place, _)| place.rsplit_once(':'));
-            place.is_some_and(|(path, number)| std::path::Path::new(path).ends_with(file) && number.parse() == Ok(line))
+            place.is_some_and(|(path, number)| is_same_file(path, file) && number.parse() == Ok(line))
         };
         self.variable.is_none_or(|name| variables.iter().any(|variable| variable == name))
             && self.line.is_none_or(|line| sources.any(|source| is_at(source, line)))
@@ -102,14 +112,24 @@ impl FunctionSurvey {
             unspilled: Vec::new(),
             saved_registers: Vec::new(),
             unmatched: None,
+            bound: None,
             loops: Vec::new(),
             crowds: earlier.map(crowds).transpose()?.unwrap_or_default(),
             frame_entries: Vec::new(),
         };
         if history.output().block_count() > 0 {
-            let matched = earlier.map(|earlier| Earlier::new(earlier, history.output()));
-            survey.unmatched = matched.as_ref().and_then(|matched| matched.as_ref().err().cloned());
-            survey.add(&Allocated::new(history, matched.as_ref().and_then(|matched| matched.as_ref().ok())), filter);
+            let mut matched = None;
+            match earlier.map(|earlier| Earlier::new(earlier, history.output())) {
+                Some(Ok(earlier)) => matched = Some(earlier),
+                Some(Err(reason)) => survey.unmatched = Some(reason),
+                None => {}
+            }
+            survey.add(&Allocated::new(history, matched.as_ref()), filter);
+        }
+        if let Some(earlier) = earlier
+            && !survey.spilled.is_empty()
+        {
+            survey.bound = quick_bound(earlier, usize::MAX);
         }
         Ok(survey)
     }

@@ -33,16 +33,21 @@ pub fn save_costs(allocated: &Allocated) -> Vec<SaveCost> {
         let is_there =
             |location| matches!(location, Location::Unit(unit) if function.machine.units(reg).contains(&unit));
         let mut stays = BTreeMap::<usize, f64>::new();
-        for (number, other) in allocated.values.iter().enumerate().filter(|(_, other)| other.label != value.label) {
+        for (number, other) in allocated
+            .values
+            .iter()
+            .enumerate()
+            .filter(|(_, other)| other.label != value.label && other.mentions.iter().any(|mention| mention.reads))
+        {
             for segment in other.segments.iter().filter(|segment| is_there(segment.location)) {
                 let runs = allocated.frequency[allocated.ranges.rows[segment.start / 2].0];
                 *stays.entry(number).or_default() += runs * (segment.end - segment.start) as f64;
             }
         }
-        let mut tenants = Vec::from_iter(stays);
-        tenants.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+        let mut holders = Vec::from_iter(stays);
+        holders.sort_by(|(_, a), (_, b)| b.total_cmp(a));
         let names: indexmap::IndexSet<String> =
-            tenants.iter().filter_map(|&(number, _)| allocated.name(number).text()).collect();
+            holders.iter().filter_map(|&(number, _)| allocated.name(number).text()).collect();
         saves.push(SaveCost {
             register: history.physical(reg),
             cost: rounded(code.map(|mention| Kind::Save.price() * allocated.runs(mention.inst)).sum()),

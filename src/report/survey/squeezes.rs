@@ -2,8 +2,9 @@
 
 use crate::machine::{Class, PReg, UnitSet};
 use crate::mir::Inst;
-use crate::report::allocated::{Allocated, Location, Value};
+use crate::report::allocated::{Allocated, AllocatedValue, Location};
 use crate::report::history::Site;
+use crate::report::pressure::survives;
 use crate::report::stats::rounded;
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
@@ -31,7 +32,7 @@ pub struct Holder {
 }
 
 /// The registers that compete with some register.
-struct Bank {
+struct Rivals {
     members: Vec<PReg>,
     /// For each row, how many of them could keep a value through it.
     free: Vec<u32>,
@@ -39,7 +40,7 @@ struct Bank {
 
 pub struct Squeezes<'a, 'h> {
     allocated: &'a Allocated<'h>,
-    banks: RefCell<FxHashMap<Class, Bank>>,
+    banks: RefCell<FxHashMap<Class, Rivals>>,
 }
 
 impl<'a, 'h> Squeezes<'a, 'h> {
@@ -49,7 +50,7 @@ impl<'a, 'h> Squeezes<'a, 'h> {
 
     fn survives(&self, reg: PReg, inst: Inst) -> bool {
         let function = self.allocated.function;
-        function.instr(inst).masks().all(|mask| function.mask(mask).preserves(reg))
+        survives(function, inst, reg)
     }
 
     fn usable(&self, class: Class) -> impl Iterator<Item = PReg> {
@@ -74,7 +75,7 @@ impl<'a, 'h> Squeezes<'a, 'h> {
         fitting.filter(is_one_kind).max_by_key(|&class| self.usable(class).count())
     }
 
-    fn bank(&self, class: Class) -> Bank {
+    fn bank(&self, class: Class) -> Rivals {
         let allocated = self.allocated;
         let members: Vec<PReg> = self.usable(class).collect();
         let count = |(row, &(_, inst)): (usize, &(_, Option<Inst>))| {
@@ -83,11 +84,11 @@ impl<'a, 'h> Squeezes<'a, 'h> {
             };
             members.iter().filter(is_free).count() as u32
         };
-        Bank { free: allocated.ranges.rows.iter().enumerate().map(count).collect(), members }
+        Rivals { free: allocated.ranges.rows.iter().enumerate().map(count).collect(), members }
     }
 
     /// The rows after which `value` is in a slot and in no register.
-    fn rows_in_memory(value: &Value) -> BTreeSet<usize> {
+    fn rows_in_memory(value: &AllocatedValue) -> BTreeSet<usize> {
         let rows = |in_slot: bool| {
             let segments =
                 value.segments.iter().filter(move |segment| matches!(segment.location, Location::Slot(_)) == in_slot);
@@ -101,7 +102,7 @@ impl<'a, 'h> Squeezes<'a, 'h> {
     }
 
     /// Of the points with the fewest free registers, the hottest.
-    pub fn tightest(&self, value: &Value) -> Option<Squeeze> {
+    pub fn tightest(&self, value: &AllocatedValue) -> Option<Squeeze> {
         let allocated = self.allocated;
         let Allocated { history, function, .. } = allocated;
         value.slots().next()?;

@@ -6,6 +6,7 @@ use super::squeezes::Squeeze;
 use super::values::ValueCost;
 use super::{FrameEntry, FunctionSurvey, Survey};
 use crate::cost::Kind;
+use crate::report::bounds::verdict;
 use crate::report::grid::{Grid, Paragraph, add_lines, counted, listed, number, printable, render};
 use crate::report::history::Site;
 use crate::report::stats::Figures;
@@ -61,7 +62,8 @@ impl ValueCost {
 
     pub fn heading(&self) -> String {
         let fate = match (&self.slot, &self.homes[..]) {
-            (Some(slot), _) => format!("is spilled to {slot}"),
+            (Some(slot), _) if self.is_spilled() => format!("is spilled to {slot}"),
+            (Some(slot), _) => format!("is kept in {slot}"),
             _ if self.is_spilled() => "is spilled to a lane of a vector register".into(),
             (_, [only]) => format!("stays in {}", only.place),
             _ => "stays in registers".into(),
@@ -91,8 +93,8 @@ impl ValueCost {
 }
 
 impl LiveValue {
-    fn cells(&self) -> [String; 3] {
-        [self.register.clone(), self.class.into(), self.name.text().unwrap_or_default()]
+    fn cells(&self) -> [String; 4] {
+        [self.width.to_string(), self.register.clone(), self.class.into(), self.name.text().unwrap_or_default()]
     }
 }
 
@@ -112,7 +114,7 @@ impl Crowd {
             _ => writeln!(out, ": any allocator must keep {excess} in memory, or recompute them."),
         };
         if most > 0 {
-            let mut grid = Grid::new(["live", "class", "value"], 3);
+            let mut grid = Grid::new(["takes", "live", "class", "value"], 3);
             for value in self.values.iter().take(most) {
                 grid.row(value.cells());
             }
@@ -151,8 +153,14 @@ impl FunctionSurvey {
         let stats = &self.stats;
         _ = write!(out, "{} costs {} a call", stats.name, number(stats.figures.cost));
         _ = writeln!(out, "{}.", stats.rival_text());
+        if let Some(bound) = self.bound {
+            _ = writeln!(out, "{}", verdict(&stats.figures, bound));
+        }
         if let Some(waves) = &stats.waves {
             _ = writeln!(out, "{}", waves.text());
+            if !stats.calls.is_empty() {
+                *out += "That includes its callees. One outside the input counts as the most that any function in it uses.\n";
+            }
         }
         if let Some(reason) = &self.unmatched {
             _ = writeln!(out, "Its values are not matched with those from before allocation, since {reason}.");
@@ -207,7 +215,7 @@ impl FunctionSurvey {
         let mut grid = Grid::new(["cost", "register", "at", "for"], 3);
         for save in self.saved_registers.iter().take(top) {
             let values =
-                if save.values.is_empty() { "calls".into() } else { listed(save.values.iter().cloned(), 2, "; ") };
+                if save.values.is_empty() { "(no value)".into() } else { listed(save.values.iter().cloned(), 2, "; ") };
             grid.row([number(save.cost), save.register.clone(), place(&save.site), values]);
         }
         if !self.saved_registers.is_empty() {

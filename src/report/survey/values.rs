@@ -2,7 +2,7 @@
 
 use super::squeezes::{Squeeze, Squeezes};
 use crate::mir::Block;
-use crate::report::allocated::{Allocated, Location, Value};
+use crate::report::allocated::{Allocated, AllocatedValue, Location};
 use crate::report::history::Site;
 use crate::report::naming::Name;
 use crate::report::stats::Figures;
@@ -41,7 +41,7 @@ pub struct Home {
     pub blocks: Vec<String>,
 }
 
-fn homes(allocated: &Allocated, value: &Value) -> Vec<Home> {
+fn homes(allocated: &Allocated, value: &AllocatedValue) -> Vec<Home> {
     let history = allocated.history;
     let mut places = IndexMap::new();
     let mut homes = IndexMap::<String, BTreeSet<Block>>::new();
@@ -54,13 +54,13 @@ fn homes(allocated: &Allocated, value: &Value) -> Vec<Home> {
             homes.entry(place.clone()).or_default().insert(allocated.ranges.rows[segment.start / 2].0);
         }
     }
-    let by_heat = |a: &Block, b: &Block| allocated.frequency[*b].total_cmp(&allocated.frequency[*a]);
+    let by_frequency = |a: &Block, b: &Block| allocated.frequency[*b].total_cmp(&allocated.frequency[*a]);
     let mut sorted: Vec<(String, Vec<Block>)> =
         homes.into_iter().map(|(place, blocks)| (place, Vec::from_iter(blocks))).collect();
     for (_, blocks) in &mut sorted {
-        blocks.sort_by(by_heat);
+        blocks.sort_by(by_frequency);
     }
-    sorted.sort_by(|(_, a), (_, b)| by_heat(&a[0], &b[0]).then(b.len().cmp(&a.len())));
+    sorted.sort_by(|(_, a), (_, b)| by_frequency(&a[0], &b[0]).then(b.len().cmp(&a.len())));
     let named = |blocks: Vec<Block>| blocks.into_iter().map(|block| history.block(block)).collect();
     sorted.into_iter().map(|(place, blocks)| Home { place, blocks: named(blocks) }).collect()
 }

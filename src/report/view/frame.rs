@@ -30,15 +30,15 @@ pub fn objects(allocated: &Allocated, positions: &[Option<usize>]) -> Vec<Object
     let Allocated { history, function, .. } = allocated;
     let saves = allocated.classifier.saves();
     let is_laid_out = is_framed(function, history.backend);
-    let mut tenants = SecondaryMap::<Slot, BTreeSet<usize>>::new();
+    let mut holders = SecondaryMap::<Slot, BTreeSet<usize>>::new();
     for mention in &allocated.ranges.mentions {
         if let Port::Slot(slot) = mention.port {
-            tenants[slot].extend(positions[allocated.value_of(mention)]);
+            holders[slot].extend(positions[allocated.value_of(mention)]);
         }
     }
     let describe = |(slot, object): (Slot, &FrameObject)| {
         let purpose = saves.purpose(function, slot);
-        let values = if purpose == Some(Purpose::Save) { BTreeSet::new() } else { tenants[slot].clone() };
+        let values = if purpose == Some(Purpose::Save) { BTreeSet::new() } else { holders[slot].clone() };
         ObjectView {
             name: history.names.slot(function, slot),
             purpose: match purpose {

@@ -96,10 +96,10 @@ async function chooseFunction(number) {
   if (await showFunction(number)) saveAddress();
 }
 
-// A virtual register, with or without its sign, or else the costliest value of a source variable.
+// A virtual register, with or without its sign, or else the costliest value of a source variable or a slot.
 function valueCalled(name) {
   const { registers, values } = state.data;
-  const named = [...values.keys()].filter(at => values[at].name === name || values[at].variables.includes(name));
+  const named = [...values.keys()].filter(at => values[at].name === name || values[at].slot === name || values[at].variables.includes(name));
   return registers.get(name) ?? named.sort((a, b) => values[b].cost - values[a].cost)[0] ?? registers.get(`%${name}`) ?? null;
 }
 
@@ -124,6 +124,7 @@ async function followAddress() {
   showChoice(value === null ? null : valueCalled(value), state.data.blocks.get(block) ?? null, true);
   if (value !== null && state.value === null) say(`This function has no value ${value}.`);
   if (block !== null && state.block === null) say(`This function has no block ${block}.`);
+  if (title !== null && state.tab.title !== title) say(`This function has no tab ${title}.`);
   if (!location.hash) history.replaceState(null, "", address());
 }
 

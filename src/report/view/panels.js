@@ -18,6 +18,7 @@ function showSummary() {
   const whose = stats.allocator ? ` as ${stats.allocator} allocates it` : "";
   const rival = stats.other_allocator_cost == null ? "" : ` (${other}: ${figure(stats.other_allocator_cost)})`;
   const parts = [`cost ${figure(stats.cost)}${whose}${rival}`, ...kinds.map(kind => `${kind} ${figure(stats[kind].runs)}`), `frame ${stats.frame.size} bytes`];
+  if (stats.waves) parts.push(`${stats.waves.sgprs} SGPRs, ${stats.waves.vgprs} VGPRs, ${stats.waves.occupancy} waves`);
   byId("name").textContent = stats.name;
   byId("summary").textContent = parts.join(", ");
   byId("source").hidden = !state.data.source_lines.length;
@@ -55,7 +56,9 @@ function idsAt(place) {
   const { data } = state, [, block, mirLine] = place.match(/^(bb\.\d+)(?:.*, line (\d+)$)?/) ?? [];
   if (block) return [data.mir_lines.indexOf(Number(mirLine)), data.blocks.get(block)].filter((id, at) => at ? id !== undefined : id >= 0);
   const [, file, line] = place.match(/^(.*):(\d+):\d+$/) ?? place.match(/^line ()(\d+)$/) ?? [];
-  return [...data.source_of.keys()].filter(id => sourceOf(id)?.line === Number(line) && (!file || sourceOf(id).file === file));
+  const ids = [...data.source_of.keys()].filter(id => sourceOf(id)?.line === Number(line) && (!file || sourceOf(id).file === file));
+  const exact = ids.filter(id => file && place.endsWith(`:${data.columns[id]}`));
+  return exact.length ? exact : ids;
 }
 
 function storyText(text) {

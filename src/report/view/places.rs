@@ -22,6 +22,8 @@ pub struct Places {
     mir_lines: Vec<usize>,
     /// By its id, its position in `source_lines`.
     source_of: Vec<Option<usize>>,
+    /// By its id, its column there.
+    columns: Vec<u32>,
     source_lines: Vec<SourceLine>,
 }
 
@@ -30,6 +32,7 @@ impl Places {
         let count = history.output().inst_count();
         let mut mir_lines = vec![0; count];
         let mut source_of = vec![None; count];
+        let mut columns = vec![0; count];
         let mut is_seen = vec![false; count];
         let mut lines = IndexMap::new();
         for function in history.stages.iter().map(|stage| &stage.function) {
@@ -41,12 +44,13 @@ impl Places {
                 mir_lines[id] = function.instr(inst).notes.source.map_or(0, |offset| history.origin.lines.of(offset));
                 if let Some(position) = history.position(function, inst) {
                     let entry = lines.entry((position.file.clone(), position.line));
+                    columns[id] = position.column;
                     source_of[id] = Some(entry.index());
                     entry.or_insert_with(|| quote(&position));
                 }
             }
         }
         let source_lines = lines.into_iter().map(|((file, line), text)| SourceLine { file, line, text }).collect();
-        Places { mir_lines, source_of, source_lines }
+        Places { mir_lines, source_of, columns, source_lines }
     }
 }

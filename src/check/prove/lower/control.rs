@@ -304,7 +304,9 @@ impl Lowerer<'_, '_, '_> {
                     _ => return None,
                 }
             }
-            if let Some(stride) = stride.filter(|_| !rest.is_empty()) {
+            if let Some(stride) = stride
+                && !rest.is_empty()
+            {
                 let touches =
                     rest.iter().any(|act| matches!(act, Act::Store(_, at) | Act::Load(_, at) if at.address == *to));
                 return (touches && (stack_factor, constant) == (1, 0)).then_some((stride, position + 1));

@@ -71,7 +71,9 @@ pub fn counterparts(before: &Function, after: &Function) -> Result<Vec<[Slot; 2]
         lists[0].retain(|&slot| !holds_registers(&before[slot]));
         lists[1].retain(|&slot| !holds_registers(&after[slot]));
     }
-    if lists[0].len() > lists[1].len() {
+    if lists[1].is_empty() && before.has_only_unused_locals() {
+        return Ok(Vec::new());
+    } else if lists[0].len() > lists[1].len() {
         return Err(Doubt::unsupported("stack objects have been merged or dropped", None, after.source));
     }
     let pairs: Vec<[Slot; 2]> = lists[0].iter().zip(&lists[1]).map(|(&old, &new)| [old, new]).collect();

@@ -210,7 +210,10 @@ impl Resolver<'_> {
     }
 
     fn call(&mut self, program: &mut Program, step: Step, operation: Operation, state: &State) -> Step {
-        let Some(stack) = self.stack_pointer(state).filter(|_| self.framing != Framing::Absent) else { return step };
+        if self.framing == Framing::Absent {
+            return step;
+        }
+        let Some(stack) = self.stack_pointer(state) else { return step };
         let arguments = i64::from(operation.outgoing.unwrap_or(0));
         let in_the_way = |extent: &Extent| arguments > 0 && extent.meets(stack, arguments);
         if operation.outgoing.is_some()

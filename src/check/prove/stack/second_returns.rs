@@ -105,7 +105,9 @@ pub fn check(program: &Program, storage: &Storage, ir: Option<&dyn Source>) -> R
             let readers: Vec<u32> = flow.reach(&flow.successors, [call], stores).into_iter().filter(reloads).collect();
             let same_variable = flow.reach(&flow.predecessors, readers.iter().copied(), stores);
             let other = later.iter().find(|&&index| stores(step(index)) && !same_variable.contains(&index));
-            if let Some(&index) = other.filter(|_| !readers.is_empty()) {
+            if let Some(&index) = other
+                && !readers.is_empty()
+            {
                 let message = "this overwrites a spill slot that is read when an earlier call returns a second time";
                 return Err(Doubt::unsupported(message, None, program.source_of(step(index))));
             }

@@ -240,7 +240,9 @@ impl Restater<'_> {
             let top = self.sum((framing.size as i64).wrapping_mul(scale), [(entry, 1)]);
             self.assign(RegOperand::read(info.stack), top);
         }
-        if let Some(frame) = info.frame.filter(|_| shape.has_frame_pointer) {
+        if let Some(frame) = info.frame
+            && shape.has_frame_pointer
+        {
             self.assign(RegOperand::read(frame), base);
         }
     }
@@ -255,10 +257,10 @@ impl Restater<'_> {
         let original = self.original;
         let resource = self.info.resource.filter(|_| !gpu.chip.has_flat_scratch);
         if !self.is_after {
-            return resource
-                .into_iter()
-                .chain(framing.sets_scratch_base.then_some(FLAT_SCR))
-                .for_each(|reg| self.set_for_wave(reg));
+            for reg in resource.into_iter().chain(framing.sets_scratch_base.then_some(FLAT_SCR)) {
+                self.set_for_wave(reg);
+            }
+            return;
         }
         let given = [
             abi::given_resource(gpu, original),

@@ -62,7 +62,11 @@ fn is_framed(function: &Function) -> bool {
 
 pub fn restate(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<Restated, Objection> {
     let mut versions = [before.clone(), after.clone()];
-    versions.iter_mut().filter(|_| is_framed(after)).for_each(masks::demote_terminators);
+    if is_framed(after) {
+        for version in &mut versions {
+            masks::demote_terminators(version);
+        }
+    }
     let [before, after] = &versions;
     check_joins(gpu, before, after)?;
     let framing = (is_framed(after) && !is_framed(before)).then(|| Framing::new(gpu, before, after)).transpose()?;

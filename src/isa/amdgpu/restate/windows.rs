@@ -67,7 +67,9 @@ fn window_from(gpu: &AmdGpu, function: &Function, first: Inst) -> Option<Vec<(In
         if sets_exec && instr.operands[1].phys() == Some(keeper) && mask.is_some() {
             steps.push((inst, Step::Close));
             return Some(steps);
-        } else if let Some(bits) = instr.imm_at(1).filter(|_| sets_exec) {
+        } else if let Some(bits) = instr.imm_at(1)
+            && sets_exec
+        {
             mask = Some(if bits == -1 { Mask::All } else { Mask::Lanes(bits as u64) });
             steps.push((inst, Step::Switch));
         } else {

@@ -1,10 +1,22 @@
 //! A split plan, with the stage at which each of its pieces is to queue.
 
 use super::uses::Uses;
+use crate::context::counters;
+use crate::context::decisions::{SplitKind, Step};
 use crate::mir::{Block, Place, VReg};
+use crate::pass::greedy::record;
 use crate::pass::greedy::standing::Stage;
 use crate::pass::greedy::state::State;
 use crate::regalloc::split::{COMPLEMENT, Piece, SpillMode, SplitPlan};
+
+counters! { "regalloc":
+    REGION_SPLITS "NumGlobalSplits" "Number of split global live ranges",
+    PLANNED_SPLITS "NumPlannedSplits" "Number of live ranges split by the plan",
+    HINT_SPLITS "NumHintSplits" "Number of live ranges split around a hint",
+    BLOCK_SPLITS "NumBlockSplits" "Number of live ranges split by block",
+    LOCAL_SPLITS "NumLocalSplits" "Number of split local live ranges",
+    INSTRUCTION_SPLITS "NumInstructionSplits" "Number of live ranges split around instructions",
+}
 
 #[derive(Clone, Copy)]
 enum Prospect {
@@ -50,7 +62,7 @@ impl Draft {
     }
 
     /// Splits `parent`, and returns its siblings, which are then waiting.
-    pub fn carry_out(self, state: &mut State, parent: VReg) -> Vec<VReg> {
+    fn carry_out(self, state: &mut State, parent: VReg) -> Vec<VReg> {
         let is_headed_for_memory = matches!(self.prospects[COMPLEMENT], Prospect::At(Stage::Spill));
         let mode = if is_headed_for_memory { state.options.spill_mode } else { SpillMode::Partition };
         let generation = state.standing[parent].generation + 1;
@@ -70,4 +82,22 @@ impl Draft {
         state.waiting.extend(&siblings);
         siblings
     }
+}
+
+/// Carries out and records `draft`, if there is one.
+pub fn carry_out(state: &mut State, reg: VReg, draft: Option<Draft>, kind: SplitKind) -> bool {
+    let Some(draft) = draft else { return false };
+    if kind != SplitKind::Plan {
+        record::blocked(state, reg);
+    }
+    record::remedy(state, reg, |state| Step::Split { kind, pieces: draft.carry_out(state, reg) });
+    state.count(match kind {
+        SplitKind::Region | SplitKind::FirstUse => REGION_SPLITS,
+        SplitKind::Plan => PLANNED_SPLITS,
+        SplitKind::Hint => HINT_SPLITS,
+        SplitKind::Block => BLOCK_SPLITS,
+        SplitKind::Local => LOCAL_SPLITS,
+        SplitKind::Instruction => INSTRUCTION_SPLITS,
+    });
+    true
 }

@@ -2,31 +2,25 @@
 
 mod blocks;
 mod borders;
+mod course;
 mod draft;
 mod interference;
 mod local;
 mod placement;
+mod plan;
 mod region;
 mod uses;
 
 use super::standing::Stage;
 use super::state::State;
 use super::{hints, record, saves};
-use crate::context::counters;
 use crate::context::decisions::{SplitKind, Step};
 use crate::machine::PReg;
 use crate::mir::{Inst, VReg};
-use draft::Draft;
+use draft::{Draft, carry_out};
+pub use plan::follow_plan;
 use region::Regions;
 use uses::Uses;
-
-counters! { "regalloc":
-    REGION_SPLITS "NumGlobalSplits" "Number of split global live ranges",
-    HINT_SPLITS "NumHintSplits" "Number of live ranges split around a hint",
-    BLOCK_SPLITS "NumBlockSplits" "Number of live ranges split by block",
-    LOCAL_SPLITS "NumLocalSplits" "Number of split local live ranges",
-    INSTRUCTION_SPLITS "NumInstructionSplits" "Number of live ranges split around instructions",
-}
 
 /// A range of at most this many instructions is split by region whatever is left of the budget: it has few blocks.
 const SHORT_RANGE: f32 = 64.0;
@@ -39,20 +33,6 @@ pub struct Splitter {
     regions: Option<Regions>,
     /// How many more block visits may go into the function's regions.
     budget: usize,
-}
-
-fn carry_out(state: &mut State, reg: VReg, draft: Option<Draft>, kind: SplitKind) -> bool {
-    let Some(draft) = draft else { return false };
-    record::blocked(state, reg);
-    record::remedy(state, reg, |state| Step::Split { kind, pieces: draft.carry_out(state, reg) });
-    state.count(match kind {
-        SplitKind::Region | SplitKind::FirstUse => REGION_SPLITS,
-        SplitKind::Hint => HINT_SPLITS,
-        SplitKind::Block => BLOCK_SPLITS,
-        SplitKind::Local => LOCAL_SPLITS,
-        SplitKind::Instruction => INSTRUCTION_SPLITS,
-    });
-    true
 }
 
 /// Each public method returns whether it split `reg`, whose siblings are then waiting.
