@@ -70,6 +70,10 @@ def driver(folder: Path) -> None:
     (folder / "goto.c").write_text('int main(void) { asm goto("b %l0" :::: out); return 1; out: return 0; }\n')
     done = mirtool(folder, "cc", "--target=aarch64-linux-gnu", "-O2", "-c", "goto.c", MIRTOOL_STRICT="1")
     expect(done.returncode == 0, "cc builds an asm goto", done)
+    tables = "static void *t[] = {&&a, &&c}, *u[] = {&&b, &&c}; if (y) goto *t[x]; goto *u[x];"
+    (folder / "tables.c").write_text(f"void e(int); void f(int x, int y) {{ {tables} a: e(1); b: e(2); c: e(3); }}\n")
+    done = mirtool(folder, "cc", "-O2", "-c", "tables.c", MIRTOOL_STRICT="1")
+    expect(done.returncode == 0, "cc builds a label that is in two tables", done)
     (folder / "catch.cpp").write_text("void g(); int f() { try { g(); } catch (int x) { return x; } return 0; }\n")
     done = mirtool(folder, "c++", "-O2", "-S", "catch.cpp", "-o", "-")
     expect("GCC_except_table" in done.stdout and "by clang alone" in done.stderr, "c++ leaves handlers to clang", done)

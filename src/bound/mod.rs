@@ -18,6 +18,8 @@ pub const THOROUGH_ROUNDS: usize = 400;
 const FIRST_STEP: f64 = 0.1;
 /// The bound is lowered by this share, since allocated code has its probabilities rounded anew.
 const ROUNDING: f64 = 1e-4;
+/// And by this share of all frequencies, since it is a difference of large sums.
+const NOISE: f64 = 1e-9;
 
 #[derive(Default)]
 pub struct Bound {
@@ -101,6 +103,7 @@ pub fn of(function: &Function, backend: &dyn Backend, search: Search) -> Result<
     let found = crowding::search(&points.crowded, &capacities, schedule, |prices, takings| {
         bidders.iter_mut().map(|bidder| bidder.bid(prices, takings)).sum()
     });
-    let cost = (fixed_cost + found.bound.max(0.0)) * (1.0 - ROUNDING);
+    let noise = NOISE * function.blocks().map(|block| flow.frequency[block]).sum::<f64>();
+    let cost = (fixed_cost + (found.bound - noise).max(0.0)) * (1.0 - ROUNDING);
     Ok(Bound { cost, crowded_points: points.crowded.len(), is_cut_short: found.is_cut_short })
 }

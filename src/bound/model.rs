@@ -4,7 +4,7 @@
 //! two variables: whether the value is *held* in a register, and whether it is *dirty*, so that its slot lacks it. A dirty
 //! value must be held. To become held costs a reload, and to become clean a store. Either may happen on an edge.
 
-use crate::analysis::{DefUse, Flow, Interval, Labelling, LiveRange, Numbering, Segment, Term, UnionFind};
+use crate::analysis::{DefUse, Flow, Interval, Labelling, LiveRange, Numbering, Point, Segment, Term, UnionFind};
 use crate::cost::{Classifier, Kind};
 use crate::machine::{Opcode, Property};
 use crate::mir::{Block, Function, Inst, InstrRef, Slot, VReg};
@@ -78,31 +78,42 @@ fn follows_a_test(function: &Function, def: Inst) -> bool {
 }
 
 impl Builder<'_> {
-    /// What repeating `def` costs, if it can be repeated.
-    fn remat_price(&self, def: Inst) -> Option<f64> {
+    /// What it costs during `part` to get the result of `def` into a register, if that needs no store.
+    fn remat_price(&self, def: Inst, part: &Segment) -> Option<f64> {
         if self.classifier.kind(def) == Some(Kind::Remat) && !self.function.is(def, Property::Meta) {
             // A copy of a constant register may vanish, with its users reading that register.
             return Some(if self.function.instr(def).opcode == Opcode::COPY { 0.0 } else { Kind::Remat.price() });
+        } else if self.backend.is_rematerializable(self.function, def) || self.may_replace_its_copy(def) {
+            return Some(0.0);
         }
-        (self.backend.is_rematerializable(self.function, def) || self.has_lasting_operands(def)).then_some(0.0)
+        // The cost model cannot tell a rematerialisation from live operands from ordinary work.
+        let after_def = self.numbering.of(def).dead();
+        let is_fit = self.function.is(def, Property::Rematerializable)
+            && (!self.function.is(def, Property::MayLoad) || self.function.is_invariant_load(def));
+        let may_be_repeated = is_fit && self.operands_are_live(def, after_def..after_def);
+        may_be_repeated
+            .then(|| if self.operands_are_live(def, part.start..part.end) { 0.0 } else { Kind::Reload.price() })
     }
 
-    /// Whether `def` could be repeated for some reader, from operands that are still live there. The cost model cannot
-    /// tell such a repeat from ordinary work.
-    fn has_lasting_operands(&self, def: Inst) -> bool {
+    /// Whether each register that `def` reads, and does not write, is live at some time from the first point to the last.
+    fn operands_are_live(&self, def: Inst, points: Range<Point>) -> bool {
         let instr = self.function.instr(def);
-        let Some(result) = instr.operands.first().and_then(|first| first.virt()) else { return false };
-        let lasts_until = |reader: Inst| {
-            instr.uses().filter_map(|operand| operand.reg.virt()).all(|reg| {
-                let value_at = |inst| self.ranges[&reg].value_at(self.numbering.of(inst));
-                value_at(def) == value_at(reader)
-            })
-        };
-        self.function.is(def, Property::Rematerializable)
-            && (!self.function.is(def, Property::MayLoad) || self.function.is_invariant_load(def))
-            && self.def_use[result]
-                .iter()
-                .any(|&other| other != def && self.function.instr(other).reads(result) && lasts_until(other))
+        instr.uses().filter_map(|operand| operand.reg.virt()).all(|reg| {
+            !instr.writes(reg)
+                && self.ranges[&reg].onwards(points.start).first().is_some_and(|segment| segment.start <= points.end)
+        })
+    }
+
+    /// Whether the only user of `def` is a copy, into whose place an allocator may move it.
+    fn may_replace_its_copy(&self, def: Inst) -> bool {
+        let function = self.function;
+        let Some(result) = function.instr(def).defs().next().and_then(|result| result.reg.virt()) else { return false };
+        let &[first, second] = &self.def_use[result][..] else { return false };
+        let user = function.instr(if first == def { second } else { first });
+        passes_on(user).is_some_and(|[_, from]| from == result)
+            && function.is_removable(def)
+            && !function.is(def, Property::MayLoad)
+            && function.instr(def).as_copy().is_none()
     }
 
     /// What `inst` costs more with `reg` in memory, if it can do without a register.
@@ -110,7 +121,11 @@ impl Builder<'_> {
         let instr = self.function.instr(inst);
         let is_glue = matches!(instr.opcode, Opcode::SUBREG_TO_REG | Opcode::INSERT_SUBREG)
             || instr.as_copy().is_some_and(|(to, from)| to.reg.is_virtual() && from.reg.is_virtual());
-        if is_glue || self.function.is(inst, Property::Meta) || only_records(instr, reg) {
+        if is_glue
+            || self.may_replace_its_copy(inst)
+            || self.function.is(inst, Property::Meta)
+            || only_records(instr, reg)
+        {
             return Some(0.0);
         }
         let size = self.function.machine.spill_size(self.function.class(reg));
@@ -189,7 +204,7 @@ impl Builder<'_> {
     /// The stay at the definition that starts `segment`. `read` is that of the old value, if the instruction reads it.
     fn writing(&mut self, reg: VReg, inst: Inst, segment: &Segment, read: Option<Stay>) -> Stay {
         let fetch = Kind::Reload.price();
-        if let Some(fetch) = self.remat_price(inst) {
+        if let Some(fetch) = self.remat_price(inst, segment) {
             return Stay { held: Term::Given(self.may_be_there_already(inst, segment)), dirty: NO, fetch };
         }
         let held = match (read, self.price_in_memory(inst, reg)) {
@@ -227,8 +242,8 @@ impl Builder<'_> {
         let part = Segment { start: segment.start.max(span.start), end: segment.end.min(span.end), ..*segment };
         let frequency = self.flow.frequency[block];
         let def = range.values[segment.value as usize].inst();
-        let remat = def.filter(|&def| self.remat_price(def).is_some());
-        let fetch = def.and_then(|def| self.remat_price(def)).unwrap_or(Kind::Reload.price());
+        let remat = def.filter(|&def| self.remat_price(def, &part).is_some());
+        let fetch = def.and_then(|def| self.remat_price(def, &part)).unwrap_or(Kind::Reload.price());
         let moments = moments_of(&part);
         let mut next = moments.start;
         let mut stays: Vec<Stay> = Vec::new();

@@ -79,8 +79,9 @@ impl<'t> Program<'t> {
     pub(super) fn of_job(toolchain: &'t Toolchain, job: &Job, ir: PathBuf) -> Result<Self> {
         let text = String::from_utf8_lossy(&std::fs::read(&ir)?).into_owned();
         let flags = flags::for_llc(job, &text);
-        // clang prints the order of the uses of inline assembly, which llc cannot read.
-        let is_readable = |line: &&str| !line.trim_start().starts_with("uselistorder ptr asm ");
+        // clang prints the order of the uses of inline assembly and of labels, which llc cannot read.
+        let unreadable = ["uselistorder ptr asm ", "uselistorder ptr blockaddress("];
+        let is_readable = |line: &&str| !unreadable.iter().any(|start| line.trim_start().starts_with(start));
         std::fs::write(&ir, text.split_inclusive('\n').filter(is_readable).collect::<String>())?;
         Ok(Program { toolchain, ir, flags })
     }

@@ -27,7 +27,9 @@ pub fn frame_code(function: &mut Function, backend: &dyn Frames, plan: &Lowering
         for &block in &plan.region.restores {
             epilogue(function, backend, &plan.frame, block)?;
         }
-        prologue(function, backend, plan)?;
+        for &block in &plan.region.saves {
+            prologue(function, backend, plan, block)?;
+        }
     }
     unwinding::describe_separate_saves(function, backend, &separate);
     Ok(())
@@ -105,10 +107,10 @@ fn epilogue(function: &mut Function, backend: &dyn Frames, frame: &FramePlan, bl
     Ok(())
 }
 
-fn prologue(function: &mut Function, backend: &dyn Frames, plan: &Lowering) -> Result<(), Problem> {
-    let mut emitter = prologue_emitter(function, backend, plan.region.save);
+fn prologue(function: &mut Function, backend: &dyn Frames, plan: &Lowering, save: Block) -> Result<(), Problem> {
+    let mut emitter = prologue_emitter(function, backend, save);
     if emitter.probe_interval().is_some() {
-        emitter.loop_scratch = free_at_save_point(emitter.function, backend, plan);
+        emitter.loop_scratch = free_at_save_point(emitter.function, backend, plan, save);
     }
     backend.prologue(&mut emitter, &plan.frame).map_err(|problem| problem.at(emitter.function.source))?;
     debug_assert_eq!(emitter.cfa, Some(plan.frame.cfa(backend.frame_registers())));
@@ -130,10 +132,10 @@ fn flags_are_live(function: &Function, backend: &dyn Frames, place: Place) -> bo
     backend.flags_register().is_some_and(|flags| is_live_at(function, place, flags))
 }
 
-fn free_at_save_point(function: &Function, backend: &dyn Frames, plan: &Lowering) -> Option<PReg> {
+fn free_at_save_point(function: &Function, backend: &dyn Frames, plan: &Lowering, save: Block) -> Option<PReg> {
     let machine = function.machine;
     let mut taken = backend.reserved(function);
-    taken.union_with(&live_in_units(function, plan.region.save));
+    taken.union_with(&live_in_units(function, save));
     for &reg in &plan.callee_saved {
         taken.add(machine, reg);
     }

@@ -108,8 +108,10 @@ fn candidates(function: &Function, backend: &dyn Frames, region: &FramedBlocks, 
     let machine = function.machine;
     let link = backend.frame_registers().link;
     // What the prologue's own block writes is needed on every path.
-    let mut excluded =
-        UnitSet::of(machine, function.insts(region.save).flat_map(|inst| function.instr(inst).phys_defs()));
+    let mut excluded = UnitSet::of(
+        machine,
+        region.saves.iter().flat_map(|&save| function.insts(save)).flat_map(|inst| function.instr(inst).phys_defs()),
+    );
     excluded.union_with(&backend.reserved(function));
     saved
         .iter()
@@ -165,12 +167,14 @@ impl<'a> Planner<'a> {
         let Flow { cycles, frequency, .. } = &*cx.flow(function);
         let bundles = EdgeBundles::new(function, frequency);
         // An instruction costs one for its size, and more by how often it runs against the prologue.
-        let price =
-            |block: Block| (frequency[block] / frequency[region.save] * RUN_TO_SIZE).min(UNCUTTABLE.into()) as u32 + 1;
+        let frames: f64 = region.saves.iter().map(|&save| frequency[save]).sum();
+        let price = |block: Block| (frequency[block] / frames * RUN_TO_SIZE).min(UNCUTTABLE.into()) as u32 + 1;
 
         // The far side of the cut is "intact", which the register is wherever there is no frame.
         let mut network = Network::new(bundles.count());
-        network.bind_far(bundles.around(region.save)[0]);
+        for &block in &region.saves {
+            network.bind_far(bundles.around(block)[0]);
+        }
         for &block in &region.restores {
             network.bind_far(bundles.around(block)[1]);
         }
@@ -193,10 +197,10 @@ impl<'a> Planner<'a> {
             needs[block] = needs_of(function, block, candidates, &by_unit);
         }
 
-        let ends = region.restores.iter().chain([&region.save]);
+        let ends = region.restores.iter().chain(&region.saves);
         let usual_price = ends.fold(0, |sum, &block| UNCUTTABLE.min(sum + price(block)));
         // The blocks of a shrink-wrapped function state their rules anyway.
-        let unwind_price = if region.save == function.entry() {
+        let unwind_price = if region.saves == [function.entry()] {
             unwind_cost::of_stated_rows(function, backend, frequency, cx.settings) * RUN_TO_SIZE
         } else {
             0.0

@@ -4,9 +4,11 @@
 //! The save point is the lowest block outside all cycles that dominates everything that needs the
 //! frame. The frame then lasts for the blocks that it dominates, and each way out of those takes a
 //! restore point. A noreturn block that only calls may be left outside, and gets a frame of its
-//! own from `pei`. Within the frame, `pei` may then save single registers on just the paths that use them.
+//! own from `pei`. Where needy blocks are far apart and cold, [`several`] save points may do better.
+//! Within the frame, `pei` may then save single registers on just the paths that use them.
 
 mod needs;
+mod several;
 
 use super::unwind_cost;
 use crate::analysis::{DominatorTree, Flow, is_live_at, reached_from};
@@ -75,13 +77,23 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     let search = Search { function, backend: cx.backend, flow: &flow, is_single, may_split: cx.settings.flag(&SPLIT) };
     let usual = search.save_points(&needy).next();
     let past_noreturn_blocks = if is_single { None } else { search.past_noreturn_blocks(&needy, usual.as_ref())? };
-    let Some(SavePoint { save, exits }) = past_noreturn_blocks.or(usual) else { return Ok(()) };
-    if cx.frames_follow && !search.pays_for_unwind_rules(save, frames, cx.settings)? {
+    let mut points = Vec::from_iter(past_noreturn_blocks.or(usual));
+    if !is_single && may_have_several_frames(function, cx.backend) {
+        let runs = flow.frequency[points.first().map_or(function.entry(), |point| point.save)];
+        points = search.several(&needy, runs * WORTHWHILE_SHARE)?.unwrap_or(points);
+    }
+    let runs = points.iter().map(|point| flow.frequency[point.save]).sum();
+    if points.is_empty() || cx.frames_follow && !search.pays_for_unwind_rules(runs, frames, cx.settings)? {
         return Ok(());
     }
-    let restores: Vec<Block> = exits.into_iter().map(|exit| restore_block(function, cx.backend, exit)).collect();
-    function.frame.save_points = vec![(save, Vec::new())];
-    function.frame.restore_points = restores.into_iter().map(|block| (block, Vec::new())).collect();
+    function.frame.restore_points.clear();
+    for SavePoint { save, exits } in points {
+        function.frame.save_points.push((save, Vec::new()));
+        for exit in exits {
+            let restore = restore_block(function, cx.backend, exit);
+            function.frame.restore_points.push((restore, Vec::new()));
+        }
+    }
     cx.count(WRAPPED);
     Ok(())
 }
@@ -116,7 +128,8 @@ impl Search<'_> {
         Some(SavePoint { save, exits })
     }
 
-    fn pays_for_unwind_rules(&self, save: Block, frames: &dyn Frames, settings: &Settings) -> Result<bool, Problem> {
+    /// The frame is set up `runs` times a call.
+    fn pays_for_unwind_rules(&self, runs: f64, frames: &dyn Frames, settings: &Settings) -> Result<bool, Problem> {
         let function = self.function;
         let frequency = &self.flow.frequency;
         let cost = unwind_cost::of_stated_rows(function, frames, frequency, settings);
@@ -128,7 +141,18 @@ impl Search<'_> {
         let saves = frames.callee_saved(function)?.into_iter().filter(|&reg| written.meets(function.machine, reg));
         // Each way, one instruction moves SP and one moves each register.
         let frame_code = 2.0 * (1.0 + saves.count() as f64 * frames.save_share(function));
-        Ok((1.0 - frequency[save]) * frame_code > cost)
+        Ok((1.0 - runs) * frame_code > cost)
+    }
+
+    /// Two or more save points that cover `needy`, if they cost less than `limit`.
+    fn several(&self, needy: &[Block], limit: f64) -> Result<Option<Vec<SavePoint>>, Problem> {
+        let can_save =
+            |block| self.flow.cycles.of(block).is_none() && can_take_prologue(self.function, self.backend, block);
+        let Some(saves) = several::cheapest(self.function, self.flow, needy, limit, can_save) else { return Ok(None) };
+        if !several::are_independent(self.function, self.backend, self.flow, &saves)? {
+            return Ok(None);
+        }
+        Ok(saves.into_iter().map(|save| self.save_point_at(save)).collect())
     }
 
     /// A save point that is colder than the `usual` one, because it leaves some noreturn blocks to frames of their own.
