@@ -294,11 +294,7 @@ impl Semantics for X86 {
             link: None,
             exception_registers: self.by_mode([RAX, RDX], [EAX, EDX]),
             alignment: stack_alignment(function, if aligns_widely { 16 } else { 4 }),
-            red_zone: if is_system_v && convention != "x86_intrcc" && !function.attributes.has("noredzone") {
-                128
-            } else {
-                0
-            },
+            red_zone: if is_system_v && !function.attributes.has("noredzone") { 128 } else { 0 },
             frame_record_bias: 0,
             is_big_endian: false,
             has_dwarf_unwinding: !is_windows,
