@@ -60,35 +60,16 @@ impl Labelling {
             (Term::Given(true), _) => self.charge_if(no, false, amount),
             (_, Term::Given(false)) => self.charge_if(yes, true, amount),
             (Term::Variable(from), Term::Variable(to)) if from != to && amount > 0.0 => {
-                self.add_link([from, to], [amount, 0.0]);
+                self.add_arcs(from, to, amount);
             }
             _ => {}
         }
     }
 
-    /// Charges the first amount if only the first variable is yes, and the second if only the second is. Returns the
-    /// number of the link.
-    pub fn add_link(&mut self, [a, b]: [u32; 2], amounts: [f64; 2]) -> u32 {
-        for (from, to, room) in [(a, b, amounts[0]), (b, a, amounts[1])] {
+    fn add_arcs(&mut self, yes: u32, no: u32, amount: f64) {
+        for (from, to, room) in [(yes, no, amount), (no, yes, 0.0)] {
             let next = std::mem::replace(&mut self.firsts[from as usize], self.arcs.len() as u32);
             self.arcs.push(Arc { to, next, room });
-        }
-        self.arcs.len() as u32 / 2 - 1
-    }
-
-    /// Adds to the amounts of a link, which must not become negative. Flow that no longer fits goes back to its ends.
-    pub fn change_link(&mut self, link: u32, changes: [f64; 2]) {
-        let first = 2 * link as usize;
-        self.arcs[first].room += changes[0];
-        self.arcs[first + 1].room += changes[1];
-        for arc in [first, first + 1] {
-            let over = -self.arcs[arc].room;
-            if over > 0.0 {
-                self.arcs[arc].room = 0.0;
-                self.arcs[arc ^ 1].room = (self.arcs[arc ^ 1].room - over).max(0.0);
-                self.excess[self.arcs[arc ^ 1].to as usize] += over;
-                self.excess[self.arcs[arc].to as usize] -= over;
-            }
         }
     }
 
@@ -162,17 +143,13 @@ fn a_solution_is_the_best_of_all_answers_as_the_penalties_change() {
         let mut labelling = Labelling::default();
         let mut terms: Vec<Term> = (0..7).map(|_| labelling.variable()).collect();
         terms.extend([Term::Given(true), Term::Given(false)]);
-        let link = labelling.add_link([0, 1], [0.0; 2]);
-        let mut charges = vec![(terms[0], terms[1], 0.0), (terms[1], terms[0], 0.0)];
+        let mut charges = Vec::new();
         for _ in 0..5 {
             for _ in 0..5 {
                 let charge = (terms[rng.usize(..9)], terms[rng.usize(..9)], f64::from(rng.u8(1..9)));
                 labelling.charge_unless_implied(charge.0, charge.1, charge.2);
                 charges.push(charge);
             }
-            let amounts = [rng.u8(..9), rng.u8(..9)].map(f64::from);
-            labelling.change_link(link, [amounts[0] - charges[0].2, amounts[1] - charges[1].2]);
-            (charges[0].2, charges[1].2) = (amounts[0], amounts[1]);
             let penalty = |answer: &dyn Fn(Term) -> bool| -> f64 {
                 charges.iter().filter(|&&(yes, no, _)| answer(yes) && !answer(no)).map(|&(.., amount)| amount).sum()
             };

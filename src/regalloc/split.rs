@@ -8,7 +8,6 @@ use crate::analysis::{Point, Side};
 use crate::context::counters;
 use crate::machine::Opcode;
 use crate::mir::{Block, Instr, Place, RegOperand, VReg};
-use rustc_hash::FxHashMap;
 
 counters! { "regalloc":
     COPIES "NumCopies" "Number of copies inserted for splitting",
@@ -34,7 +33,7 @@ pub enum SpillMode {
 pub struct SplitPlan {
     piece_count: usize,
     /// The piece on entry, for the blocks in which it is not the complement.
-    entries: FxHashMap<Block, u32>,
+    entries: Vec<(Block, u32)>,
     switches: Vec<(Place, Piece)>,
 }
 
@@ -57,7 +56,7 @@ struct Resolved {
 
 impl Default for SplitPlan {
     fn default() -> Self {
-        SplitPlan { piece_count: 1, entries: FxHashMap::default(), switches: Vec::new() }
+        SplitPlan { piece_count: 1, entries: Vec::new(), switches: Vec::new() }
     }
 }
 
@@ -71,8 +70,9 @@ impl SplitPlan {
         self.entries.reserve(blocks);
     }
 
+    /// At most once for each block.
     pub fn enter(&mut self, block: Block, piece: Piece) {
-        self.entries.insert(block, piece as u32);
+        self.entries.push((block, piece as u32));
     }
 
     /// A block's switches take effect in the order in which they are given.
@@ -80,8 +80,10 @@ impl SplitPlan {
         self.switches.push((place, piece));
     }
 
+    /// The entries are sorted by now.
     fn piece_on_entry(&self, block: Block) -> Piece {
-        self.entries.get(&block).map_or(COMPLEMENT, |&piece| piece as Piece)
+        let found = self.entries.binary_search_by_key(&block, |&(known, _)| known);
+        found.map_or(COMPLEMENT, |position| self.entries[position].1 as Piece)
     }
 
     /// The switches are sorted by now.
@@ -95,6 +97,8 @@ impl SplitPlan {
     /// Replaces `parent`, which is not assigned, by new siblings. Returns those that need a register, each with its
     /// piece; a piece may fall into several, or be left with nothing.
     pub fn apply(mut self, editor: &mut Editor, parent: VReg, mode: SpillMode) -> Vec<(VReg, Piece)> {
+        self.entries.sort_by_key(|&(block, _)| block);
+        debug_assert!(self.entries.is_sorted_by(|a, b| a.0 < b.0));
         self.switches.sort_by_key(|(place, _)| place.block);
         let regs = editor.edit(|edit| {
             let regs: Vec<VReg> = (0..self.piece_count).map(|_| edit.new_sibling(parent)).collect();

@@ -195,6 +195,10 @@ impl Points {
         self.positions.push(positions);
     }
 
+    pub fn bank(&self, reg: VReg) -> usize {
+        self.needs[reg].bank
+    }
+
     /// How many registers `reg` takes.
     pub fn width(&self, reg: VReg) -> i32 {
         self.needs[reg].registers as i32

@@ -1,5 +1,6 @@
 //! Splitting: cutting a range into siblings that can be allocated apart. Each strategy only draws up a [`Draft`].
 
+mod batching;
 mod blocks;
 mod borders;
 mod course;

@@ -4,7 +4,8 @@
 //! [courses](super::course) one by one, those that gain most from a register first, until the points are full. The
 //! allocator is left with code that fits its registers in number.
 
-use super::course::{Course, CourseBuilder, weighted};
+use super::batching::{batches, weighted};
+use super::course::{ALL_MEMBERS, Batch, Scratch};
 use super::draft::carry_out;
 use crate::context::decisions::SplitKind;
 use crate::mir::VReg;
@@ -23,120 +24,134 @@ const MOST_LIVE: f32 = 200.0;
 /// Ten times the largest function of the benchmarks.
 const MOST_INSTRUCTIONS: usize = 50_000;
 
-fn courses(state: &State, points: &Points, regs: &[VReg]) -> Vec<Course> {
-    let mut builder = CourseBuilder::new(state, points);
-    let competes = |&&reg: &&VReg| {
-        let standing = &state.standing[reg];
-        let mut segments = state.range(reg).segments.iter();
-        standing.stage == Stage::Assign
-            && standing.is_spillable()
-            && segments.any(|segment| !points.during(reg, &moments_of(segment)).is_empty())
-    };
-    regs.iter().filter(competes).map(|&reg| builder.course(reg)).collect()
+/// A value, by its place among the batches.
+#[derive(Clone, Copy)]
+struct Value {
+    batch: usize,
+    member: usize,
 }
 
-/// The registers that each point has for `courses`.
-fn capacities(points: &[Crowded], courses: &[Course]) -> Vec<i32> {
+#[derive(Default)]
+struct Plan {
+    batches: Vec<Batch>,
+    /// The values that are not held throughout, those that gain most from a register first.
+    split: Vec<Value>,
+}
+
+fn competes(state: &State, points: &Points, reg: VReg) -> bool {
+    let standing = &state.standing[reg];
+    let mut segments = state.range(reg).segments.iter();
+    standing.stage == Stage::Assign
+        && standing.is_spillable()
+        && segments.any(|segment| !points.during(reg, &moments_of(segment)).is_empty())
+}
+
+/// The registers that each point has for `batches`.
+fn capacities(points: &[Crowded], batches: &[Batch]) -> Vec<i32> {
     let mut wanted = Takings::new(points);
-    for course in courses {
-        course.each_claim(|points, _| wanted.add(points, course.width));
+    for batch in batches {
+        batch.each_claim(ALL_MEMBERS, |points, registers| wanted.add(points, registers));
     }
     points.iter().zip(wanted.totals()).map(|(point, wanted)| (wanted - point.excess).max(0)).collect()
 }
 
-fn occupy(room: &mut [i32], course: &Course, registers: i32) {
-    course.each_held_claim(|points| {
+/// Takes the registers of `member`, or with a `sign` of -1 gives them back.
+fn occupy(room: &mut [i32], batch: &Batch, member: usize, sign: i32) {
+    batch.each_claim(1 << member, |points, registers| {
         for room in &mut room[points.start as usize..points.end as usize] {
-            *room -= registers;
+            *room -= sign * registers;
         }
     });
 }
 
-/// Puts the courses in the order of what they gain for the registers that they take.
-fn sort_by_gain(courses: &mut Vec<Course>, points: &[Crowded], prices: &Prices) {
+/// The values, in the order of what they gain for the registers that they take.
+fn by_gain(batches: &mut [Batch], scratch: &mut Scratch, points: &[Crowded], prices: &Prices) -> Vec<Value> {
     let frequencies = Prices::new(points.iter().map(|point| point.frequency));
-    let mut ranked: Vec<(f64, Course)> = Vec::new();
-    for mut course in courses.drain(..) {
-        let gain = course.cost_in_memory - course.settle(|points| prices.of(points));
-        let mut size = 0.0;
-        course.each_held_claim(|points| size += frequencies.of(points));
-        ranked.push((if size > 0.0 { gain / size } else { 0.0 }, course));
+    let mut ranked = Vec::new();
+    for (position, batch) in batches.iter_mut().enumerate() {
+        batch.settle(ALL_MEMBERS, scratch, |points| prices.of(points));
+        for (member, course) in batch.courses.iter().enumerate() {
+            let mut size = 0.0;
+            batch.each_claim(1 << member, |points, _| size += frequencies.of(points));
+            let gain = if size > 0.0 { (course.cost_in_memory - course.paid) / size } else { 0.0 };
+            ranked.push((gain, course.reg, Value { batch: position, member }));
+        }
     }
-    ranked.sort_by(|(a, _), (b, _)| b.total_cmp(a));
-    courses.extend(ranked.into_iter().map(|(_, course)| course));
+    ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+    ranked.into_iter().map(|(.., value)| value).collect()
 }
 
 /// Gives each value its best course in the room that the others leave. Later passes take up what is still idle.
-fn fill(courses: &mut [Course], mut room: Vec<i32>, prices: &Prices) {
+fn fill(plan: &mut Plan, scratch: &mut Scratch, mut room: Vec<i32>, prices: &Prices) {
     for (pass, share) in PRICE_SHARES.into_iter().enumerate() {
-        for course in courses.iter_mut() {
-            let width = course.width;
+        plan.split.retain(|&Value { batch, member }| {
+            let batch = &mut plan.batches[batch];
+            let width = batch.width;
             if pass > 0 {
-                if is_whole(course) {
-                    continue;
-                }
-                occupy(&mut room, course, -width);
+                occupy(&mut room, batch, member, -1);
             }
             let is_full =
                 |points: &Range<u32>| room[points.start as usize..points.end as usize].iter().any(|&room| room < width);
-            course.settle(|points| if is_full(points) { f64::MAX } else { share * prices.of(points) });
-            occupy(&mut room, course, width);
-        }
+            batch.settle(
+                1 << member,
+                scratch,
+                |points| if is_full(points) { f64::INFINITY } else { share * prices.of(points) },
+            );
+            occupy(&mut room, batch, member, 1);
+            !batch.is_whole(member)
+        });
     }
 }
 
-fn is_whole(course: &Course) -> bool {
-    let mut is_whole = true;
-    course.each_claim(|_, is_held| is_whole &= is_held);
-    is_whole
-}
-
-/// The courses of the values that are not held throughout.
-fn plan(state: &State) -> Vec<Course> {
+fn plan(state: &State) -> Plan {
     if state.options.plan_rounds == 0 {
-        return Vec::new();
+        return Plan::default();
     }
     let function = state.function();
     let regs: Vec<VReg> = function.vregs.keys().filter(|&reg| state.needs_register(reg)).collect();
     let length = state.numbering().end().position();
     let live: f32 = regs.iter().map(|&reg| state.liveness(reg).size).sum::<f32>() / length as f32;
     if !(LEAST_LIVE..=MOST_LIVE).contains(&live) || length > MOST_INSTRUCTIONS {
-        return Vec::new();
+        return Plan::default();
     }
     let values: Vec<_> = regs.iter().map(|&reg| (reg, &state.liveness(reg).interval)).collect();
     let mut points =
         Points::new(function, state.backend(), state.registers(), state.numbering(), &state.flow().frequency, &values);
     if points.crowded.is_empty() {
-        return Vec::new();
+        return Plan::default();
     }
     for point in &mut points.crowded {
         point.frequency = weighted(point.frequency);
     }
-    let mut courses = courses(state, &points, &regs);
-    let room = capacities(&points.crowded, &courses);
+    let mut batches = batches(state, &points, regs.into_iter().filter(|&reg| competes(state, &points, reg)));
+    let mut scratch = Scratch::default();
+    let room = capacities(&points.crowded, &batches);
     let schedule = Schedule { rounds: state.options.plan_rounds, first_step: FIRST_STEP, deadline: None };
     let found = crowding::search(&points.crowded, &room, schedule, |prices, takings| {
         let mut paid = 0.0;
-        for course in &mut courses {
-            paid += course.settle(|points| prices.of(points));
-            course.each_held_claim(|points| takings.add(points, course.width));
+        for batch in &mut batches {
+            batch.settle(ALL_MEMBERS, &mut scratch, |points| prices.of(points));
+            batch.each_claim(ALL_MEMBERS, |points, registers| takings.add(points, registers));
+            paid += batch.courses.iter().map(|course| course.paid).sum::<f64>();
         }
         paid
     });
-    sort_by_gain(&mut courses, &points.crowded, &found.prices);
-    fill(&mut courses, room, &found.prices);
-    courses.retain(|course| !is_whole(course));
-    courses
+    let split = by_gain(&mut batches, &mut scratch, &points.crowded, &found.prices);
+    let mut plan = Plan { batches, split };
+    fill(&mut plan, &mut scratch, room, &found.prices);
+    plan
 }
 
 /// Splits the values of `state`, into whose code nothing has been inserted yet, as the plan says. What is not held may
 /// still get a register that turns out to be free.
 pub fn follow_plan(state: &mut State) {
-    for course in plan(state) {
-        if state.needs_register(course.reg) {
+    let Plan { batches, split } = plan(state);
+    for Value { batch, member } in split {
+        let reg = batches[batch].courses[member].reg;
+        if state.needs_register(reg) {
             state.editor.renumber_if_dense();
-            let draft = course.draft(state);
-            carry_out(state, course.reg, Some(draft), SplitKind::Plan);
+            let draft = batches[batch].draft(state, member);
+            carry_out(state, reg, Some(draft), SplitKind::Plan);
         }
     }
 }
