@@ -119,8 +119,14 @@ impl Tables {
         let lane_lists: Vec<Span> = read(folder, "unit-lanes").into_iter().map(|lanes| self.wide_list(lanes)).collect();
         for (name, units, lanes, encoding, flags) in read::<source::Register>(folder, "registers") {
             let name = self.name(&name.to_lowercase());
-            let units = self.list(units.expand());
+            let units = units.expand();
+            let word = units.first().map_or(0, |unit| unit / 64);
+            let is_compact = units.iter().all(|unit| unit / 64 == word);
+            let bits = units.iter().fold(0, |bits, unit| bits | 1 << (unit % 64));
+            let units = self.list(units);
             self.regs.push(RegRecord {
+                unit_bits: if is_compact { bits } else { 0 },
+                unit_word: word.into(),
                 name,
                 units,
                 unit_lanes: lane_lists[lanes].start,

@@ -19,13 +19,15 @@ fn has_result(phi: InstrRef, reg: VReg) -> bool {
 impl DefUse {
     pub fn new(function: &Function) -> Self {
         let mut def_use = DefUse(std::iter::repeat_with(InstList::new).take(function.vregs.len()).collect());
-        for inst in function.all_insts() {
-            def_use.record(inst, function.instr(inst));
+        for block in function.blocks() {
+            for inst in function.insts(block) {
+                def_use.record(inst, function.instr(inst));
+            }
         }
         def_use
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, inst: Inst, instr: InstrRef) {
         if instr.is_debug() {
             return;

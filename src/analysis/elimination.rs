@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 pub const BATCH_SIZE: usize = 8;
 
 /// A number for each polynomial of a batch.
-pub type Amounts = [f32; BATCH_SIZE];
+pub type Amounts = wide::f32x8;
 /// A bit for each polynomial of a batch.
 pub type Members = u8;
 
@@ -49,34 +49,19 @@ impl Step {
     }
 }
 
-/// The members whose pair of amounts passes `test`.
+/// The members for which a comparison of amounts holds.
 #[inline(always)]
-pub fn members_where(a: &Amounts, b: &Amounts, test: impl Fn(f32, f32) -> bool) -> Members {
-    let mut members = 0;
-    for member in 0..BATCH_SIZE {
-        members |= Members::from(test(a[member], b[member])) << member;
-    }
-    members
+pub fn members_of(comparison: Amounts) -> Members {
+    comparison.to_bitmask() as Members
 }
 
+/// Combines each subset's entry with those of its own subsets.
 #[inline(always)]
-pub fn combined(a: Amounts, b: Amounts, operation: impl Fn(f32, f32) -> f32) -> Amounts {
-    std::array::from_fn(|member| operation(a[member], b[member]))
-}
-
-/// `f32::min` without its care for NaN, so that it is one instruction.
-#[inline(always)]
-pub fn lesser(a: f32, b: f32) -> f32 {
-    if a < b { a } else { b }
-}
-
-/// Adds to each subset's entry those of its own subsets, or with a `sign` of -1 undoes that.
-#[inline(always)]
-fn sum_over_subsets(table: &mut [Amounts], sign: f32) {
+fn over_subsets(table: &mut [Amounts], combine: impl Fn(Amounts, Amounts) -> Amounts) {
     for bit in 0..table.len().ilog2() {
         for subset in 0..table.len() {
             if subset >> bit & 1 != 0 {
-                table[subset] = combined(table[subset], table[subset ^ 1 << bit], |own, part| own + sign * part);
+                table[subset] = combine(table[subset], table[subset ^ 1 << bit]);
             }
         }
     }
@@ -86,12 +71,25 @@ fn sum_over_subsets(table: &mut [Amounts], sign: f32) {
 /// its neighbours who says yes.
 #[inline(always)]
 fn take_best(terms: &mut [Amounts], choices: &mut [Members]) {
-    sum_over_subsets(terms, 1.0);
+    over_subsets(terms, |own, part| own + part);
     for (cost_of_yes, choice) in terms.iter_mut().zip(choices) {
-        *choice = members_where(cost_of_yes, &Amounts::default(), |cost, nothing| cost <= nothing);
-        *cost_of_yes = combined(*cost_of_yes, Amounts::default(), lesser);
+        *choice = members_of(cost_of_yes.simd_le(Amounts::ZERO));
+        *cost_of_yes = cost_of_yes.fast_min(Amounts::ZERO);
     }
-    sum_over_subsets(terms, -1.0);
+    over_subsets(terms, |own, part| own - part);
+}
+
+/// Each member's choice for the `answers` that it gives to `neighbours`. Uses up `table`.
+#[inline(always)]
+fn look_up(table: &mut [Members], neighbours: &[u32], answers: &[Members]) -> Members {
+    let table = &mut table[..1 << neighbours.len()];
+    for bit in (0..neighbours.len()).rev() {
+        let says_yes = answers[neighbours[bit] as usize];
+        for subset in 0..1 << bit {
+            table[subset] = table[subset] & !says_yes | table[subset + (1 << bit)] & says_yes;
+        }
+    }
+    table[0]
 }
 
 impl Elimination {
@@ -150,17 +148,16 @@ impl Elimination {
     /// Returns the least value of each polynomial, and uses up its `coefficients`. `choices` has an entry for each term,
     /// and is left for [`Elimination::answers`].
     pub fn minimise(&self, coefficients: &mut [Amounts], choices: &mut [Members]) -> Amounts {
-        let mut least = Amounts::default();
+        let mut least = Amounts::ZERO;
         for step in &self.steps {
             let first = step.first_term as usize;
             // With their sizes known, the usual steps have no loops.
-            let gain = match step.neighbours.len() {
+            least += match step.neighbours.len() {
                 1 => self.eliminate(first, 2, coefficients, choices),
                 2 => self.eliminate(first, 4, coefficients, choices),
                 3 => self.eliminate(first, 8, coefficients, choices),
                 count => self.eliminate(first, 1 << count, coefficients, choices),
             };
-            least = combined(least, gain, |a, b| a + b);
         }
         least
     }
@@ -168,25 +165,25 @@ impl Elimination {
     /// Returns the constant that the `count` terms from `first` leave.
     #[inline(always)]
     fn eliminate(&self, first: usize, count: usize, coefficients: &mut [Amounts], choices: &mut [Members]) -> Amounts {
-        take_best(&mut coefficients[first..][..count], &mut choices[first..][..count]);
-        for term in (1..count).map(|subset| first + subset) {
-            let remainder = self.remainders[term] as usize;
-            coefficients[remainder] = combined(coefficients[remainder], coefficients[term], |a, b| a + b);
+        let (done, later) = coefficients.split_at_mut(first + count);
+        let terms = &mut done[first..];
+        take_best(terms, &mut choices[first..][..count]);
+        for (&remainder, &gain) in self.remainders[first..][..count].iter().zip(&*terms).skip(1) {
+            later[remainder as usize - first - count] += gain;
         }
-        coefficients[first]
+        terms[0]
     }
 
     /// For each variable, the members that say yes in their best solution. Of equally good answers, it is yes.
     pub fn answers(&self, choices: &mut [Members], answers: &mut [Members]) {
         for (variable, step) in self.steps.iter().enumerate().rev() {
             let table = &mut choices[step.first_term as usize..];
-            for (bit, &neighbour) in step.neighbours.iter().enumerate().rev() {
-                let says_yes = answers[neighbour as usize];
-                for subset in 0..1 << bit {
-                    table[subset] = table[subset] & !says_yes | table[subset + (1 << bit)] & says_yes;
-                }
-            }
-            answers[variable] = table[0];
+            answers[variable] = match step.neighbours[..] {
+                [a] => look_up(table, &[a], answers),
+                [a, b] => look_up(table, &[a, b], answers),
+                [a, b, c] => look_up(table, &[a, b, c], answers),
+                _ => look_up(table, &step.neighbours, answers),
+            };
         }
     }
 }
@@ -198,13 +195,15 @@ fn each_member_gets_the_best_of_all_answers() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut terms: Vec<([u32; 2], Amounts)> = Vec::new();
         for _ in 0..seed % 25 {
-            terms.push(([rng.u32(..COUNT), rng.u32(..COUNT)], std::array::from_fn(|_| f32::from(rng.i8(-9..9)))));
+            terms.push((
+                [rng.u32(..COUNT), rng.u32(..COUNT)],
+                Amounts::from([(); BATCH_SIZE].map(|()| f32::from(rng.i8(-9..9)))),
+            ));
         }
         let elimination = Elimination::new(COUNT as usize, terms.iter().map(|&(pair, _)| pair));
         let mut coefficients = vec![Amounts::default(); elimination.term_count()];
         for &(pair, amounts) in &terms {
-            let term = &mut coefficients[elimination.term_of_pair(pair) as usize];
-            *term = combined(*term, amounts, |a, b| a + b);
+            coefficients[elimination.term_of_pair(pair) as usize] += amounts;
         }
         let mut choices = vec![0; coefficients.len()];
         let mut answers = [0; COUNT as usize];
@@ -212,10 +211,14 @@ fn each_member_gets_the_best_of_all_answers() {
         elimination.answers(&mut choices, &mut answers);
         for member in 0..BATCH_SIZE {
             let value = |is_yes: &dyn Fn(u32) -> bool| -> f32 {
-                terms.iter().filter(|([a, b], _)| is_yes(*a) && is_yes(*b)).map(|(_, amounts)| amounts[member]).sum()
+                terms
+                    .iter()
+                    .filter(|([a, b], _)| is_yes(*a) && is_yes(*b))
+                    .map(|(_, amounts)| amounts.as_array()[member])
+                    .sum()
             };
             let best = (0..1 << COUNT).map(|set| value(&|variable| set >> variable & 1 != 0)).fold(0.0, f32::min);
-            assert_eq!(least[member], best, "seed {seed}");
+            assert_eq!(least.as_array()[member], best, "seed {seed}");
             assert_eq!(value(&|variable| answers[variable as usize] >> member & 1 != 0), best, "seed {seed}");
         }
     }

@@ -4,6 +4,8 @@
 //! simply built again. Where many registers are live in many blocks, whole [`SeseRegions`] count as one block.
 //! PHIs must be gone.
 
+use super::predecessors::{Predecessors, Rank};
+use super::single_value::{Mention, SingleValue};
 use super::{LiveRange, Numbering, Origin, Point, Segment, SeseRegions, ValueDef};
 use crate::machine::Lanes;
 use crate::mir::{Function, Inst, VReg};
@@ -36,9 +38,6 @@ impl Interval {
     }
 }
 
-/// A block, by its [place in the layout](Numbering::rank). The entry is the first.
-type Rank = u32;
-
 /// What one instruction does to the lanes in hand.
 #[derive(Clone, Copy)]
 struct Event {
@@ -52,6 +51,8 @@ struct Event {
 const NO_VALUE: u32 = u32::MAX;
 /// Single-entry single-exit regions are found once blocks have been visited this often on average.
 const VISITS_BEFORE_REGIONS: usize = 32;
+/// So many visits for a single value take as long as one for several.
+const SINGLE_VALUE_DISCOUNT: usize = 4;
 
 #[derive(Clone, Copy)]
 struct BlockState {
@@ -74,38 +75,6 @@ const UNTOUCHED: BlockState = BlockState {
     last_written: NO_VALUE,
     entered_from: None,
 };
-
-/// The predecessors of all blocks, in one list.
-#[derive(Default)]
-struct Predecessors {
-    all: Vec<Rank>,
-    /// Those of block N lie from `firsts[N]` to `firsts[N + 1]`.
-    firsts: Vec<u32>,
-}
-
-impl Predecessors {
-    fn new(function: &Function, numbering: &Numbering) -> Self {
-        let mut all = Vec::with_capacity(2 * numbering.rank_count());
-        let mut firsts = Vec::with_capacity(numbering.rank_count() + 1);
-        for rank in 0..numbering.rank_count() {
-            firsts.push(all.len() as u32);
-            for &pred in function.predecessors(numbering.block_of_rank(rank)) {
-                all.push(numbering.rank(pred) as Rank);
-            }
-        }
-        firsts.push(all.len() as u32);
-        Predecessors { all, firsts }
-    }
-
-    #[inline]
-    fn of(&self, block: Rank) -> &[Rank] {
-        &self.all[self.firsts[block as usize] as usize..self.firsts[block as usize + 1] as usize]
-    }
-
-    fn starts_undefined(&self, block: Rank) -> bool {
-        block == 0 || self.of(block).is_empty()
-    }
-}
 
 impl BlockState {
     #[inline(always)]
@@ -143,6 +112,8 @@ pub struct IntervalBuilder {
     names_parts: bool,
     visits: usize,
     regions: Option<SeseRegions>,
+    single_value: SingleValue,
+    mentions: Vec<Mention>,
 }
 
 /// Splits the lanes of `reg` into the groups that no operand takes apart.
@@ -214,11 +185,17 @@ impl IntervalBuilder {
         if self.states.is_empty() {
             self.states = vec![UNTOUCHED; numbering.rank_count()];
             self.predecessors = Predecessors::new(function, numbering);
+            self.single_value = SingleValue::new(numbering.rank_count());
+        }
+        let uses_regions = self.visits > VISITS_BEFORE_REGIONS * function.block_count();
+        if !uses_regions && let Some(visits) = self.follow_single_value(numbering, range) {
+            self.visits += visits / SINGLE_VALUE_DISCOUNT;
+            return;
         }
         self.touched.clear();
         self.mark_blocks();
         if !self.pending.is_empty() {
-            if self.visits > VISITS_BEFORE_REGIONS * function.block_count() {
+            if uses_regions {
                 self.propagate_by_regions(function, numbering);
             } else {
                 self.propagate();
@@ -230,6 +207,23 @@ impl IntervalBuilder {
         for position in 0..self.touched.len() {
             self.add_segments(self.touched[position], numbering, range);
         }
+    }
+
+    /// Finds the segments if the range has one value, and returns how many blocks that took.
+    fn follow_single_value(&mut self, numbering: &Numbering, range: &LiveRange) -> Option<usize> {
+        let [value] = range.values[..] else { return None };
+        let mut home = 0;
+        self.mentions.clear();
+        for events in self.events.chunk_by(|a, b| a.block == b.block) {
+            let block = events[0].block;
+            if events[0].read.is_none() {
+                home = block;
+            } else if events.iter().any(|event| event.write.is_some()) {
+                return None;
+            }
+            self.mentions.push(Mention { block, end: events[events.len() - 1].read.unwrap_or(value.at.dead()) });
+        }
+        self.single_value.find((&self.predecessors, numbering), (home, value.at), &self.mentions, &mut self.segments)
     }
 
     fn collect_events(

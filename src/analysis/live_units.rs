@@ -1,7 +1,7 @@
 //! Liveness of physical registers, unit by unit, from the live-in lists of blocks.
 
 use crate::machine::{Lanes, PReg, UnitSet};
-use crate::mir::{Block, Function, InstrRef, LiveIn, Place};
+use crate::mir::{Block, Function, InstrRef, LiveIn, Operand, Place};
 
 fn add_live_ins(function: &Function, block: Block, live: &mut UnitSet) {
     for entry in function[block].live_ins.iter() {
@@ -24,17 +24,29 @@ pub fn live_out_units(function: &Function, block: Block) -> UnitSet {
     live
 }
 
+/// Takes what `instr` defines or clobbers out of `live`.
+#[inline]
+pub fn step_over_writes(function: &Function, instr: InstrRef, live: &mut UnitSet) {
+    for operand in instr.operands {
+        match *operand {
+            Operand::Mask(mask) => live.intersect_with(&function.preserved_units(mask)),
+            Operand::Reg(def)
+                if def.is_def()
+                    && let Some(reg) = def.reg.phys() =>
+            {
+                live.subtract(function.machine, reg)
+            }
+            _ => {}
+        }
+    }
+}
+
 /// Turns the units live after `instr` into those live before it.
 pub fn step_back(function: &Function, instr: InstrRef, live: &mut UnitSet) {
     if instr.is_debug() {
         return;
     }
-    for reg in instr.phys_defs() {
-        live.subtract(function.machine, reg);
-    }
-    for mask in instr.masks() {
-        live.intersect_with(&function.preserved_units(mask));
-    }
+    step_over_writes(function, instr, live);
     for reg in instr.phys_reads() {
         live.add(function.machine, reg);
     }

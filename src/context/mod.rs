@@ -74,7 +74,7 @@ impl Context<'_> {
     }
 
     pub fn add(&mut self, counter: &'static Counter, amount: usize) {
-        match self.log.counts.iter_mut().find(|(known, _)| std::ptr::eq(*known, counter)) {
+        match self.log.counts.iter_mut().rfind(|(known, _)| std::ptr::eq(*known, counter)) {
             Some((_, count)) => *count += amount as u64,
             None if amount > 0 => self.log.counts.push((counter, amount as u64)),
             None => {}

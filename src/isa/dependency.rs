@@ -140,19 +140,18 @@ impl Dependency {
     }
 }
 
-/// A function on its subtarget. One walk collects its opcodes, and one its registers if an entry asks for them. An
-/// entry searches the instructions only if these show that it may apply.
+/// A function on its subtarget. An entry searches the instructions only if their opcodes or registers show that it may
+/// apply.
 pub struct Subject<'a> {
     pub function: &'a Function,
     pub subtarget: &'a Subtarget,
     pub features: &'a Features,
-    opcodes: OnceCell<Vec<Opcode>>,
     registers: OnceCell<FixedBitSet>,
 }
 
 impl<'a> Subject<'a> {
     pub fn new(function: &'a Function, subtarget: &'a Subtarget, features: &'a Features) -> Self {
-        Subject { function, subtarget, features, opcodes: OnceCell::new(), registers: OnceCell::new() }
+        Subject { function, subtarget, features, registers: OnceCell::new() }
     }
 
     /// The function as a whole, if `applies`.
@@ -175,7 +174,7 @@ impl<'a> Subject<'a> {
 
     /// The first instruction that passes `test`, among those whose opcode `is_wanted`.
     pub fn find_among(&self, is_wanted: impl Fn(Opcode) -> bool, test: impl Fn(InstrRef) -> bool) -> Option<Site> {
-        if !self.opcodes().iter().any(|&opcode| is_wanted(opcode)) {
+        if !self.function.possible_opcodes().iter().any(|&opcode| is_wanted(opcode)) {
             return None;
         }
         self.find(|_, instr| is_wanted(instr.opcode) && test(instr))
@@ -190,21 +189,6 @@ impl<'a> Subject<'a> {
     /// The first `COPY` that names `reg`.
     pub fn find_copy_of(&self, reg: PReg) -> Option<Site> {
         self.find(|_, instr| instr.as_copy().is_some() && instr.mentions(reg))
-    }
-
-    /// The distinct opcodes.
-    fn opcodes(&self) -> &[Opcode] {
-        self.opcodes.get_or_init(|| {
-            let mut seen = FixedBitSet::with_capacity(self.function.machine.opcode_count());
-            let mut distinct = Vec::with_capacity(64);
-            for inst in self.function.unordered_insts() {
-                let opcode = self.function.instr(inst).opcode;
-                if !seen.put(opcode.0.into()) {
-                    distinct.push(opcode);
-                }
-            }
-            distinct
-        })
     }
 
     /// The physical registers that the instructions name.

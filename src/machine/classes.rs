@@ -5,6 +5,8 @@ use super::records::ClassRecord;
 use super::sets::{has_bit, set_bits};
 use super::{Lanes, Machine, PReg, SubReg};
 use bytemuck::{Pod, Zeroable};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(transparent)]
@@ -19,6 +21,14 @@ impl Class {
 const ALLOCATABLE: u16 = 1;
 const GLOBAL_PRIORITY: u16 = 2;
 const DISJOINT_PARTS: u16 = 4;
+
+/// The address of a mode, and the arguments of [`Machine::subclass_with_part`].
+type PartQuery = (usize, Class, SubReg, Option<Class>);
+
+thread_local! {
+    /// Finding an answer takes a look at every member of several classes, and a program asks the same few dozen again and again.
+    static SUBCLASSES_WITH_PARTS: RefCell<FxHashMap<PartQuery, Option<Class>>> = RefCell::default();
+}
 
 impl Machine {
     fn class(&self, class: Class) -> &'static ClassRecord {
@@ -45,6 +55,7 @@ impl Machine {
         self.list(self.class(class).members)
     }
 
+    #[inline]
     pub fn contains(&self, class: Class, reg: PReg) -> bool {
         has_bit(self.class(class).member_bits.of(self.facts.words), reg.index())
     }
@@ -129,6 +140,12 @@ impl Machine {
         if index.is_whole() {
             return self.common_subclass(whole, part.unwrap_or(whole));
         }
+        let key = (std::ptr::from_ref(self.mode).addr(), whole, index, part);
+        SUBCLASSES_WITH_PARTS
+            .with_borrow_mut(|known| *known.entry(key).or_insert_with(|| self.search_subclasses(whole, index, part)))
+    }
+
+    fn search_subclasses(&self, whole: Class, index: SubReg, part: Option<Class>) -> Option<Class> {
         let fits = |&reg: &PReg| {
             self.sub_register(reg, index)
                 .is_some_and(|sub| self.can_encode(sub) && part.is_none_or(|part| self.contains(part, sub)))
@@ -138,6 +155,7 @@ impl Machine {
     }
 
     /// The member of `class` that has `part` at `index`.
+    #[inline]
     pub fn super_register(&self, part: PReg, index: SubReg, class: Class) -> Option<PReg> {
         if index.is_whole() {
             return self.contains(class, part).then_some(part);

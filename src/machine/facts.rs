@@ -60,7 +60,7 @@ impl Facts {
         opcode_named: opcode_index, opcodes => Opcode;
     }
 
-    const fn is_spelled(&self, span: Span, name: &[u8]) -> bool {
+    pub(super) const fn is_spelled(&self, span: Span, name: &[u8]) -> bool {
         if span.len as usize != name.len() {
             return false;
         }

@@ -60,7 +60,11 @@ impl Machine {
     }
 
     pub fn mask_number(&self, name: &str) -> Option<u16> {
-        self.facts.masks.iter().position(|mask| self.facts.name(mask.name) == name).map(|number| number as u16)
+        self.facts
+            .masks
+            .iter()
+            .position(|mask| self.facts.is_spelled(mask.name, name.as_bytes()))
+            .map(|number| number as u16)
     }
 
     pub fn mask_name(&self, number: u16) -> &'static str {

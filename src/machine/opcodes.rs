@@ -120,6 +120,12 @@ impl Desc {
         self.operand(index).is_some_and(|operand| operand.flags & EARLY_CLOBBER != 0)
     }
 
+    /// Whether any operand is tied or written early.
+    pub fn has_constraints(&self) -> bool {
+        let operands = self.shape.operands.of(self.machine.facts.operands);
+        operands.iter().any(|operand| operand.tied_to >= 0 || operand.flags & EARLY_CLOBBER != 0)
+    }
+
     pub fn is_optional_def(&self, index: usize) -> bool {
         self.operand(index).is_some_and(|operand| operand.flags & OPTIONAL_DEF != 0)
     }

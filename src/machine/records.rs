@@ -19,6 +19,9 @@ records! {
     Span { start: u32, len: u32, }
 
     RegRecord {
+        /// Its units as bits of word `unit_word` of a set; none if they are spread over several words.
+        unit_bits: u64,
+        unit_word: u32,
         name: Span,
         units: Span,
         /// Where the lanes of each unit start in `words`.

@@ -166,6 +166,22 @@ impl Machine {
         self.list(self.reg(reg).units)
     }
 
+    /// The one word of a [`super::UnitSet`] that has all units of `reg`, with their bits. Nearly every register has one.
+    #[inline(always)]
+    pub(super) fn unit_word(&self, reg: PReg) -> Option<(usize, u64)> {
+        let record = self.reg(reg);
+        (record.unit_bits != 0).then_some((record.unit_word as usize, record.unit_bits))
+    }
+
+    /// The lowest.
+    #[inline]
+    pub fn first_unit(&self, reg: PReg) -> Option<Unit> {
+        match self.unit_word(reg) {
+            Some((word, bits)) => Some(Unit(word as u16 * 64 + bits.trailing_zeros() as u16)),
+            None => self.units(reg).iter().copied().min(),
+        }
+    }
+
     /// Each unit of `reg` with the lanes of `reg` that it holds.
     #[inline]
     pub fn unit_lanes(&self, reg: PReg) -> impl Iterator<Item = (Unit, Lanes)> + use<> {
@@ -175,9 +191,9 @@ impl Machine {
 
     #[inline]
     pub fn overlap(&self, a: PReg, b: PReg) -> bool {
-        match (self.units(a), self.units(b)) {
-            ([ours], [theirs]) => ours == theirs,
-            (ours, theirs) => ours.iter().any(|unit| theirs.iter().any(|other| other == unit)),
+        match (self.unit_word(a), self.unit_word(b)) {
+            (Some((word, bits)), Some((other_word, other_bits))) => word == other_word && bits & other_bits != 0,
+            _ => self.units(a).iter().any(|unit| self.units(b).contains(unit)),
         }
     }
 
@@ -209,10 +225,12 @@ impl Machine {
             .then(|| offset.into()..u32::from(offset) + u32::from(size))
     }
 
+    #[inline]
     pub fn sub_register(&self, reg: PReg, index: SubReg) -> Option<PReg> {
-        if index.is_whole() {
-            return Some(reg);
-        }
+        if index.is_whole() { Some(reg) } else { self.proper_part(reg, index) }
+    }
+
+    fn proper_part(&self, reg: PReg, index: SubReg) -> Option<PReg> {
         let runs: &[[u16; 4]] = self.list(self.subreg(index).runs);
         let &[first, count, child, step] = runs[..runs.partition_point(|run| run[0] <= reg.0)].last()?;
         (reg.0 - first < count).then(|| PReg(child.wrapping_add((reg.0 - first).wrapping_mul(step))))
@@ -234,6 +252,7 @@ impl Machine {
     }
 
     /// The index of part `inner` of part `outer`.
+    #[inline]
     pub fn compose(&self, outer: SubReg, inner: SubReg) -> Option<SubReg> {
         if outer.is_whole() || inner.is_whole() {
             return Some(outer.max(inner));

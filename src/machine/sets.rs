@@ -28,12 +28,21 @@ impl RegMask<'_> {
     }
 }
 
+/// The units of any CPU fit in so many words.
+const INLINE_WORDS: usize = 5;
+
 #[derive(Clone, PartialEq, Eq)]
-pub struct UnitSet(SmallVec<[u64; 5]>);
+pub struct UnitSet(SmallVec<[u64; INLINE_WORDS]>);
 
 impl UnitSet {
+    #[inline]
     pub fn new(machine: Machine) -> Self {
-        UnitSet(smallvec![0; machine.unit_count().div_ceil(64)])
+        let words = machine.unit_count().div_ceil(64);
+        UnitSet(if words <= INLINE_WORDS {
+            SmallVec::from_buf_and_len([0; INLINE_WORDS], words)
+        } else {
+            smallvec![0; words]
+        })
     }
 
     pub fn all(machine: Machine) -> Self {
@@ -72,23 +81,33 @@ impl UnitSet {
         self.0[unit.index() / 64] &= !(1 << (unit.0 % 64));
     }
 
+    #[inline]
     pub fn add(&mut self, machine: Machine, reg: PReg) {
-        for &unit in machine.units(reg).iter() {
-            self.insert(unit);
+        match machine.unit_word(reg) {
+            Some((word, bits)) => self.0[word] |= bits,
+            None => self.add_lanes_apart(machine, reg, Lanes::ALL),
         }
     }
 
+    #[inline]
     pub fn add_lanes(&mut self, machine: Machine, reg: PReg, lanes: Lanes) {
-        if lanes == Lanes::ALL {
-            return self.add(machine, reg);
-        }
-        for (unit, _) in machine.unit_lanes(reg).filter(|(_, held)| held.meets(lanes)) {
-            self.insert(unit);
+        if lanes == Lanes::ALL { self.add(machine, reg) } else { self.add_lanes_apart(machine, reg, lanes) }
+    }
+
+    fn add_lanes_apart(&mut self, machine: Machine, reg: PReg, lanes: Lanes) {
+        for (unit, held) in machine.unit_lanes(reg) {
+            if lanes == Lanes::ALL || held.meets(lanes) {
+                self.insert(unit);
+            }
         }
     }
 
+    #[inline]
     pub fn subtract(&mut self, machine: Machine, reg: PReg) {
-        for &unit in machine.units(reg).iter() {
+        if let Some((word, bits)) = machine.unit_word(reg) {
+            return self.0[word] &= !bits;
+        }
+        for &unit in machine.units(reg) {
             self.remove(unit);
         }
     }
@@ -96,11 +115,21 @@ impl UnitSet {
     /// Whether any unit of `reg` is in the set.
     #[inline]
     pub fn meets(&self, machine: Machine, reg: PReg) -> bool {
-        machine.units(reg).iter().any(|&unit| self.contains(unit))
+        match machine.unit_word(reg) {
+            Some((word, bits)) => self.0[word] & bits != 0,
+            None => machine.units(reg).iter().any(|&unit| self.contains(unit)),
+        }
     }
 
     pub fn covers(&self, machine: Machine, reg: PReg) -> bool {
-        machine.units(reg).iter().all(|&unit| self.contains(unit))
+        match machine.unit_word(reg) {
+            Some((word, bits)) => self.0[word] & bits == bits,
+            None => machine.units(reg).iter().all(|&unit| self.contains(unit)),
+        }
+    }
+
+    pub fn is_subset(&self, other: &UnitSet) -> bool {
+        self.0.iter().zip(&other.0).all(|(ours, theirs)| ours & !theirs == 0)
     }
 
     pub fn count(&self) -> usize {

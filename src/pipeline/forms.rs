@@ -29,6 +29,7 @@ impl Form {
             return Err(Problem::new(message).at(function.source).help(help));
         }
         if self == Form::WithoutPhis
+            && !function.flags.contains(FunctionFlags::NO_PHIS)
             && let Some(phi) = function.all_insts().find(|&inst| function.instr(inst).is_phi())
         {
             return refuse(function, phi, name, "PHIs", "run phi-elim first");
@@ -53,6 +54,10 @@ impl Form {
 /// Refuses generic code, which only [`Form::Any`] allows.
 pub fn admit_selected(name: &str, function: &Function) -> Result<(), Problem> {
     let has_classless = function.vregs.keys().any(|reg| function.try_class(reg).is_none());
+    let is_generic = |&opcode: &_| function.machine.desc(opcode).is(Property::Generic);
+    if !has_classless && !function.possible_opcodes().iter().any(is_generic) {
+        return Ok(());
+    }
     for inst in function.all_insts() {
         let instr = function.instr(inst);
         let mut regs = instr.regs().filter_map(|operand| operand.reg.virt());

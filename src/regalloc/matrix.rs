@@ -134,6 +134,9 @@ impl Matrix {
         reg: PReg,
     ) -> impl Iterator<Item = (Unit, &'a LiveRange)> + use<'a> {
         self.machine.unit_lanes(reg).filter_map(move |(unit, lanes)| {
+            if interval.parts.is_empty() {
+                return (!interval.whole.is_empty()).then_some((unit, &interval.whole));
+            }
             let mut parts = interval.parts.iter().filter(|(part, _)| part.meets(lanes));
             match (parts.next(), parts.next()) {
                 (Some((_, only)), None) => Some((unit, only)),

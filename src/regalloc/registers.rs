@@ -7,6 +7,7 @@ pub struct Registers {
     machine: Machine,
     pub reserved: UnitSet,
     callee_saved: Vec<PReg>,
+    saved_units: UnitSet,
     /// For each unit, the position in `callee_saved` of the first register that has it.
     savers: Vec<u16>,
     limit: usize,
@@ -24,6 +25,7 @@ impl Registers {
         Registers {
             machine,
             reserved,
+            saved_units: UnitSet::of(machine, callee_saved.iter().copied()),
             callee_saved,
             savers,
             limit,
@@ -50,6 +52,9 @@ impl Registers {
     /// The callee-saved register that a use of `reg` would make the function save.
     #[inline]
     pub fn save_for(&self, reg: PReg) -> Option<PReg> {
+        if !self.saved_units.meets(self.machine, reg) {
+            return None;
+        }
         let position = self.machine.units(reg).iter().map(|unit| self.savers[unit.index()]).min()?;
         self.callee_saved.get(usize::from(position)).copied()
     }

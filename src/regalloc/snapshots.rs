@@ -41,19 +41,20 @@ impl Snapshots {
 
     #[inline]
     fn bit(&self, reg: PReg) -> u64 {
-        self.machine.units(reg).first().map_or(0, |unit| self.bits[unit.index()])
+        self.machine.first_unit(reg).map_or(0, |unit| self.bits[unit.index()])
     }
 
     pub fn mark(&mut self, interval: &Interval, reg: PReg) {
-        let ([unit, ..], []) = (self.machine.units(reg), &interval.parts[..]) else { return };
+        let (Some(unit), []) = (self.machine.first_unit(reg), &interval.parts[..]) else { return };
         let bit = &mut self.bits[unit.index()];
         if *bit == 0 {
             *bit = self.next_bit;
             self.next_bit <<= 1;
         }
+        let bit = *bit;
         for stretch in stretches(&interval.whole, MOST_MARKED) {
             for word in &mut self.words[stretch] {
-                *word |= *bit;
+                *word |= bit;
             }
         }
     }
@@ -70,7 +71,10 @@ impl Snapshots {
     /// `own` is the register that the interval has now, which it does not keep itself out of.
     pub fn during(&self, interval: &Interval, own: Option<PReg>) -> Taken {
         let most = if interval.parts.is_empty() { MOST_READ } else { 0 };
-        let all = stretches(&interval.whole, most).flat_map(|part| &self.words[part]).fold(0, |all, word| all | word);
+        let mut all = 0;
+        for stretch in stretches(&interval.whole, most) {
+            all = self.words[stretch].iter().fold(all, |all, word| all | word);
+        }
         Taken(all & !own.map_or(0, |own| self.bit(own)))
     }
 

@@ -145,6 +145,11 @@ pub trait Backend: Target + Instructions + Stack {
     /// Whether the parts of a register are allocated by their own liveness.
     fn tracks_lanes(&self, settings: &Settings) -> bool;
 
+    /// Whether [`Backend::short_form`] need be asked.
+    fn has_short_forms(&self) -> bool {
+        false
+    }
+
     /// For an instruction with a shorter encoding when its result reuses a source register: how many
     /// sources qualify, and the class that all its registers must then be in.
     fn short_form(&self, _instr: InstrRef) -> Option<(usize, Option<Class>)> {

@@ -1,7 +1,8 @@
 //! What every pass may ask about the stack, on any target: its registers, the shape of a frame, and the calls.
 
 use crate::machine::{Class, PReg};
-use crate::mir::{Cfa, Frame, Function, InstrRef};
+use crate::mir::{Block, Cfa, Frame, Function, Inst, InstrRef};
+use smallvec::SmallVec;
 
 #[derive(Clone, Copy)]
 pub struct FrameRegisters {
@@ -86,6 +87,25 @@ pub trait Stack {
     /// The call sequence that `instr` opens or closes.
     fn call_frame_marker(&self, instr: InstrRef) -> Option<CallFrameMarker>;
 
+    /// The markers of `block`, in order.
+    fn call_frame_markers(&self, function: &Function, block: Block) -> SmallVec<[(Inst, CallFrameMarker); 4]> {
+        let mut markers = SmallVec::new();
+        for inst in function.insts(block) {
+            if let Some(marker) = self.call_frame_marker(function.instr(inst)) {
+                markers.push((inst, marker));
+            }
+        }
+        markers
+    }
+
+    /// The markers of the whole function, in no order.
+    fn all_call_frame_markers(&self, function: &Function) -> Vec<(Inst, CallFrameMarker)> {
+        function
+            .unordered_insts()
+            .filter_map(|inst| Some((inst, self.call_frame_marker(function.instr(inst))?)))
+            .collect()
+    }
+
     /// How far an ordinary instruction, such as a push, lowers SP.
     fn stack_growth(&self, _instr: InstrRef) -> i64 {
         0
@@ -114,12 +134,10 @@ pub struct Calls {
 impl Calls {
     pub fn measure(function: &Function, stack: &(impl Stack + ?Sized)) -> Self {
         let mut calls = Calls::default();
-        for inst in function.unordered_insts() {
-            if let Some(marker) = stack.call_frame_marker(function.instr(inst)) {
-                calls.has_sequences = true;
-                calls.largest_frame = calls.largest_frame.max(marker.bytes);
-                calls.push_arguments |= marker.opens && marker.moved_by_others > 0;
-            }
+        for (_, marker) in stack.all_call_frame_markers(function) {
+            calls.has_sequences = true;
+            calls.largest_frame = calls.largest_frame.max(marker.bytes);
+            calls.push_arguments |= marker.opens && marker.moved_by_others > 0;
         }
         calls
     }

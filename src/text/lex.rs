@@ -149,6 +149,7 @@ fn token(input: &str, kind: u8) -> Parsed<'_, &str> {
 }
 
 /// An identifier, which may hold dots.
+#[inline]
 pub fn word(input: &str) -> Parsed<'_, &str> {
     token(input, WORD)
 }
@@ -181,8 +182,10 @@ pub fn digits(input: &str) -> Parsed<'_, u64> {
     if text.is_empty() {
         return mismatch(input);
     }
-    let value = text.bytes().try_fold(0u64, |value, digit| value.checked_mul(10)?.checked_add(u64::from(digit - b'0')));
-    value.map_or_else(|| fail(input, "the number does not fit in 64 bits"), |value| Ok((rest, value)))
+    if text.len() <= u64::MAX.ilog10() as usize {
+        return Ok((rest, text.bytes().fold(0, |value, digit| value * 10 + u64::from(digit - b'0'))));
+    }
+    Ok((rest, text.parse().map_err(|_| failure(input, "the number does not fit in 64 bits"))?))
 }
 
 pub fn unsigned(input: &str) -> Parsed<'_, u64> {

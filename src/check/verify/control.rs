@@ -113,9 +113,7 @@ fn check_call_sequences(function: &Function, backend: &dyn Backend, order: &Orde
     let mut open_on_entry = side_table::<Block, Option<bool>>(function.block_count());
     for &block in &order.reverse_postorder {
         let mut is_open = *open_on_entry[block].get_or_insert(false);
-        for (inst, marker) in
-            function.insts(block).filter_map(|inst| Some((inst, backend.call_frame_marker(function.instr(inst))?)))
-        {
+        for (inst, marker) in backend.call_frame_markers(function, block) {
             if std::mem::replace(&mut is_open, marker.opens) == marker.opens {
                 problems.push(function.problem_at(
                     inst,

@@ -18,9 +18,7 @@ pub fn find_nonsense(function: &Function, backend: &dyn Backend, gets_frame: boo
     }
     for block in Order::new(function).reverse_postorder {
         let mut open = open_on_entry[block];
-        for (inst, marker) in
-            function.insts(block).filter_map(|inst| Some((inst, backend.call_frame_marker(function.instr(inst))?)))
-        {
+        for (inst, marker) in backend.call_frame_markers(function, block) {
             let opened = std::mem::replace(&mut open, marker.opens.then_some(marker.bytes));
             if marker.moved_by_others > marker.bytes || opened.is_some_and(|bytes| bytes != marker.bytes) {
                 problems.push(function.problem_at(inst, "the sizes of this call sequence do not agree"));

@@ -56,13 +56,13 @@ impl Instructions for RiscV {
 
     fn slot_transfer(&self, function: &Function, reg: RegOperand, class: Class, slot: Slot) -> Option<Instr> {
         let bytes = self.machine.spill_size(class);
-        if let Some([load, store]) = vector_transfers(self.machine, class) {
-            let instr = Instr::bare(if reg.is_def() { load } else { store }, [reg.into(), slot.into()]);
-            return Some(instr.accessing(slot_memory(function, slot, direction(reg), bytes)));
-        }
-        let &(.., load, store) =
-            TRANSFERS.iter().find(|&&(bank, size, ..)| size == bytes && self.machine.is_subclass(class, bank))?;
-        let instr = Instr::bare(if reg.is_def() { load } else { store }, [reg.into(), slot.into(), Operand::Imm(0)]);
+        let scalar = TRANSFERS.iter().find(|&&(bank, size, ..)| size == bytes && self.machine.is_subclass(class, bank));
+        let instr = if let Some(&(.., load, store)) = scalar {
+            Instr::bare(if reg.is_def() { load } else { store }, [reg.into(), slot.into(), Operand::Imm(0)])
+        } else {
+            let [load, store] = vector_transfers(self.machine, class)?;
+            Instr::bare(if reg.is_def() { load } else { store }, [reg.into(), slot.into()])
+        };
         Some(instr.accessing(slot_memory(function, slot, direction(reg), bytes)))
     }
 

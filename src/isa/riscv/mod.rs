@@ -209,10 +209,13 @@ impl Backend for RiscV {
         true
     }
 
+    fn has_short_forms(&self) -> bool {
+        self.is_compressed
+    }
+
     fn short_form(&self, instr: InstrRef) -> Option<(usize, Option<Class>)> {
         let is_small = || instr.imm_at(2).is_some_and(|value| (-32..32).contains(&value));
         match instr.opcode {
-            _ if !self.is_compressed => None,
             ADD => Some((2, None)),
             SLLI => Some((1, None)),
             ADDI | ADDIW if is_small() => Some((1, None)),

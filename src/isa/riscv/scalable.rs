@@ -26,7 +26,8 @@ fn parts(machine: Machine, whole: PReg, class: Class) -> Vec<PReg> {
 }
 
 pub fn is_vector_class(machine: Machine, class: Class) -> bool {
-    machine.members(class).first().is_some_and(|&member| !parts(machine, member, VR).is_empty())
+    let holds_vector = |&member: &PReg| machine.members(VR).iter().any(|&vector| machine.overlap(vector, member));
+    machine.members(class).first().is_some_and(holds_vector)
 }
 
 /// The load and the store of a whole register of `class`. A tuple has a pseudo-instruction for each shape.

@@ -7,6 +7,7 @@ use crate::mir::instruction::Header;
 use crate::mir::{Block, Inst, InstFlags, Instr, InstrMut, InstrRef, MemOperand, Notes, Operand};
 use cranelift_entity::PrimaryMap;
 use cranelift_entity::packed_option::PackedOption;
+use fixedbitset::FixedBitSet;
 use std::ops::Range;
 
 /// A stretch of a pool.
@@ -101,6 +102,9 @@ pub(super) struct InstrPool {
     operands: Vec<Operand>,
     memory: Vec<MemOperand>,
     has_debug: bool,
+    /// Each opcode that an instruction has had, as a list and as a set.
+    opcodes: Vec<Opcode>,
+    opcode_set: FixedBitSet,
 }
 
 /// Compiled code has three to five operands an instruction, and a memory operand on one in four.
@@ -126,6 +130,7 @@ impl InstrPool {
         operands.store(&mut self.operands, instr.operands);
         memory.store(&mut self.memory, instr.memory);
         self.has_debug |= instr.is_debug();
+        self.note_opcode(machine, instr.opcode);
         self.cold.push(ColdEntry { memory, notes: *instr.notes, far_end: self.entries.next_key() });
         let properties = Properties::of(machine, instr);
         self.entries.push(Entry {
@@ -135,6 +140,15 @@ impl InstrPool {
             operands,
             links: Links::default(),
         })
+    }
+
+    #[inline]
+    fn note_opcode(&mut self, machine: Machine, opcode: Opcode) {
+        if !self.opcode_set.contains(opcode.0.into()) {
+            self.opcode_set.grow(machine.opcode_count());
+            self.opcode_set.insert(opcode.0.into());
+            self.opcodes.push(opcode);
+        }
     }
 
     #[inline(always)]
@@ -201,6 +215,16 @@ impl Function {
         self.instrs.has_debug
     }
 
+    /// The distinct opcodes of the instructions, and perhaps of some that are gone.
+    pub fn possible_opcodes(&self) -> &[Opcode] {
+        &self.instrs.opcodes
+    }
+
+    /// If not, a search for `opcode` can be left out.
+    pub fn may_have(&self, opcode: Opcode) -> bool {
+        self.instrs.opcode_set.contains(opcode.0.into())
+    }
+
     /// In the order in which they were made, which is quicker to walk than the layout.
     #[inline]
     pub fn unordered_insts(&self) -> impl Iterator<Item = Inst> {
@@ -211,6 +235,7 @@ impl Function {
     pub fn overwrite(&mut self, inst: Inst, instr: &Instr) {
         debug_assert_eq!(self.instr(inst).is_debug(), instr.view().is_debug());
         let pool = &mut self.instrs;
+        pool.note_opcode(self.machine, instr.opcode);
         let entry = &mut pool.entries[inst];
         entry.opcode = instr.opcode;
         entry.properties = Properties::of(self.machine, instr.view());

@@ -12,12 +12,12 @@ impl Function {
 
     /// Whether it has locals, and none that more than a debug instruction names.
     pub fn has_only_unused_locals(&self) -> bool {
-        if !self.frame.has_locals() {
+        let locals = || self.frame.objects.iter().filter(|(_, object)| !object.is_fixed);
+        if !self.frame.has_locals() || locals().any(|(_, object)| object.kind != ObjectKind::Default) {
             return false;
         }
         let named = self.slots_named_by(|instr| !instr.is_debug());
-        let mut objects = self.frame.objects.iter();
-        objects.all(|(slot, object)| object.is_fixed || object.kind == ObjectKind::Default && !named.contains(slot))
+        locals().all(|(slot, _)| !named.contains(slot))
     }
 
     fn slots_named_by(&self, counts: impl Fn(&InstrRef) -> bool) -> EntitySet<Slot> {

@@ -102,6 +102,9 @@ impl Instr {
     /// Sets the ties and early-clobber flags that the opcode demands.
     pub fn apply_constraints(&mut self, machine: Machine) {
         let desc = machine.desc(self.opcode);
+        if !desc.has_constraints() {
+            return;
+        }
         for index in 0..desc.operand_count().min(self.operands.len()) {
             let Some(operand) = self.operands[index].reg_mut().filter(|operand| !operand.is_implicit()) else {
                 continue;

@@ -114,6 +114,19 @@ impl<'a> InstrRef<'a> {
         self.defs().any(|operand| operand.reg == reg)
     }
 
+    /// Whether it [reads](Self::reads) `reg` and whether it [writes](Self::writes) it, in one look.
+    #[inline]
+    pub fn accesses(self, reg: impl Into<Reg>) -> [bool; 2] {
+        let reg = reg.into();
+        let mut reads = false;
+        let mut writes = false;
+        for operand in self.regs().filter(|operand| operand.reg == reg) {
+            reads |= operand.reads();
+            writes |= operand.is_def();
+        }
+        [reads, writes]
+    }
+
     /// The destination and source of a `COPY`.
     pub fn as_copy(self) -> Option<(RegOperand, RegOperand)> {
         match self.operands[..] {

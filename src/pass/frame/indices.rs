@@ -37,12 +37,8 @@ pub fn eliminate(
 
 /// A callee that pops its arguments has moved SP as soon as it returns.
 fn close_sequences_at_their_calls(function: &mut Function, backend: &dyn Frames) {
-    let pops = |&inst: &Inst| {
-        backend
-            .call_frame_marker(function.instr(inst))
-            .is_some_and(|marker| !marker.opens && marker.moved_by_others > 0)
-    };
-    for marker in function.unordered_insts().filter(pops).collect::<Vec<_>>() {
+    let markers = backend.all_call_frame_markers(function);
+    for (marker, _) in markers.into_iter().filter(|(_, marker)| !marker.opens && marker.moved_by_others > 0) {
         let call = function.preceding(function.before(marker)).find(|&inst| function.is(inst, Property::Call));
         if let Some(call) = call.filter(|&call| function.next(call) != Some(marker)) {
             function.move_to(marker, function.after(call));

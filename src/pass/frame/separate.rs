@@ -121,19 +121,34 @@ fn candidates(function: &Function, backend: &dyn Frames, region: &FramedBlocks, 
         .collect()
 }
 
-/// For each register unit, the candidates that have it.
-fn candidates_by_unit(function: &Function, candidates: &[Candidate]) -> Vec<Set> {
-    let mut by_unit = vec![0; function.machine.unit_count()];
-    for (bit, candidate) in candidates.iter().enumerate() {
-        for unit in function.machine.units(candidate.reg) {
-            by_unit[unit.index()] |= 1 << bit;
-        }
-    }
-    by_unit
+struct CandidateUnits {
+    all: UnitSet,
+    /// For each unit, the candidates that have it.
+    owners: Vec<Set>,
 }
 
-fn needs_of(function: &Function, block: Block, candidates: &[Candidate], by_unit: &[Set]) -> Needs {
-    let set_of = |reg: PReg| function.machine.units(reg).iter().fold(0, |set, unit| set | by_unit[unit.index()]);
+impl CandidateUnits {
+    fn new(function: &Function, candidates: &[Candidate]) -> Self {
+        let mut owners = vec![0; function.machine.unit_count()];
+        for (bit, candidate) in candidates.iter().enumerate() {
+            for unit in function.machine.units(candidate.reg) {
+                owners[unit.index()] |= 1 << bit;
+            }
+        }
+        CandidateUnits { all: UnitSet::of(function.machine, candidates.iter().map(|candidate| candidate.reg)), owners }
+    }
+
+    #[inline]
+    fn candidates_in(&self, function: &Function, reg: PReg) -> Set {
+        if !self.all.meets(function.machine, reg) {
+            return 0;
+        }
+        function.machine.units(reg).iter().fold(0, |set, unit| set | self.owners[unit.index()])
+    }
+}
+
+fn needs_of(function: &Function, block: Block, candidates: &[Candidate], by_unit: &CandidateUnits) -> Needs {
+    let set_of = |reg: PReg| by_unit.candidates_in(function, reg);
     let lost_by = |mask| {
         let lost = candidates.iter().enumerate().filter(|(_, each)| !function.mask(mask).preserves(each.reg));
         lost.fold(0, |set, (bit, _)| set | 1 << bit)
@@ -179,7 +194,7 @@ impl<'a> Planner<'a> {
             network.bind_far(bundles.around(block)[1]);
         }
         let inside = region.blocks(function);
-        let by_unit = candidates_by_unit(function, candidates);
+        let by_unit = CandidateUnits::new(function, candidates);
         let mut blocks = Vec::new();
         let mut needs = side_table(function.block_count());
         for block in function.blocks() {

@@ -3,7 +3,7 @@
 //! An argument is often copied to a callee-saved register and then tested for an early exit. Once the test reads the
 //! argument, the copy can leave the path that exits, and so can the frame.
 
-use crate::machine::{PReg, Property};
+use crate::machine::{Opcode, PReg, Property};
 use crate::mir::{Block, Function, Inst, RegFlags};
 use smallvec::SmallVec;
 
@@ -11,6 +11,9 @@ use smallvec::SmallVec;
 pub const REACH: usize = 24;
 
 pub fn bypass_copies(function: &mut Function, block: Block) {
+    if !function.insts_reversed(block).any(|inst| function.instr(inst).opcode == Opcode::COPY) {
+        return;
+    }
     let last: SmallVec<[Inst; REACH]> =
         function.insts_reversed(block).filter(|&inst| !function.instr(inst).is_debug()).take(REACH).collect();
     for (position, &copy) in last.iter().enumerate() {

@@ -29,6 +29,9 @@ pub fn run(function: &mut Function, cx: &mut Context) {
         bypass_copies(function, block);
         let mut needs = [first.to, second.to].map(|next| live_in_units(function, next));
         for (side, to) in [first.to, second.to].into_iter().enumerate() {
+            if needs[side].is_subset(&needs[1 - side]) {
+                continue;
+            }
             let moving = only_for(function, cx.backend, block, &needs[side], &needs[1 - side]);
             let Some(home) = home(function, cx.backend, block, to, moving.len()) else { continue };
             for inst in moving {

@@ -20,13 +20,17 @@ pub struct Hint {
 
 impl Hint {
     /// The hint that `inst` gives `reg`, if it is a copy.
-    #[inline]
+    #[inline(always)]
     fn at(editor: &Editor, inst: Inst, reg: VReg) -> Option<Hint> {
+        let is_copy = matches!(editor.function().instr(inst).opcode, Opcode::COPY | Opcode::SUBREG_TO_REG);
+        if is_copy { Self::of_copy(editor, inst, reg) } else { None }
+    }
+
+    fn of_copy(editor: &Editor, inst: Inst, reg: VReg) -> Option<Hint> {
         let instr = editor.function().instr(inst);
         let (to, from) = match instr.opcode {
             Opcode::SUBREG_TO_REG => (instr.reg_at(0).part(SubReg(instr.imm_at(3)? as u16)), *instr.reg_at(2)),
-            Opcode::COPY => instr.as_copy()?,
-            _ => return None,
+            _ => instr.as_copy()?,
         };
         let (own, other) = if to.reg == reg { (to, from) } else { (from, to) };
         let is_reserved = |partner| editor.registers().reserved.meets(editor.function().machine, partner);
@@ -131,8 +135,10 @@ impl Candidates {
                 candidates.best_hint = Some(hint);
             }
         }
-        for &inst in editor.insts_of(reg) {
-            candidates.add_short_forms(editor, inst, reg, order);
+        if editor.backend().has_short_forms() {
+            for &inst in editor.insts_of(reg) {
+                candidates.add_short_forms(editor, inst, reg, order);
+            }
         }
         candidates.add_rest(order);
         candidates

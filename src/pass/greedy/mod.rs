@@ -41,7 +41,6 @@ use crate::regalloc::{Editor, rounds, trials};
 use crate::target::Stage as Work;
 use options::Options;
 use state::{Outcome, State};
-use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 counters! { "regalloc":
@@ -100,13 +99,14 @@ fn allocate_round(editor: &mut Editor, options: Options) -> Result<(), Problem> 
 }
 
 fn drain_queue(state: &mut State) -> Result<(), Problem> {
-    let mut queue = BinaryHeap::<(policy::Rank, Reverse<VReg>)>::with_capacity(state.waiting.len());
+    let mut queue = BinaryHeap::with_capacity(state.waiting.len());
     let mut splitter = split::Splitter::new(state);
     loop {
         while let Some(reg) = state.waiting.pop() {
-            queue.push((state.rank(reg), Reverse(reg)));
+            queue.push(state.rank(reg).key(reg));
         }
-        let Some((_, Reverse(reg))) = queue.pop() else { return Ok(()) };
+        let Some(key) = queue.pop() else { return Ok(()) };
+        let reg = VReg::from_u32(!(key as u32));
         if !state.needs_register(reg) {
             continue;
         }

@@ -23,7 +23,8 @@ pub fn cost(state: &State, reg: VReg) -> f64 {
         let instr = state.function().instr(inst);
         // A copy turns into the load or the store.
         if instr.as_full_copy().is_none() {
-            let accesses = u8::from(instr.reads(reg)) + u8::from(needs_stores && instr.writes(reg));
+            let [reads, writes] = instr.accesses(reg);
+            let accesses = u8::from(reads) + u8::from(needs_stores && writes);
             total += f64::from(accesses) * state.frequency_at(inst);
         }
     }

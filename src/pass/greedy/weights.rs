@@ -64,7 +64,8 @@ pub fn use_frequency(editor: &Editor, reg: VReg) -> f64 {
     let mut total = 0.0;
     for &inst in editor.insts_of(reg) {
         let instr = editor.function().instr(inst);
-        let accesses = f64::from(u8::from(instr.reads(reg)) + u8::from(instr.writes(reg)));
+        let [reads, writes] = instr.accesses(reg);
+        let accesses = f64::from(u8::from(reads) + u8::from(writes));
         let factor = if instr.as_copy().is_some() { COPY_FACTOR } else { 1.0 };
         total += accesses * editor.frequency_at(inst) * factor;
     }

@@ -62,7 +62,7 @@ fn remove_block(function: &mut Function, block: Block) {
 /// Turns each `IMPLICIT_DEF` into `undef` flags on its users, so that it takes no register.
 fn propagate_undefined(function: &mut Function, def_use: &mut DefUse) {
     let is_implicit_def = |inst: Inst| function.instr(inst).opcode == Opcode::IMPLICIT_DEF;
-    if !function.unordered_insts().any(is_implicit_def) {
+    if !function.may_have(Opcode::IMPLICIT_DEF) {
         return;
     }
     let mut pending: Vec<Inst> = function.all_insts().filter(|&inst| is_implicit_def(inst)).collect();

@@ -183,13 +183,9 @@ impl Search<'_> {
 
 fn may_have_several_frames(function: &Function, backend: &dyn Backend) -> bool {
     let attributes = &function.attributes;
-    let pushes =
-        |inst| backend.call_frame_marker(function.instr(inst)).is_some_and(|marker| marker.moved_by_others > 0);
+    let pushes = || backend.all_call_frame_markers(function).iter().any(|(_, marker)| marker.moved_by_others > 0);
     let shape = backend.frame_shape(function);
-    !(attributes.optimises_for_size()
-        || shape.is_realigned
-        || !shape.reserves_call_frame
-        || function.unordered_insts().any(pushes))
+    !(attributes.optimises_for_size() || shape.is_realigned || !shape.reserves_call_frame || pushes())
 }
 
 fn must_start_with_frame(function: &Function, frames: &dyn Frames) -> bool {

@@ -4,7 +4,7 @@ use super::Sinker;
 use super::destination::Obstacle;
 use crate::analysis::live_in_units;
 use crate::machine::{PReg, Property};
-use crate::mir::{Block, Inst, RegOperand};
+use crate::mir::{Block, Inst, Operand, RegOperand};
 
 impl Sinker<'_, '_> {
     /// Whether `inst` may leave its block.
@@ -16,6 +16,23 @@ impl Sinker<'_, '_> {
             return Err("a later store, call or barrier in its block may change what it loads");
         }
         Ok(())
+    }
+
+    /// Whether `inst` can never leave its block: it is tied to its place, sets a physical register, or feeds an
+    /// instruction of the block that is known to stay. That is most code, which later sweeps then pass over.
+    pub(super) fn stays_for_good(&self, inst: Inst) -> bool {
+        let function = &*self.function;
+        let Some(result) = function.instr(inst).operands.first().and_then(Operand::reg).filter(|first| first.is_def())
+        else {
+            return self.is_tied_to_place(inst);
+        };
+        let Some(reg) = result.reg.virt() else { return self.pins(inst, *result) };
+        let holds_it = |&user: &Inst| {
+            self.fixed.contains(user)
+                && function.block_of(user) == function.block_of(inst)
+                && !function.instr(user).is_phi()
+        };
+        self.def_use[reg].iter().any(holds_it) || self.is_tied_to_place(inst)
     }
 
     /// Whether `inst` may stand at the top of `to`.

@@ -23,7 +23,7 @@ use crate::machine::{Opcode, UnitSet};
 use crate::mir::debug_values::Standing;
 use crate::mir::{Block, Function, Inst, Problem, VReg};
 use crate::target::split_edges;
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -78,6 +78,8 @@ struct Sinker<'a, 'c> {
     folds: bool,
     /// Registers whose last use may have moved.
     stale_kills: FxHashSet<VReg>,
+    /// The instructions that are known to stay for good.
+    fixed: EntitySet<Inst>,
     edges: edges::SplitRequests,
     // These three are caches, kept while one block is swept.
     standing: Option<Standing>,
@@ -132,6 +134,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
             changing,
             folds,
             stale_kills: FxHashSet::default(),
+            fixed: EntitySet::with_capacity(function.inst_count()),
             edges: edges::SplitRequests::default(),
             standing: None,
             candidates: None,
@@ -185,6 +188,10 @@ impl<'a, 'c> Sinker<'a, 'c> {
     }
 
     fn try_sink(&mut self, inst: Inst, precedes_store: bool) -> bool {
+        if !self.cx.is_heard(TOPIC) && (self.fixed.contains(inst) || self.stays_for_good(inst)) {
+            self.fixed.insert(inst);
+            return false;
+        }
         let verdict = self.decide(inst, precedes_store);
         self.record(inst, verdict);
         let Verdict::Sinks(to) = verdict else { return false };

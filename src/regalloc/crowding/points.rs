@@ -5,7 +5,7 @@
 use super::seats::{Need, Seats, is_preserved};
 use crate::analysis::{Frequencies, Interval, Numbering, Point, Segment, live_out_units, side_table, step_back};
 use crate::machine::{Class, UnitSet};
-use crate::mir::{Block, Function, Inst, VReg};
+use crate::mir::{Block, Function, InstrRef, Operand, VReg};
 use crate::regalloc::registers::Registers;
 use crate::target::Backend;
 use cranelift_entity::SecondaryMap;
@@ -82,28 +82,28 @@ impl Census<'_> {
         }
     }
 
-    /// `fixed` are the units that the code itself holds at that moment of `inst`.
-    fn count_supply(&mut self, inst: Inst, which: usize, fixed: &UnitSet) {
-        let instr = self.function.instr(inst);
-        let moment = moment(self.numbering.of(inst), which);
-        let is_call = which == BETWEEN && instr.masks().next().is_some();
-        let taken = fixed.count();
-        for (bank, supplies) in self.supplies.iter_mut().enumerate() {
-            let demand = self.demands[bank][moment] as usize;
+    /// `fixed` are the units that the code itself holds at `moment`, and `taken` is their number.
+    #[inline]
+    fn count_supply(&mut self, moment: usize, fixed: &UnitSet, taken: usize) {
+        for (bank, (supplies, demands)) in self.supplies.iter_mut().zip(&self.demands).enumerate() {
             let all = self.seats.banks[bank].len();
             // Each unit takes one seat at most.
-            if is_call && demand > 0 {
-                supplies[moment] = self.seats.free(bank, fixed, |reg| is_preserved(self.function, instr, reg)) as i32;
-            } else if which != BETWEEN && demand + taken > all {
+            if demands[moment] as usize + taken > all {
                 supplies[moment] = if taken == 0 { all } else { self.seats.free(bank, fixed, |_| true) } as i32;
             }
         }
-        if !is_call {
-            return;
+    }
+
+    /// Counts the registers that last through `call`, which clobbers at `moment`.
+    fn count_preserved(&mut self, call: InstrRef, moment: usize, fixed: &UnitSet) {
+        for (bank, supplies) in self.supplies.iter_mut().enumerate() {
+            if self.demands[bank][moment] > 0 {
+                supplies[moment] = self.seats.free(bank, fixed, |reg| is_preserved(self.function, call, reg)) as i32;
+            }
         }
         for (class, calls) in &mut self.fatal_calls {
             let order = self.registers.order(self.function.machine.widest_class(*class));
-            if !order.iter().rev().any(|&reg| is_preserved(self.function, instr, reg)) {
+            if !order.iter().rev().any(|&reg| is_preserved(self.function, call, reg)) {
                 calls.push(moment);
             }
         }
@@ -111,26 +111,31 @@ impl Census<'_> {
 
     fn scan_block(&mut self, block: Block, allocatable: &UnitSet) {
         let function = self.function;
+        let takes_register = |operand: &Operand| {
+            matches!(operand, Operand::Mask(_))
+                || operand.phys().is_some_and(|reg| allocatable.meets(function.machine, reg))
+        };
         let mut live = live_out_units(function, block);
         live.intersect_with(allocatable);
+        let mut taken = live.count();
         for inst in function.insts_reversed(block).filter(|&inst| !function.instr(inst).is_debug()) {
             let instr = function.instr(inst);
-            let is_plain = instr.masks().next().is_none()
-                && instr
-                    .regs()
-                    .all(|operand| operand.reg.phys().is_none_or(|reg| !allocatable.meets(function.machine, reg)));
-            if !is_plain {
+            let point = self.numbering.of(inst);
+            if instr.operands.iter().any(takes_register) {
                 for reg in instr.phys_defs() {
                     live.add(function.machine, reg);
                 }
-            }
-            self.count_supply(inst, WRITES, &live);
-            self.count_supply(inst, BETWEEN, &live);
-            if !is_plain {
+                self.count_supply(moment(point, WRITES), &live, live.count());
+                if instr.masks().next().is_some() {
+                    self.count_preserved(instr, moment(point, BETWEEN), &live);
+                }
                 step_back(function, instr, &mut live);
                 live.intersect_with(allocatable);
+                taken = live.count();
+            } else {
+                self.count_supply(moment(point, WRITES), &live, taken);
             }
-            self.count_supply(inst, READS, &live);
+            self.count_supply(moment(point, READS), &live, taken);
         }
     }
 }

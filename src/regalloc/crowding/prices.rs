@@ -21,14 +21,12 @@ pub struct Prices(Vec<f64>);
 
 impl Prices {
     pub fn new(prices: impl Iterator<Item = f64>) -> Self {
-        let mut sums = Vec::with_capacity(prices.size_hint().0 + 1);
         let mut sum = 0.0;
-        sums.push(sum);
-        for price in prices {
+        let sums = [0.0].into_iter().chain(prices).map(|price| {
             sum += price;
-            sums.push(sum);
-        }
-        Prices(sums)
+            sum
+        });
+        Prices(sums.collect())
     }
 
     #[inline]
@@ -84,24 +82,28 @@ pub fn search(
     mut bid: impl FnMut(&Prices, &mut Takings) -> f64,
 ) -> Found {
     let mut best_prices = vec![0.0; points.len()];
+    let mut prices = vec![0.0; points.len()];
     let mut bound = f64::NEG_INFINITY;
     let mut direction = vec![0.0; points.len()];
     let mut step = schedule.first_step / GROWTH;
     let mut is_cut_short = false;
     for round in 1..=schedule.rounds {
-        let moved = |at: usize| (best_prices[at] + step * points[at].frequency * direction[at]).max(0.0);
-        let prices: Vec<f64> = (0..points.len()).map(moved).collect();
+        for (((price, best), point), direction) in prices.iter_mut().zip(&best_prices).zip(points).zip(&direction) {
+            *price = f64::max(best + step * point.frequency * direction, 0.0);
+        }
         let mut takings = Takings::new(points);
         let mut paid = bid(&Prices::new(prices.iter().copied()), &mut takings);
         let recency = RECENCY.max(1.0 / round as f64);
-        for (at, taken) in (0..points.len()).zip(takings.totals()) {
-            paid -= prices[at] * f64::from(capacities[at]);
-            direction[at] += recency * (f64::from(taken - capacities[at]) - direction[at]);
+        for (((direction, price), &capacity), taken) in
+            direction.iter_mut().zip(&prices).zip(capacities).zip(takings.totals())
+        {
+            paid -= price * f64::from(capacity);
+            *direction += recency * (f64::from(taken - capacity) - *direction);
         }
         step *= if paid > bound { GROWTH } else { SHRINKAGE };
         if paid > bound {
             bound = paid;
-            best_prices = prices;
+            std::mem::swap(&mut best_prices, &mut prices);
         }
         if points.is_empty() || step < LEAST_STEP {
             break;

@@ -41,12 +41,16 @@ impl Seats {
         let mut needs = Vec::new();
         for &class in classes {
             // A split may widen the class.
-            let order = [class, machine.widest_class(class)].map(|class| registers.order(class)).concat();
+            let mut order = registers.order(class).to_vec();
+            order.extend(
+                registers.order(machine.widest_class(class)).iter().filter(|reg| !registers.order(class).contains(reg)),
+            );
             let first = order.first().map_or(SmallVec::new(), |&reg| semantics.elements(reg));
             let mut need =
                 Need { bank: first.first().map_or(0, |&element| number(element)), registers: first.len() as u32 };
             for element in order.iter().flat_map(|&reg| semantics.elements(reg)) {
-                let seat = &mut seats[number(element)];
+                let position = number(element);
+                let seat = &mut seats[position];
                 // Where two values fit in one register, neither is counted.
                 if seat.iter().any(|&other| !machine.overlap(other, element)) {
                     need.registers = 0;
@@ -54,7 +58,7 @@ impl Seats {
                 if !seat.contains(&element) {
                     seat.push(element);
                 }
-                joined.join(need.bank as u32, number(element) as u32);
+                joined.join(need.bank as u32, position as u32);
             }
             needs.push(need);
         }

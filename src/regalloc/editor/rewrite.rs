@@ -1,7 +1,7 @@
 //! Replaces virtual registers by their assignments, with live-in lists and kill and dead flags to match.
 
 use super::{Editor, debug_locations};
-use crate::analysis::{LiveRange, Origin, live_out_units};
+use crate::analysis::{LiveRange, Origin, live_out_units, step_over_writes};
 use crate::context::counters;
 use crate::machine::{Lanes, Opcode, PReg, Property, UnitSet};
 use crate::mir::{Block, Inst, LiveIn, Operand, Problem, RegFlags, RegOperand, VReg};
@@ -104,6 +104,12 @@ fn any_register(editor: &Editor, inst: Inst, reg: VReg) -> Result<PReg, Problem>
     })
 }
 
+/// The first operand from position `start` on that names a virtual register.
+#[inline]
+fn next_virtual(operands: &[Operand], start: usize) -> Option<(usize, RegOperand, VReg)> {
+    (start..operands.len()).find_map(|index| Some((index, *operands[index].reg()?, operands[index].virt()?)))
+}
+
 /// Returns the positions of the operands that it changed or added.
 fn rewrite_operands(editor: &mut Editor, inst: Inst) -> Result<SmallVec<[usize; 4]>, Problem> {
     let machine = editor.function.machine;
@@ -111,9 +117,12 @@ fn rewrite_operands(editor: &mut Editor, inst: Inst) -> Result<SmallVec<[usize; 
     let mut extra = SmallVec::<[RegOperand; 2]>::new();
     let renames_results = !editor.function.is(inst, Property::FixedResults);
     let renames_sources = !editor.function.is(inst, Property::FixedSources);
-    for index in 0..editor.function.instr(inst).operands.len() {
-        let Operand::Reg(operand) = editor.function.instr(inst).operands[index] else { continue };
-        let Some(reg) = operand.reg.virt().filter(|&reg| editor.allocates(reg)) else { continue };
+    let mut next = 0;
+    while let Some((index, operand, reg)) = next_virtual(editor.function.instr(inst).operands, next) {
+        next = index + 1;
+        if !editor.allocates(reg) {
+            continue;
+        }
         let whole = editor.assigned(reg).map_or_else(|| any_register(editor, inst, reg), Ok)?;
         let part = machine
             .sub_register(whole, operand.sub)
@@ -187,17 +196,13 @@ fn set_flags(editor: &mut Editor, inst: Inst, rewritten: &[usize], live: &mut Un
     if function.instr(inst).is_debug() {
         return;
     }
-    for (index, operand) in function.operands_mut(inst).iter_mut().enumerate() {
-        if let Some(def) = operand.reg_mut().filter(|operand| operand.is_def() && rewritten.contains(&index)) {
+    let operands = function.operands_mut(inst);
+    for &index in rewritten {
+        if let Some(def) = operands[index].reg_mut().filter(|operand| operand.is_def()) {
             def.flags.set(RegFlags::DEAD, def.reg.phys().is_some_and(|reg| !live.meets(machine, reg)));
         }
     }
-    for reg in function.instr(inst).phys_defs() {
-        live.subtract(machine, reg);
-    }
-    for mask in function.instr(inst).masks() {
-        live.intersect_with(&function.preserved_units(mask));
-    }
+    step_over_writes(function, function.instr(inst), live);
     for (index, operand) in function.operands_mut(inst).iter_mut().enumerate() {
         let Some((reg, operand)) = operand.phys().zip(operand.reg_mut()).filter(|(_, operand)| operand.is_use()) else {
             continue;

@@ -27,7 +27,11 @@ const ATTRIBUTES: [(&str, BlockFlags); 9] = [
 type Attributes<'a> = [Cow<'a, str>; ATTRIBUTES.len() + 1];
 
 /// Skips blank and comment lines.
+#[inline]
 fn next_content(mut input: &str) -> &str {
+    if let [b'\n', b' ', b' ', b' ', b' ', b'$' | b'%' | b'A'.., ..] = input.as_bytes() {
+        return &input[5..];
+    }
     loop {
         input = blanks(span(input, |byte| byte == b' ' || byte == b'\n').0);
         match input.as_bytes().first() {

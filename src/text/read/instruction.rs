@@ -67,7 +67,10 @@ impl<'a> Reader<'a, '_> {
         while input.starts_with(['%', '$'])
             || !input.starts_with(|first: char| first.is_ascii_uppercase()) && is_flag(input)
         {
-            let (rest, def) = self.register_operand(input, RegFlags::DEF)?;
+            let (rest, def) = match self.usual_register(input, RegFlags::DEF) {
+                Some(found) => found,
+                None => self.register_operand(input, RegFlags::DEF)?,
+            };
             instr.operands.push(def.into());
             match rest.strip_prefix(',') {
                 Some(next) => input = blanks(next),
@@ -95,13 +98,15 @@ impl<'a> Reader<'a, '_> {
     fn operand_list(&mut self, mut input: &'a str, instr: &mut Instr) -> Parsed<'a, ()> {
         let mut annotations = String::new();
         while !ends_operands(input) {
-            let rest = match self.annotation(input, instr, &mut annotations)? {
-                Some(rest) => rest,
-                None => {
-                    let (rest, operand) = self.operand(input)?;
-                    instr.operands.push(operand);
-                    rest
-                }
+            let rest = if let Some((rest, operand)) = self.usual_operand(input) {
+                instr.operands.push(operand);
+                rest
+            } else if let Some(rest) = self.annotation(input, instr, &mut annotations)? {
+                rest
+            } else {
+                let (rest, operand) = self.operand(input)?;
+                instr.operands.push(operand);
+                rest
             };
             input = match rest.strip_prefix(',') {
                 Some(next) => blanks(next),

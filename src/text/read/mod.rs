@@ -11,6 +11,7 @@ mod names;
 mod references;
 mod register_list;
 mod registers;
+mod usual;
 
 use super::lex::{Failure, Parsed, at_line_end, blanks, fail, failure, offset_in, to_problem};
 use super::yaml;

@@ -8,6 +8,7 @@ use crate::mir::*;
 use crate::target::Target;
 use std::fmt::Write;
 
+#[inline]
 pub fn write_reg(out: &mut String, function: &Function, reg: Reg) {
     if let Some(reg) = reg.virt() {
         out.push('%');
@@ -151,7 +152,11 @@ impl Printer<'_> {
     fn live_ins(&mut self, block: Block) -> bool {
         let live_ins = &self.function[block].live_ins;
         for (position, live) in live_ins.iter().enumerate() {
-            self.out.push_str(if position > 0 { ", " } else { "    liveins: " });
+            if position > 0 {
+                self.out.push_str(", ")
+            } else {
+                self.out.push_str("    liveins: ")
+            }
             write_reg(self.out, self.function, live.reg.into());
             if live.lanes != Lanes::ALL {
                 _ = write!(self.out, ":0x{:016X}", live.lanes.0);
@@ -167,13 +172,16 @@ impl Printer<'_> {
         let function = self.function;
         let is_bundled = |inst: Inst| function.instr(inst).flags.contains(InstFlags::BUNDLED);
         for inst in function.insts(block) {
-            self.out.push_str(if is_bundled(inst) { "      " } else { "    " });
+            self.out.push_str("    ");
+            if is_bundled(inst) {
+                self.out.push_str("  ");
+            }
             self.instruction(function.instr(inst));
-            self.out.push_str(match (is_bundled(inst), function.next(inst).is_some_and(is_bundled)) {
-                (false, true) => " {\n",
-                (true, false) => "\n    }\n",
-                _ => "\n",
-            });
+            match (is_bundled(inst), function.next(inst).is_some_and(is_bundled)) {
+                (false, true) => self.out.push_str(" {\n"),
+                (true, false) => self.out.push_str("\n    }\n"),
+                _ => self.out.push('\n'),
+            }
         }
     }
 
@@ -185,7 +193,7 @@ impl Printer<'_> {
         let mut typed = 0;
         for index in 0..leading {
             self.register(instr, index, desc, true, &mut typed);
-            self.out.push_str(if index + 1 < leading { ", " } else { " = " });
+            if index + 1 < leading { self.out.push_str(", ") } else { self.out.push_str(" = ") }
         }
         if !(instr.flags - InstFlags::BUNDLED).is_empty() {
             let keywords =
@@ -193,8 +201,9 @@ impl Printer<'_> {
             self.out.extend(keywords.flat_map(|(_, keyword)| [keyword, " "]));
         }
         self.out.push_str(function.machine.opcode_name(instr.opcode));
-        let mut separator = " ";
-        let mut separate = |out: &mut String| out.push_str(std::mem::replace(&mut separator, ", "));
+        let mut is_first = true;
+        let mut separate =
+            |out: &mut String| if std::mem::take(&mut is_first) { out.push(' ') } else { out.push_str(", ") };
         for index in leading..instr.operands.len() {
             separate(self.out);
             match instr.operands[index] {
@@ -221,12 +230,12 @@ impl Printer<'_> {
     }
 
     fn register_flags(&mut self, operand: &RegOperand, is_leading: bool) {
-        self.out.push_str(match (operand.is_implicit(), operand.is_def()) {
-            (true, true) => "implicit-def ",
-            (true, false) => "implicit ",
-            (false, true) if !is_leading => "def ",
-            _ => "",
-        });
+        match (operand.is_implicit(), operand.is_def()) {
+            (true, true) => self.out.push_str("implicit-def "),
+            (true, false) => self.out.push_str("implicit "),
+            (false, true) if !is_leading => self.out.push_str("def "),
+            _ => {}
+        }
         let flags = if operand.reg.phys().is_some() { operand.flags } else { operand.flags - RegFlags::RENAMABLE };
         for (flag, keyword) in [
             (RegFlags::INTERNAL, "internal "),

@@ -12,6 +12,12 @@ pub struct Rank {
 }
 
 impl Rank {
+    /// One number that sorts as the rank does and then puts the lower register first. Its low 32 bits are `!reg`.
+    pub fn key(self, reg: VReg) -> u128 {
+        let groups = self.groups.into_iter().fold(0, |key, group| key << 16 | u128::from(group));
+        (groups << 32 | u128::from(self.within_group)) << 32 | u128::from(!reg.as_u32())
+    }
+
     /// In the last group. `weight` must not be negative: only then do its bits sort as it does.
     pub fn by_weight(weight: f32) -> Self {
         Rank { within_group: weight.to_bits(), ..Rank::default() }

@@ -1,7 +1,7 @@
 //! Sets up the [courses](super::course) of a function's values: their batches, their gaps, and what each choice costs.
 
 use super::course::{ALL_MEMBERS, Batch, Course, Crossing, Gap};
-use crate::analysis::elimination::{Amounts, BATCH_SIZE, Members, combined};
+use crate::analysis::elimination::{Amounts, BATCH_SIZE, Members};
 use crate::analysis::{EdgeBundles, Elimination, Segment, elimination_order};
 use crate::mir::{Block, Inst, VReg};
 use crate::regalloc::Editor;
@@ -26,7 +26,7 @@ pub fn weighted(frequency: f64) -> f64 {
 }
 
 /// What memory costs one value.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Tariff {
     fetch: f32,
     /// How often it is defined, or zero if it needs no store.
@@ -46,6 +46,13 @@ impl Tariff {
     fn store(self, frequency: f32) -> f32 {
         STORE * frequency.min(self.definitions)
     }
+}
+
+/// Those of a whole batch.
+#[derive(Default)]
+struct Tariffs {
+    fetches: Amounts,
+    definitions: Amounts,
 }
 
 /// Builds one batch after another.
@@ -104,11 +111,13 @@ impl<'s, 'a, 'c> Builder<'s, 'a, 'c> {
     }
 
     fn batch(&mut self, regs: impl Iterator<Item = VReg>) -> Batch {
-        let mut tariffs = [Tariff::default(); BATCH_SIZE];
+        let mut tariffs = Tariffs::default();
         let mut courses = Vec::with_capacity(BATCH_SIZE);
         for (member, reg) in regs.enumerate() {
-            tariffs[member] = Tariff::of(self.editor, reg);
-            self.follow(reg, member, tariffs[member]);
+            let tariff = Tariff::of(self.editor, reg);
+            tariffs.fetches.as_mut_array()[member] = tariff.fetch;
+            tariffs.definitions.as_mut_array()[member] = tariff.definitions;
+            self.follow(reg, member, tariff);
             let cost_in_memory = self.gaps.iter().map(|gap| f64::from(gap.cost_in_memory)).sum();
             courses.push(Course { reg, gaps: self.gaps.drain(..).collect(), cost_in_memory, paid: 0.0 });
         }
@@ -161,24 +170,23 @@ impl<'s, 'a, 'c> Builder<'s, 'a, 'c> {
     }
 
     /// Held at its entry alone, a value is stored in the block; at its exit alone, fetched; at both, neither.
-    fn add_crossing(&self, batch: &mut Batch, rank: u32, tariffs: &[Tariff; BATCH_SIZE]) {
+    fn add_crossing(&self, batch: &mut Batch, rank: u32, tariffs: &Tariffs) {
         let numbering = self.editor.numbering();
         let block = numbering.block_of_rank(rank as usize);
         let frequency = self.frequency(block);
         let members = self.crossers[rank as usize];
-        let shares: Amounts = std::array::from_fn(|member| f32::from(members >> member & 1));
-        let stores = combined(shares, tariffs.map(|tariff| tariff.store(frequency)), |a, b| a * b);
-        let fetches = combined(shares, tariffs.map(|tariff| tariff.fetch * frequency), |a, b| a * b);
-        let cost = combined(stores, fetches, |a, b| a + b);
+        let shares = Amounts::from(std::array::from_fn(|member| f32::from(members >> member & 1)));
+        let stores = shares * tariffs.definitions.fast_min(Amounts::splat(frequency)) * STORE;
+        let fetches = shares * tariffs.fetches * frequency;
+        let cost = stores + fetches;
 
         let ends = self.ends(rank);
         let term = batch.elimination.term_of_pair(ends);
         if ends[0] != ends[1] {
             let [entry, exit] = ends.map(|end| batch.elimination.term_of(end));
-            for (term, amounts) in [(entry, stores), (exit, fetches), (term, cost.map(|cost| -cost))] {
-                let sum = &mut batch.coefficients[term as usize];
-                *sum = combined(*sum, amounts, |a, b| a + b);
-            }
+            batch.coefficients[entry as usize] += stores;
+            batch.coefficients[exit as usize] += fetches;
+            batch.coefficients[term as usize] -= cost;
         }
         let span = numbering.span(block);
         let points = self.points.during(batch.courses[0].reg, &(moment(span.start, READS)..moment(span.end, READS)));
@@ -191,14 +199,15 @@ impl<'s, 'a, 'c> Builder<'s, 'a, 'c> {
         let mut insts = self.editor.insts_of(reg);
         for segment in &self.editor.range(reg).segments {
             for rank in numbering.ranks_during(segment.start, segment.end) {
-                let start = segment.start.max(numbering.start_of_rank(rank));
-                let part = Segment { start, end: segment.end.min(numbering.start_of_rank(rank + 1)), ..*segment };
+                let span = numbering.start_of_rank(rank)..numbering.start_of_rank(rank + 1);
+                let part = Segment { start: segment.start.max(span.start), end: segment.end.min(span.end), ..*segment };
                 while let [first, rest @ ..] = insts
-                    && numbering.of(*first) < start.base()
+                    && numbering.of(*first) < part.start.base()
                 {
                     insts = rest;
                 }
-                if self.add_gaps(reg, tariff, rank, part, insts) {
+                let is_unused = insts.first().is_none_or(|&next| numbering.of(next) >= span.end);
+                if is_unused && part.end == span.end || self.add_gaps(reg, tariff, rank, part, insts) {
                     if self.crossers[rank] == 0 {
                         self.crossed.push(rank as u32);
                     }
@@ -210,7 +219,6 @@ impl<'s, 'a, 'c> Builder<'s, 'a, 'c> {
 
     /// `insts` are those of the value from the start of `part` on, which lies within the block of `rank`. Returns whether
     /// the value only crosses that.
-    #[inline]
     fn add_gaps(&mut self, reg: VReg, tariff: Tariff, rank: usize, part: Segment, insts: &[Inst]) -> bool {
         let numbering = self.editor.numbering();
         let mut previous = if part.start > numbering.start_of_rank(rank) { insts.first().copied() } else { None };
@@ -284,7 +292,8 @@ fn credit_borders(batch: &mut Batch) {
     for (member, course) in batch.courses.iter().enumerate() {
         for gap in &course.gaps {
             if let Some(border) = gap.border {
-                batch.coefficients[batch.elimination.term_of(border) as usize][member] -= gap.cost_in_memory;
+                batch.coefficients[batch.elimination.term_of(border) as usize].as_mut_array()[member] -=
+                    gap.cost_in_memory;
             }
         }
     }

@@ -8,7 +8,7 @@
 
 use super::draft::Draft;
 use crate::analysis::Elimination;
-use crate::analysis::elimination::{Amounts, BATCH_SIZE, Members, TermIndex, combined, lesser, members_where};
+use crate::analysis::elimination::{Amounts, Members, TermIndex, members_of};
 use crate::mir::{Block, Inst, VReg};
 use crate::pass::greedy::standing::Stage;
 use crate::regalloc::Editor;
@@ -87,7 +87,7 @@ impl Batch {
     /// Finds the best courses of `members`, at the prices that `price_of` gives for a register over stretches of points.
     pub fn settle(&mut self, members: Members, scratch: &mut Scratch, price_of: impl Fn(&Range<u32>) -> f64) {
         let width = self.width as f32;
-        let price_of = |points: &Range<u32>| if points.is_empty() { 0.0 } else { width * price_of(points) as f32 };
+        let price_of = |points: &Range<u32>| width * price_of(points) as f32;
         let Scratch { coefficients, choices, answers } = scratch;
         coefficients.clone_from(&self.coefficients);
         self.charge_crossings(members, coefficients, price_of);
@@ -108,10 +108,9 @@ impl Batch {
         price_of: impl Fn(&Range<u32>) -> f32,
     ) {
         for crossing in self.crossings.iter_mut().filter(|crossing| crossing.members & members != 0) {
-            let prices = [price_of(&crossing.points); BATCH_SIZE];
-            let term = &mut coefficients[crossing.term as usize];
-            *term = combined(*term, combined(prices, crossing.cost, lesser), |a, b| a + b);
-            let buyers = members_where(&prices, &crossing.cost, |price, cost| price < cost);
+            let price = Amounts::splat(price_of(&crossing.points));
+            coefficients[crossing.term as usize] += price.fast_min(crossing.cost);
+            let buyers = members_of(price.simd_lt(crossing.cost));
             crossing.holders = updated(crossing.holders, buyers, members);
         }
     }
@@ -121,10 +120,12 @@ impl Batch {
         for (member, course) in self.courses.iter_mut().enumerate().filter(|&(member, _)| has(members, member)) {
             course.paid = course.cost_in_memory;
             for gap in &mut course.gaps {
-                let price = lesser(price_of(&gap.points), gap.cost);
+                let price = price_of(&gap.points).min(gap.cost);
                 gap.is_held = price == 0.0 || price < gap.cost;
                 match gap.border {
-                    Some(border) => coefficients[self.elimination.term_of(border) as usize][member] += price,
+                    Some(border) => {
+                        coefficients[self.elimination.term_of(border) as usize].as_mut_array()[member] += price
+                    }
                     None => course.paid += f64::from(price - gap.cost_in_memory),
                 }
             }
@@ -140,7 +141,7 @@ impl Batch {
             crossing.holders &= self.holders[crossing.ends[0] as usize] & self.holders[crossing.ends[1] as usize];
         }
         for (member, course) in self.courses.iter_mut().enumerate().filter(|&(member, _)| has(members, member)) {
-            course.paid += f64::from(least[member]);
+            course.paid += f64::from(least.as_array()[member]);
             for gap in &mut course.gaps {
                 gap.is_held &= gap.border.is_none_or(|border| has(answers[border as usize], member));
             }

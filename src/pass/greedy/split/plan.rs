@@ -81,6 +81,21 @@ fn by_gain(batches: &mut [Batch], scratch: &mut Scratch, points: &[Crowded], pri
     ranked.into_iter().map(|(.., value)| value).collect()
 }
 
+/// Whether one of `points` has fewer than `registers` left.
+fn is_full(room: &[i32], points: &Range<u32>, registers: i32) -> bool {
+    // With no early exit, this compiles to vector instructions.
+    room[points.start as usize..points.end as usize].iter().fold(false, |is_full, &room| is_full | (room < registers))
+}
+
+/// A value that is held throughout at the full prices would stay so at lower ones.
+fn can_stay_whole(room: &[i32], batch: &Batch, member: usize) -> bool {
+    let mut can_stay = batch.is_whole(member);
+    if can_stay {
+        batch.each_claim(1 << member, |points, registers| can_stay &= !is_full(room, points, registers));
+    }
+    can_stay
+}
+
 /// Gives each value its best course in the room that the others leave. Later passes take up what is still idle.
 fn fill(plan: &mut Plan, scratch: &mut Scratch, mut room: Vec<i32>, prices: &Prices) {
     for (pass, share) in PRICE_SHARES.into_iter().enumerate() {
@@ -90,13 +105,11 @@ fn fill(plan: &mut Plan, scratch: &mut Scratch, mut room: Vec<i32>, prices: &Pri
             if pass > 0 {
                 occupy(&mut room, batch, member, -1);
             }
-            let is_full =
-                |points: &Range<u32>| room[points.start as usize..points.end as usize].iter().any(|&room| room < width);
-            batch.settle(
-                1 << member,
-                scratch,
-                |points| if is_full(points) { f64::INFINITY } else { share * prices.of(points) },
-            );
+            if pass > 0 || !can_stay_whole(&room, batch, member) {
+                let price_of =
+                    |points: &_| if is_full(&room, points, width) { f64::INFINITY } else { share * prices.of(points) };
+                batch.settle(1 << member, scratch, price_of);
+            }
             occupy(&mut room, batch, member, 1);
             !batch.is_whole(member)
         });

@@ -1,6 +1,6 @@
 //! A range seen block by block: where it is used, and where it only passes through.
 
-use crate::analysis::Point;
+use crate::analysis::{Point, Segment, gallop};
 use crate::machine::Opcode;
 use crate::mir::{Block, Inst, VReg};
 use crate::regalloc::Editor;
@@ -28,7 +28,13 @@ impl UseBlock {
         self.is_live_in && self.is_live_out && self.has_def
     }
 
-    fn of_one(editor: &Editor, reg: VReg, inst: Inst) -> Self {
+    /// `segments` are those of the range that have not ended before `inst`. Passes those that end at it.
+    #[inline]
+    fn of_one(editor: &Editor, inst: Inst, has_def: bool, segments: &mut &[Segment]) -> Self {
+        let mut is_live_at = |point: Point| {
+            *segments = &segments[gallop(segments, |segment| segment.end <= point)..];
+            segments.first().is_some_and(|segment| segment.start <= point)
+        };
         let instr = editor.function().instr(inst);
         let block = editor.function().block_of(inst);
         let point = editor.numbering().of(inst);
@@ -36,9 +42,9 @@ impl UseBlock {
             block,
             first: inst,
             last: inst,
-            is_live_in: editor.range(reg).is_live_at(point),
-            is_live_out: editor.range(reg).is_live_at(point.dead()),
-            has_def: instr.writes(reg),
+            is_live_in: is_live_at(point),
+            is_live_out: is_live_at(point.dead()),
+            has_def,
             points: [point.register(); 2],
             ends_undefined: instr.opcode == Opcode::IMPLICIT_DEF,
             frequency: editor.flow().frequency[block],
@@ -64,12 +70,13 @@ pub struct Uses {
 impl Uses {
     pub fn new(editor: &Editor, reg: VReg) -> Self {
         let mut blocks: Vec<UseBlock> = Vec::with_capacity(editor.insts_of(reg).len());
+        let mut segments = &editor.range(reg).segments[..];
         for &inst in editor.insts_of(reg) {
-            let instr = editor.function().instr(inst);
-            if !instr.reads(reg) && !instr.writes(reg) {
+            let [reads, writes] = editor.function().instr(inst).accesses(reg);
+            if !reads && !writes {
                 continue;
             }
-            let used = UseBlock::of_one(editor, reg, inst);
+            let used = UseBlock::of_one(editor, inst, writes, &mut segments);
             match blocks.last_mut() {
                 Some(open) if open.block == used.block && (used.is_live_in || !open.is_live_in) => open.extend_to(used),
                 _ => blocks.push(used),
