@@ -2,7 +2,7 @@
 
 use crate::records::*;
 use crate::source::{self, read};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 #[derive(Default)]
@@ -117,18 +117,24 @@ impl Tables {
 
     fn add_registers(&mut self, folder: &Path) {
         let lane_lists: Vec<Span> = read(folder, "unit-lanes").into_iter().map(|lanes| self.wide_list(lanes)).collect();
-        for (name, units, lanes, encoding, flags) in read::<source::Register>(folder, "registers") {
+        let registers = read::<source::Register>(folder, "registers");
+        let artificial =
+            registers.iter().filter(|&(.., flags)| flags & ARTIFICIAL != 0).map(|(_, units, ..)| units.expand());
+        let artificial: HashSet<u16> = artificial.filter(|units| units.len() == 1).flatten().collect();
+        for (name, units, lanes, encoding, flags) in registers {
             let name = self.name(&name.to_lowercase());
             let units = units.expand();
             let word = units.first().map_or(0, |unit| unit / 64);
             let is_compact = units.iter().all(|unit| unit / 64 == word);
             let bits = units.iter().fold(0, |bits, unit| bits | 1 << (unit % 64));
+            let real_units = self.list(units.iter().copied().filter(|unit| !artificial.contains(unit)).collect());
             let units = self.list(units);
             self.regs.push(RegRecord {
                 unit_bits: if is_compact { bits } else { 0 },
                 unit_word: word.into(),
                 name,
                 units,
+                real_units,
                 unit_lanes: lane_lists[lanes].start,
                 encoding,
                 flags,

@@ -32,12 +32,21 @@ impl DefUse {
         if instr.is_debug() {
             return;
         }
-        for reg in instr.operands.iter().filter_map(Operand::virt) {
-            let list = &mut self[reg];
-            if list.last() != Some(&inst) {
-                list.push(inst);
+        for operand in instr.operands {
+            if let Operand::Reg(operand) = operand
+                && let Some(reg) = operand.reg.virt()
+            {
+                let list = &mut self[reg];
+                if list.last() != Some(&inst) {
+                    list.push(inst);
+                }
             }
         }
+    }
+
+    #[cold]
+    fn grow_to(&mut self, position: usize) {
+        self.0.resize_with(position + 1, InstList::new);
     }
 
     pub fn forget(&mut self, inst: Inst, instr: InstrRef) {
@@ -79,7 +88,7 @@ impl IndexMut<VReg> for DefUse {
     fn index_mut(&mut self, reg: VReg) -> &mut InstList {
         let position = reg.as_u32() as usize;
         if position >= self.0.len() {
-            self.0.resize_with(position + 1, InstList::new);
+            self.grow_to(position);
         }
         &mut self.0[position]
     }

@@ -168,8 +168,9 @@ impl Elimination {
         let (done, later) = coefficients.split_at_mut(first + count);
         let terms = &mut done[first..];
         take_best(terms, &mut choices[first..][..count]);
-        for (&remainder, &gain) in self.remainders[first..][..count].iter().zip(&*terms).skip(1) {
-            later[remainder as usize - first - count] += gain;
+        let remainders = &self.remainders[first..][..count];
+        for subset in 1..count {
+            later[remainders[subset] as usize - first - count] += terms[subset];
         }
         terms[0]
     }

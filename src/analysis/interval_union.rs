@@ -93,6 +93,9 @@ impl<T: Copy + PartialEq> IntervalUnion<T> {
     /// From the start of the first segment that overlaps `span` to the end of the last.
     #[inline]
     pub fn extent(&self, span: &Range<Point>) -> Option<(Point, Point)> {
+        if self.is_empty() {
+            return None;
+        }
         let first = self.page_at(span.start);
         let last = self.page_at(span.end);
         let onwards = ending_after(self.page(first), span.start);
@@ -105,6 +108,9 @@ impl<T: Copy + PartialEq> IntervalUnion<T> {
     /// Calls `test` with each overlap of `range` and a segment of the union, until it returns true.
     #[inline]
     pub fn any_overlap(&self, range: &LiveRange, mut test: impl FnMut(Point, &OwnedSegment<T>) -> bool) -> bool {
+        if self.is_empty() {
+            return false;
+        }
         let mut segments = &range.segments[..];
         let mut number = self.page_at(range.start());
         let mut ahead = ending_after(self.page(number), range.start());

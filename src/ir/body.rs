@@ -14,10 +14,9 @@ pub struct Definition<'a> {
     text: &'a str,
     header: Header<'a>,
     body: &'a str,
-    words: OnceCell<FxHashSet<&'a str>>,
+    words: OnceCell<FxHashMap<&'a str, &'a str>>,
     names: OnceCell<FxHashSet<Cow<'a, str>>>,
     awkward_labels: OnceCell<AwkwardLabels<'a>>,
-    integers: OnceCell<FxHashSet<&'a str>>,
     null_checks: OnceCell<Vec<&'a str>>,
     highest_implicit_number: OnceCell<usize>,
 }
@@ -33,7 +32,6 @@ impl<'a> Definition<'a> {
             names: OnceCell::new(),
             awkward_labels: OnceCell::new(),
             null_checks: OnceCell::new(),
-            integers: OnceCell::new(),
             highest_implicit_number: OnceCell::new(),
         }
     }
@@ -56,14 +54,22 @@ impl<'a> Definition<'a> {
                 .get_or_init(|| count(b'\n', self.body) + count(b',', self.header.parameters) + 1)
         };
         name.parse().is_ok_and(|number: usize| number <= highest())
-            || self.words.get_or_init(|| self.mentioned_words()).contains(name)
+            || self.words().contains_key(name)
             || self.names.get_or_init(|| self.local_names()).contains(name)
     }
 
-    /// The names after a `%`, but for numbers. That is nearly all that is asked for, and far fewer than all.
-    fn mentioned_words(&self) -> FxHashSet<&'a str> {
-        let starts = pairs(self.text, |mark, next| (mark == b'%') & !next.is_ascii_digit());
-        starts.map(|at| name_at(&self.text[at..]).0).collect()
+    /// The names after a `%`, but for numbers, each with the text after it where it is assigned. That is nearly all that is
+    /// asked for, and far fewer than all.
+    fn words(&self) -> &FxHashMap<&'a str, &'a str> {
+        self.words.get_or_init(|| {
+            let mut words = FxHashMap::default();
+            for at in pairs(self.text, |mark, next| (mark == b'%') & !next.is_ascii_digit()) {
+                let (name, rest) = name_at(&self.text[at..]);
+                let assigned: &mut &str = words.entry(name).or_default();
+                *assigned = rest.trim_start_matches(' ').strip_prefix('=').unwrap_or(assigned);
+            }
+            words
+        })
     }
 
     fn local_names(&self) -> FxHashSet<Cow<'a, str>> {
@@ -106,13 +112,7 @@ impl<'a> Definition<'a> {
     /// Whether the value called `name` is plainly an integer: loaded as one, or computed by arithmetic.
     pub fn is_integer(&self, name: &str) -> bool {
         let starts = ["load i", "add ", "sub ", "mul ", "and ", "or ", "xor ", "shl ", "icmp ", "ptrtoint "];
-        let integer_at = |at: usize| {
-            let (name, rest) = name_at(&self.body[at..]);
-            let text = rest.trim_start_matches(' ').strip_prefix('=')?.trim_start();
-            starts.iter().any(|start| text.starts_with(start)).then_some(name)
-        };
-        let named = || pairs(self.body, |mark, next| (mark == b'%') & !next.is_ascii_digit());
-        self.integers.get_or_init(|| named().filter_map(integer_at).collect()).contains(name)
+        self.words().get(name).is_some_and(|text| starts.iter().any(|start| text.trim_start().starts_with(start)))
     }
 
     pub(super) fn null_check_blocks(&self) -> &[&'a str] {

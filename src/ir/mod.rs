@@ -107,6 +107,9 @@ impl<'a> Module<'a> {
         let mut module = Module::default();
         let mut open_definition: Option<usize> = None;
         for (offset, line) in lines(text) {
+            if open_definition.is_some() && line.starts_with('%') {
+                continue;
+            }
             let starts_definition = line.starts_with("define") && line[6..].starts_with([' ', '\t']);
             let is_top_level = starts_definition
                 || line.starts_with(['@', '!'])

@@ -24,6 +24,8 @@ records! {
         unit_word: u32,
         name: Span,
         units: Span,
+        /// Those of `units` that no artificial register stands for.
+        real_units: Span,
         /// Where the lanes of each unit start in `words`.
         unit_lanes: u32,
         encoding: u16,
@@ -107,6 +109,9 @@ records! {
     /// With operands `first` and `second` exchanged, `opcode` becomes `commuted`.
     CommuteRecord { opcode: u16, first: u16, second: u16, commuted: u16, }
 }
+
+/// The flag of a register that only stands for bits which no instruction can name.
+pub const ARTIFICIAL: u16 = 4;
 
 /// Marks a free bucket of a name index.
 pub const NO_ENTRY: u16 = u16::MAX;

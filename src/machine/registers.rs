@@ -1,7 +1,7 @@
 //! Physical registers, their units, and the sub-register indices and lanes that name their parts.
 
 use super::Machine;
-use super::records::{RegRecord, SubRegRecord};
+use super::records::{ARTIFICIAL, RegRecord, SubRegRecord};
 use bytemuck::{Pod, Zeroable};
 use std::ops::{BitAnd, BitOr, BitOrAssign, Not, Range};
 
@@ -90,7 +90,6 @@ impl Not for Lanes {
 
 const ALLOCATABLE: u16 = 1;
 const CONSTANT: u16 = 2;
-const ARTIFICIAL: u16 = 4;
 
 impl Machine {
     fn reg(&self, reg: PReg) -> &'static RegRecord {
@@ -171,6 +170,12 @@ impl Machine {
     pub(super) fn unit_word(&self, reg: PReg) -> Option<(usize, u64)> {
         let record = self.reg(reg);
         (record.unit_bits != 0).then_some((record.unit_word as usize, record.unit_bits))
+    }
+
+    /// The units of `reg` less those of artificial registers. Two registers that can be named share one if they overlap.
+    #[inline]
+    pub fn real_units(&self, reg: PReg) -> &'static [Unit] {
+        self.list(self.reg(reg).real_units)
     }
 
     /// The lowest.

@@ -34,7 +34,10 @@ pub struct Edge {
 impl Edge {
     /// Scales the probabilities of a block's edges to a sum of one; all zero means all equal.
     pub fn normalise(edges: &mut [Edge]) {
-        let sum = edges.iter().map(|edge| u64::from(edge.probability.0)).sum();
+        let sum: u64 = edges.iter().map(|edge| u64::from(edge.probability.0)).sum();
+        if sum == u64::from(Probability::ONE.0) {
+            return;
+        }
         let count = edges.len() as u64;
         for Edge { probability, .. } in edges {
             *probability =

@@ -39,6 +39,8 @@ pub struct Crossed(u64);
 
 pub struct Matrix {
     machine: Machine,
+    /// Intervals may have parts. If not, a holder of an artificial unit holds a real one too, and only those are recorded.
+    tracks_lanes: bool,
     assignments: SecondaryMap<VReg, Option<PReg>>,
     fixed: UnitMap<Holders>,
     held: UnitMap<Holders>,
@@ -49,9 +51,10 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    pub(super) fn new(function: &Function, numbering: &Numbering, reserved: &UnitSet) -> Self {
+    pub(super) fn new(function: &Function, numbering: &Numbering, reserved: &UnitSet, tracks_lanes: bool) -> Self {
         let mut matrix = Matrix {
             machine: function.machine,
+            tracks_lanes,
             assignments: side_table(function.vregs.len()),
             fixed: UnitMap::new(function.machine),
             held: UnitMap::new(function.machine),
@@ -145,6 +148,22 @@ impl Matrix {
         })
     }
 
+    /// The part of the [footprint](Self::footprint) that [`Self::held`] records.
+    #[inline]
+    pub fn holdings<'a>(
+        &self,
+        interval: &'a Interval,
+        reg: PReg,
+    ) -> impl Iterator<Item = (Unit, &'a LiveRange)> + use<'a> {
+        let mut by_lane = (!interval.parts.is_empty()).then(|| self.footprint(interval, reg));
+        let units = if self.tracks_lanes { self.machine.units(reg) } else { self.machine.real_units(reg) };
+        let mut units = if interval.whole.is_empty() { &[] } else { units }.iter();
+        std::iter::from_fn(move || match &mut by_lane {
+            Some(by_lane) => by_lane.next(),
+            None => Some((*units.next()?, &interval.whole)),
+        })
+    }
+
     /// Where the code itself names `unit`.
     #[inline]
     pub fn fixed(&self, unit: Unit) -> &Holders {
@@ -163,7 +182,7 @@ impl Matrix {
     }
 
     pub(super) fn assign(&mut self, reg: VReg, interval: &Interval, to: PReg) {
-        for (unit, range) in self.footprint(interval, to) {
+        for (unit, range) in self.holdings(interval, to) {
             self.held[unit].add(range, Some(reg));
             self.changes[unit].push((range.start(), range.end()));
         }
@@ -174,7 +193,7 @@ impl Matrix {
     /// `interval` is the one that `reg` was assigned with.
     pub(super) fn unassign(&mut self, reg: VReg, interval: &Interval) -> Option<PReg> {
         let from = self.assignment(reg)?;
-        for (unit, range) in self.footprint(interval, from) {
+        for (unit, range) in self.holdings(interval, from) {
             self.held[unit].remove(range, Some(reg));
             self.changes[unit].push((range.start(), range.end()));
         }

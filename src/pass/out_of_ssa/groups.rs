@@ -172,6 +172,8 @@ impl Groups {
             SubReg::WHOLE
         } else if inner_part.is_whole() {
             outer_part
+        } else if outer_part.is_whole() {
+            return None;
         } else {
             machine.subreg_indices().find(|&index| machine.compose(index, inner_part) == Some(outer_part))?
         };

@@ -25,7 +25,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
     if function.flags.contains(FunctionFlags::SSA) {
         cx.backend.expand_early_pseudos(function);
     }
-    let is_open = |instr: InstrRef| is_subreg_pseudo(instr) || open_ties(instr).next().is_some();
+    let has_tie = |instr: InstrRef| instr.regs().any(|operand| operand.tie.is_some());
+    let is_open = |instr: InstrRef| is_subreg_pseudo(instr) || has_tie(instr) && open_ties(instr).next().is_some();
     let work: Vec<Inst> = function.all_insts().filter(|&inst| is_open(function.instr(inst))).collect();
     let choices = choose_all(function, cx, &work);
     for (inst, choice) in work.into_iter().zip(choices) {

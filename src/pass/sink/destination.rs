@@ -70,6 +70,8 @@ impl Sinker<'_, '_> {
             return Err("its result is used in its own block");
         }
         let destination = self.coldest_covering(result, from).ok_or("no one block dominates all its uses")?;
+        // From here on, the verdict depends on more than the users.
+        self.wake(from);
         if !self.is_profitable(inst, result, destination.block) {
             return Err("it would run just as often");
         }

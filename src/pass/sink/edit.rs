@@ -15,6 +15,7 @@ impl Sinker<'_, '_> {
     pub(super) fn move_into(&mut self, inst: Inst, to: Block) {
         let from = self.function.block_of(inst);
         let place = self.top_of(to);
+        self.wake(to);
         let results = self.results_of(inst);
         let passed = self.debug_users_outside(&results, to);
         let (followers, elsewhere): (Vec<Inst>, Vec<Inst>) =
@@ -38,6 +39,7 @@ impl Sinker<'_, '_> {
             self.debug_users[reg].retain(|&debug| self.function.instr(debug).mentions(reg));
         }
         self.distrust_kills(inst);
+        self.wake_around(inst);
     }
 
     fn results_of(&self, inst: Inst) -> SmallVec<[VReg; 2]> {
@@ -87,6 +89,9 @@ impl Sinker<'_, '_> {
         for &user in users.iter().chain(&debug_users) {
             self.phi_inputs.rename(self.function, user, to, from);
         }
+        for &user in &users {
+            self.wake(self.function.block_of(user));
+        }
         self.def_use[from].extend(users);
         self.debug_users[from].extend(debug_users);
         self.stale_kills.insert(from);
@@ -94,7 +99,23 @@ impl Sinker<'_, '_> {
         true
     }
 
+    /// Has the next sweep look at `block` again.
+    pub(super) fn wake(&mut self, block: Block) {
+        self.at_rest.remove(block);
+    }
+
+    /// Wakes the blocks that care where `inst` is: those that define its sources, and that of a source's only other user.
+    fn wake_around(&mut self, inst: Inst) {
+        for reg in self.function.instr(inst).uses().filter_map(|operand| operand.reg.virt()) {
+            let others = if self.def_use[reg].len() <= 3 { &self.def_use[reg][..] } else { &[] };
+            for other in others.iter().copied().chain(self.def_of(reg)) {
+                self.at_rest.remove(self.function.block_of(other));
+            }
+        }
+    }
+
     fn remove(&mut self, inst: Inst) {
+        self.wake_around(inst);
         self.def_use.forget(inst, self.function.instr(inst));
         self.function.remove(inst);
     }

@@ -15,11 +15,12 @@ struct FoldPlan {
 
 impl Sinker<'_, '_> {
     pub(super) fn fold_into_users(&mut self, inst: Inst) -> bool {
-        let Some(plan) = self.foldable_result(inst).and_then(|result| self.plan_folds(inst, result)) else {
-            return false;
-        };
+        let Some(result) = self.foldable_result(inst) else { return false };
+        self.wake(self.function.block_of(inst));
+        let Some(plan) = self.plan_folds(inst, result) else { return false };
         self.record(inst, Verdict::Folds(plan.replacements.len()));
         for (user, mut replacement) in plan.replacements {
+            self.wake(self.function.block_of(user));
             self.copy_out_parts(user, &mut replacement);
             self.function.constrain_for(replacement.view());
             self.def_use.forget(user, self.function.instr(user));

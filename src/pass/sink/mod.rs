@@ -1,8 +1,9 @@
 //! Machine sinking: moves instructions of an SSA function into the successor or dominated block
 //! that needs them, so that other paths do not run them. The rules are those of LLVM's `machine-sink`.
 //!
-//! Blocks are swept bottom-up until nothing changes. An edge that must be split is only noted
-//! during a sweep; the instruction moves in the next one.
+//! Blocks are swept bottom-up until nothing changes. An edge that must be split is only noted during a sweep; the
+//! instruction moves in the next one. A block is *at rest* if its instructions all stay because of where their users are.
+//! Later sweeps pass over it, until an edit moves one of those users or adds to the block.
 
 mod candidates;
 mod destination;
@@ -80,6 +81,7 @@ struct Sinker<'a, 'c> {
     stale_kills: FxHashSet<VReg>,
     /// The instructions that are known to stay for good.
     fixed: EntitySet<Inst>,
+    at_rest: EntitySet<Block>,
     edges: edges::SplitRequests,
     // These three are caches, kept while one block is swept.
     standing: Option<Standing>,
@@ -135,6 +137,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
             folds,
             stale_kills: FxHashSet::default(),
             fixed: EntitySet::with_capacity(function.inst_count()),
+            at_rest: EntitySet::with_capacity(function.block_count()),
             edges: edges::SplitRequests::default(),
             standing: None,
             candidates: None,
@@ -148,7 +151,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
     fn sweep(&mut self) -> bool {
         let mut has_changed = false;
         for block in self.function.block_list() {
-            if self.flow.order.is_reachable(block) {
+            if self.flow.order.is_reachable(block) && self.at_rest.insert(block) {
                 has_changed |= self.sweep_block(block);
             }
         }

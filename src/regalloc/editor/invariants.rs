@@ -43,7 +43,7 @@ impl Editor<'_, '_> {
         assert_eq!(extent(&kept.interval.whole), extent(&fresh.interval.whole), "the interval of {reg:?} is stale");
         assert!(kept.is_local == fresh.is_local && kept.crossed == fresh.crossed, "the summary of {reg:?} is stale");
         let Some(assigned) = self.assigned(reg) else { return };
-        for (unit, live) in self.matrix.footprint(&kept.interval, assigned) {
+        for (unit, live) in self.matrix.holdings(&kept.interval, assigned) {
             let holders = self.matrix.held(unit);
             assert!(!holders.any_overlap(live, |_, other| other.owner != Some(reg)), "{reg:?} shares a unit");
             assert!(live.segments.iter().all(|segment| holders.covers(segment.start)), "the matrix has lost {reg:?}");

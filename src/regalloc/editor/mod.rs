@@ -104,12 +104,13 @@ impl<'a, 'c> Editor<'a, 'c> {
         for _ in function.vregs.keys() {
             regs.push(Register::default());
         }
+        let tracks_lanes = cx.backend.tracks_lanes(cx.settings);
         let mut editor = Editor {
             flow: cx.flow(function),
             def_use: DefUse::new(function),
-            matrix: Matrix::new(function, &numbering, &reserved),
+            matrix: Matrix::new(function, &numbering, &reserved, tracks_lanes),
             registers: Registers::new(function.machine, reserved, cx.backend.callee_saved(function)?, register_limit),
-            tracks_lanes: cx.backend.tracks_lanes(cx.settings),
+            tracks_lanes,
             originals: SecondaryMap::new(),
             slots: Slots::default(),
             builder: IntervalBuilder::default(),

@@ -74,7 +74,7 @@ impl<'e> Probe<'e> {
         if self.is_clobbered(candidate) {
             return false;
         }
-        for (unit, live) in self.matrix.footprint(&self.liveness.interval, candidate) {
+        for (unit, live) in self.matrix.holdings(&self.liveness.interval, candidate) {
             if self.matrix.held(unit).any_overlap(live, |_, other| other.owner != Some(self.reg)) {
                 return false;
             }
@@ -100,7 +100,7 @@ impl<'e> Probe<'e> {
         mut accept: impl FnMut(VReg) -> bool,
     ) -> Option<Interferers> {
         let mut found = Interferers::new();
-        for (unit, live) in self.matrix.footprint(&self.liveness.interval, candidate) {
+        for (unit, live) in self.matrix.holdings(&self.liveness.interval, candidate) {
             let gives_up = self.matrix.held(unit).any_overlap(live, |_, held| {
                 let Some(other) = held.owner.filter(|other| !found.contains(other)) else { return false };
                 found.push(other);

@@ -74,7 +74,9 @@ impl<'a> Reader<'a, '_> {
                 unread = contents.len();
             }
         }
-        self.function.reserve_insts(memchr::memchr_iter(b'\n', body.as_bytes()).count());
+        // Leaving SSA form adds a copy for each input of a PHI, and growing the pool would copy all of it.
+        let lines = memchr::memchr_iter(b'\n', body.as_bytes()).count();
+        self.function.reserve_insts(lines + lines / 2);
         Ok(())
     }
 
@@ -211,6 +213,9 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn successor(&self, input: &'a str) -> Parsed<'a, Edge> {
+        if let Some(found) = self.usual_successor(input) {
+            return Ok(found);
+        }
         let weight = opt(delimited(symbol("("), expect("a probability", unsigned32), demand(")")));
         let (rest, (to, weight)) = (|input| self.block_reference(input), weight).parse(input)?;
         Ok((rest, Edge { to, probability: Probability(weight.unwrap_or(0)) }))

@@ -11,6 +11,10 @@ use nom::combinator::{opt, peek};
 use nom::multi::{separated_list0, separated_list1};
 use nom::sequence::{delimited, preceded, terminated};
 use rustc_hash::FxHashMap;
+use std::rc::Rc;
+
+/// Compiled code has fewer lists of target flags in a function.
+const MOST_KNOWN_FLAGS: usize = 8;
 
 const FLOAT_TYPES: [&str; 7] = ["half", "bfloat", "float", "double", "x86_fp80", "fp128", "ppc_fp128"];
 const INT_PREDICATES: [&str; 10] = ["eq", "ne", "sgt", "sge", "slt", "sle", "ugt", "uge", "ult", "ule"];
@@ -175,22 +179,35 @@ impl<'a> Reader<'a, '_> {
         demand(")")(rest)
     }
 
-    fn flagged_operand(&mut self, input: &'a str) -> Parsed<'a, Operand> {
+    /// Reads the list after `target-flags`, and returns the whole prefix as it is printed.
+    fn target_flags(&mut self, input: &'a str) -> Parsed<'a, Rc<str>> {
+        for (written, prefix) in &self.known_target_flags {
+            if let Some(rest) = input.strip_prefix(written) {
+                return Ok((blanks(rest), Rc::clone(prefix)));
+            }
+        }
         let machine = self.function.machine;
         let flag = word_among("a target flag", |flag| {
             machine.spells("direct-flags", flag) || machine.spells("bitmask-flags", flag)
         });
-        let (at_operand, mut flags) = in_parentheses(separated_list1(symbol(","), flag)).parse(input)?;
-        if flags.len() > 1 {
-            flags.sort_by_key(|flag| machine.words("bitmask-flags").position(|known| known == *flag));
+        let (rest, mut flags) = in_parentheses(separated_list1(symbol(","), flag)).parse(input)?;
+        flags.sort_by_key(|flag| machine.words("bitmask-flags").position(|known| known == *flag));
+        let prefix: Rc<str> = format!("target-flags({}) ", flags.join(", ")).into();
+        let written = consumed(input, rest);
+        if self.known_target_flags.len() < MOST_KNOWN_FLAGS && !written.contains(';') {
+            self.known_target_flags.push((written, Rc::clone(&prefix)));
         }
+        Ok((rest, prefix))
+    }
+
+    fn flagged_operand(&mut self, input: &'a str) -> Parsed<'a, Operand> {
+        let (at_operand, prefix) = self.target_flags(input)?;
         if at_operand.starts_with("target-flags") {
             return fail(at_operand, "target flags are given twice");
         }
-        let prefix = format!("target-flags({}) ", flags.join(", "));
         let (rest, operand) = self.operand(at_operand)?;
         let flagged = match operand {
-            Operand::Symbol(kind, text) => self.symbol_operand(kind, &(prefix + &self.function[text])),
+            Operand::Symbol(kind, text) => self.symbol_operand(kind, &[&*prefix, &self.function[text]].concat()),
             Operand::Imm(value) => self.symbol_operand(SymbolKind::Other, &format!("{prefix}{value}")),
             Operand::Block(block) => Operand::FlaggedBlock(block, self.function.keep(&prefix)),
             _ => return fail(at_operand, "this kind of operand cannot have target flags"),

@@ -19,6 +19,7 @@ use crate::ir::{Definition, Module};
 use crate::mir::{Attributes, Block, Function, Problem, Slot, VReg};
 use crate::target::Target;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
 type Done<'a> = Result<(), Failure<'a>>;
@@ -70,6 +71,8 @@ struct Reader<'a, 'c> {
     constants: FxHashMap<u64, u64>,
     jump_tables: FxHashMap<u64, u64>,
     metadata: FxHashSet<u32>,
+    /// Lists of target flags that have been checked, as written and as printed.
+    known_target_flags: Vec<(&'a str, Rc<str>)>,
 }
 
 impl<'a> FunctionText<'a> {
@@ -117,6 +120,7 @@ impl<'a> FunctionText<'a> {
             constants: FxHashMap::default(),
             jump_tables: FxHashMap::default(),
             metadata: FxHashSet::default(),
+            known_target_flags: Vec::new(),
         };
         reader.function.source = self.source;
         reader.function_fields(&self.map, &self.registers).map_err(|failure| to_problem(self.file, failure))?;

@@ -2,7 +2,7 @@
 //! general parser, and so is every error.
 
 use super::Reader;
-use crate::mir::{Block, Operand, Reg, RegFlags, RegOperand, VReg};
+use crate::mir::{Block, Edge, Operand, Probability, Reg, RegFlags, RegOperand, VReg};
 use crate::text::lex::span;
 
 /// No number of this many digits overflows.
@@ -50,8 +50,8 @@ impl<'a> Reader<'a, '_> {
             return Some((after_operand(rest)?, Operand::Imm(value as i64)));
         }
         if let Some(digits) = input.strip_prefix("%bb.") {
-            let (rest, block) = number(digits).filter(|&(_, block)| block < self.blocks_in_order)?;
-            return Some((after_operand(rest)?, Block::from_u32(block as u32).into()));
+            let (rest, block) = self.numbered_block(digits)?;
+            return Some((after_operand(rest)?, block.into()));
         }
         self.usual_register(input, RegFlags::empty()).map(|(rest, operand)| (rest, operand.into()))
     }
@@ -70,6 +70,20 @@ impl<'a> Reader<'a, '_> {
             None => self.named_register(input.strip_prefix('$')?)?,
         };
         Some((after_operand(rest)?, RegOperand::read(reg).with(flags)))
+    }
+
+    /// `%bb.1(0x40000000)`, in a list of successors.
+    pub(super) fn usual_successor(&self, input: &'a str) -> Option<(&'a str, Edge)> {
+        let (rest, to) = self.numbered_block(input.strip_prefix("%bb.")?)?;
+        let (digits, rest) = rest.strip_prefix("(0x")?.split_at_checked(8)?;
+        let weight = digits.chars().try_fold(0, |weight, digit| Some(weight << 4 | digit.to_digit(16)?))?;
+        Some((after_operand(rest.strip_prefix(')')?)?, Edge { to, probability: Probability(weight) }))
+    }
+
+    #[inline(always)]
+    fn numbered_block(&self, input: &'a str) -> Option<(&'a str, Block)> {
+        let (rest, block) = number(input).filter(|&(_, block)| block < self.blocks_in_order)?;
+        Some((rest, Block::from_u32(block as u32)))
     }
 
     /// A virtual register that has its class, which the text may repeat.

@@ -83,8 +83,7 @@ fn by_gain(batches: &mut [Batch], scratch: &mut Scratch, points: &[Crowded], pri
 
 /// Whether one of `points` has fewer than `registers` left.
 fn is_full(room: &[i32], points: &Range<u32>, registers: i32) -> bool {
-    // With no early exit, this compiles to vector instructions.
-    room[points.start as usize..points.end as usize].iter().fold(false, |is_full, &room| is_full | (room < registers))
+    room[points.start as usize..points.end as usize].iter().any(|&room| room < registers)
 }
 
 /// A value that is held throughout at the full prices would stay so at lower ones.
