@@ -91,3 +91,19 @@ fn the_target_options_reach_the_passes() -> Result<(), Error> {
     assert!(matches!(options.set_frame_pointer("al"), Err(Error::Usage(_))));
     Ok(())
 }
+
+/// A blank before each comma and line break keeps every operand from the reader's short way.
+#[test]
+fn unusual_spacing_reads_as_the_usual_does() {
+    let usual = include_str!("../testdata/sample.mir");
+    let mut is_in_body = false;
+    let mut spaced = String::new();
+    for line in usual.lines() {
+        is_in_body = line.starts_with("body:") || is_in_body && line != "...";
+        spaced += &if is_in_body { line.replace(", ", " , ").replace(" = ", "  = ") + " " } else { line.to_owned() };
+        spaced.push('\n');
+    }
+    let printed = |text: &str| mirtool::run(text, &Options::new("none").unwrap()).unwrap().to_string();
+    assert!(spaced.len() > usual.len() + 1000);
+    assert!(printed(&spaced) == printed(usual));
+}

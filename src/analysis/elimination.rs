@@ -126,11 +126,6 @@ impl Elimination {
         Elimination { steps, remainders }
     }
 
-    #[cfg(test)]
-    pub fn most_neighbours(&self) -> usize {
-        self.steps.iter().map(|step| step.neighbours.len()).max().unwrap_or(0)
-    }
-
     pub fn term_count(&self) -> usize {
         self.remainders.len()
     }
@@ -223,4 +218,20 @@ fn each_member_gets_the_best_of_all_answers() {
             assert_eq!(value(&|variable| answers[variable as usize] >> member & 1 != 0), best, "seed {seed}");
         }
     }
+}
+
+#[test]
+fn no_graph_leaves_a_node_too_many_neighbours_and_a_ring_needs_no_merge() {
+    use super::elimination_order::elimination_order;
+    for seed in 0..100 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let edges: Vec<_> = (0..4 * seed).map(|_| [rng.u32(..40), rng.u32(..40)]).collect();
+        let turns = elimination_order(40, edges.iter().copied());
+        let pairs = edges.iter().map(|edge| edge.map(|node| turns[node as usize]));
+        let steps = Elimination::new(40, pairs).steps;
+        assert!(steps.iter().all(|step| step.neighbours.len() <= MOST_NEIGHBOURS), "seed {seed}");
+    }
+    let mut turns = elimination_order(40, (0..40).map(|node| [node, (node + 1) % 40]));
+    turns.sort_unstable();
+    assert!(turns.into_iter().eq(0..40));
 }

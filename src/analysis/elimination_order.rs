@@ -1,4 +1,4 @@
-//! An order in which to [eliminate](super::Elimination) the nodes of a graph, so that each has few neighbours at its turn.
+//! An order in which to eliminate the nodes of a graph, so that each has few neighbours at its turn.
 //!
 //! The neighbours of an eliminated node become neighbours of each other. The node with the fewest goes first. Where even
 //! that one has too many, it is merged with a neighbour instead, and the two get one answer.
@@ -71,18 +71,4 @@ pub fn elimination_order(count: usize, edges: impl Iterator<Item = [u32; 2]>) ->
         turns[node as usize] = turns[heir as usize];
     }
     turns
-}
-
-#[test]
-fn no_graph_leaves_a_node_too_many_neighbours_and_a_ring_needs_no_merge() {
-    for seed in 0..100 {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let edges: Vec<_> = (0..4 * seed).map(|_| [rng.u32(..40), rng.u32(..40)]).collect();
-        let turns = elimination_order(40, edges.iter().copied());
-        let pairs = edges.iter().map(|edge| edge.map(|node| turns[node as usize]));
-        assert!(super::Elimination::new(40, pairs).most_neighbours() <= MOST_NEIGHBOURS, "seed {seed}");
-    }
-    let mut turns = elimination_order(40, (0..40).map(|node| [node, (node + 1) % 40]));
-    turns.sort_unstable();
-    assert!(turns.into_iter().eq(0..40));
 }

@@ -325,8 +325,12 @@ impl Driver<'_> {
 
     fn prove(&mut self, before: &Function, after: &Function, pass: &'static Pass) -> Result<(), Failure> {
         let Report { values, unwinding } = self.timed("prove", |driver| check(before, after, driver.target, driver.ir));
-        // The other passes leave call-frame information as they find it.
-        match values.and(unwinding.filter(|_| pass.is(&PEI)).map_or(Ok(()), |finding| Err(Doubt::Wrong(finding)))) {
+        let verdict = match unwinding {
+            // The other passes leave call-frame information as they find it.
+            Some(finding) if values.is_ok() && pass.is(&PEI) => Err(Doubt::Wrong(finding)),
+            _ => values,
+        };
+        match verdict {
             Ok(()) => Ok(()),
             Err(Doubt::Wrong(finding)) => Err(Failure::Internal(pass.name(), vec![as_problem(&finding, before)])),
             Err(Doubt::Unsupported(mut finding)) => {

@@ -42,6 +42,18 @@ const fn pass(names: &'static [&'static str], takes: Form, action: Action, summa
     Pass { names, takes, action, summary }
 }
 
+/// Takes a trial allocation through the passes that usually follow, if mirtool is to make its frame.
+fn add_frames(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
+    if !cx.frames_follow {
+        return Ok(());
+    }
+    postra_sink::run(function, cx)?;
+    shrink_wrap::run(function, cx)?;
+    function.frame.follows_shrink_wrap = true;
+    function.frame.allows_separate_saves = shrink_wrap::allows_separate_saves(function, cx.backend, cx.settings);
+    frame::run(function, cx)
+}
+
 use Action::{Nothing, Report, Transform, TransformSsa, Verify};
 
 static DEAD_CODE: Pass = pass(
@@ -91,19 +103,19 @@ pub static SINK: Pass = pass(
 pub static GREEDY: Pass = pass(
     &["greedy", "greedy<all>", "greedy<vgpr>"],
     Form::Selected,
-    Transform(greedy::run),
+    Transform(|function, cx| greedy::run(function, cx, usize::MAX, add_frames)),
     "Allocate registers, leaving SSA form first where needed",
 );
 static FIRST_ROUND: Pass = pass(
     &["greedy<first>", "greedy<sgpr>"],
     Form::Selected,
-    Transform(|function, cx| greedy::run_rounds(function, cx, 1)),
+    Transform(|function, cx| greedy::run(function, cx, 1, add_frames)),
     "Run the first round of allocation alone, on a target that has several",
 );
 static TWO_ROUNDS: Pass = pass(
     &["greedy<second>", "greedy<wwm>"],
     Form::Selected,
-    Transform(|function, cx| greedy::run_rounds(function, cx, 2)),
+    Transform(|function, cx| greedy::run(function, cx, 2, add_frames)),
     "Run the rounds of allocation up to the second",
 );
 pub static SHRINK_WRAP: Pass =

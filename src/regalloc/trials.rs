@@ -1,39 +1,54 @@
-//! Higher effort: a function that spills is allocated in several ways on trial, and the cost model picks one.
+//! Higher effort: a function is allocated in several ways on trial, and what would run in the end decides between them.
 
 use crate::analysis::FlowCache;
 use crate::context::{Context, Log};
-use crate::cost::Cost;
+use crate::cost::{Cost, Kind};
 use crate::mir::{Function, Problem};
 
-/// The one of `variants` to allocate `function` with; the first, if that spills nothing. Trials leave no trace in
-/// statistics or explanations.
+/// What an access to the stack adds to the price of its instruction. From 0.1 to 1, the benchmarks vary by 0.1%.
+const ACCESS: f64 = 0.5;
+/// What an instruction costs for its size, in runs of the entry block.
+const SIZE: f64 = 0.005;
+
+const ACCESSES: [Kind; 4] = [Kind::Spill, Kind::Reload, Kind::Folded, Kind::Save];
+
+/// Unlike the cost model's figure, this counts every instruction, and so the jumps and steps of SP that a choice adds.
+fn score(cost: &Cost) -> f64 {
+    let accesses: f64 = ACCESSES.into_iter().map(|kind| cost.tallies[kind].runs).sum();
+    cost.instructions.runs + ACCESS * accesses + SIZE * cost.instructions.count as f64
+}
+
+/// Tries each of `changes` on the best options so far, starting from `given`, and returns the best. `compile` should take
+/// the function as far as the run will. Trials leave no trace in statistics or explanations.
 pub fn cheapest<V: Copy>(
     function: &Function,
     cx: &Context,
-    variants: &[V],
-    allocate: impl Fn(&mut Function, &mut Context, V) -> Result<(), Problem>,
+    given: V,
+    changes: &[fn(&mut V)],
+    compile: impl Fn(&mut Function, &mut Context, V) -> Result<(), Problem>,
 ) -> V {
-    let try_out = |variant: V| {
+    let try_out = |options: V| {
         let mut copy = function.clone();
         let mut log = Log::default();
-        allocate(&mut copy, &mut Context { flows: &FlowCache::default(), traced: &[], log: &mut log, ..*cx }, variant)
+        compile(&mut copy, &mut Context { flows: &FlowCache::default(), traced: &[], log: &mut log, ..*cx }, options)
             .ok()?;
-        Some(copy)
+        Some(Cost::of(&copy, cx.backend))
     };
-    let cost = |allocated: &Function| Cost::of(allocated, cx.backend).tallies.cost();
-    let mut best = variants[0];
-    if variants.len() == 1 {
-        return best;
+    if changes.is_empty() {
+        return given;
     }
-    let has_spills = |allocated: &Function| allocated.frame.objects.len() > function.frame.objects.len();
-    let Some(usual) = try_out(best).filter(has_spills) else { return best };
-    let mut lowest = cost(&usual);
-    for &variant in &variants[1..] {
-        if let Some(allocated) = try_out(variant)
-            && cost(&allocated) < lowest
+    let touches_stack = |cost: &Cost| ACCESSES.into_iter().any(|kind| cost.tallies[kind].count > 0);
+    let Some(first) = try_out(given).filter(touches_stack) else { return given };
+    let mut best = given;
+    let mut lowest = score(&first);
+    for change in changes {
+        let mut options = best;
+        change(&mut options);
+        if let Some(cost) = try_out(options)
+            && score(&cost) < lowest
         {
-            lowest = cost(&allocated);
-            best = variant;
+            lowest = score(&cost);
+            best = options;
         }
     }
     best

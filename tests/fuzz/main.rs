@@ -124,6 +124,18 @@ fn transform(case: &Case) -> Result<bool, String> {
     Ok(is_accepted)
 }
 
+/// Runs mirtool in `folder`. Returns whether it succeeded; a status that is neither that nor a refusal is a find.
+fn command(folder: &Path, words: &[&str]) -> Result<bool, String> {
+    let mut process = Command::new(env!("CARGO_BIN_EXE_mirtool"));
+    process.args(words).current_dir(folder).env("TMPDIR", folder).env_remove("RUST_BACKTRACE");
+    let output = process.output().unwrap();
+    let complaint: String = String::from_utf8_lossy(&output.stderr).lines().take(2).collect();
+    match output.status.code() {
+        Some(status @ (0 | 1)) => Ok(status == 0),
+        _ => Err(format!("{complaint} [{}]", words.join(" "))),
+    }
+}
+
 fn report(case: &Case) -> Result<bool, String> {
     if answer(&case.text, &options(&case.triple, "none"), "-passes=none")?.is_none() {
         return Ok(false);
@@ -137,20 +149,34 @@ fn report(case: &Case) -> Result<bool, String> {
         "check in.mir",
         "bound -stress-regalloc=8",
     ];
-    let command = commands[case.seed as usize % commands.len()];
-    let mut process = Command::new(env!("CARGO_BIN_EXE_mirtool"));
-    process
-        .args(command.split(' '))
-        .args(["in.mir", "-mtriple", &case.triple])
-        .current_dir(&folder)
-        .env("TMPDIR", folder.path());
-    let output = process.env_remove("RUST_BACKTRACE").output().unwrap();
-    match output.status.code() {
-        Some(status @ (0 | 1)) => Ok(status == 0),
-        _ => {
-            Err(format!("{} [{command}]", String::from_utf8_lossy(&output.stderr).lines().take(2).collect::<String>()))
-        }
+    let mut words: Vec<&str> = commands[case.seed as usize % commands.len()].split(' ').collect();
+    words.extend(["in.mir", "-mtriple", &case.triple]);
+    command(folder.path(), &words)
+}
+
+/// What `extract` and `reduce` write can be read, and checks that `update-checks` has written need no update.
+fn make_test(case: &Case) -> Result<bool, String> {
+    let plain = options(&case.triple, "none");
+    let Some(printed) = answer(&case.text, &plain, "-passes=none")? else { return Ok(false) };
+    let folder = tempfile::tempdir().unwrap();
+    let run_line = format!("# RUN: mirtool -mtriple={} -passes=sink,greedy %s | FileCheck %s\n", case.triple);
+    fs::write(folder.path().join("in.mir"), run_line + &case.text).unwrap();
+    let name = printed.lines().find_map(|line| line.strip_prefix("name:")).unwrap_or_default().trim();
+    // A test that holds of some candidates and not of others.
+    let test = format!("grep -q {}", ["COPY", "bb.1", "stack", "implicit"][case.seed as usize / 3 % 4]);
+    let words = match case.seed % 3 {
+        0 => vec!["extract", "in.mir", "--function", name, "-o", "out.mir"],
+        1 => vec!["reduce", "in.mir", "-j1", "-mtriple", &case.triple, "--test", &test, "-o", "out.mir"],
+        _ => vec!["update-checks", "in.mir"],
+    };
+    if !command(folder.path(), &words)? {
+        return Ok(false);
     }
+    let is_sound = match fs::read_to_string(folder.path().join("out.mir")) {
+        Ok(written) => mirtool::run(&written, &plain).is_ok(),
+        Err(_) => command(folder.path(), &["update-checks", "--check", "in.mir"])?,
+    };
+    if is_sound { Ok(true) } else { Err(format!("what it wrote is refused [{}]", words.join(" "))) }
 }
 
 fn seeds(usual: u64) -> std::ops::Range<u64> {
@@ -218,4 +244,10 @@ fn passes() {
 #[test]
 fn reports() {
     fuzz("reports", 120, report);
+}
+
+#[cfg(unix)]
+#[test]
+fn tools() {
+    fuzz("tools", 120, make_test);
 }

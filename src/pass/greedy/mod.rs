@@ -47,12 +47,11 @@ counters! { "regalloc":
     ASSIGNED "NumAssigned" "Number of registers assigned",
 }
 
-pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
-    run_rounds(function, cx, usize::MAX)
-}
+/// What is to become of a function after allocation. Trials are judged by its result.
+pub type Finish = fn(&mut Function, &mut Context) -> Result<(), Problem>;
 
 /// Allocates the registers of the target's first `rounds` rounds.
-pub fn run_rounds(function: &mut Function, cx: &mut Context, rounds: usize) -> Result<(), Problem> {
+pub fn run(function: &mut Function, cx: &mut Context, rounds: usize, finish: Finish) -> Result<(), Problem> {
     if rounds == 1 && cx.backend.first_round().is_some() {
         cx.backend.check_supported(function, Work::FirstRound)?;
         return allocate(function, cx, Options { rounds, moves_to_edges: false, ..Options::new(cx.settings, false) });
@@ -66,7 +65,10 @@ pub fn run_rounds(function: &mut Function, cx: &mut Context, rounds: usize) -> R
     if runs_waves {
         return allocate(function, cx, given);
     }
-    let options = trials::cheapest(function, cx, &given.variants(), allocate);
+    let options = trials::cheapest(function, cx, given, given.variants(), |function, cx, options| {
+        allocate(function, cx, options)?;
+        finish(function, cx)
+    });
     allocate(function, cx, options)?;
     cx.backend.check_supported(function, Work::Allocated)
 }

@@ -84,7 +84,7 @@ const PLAN_ROUNDS: Knob = Knob::number(
 const EFFORT: Knob = Knob::number(
     "regalloc-effort",
     1,
-    "On CPUs, allocate a function that spills in this many ways, up to 8, and keep the cheapest by the cost model",
+    "On CPUs, allocate a function that spills or saves in this many ways, up to 16, and keep the cheapest",
 );
 
 pub const KNOBS: &[&Knob] = &[
@@ -109,15 +109,23 @@ pub const KNOBS: &[&Knob] = &[
     &EFFORT,
 ];
 
-/// The changes to the user's options that higher effort tries, in the order in which they have been seen to pay.
-const VARIANTS: [fn(&mut Options); 7] = [
+/// The changes that higher effort tries, each on the best options so far. The first have been seen to pay most often.
+const VARIANTS: [fn(&mut Options); 15] = [
     |options| options.plan_rounds = MOST_PLAN_ROUNDS.min(4 * options.plan_rounds),
     |options| options.priority = policy::PRIORITIES[1],
     |options| options.first_use_cost *= 2.0,
-    |options| options.plan_rounds = MOST_PLAN_ROUNDS.min(2 * options.plan_rounds),
+    |options| options.plan_rounds /= 2,
     |options| options.queue_order.reverses_local ^= true,
     |options| options.first_use_cost /= 4.0,
     |options| options.plan_rounds = 0,
+    |options| options.hint_split_share *= 1.33,
+    |options| options.eviction = policy::EVICTIONS[1],
+    |options| options.plan_rounds = MOST_PLAN_ROUNDS.min(options.plan_rounds + 7),
+    |options| options.first_use_cost *= 3.0,
+    |options| options.spill_mode = SpillMode::Partition,
+    |options| options.hint_split_share /= 2.0,
+    |options| options.eviction_cutoff = options.eviction_cutoff.saturating_mul(4),
+    |options| options.plan_rounds = MOST_PLAN_ROUNDS.min(3 * options.plan_rounds),
 ];
 
 #[derive(Clone, Copy)]
@@ -185,14 +193,8 @@ impl Options {
         }
     }
 
-    /// These options, and as many variants of them as the effort allows.
-    pub fn variants(self) -> Vec<Options> {
-        let mut variants = vec![self];
-        for vary in VARIANTS.iter().take(self.effort.saturating_sub(1)) {
-            let mut variant = self;
-            vary(&mut variant);
-            variants.push(variant);
-        }
-        variants
+    /// The changes that the effort allows to be tried.
+    pub fn variants(self) -> &'static [fn(&mut Options)] {
+        &VARIANTS[..VARIANTS.len().min(self.effort.saturating_sub(1))]
     }
 }
