@@ -8,6 +8,7 @@ mod hardening;
 mod instructions;
 mod names;
 mod opcodes;
+mod saves;
 mod scalable;
 mod semantics;
 
