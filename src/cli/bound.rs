@@ -17,10 +17,26 @@ use rustc_hash::FxHashMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-/// For each function of `source`, the cost of the allocation that it has, or that mirtool gives it.
-fn costs(source: &Source, options: &Options) -> Result<FxHashMap<String, f64>> {
-    let (functions, _) = study::measure(&source.text, "", options).map_err(|error| Located::new(error, source))?;
-    Ok(functions.into_iter().map(|function| (function.name, bounded_cost(&function.figures))).collect())
+/// Gives each function the cost of the allocation that it has in `other`, or that mirtool gives it there.
+fn add_costs_against(functions: &mut [FunctionBound], other: &Source, options: &Options) -> Result<()> {
+    let (measured, _) = study::measure(&other.text, "", options).map_err(|error| Located::new(error, other))?;
+    let costs: FxHashMap<String, f64> =
+        measured.into_iter().map(|function| (function.name, bounded_cost(&function.figures))).collect();
+    for function in functions.iter_mut() {
+        function.against = costs.get(&function.name).copied();
+    }
+    ensure!(functions.iter().any(|function| function.against.is_some()), "{} has none of these functions", other.name);
+    Ok(())
+}
+
+/// The time budget starts now.
+fn search(matches: &ArgMatches, options: &Options) -> bound::Search {
+    let seconds = matches.get_one::<u32>("time-budget").copied().unwrap_or_default();
+    bound::Search {
+        register_limit: register_limit(&options.settings),
+        deadline: Some(Instant::now() + Duration::from_secs(seconds.into())),
+        rounds: bound::THOROUGH_ROUNDS,
+    }
 }
 
 pub fn run(matches: &ArgMatches) -> Result<Status> {
@@ -45,12 +61,7 @@ pub fn run(matches: &ArgMatches) -> Result<Status> {
         source.name
     );
 
-    let seconds = matches.get_one::<u32>("time-budget").copied().unwrap_or_default();
-    let search = bound::Search {
-        register_limit: register_limit(&options.settings),
-        deadline: Some(Instant::now() + Duration::from_secs(seconds.into())),
-        rounds: bound::THOROUGH_ROUNDS,
-    };
+    let search = search(matches, &options);
     let subject = study::Subject { input: &input, numbers: &numbers, earlier: None };
     let followed = study::follow(subject, &options, |history, _| {
         study::demand_allocated(history.output())?;
@@ -63,15 +74,7 @@ pub fn run(matches: &ArgMatches) -> Result<Status> {
     let skipped = skipped::announce(refusals, &source, &path.display().to_string());
     ensure!(!functions.is_empty(), Reported(Status::BadInput));
     if let Some(other) = &other {
-        let costs = costs(other, &options)?;
-        for function in &mut functions {
-            function.against = costs.get(&function.name).copied();
-        }
-        ensure!(
-            functions.iter().any(|function| function.against.is_some()),
-            "{} has none of these functions",
-            other.name
-        );
+        add_costs_against(&mut functions, other, &options)?;
     }
     let bounds = Bounds::new(functions, skipped);
     answer(matches, &bounds, |bounds| bounds.text(subcommands::top(matches), other_name))?;

@@ -87,7 +87,7 @@ impl Point {
             )));
         };
         let is_allocator = matches!(STRETCH[position], "greedy" | "virtregrewriter");
-        Ok(Point { position: position + usize::from(is_after), instance: instance.filter(|_| is_allocator) })
+        Ok(Point { position: position + usize::from(is_after), instance: if is_allocator { instance } else { None } })
     }
 }
 

@@ -39,7 +39,10 @@ fn undefine_virtual_reads(function: &mut Function) {
     for inst in function.all_inst_list() {
         let instr = function.instr(inst);
         let is_lost = |&(index, operand): &(usize, &RegOperand)| {
-            let Some(reg) = operand.reg.virt().filter(|_| operand.is_use()) else { return false };
+            let Some(reg) = operand.reg.virt() else { return false };
+            if !operand.is_use() {
+                return false;
+            }
             let incoming = instr.phi_inputs().find(|&(at, _)| at == index && instr.is_phi());
             let block = incoming.map_or(function.block_of(inst), |(_, from)| from);
             homes[reg].is_none_or(|home| dominators.as_ref().is_some_and(|tree| !tree.dominates(home, block)))

@@ -341,8 +341,10 @@ impl Stats {
         let allocator = self.functions.iter().find_map(|each| each.allocator.as_deref());
         let rival = allocator.map(|allocator| if allocator == "llc" { "by mirtool" } else { "by llc" });
         let has_waves = self.functions.iter().any(|each| each.waves.is_some());
-        let optional: Vec<&str> =
-            rival.into_iter().chain(["sgprs", "vgprs", "agprs", "waves"].into_iter().filter(|_| has_waves)).collect();
+        let mut optional = Vec::from_iter(rival);
+        if has_waves {
+            optional.extend(["sgprs", "vgprs", "agprs", "waves"]);
+        }
         let words = ["function", "frame holds, in bytes"];
         let mut grid = Grid::new(headings.chain(["regs", "frame"]).chain(optional.iter().copied()).chain(words), 2);
         let figures = |figures: &Figures| [number(figures.cost)].into_iter().chain(figures.cells());

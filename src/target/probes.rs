@@ -55,7 +55,8 @@ impl Emitter<'_> {
     /// Lowers SP by `bytes` times `vscale`, which is at most `largest_scale`.
     pub(super) fn allocate_scaled(&mut self, bytes: u64, largest_scale: u64) -> Result<(), Problem> {
         let whole = StackOffset::scalable(bytes as i64);
-        let Some(interval) = self.probe_interval().filter(|_| bytes > 0) else {
+        let interval = if bytes > 0 { self.probe_interval() } else { None };
+        let Some(interval) = interval else {
             self.move_stack_pointer(-whole);
             return Ok(());
         };

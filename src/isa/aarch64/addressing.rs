@@ -75,59 +75,70 @@ pub struct Penalties {
 
 pub fn fold(function: &Function, instr: InstrRef, reg: Reg, adder: InstrRef, penalties: Penalties) -> Option<Instr> {
     let access = Access::of(function.machine, instr.opcode).filter(|access| access.mode != Mode::Pair)?;
-    let source = |index: usize| adder.operands.get(index)?.reg().copied();
-    let base = *instr.operands[1].reg()?;
     if access.mode == Mode::Indexed {
-        let index = *instr.operands[2].reg()?;
-        let shift = if instr.imm_at(4)? != 0 { access.size.ilog2().into() } else { 0 };
-        if index.reg != reg && shift != 0 {
-            return None;
-        }
-        let other = if index.reg == reg { base } else { index };
-        if let Some(narrow) = moved_word(adder).filter(|narrow| narrow.reg.is_virtual() && instr.imm_at(3) == Some(0)) {
-            return access.indexed(instr, [other, narrow], shift, Some(false));
-        }
-        let is_sign_extension = adder.opcode == SBFMXri && (adder.imm_at(2), adder.imm_at(3)) == (Some(0), Some(31));
-        let wide = source(1).filter(|wide| {
-            is_sign_extension && wide.reg.is_virtual() && wide.sub.is_whole() && instr.imm_at(3) == Some(0)
-        })?;
-        return access.indexed(instr, [other, wide.part(sub_32)], shift, Some(true));
+        return fold_extension(&access, instr, reg, adder);
     }
-    if base.reg != reg {
+    if instr.operands[1].reg()?.reg != reg {
         return None;
     }
     let old = access.offset(instr, 1)?;
     let for_size = function.attributes.optimises_for_size();
     let may_index = old == 0 && (for_size || !(penalties.indexed_quad_stores && access.is_store && access.size == 16));
     match adder.opcode {
-        ADDXri | SUBXri => {
-            let distance = adder.imm_at(2)? << (adder.imm_at(3)? & 63);
-            let new = if adder.opcode == ADDXri { old.checked_add(distance) } else { old.checked_sub(distance) }?;
-            if access.spoils_pairing(old, new) {
-                return None;
-            }
-            let mut folded = access.at(instr, 1, source(1)?.as_source().into(), new)?;
-            // Here llc prefers the unscaled form, wherever it reaches.
-            if (-256..256).contains(&new) {
-                folded.opcode = access.unscaled?;
-                folded.operands[2] = new.into();
-            }
-            Some(folded)
-        }
-        ADDXrr if may_index => access.indexed(instr, [source(1)?, source(2)?], 0, None),
+        ADDXri | SUBXri => fold_immediate(&access, instr, old, adder),
+        ADDXrr if may_index => access.indexed(instr, [source(adder, 1)?, source(adder, 2)?], 0, None),
         ADDXrs if may_index => {
             let shift = adder.imm_at(3).filter(|&shift| {
                 (0..=4).contains(&shift) && (for_size || matches!(shift, 2 | 3) || !penalties.shifts_by_one_and_four)
             })?;
-            access.indexed(instr, [source(1)?, source(2)?], shift, None)
+            access.indexed(instr, [source(adder, 1)?, source(adder, 2)?], shift, None)
         }
         ADDXrx if may_index => {
             let (extension, shift) = adder
                 .imm_at(3)
                 .map(|both| (both >> 3, both & 7))
                 .filter(|(extension, _)| matches!(extension, 2 | 6))?;
-            access.indexed(instr, [source(1)?, source(2)?], shift, Some(extension == 6))
+            access.indexed(instr, [source(adder, 1)?, source(adder, 2)?], shift, Some(extension == 6))
         }
         _ => None,
     }
+}
+
+/// `instr` adds two registers, of which `reg` is the word that `extender` extends.
+fn fold_extension(access: &Access, instr: InstrRef, reg: Reg, extender: InstrRef) -> Option<Instr> {
+    let base = *instr.operands[1].reg()?;
+    let index = *instr.operands[2].reg()?;
+    let shift = if instr.imm_at(4)? != 0 { access.size.ilog2().into() } else { 0 };
+    if index.reg != reg && shift != 0 || instr.imm_at(3) != Some(0) {
+        return None;
+    }
+    let other = if index.reg == reg { base } else { index };
+    if let Some(narrow) = moved_word(extender).filter(|narrow| narrow.reg.is_virtual()) {
+        return access.indexed(instr, [other, narrow], shift, Some(false));
+    }
+    if extender.opcode != SBFMXri || extender.imm_at(2) != Some(0) || extender.imm_at(3) != Some(31) {
+        return None;
+    }
+    let wide = source(extender, 1).filter(|wide| wide.reg.is_virtual() && wide.sub.is_whole())?;
+    access.indexed(instr, [other, wide.part(sub_32)], shift, Some(true))
+}
+
+/// `instr` has the offset `old` from a base that `adder` makes by adding or subtracting an immediate.
+fn fold_immediate(access: &Access, instr: InstrRef, old: i64, adder: InstrRef) -> Option<Instr> {
+    let distance = adder.imm_at(2)? << (adder.imm_at(3)? & 63);
+    let new = if adder.opcode == ADDXri { old.checked_add(distance) } else { old.checked_sub(distance) }?;
+    if access.spoils_pairing(old, new) {
+        return None;
+    }
+    let mut folded = access.at(instr, 1, source(adder, 1)?.as_source().into(), new)?;
+    // Here llc prefers the unscaled form, wherever it reaches.
+    if (-256..256).contains(&new) {
+        folded.opcode = access.unscaled?;
+        folded.operands[2] = new.into();
+    }
+    Some(folded)
+}
+
+fn source(instr: InstrRef, index: usize) -> Option<RegOperand> {
+    instr.operands.get(index)?.reg().copied()
 }

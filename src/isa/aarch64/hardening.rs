@@ -27,11 +27,12 @@ impl AArch64 {
     }
 
     pub(super) fn clearable_registers(&self) -> Vec<Clearable> {
-        let vectors: &[_] = if self.features.has("sve") { &[(ZPR, 8), (PPR, 4)] } else { &[(FPR128, 8)] };
+        let mut classes = vec![(GPR64COMMON, 9)];
+        if self.features.has("fp-armv8") {
+            classes.extend_from_slice(if self.features.has("sve") { &[(ZPR, 8), (PPR, 4)] } else { &[(FPR128, 8)] });
+        }
         let mut all = Vec::new();
-        for &(class, arguments) in
-            [(GPR64COMMON, 9)].iter().chain(vectors.iter().filter(|_| self.features.has("fp-armv8")))
-        {
+        for (class, arguments) in classes {
             for &reg in self.machine.members(class) {
                 all.push(Clearable {
                     reg,

@@ -25,12 +25,15 @@ pub struct Chip {
 }
 
 fn generation(subtarget: &Subtarget, system: System, features: &Features) -> Option<u8> {
+    if features.has("gfx1250-insts") {
+        return None;
+    }
     let names = ["southern-islands", "sea-islands", "volcanic-islands", "gfx9", "gfx10", "gfx11", "gfx12"];
     // llc's default is the oldest that the system supports.
     let is_default = matches!(subtarget.cpu.as_str(), "" | "generic" | "generic-hsa");
     let default = is_default.then_some(if system == System::Hsa { 7 } else { 6 });
     let named = (6..=12).zip(names).filter(|(_, name)| features.has(name)).map(|(number, _)| number).max();
-    named.or(default).filter(|_| !features.has("gfx1250-insts"))
+    named.or(default)
 }
 
 impl Chip {

@@ -146,7 +146,8 @@ pub fn lower_spills(gpu: &AmdGpu, function: &mut Function, lanes: &mut Lanes, fi
 
 /// Words that nothing reads are not reloaded. `live` holds what is live after `inst`.
 fn move_by_lane(function: &mut Function, inst: Inst, spill: Spill, lanes: &[Lane], live: &UnitSet) {
-    let (machine, Some(whole)) = (function.machine, spill.reg.reg.phys()) else { return };
+    let machine = function.machine;
+    let Some(whole) = spill.reg.reg.phys() else { return };
     for (word, lane) in words(machine, whole).into_iter().zip(lanes) {
         let operand = RegOperand::read(word).with(spill.reg.flags & RegFlags::DEF);
         if spill.reg.reads() || operand.is_def() && live.meets(machine, word) {
@@ -179,27 +180,9 @@ pub fn save_callee_saved(
     let mut saved = preserved_for_caller(gpu, function, info)?;
     saved.retain(|&reg| Bank::of(machine, reg) == Bank::Scalar && is_modified(reg) && !reserved.meets(machine, reg));
     let entry = function.entry();
-    let start = function.start_of(function.entry());
+    let start = function.start_of(entry);
     for &reg in &saved {
-        let moves = [RegOperand::read(reg), RegOperand::write(reg)];
-        let [save, restore] = match lanes.take(function, 1) {
-            Some(lane) => moves.map(|operand| lane[0].transfer(function, operand)),
-            None => {
-                let size = WORD.into();
-                let alignment = WORD.into();
-                let stack_id = Some(SCALAR_STACK);
-                let slot = function.frame.add(FrameObject {
-                    kind: ObjectKind::Spill,
-                    size,
-                    alignment,
-                    stack_id,
-                    ..FrameObject::default()
-                });
-                moves.map(|operand| {
-                    gpu.spill(function, operand, (Bank::Scalar, size), (slot, 0)).expect("an SGPR can be spilled")
-                })
-            }
-        };
+        let [save, restore] = save_and_restore(gpu, function, lanes, reg);
         function.insert(start, save);
         function[entry].add_live_in(reg);
         for &exit in &exits {
@@ -214,6 +197,23 @@ pub fn save_callee_saved(
         info::set_flag(function, "hasSpilledSGPRs");
     }
     Ok(saved.len())
+}
+
+/// Finds `reg` a lane, or else a spill slot, and returns the moves to it and from it.
+fn save_and_restore(gpu: &AmdGpu, function: &mut Function, lanes: &mut Lanes, reg: PReg) -> [Instr; 2] {
+    let moves = [RegOperand::read(reg), RegOperand::write(reg)];
+    if let Some(lane) = lanes.take(function, 1) {
+        return moves.map(|operand| lane[0].transfer(function, operand));
+    }
+    let size = WORD.into();
+    let slot = function.frame.add(FrameObject {
+        kind: ObjectKind::Spill,
+        size,
+        alignment: size,
+        stack_id: Some(SCALAR_STACK),
+        ..FrameObject::default()
+    });
+    moves.map(|operand| gpu.spill(function, operand, (Bank::Scalar, size), (slot, 0)).expect("an SGPR can be spilled"))
 }
 
 /// Moves the single whole-wave registers down to the lowest VGPRs that have stayed unused, since the

@@ -85,13 +85,18 @@ pub const OWN: &[Dependency] = &[
         .warned(Loss::OffsetsDuringPushes, Test(pushes_over_variables))
         .note("use -fno-omit-frame-pointer, or give the first llc -no-x86-call-frame-opt"),
     code("a guaranteed tail call that moves the arguments").refused(FRAMES, Test(moves_return_address)),
-    code("reaching arguments past a base pointer that the frame does not have").refused(EITHER, Test(|subject| {
-let is_usual = subject.function.frame.has_variable_sized_objects() && unwinds_by(subject, UnwindFormat::Dwarf).is_some();
-subject.find_opcode(&[PLEA64r, PLEA32r]).filter(|_| !is_usual)
-})),
+    code("reaching arguments past a base pointer that the frame does not have")
+        .refused(EITHER, Test(lacks_base_pointer)),
     code("`llvm.call.preallocated.setup`")
         .refused(EITHER, Test(|subject| calls(subject, "llvm.call.preallocated.setup"))),
 ];
+
+fn lacks_base_pointer(subject: &Subject) -> Option<Site> {
+    if subject.function.frame.has_variable_sized_objects() && unwinds_by(subject, UnwindFormat::Dwarf).is_some() {
+        return None;
+    }
+    subject.find_opcode(&[PLEA64r, PLEA32r])
+}
 
 fn is_narrow_and_foreign(subject: &Subject) -> Option<Site> {
     let is_foreign = unwinds_by(subject, UnwindFormat::Dwarf).is_none()

@@ -107,24 +107,22 @@ impl X86 {
     fn probe_function<'f>(&self, function: &'f Function, size: u64) -> Option<&'f str> {
         let attributes = &function.attributes;
         let least = attributes.get("stack-probe-size").and_then(|bytes| bytes.parse().ok()).unwrap_or(PAGE);
+        if size < least.max(1) {
+            return None;
+        }
         let by_system =
             if self.subtarget.triple_mentions(&["gnu", "mingw", "cyg"]) { "___chkstk_ms" } else { "__chkstk" };
         let by_system = (self.platform.is_windows() && !attributes.has("no-stack-arg-probe")).then_some(by_system);
-        attributes
-            .get("probe-stack")
-            .filter(|&name| name != "inline-asm")
-            .or(by_system)
-            .filter(|_| size >= least.max(1))
+        attributes.get("probe-stack").filter(|&name| name != "inline-asm").or(by_system)
     }
 
     /// Lowers SP from the pushes to the bottom of the frame. A probe function takes the size in the accumulator.
     pub(super) fn allocate_locals(&self, emitter: &mut Emitter, plan: &FramePlan) -> Result<(), Problem> {
         let size = plan.depth - self.pushed_depth(plan);
         let function = &*emitter.function;
-        let Some(name) = self
-            .probe_function(function, size + if plan.shape.is_realigned { plan.alignment } else { 0 })
-            .filter(|_| size > 0)
-        else {
+        let probed = size + if plan.shape.is_realigned { plan.alignment } else { 0 };
+        let prober = if size > 0 { self.probe_function(function, probed) } else { None };
+        let Some(name) = prober else {
             return emitter.allocate_rest(plan, self.pushed_depth(plan), u64::MAX);
         };
         let Width { accumulator, stack, .. } = *self.width;
@@ -332,8 +330,10 @@ impl Frames for X86 {
     }
 
     fn align_down(&self, emitter: &mut Emitter, reg: PReg, alignment: u64) -> Result<(), Problem> {
-        let mask = i32::try_from(-(alignment as i64)).ok().filter(|_| !emitter.keeps_flags);
-        let mask = mask.ok_or_else(|| Problem::new("the stack cannot be realigned here"))?;
+        let mask = match i32::try_from(-(alignment as i64)) {
+            Ok(mask) if !emitter.keeps_flags => mask,
+            _ => return Err(Problem::new("the stack cannot be realigned here")),
+        };
         emitter.push(emitter.build(self.width.and, [def(reg), reg.into(), i64::from(mask).into()]).with_dead(EFLAGS));
         Ok(())
     }

@@ -40,6 +40,29 @@ pub struct X86 {
     reserved: UnitSet,
 }
 
+/// Those of the registers that the subtarget lacks, that have a special use, or that the user has reserved.
+fn reserved_units(machine: Machine, features: &Features, is_64_bit: bool) -> UnitSet {
+    let first_absent = |has_all: bool| {
+        if !is_64_bit {
+            8
+        } else if has_all {
+            32
+        } else {
+            16
+        }
+    };
+    let absent = [("r", first_absent(features.has("egpr"))), ("xmm", first_absent(features.has("avx512f")))];
+    let absent = absent.into_iter().flat_map(|(bank, first)| (first..32).map(move |number| format!("{bank}{number}")));
+    let mut reserved = unallocatable_units(machine, Some(EFLAGS));
+    for reg in named_registers(machine, absent)
+        .chain(named_registers(machine, ["rsp", "rip", "ssp", "cs", "ds", "es", "fs", "gs", "ss"]))
+        .chain(named_registers(machine, features.reserved_names()))
+    {
+        reserved.add(machine, reg);
+    }
+    reserved
+}
+
 impl X86 {
     pub fn new(subtarget: &Subtarget) -> Self {
         let is_64_bit = subtarget.architecture().contains("64");
@@ -62,26 +85,7 @@ impl X86 {
                 "i386"
             },
         );
-        let fixed: Vec<PReg> = named_registers(machine, features.reserved_names()).collect();
-        let first_absent = |has_all: bool| {
-            if !is_64_bit {
-                8
-            } else if has_all {
-                32
-            } else {
-                16
-            }
-        };
-        let absent = [("r", first_absent(features.has("egpr"))), ("xmm", first_absent(features.has("avx512f")))];
-        let absent =
-            absent.into_iter().flat_map(|(bank, first)| (first..32).map(move |number| format!("{bank}{number}")));
-        let mut reserved = unallocatable_units(machine, Some(EFLAGS));
-        for reg in named_registers(machine, absent)
-            .chain(named_registers(machine, ["rsp", "rip", "ssp", "cs", "ds", "es", "fs", "gs", "ss"]))
-            .chain(fixed.iter().copied())
-        {
-            reserved.add(machine, reg);
-        }
+        let reserved = reserved_units(machine, &features, is_64_bit);
         let platform = frames::platform(subtarget);
         let width = if is_64_bit { &width::WIDE } else { &width::NARROW };
         X86 { platform, machine, has_wide_pointers, width, vectors, subtarget: subtarget.clone(), features, reserved }

@@ -99,12 +99,7 @@ pub fn place_objects(
     let extent = extent_of_objects(function).saturating_add(area.depth + outgoing);
     check_size(function, extent, &area)?;
 
-    // Where SP moves and there is no base pointer, locals are reached from FP, above them.
-    let is_frame_based = function.frame.has_variable_sized_objects() && !shape.has_base_pointer
-        || scalable.size > 0
-            && shape.has_frame_pointer
-            && !shape.is_realigned
-            && backend.keeps_locals_by_frame_pointer();
+    let is_frame_based = reaches_locals_from_frame_pointer(function, backend, shape, &scalable);
     let mut locals = Locals::new(function, &area);
     if function.frame.stack_protector.is_some() {
         order_by_danger(function, &mut locals.loose);
@@ -135,6 +130,21 @@ pub fn place_objects(
     let mut plan = FramePlan { scalable, ..finish(function, backend, shape, area, used) };
     backend.adjust_offsets(function, &mut plan);
     Ok((plan, emergency_slots))
+}
+
+/// FP lies above the locals. It is their base where SP moves and there is no base pointer, and on some targets where
+/// there is a scalable area.
+fn reaches_locals_from_frame_pointer(
+    function: &Function,
+    backend: &dyn Frames,
+    shape: FrameShape,
+    scalable: &ScalableArea,
+) -> bool {
+    function.frame.has_variable_sized_objects() && !shape.has_base_pointer
+        || scalable.size > 0
+            && shape.has_frame_pointer
+            && !shape.is_realigned
+            && backend.keeps_locals_by_frame_pointer()
 }
 
 fn check_size(function: &Function, extent: u64, area: &SaveArea) -> Result<(), Problem> {

@@ -55,7 +55,8 @@ impl Loan {
             insts.push(borrower);
         }
         let readers = function.following(borrower).take_while(keeps_it).filter(|&inst| reads(function, inst, pointer));
-        let mut last = readers.last().filter(|_| pointer.is_written_by(function, borrower)).unwrap_or(borrower);
+        let mut last =
+            if pointer.is_written_by(function, borrower) { readers.last().unwrap_or(borrower) } else { borrower };
         while backend.flags_register().is_some_and(|flags| is_live_at(function, function.after(last), flags))
             && let Some(next) = function.next(last)
         {

@@ -171,6 +171,19 @@ fn has(set: Set, bit: usize) -> bool {
     set >> bit & 1 != 0
 }
 
+/// The far side of the cut is "intact", which the register is before a prologue, after an epilogue, and wherever else
+/// there is no frame.
+fn network_between_ends(region: &FramedBlocks, bundles: &EdgeBundles) -> Network {
+    let mut network = Network::new(bundles.count());
+    for &block in &region.saves {
+        network.bind_far(bundles.around(block)[0]);
+    }
+    for &block in &region.restores {
+        network.bind_far(bundles.around(block)[1]);
+    }
+    network
+}
+
 impl<'a> Planner<'a> {
     fn new(
         function: &'a Function,
@@ -185,14 +198,7 @@ impl<'a> Planner<'a> {
         let frames: f64 = region.saves.iter().map(|&save| frequency[save]).sum();
         let price = |block: Block| (frequency[block] / frames * RUN_TO_SIZE).min(UNCUTTABLE.into()) as u32 + 1;
 
-        // The far side of the cut is "intact", which the register is wherever there is no frame.
-        let mut network = Network::new(bundles.count());
-        for &block in &region.saves {
-            network.bind_far(bundles.around(block)[0]);
-        }
-        for &block in &region.restores {
-            network.bind_far(bundles.around(block)[1]);
-        }
+        let mut network = network_between_ends(region, &bundles);
         let inside = region.blocks(function);
         let by_unit = CandidateUnits::new(function, candidates);
         let mut blocks = Vec::new();

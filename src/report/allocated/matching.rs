@@ -49,7 +49,8 @@ fn by_offset(function: &Function) -> FxHashMap<u32, Inst> {
 
 /// How many operands, from the first, have the same roles in two instructions that do the same work.
 fn shared_operands([before, after]: [&Function; 2], [old, new]: [Inst; 2]) -> usize {
-    let [earlier, later] = [before.instr(old), after.instr(new)];
+    let earlier = before.instr(old);
+    let later = after.instr(new);
     if earlier.opcode == later.opcode {
         return earlier.operands.len().min(later.operands.len());
     }

@@ -1,6 +1,6 @@
 //! Puts the ranges of allocated code together into *values*, as the allocator had them before it split and spilled.
 //!
-//! HeldRanges that stand for one virtual register are one value. So are the two ends of a spill, reload or copy, unless one
+//! Ranges that stand for one virtual register are one value. So are the two ends of a spill, reload or copy, unless one
 //! is written anew while the other is live. That is coalescing, done again.
 
 use super::ranges::{HeldRanges, Mention, Port};
@@ -136,6 +136,35 @@ fn range_labels(ranges: &HeldRanges, classifier: &Classifier, origins: &Origins)
     votes.into_iter().map(|votes| votes.into_iter().max_by_key(|&(_, count)| count).map(|(label, _)| label)).collect()
 }
 
+/// A group for each range by itself, and the moves that may join them.
+fn groups_and_moves(
+    function: &Function,
+    classifier: &Classifier,
+    ranges: &HeldRanges,
+    labels: &[Option<Label>],
+) -> (Vec<Group>, Vec<Transfer>) {
+    let mut groups: Vec<Group> = labels.iter().map(|&label| Group { label, ..Group::default() }).collect();
+    for segment in &ranges.segments {
+        groups[segment.range].spans.push([segment.start, segment.end]);
+        if segment.start == 0 {
+            groups[segment.range].writes.push((0, None));
+        }
+    }
+    let mut moves = Vec::new();
+    for mentions in ranges.mentions.chunk_by(|a, b| a.inst == b.inst) {
+        let own = transfers(function, classifier, mentions);
+        for def in mentions.iter().filter(|mention| mention.writes) {
+            let source = own.iter().find(|each| each.to.range == def.range).map(|each| each.from.range);
+            groups[def.range].writes.push((2 * def.row + 1, source));
+        }
+        moves.extend(own);
+    }
+    for group in &mut groups {
+        group.tidy();
+    }
+    (groups, moves)
+}
+
 impl Values {
     pub fn new(
         function: &Function,
@@ -145,26 +174,7 @@ impl Values {
         origins: &Origins,
     ) -> Self {
         let labels = range_labels(ranges, classifier, origins);
-        let mut groups: Vec<Group> = labels.iter().map(|&label| Group { label, ..Group::default() }).collect();
-        for segment in &ranges.segments {
-            groups[segment.range].spans.push([segment.start, segment.end]);
-            if segment.start == 0 {
-                groups[segment.range].writes.push((0, None));
-            }
-        }
-        let mut moves = Vec::new();
-        for mentions in ranges.mentions.chunk_by(|a, b| a.inst == b.inst) {
-            let own = transfers(function, classifier, mentions);
-            for def in mentions.iter().filter(|mention| mention.writes) {
-                let source = own.iter().find(|each| each.to.range == def.range).map(|each| each.from.range);
-                groups[def.range].writes.push((2 * def.row + 1, source));
-            }
-            moves.extend(own);
-        }
-        for group in &mut groups {
-            group.tidy();
-        }
-
+        let (groups, mut moves) = groups_and_moves(function, classifier, ranges, &labels);
         let mut coalescer = Coalescer { sets: UnionFind::new(ranges.count), groups };
         let mut firsts = FxHashMap::default();
         for (range, label) in labels.iter().enumerate().filter_map(|(range, &label)| Some((range, label?))) {

@@ -60,36 +60,40 @@ fn virtual_registers(history: &History, rounds: &[Round]) -> BTreeSet<VReg> {
 /// What the physical registers and slots of `function` stand for, by the record of mirtool's allocator.
 pub fn origins(function: &Function, rounds: &[Round]) -> Origins {
     let mut origins = Origins::default();
-    let is_there = |inst: Inst| (inst.as_u32() as usize) < function.inst_count() && !function.is_removed(inst);
     for inst in function.all_insts() {
         for (index, _) in function.instr(inst).indexed_regs().filter(|(_, operand)| operand.reg.phys().is_some()) {
             origins.extend(virtual_register(function, inst, index).map(|reg| ((inst, Port::Operand(index)), reg)));
         }
     }
     for round in rounds {
-        let given = round.after.function;
-        let homes: FxHashMap<VReg, PReg> = round.allocation.assigned.iter().copied().collect();
-        for inst in given.all_insts().filter(|&inst| is_there(inst)) {
-            for (index, operand) in given.instr(inst).indexed_regs() {
-                let home = operand.reg.phys().or_else(|| homes.get(&operand.reg.virt()?).copied());
-                let now = function.instr(inst).operands.get(index).and_then(Operand::phys);
-                if home.zip(now).is_some_and(|(home, now)| function.machine.overlap(home, now)) {
-                    origins.extend(
-                        virtual_register(given, inst, index)
-                            .map(|reg| ((inst, Port::Operand(index)), round.original(reg))),
-                    );
-                }
-            }
-        }
-        for &(inst, _, reg) in round.allocation.accesses.iter().filter(|&&(inst, ..)| is_there(inst)) {
-            for access in function.instr(inst).memory {
-                if let MemBase::Slot(slot) = access.base {
-                    origins.insert((inst, Port::Slot(slot)), reg);
-                }
+        add_origins_of_round(&mut origins, function, round);
+    }
+    origins
+}
+
+/// An operand counts only if `function` still has it in the register that `round` gave it.
+fn add_origins_of_round(origins: &mut Origins, function: &Function, round: &Round) {
+    let is_there = |inst: Inst| (inst.as_u32() as usize) < function.inst_count() && !function.is_removed(inst);
+    let given = round.after.function;
+    let homes: FxHashMap<VReg, PReg> = round.allocation.assigned.iter().copied().collect();
+    for inst in given.all_insts().filter(|&inst| is_there(inst)) {
+        for (index, operand) in given.instr(inst).indexed_regs() {
+            let home = operand.reg.phys().or_else(|| homes.get(&operand.reg.virt()?).copied());
+            let now = function.instr(inst).operands.get(index).and_then(Operand::phys);
+            if home.zip(now).is_some_and(|(home, now)| function.machine.overlap(home, now))
+                && let Some(reg) = virtual_register(given, inst, index)
+            {
+                origins.insert((inst, Port::Operand(index)), round.original(reg));
             }
         }
     }
-    origins
+    for &(inst, _, reg) in round.allocation.accesses.iter().filter(|&&(inst, ..)| is_there(inst)) {
+        for access in function.instr(inst).memory {
+            if let MemBase::Slot(slot) = access.base {
+                origins.insert((inst, Port::Slot(slot)), reg);
+            }
+        }
+    }
 }
 
 impl Catalogue {

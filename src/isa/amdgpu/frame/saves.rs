@@ -83,14 +83,10 @@ impl Saves {
         let borrowed = saves.borrowed(gpu, function);
         let is_due =
             |&reg: &PReg| borrowed.meets(machine, reg) || Bank::of(machine, reg) != Bank::Scalar && is_modified(reg);
-        let (scalars, mut vectors): (Vec<PReg>, Vec<PReg>) =
+        let (scalars, vectors): (Vec<PReg>, Vec<PReg>) =
             preserved.iter().copied().filter(is_due).partition(|&reg| Bank::of(machine, reg) == Bank::Scalar);
-        let shape = shape(
-            function,
-            info.role,
-            info.frame,
-            !(vectors.is_empty() && scalars.is_empty() && whole_wave_words(function).is_empty()),
-        );
+        let has_saves = !(vectors.is_empty() && scalars.is_empty() && whole_wave_words(function).is_empty());
+        let shape = shape(function, info.role, info.frame, has_saves);
         let mut pointers = Vec::new();
         if shape.has_frame_pointer {
             pointers.extend(info.frame);
@@ -101,20 +97,24 @@ impl Saves {
         for reg in pointers.into_iter().chain(scalars) {
             saves.scalars.push((reg, keep(function, lanes, forbidden)));
         }
-        for reg in whole_wave_words(function)
-            .into_iter()
-            .filter(|&reg| preserves_idle_lanes(function, info, reg))
-            .collect::<Vec<_>>()
-        {
-            vectors.retain(|&other| other != reg);
-            (if preserved.contains(&reg) { &mut saves.whole } else { &mut saves.idle }).push((reg, new_slot(function)));
+        saves.add_vectors(function, info, &preserved, vectors);
+        Ok((saves, shape))
+    }
+
+    /// Gives a slot to each whole-wave register whose idle lanes the caller needs, and to the rest of `vectors`.
+    fn add_vectors(&mut self, function: &mut Function, info: &Info, preserved: &[PReg], mut vectors: Vec<PReg>) {
+        let mut whole_wave = whole_wave_words(function);
+        whole_wave.retain(|&reg| preserves_idle_lanes(function, info, reg));
+        vectors.retain(|reg| !whole_wave.contains(reg));
+        for reg in whole_wave {
+            let list = if preserved.contains(&reg) { &mut self.whole } else { &mut self.idle };
+            list.push((reg, new_slot(function)));
         }
         for reg in vectors {
             let slot = new_slot(function);
             function[slot].saves = Some(CalleeSave { reg, is_restored: true });
-            saves.active.push((reg, slot));
+            self.active.push((reg, slot));
         }
-        Ok((saves, shape))
     }
 
     /// The reserved registers that this frame's code, or llc's later passes, will write.

@@ -165,7 +165,8 @@ impl<'a> Site<'a> {
 
     /// Puts the pointer to `offset` above `base` in the SGPR `to`.
     pub fn scalar_pointer(&mut self, to: PReg, base: Option<PReg>, offset: i64) -> Result<(), Problem> {
-        let (scale, Some(mut base)) = (self.plan.gpu.chip.stack_scale(), base) else {
+        let scale = self.plan.gpu.chip.stack_scale();
+        let Some(mut base) = base else {
             self.emit(S_MOV_B32, [def(to), offset.into()]);
             return Ok(());
         };
