@@ -5,11 +5,10 @@ import argparse
 import os
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from toolchain import LLVM, MIRTOOL, ROOT, Failure, run
+from toolchain import LLVM, MIRTOOL, ROOT, Failure, check_all, run
 
 VARIANTS = ("-O2 -g", "-Os -fno-omit-frame-pointer -fstack-protector-all", "-O2 -fstack-clash-protection")
 STATIC = "-static -fuse-ld=lld"
@@ -90,16 +89,7 @@ def main() -> int:
         if not arguments.platforms or platform.name in arguments.platforms:
             sources = arguments.sources or [ROOT / "testdata" / source for source in platform.sources]
             cases += [(platform, source, variant) for source in sources for variant in platform.variants]
-    failed = 0
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for (platform, source, variant), complaint in zip(
-            cases, pool.map(lambda case: check(*case), cases), strict=True
-        ):
-            if complaint:
-                failed += 1
-                print("FAIL", platform.name, source.name, variant, f"\n{complaint}", flush=True)
-    print(f"{len(cases) - failed} passed, {failed} failed")
-    return 1 if failed else 0
+    return check_all(cases, lambda case: check(*case), lambda case: (case[0].name, case[1].name, case[2]))
 
 
 if __name__ == "__main__":

@@ -2,15 +2,13 @@
 """Builds C programs through llc, mirtool and llc again, and compares what they print with llc's own build."""
 
 import argparse
-import os
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from toolchain import MIRTOOL, PROGRAMS, TARGETS, Build, Failure, run, stages
+from toolchain import MIRTOOL, PROGRAMS, TARGETS, Build, Failure, check_all, run, stages
 
 PROBES = "-fstack-clash-protection"
 VARIANTS = ("-g", "-O3 -fPIC", "-Os -fno-omit-frame-pointer -fstack-protector-all", "-Oz", PROBES)
@@ -56,14 +54,7 @@ def main() -> int:
     cases = [
         (source, target, *build) for source, target, build in product(arguments.sources, arguments.targets, builds)
     ]
-    failed = 0
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for (source, *rest), complaint in zip(cases, pool.map(lambda case: check(*case), cases), strict=True):
-            if complaint:
-                failed += 1
-                print("FAIL", source.name, *rest, f"\n{complaint}", flush=True)
-    print(f"{len(cases) - failed} passed, {failed} failed")
-    return 1 if failed else 0
+    return check_all(cases, lambda case: check(*case), lambda case: (case[0].name, *case[1:]))
 
 
 if __name__ == "__main__":

@@ -2,14 +2,12 @@
 """Builds C programs through mirtool, steps through them under QEMU, and has libgcc unwind from every instruction."""
 
 import argparse
-import os
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 
-from toolchain import LLVM, MIRTOOL, ROOT, TARGETS, Build, Failure, run, stages
+from toolchain import LLVM, MIRTOOL, ROOT, TARGETS, Build, Failure, check_all, run, stages
 
 HARNESS = Path(__file__).with_name("single_step.c")
 SOURCES = [ROOT / "testdata" / "programs" / "frame-shapes.c"]
@@ -40,15 +38,9 @@ def main() -> int:
     parser.add_argument("--steps", type=int, default=50_000, help="stop each program after this many instructions")
     arguments = parser.parse_args()
     cases = list(product(arguments.sources, arguments.targets, arguments.cflags or VARIANTS))
-    failed = 0
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        complaints = pool.map(lambda case: check(case[0], case[1], case[2], arguments.steps), cases)
-        for (source, *rest), complaint in zip(cases, complaints, strict=True):
-            if complaint:
-                failed += 1
-                print("FAIL", source.name, *rest, f"\n{complaint}", flush=True)
-    print(f"{len(cases) - failed} passed, {failed} failed")
-    return 1 if failed else 0
+    return check_all(
+        cases, lambda case: check(case[0], case[1], case[2], arguments.steps), lambda case: (case[0].name, *case[1:])
+    )
 
 
 if __name__ == "__main__":

@@ -2,14 +2,19 @@
 
 import os
 import subprocess
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 ROOT = Path(__file__).resolve().parent.parent
 LLVM = Path(os.environ.get("LLVM_BIN", "/usr/lib/llvm-22/bin"))
 MIRTOOL = Path(os.environ.get("MIRTOOL", ROOT / "target" / "release" / "mirtool"))
 TARGETS = ("riscv64", "aarch64", "x86_64")
 PROGRAMS = sorted((ROOT / "testdata" / "programs").glob("*.c"))
+
+Case = TypeVar("Case")
 
 
 class Failure(Exception):
@@ -46,6 +51,18 @@ def run(*words: object, timeout: float = 300) -> str:
     if done.returncode:
         raise Failure(f"exit {done.returncode}: {' '.join(command)}\n{done.stderr}{done.stdout}"[:3000])
     return done.stdout
+
+
+def check_all(cases: Sequence[Case], check: Callable[[Case], str | None], name: Callable[[Case], Sequence[str]]) -> int:
+    """Checks the cases in parallel, prints each complaint under its case's name, and returns an exit status."""
+    failed = 0
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for case, complaint in zip(cases, pool.map(check, cases), strict=True):
+            if complaint:
+                failed += 1
+                print("FAIL", *name(case), f"\n{complaint}", flush=True)
+    print(f"{len(cases) - failed} passed, {failed} failed")
+    return 1 if failed else 0
 
 
 @dataclass(frozen=True)
