@@ -290,7 +290,10 @@ impl<'a, 'p> Blame<'a, 'p> {
     fn last_writer(&self, reader: NodeId, found: Piece) -> Option<u32> {
         let graph = &self.prover.graph;
         let program = &graph.programs[AFTER];
-        let step = graph.step_of(reader).filter(|_| usize::from(graph[reader].side) == AFTER)?;
+        let step = graph.step_of(reader)?;
+        if usize::from(graph[reader].side) != AFTER {
+            return None;
+        }
         let position = graph.inputs(reader).position(|input| input.iter().any(|piece| piece.node == found.node))?;
         let mut variable = program.chunks_of(program.inputs_of(step).get(position)?).first()?.variable;
         let block = program.function.block_of(step.inst);

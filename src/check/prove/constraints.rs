@@ -2,7 +2,7 @@
 //! constant pool.
 
 use super::finding::Doubt;
-use crate::machine::{PReg, Property, UnitSet};
+use crate::machine::{Machine, PReg, Property, UnitSet};
 use crate::mir::{Function, InstrRef, Record, Value};
 use crate::semantics::{Abi, Semantics};
 
@@ -20,19 +20,7 @@ pub fn check(before: &Function, after: &Function, semantics: &dyn Semantics, get
     }
     let machine = after.machine;
     let system = semantics.system_registers(before);
-    let mut untouchable = system.clone();
-    if let Some(abi) = semantics.abi(before) {
-        untouchable.subtract(machine, abi.stack_pointer);
-        for reg in pointers_to_come(before, abi).into_iter().filter(|_| !gets_frame) {
-            untouchable.add(machine, reg);
-        }
-    } else if gets_frame {
-        // A wave's prologue sets up such registers, and is checked by their values.
-        untouchable = UnitSet::new(machine);
-    }
-    for reg in before.all_insts().flat_map(|inst| before.instr(inst).phys_defs()) {
-        untouchable.subtract(machine, reg);
-    }
+    let untouchable = untouchable_units(machine, before, semantics, gets_frame);
     for inst in after.all_insts() {
         let instr = after.instr(inst);
         let at = instr.notes.source;
@@ -58,6 +46,26 @@ pub fn check(before: &Function, after: &Function, semantics: &dyn Semantics, get
         }
     }
     Ok(())
+}
+
+/// The reserved registers that the second version may not write.
+fn untouchable_units(machine: Machine, before: &Function, semantics: &dyn Semantics, gets_frame: bool) -> UnitSet {
+    let mut untouchable = semantics.system_registers(before);
+    if let Some(abi) = semantics.abi(before) {
+        untouchable.subtract(machine, abi.stack_pointer);
+        if !gets_frame {
+            for reg in pointers_to_come(before, abi) {
+                untouchable.add(machine, reg);
+            }
+        }
+    } else if gets_frame {
+        // A wave's prologue sets up such registers, and is checked by their values.
+        untouchable = UnitSet::new(machine);
+    }
+    for reg in before.all_insts().flat_map(|inst| before.instr(inst).phys_defs()) {
+        untouchable.subtract(machine, reg);
+    }
+    untouchable
 }
 
 /// The registers that the frame of `function` is sure to need, if it has yet to get one.

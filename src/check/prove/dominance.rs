@@ -81,7 +81,7 @@ mod tests {
             let places = preorder(&immediate_dominators(&order.iter().map(sources).collect::<Vec<_>>()));
             for (&removed, (first, last)) in order.iter().zip(&places) {
                 let successor =
-                    |vertex, index| edges[vertex as usize].get(index).copied().filter(|_| vertex != removed);
+                    |vertex, index| if vertex == removed { None } else { edges[vertex as usize].get(index).copied() };
                 let reached = reverse_postorder(10, successor);
                 for (vertex, (place, _)) in order.iter().zip(&places) {
                     assert_eq!((first..=last).contains(&place), *vertex == removed || !reached.contains(vertex));

@@ -25,13 +25,16 @@ pub fn guesses(after: &Function) -> Vec<Area> {
     let scalable = || objects().filter(|object| object.is_scalable());
     let alignment = scalable().map(|object| object.alignment).fold(1, u64::max);
     let extent = scalable().map(|object| object.offset.unsigned_abs().max(object.size)).fold(0, u64::max);
+    if extent > LARGEST_AREA {
+        return Vec::new();
+    }
     let depth_of = |counts_locals: bool| {
         let counted = objects()
             .filter(|object| object.stack_id.is_none() && (counts_locals || object.is_fixed || object.saves.is_some()));
         counted.map(|object| object.offset.min(0).unsigned_abs()).fold(0, u64::max).next_multiple_of(alignment.max(16))
     };
     let mut areas = Vec::new();
-    for depth in [depth_of(false), depth_of(true)].into_iter().filter(|_| extent <= LARGEST_AREA) {
+    for depth in [depth_of(false), depth_of(true)] {
         for granule in [8, 16] {
             let area = Area { top: -(depth as i64), size: extent.next_multiple_of(alignment.max(granule)) as i64 };
             if !areas.contains(&area) {

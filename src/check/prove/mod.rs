@@ -139,8 +139,9 @@ fn undefined_phi_inputs(function: &Function) -> usize {
 fn compare_at_vector_lengths(versions: &Versions, notes: &mut Notes) -> Result<(), Doubt> {
     let [before, after] = versions.functions;
     let known_lengths = versions.semantics.at_vector_lengths();
+    let areas = if known_lengths.is_empty() { Vec::new() } else { lengths::guesses(after) };
     let mut first_doubt = None;
-    for area in lengths::guesses(after).into_iter().filter(|_| !known_lengths.is_empty()) {
+    for area in areas {
         let mut untrue = None;
         let verdict = known_lengths.iter().try_for_each(|length| {
             let functions = [&lengths::restate(before, length, None), &lengths::restate(after, length, Some(area))];

@@ -2,13 +2,24 @@
 
 use crate::analysis::DominatorTree;
 use crate::analysis::side_table;
-use crate::mir::{Block, Function, FunctionFlags, Inst, Problem, VReg};
+use crate::mir::{Block, Function, FunctionFlags, Inst, Operand, Problem, VReg};
 use crate::text::write_reg;
 
 #[derive(Clone, Copy)]
 struct Def {
     block: Block,
     position: u32,
+}
+
+impl Def {
+    /// Whether it dominates a read at `position` in `block`. A PHI reads at the end of its `incoming` block.
+    fn reaches(self, block: Block, position: u32, incoming: Option<Block>, dominators: &DominatorTree) -> bool {
+        match incoming {
+            Some(pred) => dominators.dominates(self.block, pred),
+            None if self.block == block => self.position < position || !dominators.contains(block),
+            None => dominators.dominates(self.block, block),
+        }
+    }
 }
 
 fn complain(function: &Function, inst: Inst, reg: VReg, complaint: &str) -> Problem {
@@ -39,21 +50,10 @@ pub fn check(function: &Function, problems: &mut Vec<Problem>) {
             .filter(|(_, operand)| operand.is_use() && operand.reads())
             .filter_map(|(index, operand)| Some((index, operand.reg.virt()?)))
         {
-            let incoming =
-                if instr.is_phi() { instr.operands.get(index + 1).and_then(|operand| operand.block()) } else { None };
-            let reaches = |def: Def, dominators: &DominatorTree| match incoming {
-                Some(pred) => dominators.dominates(def.block, pred),
-                None => {
-                    if def.block == block {
-                        def.position < position || !dominators.contains(block)
-                    } else {
-                        dominators.dominates(def.block, block)
-                    }
-                }
-            };
+            let incoming = if instr.is_phi() { instr.operands.get(index + 1).and_then(Operand::block) } else { None };
             match (defs[reg], &dominators) {
                 (None, _) => problems.push(complain(function, inst, reg, " is read, but never defined")),
-                (Some(def), Some(dominators)) if !reaches(def, dominators) => {
+                (Some(def), Some(dominators)) if !def.reaches(block, position, incoming, dominators) => {
                     problems.push(complain(function, inst, reg, " is not defined on every path to this use"))
                 }
                 _ => {}

@@ -2,6 +2,7 @@
 
 use crate::machine::{Opcode, PReg, UnitSet};
 use crate::mir::{Block, Function, InstFlags, InstrRef, Problem, RegFlags};
+use crate::semantics::Abi;
 use crate::target::Target;
 
 /// For each live unit, the register as which it was defined.
@@ -101,9 +102,6 @@ pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Proble
     let machine = function.machine;
     let given = always_live(function, target);
     let abi = target.semantics().abi(function);
-    let frame = &function.frame;
-    let may_need_base =
-        frame.has_variable_sized_objects() || frame.has_opaque_sp_adjustment || frame.max_alignment > 16;
     let mut live = Live { function, definers: vec![PReg::NONE; machine.unit_count()] };
     for block in function.blocks() {
         live.definers.fill(PReg::NONE);
@@ -112,35 +110,37 @@ pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Proble
         }
         for inst in function.insts(block).filter(|&inst| !function.instr(inst).is_debug()) {
             let instr = function.instr(inst);
-            let is_covered = |reg: PReg| {
-                instr.uses().any(|other| {
-                    other.is_implicit()
-                        && other.reg.phys().is_some_and(|other| other != reg && machine.overlap(other, reg))
-                })
-            };
-            // llc does not list a register as live for its save if it has reserved it, which the text does not show. It
-            // may do so with a pointer, and with more on Windows (Arm64EC).
-            let is_saved = |reg: PReg| {
-                instr.flags.contains(InstFlags::FRAME_SETUP)
-                    && abi.is_none_or(|abi| {
-                        reg == abi.frame_pointer || reg == abi.base_pointer && may_need_base || !abi.has_dwarf_unwinding
-                    })
-                    && function.frame.callee_saves().any(|(_, save)| save.reg == reg)
-            };
-            for reg in instr.phys_reads().filter(|&reg| {
-                !live.has_part_of(reg) && !given.meets(machine, reg) && !is_covered(reg) && !is_saved(reg)
-            }) {
-                let problem =
-                    function.problem_at(inst, format!("${} is read, but holds no value here", machine.reg_name(reg)));
-                problems.push(
-                    problem
-                        .help("define it earlier in the block, list it under 'liveins:', or mark the operand 'undef'"),
-                );
+            for reg in instr.phys_reads().filter(|&reg| !live.has_part_of(reg) && !given.meets(machine, reg)) {
+                if !is_covered(function, instr, reg) && !is_unlisted_save(function, abi, instr, reg) {
+                    let message = format!("${} is read, but holds no value here", machine.reg_name(reg));
+                    let help = "define it earlier in the block, list it under 'liveins:', or mark the operand 'undef'";
+                    problems.push(function.problem_at(inst, message).help(help));
+                }
             }
             live.step(instr);
         }
         check_live_outs(function, block, &live, &given, problems);
     }
+}
+
+/// Whether an implicit operand names another register that overlaps `reg`.
+fn is_covered(function: &Function, instr: InstrRef, reg: PReg) -> bool {
+    let mut implicit = instr.uses().filter(|other| other.is_implicit()).filter_map(|other| other.reg.phys());
+    implicit.any(|other| other != reg && function.machine.overlap(other, reg))
+}
+
+/// llc does not list a register as live for its save if it has reserved it, which the text does not show. It may do so
+/// with a pointer, and with more on Windows (Arm64EC).
+fn is_unlisted_save(function: &Function, abi: Option<Abi>, instr: InstrRef, reg: PReg) -> bool {
+    let frame = &function.frame;
+    let may_need_base =
+        frame.has_variable_sized_objects() || frame.has_opaque_sp_adjustment || frame.max_alignment > 16;
+    let may_be_reserved = abi.is_none_or(|abi| {
+        reg == abi.frame_pointer || reg == abi.base_pointer && may_need_base || !abi.has_dwarf_unwinding
+    });
+    instr.flags.contains(InstFlags::FRAME_SETUP)
+        && may_be_reserved
+        && frame.callee_saves().any(|(_, save)| save.reg == reg)
 }
 
 /// A register that the allocator never handles, such as the flags, must be handed on by each predecessor.

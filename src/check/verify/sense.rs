@@ -3,7 +3,7 @@
 
 use crate::analysis::{Order, side_table};
 use crate::machine::{Opcode, PReg, Property, SubReg};
-use crate::mir::{Block, Function, Inst, InstFlags, Problem, RegFlags, RegOperand};
+use crate::mir::{Block, Function, Inst, InstFlags, InstrRef, Problem, RegFlags, RegOperand};
 use crate::target::Backend;
 
 /// `function` must have passed the verifier. `gets_frame` says that a pass is to add its prologue and epilogues.
@@ -61,6 +61,11 @@ fn in_operands(function: &Function, inst: Inst) -> Option<&'static str> {
             return Some("cannot take a stack object there");
         }
     }
+    in_parts(function, instr)
+}
+
+/// Of an instruction that puts a register together, or takes one apart.
+fn in_parts(function: &Function, instr: InstrRef) -> Option<&'static str> {
     let composite = match instr.opcode {
         Opcode::SUBREG_TO_REG => {
             let result = instr.operands[0].reg()?.reg;

@@ -116,7 +116,10 @@ impl<'a, 's, 'f> Lowerer<'a, 's, 'f> {
 
     /// A widened move calls its source `undef`, and names the low part that matters as an implicit operand.
     fn defined_part(&self, operand: RegOperand) -> Option<PReg> {
-        let whole = operand.reg.phys().filter(|_| operand.is_use() && operand.is_undef())?;
+        if !operand.is_use() || !operand.is_undef() {
+            return None;
+        }
+        let whole = operand.reg.phys()?;
         let semantics = self.setting.semantics;
         let machine = self.function.machine;
         let implicit = self.instr().uses().filter(|other| other.is_implicit() && !other.is_undef());

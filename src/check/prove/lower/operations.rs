@@ -215,11 +215,16 @@ impl Lowerer<'_, '_, '_> {
             let location = self.read_register(operand);
             self.add_input(&location, operand.reg.phys().unwrap_or_default(), 1);
         }
+        self.unnamed_operands(role);
+    }
+
+    /// What a call, a return or inline assembly reads and writes without an operand that says so.
+    fn unnamed_operands(&mut self, role: Role) {
         let mut unnamed: SmallVec<[PReg; 1]> = SmallVec::new();
         if matches!(role, Role::Call | Role::Return) {
-            unnamed.extend(stack);
+            unnamed.extend(self.setting.abi.map(|abi| abi.stack_pointer));
         }
-        if matches!(role, Role::Call | Role::Return) || instr.is_inline_asm() {
+        if matches!(role, Role::Call | Role::Return) || self.instr().is_inline_asm() {
             unnamed.extend_from_slice(self.setting.globals);
         }
         if role == Role::Call {

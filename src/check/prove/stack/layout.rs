@@ -153,11 +153,10 @@ impl Layout {
         for (slot, object) in function.frame.objects.iter() {
             let takes_space =
                 object.kind != ObjectKind::VariableSized && object.stack_id.is_none_or(|_| object.is_scalable());
-            let Some(start) =
-                layout.places[slot].filter(|_| takes_space && object.size > 0 && !encloses_saves(function, object))
-            else {
+            let Some(start) = layout.places[slot] else { continue };
+            if !takes_space || object.size == 0 || encloses_saves(function, object) {
                 continue;
-            };
+            }
             let extent = Extent { start, size: size_of(object), slot: Some(slot), variable: None };
             if private.contains(slot) {
                 layout.add_private(extent, storage);

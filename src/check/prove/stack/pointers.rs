@@ -53,7 +53,9 @@ impl State {
         self.touched = self.touched.max(other.touched);
         self.fresh_below = self.fresh_below.min(other.fresh_below);
         self.has_escaped |= other.has_escaped;
-        self.pushed = self.pushed.filter(|_| self.pushed == other.pushed);
+        if self.pushed != other.pushed {
+            self.pushed = None;
+        }
     }
 }
 
@@ -76,7 +78,10 @@ pub fn is_setup(program: &Program, step: &Step) -> bool {
 
 fn is_landing_pad(program: &Program, run: u32) -> bool {
     let function = program.function;
-    let first = program.steps_of(run).first().filter(|_| function.attributes.has_personality);
+    if !function.attributes.has_personality {
+        return false;
+    }
+    let first = program.steps_of(run).first();
     let is_label = |step: &Step| function.instr(step.inst).opcode == Opcode::EH_LABEL && step.operation().is_some();
     first.is_some_and(|step| function[function.block_of(step.inst)].is_landing_pad())
         && program.steps_of(run).iter().any(is_label)

@@ -175,7 +175,10 @@ impl Resolver<'_> {
 
     /// Whether a public object of the frame, to which there may be pointers, lies below `limit`.
     fn leaves_locals_below(&self, limit: Option<Address>, state: &State) -> bool {
-        let Some(limit) = limit.filter(|_| state.has_escaped && self.framing != Framing::Absent) else { return false };
+        if !state.has_escaped || self.framing == Framing::Absent {
+            return false;
+        }
+        let Some(limit) = limit else { return false };
         self.layout().locals(self.tracker.top).any(|local| self.is_below(local.start, limit))
     }
 

@@ -220,13 +220,7 @@ impl Stacks<'_, '_> {
                 None,
             ));
         }
-        let sequences = calls::sequences(&programs[BEFORE]);
-        if calls::sequences(&programs[AFTER]).len() > sequences.len() {
-            return Err(Doubt::unsupported("a call has been added", None, after.source));
-        }
-        for program in programs.iter_mut() {
-            calls::annotate(program, &sequences, self.abi.word);
-        }
+        self.annotate_calls(programs)?;
         let public = self.public_pairs(&programs[BEFORE], pairs)?;
         let exposed: Vec<Slot> = public.iter().map(|pair| pair[AFTER]).collect();
         let is_unpaired = |&slot: &Slot| !after[slot].is_fixed && !exposed.contains(&slot);
@@ -244,16 +238,9 @@ impl Stacks<'_, '_> {
         let exposed: Vec<Slot> = public.iter().map(|pair| pair[BEFORE]).collect();
         let mut old = Stack {
             layout: self.layout(before, places, &exposed, &[]),
+            pointers: self.presumed_pointers(before, &prologue, bottom),
             realignment: new.realignment,
-            ..Stack::default()
         };
-        old.pointers.push((self.abi.stack_pointer, bottom));
-        for reg in [self.abi.frame_pointer, self.abi.base_pointer] {
-            let is_argument =
-                before[before.entry()].live_ins.iter().any(|entry| before.machine.overlap(entry.reg, reg));
-            old.pointers
-                .extend(prologue.pointer(self.storage.variable_of(reg)).filter(|_| !is_argument).map(|to| (reg, to)));
-        }
         if before.frame.is_frame_address_taken {
             self.presume_frame_record(&mut programs[BEFORE], &mut old);
         }
@@ -261,6 +248,33 @@ impl Stacks<'_, '_> {
         calls::lower_markers(&mut programs[BEFORE], is_reserved, self.abi.alignment, self.abi.word);
         calls::forget_stack_pointer(&mut programs[BEFORE], self.abi.stack_pointer, is_dynamic);
         Ok([old, new])
+    }
+
+    /// Annotates the calls of both versions from the first's call sequences.
+    fn annotate_calls(&self, programs: &mut [Program; 2]) -> Result<(), Doubt> {
+        let sequences = calls::sequences(&programs[BEFORE]);
+        if calls::sequences(&programs[AFTER]).len() > sequences.len() {
+            return Err(Doubt::unsupported("a call has been added", None, programs[AFTER].function.source));
+        }
+        for program in programs.iter_mut() {
+            calls::annotate(program, &sequences, self.abi.word);
+        }
+        Ok(())
+    }
+
+    /// The first version starts with the pointers that the second's prologue sets, unless they bring it arguments.
+    fn presumed_pointers(&mut self, before: &Function, prologue: &Prologue, bottom: Address) -> Vec<(PReg, Address)> {
+        let mut pointers = vec![(self.abi.stack_pointer, bottom)];
+        for reg in [self.abi.frame_pointer, self.abi.base_pointer] {
+            let is_argument =
+                before[before.entry()].live_ins.iter().any(|entry| before.machine.overlap(entry.reg, reg));
+            if let Some(to) = prologue.pointer(self.storage.variable_of(reg))
+                && !is_argument
+            {
+                pointers.push((reg, to));
+            }
+        }
+        pointers
     }
 
     /// Code that asks for its frame's address may read the record there, which the prologue is going to fill.

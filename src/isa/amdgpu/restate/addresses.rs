@@ -97,9 +97,9 @@ impl Restater<'_> {
         let moved = instr.operands[0]
             .reg()
             .and_then(|reg| Some((*reg, u32::from(original.machine.reg_bytes(reg.reg.phys()?)))));
-        let Some((reg, bytes)) =
-            moved.filter(|_| is_plain && (is_new || is_framed_spill && super::is_framed(original)))
-        else {
+        let is_transfer = is_plain && (is_new || is_framed_spill && super::is_framed(original));
+        let transferred = if is_transfer { moved } else { None };
+        let Some((reg, bytes)) = transferred else {
             return match mask {
                 Some(_) => Err(Objection::Unsupported(
                     Problem::new("memory other than a spill slot is accessed under a mask of its own").at(self.source),
@@ -156,15 +156,15 @@ impl Restater<'_> {
         if original.is(inst, Property::Call) && !original.is(inst, Property::Return) {
             self.pass_stack_pointer(inst);
         }
-        for index in
-            (0..self.function.instr(inst).explicit_count()).filter(|_| !original.is(inst, Property::Terminator))
-        {
-            let instr = self.function.instr(inst);
-            let operand = self.function.instr(inst).operands[index];
-            let is_word =
-                self.function.operand_class(instr, index).is_some_and(|class| gpu.machine.class_bits(class) == 32);
-            if is_word && let Some(value) = self.value(operand)? {
-                self.function.instr_mut(inst).operands[index] = value.into();
+        if !original.is(inst, Property::Terminator) {
+            for index in 0..self.function.instr(inst).explicit_count() {
+                let instr = self.function.instr(inst);
+                let operand = self.function.instr(inst).operands[index];
+                let is_word =
+                    self.function.operand_class(instr, index).is_some_and(|class| gpu.machine.class_bits(class) == 32);
+                if is_word && let Some(value) = self.value(operand)? {
+                    self.function.instr_mut(inst).operands[index] = value.into();
+                }
             }
         }
         let result = self.arithmetic(inst)?;
@@ -181,8 +181,9 @@ impl Restater<'_> {
         let instr = self.function.instr(inst).to_instr();
         let scale = self.pair.gpu.chip.stack_scale();
         let is_marker = matches!(instr.opcode, ADJCALLSTACKUP | ADJCALLSTACKDOWN);
-        if let Some(bytes @ 1..) =
-            written.imm_at(0).filter(|_| is_marker && self.original.frame.has_variable_sized_objects())
+        if is_marker
+            && self.original.frame.has_variable_sized_objects()
+            && let Some(bytes @ 1..) = written.imm_at(0)
         {
             let stack = RegOperand::read(self.info.stack);
             let amount = u64::from(bytes as u32).next_multiple_of(STACK_ALIGNMENT) as i64 * scale;
@@ -192,7 +193,8 @@ impl Restater<'_> {
             )));
         }
         let reg = |index: usize| instr.operands.get(index).and_then(Operand::reg).copied();
-        let shift = Some(i64::from(scale.ilog2())).filter(|_| scale > 1);
+        let shift = i64::from(scale.ilog2());
+        let is_unscaling = |index: usize, by: i64| scale > 1 && written.imm_at(index) == Some(by);
         let value = match (instr.opcode, reg(1), reg(2)) {
             (S_MOV_B32 | V_MOV_B32_e32 | V_ACCVGPR_READ_B32_e64 | V_ACCVGPR_WRITE_B32_e64, Some(from), _) => {
                 self.compute(VGPR_32, Opcode::COPY, [from.as_source().into()])
@@ -204,11 +206,9 @@ impl Restater<'_> {
             (S_ADD_I32 | S_ADD_U32 | V_ADD_U32_e32, Some(a), Some(b)) => self.sum(0, [(a, 1), (b, 1)]),
             (V_ADD_CO_U32_e32, Some(a), Some(b)) => self.sum(0, [(a, 1), (b, 1)]),
             (V_ADD_U32_e64, Some(a), Some(b)) if instr.view().imm_at(3) == Some(0) => self.sum(0, [(a, 1), (b, 1)]),
-            (S_LSHR_B32, Some(from), _) if shift.is_some() && written.imm_at(2) == shift => self.unscaled(from),
-            (V_LSHRREV_B32_e64, _, Some(from)) if shift.is_some() && written.imm_at(1) == shift => self.unscaled(from),
-            (S_MUL_HI_U32, Some(from), _) if shift.is_some() && written.imm_at(2) == Some((1 << 32) / scale) => {
-                self.unscaled(from)
-            }
+            (S_LSHR_B32, Some(from), _) if is_unscaling(2, shift) => self.unscaled(from),
+            (V_LSHRREV_B32_e64, _, Some(from)) if is_unscaling(1, shift) => self.unscaled(from),
+            (S_MUL_HI_U32, Some(from), _) if is_unscaling(2, (1 << 32) / scale) => self.unscaled(from),
             (S_ADDC_U32, Some(from), _) => match self.carried_addition(inst) {
                 Some(amount) => self.sum(amount, [(from, 1)]),
                 None => return Ok(None),

@@ -147,7 +147,10 @@ impl Framing {
             after.frame.max_alignment
         };
         let shift = |(old, object): (Slot, &FrameObject)| {
-            Some(after[self.counterparts[old]?].offset - object.local_offset.filter(|_| object.size > 0)?)
+            if object.size == 0 {
+                return None;
+            }
+            Some(after[self.counterparts[old]?].offset - object.local_offset?)
         };
         let shifts: Vec<i64> = before.frame.objects.iter().filter_map(shift).collect();
         let faults = [
@@ -255,18 +258,16 @@ impl Restater<'_> {
     fn enter_kernel(&mut self, framing: &Framing) {
         let gpu = self.pair.gpu;
         let original = self.original;
-        let resource = self.info.resource.filter(|_| !gpu.chip.has_flat_scratch);
+        let resource = if gpu.chip.has_flat_scratch { None } else { self.info.resource };
         if !self.is_after {
             for reg in resource.into_iter().chain(framing.sets_scratch_base.then_some(FLAT_SCR)) {
                 self.set_for_wave(reg);
             }
             return;
         }
-        let given = [
-            abi::given_resource(gpu, original),
-            info::argument(original, abi::GIVEN_BASE)
-                .filter(|_| gpu.chip.system != System::Pal && gpu.chip.features.has("gfx9-insts")),
-        ];
+        let is_base_given = gpu.chip.system != System::Pal && gpu.chip.features.has("gfx9-insts");
+        let given_base = if is_base_given { info::argument(original, abi::GIVEN_BASE) } else { None };
+        let given = [abi::given_resource(gpu, original), given_base];
         let [for_resource, for_base] = given.map(|given| {
             let terms = [words(gpu.machine, given?)[0], info::argument(original, abi::WAVE_OFFSET)?];
             Some(self.sum(0, terms.map(|reg| (RegOperand::read(reg), 1))))
@@ -281,14 +282,12 @@ impl Restater<'_> {
 
     /// Follows a kernel's prologue. The low half of each address is checked, and the last step stands for the rest.
     pub(super) fn follow_set_up(&mut self, inst: Inst) {
-        const COMPLAINT: &str = "this is not the start of the wave's scratch memory";
         let original = self.original;
         let instr = self.original.instr(inst);
-        let Some(first) =
-            instr.operands.first().and_then(Operand::phys).filter(|_| original.block_of(inst) == original.entry())
-        else {
+        if original.block_of(inst) != original.entry() {
             return;
-        };
+        }
+        let Some(first) = instr.operands.first().and_then(Operand::phys) else { return };
         let is_for_resource = self
             .entry_values
             .resource
@@ -303,34 +302,45 @@ impl Restater<'_> {
             self.emit(G_CONSTANT, [loaded, Operand::Imm(-1)]);
             return self.function.remove(inst);
         }
-        let field = instr.imm_at(1).filter(|_| instr.opcode == S_SETREG_B32);
-        if let Some((expected, resource)) = self.entry_values.resource.zip(self.info.resource) {
-            match (instr.opcode, words(original.machine, resource).iter().position(|&word| word == first)) {
-                (S_ADD_U32, Some(0)) => {
-                    if let Some(expected) = expected {
-                        self.claim(expected, RegOperand::read(first), COMPLAINT);
-                    }
-                }
-                (S_ADDC_U32, Some(1)) => {
-                    self.entry_values.resource = None;
-                    self.set_for_wave(resource);
-                }
-                _ => {}
+        self.follow_resource(instr.opcode, first);
+        self.follow_scratch_base(inst, first);
+    }
+
+    /// `first` is the instruction's first operand.
+    fn follow_resource(&mut self, opcode: Opcode, first: PReg) {
+        let Some((expected, resource)) = self.entry_values.resource.zip(self.info.resource) else { return };
+        match (opcode, words(self.original.machine, resource).iter().position(|&word| word == first)) {
+            (S_ADD_U32, Some(0)) => self.claim_scratch_start(expected, first),
+            (S_ADDC_U32, Some(1)) => {
+                self.entry_values.resource = None;
+                self.set_for_wave(resource);
             }
+            _ => {}
         }
+    }
+
+    fn follow_scratch_base(&mut self, inst: Inst, first: PReg) {
         let Some(expected) = self.entry_values.scratch_base else { return };
+        let instr = self.original.instr(inst);
+        let field = if instr.opcode == S_SETREG_B32 { instr.imm_at(1) } else { None };
         let is_half =
             |half: usize| field == Some(abi::BASE_HALVES[half]) || instr.writes([FLAT_SCR_LO, FLAT_SCR_HI][half]);
         if is_half(0) {
-            if let Some(expected) = expected {
-                self.claim(expected, RegOperand::read(first), COMPLAINT);
-            }
+            self.claim_scratch_start(expected, first);
         } else if is_half(1) {
             self.entry_values.scratch_base = None;
             self.set_for_wave(FLAT_SCR);
+        } else {
+            return;
         }
-        if field.is_some() && (is_half(0) || is_half(1)) {
+        if field.is_some() {
             self.function.remove(inst);
+        }
+    }
+
+    fn claim_scratch_start(&mut self, expected: Option<RegOperand>, found: PReg) {
+        if let Some(expected) = expected {
+            self.claim(expected, RegOperand::read(found), "this is not the start of the wave's scratch memory");
         }
     }
 

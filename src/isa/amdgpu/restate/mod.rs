@@ -118,7 +118,7 @@ fn check_joins(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<(), 
     // Vector code that is there already needs its operands there.
     let old = early_moves(before, true);
     let new = early_moves(after, false);
-    match old.iter().zip(&new).find_map(|(old, &new)| new.filter(|_| old.is_none())) {
+    match old.iter().zip(&new).find_map(|(old, &new)| if old.is_none() { new } else { None }) {
         Some(inst) => Err(Objection::Wrong(
             after.problem_at(inst, "this runs before its block has switched the lanes of the other path back on"),
         )),
@@ -221,11 +221,12 @@ impl<'a> Restater<'a> {
     fn free_of_mask(&mut self, inst: Inst, unmasked: Option<&EntitySet<VReg>>) {
         let original = self.original;
         let was_ssa = self.pair.before.flags.contains(FunctionFlags::SSA);
+        let is_ssa = self.pair.after.flags.contains(FunctionFlags::SSA);
         let result = original.instr(inst).operands.first().and_then(Operand::virt);
         let is_movable_comparison = original.desc(inst).is(Property::Compare)
-            && match unmasked.filter(|_| self.pair.after.flags.contains(FunctionFlags::SSA)) {
-                Some(unmasked) => result.is_some_and(|reg| !unmasked.contains(reg)),
-                None => was_ssa,
+            && match unmasked {
+                Some(unmasked) if is_ssa => result.is_some_and(|reg| !unmasked.contains(reg)),
+                _ => was_ssa,
             };
         let is_free = masks::is_lanewise(original, inst) && !original.is(inst, Property::Convergent)
             || is_movable_comparison && !masks::writes_exec(original.instr(inst));

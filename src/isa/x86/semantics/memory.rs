@@ -123,9 +123,10 @@ impl X86 {
 
     /// Forms that fold to the same instruction, with operands of the same width, are the same work.
     pub(super) fn usual_form(&self, opcode: Opcode) -> Opcode {
-        let Some(own) = self.folds(opcode).last().filter(|_| KIND.get(self.machine, opcode) == Kind::Other) else {
+        if KIND.get(self.machine, opcode) != Kind::Other {
             return opcode;
-        };
+        }
+        let Some(own) = self.folds(opcode).last() else { return opcode };
         let is_alike =
             |fold: &&Fold| fold.operand == own.operand && self.folded_bytes(**fold) == self.folded_bytes(own);
         self.unfoldings(own.memory_form).iter().rfind(is_alike).map_or(opcode, |fold| fold.register_form)

@@ -266,7 +266,8 @@ impl Semantics for X86 {
             Kind::Arithmetic { bytes: 8, .. } | Kind::Push(8) if self.address_position(instr).is_none() => {
                 return out_of_range(instr, instr.explicit_count().checked_sub(1)?, i64::from(i32::MIN)..1 << 31);
             }
-            _ => self.address_position(instr).filter(|_| self.has_wide_pointers)?,
+            _ if self.has_wide_pointers => self.address_position(instr)?,
+            _ => return None,
         };
         let has_index = instr.operands[start + 2].reg().is_some_and(|index| index.reg != Reg::NONE);
         let has_scale = !has_index || instr.imm_at(start + 1).is_none_or(|scale| [1, 2, 4, 8].contains(&scale));
