@@ -341,7 +341,8 @@ pub fn slots_accessed(function: &Function, inst: Inst, direction: Property) -> i
     });
     let is_undescribed =
         function.is(inst, direction) && !instr.memory.iter().any(|access| matches!(access.base, MemBase::Slot(_)));
-    let named = instr.operands.iter().filter_map(|operand| operand.slot()).filter(move |_| is_undescribed);
+    let operands = if is_undescribed { instr.operands } else { &[] };
+    let named = operands.iter().filter_map(|operand| operand.slot());
     // Without a memory operand, an access at offset zero is taken to cover the object, as llc takes it.
     described.chain(named.map(move |slot| {
         (

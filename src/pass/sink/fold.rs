@@ -5,6 +5,7 @@ use super::{FOLDED, Sinker};
 use crate::context::decisions::Verdict;
 use crate::machine::{Class, Opcode, Property};
 use crate::mir::{Inst, Instr, Operand, RegFlags, RegOperand, SymbolKind, VReg};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 struct FoldPlan {
@@ -93,6 +94,7 @@ impl Sinker<'_, '_> {
     fn plan_folds(&mut self, inst: Inst, result: VReg) -> Option<FoldPlan> {
         let mut plan = FoldPlan { replacements: Vec::new(), copies: Vec::new() };
         let mut holders: SmallVec<[VReg; 4]> = SmallVec::from_slice(&[result]);
+        let mut absorbers = FxHashSet::default();
         while let Some(reg) = holders.pop() {
             for user in self.def_use.users(self.function, reg) {
                 match self.function.instr(user).as_full_copy().and_then(|(to, _)| to.virt()) {
@@ -100,6 +102,8 @@ impl Sinker<'_, '_> {
                         holders.push(copy);
                         plan.copies.push(user);
                     }
+                    // An instruction that reads the value through two registers can absorb only one of them.
+                    None if !absorbers.insert(user) => return None,
                     None => plan.replacements.push((user, self.absorbed(inst, user, reg)?)),
                 }
             }
