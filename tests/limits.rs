@@ -10,7 +10,10 @@ fn attempt(text: &str) -> (Option<i32>, String) {
     if cfg!(target_os = "linux") {
         command.args(["-c", "ulimit -v 500000 && ulimit -t 60 && exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_mirtool")]);
     }
-    let output = command.args(["-mtriple=riscv64", "-passes=sink,greedy,pei"]).arg(file.path()).output().unwrap();
+    if !text.contains("target triple") {
+        command.arg("-mtriple=riscv64");
+    }
+    let output = command.arg("-passes=sink,greedy,pei").arg(file.path()).output().unwrap();
     (output.status.code(), String::from_utf8_lossy(&output.stderr).into_owned())
 }
 
@@ -70,6 +73,16 @@ fn stack_objects_and_frames_have_a_limit() {
     }
     let objects = "stack: [ { id: 0, size: 1099511627776 }, { id: 1, size: 1099511627776 } ]";
     assert_refused(&function(objects, "SD $x0, %stack.0, 0\n    SD $x0, %stack.1, 0"), "2^40");
+}
+
+#[test]
+fn an_offset_from_a_stack_object_has_a_limit() {
+    let module = "--- |\n  target triple = \"aarch64\"\n  define void @f() \"target-features\"=\"+sve\" { ret void }\n...\n---\n";
+    for store in ["STRXui $xzr", "STR_ZXI undef $z0"] {
+        let code = format!("{store}, %stack.0, 100000000000000000");
+        let text = function("stack: [ { id: 0, size: 16 } ]", &code).replace("PseudoRET", "RET_ReallyLR");
+        assert_refused(&format!("{module}{text}"), "beyond the largest frame");
+    }
 }
 
 #[test]

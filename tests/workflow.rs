@@ -71,6 +71,16 @@ fn reduction_keeps_to_the_failure_of_the_input() {
     assert!(complaint(&["reduce", SAMPLE, "--test", "false", "-o", "-"], 1).contains("does not hold of the input"));
 }
 
+#[test]
+fn reduction_takes_call_sequences_that_do_not_pair_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let opening = "    ADJCALLSTACKDOWN 16, 0, implicit-def $x2, implicit $x2\n";
+    let text = format!("name: f\nbody: |\n  bb.0:\n{}    PseudoRET\n", opening.repeat(4));
+    let input = saved(folder.path(), "unpaired.mir", &text);
+    let small = printed(&["reduce", &input, "-mtriple=riscv64", "--test", "grep -q ADJCALL", "-o", "-"]);
+    assert_eq!(small.matches("ADJCALLSTACKDOWN").count(), 1, "{small}");
+}
+
 const TEST: &str = "\
 # RUN: mirtool -mtriple=riscv64 -run-pass=none -o - %s | FileCheck %s --check-prefixes=BOTH,READ
 # RUN: mirtool -mtriple=riscv64 -run-pass=greedy -o - %s | FileCheck %s --check-prefixes=BOTH,ALLOCATED

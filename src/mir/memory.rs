@@ -77,6 +77,11 @@ impl MemOperand {
         1 << (self.base_alignment | self.offset as u64).trailing_zeros().min(63)
     }
 
+    /// The same access, at an address of which only the alignment is known.
+    pub fn without_base(&self) -> MemOperand {
+        MemOperand { base: MemBase::Unknown, base_alignment: self.alignment(), offset: 0, ..*self }
+    }
+
     /// The word that introduces the base.
     pub fn preposition(&self) -> &'static str {
         match (self.flags.contains(MemFlags::LOAD), self.flags.contains(MemFlags::STORE)) {

@@ -3,8 +3,8 @@
 use super::case::Removals;
 use crate::machine::{Opcode, Property};
 use crate::mir::{
-    AsmKind, DebugVariable, Function, Inst, InstFlags, MemBase, MemOperand, Notes, Operand, Reg, RegFlags, Slot,
-    SymbolKind, Text, VReg,
+    AsmKind, DebugVariable, Function, Inst, InstFlags, MemBase, Notes, Operand, Reg, RegFlags, Slot, SymbolKind, Text,
+    VReg,
 };
 use crate::target::Target;
 use cranelift_entity::SecondaryMap;
@@ -24,7 +24,8 @@ pub fn instructions(function: &Function, target: &dyn Target) -> Removals {
         for &inst in insts {
             if opens_call(function, target, inst) == Some(true) {
                 let end = function.following(inst).find(|&later| opens_call(function, target, later).is_some());
-                if let Some(end) = end {
+                // In malformed input the next marker may open another sequence, and is then an item of its own.
+                if let Some(end) = end.filter(|&end| opens_call(function, target, end) == Some(false)) {
                     function.remove(end);
                 }
             }
@@ -189,8 +190,7 @@ fn strip_names(function: &mut Function) {
                 function[access.tail].split_once(", addrspace").map(|(_, number)| format!(", addrspace{number}"));
             access.tail = function.keep(&space.unwrap_or_default());
             if let MemBase::Value(_) = access.base {
-                *access =
-                    MemOperand { base: MemBase::Unknown, base_alignment: access.alignment(), offset: 0, ..*access };
+                *access = access.without_base();
             }
         }
         let has_source_location = function.instr(inst).is_inline_asm();

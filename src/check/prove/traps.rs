@@ -63,7 +63,7 @@ fn pair_unread(prover: &mut Prover) {
         let is_at_hand = |&&old: &&NodeId| prover.product.dominates(prover.graph[old].rank / 2, station);
         let alike = by_print.get(&prover.prints.of_node(load)).or(by_station.get(&station));
         let mut candidates: Vec<NodeId> = alike.into_iter().flatten().filter(is_at_hand).copied().collect();
-        candidates.sort_by_key(|&old| (!prover.product.dominates(prover.graph[old].station, station), u32::MAX - old));
+        candidates.sort_by_key(|&old| (!runs_first(prover, old, load), u32::MAX - old));
         _ = candidates.into_iter().take(MOST_CANDIDATES).any(|old| prover.try_loads([old, load]));
     }
 }

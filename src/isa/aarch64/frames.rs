@@ -14,6 +14,10 @@ use crate::target::{
     Platform, SaveArea, Scaling, Stack, StackOffset, UnwindRepair,
 };
 
+/// No object of the largest frame is further from its base. The steps to an address grow with its distance.
+const FARTHEST_FIXED: u64 = 1 << 42;
+const FARTHEST_SCALABLE: u64 = 1 << 22;
+
 /// The last multiple of four within [`SHORT_REACH`], which a pair of 32-bit registers reaches too.
 const SURE_REACH: u64 = 252;
 const PAIR_SIZE: i64 = 16;
@@ -402,6 +406,9 @@ impl Frames for AArch64 {
                 (rebased, base.offset)
             }
         };
+        if distance.fixed.unsigned_abs() > FARTHEST_FIXED || distance.scalable.unsigned_abs() > FARTHEST_SCALABLE {
+            return Err(emitter.function.problem_at(inst, "this offset reaches beyond the largest frame"));
+        }
         self.add(emitter, address.into(), base.reg, distance);
         emitter.function.overwrite(inst, &rebased);
         Ok(())

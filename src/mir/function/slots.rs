@@ -62,7 +62,8 @@ impl Function {
         }
     }
 
-    /// Removes the stack objects that fail `keeps`, and numbers the rest anew. No operand may name one that goes.
+    /// Removes the stack objects that fail `keeps`, and numbers the rest anew. No operand may name one that goes;
+    /// a memory operand that does loses its base.
     pub fn retain_slots(&mut self, keeps: impl Fn(Slot) -> bool) {
         let mut renumbered = SecondaryMap::<Slot, Option<Slot>>::new();
         for (slot, object) in std::mem::take(&mut self.frame.objects) {
@@ -71,6 +72,13 @@ impl Function {
             }
         }
         self.frame.fixed_slots = self.frame.fixed_slots.iter().filter_map(|&slot| renumbered[slot]).collect();
+        for inst in self.all_inst_list() {
+            for access in self.instr_mut(inst).memory {
+                if matches!(access.base, MemBase::Slot(slot) if renumbered[slot].is_none()) {
+                    *access = access.without_base();
+                }
+            }
+        }
         self.rename_slots(|slot| renumbered[slot].unwrap_or(slot));
     }
 }

@@ -64,6 +64,8 @@ struct Printer<'a> {
     target: &'a dyn Target,
     /// A register with no definition shows its class at each use. Empty: none does.
     is_defined: Vec<bool>,
+    /// How many registers the `registers` list covers.
+    listed_count: usize,
 }
 
 pub fn write_body(out: &mut String, function: &Function, target: &dyn Target, style: Style) {
@@ -73,7 +75,8 @@ pub fn write_body(out: &mut String, function: &Function, target: &dyn Target, st
             is_defined[reg.as_u32() as usize] = true;
         }
     }
-    let mut printer = Printer { out, function, target, is_defined };
+    let mut printer =
+        Printer { out, function, target, is_defined, listed_count: super::header::listed_count(function) };
     for block in function.blocks() {
         if block != function.entry() {
             printer.out.push_str("  \n");
@@ -89,7 +92,7 @@ pub fn write_body(out: &mut String, function: &Function, target: &dyn Target, st
 
 /// One instruction, with no indentation or line break.
 pub fn write_instr(out: &mut String, function: &Function, target: &dyn Target, instr: InstrRef) {
-    Printer { out, function, target, is_defined: Vec::new() }.instruction(instr);
+    Printer { out, function, target, is_defined: Vec::new(), listed_count: function.vregs.len() }.instruction(instr);
 }
 
 /// Ties print only where they are not the opcode's own.
@@ -261,11 +264,11 @@ impl Printer<'_> {
             self.out.extend([".", function.machine.subreg_name(operand.sub)]);
         }
         let data = operand.reg.virt().and_then(|reg| Some((reg, function.vregs.get(reg)?)));
-        // A named register is not in the `registers` list, so any definition may be the only place for its class.
+        // For a register outside the `registers` list, any definition may be the only place for its class.
         let shows_class = |&(reg, data): &(VReg, &VRegData)| {
-            is_leading
-                || self.is_defined.get(reg.as_u32() as usize) == Some(&false)
-                || !data.name.is_empty() && operand.is_def()
+            let number = reg.as_u32() as usize;
+            let is_listed = data.name.is_empty() && number < self.listed_count;
+            is_leading || self.is_defined.get(number) == Some(&false) || !is_listed && operand.is_def()
         };
         if let Some((_, data)) = data.filter(shows_class) {
             self.out.push(':');

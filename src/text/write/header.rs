@@ -75,7 +75,7 @@ fn write_register(yaml: &mut Yaml, function: &Function, reg: VReg) {
 
 /// llc numbers the listed registers first, and the others as it meets them. A named register cannot be listed, so the
 /// list ends before the first one, if the code then brings in the rest in order. That keeps every number.
-fn listed_count(function: &Function) -> usize {
+pub(super) fn listed_count(function: &Function) -> usize {
     let all = function.vregs.len();
     let Some(first_named) = function.vregs.values().position(|data| !data.name.is_empty()) else { return all };
     let operands = function.all_insts().flat_map(|inst| function.instr(inst).regs().filter_map(|op| op.reg.virt()));
