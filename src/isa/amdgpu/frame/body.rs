@@ -8,8 +8,8 @@ use crate::isa::amdgpu::names::*;
 use crate::isa::amdgpu::registers::named_units;
 use crate::isa::amdgpu::{AmdGpu, masks};
 use crate::isa::common::def;
-use crate::machine::{Opcode, UnitSet};
-use crate::mir::{Block, Function, FunctionFlags, Inst, InstrRef, Problem};
+use crate::machine::{Opcode, Property, UnitSet};
+use crate::mir::{Block, Function, FunctionFlags, Inst, InstrRef, Operand, Problem};
 use crate::target::Stack;
 
 /// FP and BP may each yet be copied to a free SGPR.
@@ -50,6 +50,12 @@ pub fn runs_short_of_masks(gpu: &AmdGpu, function: &Function, forbidden: &UnitSe
     })
 }
 
+fn has_wide_offset(function: &Function, inst: Inst) -> bool {
+    let instr = function.instr(inst);
+    let is_access = function.is_any(inst, [Property::MayLoad, Property::MayStore]) && !instr.is_inline_asm();
+    is_access && instr.operands.iter().filter_map(Operand::imm).any(|value| value.unsigned_abs() > u64::from(u32::MAX))
+}
+
 pub fn rewrite(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
     let gpu = plan.gpu;
     let mut strict = masks::in_strict_mode(function);
@@ -62,6 +68,9 @@ pub fn rewrite(function: &mut Function, plan: &Plan) -> Result<(), Problem> {
         if instr.view().is_debug() {
             forget_slots(function, inst);
             continue;
+        }
+        if has_wide_offset(function, inst) {
+            return Err(function.problem_at(inst, "an offset into scratch memory has at most 32 bits"));
         }
         let mut site = Site::new(function, plan, function.before(inst), live.clone());
         site.is_whole_wave = strict.binary_search(&inst).is_ok();
