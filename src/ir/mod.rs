@@ -20,7 +20,7 @@ pub use expressions::Expressions;
 pub use locations::Position;
 pub use pointers::{Object, Pointer, Pointers};
 pub use slice::{Detail, optional_parts, slice};
-pub use tokens::{symbol_name, unescape};
+pub use tokens::{external_symbol, symbol_name, unescape};
 
 use crate::mir::Attributes;
 use rustc_hash::FxHashMap;

@@ -115,6 +115,18 @@ pub fn symbol_name(operand: &str) -> Option<String> {
     Some(unescape(name_at(name).0).into_owned())
 }
 
+/// The operand `&name`, quoted if the name needs it.
+pub fn external_symbol(name: &str) -> String {
+    if !name.is_empty() && name.is_ascii() && name.bytes().all(is_name_byte) {
+        return format!("&{name}");
+    }
+    let spell = |byte: u8| match byte {
+        b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),
+        _ => format!("\\{byte:02X}"),
+    };
+    format!("&\"{}\"", name.bytes().map(spell).collect::<String>())
+}
+
 /// Resolves the escapes `\\` and `\XX`.
 pub fn unescape(spelled: &str) -> Cow<'_, str> {
     if !spelled.contains('\\') {

@@ -1,6 +1,7 @@
 //! What the targets' implementations have in common.
 
 use super::dependency::{refusal, unsupported_convention};
+use crate::ir::external_symbol;
 use crate::machine::{Class, Machine, Opcode, PReg, Property, UnitSet};
 use crate::mir::{Function, InstFlags, Instr, InstrRef, MemFlags, MemOperand, Operand, Problem, RegOperand, Slot};
 use crate::target::{CallFrameMarker, Stack};
@@ -116,7 +117,7 @@ pub fn out_of_range(instr: InstrRef, index: usize, range: Range<i64>) -> Option<
 pub fn calls_probe_routine(function: &Function, instr: InstrRef) -> bool {
     let is_routine = |name: &str| {
         matches!(name.trim_start_matches(['&', '_']), "chkstk" | "chkstk_ms" | "alloca")
-            || name.strip_prefix('&') == function.attributes.get("probe-stack")
+            || function.attributes.get("probe-stack").is_some_and(|own| name == external_symbol(own))
     };
     instr.flags.contains(InstFlags::FRAME_SETUP)
         && function.machine.desc(instr.opcode).is(Property::Call)

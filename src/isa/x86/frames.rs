@@ -6,6 +6,7 @@ use super::spills::{DISPLACEMENT, address};
 use super::width::Width;
 use super::{X86, windows};
 use crate::analysis::is_live_at;
+use crate::ir::external_symbol;
 use crate::isa::Subtarget;
 use crate::isa::common::{call_frame_marker, def, unsupported};
 use crate::machine::{Class, PReg, Property};
@@ -132,7 +133,7 @@ impl X86 {
         if is_taken || emitter.keeps_flags || is_far || size > i32::MAX as u64 {
             return Err(Problem::new("the stack-probe function cannot be called here"));
         }
-        let routine = Operand::Symbol(SymbolKind::External, emitter.function.keep(&format!("&{name}")));
+        let routine = Operand::Symbol(SymbolKind::External, emitter.function.keep(&external_symbol(name)));
         emitter.emit(if self.width.bytes == 8 { MOV32ri64 } else { MOV32ri }, [def(accumulator), (size as i64).into()]);
         let mut call = emitter.build(self.width.call, [routine]);
         call.operands.extend(

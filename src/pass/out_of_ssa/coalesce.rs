@@ -101,7 +101,8 @@ fn reorder_around(function: &mut Function, reserved: &UnitSet, groups: &Groups, 
 fn rematerialize(function: &mut Function, cx: &mut Context, copies: Vec<(Inst, Instr)>) -> Vec<VReg> {
     let mut sources = Vec::new();
     for (copy, def) in copies {
-        if function.is_removed(copy) {
+        // Renaming leaves an `IMPLICIT_DEF` for a copy whose source has turned out undefined.
+        if function.is_removed(copy) || function.instr(copy).as_copy().is_none() {
             continue;
         }
         let result = *function.instr(copy).reg_at(0);

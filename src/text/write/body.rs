@@ -68,15 +68,14 @@ struct Printer<'a> {
     listed_count: usize,
 }
 
-pub fn write_body(out: &mut String, function: &Function, target: &dyn Target, style: Style) {
+pub fn write_body(out: &mut String, function: &Function, target: &dyn Target, style: Style, listed_count: usize) {
     let mut is_defined = vec![false; function.vregs.len()];
     for inst in function.all_insts().take_while(|_| !function.vregs.is_empty()) {
         for reg in function.instr(inst).defs().filter_map(|def| def.reg.virt()) {
             is_defined[reg.as_u32() as usize] = true;
         }
     }
-    let mut printer =
-        Printer { out, function, target, is_defined, listed_count: super::header::listed_count(function) };
+    let mut printer = Printer { out, function, target, is_defined, listed_count };
     for block in function.blocks() {
         if block != function.entry() {
             printer.out.push_str("  \n");

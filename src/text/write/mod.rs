@@ -26,7 +26,7 @@ pub fn write_function(out: &mut String, function: &Function, target: &dyn Target
     out.push_str("---\n");
     header::write_header(out, function, style);
     out.push_str("body:             |\n");
-    body::write_body(out, function, target, style);
+    body::write_body(out, function, target, style, header::listed_count(function));
     out.push_str("...\n");
 }
 
