@@ -4,7 +4,7 @@ use crate::check::prove::keys::{Keys, SYMBOL};
 use crate::check::prove::steps::*;
 use crate::check::prove::storage::{Chunk, Home, Location, Storage, UNDEFINED, Variable, ZERO, slice, width};
 use crate::machine::{PReg, UnitSet};
-use crate::mir::{Function, FunctionFlags, Inst, InstrRef, Mask, Operand, RegFlags, RegOperand};
+use crate::mir::{Block, BlockFlags, Function, FunctionFlags, Inst, InstrRef, Mask, Operand, RegFlags, RegOperand};
 use crate::semantics::{Abi, Cell, Meaning, Rest, Semantics};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -51,6 +51,8 @@ pub struct Lowerer<'a, 's, 'f> {
     pub inst: Inst,
     /// By the function's own flags; absent if it keeps none.
     pub live: Option<UnitSet>,
+    /// The blocks whose address is taken, numbered in the order of the layout.
+    pub address_taken: FxHashMap<Block, i64>,
     /// Where the inputs and writes of the next step start.
     first_input: usize,
     first_write: usize,
@@ -69,7 +71,10 @@ impl<'a, 's, 'f> Lowerer<'a, 's, 'f> {
             clobbers: Vec::new(),
             evident_tables: Vec::new(),
         };
+        let address_taken =
+            function.blocks().filter(|&block| function[block].flags.contains(BlockFlags::ADDRESS_TAKEN));
         Lowerer {
+            address_taken: address_taken.zip(0..).collect(),
             program,
             function,
             setting,

@@ -59,8 +59,7 @@ impl Lowerer<'_, '_, '_> {
         if let Some((_, rest)) = function[function[block].attributes].split_once("ir-block-address-taken") {
             return self.keys.text(rest.split(',').next().unwrap_or(rest));
         }
-        let earlier = function.blocks().take_while(|&other| other != block);
-        -1 - earlier.filter(|&other| function[other].flags.contains(BlockFlags::ADDRESS_TAKEN)).count() as i64
+        -1 - self.address_taken[&block]
     }
 
     fn key_of(&mut self, computation: &Computation) -> Key {
