@@ -17,6 +17,11 @@ counters! { "regalloc":
     SLOTS "NumSpillSlots" "Number of spill slots allocated",
 }
 
+/// An interval with at most this many instructions may always be built again.
+const CHEAP_MENTIONS: usize = 1000;
+/// A larger one may until rebuilding has visited each instruction of the function this often on average.
+const REBUILDING_PER_INSTRUCTION: usize = 50;
+
 /// One edit in progress. It reads as its editor, in which the code and the program points are current, and each
 /// interval is still as it was when the edit began.
 pub struct Edit<'e, 'a, 'c>(&'e mut Editor<'a, 'c>);
@@ -55,6 +60,12 @@ impl<'a, 'c> Editor<'a, 'c> {
         result
     }
 
+    /// Whether an edit that is only an optimisation may touch `reg`. Many edits of one large register take quadratic time.
+    pub fn can_afford_rebuilding(&self, reg: VReg) -> bool {
+        self.insts_of(reg).len() <= CHEAP_MENTIONS
+            || self.rebuilding_work <= REBUILDING_PER_INSTRUCTION * self.function.inst_count()
+    }
+
     fn rebuild(&mut self, reg: VReg) {
         self.regs[reg].is_touched = false;
         let function = &*self.function;
@@ -62,6 +73,7 @@ impl<'a, 'c> Editor<'a, 'c> {
         insts.retain(|inst| !function.is_removed(*inst) && function.instr(*inst).mentions(reg));
         insts.sort_unstable_by_key(|&inst| self.numbering.of(inst));
         insts.dedup();
+        self.rebuilding_work += insts.len();
         if !self.regs[reg].is_spilled {
             self.regs[reg].liveness = self.build_liveness(reg);
             self.rebuilt.push(reg);

@@ -83,6 +83,8 @@ pub struct Editor<'a, 'c> {
     tracks_lanes: bool,
     initial: Vec<(VReg, Freedom)>,
     touched: Vec<VReg>,
+    /// How many instructions all rebuilding of intervals has visited.
+    rebuilding_work: usize,
     rebuilt: Vec<VReg>,
 }
 
@@ -116,6 +118,7 @@ impl<'a, 'c> Editor<'a, 'c> {
             builder: IntervalBuilder::default(),
             initial: Vec::new(),
             touched: Vec::new(),
+            rebuilding_work: 0,
             rebuilt: Vec::new(),
             epoch: 0,
             regs,

@@ -9,8 +9,6 @@ use crate::regalloc::remat::REMATS;
 
 /// An operand that has been split into more than this is not searched. Our own bound.
 const MOST_SIBLINGS: usize = 64;
-/// An operand with more instructions than this gets no further use, since each would have its interval built again.
-const MOST_MENTIONS: usize = 1000;
 
 /// Has each use of `reg` that can do so compute its value again, and deletes the definitions that this leaves unread.
 /// Returns the short registers that it makes.
@@ -70,7 +68,7 @@ fn holder_of(editor: &Editor, source: VReg, then: Point, now: Point) -> Option<V
     }
     siblings.iter().copied().find(|&sibling| {
         editor.assigned(sibling).is_some()
-            && editor.insts_of(sibling).len() <= MOST_MENTIONS
+            && editor.can_afford_rebuilding(sibling)
             && editor.liveness(sibling).interval.parts.is_empty()
             && editor.range(sibling).is_live_at(now)
     })
