@@ -17,11 +17,6 @@ counters! { "regalloc":
     SLOTS "NumSpillSlots" "Number of spill slots allocated",
 }
 
-/// An interval with at most this many instructions may always be built again.
-const CHEAP_MENTIONS: usize = 1000;
-/// A larger one may until rebuilding has visited each instruction of the function this often on average.
-const REBUILDING_PER_INSTRUCTION: usize = 50;
-
 /// One edit in progress. It reads as its editor, in which the code and the program points are current, and each
 /// interval is still as it was when the edit began.
 pub struct Edit<'e, 'a, 'c>(&'e mut Editor<'a, 'c>);
@@ -34,8 +29,15 @@ impl<'a, 'c> Deref for Edit<'_, 'a, 'c> {
     }
 }
 
+/// Each register once.
 fn virtual_registers(instr: InstrRef) -> SmallVec<[VReg; 4]> {
-    instr.operands.iter().filter_map(Operand::virt).collect()
+    let mut regs = SmallVec::new();
+    for reg in instr.operands.iter().filter_map(Operand::virt) {
+        if !regs.contains(&reg) {
+            regs.push(reg);
+        }
+    }
+    regs
 }
 
 impl<'a, 'c> Editor<'a, 'c> {
@@ -60,12 +62,6 @@ impl<'a, 'c> Editor<'a, 'c> {
         result
     }
 
-    /// Whether an edit that is only an optimisation may touch `reg`. Many edits of one large register take quadratic time.
-    pub fn can_afford_rebuilding(&self, reg: VReg) -> bool {
-        self.insts_of(reg).len() <= CHEAP_MENTIONS
-            || self.rebuilding_work <= REBUILDING_PER_INSTRUCTION * self.function.inst_count()
-    }
-
     fn rebuild(&mut self, reg: VReg) {
         self.regs[reg].is_touched = false;
         let function = &*self.function;
@@ -73,25 +69,34 @@ impl<'a, 'c> Editor<'a, 'c> {
         insts.retain(|inst| !function.is_removed(*inst) && function.instr(*inst).mentions(reg));
         insts.sort_unstable_by_key(|&inst| self.numbering.of(inst));
         insts.dedup();
-        self.rebuilding_work += insts.len();
         if !self.regs[reg].is_spilled {
             self.regs[reg].liveness = self.build_liveness(reg);
             self.rebuilt.push(reg);
         }
     }
 
-    /// Has `def` write the result of `copy`, its only user, in the place of that. The registers are then as if the
-    /// input had been so. Returns false if one of them has been edited or assigned, or if the target does not allow it.
+    /// An edit of `regs` alone, after which they are as if the input had been so. `change` says whether it did anything;
+    /// it is not called if one of them has been edited or assigned.
+    pub fn revise_input(&mut self, regs: &[VReg], change: impl FnOnce(&mut Edit<'_, 'a, 'c>) -> bool) -> bool {
+        if regs.iter().any(|&reg| self.original(reg).is_some() || self.assigned(reg).is_some()) {
+            return false;
+        }
+        let is_changed = self.edit(change);
+        for &reg in regs {
+            self.originals[reg] = None;
+        }
+        is_changed
+    }
+
+    /// [Revises the input](Self::revise_input), so that `def` writes the result of `copy`, its only user, in the place
+    /// of that. Returns false if it cannot, or if the target does not allow it.
     pub fn move_into_copy(&mut self, def: Inst, copy: Inst) -> bool {
         let instr = self.function.instr(def).to_instr();
         let to = *self.function.instr(copy).reg_at(0);
         let place = self.function.before(copy);
         let mut regs = virtual_registers(instr.view());
         regs.extend(to.reg.virt());
-        if regs.iter().any(|&reg| self.original(reg).is_some() || self.assigned(reg).is_some()) {
-            return false;
-        }
-        let is_moved = self.edit(|edit| {
+        self.revise_input(&regs, |edit| {
             let Some(mut moved) = edit.rematerialise(instr.view(), to, place) else { return false };
             moved.notes.debug_number = instr.notes.debug_number;
             for &reg in &regs {
@@ -103,11 +108,7 @@ impl<'a, 'c> Editor<'a, 'c> {
             editor.numbering.replace(editor.function, copy, new);
             editor.def_use.record(new, editor.function.instr(new));
             true
-        });
-        for reg in regs {
-            self.originals[reg] = None;
-        }
-        is_moved
+        })
     }
 
     /// Deletes the definitions of `regs` that nothing reads, and then those that only fed them.
@@ -120,12 +121,13 @@ impl<'a, 'c> Editor<'a, 'c> {
             }
             self.edit(|edit| {
                 for def in dead {
-                    for other in virtual_registers(edit.function().instr(def)) {
-                        if edit.allocates(other) && !pending.contains(&other) {
+                    let named = virtual_registers(edit.function().instr(def));
+                    edit.remove(def);
+                    for other in named {
+                        if edit.regs[other].is_touched && !pending.contains(&other) {
                             pending.push(other);
                         }
                     }
-                    edit.remove(def);
                     edit.count(DEAD_DEFS);
                 }
             });
@@ -260,19 +262,23 @@ impl<'c> Edit<'_, '_, 'c> {
     }
 
     pub fn insert(&mut self, place: Place, instr: Instr, side: Side) -> Inst {
-        for reg in virtual_registers(instr.view()) {
-            self.touch(reg);
+        let regs = virtual_registers(instr.view());
+        let inst = self.0.function.insert(place, instr);
+        self.0.numbering.insert(self.0.function, inst, side);
+        for reg in regs {
+            if !self.0.add_read(reg, inst) {
+                self.touch(reg);
+                self.0.def_use[reg].push(inst);
+            }
         }
-        let editor = &mut *self.0;
-        let inst = editor.function.insert(place, instr);
-        editor.numbering.insert(editor.function, inst, side);
-        editor.def_use.record(inst, editor.function.instr(inst));
         inst
     }
 
     pub fn remove(&mut self, inst: Inst) {
         for reg in virtual_registers(self.function.instr(inst)) {
-            self.touch(reg);
+            if !self.0.drop_read(reg, inst) {
+                self.touch(reg);
+            }
         }
         self.0.function.remove(inst);
     }

@@ -14,6 +14,7 @@ mod debug_locations;
 mod edit;
 mod invariants;
 mod probe;
+mod reads;
 mod rewrite;
 
 pub use edit::Edit;
@@ -83,8 +84,6 @@ pub struct Editor<'a, 'c> {
     tracks_lanes: bool,
     initial: Vec<(VReg, Freedom)>,
     touched: Vec<VReg>,
-    /// How many instructions all rebuilding of intervals has visited.
-    rebuilding_work: usize,
     rebuilt: Vec<VReg>,
 }
 
@@ -118,7 +117,6 @@ impl<'a, 'c> Editor<'a, 'c> {
             builder: IntervalBuilder::default(),
             initial: Vec::new(),
             touched: Vec::new(),
-            rebuilding_work: 0,
             rebuilt: Vec::new(),
             epoch: 0,
             regs,
@@ -169,8 +167,12 @@ impl<'a, 'c> Editor<'a, 'c> {
         })
     }
 
+    fn tracks_lanes_of(&self, reg: VReg) -> bool {
+        self.tracks_lanes && self.function.machine.has_disjoint_parts(self.function.class(reg))
+    }
+
     fn build_liveness(&mut self, reg: VReg) -> Liveness {
-        let by_lane = self.tracks_lanes && self.function.machine.has_disjoint_parts(self.function.class(reg));
+        let by_lane = self.tracks_lanes_of(reg);
         let mut interval = self.builder.build(self.function, &self.numbering, reg, &self.def_use[reg], by_lane);
         if self.turn.is_some() {
             drop_unread_lanes(&mut interval);
@@ -196,7 +198,7 @@ impl<'a, 'c> Editor<'a, 'c> {
         std::mem::take(&mut self.initial)
     }
 
-    /// One of the registers whose intervals have been built again, and that have not been asked for yet.
+    /// One of the registers whose instructions have changed, and that have not been asked for yet.
     pub fn next_rebuilt(&mut self) -> Option<VReg> {
         self.rebuilt.pop()
     }

@@ -68,7 +68,6 @@ fn holder_of(editor: &Editor, source: VReg, then: Point, now: Point) -> Option<V
     }
     siblings.iter().copied().find(|&sibling| {
         editor.assigned(sibling).is_some()
-            && editor.can_afford_rebuilding(sibling)
             && editor.liveness(sibling).interval.parts.is_empty()
             && editor.range(sibling).is_live_at(now)
     })
