@@ -19,6 +19,7 @@ fn ranges_meet(a: &MemOperand, a_start: i64, b: &MemOperand, b_start: i64) -> bo
     !ends_before(a, a_start, b_start) && !ends_before(b, b_start, a_start)
 }
 
+/// The checker has this rule apart, so that the two do not share a mistake.
 fn are_distinct_objects(a: &Pointer, b: &Pointer) -> bool {
     use Object::*;
     a.root != b.root

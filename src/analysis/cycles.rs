@@ -170,6 +170,13 @@ impl Cycles {
         self.cycles[cycle].header
     }
 
+    /// The block that leads into `cycle`, if there is no other way in.
+    pub fn only_entrance(&self, function: &Function, cycle: Cycle) -> Option<Block> {
+        let mut outside = function.predecessors(self.header(cycle)).iter().filter(|&&pred| !self.contains(cycle, pred));
+        let &first = outside.next()?;
+        (outside.next().is_none() && self.is_reducible(cycle)).then_some(first)
+    }
+
     pub fn is_header(&self, block: Block) -> bool {
         self.of(block).is_some_and(|cycle| self.header(cycle) == block)
     }

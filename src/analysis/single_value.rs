@@ -101,7 +101,7 @@ impl SingleValue {
         let mut done = 0;
         while let Some(&block) = self.found.get(done) {
             let sources = predecessors.of(block);
-            is_defined &= block != 0 && !sources.is_empty();
+            is_defined &= !predecessors.starts_undefined(block);
             lowest = lowest.min(block);
             highest = highest.max(block);
             for &source in sources {

@@ -169,9 +169,12 @@ impl Builder<'_> {
         let frequency = self.flow.frequency[self.function.block_of(inst)];
         let instr = self.function.instr(inst);
         if passes_on(instr).is_some() {
-            self.copies.entry(inst).or_default()[0] = Some(before);
-
-            return before;
+            // One reload here serves both the copy and later reads. It claims nothing, since the two may share a register.
+            let stay = Stay { held: self.web.labelling.variable(), ..before };
+            self.web.labelling.charge_unless_implied(stay.dirty, stay.held, f64::INFINITY);
+            self.link(before, stay, frequency);
+            self.copies.entry(inst).or_default()[0] = Some(stay);
+            return stay;
         }
         let mut held = YES;
         if let Some(mut price) = self.price_in_memory(inst, reg) {

@@ -1,7 +1,8 @@
 //! Checks on code: the verifier, which says whether one function is well formed, and the checker, which says whether a
 //! second version of it does the same.
 //!
-//! Nothing here uses the analyses or the target hooks of the passes.
+//! The checker uses neither the analyses nor the target hooks of the passes. The verifier does use their dominators and
+//! their reading of branches, and gives the checker the target's reserved registers.
 
 pub mod prove;
 pub mod verify;

@@ -96,7 +96,7 @@ fn make_code(toolchain: &Toolchain, job: &Job, scratch: &Path) -> Result<Status>
 }
 
 /// Runs the main command, with the options of `MIRTOOL_FLAGS`. An internal fault is no refusal: it ends the build.
-pub fn run_passes(list: &str, input: &Path, output: &Path) -> Result<Passed> {
+fn run_passes(list: &str, input: &Path, output: &Path) -> Result<Passed> {
     let flags = std::env::var("MIRTOOL_FLAGS").unwrap_or_default();
     let mut words: Vec<OsString> = vec!["mirtool".into(), format!("-passes={list}").into()];
     words.extend(

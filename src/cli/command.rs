@@ -37,9 +37,13 @@ fn report_options() -> impl Iterator<Item = Arg> {
         list("print-after", "PASSES", "Print each function after these passes"),
         switch("print-before-all", "Print each function before every pass"),
         switch("print-after-all", "Print each function after every pass"),
-        bare(option("print-changed", "FORM", "Print what each pass changed, as a diff"))
-            .default_missing_value("diff")
-            .value_parser(["diff", "diff-quiet"]),
+        bare(option(
+            "print-changed",
+            "FORM",
+            "Print what each pass changed, as a diff; either form is silent on the other passes",
+        ))
+        .default_missing_value("diff")
+        .value_parser(["diff", "diff-quiet"]),
         list("filter-print-funcs", "NAMES", "Print only these functions"),
     ]
     .into_iter()
@@ -47,7 +51,7 @@ fn report_options() -> impl Iterator<Item = Arg> {
 }
 
 pub fn declare() -> Command {
-    let passes: String = PASSES.iter().map(|pass| format!("  {:30}{}\n", pass.name(), pass.summary)).collect();
+    let passes: String = PASSES.iter().map(|pass| format!("  {:29} {}\n", pass.name(), pass.summary)).collect();
     Command::new("mirtool")
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))

@@ -9,7 +9,7 @@ use clap::parser::ValueSource;
 use std::io::{self, Write};
 
 /// Besides the target and the knobs, the options that decide what runs. None of them writes a file.
-const KEPT: [&str; 18] = [
+const KEPT: [&str; 24] = [
     "before",
     "against",
     "passes",
@@ -17,6 +17,10 @@ const KEPT: [&str; 18] = [
     "start-after",
     "stop-before",
     "stop-after",
+    "disable-machine-sink",
+    "disable-postra-machine-sink",
+    "disable-ssc",
+    "opt-bisect-limit",
     "verify-coalescing",
     "simplify-mir",
     "verify-machineinstrs",
@@ -26,6 +30,8 @@ const KEPT: [&str; 18] = [
     "pass-remarks-missed",
     "pass-remarks-analysis",
     "reg",
+    "variable",
+    "source-line",
     "all",
     "format",
 ];

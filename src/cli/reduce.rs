@@ -4,6 +4,7 @@ use super::interest::{IS_INTERRUPTED, Runner};
 use super::{Located, Status, arguments, files, say};
 use crate::pipeline::input::Input;
 use crate::reduce::{Interrupted, Observer, Size, reduce, size_of, verifies};
+use crate::report::grid::counted;
 use anyhow::Result;
 use clap::ArgMatches;
 use indicatif::{ProgressBar, ProgressFinish};
@@ -20,7 +21,6 @@ struct Keeper<'a> {
 }
 
 fn described(Size { functions, instructions, lines }: Size) -> String {
-    let counted = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     format!("{}, {}, {}", counted(functions, "function"), counted(instructions, "instruction"), counted(lines, "line"))
 }
 

@@ -1,11 +1,11 @@
 //! The input of a report: MIR as it is, or source code and IR by way of clang and llc.
 
 use super::diagnostics::Source;
-use super::{arguments, cc, files};
+use super::{Located, arguments, files};
 use crate::mir::Problem;
 use crate::pipeline::input::Input;
-use crate::pipeline::{Error, Options};
-use crate::toolchain::compile::advance_to_last_round;
+use crate::pipeline::{self, Error, Options};
+use crate::toolchain::compile::{Passed, advance_to_last_round};
 use crate::toolchain::hand_over::HandOver;
 use crate::toolchain::{Program, Toolchain, is_language, is_source};
 use anyhow::{Context, Result};
@@ -90,9 +90,19 @@ impl<'t> Build<'t> {
         let Some(hand_over) = HandOver::of(&triple) else { return Ok(raw) };
         let path = self.scratch.path().join("advanced.mir");
         std::fs::write(&path, &raw.text)?;
-        advance_to_last_round(&self.program, hand_over, &cc::run_passes, &path)?;
+        let passes = |list: &str, input: &Path, output: &Path| run_round(options, list, input, output);
+        advance_to_last_round(&self.program, hand_over, &passes, &path)?;
         Ok(Source { text: files::read(&path)?.text, ..raw })
     }
+}
+
+/// Runs an early round of allocation with the knobs of the report, and none of its listeners.
+fn run_round(options: &Options, list: &str, input: &Path, output: &Path) -> Result<Passed> {
+    let round = Options { target: options.target.clone(), settings: options.settings.clone(), ..Options::new(list)? };
+    let source = files::read(input)?;
+    let result = pipeline::run(&source.text, &round).map_err(|error| Located::new(error, &source))?;
+    files::write(output, &result.pieces)?;
+    Ok(Passed::Done(result.losses))
 }
 
 /// The functions that `--function` names, or else all.

@@ -261,7 +261,7 @@ fn update_checks(command: Command) -> Command {
             "Write only these, and leave the checks of other prefixes [default: as last time, else all]",
         ),
         switch("frame-size", "Check each function's stackSize too [default: as last time]"),
-        switch("check", "Write nothing, and exit 1 if a test would change"),
+        switch("check", "Leave the tests as they are, and exit 1 if one would change; their RUN lines still run"),
     ])
 }
 

@@ -33,7 +33,7 @@ pub enum Kind {
 impl Kind {
     pub const ALL: [Kind; 6] = [Kind::Spill, Kind::Reload, Kind::Folded, Kind::Copy, Kind::Remat, Kind::Save];
 
-    pub fn price(self) -> f64 {
+    pub const fn price(self) -> f64 {
         match self {
             Kind::Spill | Kind::Reload | Kind::Save => 2.0,
             Kind::Folded | Kind::Copy | Kind::Remat => 1.0,

@@ -79,7 +79,9 @@ pub fn update(test: &str, runs: &[Run], form: &Form) -> Result<String> {
 fn is_check(line: &str, prefix: &str) -> bool {
     let comment = line.trim_start().strip_prefix([';', '#']).unwrap_or_default().trim_start();
     let kind = comment.strip_prefix(prefix).and_then(|rest| rest.split_once(':'));
-    kind.is_some_and(|(kind, _)| ["", "-NEXT", "-NOT", "-DAG", "-LABEL", "-SAME", "-EMPTY"].contains(&kind))
+    kind.is_some_and(|(kind, _)| {
+        ["", "-NEXT", "-NOT", "-DAG", "-LABEL", "-SAME", "-EMPTY"].contains(&kind) || kind.starts_with("-COUNT-")
+    })
 }
 
 type Outputs<'a> = [(Vec<&'a str>, Vec<Printed>)];

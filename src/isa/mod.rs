@@ -1,4 +1,4 @@
-//! The targets. Nothing outside this module names one.
+//! The targets. Outside, only `toolchain`, llc's option names and the IR's data layouts and conventions name one.
 
 // Opcodes keep LLVM's spelling.
 #![allow(non_upper_case_globals)]

@@ -1,5 +1,5 @@
 //! Classifies opcodes by name, once each, for the families that the extracted facts do not mark and that are too large
-//! to list. Each target's `opcodes.rs` declares its tables, and no other file takes an opcode's name apart.
+//! to list. Each target's `opcodes.rs` declares the tables of the passes; its semantics has those of the checker.
 
 use crate::machine::{Facts, Machine, Opcode};
 use std::sync::OnceLock;

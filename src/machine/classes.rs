@@ -3,7 +3,7 @@
 
 use super::records::ClassRecord;
 use super::sets::{has_bit, set_bits};
-use super::{Lanes, Machine, PReg, SubReg};
+use super::{Lanes, Machine, PReg, SubReg, UnitSet};
 use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
@@ -63,6 +63,11 @@ impl Machine {
     /// The target's preferred order, reserved registers included.
     pub fn raw_order(&self, class: Class) -> &'static [PReg] {
         self.list(self.mode.orders.of(self.facts.lists)[class.index()].items)
+    }
+
+    /// [`Self::raw_order`] without the registers that are `reserved` or have no encoding.
+    pub fn usable_order(self, class: Class, reserved: &UnitSet) -> impl Iterator<Item = PReg> {
+        self.raw_order(class).iter().copied().filter(move |&reg| !reserved.meets(self, reg) && self.can_encode(reg))
     }
 
     pub fn class_lanes(&self, class: Class) -> Lanes {

@@ -125,6 +125,15 @@ impl Function {
         narrowed.filter(|&class| self.machine.class_is_allocatable(class))
     }
 
+    /// The tail calls that end a block.
+    pub fn tail_calls(&self) -> impl Iterator<Item = Inst> {
+        self.blocks().filter_map(|block| self.code_before(self.end_of(block))).filter(|&last| self.is_tail_call(last))
+    }
+
+    pub fn is_tail_call(&self, inst: Inst) -> bool {
+        self.is(inst, Property::Return) && self.is(inst, Property::Call)
+    }
+
     /// The classes that the virtual registers of `instr` need for it, if its registers can all be made to fit.
     pub fn classes_for(&self, instr: InstrRef) -> Option<Vec<(VReg, Class)>> {
         let mut classes = Vec::new();

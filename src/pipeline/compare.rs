@@ -9,6 +9,7 @@ use crate::check::verify::{Depth, verify};
 use crate::ir::Source;
 use crate::mir::Problem;
 use crate::text::FunctionText;
+use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What the checker made of one function.
@@ -76,7 +77,14 @@ pub fn check(before: &str, after: &str, options: &Options) -> Result<Vec<Checked
 }
 
 fn names(input: &Input) -> Result<Vec<String>, Problem> {
-    input.documents.functions.iter().map(|document| FunctionText::name_of(input.file, document)).collect()
+    let mut names = IndexSet::new();
+    for document in &input.documents.functions {
+        let name = FunctionText::name_of(input.file, document)?;
+        if let Some(name) = names.replace(name) {
+            return Err(Problem::new(format!("the function '{name}' is defined twice")));
+        }
+    }
+    Ok(names.into_iter().collect())
 }
 
 fn in_file(side: usize) -> impl Fn(Problem) -> Unreadable {

@@ -10,6 +10,7 @@ pub struct FixedRanges<'a> {
     function: &'a Function,
     numbering: &'a Numbering,
     reserved: &'a UnitSet,
+    callee_saved: &'a [PReg],
     segments: UnitMap<Vec<OwnedSegment<Option<VReg>>>>,
     /// For each unit that is live where the walk stands, where it is last needed.
     ends: UnitMap<Option<Point>>,
@@ -18,10 +19,15 @@ pub struct FixedRanges<'a> {
 }
 
 impl<'a> FixedRanges<'a> {
-    pub fn new(function: &'a Function, numbering: &'a Numbering, reserved: &'a UnitSet) -> Self {
+    pub fn new(
+        function: &'a Function,
+        numbering: &'a Numbering,
+        reserved: &'a UnitSet,
+        callee_saved: &'a [PReg],
+    ) -> Self {
         let segments = UnitMap::new(function.machine);
         let ends = UnitMap::new(function.machine);
-        FixedRanges { function, numbering, reserved, segments, ends, opened: Vec::new() }
+        FixedRanges { function, numbering, reserved, callee_saved, segments, ends, opened: Vec::new() }
     }
 
     /// `on_call` hears of each register mask.
@@ -50,6 +56,9 @@ impl<'a> FixedRanges<'a> {
             }
             for reg in instr.phys_reads() {
                 self.read(reg, point.register());
+            }
+            if function.is_tail_call(inst) && instr.uses().any(|operand| operand.reg.is_virtual()) {
+                self.restore_before(point);
             }
         }
         for unit in self.opened.drain(..) {
@@ -86,6 +95,20 @@ impl<'a> FixedRanges<'a> {
                 let next_def = self.segments[unit].last().map_or(Point::MAX, |next| next.start);
                 self.ends[unit] = Some(point.min(next_def));
                 self.opened.push(unit);
+            }
+        }
+    }
+
+    /// The epilogue will go before the tail call at `point`, whose target must not be in a register that it restores.
+    fn restore_before(&mut self, point: Point) {
+        for &reg in self.callee_saved {
+            for unit in self.allocatable_units(reg) {
+                let segments = &mut self.segments[unit];
+                match segments.last_mut() {
+                    _ if self.ends[unit].is_some() => {}
+                    Some(last) if last.start.base() == point => last.start = point,
+                    _ => segments.push(OwnedSegment { start: point, end: point.register(), owner: None }),
+                }
             }
         }
     }

@@ -3,11 +3,12 @@
 //! The matrix alone records assignments, so the two cannot disagree.
 
 use super::fixed_ranges::FixedRanges;
+use super::registers::Registers;
 use super::snapshots::Snapshots;
 use super::unit_map::UnitMap;
 use crate::analysis::side_table;
 use crate::analysis::{Interval, IntervalUnion, LiveRange, Numbering, Point, gallop};
-use crate::machine::{Machine, PReg, Unit, UnitSet};
+use crate::machine::{Machine, PReg, Unit};
 use crate::mir::{Function, Mask, VReg};
 use cranelift_entity::SecondaryMap;
 use std::ops::Range;
@@ -51,7 +52,7 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    pub(super) fn new(function: &Function, numbering: &Numbering, reserved: &UnitSet, tracks_lanes: bool) -> Self {
+    pub(super) fn new(function: &Function, numbering: &Numbering, registers: &Registers, tracks_lanes: bool) -> Self {
         let mut matrix = Matrix {
             machine: function.machine,
             tracks_lanes,
@@ -62,7 +63,7 @@ impl Matrix {
             calls: Vec::new(),
             snapshots: Snapshots::new(function.machine, numbering),
         };
-        let mut scan = FixedRanges::new(function, numbering, reserved);
+        let mut scan = FixedRanges::new(function, numbering, &registers.reserved, registers.callee_saved());
         for rank in (0..numbering.rank_count()).rev() {
             scan.scan_block(numbering.block_of_rank(rank), |mask, point| matrix.add_call(function, mask, point));
         }

@@ -33,16 +33,14 @@ impl Registers {
         }
     }
 
+    pub fn callee_saved(&self) -> &[PReg] {
+        &self.callee_saved
+    }
+
     /// The target's order, with the registers that need a save last.
     pub fn order(&self, class: Class) -> &[PReg] {
         self.orders[class.index()].get_or_init(|| {
-            let mut order: Vec<PReg> = self
-                .machine
-                .raw_order(class)
-                .iter()
-                .copied()
-                .filter(|&reg| !self.reserved.meets(self.machine, reg) && self.machine.can_encode(reg))
-                .collect();
+            let mut order: Vec<PReg> = self.machine.usable_order(class, &self.reserved).collect();
             order.sort_by_key(|&reg| self.save_for(reg).is_some());
             order.truncate(self.limit);
             order

@@ -5,6 +5,7 @@
 pub mod allocated;
 pub mod analyses;
 pub mod bounds;
+pub mod callees;
 pub mod changes;
 pub mod dot;
 pub mod explain;

@@ -164,6 +164,12 @@ impl Computation {
 pub enum Act {
     /// From the second cell to the first, as the hardware moves it.
     Move(Cell, Cell),
+    /// Moves the value with its lowest `bytes` bytes put on top.
+    Rotate {
+        to: Cell,
+        from: Cell,
+        bytes: u16,
+    },
     Sum(Cell, Sum),
     Extend {
         to: Cell,

@@ -102,7 +102,11 @@ fn blanks_and_comments(mut input: &str) -> &str {
         input = span(input, |byte| byte == b' ' || byte == b'\t').0;
         match input.as_bytes() {
             [b';', ..] => return rest_of_line(input).0,
-            [b'/', b'*', ..] => input = input[2..].split_once("*/").map_or(&input[input.len()..], |(_, rest)| rest),
+            // An unclosed comment is left for the parser to stumble on.
+            [b'/', b'*', ..] => match input[2..].find("*/").filter(|&end| !input[..end + 2].contains('\n')) {
+                Some(end) => input = &input[end + 4..],
+                None => return input,
+            },
             _ => return input,
         }
     }

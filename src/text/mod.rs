@@ -2,7 +2,8 @@
 //!
 //! A file is first cut into documents, so that functions can be read in parallel. Reading brings a
 //! function into llc's canonical form: blocks, registers and stack objects are renumbered as llc
-//! renumbers them, and omitted fields take their defaults. Printing what was read loses nothing.
+//! renumbers them, and omitted fields take their defaults. Printing what was read loses only the few
+//! notes that docs/getting-started.md lists.
 
 mod document;
 mod extract;

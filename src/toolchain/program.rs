@@ -34,11 +34,11 @@ impl<'t> Program<'t> {
     /// `flags` are llc's for IR, and clang's for source code. Either way, `-O2` is the default.
     pub fn of_file(toolchain: &'t Toolchain, path: &Path, flags: &[String], scratch: &Path) -> Result<Self> {
         std::fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
-        if has_extension(path, &IR) {
-            return Ok(Program { toolchain, ir: path.into(), flags: [&["-O2".into()], flags].concat() });
-        }
         // A name that starts with a dash must not pass for an option.
-        let source = if path.starts_with("-") { Path::new(".").join(path) } else { path.into() };
+        let source = if path.to_string_lossy().starts_with('-') { Path::new(".").join(path) } else { path.into() };
+        if has_extension(path, &IR) {
+            return Ok(Program { toolchain, ir: source, flags: [&["-O2".into()], flags].concat() });
+        }
         let mut arguments = vec![PathBuf::from("-O2")];
         arguments.extend(flags.iter().map(PathBuf::from));
         arguments.extend(["-fno-lto".into(), "-S".into(), "-o".into(), scratch.join("unused.s"), source]);

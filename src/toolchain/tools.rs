@@ -45,7 +45,7 @@ fn command(name: &str, package: &str, chosen: &Option<PathBuf>, found: &OnceLock
         Some(path) => Ok(Command::new(path)),
         None => Err(anyhow!(
             "this command needs {name} {VERSION}: install it (`apt install {package}`, `brew install llvm@{VERSION}`), \
-             or name it with --{name} or its folder with LLVM_BIN"
+             or name its folder with LLVM_BIN"
         )),
     }
 }

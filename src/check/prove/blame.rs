@@ -47,6 +47,7 @@ impl<'a, 'p> Blame<'a, 'p> {
             Fault::Passes(..) => {
                 ("this load has passed an instruction that may change it, as far as the checker knows", false)
             }
+            Fault::BreaksIdiom => ("this read one undefined register twice, which may have given a constant", false),
             Fault::IsTooWide => ("this load is wider than before", false),
             Fault::MayBeMisaligned => {
                 ("this access needs more alignment than the first version shows it to have", false)
@@ -121,6 +122,9 @@ impl<'a, 'p> Blame<'a, 'p> {
         if failure.fault == Fault::IsOffset {
             return !self.is_known_by_branch(failure);
         }
+        if self.is_lost_address(failure) {
+            return false;
+        }
         // Two that are made in the same way differ, if at all, further back than the prover could look.
         let is_sum = |piece: Piece| graph[piece.node].kind == Kind::Sum;
         if is_sum(expected) && is_sum(found) && self.print(expected.node) == self.print(found.node) {
@@ -140,17 +144,30 @@ impl<'a, 'p> Blame<'a, 'p> {
 
     /// Whether `read` is a slot that holds nothing on some path. On another, it may just hold something stale.
     fn may_be_unset(&self, read: Piece) -> bool {
+        let sources = self.sources(read.node, &[Kind::Merge]);
+        sources.iter().any(|&node| self.prover.graph[node].kind == Kind::Undefined(Cause::Unwritten))
+    }
+
+    /// `node`, and all that flows into it through nodes of these `kinds`.
+    fn sources(&self, node: NodeId, kinds: &[Kind]) -> FxHashSet<NodeId> {
         let graph = &self.prover.graph;
-        let mut seen = FxHashSet::from_iter([read.node]);
-        let mut pending = vec![read.node];
+        let mut seen = FxHashSet::from_iter([node]);
+        let mut pending = vec![node];
         while let Some(node) = pending.pop() {
-            if graph[node].kind == Kind::Undefined(Cause::Unwritten) {
-                return true;
-            } else if graph[node].kind == Kind::Merge {
+            if kinds.contains(&graph[node].kind) {
                 pending.extend(graph.inputs(node).map(|input| input[0].node).filter(|&input| seen.insert(input)));
             }
         }
-        false
+        seen
+    }
+
+    /// Whether both are stack addresses, and the checker could follow only one to its offset.
+    fn is_lost_address(&self, failure: Failure) -> bool {
+        let is_address = |node: NodeId| matches!(self.prover.graph[node].kind, Kind::Address(_));
+        let [expected, found] = failure.claim.pieces.map(|piece| piece.node);
+        let unknown = if is_address(found) { expected } else { found };
+        is_address(expected) != is_address(found)
+            && self.sources(unknown, &[Kind::Merge, Kind::Sum]).into_iter().any(is_address)
     }
 
     /// Whether the claim is about bytes above the lowest of what its reader takes.
@@ -232,7 +249,9 @@ impl<'a, 'p> Blame<'a, 'p> {
             [_, Some(number)] => (BEFORE, number),
             _ => return false,
         };
-        let others = [failure.claim.pieces[side], failure.claim.read[side]].map(|piece| self.print(piece.node));
+        let merged = self.sources(failure.claim.read[side].node, &[Kind::Merge]);
+        let others: Vec<u32> =
+            merged.into_iter().chain([failure.claim.pieces[side].node]).map(|node| self.print(node)).collect();
         let is_decision = |&&node: &&NodeId| graph.step_of(node).is_some_and(|step| step.effect() == Effect::Decision);
         self.prover.traces[side].effects.iter().filter(is_decision).any(|&decision| {
             let tested = self.ancestors(decision, 3);

@@ -1,9 +1,10 @@
-//! What the second version must satisfy by itself, as far as the first did: early clobbers, reserved registers and its
-//! constant pool.
+//! What the second version must satisfy by itself, as far as the first did: operands that must lie apart, reserved
+//! registers and its constant pool.
 
 use super::finding::Doubt;
+use super::overlaps;
 use crate::machine::{Machine, PReg, Property, UnitSet};
-use crate::mir::{Function, InstrRef, Record, Value};
+use crate::mir::{Function, Record, Value};
 use crate::semantics::{Abi, Semantics};
 
 pub fn check(before: &Function, after: &Function, semantics: &dyn Semantics, gets_frame: bool) -> Result<(), Doubt> {
@@ -19,21 +20,11 @@ pub fn check(before: &Function, after: &Function, semantics: &dyn Semantics, get
         ));
     }
     let machine = after.machine;
-    let system = semantics.system_registers(before);
+    overlaps::check(before, after, &semantics.system_registers(before))?;
     let untouchable = untouchable_units(machine, before, semantics, gets_frame);
     for inst in after.all_insts() {
         let instr = after.instr(inst);
         let at = instr.notes.source;
-        if let Some(reg) = early_clobber_conflict(after, instr)
-            && !system.meets(machine, reg)
-            && !is_inherited(before, instr)
-        {
-            return Err(Doubt::wrong(
-                format!("${} is written early, and is also read", machine.reg_name(reg)),
-                None,
-                at,
-            ));
-        }
         // What an opcode always writes shows in the values.
         let own = after.desc(inst).implicit_defs();
         let is_forbidden =
@@ -77,7 +68,7 @@ fn pointers_to_come(function: &Function, abi: Abi) -> Vec<PReg> {
     let is_realigned = frame.max_alignment > abi.alignment && !function.attributes.has("no-realign-stack");
     let is_asked_for = match function.attributes.get("frame-pointer") {
         Some("all") => true,
-        Some("non-leaf") => frame.has_calls,
+        Some("non-leaf" | "non-leaf-no-reserve") => frame.has_calls,
         _ => false,
     };
     let mut pointers = Vec::new();
@@ -105,22 +96,4 @@ fn check_constants(before: &Function, after: &Function) -> Result<(), Doubt> {
         return Err(Doubt::wrong("a constant has lost its alignment", before.source, after.source));
     }
     Ok(())
-}
-
-/// llc may put an early result on an undefined half of a source, and later passes are not to blame for that.
-fn is_inherited(before: &Function, instr: InstrRef) -> bool {
-    let mut olds = before.all_insts().map(|old| before.instr(old));
-    olds.any(|old| old.opcode == instr.opcode && early_clobber_conflict(before, old).is_some())
-}
-
-fn early_clobber_conflict(function: &Function, instr: InstrRef) -> Option<PReg> {
-    let is_tied_input = |reg: PReg| instr.uses().any(|source| source.tie.is_some() && source.reg == reg);
-    let is_read = |&early: &PReg| {
-        let sources = instr.uses().filter(|source| source.reads() && source.tie.is_none() && !source.is_implicit());
-        sources
-            .filter_map(|source| source.reg.phys())
-            .any(|source| function.machine.overlap(source, early) && !is_tied_input(source))
-    };
-    let early = instr.defs().filter(|def| def.is_early_clobber() && (!def.is_implicit() || instr.is_inline_asm()));
-    early.filter_map(|def| def.reg.phys()).find(is_read)
 }

@@ -16,9 +16,8 @@ pub struct Variant {
 /// The keys that stand for no opcode.
 pub const LOAD: Key = 0;
 pub const STORE: Key = 1;
-pub const SIGN_BITS: Key = 2;
-pub const LANDING: Key = 3;
-const FIRST_FREE: usize = 4;
+pub const LANDING: Key = 2;
+const FIRST_FREE: usize = 3;
 
 /// What the words of a key start with, where that is no opcode.
 pub const SYMBOL: i64 = -1;
@@ -26,6 +25,7 @@ pub const ALIGN_DOWN: i64 = -2;
 pub const SHIFT_RIGHT: i64 = -3;
 pub const CALL_FRAME: i64 = -4;
 pub const BIG_ENDIAN_LOAD: i64 = -5;
+pub const SIGN_BITS: i64 = -6;
 
 #[derive(Default)]
 pub struct Keys {

@@ -25,6 +25,7 @@ mod keys;
 mod lengths;
 mod linear;
 mod lower;
+mod overlaps;
 mod product;
 mod shadow_stack;
 mod stack;
@@ -195,7 +196,8 @@ fn preserved(versions: &Versions, frames: Frames) -> Result<Vec<PReg>, Doubt> {
         let message = format!("the checker does not know what '{}' preserves", before.attributes.convention);
         Doubt::unsupported(message, before.source, after.source)
     })?;
-    let returns = before.all_insts().filter(|&inst| before.is(inst, Property::Return));
+    // The argument of a tail call is no result: the caller expects that register back all the same.
+    let returns = before.all_insts().filter(|&inst| before.is(inst, Property::Return) && !before.is_tail_call(inst));
     let handed_on = returns.flat_map(|inst| before.instr(inst).uses()).filter(|operand| operand.is_implicit());
     let mut excused = UnitSet::of(before.machine, handed_on.filter_map(|operand| operand.reg.phys()));
     excused.union_with(&versions.semantics.system_registers(before));

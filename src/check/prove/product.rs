@@ -20,6 +20,8 @@ pub struct Station {
     pub dominator: u32,
     /// It dominates the stations from itself to this one.
     pub last_dominated: u32,
+    /// Its dominance frontier, less what it reaches through that of a loop header. Iterating finds the same stations,
+    /// and a nest of loops does not take quadratic room.
     pub frontier: Neighbours,
 }
 
@@ -226,15 +228,28 @@ fn in_dominance_order(stations: Vec<Station>) -> Vec<Station> {
         stations[number].last_dominated = last;
     }
     let mut stations = reordered(stations, &order);
-    for join in 0..stations.len() {
-        for mut runner in stations[join].predecessors.clone() {
-            while runner != stations[join].dominator
-                && stations[runner as usize].frontier.last() != Some(&(join as u32))
-            {
-                stations[runner as usize].frontier.push(join as u32);
+    add_frontiers(&mut stations);
+    stations
+}
+
+/// The stations are in a preorder of the dominator tree.
+fn add_frontiers(stations: &mut [Station]) {
+    // By station: the innermost loop header in its frontier that lies above it.
+    let mut headers: Vec<Option<u32>> = vec![None; stations.len()];
+    for join in (0..stations.len() as u32).rev() {
+        let Station { dominator, last_dominated, .. } = stations[join as usize];
+        for mut runner in stations[join as usize].predecessors.clone() {
+            while runner != dominator && stations[runner as usize].frontier.last() != Some(&join) {
+                if let Some(header) = headers[runner as usize] {
+                    runner = header;
+                    continue;
+                }
+                stations[runner as usize].frontier.push(join);
+                if (join + 1..=last_dominated).contains(&runner) {
+                    headers[runner as usize] = Some(join);
+                }
                 runner = stations[runner as usize].dominator;
             }
         }
     }
-    stations
 }

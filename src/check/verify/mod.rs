@@ -1,5 +1,5 @@
 //! The verifier. It collects every error, each at its source line, and accepts what llc's verifier accepts, but for
-//! immediates that llc would encode wrongly.
+//! immediates and registers that llc would encode wrongly.
 
 mod control;
 mod definitions;
@@ -10,7 +10,8 @@ mod sense;
 pub use physical::{always_live, untracked};
 pub use sense::find_nonsense;
 
-use crate::mir::{Function, FunctionFlags, Problem};
+use crate::machine::Property;
+use crate::mir::{Function, FunctionFlags, Inst, Problem};
 use crate::target::Target;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,10 +50,19 @@ pub fn has_sound_operands(function: &Function) -> bool {
     problems.is_empty()
 }
 
-/// The instructions whose immediates do not fit their encodings.
+/// The instructions whose immediates or registers do not fit their encodings.
 pub fn unencodable<'a>(function: &'a Function, target: &'a dyn Target) -> impl Iterator<Item = Problem> + 'a {
     function.all_insts().filter_map(|inst| {
-        let complaint = target.semantics().unencodable(function.instr(inst))?;
+        let complaint =
+            target.semantics().unencodable(function.instr(inst)).or_else(|| absent_register(function, inst))?;
         Some(function.problem_at(inst, format!("{} {complaint}", function.opcode_name(inst))))
     })
+}
+
+/// A class may hold a register that the mode lacks, as 32-bit x86 lacks `$sil`.
+fn absent_register(function: &Function, inst: Inst) -> Option<String> {
+    let explicit = function.instr(inst).regs().filter(|operand| !operand.is_implicit());
+    let reg = explicit.filter_map(|operand| operand.reg.phys()).find(|&reg| !function.machine.can_encode(reg))?;
+    let name = function.machine.reg_name(reg);
+    (!function.is(inst, Property::Meta)).then(|| format!("names ${name}, which this mode of the target lacks"))
 }

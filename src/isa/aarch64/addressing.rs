@@ -62,7 +62,7 @@ impl Access {
 }
 
 /// The source of a 32-bit move, which is how a word is zero-extended.
-pub fn moved_word(instr: InstrRef) -> Option<RegOperand> {
+fn moved_word(instr: InstrRef) -> Option<RegOperand> {
     let is_move = instr.opcode == ORRWrs && instr.operands[1].phys() == Some(WZR) && instr.imm_at(3) == Some(0);
     if is_move { instr.operands[2].reg().copied() } else { None }
 }

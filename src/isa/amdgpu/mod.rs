@@ -1,4 +1,4 @@
-//! AMDGPU. Every GCN and RDNA chip is read, verified and printed; the passes take gfx9 to gfx11.
+//! AMDGPU. Every GCN and RDNA chip is read, verified and printed; the passes take gfx6 to gfx12, but for gfx125x.
 //!
 //! A wave of 32 or 64 threads, its *lanes*, runs under the mask in `exec`. SGPRs hold one value for the
 //! wave; VGPRs and AGPRs (*accumulators*) hold one a lane. The stack grows upwards.

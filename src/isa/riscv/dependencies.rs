@@ -13,7 +13,7 @@ pub const TABLES: &[&[Dependency]] = &[EVERY_TARGET, EVERY_CPU, OWN];
 /// `HasSEWOp` among an opcode's target flags: it is a vector pseudo-instruction that depends on `vtype`.
 const HAS_ELEMENT_WIDTH: u64 = 1 << 12;
 
-const AFTER_VSETVLI: &str = "allocate the vector registers alone, with `greedy<first>`, and then run `llc -start-after=virtregrewriter -stop-before=greedy,1`";
+const AFTER_VSETVLI: &str = "allocate the vector registers alone, with `greedy<first>` on the output of `llc -stop-before=greedy`, and then run `llc -start-after=virtregrewriter -stop-before=greedy,1`";
 
 pub const OWN: &[Dependency] = &[
     Convention.named("fastcc, coldcc, preserve_mostcc, ghccc, riscv_vector_cc"),

@@ -7,7 +7,7 @@ use crate::machine::Opcode;
 use crate::mir::{Instr, InstrRef, Operand};
 
 /// Each subtraction, with the comparison that is the same but for the result.
-pub const SUBTRACTIONS: [(Opcode, Opcode); 12] = [
+const SUBTRACTIONS: [(Opcode, Opcode); 12] = [
     (SUB8rr, CMP8rr),
     (SUB16rr, CMP16rr),
     (SUB32rr, CMP32rr),

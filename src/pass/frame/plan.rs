@@ -42,6 +42,7 @@ impl Lowering {
         let region = FramedBlocks::of(function)?;
         let noreturn = NoreturnFrames::plan(function, backend, shape, &region)?;
         let mut saved = saves::choose(function, backend, shape, &callee_saved);
+        saves::check_tail_calls(function, &saved)?;
         let separate = separate::plan(function, backend, shape, &region, &saved, cx);
         saved.retain(|&reg| separate.iter().all(|save| save.reg != reg));
 

@@ -84,7 +84,8 @@ fn avoid_save(
         return Some(Outcome::Register(cleared));
     }
     let stage = state.standing[reg].stage;
-    if stage == Stage::Assign && splitter.avoid_first_use(state, reg, &candidates.list, price) {
+    let may_split = stage == Stage::Assign && state.standing[reg].generation < LAST_GENERATION;
+    if may_split && splitter.avoid_first_use(state, reg, &candidates.list, price) {
         return Some(Outcome::Deferred);
     }
     if stage != Stage::Spill || spill::cost(state, reg) >= price {

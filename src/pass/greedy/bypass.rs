@@ -78,6 +78,7 @@ fn reads_to_redirect(
             if operand.is_implicit()
                 || !operand.flags.contains(RegFlags::RENAMABLE)
                 || !machine.contains(class, part)
+                || !machine.can_encode(part)
                 || machine.is_constant(from)
             {
                 return None;

@@ -1,7 +1,6 @@
 //! Removes a copy that coalescing had to leave, by computing its source in its place.
 //!
 //! `next = i + 1; ...i...; i = next` cannot be coalesced, since both are live at once. `...i...; i = i + 1` needs no copy.
-//! A scheduler may also leave `i = next; ...next...`. Once the later reads name `i`, the copy is the source's last use.
 
 use super::state::State;
 use crate::context::counters;
@@ -78,41 +77,8 @@ fn absorbable(editor: &Editor, reg: VReg) -> Option<[Inst; 2]> {
         .then_some([def, copy])
 }
 
-/// The result of a copy of `reg` that could serve all the later reads of `reg`, and those reads.
-fn forwardable(editor: &Editor, reg: VReg) -> Option<(VReg, Vec<Inst>)> {
-    let function = editor.function();
-    let numbering = editor.numbering();
-    let [_, uses @ .., last] = editor.insts_of(reg) else { return None };
-    if !editor.liveness(reg).is_local || editor.range(reg).values.len() > 1 {
-        return None;
-    }
-    let position = uses.iter().rposition(|&inst| is_plain_copy(function, inst, reg))?;
-    let result = function.instr(uses[position]).as_full_copy()?.0.virt()?;
-    let class = function.class(result);
-    let held = editor.range(result);
-    let copied = held.value_at(numbering.of(uses[position]).register());
-    let later = &editor.insts_of(reg)[position + 2..];
-    let suits = |&inst: &Inst| function.class_allowed_by(function.instr(inst), reg, class) == Some(class);
-    let can_serve = held.value_at(numbering.of(*last).register()) == copied
-        && editor.liveness(result).interval.parts.is_empty()
-        && function.machine.common_subclass(class, function.class(reg)).is_some()
-        && later.iter().all(suits);
-    can_serve.then(|| (result, later.to_vec()))
-}
-
-fn forward_reads(editor: &mut Editor, reg: VReg) {
-    let Some((result, reads)) = forwardable(editor, reg) else { return };
-    editor.revise_input(&[reg, result], |edit| {
-        for inst in reads {
-            edit.rename(inst, reg, result);
-        }
-        true
-    });
-}
-
 pub fn absorb_definitions(state: &mut State) {
     for reg in state.function().vregs.keys() {
-        forward_reads(state.editor, reg);
         let Some([def, copy]) = absorbable(state, reg) else { continue };
         if state.editor.move_into_copy(def, copy) {
             state.count(ABSORBED);

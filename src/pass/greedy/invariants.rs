@@ -140,13 +140,8 @@ fn reloaded_slot(editor: &Editor, inst: Inst) -> Option<Slot> {
 /// The end of the one block from which `cycle` is entered.
 fn entrance_of(editor: &Editor, cycle: Cycle) -> Option<Place> {
     let function = editor.function();
-    let cycles = &editor.flow().cycles;
-    let mut outside = function.predecessors(cycles.header(cycle)).iter().filter(|&&pred| !cycles.contains(cycle, pred));
-    let &before = outside.next()?;
-    if outside.next().is_some() || !cycles.is_reducible(cycle) || function.early_exit(before).is_some() {
-        return None;
-    }
-    Some(function.before_terminators(before))
+    let before = editor.flow().cycles.only_entrance(function, cycle)?;
+    function.early_exit(before).is_none().then(|| function.before_terminators(before))
 }
 
 fn extent_of(editor: &Editor, entrance: Place, blocks: &[Block]) -> Interval {

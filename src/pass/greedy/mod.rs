@@ -29,6 +29,7 @@ mod spill;
 mod split;
 mod standing;
 mod state;
+mod tail_calls;
 mod weights;
 
 pub use options::{KNOBS, register_limit};
@@ -65,6 +66,7 @@ pub fn run(function: &mut Function, cx: &mut Context, rounds: usize, finish: Fin
     if runs_waves {
         return allocate(function, cx, given);
     }
+    tail_calls::check(function, cx.backend)?;
     let options = trials::cheapest(function, cx, given, given.variants(), |function, cx, options| {
         allocate(function, cx, options)?;
         finish(function, cx)

@@ -54,7 +54,7 @@ const CLASS_FIRST: Knob = Knob::flag(
 const EVICTION_CUTOFF: Knob = Knob::number(
     "regalloc-eviction-max-interference-cutoff",
     10,
-    "Never evict from a register with this many ranges in the way",
+    "Do not evict from a register with this many ranges in the way, but as a last resort",
 );
 const LOCAL_REASSIGN: Knob =
     Knob::flag("enable-local-reassign", true, "Evict a local range for a cheaper register if another is free for it");

@@ -4,7 +4,7 @@ use crate::analysis::{Aliases, reached_from};
 use crate::context::Context;
 use crate::machine::{PReg, Property, UnitSet};
 use crate::mir::{Block, Function, Inst, Operand, Problem};
-use crate::target::Backend;
+use crate::target::{Backend, FrameRegisters};
 use cranelift_entity::EntitySet;
 
 /// Returns nothing where the entry block is among them.
@@ -33,7 +33,7 @@ pub fn blocks_needing_frame(function: &Function, cx: &Context) -> Result<Option<
         .filter(|&block| function[block].is_landing_pad() || function.insts(block).any(needs_frame))
         .collect();
     let aliases = Aliases::new(cx.ir);
-    let exposed = after_address_escapes(function, registers.stack, &needy);
+    let exposed = after_address_escapes(function, registers, &needy);
     needy.extend(
         exposed.iter().filter(|&block| function.insts(block).any(|inst| aliases.may_touch_stack(function, inst))),
     );
@@ -41,16 +41,17 @@ pub fn blocks_needing_frame(function: &Function, cx: &Context) -> Result<Option<
 }
 
 /// The blocks in which a pointer into the frame may be in use.
-fn after_address_escapes(function: &Function, stack: PReg, needy: &[Block]) -> EntitySet<Block> {
+fn after_address_escapes(function: &Function, registers: FrameRegisters, needy: &[Block]) -> EntitySet<Block> {
     let takes_address = |inst: Inst| {
         let instr = function.instr(inst);
         let is_access =
             (function.is(inst, Property::MayLoad) || function.is(inst, Property::MayStore)) && !instr.is_inline_asm();
-        let names_stack = instr
-            .operands
-            .iter()
-            .any(|operand| operand.slot().is_some() || operand.phys() == Some(stack) && !operand.is_implicit());
-        names_stack && !is_access && !instr.is_debug()
+        let names_stack = instr.operands.iter().any(|operand| {
+            operand.slot().is_some() || operand.phys() == Some(registers.stack) && !operand.is_implicit()
+        });
+        let reads_frame_address = function.frame.is_frame_address_taken
+            && instr.phys_reads().any(|reg| function.machine.overlap(reg, registers.frame));
+        (names_stack && !is_access || reads_frame_address) && !instr.is_debug()
     };
     reached_from(function, needy.iter().copied().filter(|&block| function.insts(block).any(takes_address)))
 }

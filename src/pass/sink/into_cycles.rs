@@ -37,15 +37,7 @@ impl Sinker<'_, '_> {
 
     /// The only way into `cycle`, if it leads nowhere else.
     fn preheader(&self, cycle: Cycle) -> Option<Block> {
-        let cycles = &self.flow.cycles;
-        let mut outside = self
-            .function
-            .predecessors(cycles.header(cycle))
-            .iter()
-            .copied()
-            .filter(|&pred| !cycles.contains(cycle, pred));
-        let (Some(only), None) = (outside.next(), outside.next()) else { return None };
-        (cycles.is_reducible(cycle) && self.function.successors(only).len() == 1).then_some(only)
+        self.flow.cycles.only_entrance(self.function, cycle).filter(|&only| self.function.successors(only).len() == 1)
     }
 
     /// The instructions of `block` that give the same result anywhere after it, last first.

@@ -75,28 +75,18 @@ impl<'a, 'c> Editor<'a, 'c> {
         }
     }
 
-    /// An edit of `regs` alone, after which they are as if the input had been so. `change` says whether it did anything;
-    /// it is not called if one of them has been edited or assigned.
-    pub fn revise_input(&mut self, regs: &[VReg], change: impl FnOnce(&mut Edit<'_, 'a, 'c>) -> bool) -> bool {
-        if regs.iter().any(|&reg| self.original(reg).is_some() || self.assigned(reg).is_some()) {
-            return false;
-        }
-        let is_changed = self.edit(change);
-        for &reg in regs {
-            self.originals[reg] = None;
-        }
-        is_changed
-    }
-
-    /// [Revises the input](Self::revise_input), so that `def` writes the result of `copy`, its only user, in the place
-    /// of that. Returns false if it cannot, or if the target does not allow it.
+    /// Has `def` write the result of `copy`, its only user, in the place of that. The registers are then as if the
+    /// input had been so. Returns false if one of them has been edited or assigned, or if the target does not allow it.
     pub fn move_into_copy(&mut self, def: Inst, copy: Inst) -> bool {
         let instr = self.function.instr(def).to_instr();
         let to = *self.function.instr(copy).reg_at(0);
         let place = self.function.before(copy);
         let mut regs = virtual_registers(instr.view());
         regs.extend(to.reg.virt());
-        self.revise_input(&regs, |edit| {
+        if regs.iter().any(|&reg| self.original(reg).is_some() || self.assigned(reg).is_some()) {
+            return false;
+        }
+        let is_moved = self.edit(|edit| {
             let Some(mut moved) = edit.rematerialise(instr.view(), to, place) else { return false };
             moved.notes.debug_number = instr.notes.debug_number;
             for &reg in &regs {
@@ -108,7 +98,11 @@ impl<'a, 'c> Editor<'a, 'c> {
             editor.numbering.replace(editor.function, copy, new);
             editor.def_use.record(new, editor.function.instr(new));
             true
-        })
+        });
+        for reg in regs {
+            self.originals[reg] = None;
+        }
+        is_moved
     }
 
     /// Deletes the definitions of `regs` that nothing reads, and then those that only fed them.

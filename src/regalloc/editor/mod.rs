@@ -8,7 +8,7 @@
 //!   its last interval;
 //! - the matrix holds each assigned register's interval, and no two that overlap share a unit.
 //!
-//! The code changes only inside [`Editor::edit`], which restores them as it ends.
+//! The code changes only inside [`Editor::edit`], which restores them as it ends. A register's class may widen outside it.
 
 mod debug_locations;
 mod edit;
@@ -106,11 +106,12 @@ impl<'a, 'c> Editor<'a, 'c> {
             regs.push(Register::default());
         }
         let tracks_lanes = cx.backend.tracks_lanes(cx.settings);
+        let registers = Registers::new(function.machine, reserved, cx.backend.callee_saved(function)?, register_limit);
         let mut editor = Editor {
             flow: cx.flow(function),
             def_use: DefUse::new(function),
-            matrix: Matrix::new(function, &numbering, &reserved, tracks_lanes),
-            registers: Registers::new(function.machine, reserved, cx.backend.callee_saved(function)?, register_limit),
+            matrix: Matrix::new(function, &numbering, &registers, tracks_lanes),
+            registers,
             tracks_lanes,
             originals: SecondaryMap::new(),
             slots: Slots::default(),

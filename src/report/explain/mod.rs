@@ -121,9 +121,8 @@ impl Explanation {
     /// Drops the values that `filter` does not ask for.
     pub fn keep(&mut self, filter: Filter) {
         self.values.retain(|story| {
-            let definition = story.definition.as_ref().map(|definition| &definition.site);
-            let sites = definition.into_iter().chain(story.hottest.as_ref().map(|hottest| &hottest.site));
-            filter.admits(&story.variables, sites.filter_map(|site| site.source.as_ref()))
+            let definition = story.definition.as_ref().and_then(|definition| definition.site.source.as_ref());
+            filter.admits(&story.variables, definition.into_iter().chain(&story.sources))
         });
     }
 

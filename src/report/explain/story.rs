@@ -44,6 +44,9 @@ pub struct Story {
     pub steps: Vec<StoryStep>,
     /// The pieces that ended in registers, the longest first.
     pub pieces: Vec<Piece>,
+    /// Where in the source the code that was added for it stands.
+    #[serde(skip)]
+    pub sources: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -264,6 +267,7 @@ impl<'h> Narrator<'h> {
         story.hottest = round
             .hottest(value)
             .map(|inst| Hottest { site: history.site(function, inst), runs: rounded(round.runs(inst)) });
+        story.sources = value.added.iter().filter_map(|&(inst, _)| history.site(function, inst).source).collect();
         story.peak = bank
             .zip(round.before.intervals.get(&reg))
             .and_then(|(bank, interval)| self.peak(round, bank, Some(&interval.whole)));

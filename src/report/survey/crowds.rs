@@ -153,10 +153,9 @@ pub fn crowds(history: &History) -> Result<Vec<Crowd>, Problem> {
     let regs = function.vregs.keys().filter(|&reg| function.try_class(reg).is_some());
     let liveness = Liveness::new(function, regs, true);
     let reserved = history.backend.reserved(function);
-    let is_usable = |&reg: &PReg| !reserved.meets(machine, reg) && machine.can_encode(reg);
     let classes: BTreeSet<Class> =
         liveness.intervals.keys().map(|&reg| machine.widest_class(function.class(reg))).collect();
-    let order = |class| (class, machine.raw_order(class).iter().copied().filter(is_usable).collect());
+    let order = |class| (class, machine.usable_order(class, &reserved).collect());
     let orders: Vec<(Class, Vec<PReg>)> = classes.into_iter().map(order).collect();
     let classed = liveness.intervals.iter().map(|(&reg, interval)| (function.class(reg), interval));
     let census = Census {

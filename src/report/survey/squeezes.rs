@@ -1,6 +1,6 @@
 //! Why a value is in memory: what holds the registers that it could have had.
 
-use crate::machine::{Class, PReg, UnitSet};
+use crate::machine::{Class, PReg};
 use crate::mir::Inst;
 use crate::report::allocated::{Allocated, AllocatedValue, Location};
 use crate::report::history::Site;
@@ -54,13 +54,7 @@ impl<'a, 'h> Squeezes<'a, 'h> {
     }
 
     fn usable(&self, class: Class) -> impl Iterator<Item = PReg> {
-        let machine = self.allocated.function.machine;
-        let reserved: &UnitSet = self.allocated.classifier.reserved();
-        machine
-            .raw_order(class)
-            .iter()
-            .copied()
-            .filter(move |&reg| !reserved.meets(machine, reg) && machine.can_encode(reg))
+        self.allocated.function.machine.usable_order(class, self.allocated.classifier.reserved())
     }
 
     /// The roomiest class that has the first element of `reg`.

@@ -23,7 +23,8 @@ impl Scalar<'_> {
     }
 }
 
-fn write_text(out: &mut String, text: &str) {
+/// `is_in_flow` says that a comma would end the value.
+fn write_text(out: &mut String, text: &str, is_in_flow: bool) {
     let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"_-^., \t".contains(&byte);
     let is_keyword = matches!(text, "null" | "Null" | "NULL" | "true" | "True" | "TRUE" | "false" | "False" | "FALSE");
     let is_number =
@@ -45,6 +46,7 @@ fn write_text(out: &mut String, text: &str) {
         || !text.bytes().all(is_safe)
         || text.starts_with([' ', '-', ','])
         || text.ends_with(' ')
+        || is_in_flow && text.contains(',')
         || is_keyword
         || is_number
     {
@@ -133,7 +135,7 @@ impl<'o> Yaml<'o> {
         match value {
             Scalar::Plain(text) => self.out.push_str(text),
             Scalar::Text("") => self.out.push_str("''"),
-            Scalar::Text(text) => write_text(self.out, text),
+            Scalar::Text(text) => write_text(self.out, text, !self.flows.is_empty()),
             Scalar::Number(number) => write_number(self.out, number),
             Scalar::Flag(flag) => self.out.push_str(if flag { "true" } else { "false" }),
         }

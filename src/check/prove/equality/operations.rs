@@ -5,7 +5,7 @@ use crate::check::prove::BEFORE;
 use crate::check::prove::graph::{NodeId, Piece, Pieces};
 use crate::check::prove::steps::{Input, Operation};
 use crate::machine::PReg;
-use crate::mir::{AsmKind, Operand};
+use crate::mir::{AsmKind, InstrRef, Operand};
 
 impl<'p> Prover<'_, 'p> {
     pub(super) fn operation(&self, node: NodeId) -> &'p Operation {
@@ -35,12 +35,27 @@ impl<'p> Prover<'_, 'p> {
         self.claim_inputs(nodes, claim)
     }
 
-    /// In assembly, a constraint without a class names its register.
+    fn instr_of(&self, node: NodeId) -> Option<InstrRef<'p>> {
+        Some(self.graph.program_of(node).function.instr(self.graph.step_of(node)?.inst))
+    }
+
+    /// An instruction may give a constant by reading one undefined register twice, as an exclusive or does.
+    fn keeps_idiom(&self, nodes: [NodeId; 2]) -> bool {
+        let [Some(old), Some(new)] = nodes.map(|node| self.instr_of(node)) else { return true };
+        let undefined = || {
+            let sources = old.indexed_regs().filter(|(_, operand)| operand.is_use() && !operand.is_implicit());
+            sources.filter(|(_, operand)| operand.is_undef() && operand.reg.phys().is_some())
+        };
+        let now = |index: usize| new.operands.get(index).and_then(Operand::phys);
+        undefined().all(|(first, a)| undefined().all(|(second, b)| a.reg != b.reg || now(first) == now(second)))
+    }
+
+    /// In assembly, a clobber or a constraint without a class names its register.
     fn keeps_named_registers(&self, nodes: [NodeId; 2]) -> bool {
-        let instr = |node| Some(self.graph.program_of(node).function.instr(self.graph.step_of(node)?.inst));
-        let [Some(old), Some(new)] = nodes.map(instr) else { return true };
+        let [Some(old), Some(new)] = nodes.map(|node| self.instr_of(node)) else { return true };
         for group in old.asm_groups() {
-            let is_register = matches!(group.kind(), Some(AsmKind::Use | AsmKind::Def | AsmKind::EarlyDef));
+            let is_register =
+                matches!(group.kind(), Some(AsmKind::Use | AsmKind::Def | AsmKind::EarlyDef | AsmKind::Clobber));
             let has_class = group.class(self.graph.programs[BEFORE].function.machine).is_some();
             let is_moved = |index: usize| {
                 let reg = old.operands[index].phys();
@@ -63,6 +78,8 @@ impl<'p> Prover<'_, 'p> {
             return Err(Fault::Differs);
         } else if !self.keeps_named_registers(nodes) {
             return Err(Fault::IsMisplaced);
+        } else if !self.keeps_idiom(nodes) {
+            return Err(Fault::BreaksIdiom);
         }
         for (index, input) in old_inputs.iter().enumerate().skip(free) {
             let expected = Pieces::from_slice(self.graph.input(old, index));

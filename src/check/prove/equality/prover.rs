@@ -38,6 +38,8 @@ pub enum Fault {
     IsOffset,
     /// An input is not in the register that is fixed for it.
     IsMisplaced,
+    /// One undefined register was read twice, and now two are.
+    BreaksIdiom,
     /// The load has passed this effect of the first version.
     Passes(NodeId, Overlap),
     IsTooWide,

@@ -63,6 +63,7 @@ impl Lowerer<'_, '_, '_> {
                 self.define_as(to, &from);
                 self.finish(Work::Move);
             }
+            Act::Rotate { to, from, bytes } => self.rotate(to, from, bytes),
             Act::Sum(to, ref sum) => self.sum(to, sum),
             Act::Extend { to, from, bytes, is_signed } => self.extend(to, from, bytes, is_signed),
             Act::Symbol(to, ref name) => {
@@ -152,6 +153,14 @@ impl Lowerer<'_, '_, '_> {
         self.finish(Work::Sum { constant: sum.constant, bytes: sum.bytes });
     }
 
+    fn rotate(&mut self, to: Cell, from: Cell, bytes: u16) {
+        let from = self.read(from);
+        let mut rotated = slice(&from, bytes, width(&from).saturating_sub(bytes));
+        rotated.extend(slice(&from, 0, bytes));
+        self.define_as(to, &rotated);
+        self.finish(Work::Move);
+    }
+
     fn extend(&mut self, to: Cell, from: Cell, bytes: u16, is_signed: bool) {
         let mut location = self.read(from);
         let added = bytes.saturating_sub(width(&location));
@@ -159,7 +168,8 @@ impl Lowerer<'_, '_, '_> {
             let fill = self.meaning.temporary(added);
             self.add_input(&location, PReg::NONE, 1);
             self.define(fill, added, |offset| Source::Result(0, offset));
-            self.finish(Work::Operation(Operation::pure(SIGN_BITS, Role::Other)));
+            let key = self.keys.key(smallvec![SIGN_BITS, width(&location).into()]);
+            self.finish(Work::Operation(Operation::pure(key, Role::Other)));
             location.extend(self.read(fill));
         } else {
             location.push((Chunk::low(ZERO, added), PReg::NONE));

@@ -1,17 +1,19 @@
 //! Where a frame is being added: what the call sequences of the first version ask of both.
 
 use super::pointers::Tracker;
+use crate::check::prove::keys::Key;
 use crate::check::prove::steps::{Address, Program, Role, Span, Step, Work};
 use crate::machine::PReg;
+use rustc_hash::FxHashMap;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Sequence {
     /// Of the arguments on the stack.
     bytes: u32,
     popped: u32,
 }
 
-/// The sequence around each call, in the order of the code. A frame pass adds no call, and moves none.
+/// The sequence around each call, in the order of the code.
 pub fn sequences(program: &Program) -> Vec<Option<Sequence>> {
     let mut sequences = Vec::new();
     let mut open = None;
@@ -34,6 +36,25 @@ pub fn sequences(program: &Program) -> Vec<Option<Sequence>> {
         }
     }
     sequences
+}
+
+/// The first version's `sequences`, in the order of the second's calls. A frame pass moves no call; where a later pass
+/// has, each is known by its callee. Absent if that does not tell them apart.
+pub fn reordered(programs: &[Program; 2], sequences: &[Option<Sequence>]) -> Option<Vec<Option<Sequence>>> {
+    let [old, new] = programs.each_ref().map(|program| {
+        let calls = program.steps.iter().filter_map(Step::operation).filter(|operation| operation.role == Role::Call);
+        calls.map(|call| call.key).collect::<Vec<Key>>()
+    });
+    let mut by_callee = FxHashMap::default();
+    let mut is_ambiguous = false;
+    for (key, &sequence) in old.iter().zip(sequences) {
+        is_ambiguous |= *by_callee.entry(key).or_insert(sequence) != sequence;
+    }
+    let moved: Option<Vec<_>> = new.iter().map(|key| by_callee.get(key).copied()).collect();
+    match moved {
+        Some(moved) if old != new => (!is_ambiguous).then_some(moved),
+        _ => Some(sequences.to_vec()),
+    }
 }
 
 fn adding(step: Step, constant: i64, word: u16) -> Step {

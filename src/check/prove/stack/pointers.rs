@@ -247,6 +247,10 @@ impl Tracker<'_> {
     }
 
     pub fn advance(&self, program: &Program, step: &Step, state: &mut State) {
+        let function = program.function;
+        if function.frame.is_frame_address_taken && function.instr(step.inst).flags.contains(InstFlags::FRAME_SETUP) {
+            state.has_escaped = true;
+        }
         if !self.pointers.is_empty() {
             self.follow_memory(program, step, state);
         }

@@ -173,13 +173,15 @@ impl Resolver<'_> {
         }
     }
 
-    /// Whether a public object of the frame, to which there may be pointers, lies below `limit`.
-    fn leaves_locals_below(&self, limit: Option<Address>, state: &State) -> bool {
+    /// Whether a part of the frame to which there may be pointers lies below `limit`. The frame's own address leads to
+    /// its saves.
+    fn leaves_locals_below(&self, program: &Program, limit: Option<Address>, state: &State) -> bool {
         if !state.has_escaped || self.framing == Framing::Absent {
             return false;
         }
         let Some(limit) = limit else { return false };
-        self.layout().locals(self.tracker.top).any(|local| self.is_below(local.start, limit))
+        let saves = if program.function.frame.is_frame_address_taken { &self.layout().private[..] } else { &[] };
+        self.layout().locals(self.tracker.top).chain(saves).any(|local| self.is_below(local.start, limit))
     }
 
     fn is_below(&self, address: Address, limit: Address) -> bool {
@@ -226,7 +228,7 @@ impl Resolver<'_> {
             self.complain(program, &step, "SP is misaligned for this call", self.abi.word == 8);
         } else if self.layout().private.iter().chain(self.layout().locals(self.tracker.top)).any(in_the_way) {
             self.complain(program, &step, "a stack object lies among the arguments of this call", true);
-        } else if self.leaves_locals_below(Some(stack), state) {
+        } else if self.leaves_locals_below(program, Some(stack), state) {
             self.complain(program, &step, "a stack object whose address is taken lies below SP at this call", false);
         }
         let floor = Address { origin: Origin::Caller, offset: i64::MIN };
@@ -253,7 +255,7 @@ impl Resolver<'_> {
     fn access(&mut self, program: &mut Program, step: Step, operation: Operation, state: &State) -> Step {
         let limit = self.stack_pointer(state).map(|stack| stack.plus(-(self.abi.red_zone as i64)));
         let Some(address) = self.tracker.address_of(program, &step, state) else {
-            let is_outside_frame = self.leaves_locals_below(limit, state);
+            let is_outside_frame = self.leaves_locals_below(program, limit, state);
             return Step { work: Work::Operation(Operation { is_outside_frame, ..operation }), ..step };
         };
         let bytes = if let Role::Load(bytes) | Role::Store(bytes) = operation.role { i64::from(bytes) } else { 1 };

@@ -75,9 +75,11 @@ fn suspects(program: &Program, ir: Option<&dyn Source>) -> Vec<u32> {
     if known.is_empty() { calls().map(|(index, _)| index).collect() } else { known }
 }
 
-pub fn check(program: &Program, storage: &Storage, ir: Option<&dyn Source>) -> Result<(), Doubt> {
+/// One doubt for each such call and slot that is given another value.
+pub fn doubts(program: &Program, storage: &Storage, ir: Option<&dyn Source>) -> Vec<Doubt> {
+    let mut doubts = Vec::new();
     if !program.function.flags.contains(FunctionFlags::RETURNS_TWICE) {
-        return Ok(());
+        return doubts;
     }
     let flow = Flow::new(program);
     let step = |index: u32| &program.steps[index as usize];
@@ -109,9 +111,9 @@ pub fn check(program: &Program, storage: &Storage, ir: Option<&dyn Source>) -> R
                 && !readers.is_empty()
             {
                 let message = "this overwrites a spill slot that is read when an earlier call returns a second time";
-                return Err(Doubt::unsupported(message, None, program.source_of(step(index))));
+                doubts.push(Doubt::unsupported(message, None, program.source_of(step(index))));
             }
         }
     }
-    Ok(())
+    doubts
 }

@@ -105,8 +105,9 @@ impl Stacks<'_, '_> {
         if self.frames != Frames::Neither {
             self.unwinding = unwinding::check(&programs[AFTER], &stack.layout, self.storage, self.abi, self.preserved);
         }
-        let [old, new] = programs.each_ref().map(|program| second_returns::check(program, self.storage, self.ir));
-        if old.is_ok() { new } else { Ok(()) }
+        let [old, new] = programs.each_ref().map(|program| second_returns::doubts(program, self.storage, self.ir));
+        // The second version is not to blame for as many as the first has.
+        new.into_iter().nth(old.len()).map_or(Ok(()), Err)
     }
 
     fn tracker<'t>(&'t self, stack: &'t Stack) -> Tracker<'t> {
@@ -256,9 +257,12 @@ impl Stacks<'_, '_> {
         if calls::sequences(&programs[AFTER]).len() > sequences.len() {
             return Err(Doubt::unsupported("a call has been added", None, programs[AFTER].function.source));
         }
-        for program in programs.iter_mut() {
-            calls::annotate(program, &sequences, self.abi.word);
-        }
+        let reordered = calls::reordered(programs, &sequences).ok_or_else(|| {
+            let message = "calls with different arguments on the stack have moved";
+            Doubt::unsupported(message, None, programs[AFTER].function.source)
+        })?;
+        calls::annotate(&mut programs[BEFORE], &sequences, self.abi.word);
+        calls::annotate(&mut programs[AFTER], &reordered, self.abi.word);
         Ok(())
     }
 

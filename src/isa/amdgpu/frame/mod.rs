@@ -52,7 +52,7 @@ impl Plan<'_> {
     }
 }
 
-pub fn base_register(info: &Info, shape: FrameShape) -> Option<PReg> {
+fn base_register(info: &Info, shape: FrameShape) -> Option<PReg> {
     match info.frame {
         Some(frame) if shape.has_frame_pointer => Some(frame),
         _ if info.role == Role::Callable => Some(info.stack),

@@ -1,7 +1,7 @@
 //! Where a frame is being checked: writes frame indices, and the code that replaces them, as sums.
 
 use super::Restater;
-use super::frames::takes_space;
+use super::frames::is_in_scratch;
 use super::windows::{Step, described_slot};
 use crate::isa::amdgpu::abi::STACK_ALIGNMENT;
 use crate::isa::amdgpu::forms::{Access, Spill, SpillKind};
@@ -22,7 +22,7 @@ impl Restater<'_> {
         let after = self.pair.after;
         let framing = self.pair.framing.as_ref().expect("a frame is being checked");
         let own = if self.is_after { Some(slot) } else { framing.counterparts[slot] };
-        let object = own.map(|slot| &after[slot]).filter(|object| object.size == 0 || takes_space(object));
+        let object = own.map(|slot| &after[slot]).filter(|object| object.size == 0 || is_in_scratch(object));
         let object = object.ok_or_else(|| self.wrong("a stack object that is used has no place in the frame"))?;
         let base = if object.is_fixed && framing.shape.has_base_pointer {
             self.entry_values.stack

@@ -15,6 +15,7 @@ use crate::mir::{
 };
 use crate::semantics::Objection;
 use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashMap;
 
 /// The pointers that the second version's prologue sets up.
 #[derive(Clone, Copy)]
@@ -69,7 +70,7 @@ pub struct EntryValues {
 }
 
 /// A slot for SGPRs that have gone to lanes is in no stack.
-pub fn takes_space(object: &FrameObject) -> bool {
+pub fn is_in_scratch(object: &FrameObject) -> bool {
     object.size > 0 && object.stack_id.is_none()
 }
 
@@ -85,6 +86,16 @@ fn frame_size(gpu: &AmdGpu, function: &Function, stack: PReg) -> u64 {
     bump.unwrap_or(0).max(function.frame.stack_size)
 }
 
+/// Objects keep their order, but for fixed ones, which each reading reverses. Those are known by where they lie.
+fn partners(before: &Function, after: &Function) -> Vec<(Slot, Slot)> {
+    let [(old_fixed, old_rest), (new_fixed, new_rest)]: [(Vec<Slot>, Vec<Slot>); 2] =
+        [before, after].map(|function| function.frame.objects.keys().partition(|&slot| function[slot].is_fixed));
+    let by_place: FxHashMap<_, _> =
+        new_fixed.into_iter().map(|new| ((after[new].offset, after[new].size), new)).collect();
+    let in_place = |old: Slot| Some((old, *by_place.get(&(before[old].offset, before[old].size))?));
+    old_rest.into_iter().zip(new_rest).chain(old_fixed.into_iter().filter_map(in_place)).collect()
+}
+
 impl Framing {
     pub fn new(gpu: &AmdGpu, before: &Function, after: &Function) -> Result<Self, Objection> {
         let mut counterparts = SecondaryMap::new();
@@ -97,17 +108,12 @@ impl Framing {
             .filter_map(|inst| Spill::of(gpu.machine, before.instr(inst)))
             .map(|spill| spill.slot)
             .collect();
-        for is_fixed in [false, true] {
-            let own = |function: &Function| -> Vec<Slot> {
-                function.frame.objects.keys().filter(|&slot| function[slot].is_fixed == is_fixed).collect()
-            };
-            for (old, new) in own(before).into_iter().zip(own(after)) {
-                counterparts[old] = Some(new);
-                if spilled_to.contains(&old) {
-                    private.insert(new)
-                } else {
-                    private.remove(new)
-                };
+        for (old, new) in partners(before, after) {
+            counterparts[old] = Some(new);
+            if spilled_to.contains(&old) {
+                private.insert(new);
+            } else {
+                private.remove(new);
             }
         }
         let info = gpu.info(after);
@@ -135,7 +141,7 @@ impl Framing {
     fn layout_fault(&self, before: &Function, after: &Function) -> Option<&'static str> {
         let end = |object: &FrameObject| object.offset.saturating_add_unsigned(object.size);
         let (fixed, mut placed): (Vec<&FrameObject>, Vec<_>) =
-            after.frame.objects.values().filter(|object| takes_space(object)).partition(|object| object.is_fixed);
+            after.frame.objects.values().filter(|object| is_in_scratch(object)).partition(|object| object.is_fixed);
         placed.retain(|object| object.kind != ObjectKind::VariableSized);
         placed.sort_by_key(|object| object.offset);
         let lowest = fixed.into_iter().map(end).fold(0, i64::max);
@@ -153,7 +159,14 @@ impl Framing {
             Some(after[self.counterparts[old]?].offset - object.local_offset?)
         };
         let shifts: Vec<i64> = before.frame.objects.iter().filter_map(shift).collect();
+        let has_shrunk = |(old, object): (Slot, &FrameObject)| {
+            self.counterparts[old].map(|new| &after[new]).is_some_and(|now| {
+                let are_locals = object.kind != ObjectKind::Spill && now.kind != ObjectKind::Spill;
+                are_locals && (now.size < object.size || now.alignment < object.alignment)
+            })
+        };
         let faults = [
+            (before.frame.objects.iter().any(has_shrunk), "a stack object has lost size or alignment"),
             (placed.windows(2).any(|pair| end(pair[0]) > pair[1].offset), "two stack objects overlap"),
             (
                 placed.iter().any(|object| object.offset < lowest || end(object) > highest),

@@ -24,6 +24,12 @@ pub enum Arithmetic {
 pub enum Kind {
     /// A plain load or store: its width, and the alignment that it demands.
     Transfer(u16, u16),
+    /// A load or store of the x87, which converts between formats. The model holds each format in a rotation of its own,
+    /// that of four bytes in none. So a store and a reload of one width cancel, and no format passes for part of another.
+    Converting {
+        bytes: u16,
+        rotation: u16,
+    },
     Move(u16),
     /// A register of this width, filled with this number.
     Constant(u16, Option<i64>),
@@ -91,8 +97,9 @@ fn kind(name: &str) -> Option<Kind> {
         "POP64r" | "POPP64r" | "POP2" | "POP2P" => Kind::Pop(8),
         "POP32r" => Kind::Pop(4),
         "LD_Fp32m" | "ST_Fp32m" => Kind::Transfer(4, 1),
-        "LD_Fp64m" | "ST_Fp64m" | "MMX_MOVQ64rm" | "MMX_MOVQ64mr" => Kind::Transfer(8, 1),
-        "LD_Fp80m" | "ST_FpP80m" => Kind::Transfer(10, 1),
+        "LD_Fp64m" | "ST_Fp64m" => Kind::Converting { bytes: 8, rotation: 1 },
+        "LD_Fp80m" | "ST_FpP80m" => Kind::Converting { bytes: 10, rotation: 2 },
+        "MMX_MOVQ64rm" | "MMX_MOVQ64mr" => Kind::Transfer(8, 1),
         "MOVLHPSrr" | "UNPCKLPDrr" | "VMOVLHPSrr" | "VUNPCKLPDrr" | "MOVHPDrm" | "VMOVHPDrm" => Kind::JoinLows(8, 1),
         "UNPCKLPDrm" => Kind::JoinLows(16, 16),
         "VUNPCKLPDrm" => Kind::JoinLows(16, 1),

@@ -6,7 +6,7 @@ use crate::isa::x86::X86;
 use crate::isa::x86::names::RIP;
 use crate::machine::{Fold, Opcode, OperandKind, Property};
 use crate::mir::{Function, InstFlags, InstrRef, MemBase, ObjectKind, Operand, Reg, SymbolKind, Value};
-use crate::semantics::{Access, Act, Cell, Meaning, Sum};
+use crate::semantics::{Access, Act, Cell, Computation, Meaning, Sum};
 use rustc_hash::FxHashMap;
 use std::sync::OnceLock;
 
@@ -154,6 +154,36 @@ impl X86 {
         }
     }
 
+    /// Returns whether `work` is a plain load or store, at `address`, which `operands` make up.
+    fn transfer(
+        &self,
+        function: &Function,
+        operands: &[Operand],
+        address: Cell,
+        work: &Computation,
+        meaning: &mut Meaning,
+    ) -> bool {
+        let access = |bytes, alignment| Access { alignment, ..Access::new(address, bytes) };
+        match (KIND.get(self.machine, work.opcode), &work.results[..], &work.arguments[..]) {
+            (Kind::Transfer(bytes, alignment), &[to], _) => {
+                self.load(function, operands, to, access(bytes, alignment), meaning);
+            }
+            (Kind::Transfer(bytes, alignment), _, &[from]) => meaning.push(Act::Store(from, access(bytes, alignment))),
+            (Kind::Converting { bytes, rotation }, &[to], _) => {
+                let from = meaning.temporary(bytes);
+                self.load(function, operands, from, access(bytes, 1), meaning);
+                meaning.push(Act::Rotate { to, from, bytes: bytes - rotation });
+            }
+            (Kind::Converting { bytes, rotation }, _, &[from]) => {
+                let to = meaning.temporary(bytes);
+                meaning.push(Act::Rotate { to, from: from.low(bytes), bytes: rotation });
+                meaning.push(Act::Store(to, access(bytes, 1)));
+            }
+            _ => return false,
+        }
+        true
+    }
+
     pub(super) fn memory_form(&self, function: &Function, instr: InstrRef, start: usize, meaning: &mut Meaning) {
         let operands = &instr.operands[start..start + ADDRESS_OPERANDS];
         let address = self.address(function, operands, meaning);
@@ -162,15 +192,9 @@ impl X86 {
         let removed: Vec<Cell> = work.arguments.drain(position..position + ADDRESS_OPERANDS).collect();
         let may_raise = self.machine.desc(instr.opcode).is(Property::MayRaiseFpException)
             && !instr.flags.contains(InstFlags::NO_FP_EXCEPT);
-        if let (Kind::Transfer(bytes, alignment), false) =
-            (KIND.get(self.machine, instr.opcode), may_raise && !self.is_spill(function, instr))
+        if (!may_raise || self.is_spill(function, instr)) && self.transfer(function, operands, address, &work, meaning)
         {
-            let access = Access { alignment, ..Access::new(address, bytes) };
-            return match (&work.results[..], &work.arguments[..]) {
-                (&[to], _) => self.load(function, operands, to, access, meaning),
-                (_, &[from]) => meaning.push(Act::Store(from, access)),
-                _ => meaning.compute(work),
-            };
+            return;
         }
         if let Kind::JoinLows(bytes, alignment) = KIND.get(self.machine, instr.opcode) {
             work.arguments.push(meaning.load(Access { alignment, ..Access::new(address, bytes) }));

@@ -74,21 +74,22 @@ fn as_sum(operation: Operation, arguments: &[Cell]) -> Option<Sum> {
     })
 }
 
+/// Whether the operation takes an undefined register with itself, and so gives zero.
+fn is_zero_idiom(operation: Operation, arguments: &[Cell]) -> bool {
+    let source = |cell: &Cell| cell.operand().and_then(|operand| operand.reg().map(|reg| reg.as_source()));
+    let [a, b] = arguments else { return false };
+    let Some(reg) = source(a).filter(|reg| reg.is_undef() && source(b) == Some(*reg)) else { return false };
+    operation.kind == Arithmetic::Xor || operation.kind == Arithmetic::Subtract && !reg.reg.is_virtual()
+}
+
 /// The act that puts the result of `operation` in `to`.
 fn result_act(operation: Operation, to: Cell, arguments: &[Cell]) -> Act {
-    if let Some(sum) = as_sum(operation, arguments) {
+    if is_zero_idiom(operation, arguments) {
+        return Act::Sum(to, Sum::new(operation.bytes));
+    } else if let Some(sum) = as_sum(operation, arguments) {
         return Act::Sum(to, sum);
     }
-    let source = |cell: Cell| cell.operand().and_then(|operand| operand.reg().map(|reg| reg.as_source()));
     match (operation.kind, arguments) {
-        // The idiom for zero, whose operands may be undefined.
-        (Arithmetic::Xor, &[a, b])
-            if source(a).is_some_and(|reg| reg.is_undef())
-                && source(b).is_some_and(|reg| reg.is_undef())
-                && source(a) == source(b) =>
-        {
-            Act::Sum(to, Sum::new(operation.bytes))
-        }
         (Arithmetic::And, &[a, mask])
             if let Some(mask @ ..-1) = mask.imm()
                 && mask.unsigned_abs().is_power_of_two() =>

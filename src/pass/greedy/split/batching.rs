@@ -3,16 +3,16 @@
 use super::course::{ALL_MEMBERS, Batch, Course, Crossing, Gap};
 use crate::analysis::elimination::{Amounts, BATCH_SIZE, Members};
 use crate::analysis::{EdgeBundles, Elimination, Segment, elimination_order};
+use crate::cost::Kind;
 use crate::mir::{Block, Inst, VReg};
 use crate::regalloc::Editor;
 use crate::regalloc::crowding::{BETWEEN, MOMENTS, Points, READS, moment, moments_of};
 use std::ops::Range;
 
-/// These are in instructions. A reload or a store is priced as in the cost model.
-const RELOAD: f32 = 2.0;
-const STORE: f32 = 2.0;
-const REMAT: f32 = 1.0;
-const FOLDED: f32 = 1.0;
+const RELOAD: f32 = Kind::Reload.price() as f32;
+const STORE: f32 = Kind::Spill.price() as f32;
+const REMAT: f32 = Kind::Remat.price() as f32;
+const FOLDED: f32 = Kind::Folded.price() as f32;
 /// A copy that turns into the load or the store costs this share of one, since it might have vanished.
 const COPY_SHARE: f32 = 0.75;
 /// In runs of the entry block. It takes 0.5% off the code, and adds no executed instruction.
