@@ -35,6 +35,22 @@ fn has_twin_prefixes(text: &str) -> bool {
     expected.values().collect::<BTreeSet<_>>().len() < expected.len()
 }
 
+/// Whether a RUN line uses checks that a refresh leaves alone. Those start with `#`, and generated ones with `;`.
+fn has_written_check(text: &str) -> bool {
+    let prefixes_after = |mark: &str| -> BTreeSet<&str> {
+        let directives = text.lines().filter_map(|line| line.trim().strip_prefix(mark)?.split_once(':'));
+        directives.filter_map(|(directive, _)| directive.split('-').next()).collect()
+    };
+    let written = prefixes_after("# ");
+    let generated = prefixes_after("; ");
+    text.lines()
+        .filter_map(|line| line.split_once("RUN:"))
+        .flat_map(|(_, command)| command.split_whitespace())
+        .filter_map(|word| word.strip_prefix("--check-prefix")?.split_once('='))
+        .flat_map(|(_, list)| list.split(','))
+        .any(|prefix| written.contains(prefix) && !generated.contains(prefix))
+}
+
 fn run_file(path: &Path) -> Result<(), Failed> {
     let scratch = tempfile::tempdir()?;
     let is_generated = fs::read_to_string(path)?.starts_with(GENERATED);
@@ -46,6 +62,10 @@ fn run_file(path: &Path) -> Result<(), Failed> {
         return Err("two prefixes expect the same, so the file no longer shows that an option acts".into());
     } else if !text.contains("RUN:") {
         return Err("the file has no RUN line".into());
+    } else if is_generated && !has_written_check(&text) {
+        return Err("every check is generated, so a refresh would accept any output; state the file's point in \
+                    `# POINT:` lines, and list the generated prefixes after `--prefixes=` on its first line"
+            .into());
     }
     for (_, command) in text.lines().filter_map(|line| line.split_once("RUN:")) {
         shell::run(command, path, scratch.path(), &mut |prefix, output| file_check::check(&text, prefix, output))?;
