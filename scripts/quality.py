@@ -20,7 +20,8 @@ from toolchain import LLVM, MIRTOOL, ROOT, TARGETS, Build, Failure, Stage, run, 
 SOURCES = sorted((ROOT / "testdata" / "benchmarks").glob("*.c*"))
 CACHE = ROOT / "target" / "quality"
 PLUGIN = CACHE / "profile.so"
-NATIVE_RUNS = 41
+# Single runs vary by a fifth; so many pairs give an interval of about 1%.
+NATIVE_RUNS = 800
 
 
 @dataclass(frozen=True)

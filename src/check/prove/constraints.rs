@@ -65,7 +65,9 @@ fn pointers_to_come(function: &Function, abi: Abi) -> Vec<PReg> {
     if frame.is_callee_saved_info_valid {
         return Vec::new();
     }
-    let is_realigned = frame.max_alignment > abi.alignment && !function.attributes.has("no-realign-stack");
+    let is_forced = ["stackrealign", "alignstack"].iter().any(|name| function.attributes.has(name));
+    let is_realigned =
+        (is_forced || frame.max_alignment > abi.alignment) && !function.attributes.has("no-realign-stack");
     let is_asked_for = match function.attributes.get("frame-pointer") {
         Some("all") => true,
         Some("non-leaf" | "non-leaf-no-reserve") => frame.has_calls,
