@@ -37,6 +37,8 @@ pub struct Abi {
     pub stack_pointer: PReg,
     pub frame_pointer: PReg,
     pub base_pointer: PReg,
+    /// The frame is sure to have one, for a reason of this target's own.
+    pub needs_frame_pointer: bool,
     /// Absent where a call pushes the return address.
     pub link: Option<PReg>,
     /// What the unwinder sets for a landing pad.

@@ -145,6 +145,17 @@ pub trait Backend: Target + Instructions + Stack {
     /// Whether the parts of a register are allocated by their own liveness.
     fn tracks_lanes(&self, settings: &Settings) -> bool;
 
+    /// Whether an operand can take every register of the class that its opcode states. If not, it must keep to the class
+    /// that it has in the input.
+    fn trusts_operand_classes(&self) -> bool {
+        true
+    }
+
+    /// Whether `reg` can be encoded beside the other registers of `instr`.
+    fn can_pair(&self, _instr: InstrRef, _reg: PReg) -> bool {
+        true
+    }
+
     /// Whether [`Backend::short_form`] need be asked.
     fn has_short_forms(&self) -> bool {
         false

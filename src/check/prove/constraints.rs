@@ -74,7 +74,12 @@ fn pointers_to_come(function: &Function, abi: Abi) -> Vec<PReg> {
         _ => false,
     };
     let mut pointers = Vec::new();
-    if is_asked_for || is_realigned || frame.has_variable_sized_objects() || frame.is_frame_address_taken {
+    if is_asked_for
+        || abi.needs_frame_pointer
+        || is_realigned
+        || frame.has_variable_sized_objects()
+        || frame.is_frame_address_taken
+    {
         pointers.push(abi.frame_pointer);
     }
     if is_realigned && frame.has_variable_sized_objects() {

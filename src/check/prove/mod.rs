@@ -78,6 +78,16 @@ pub struct Notes {
 
 pub fn prove(versions: Versions, notes: &mut Notes) -> Result<(), Doubt> {
     let [before, after] = versions.functions;
+    if let Some(shadow) = versions.semantics.shadow_stack()
+        && !has_frame(before)
+    {
+        shadow_stack::demand(after, &shadow)?;
+    }
+    prove_equal(versions, notes)
+}
+
+fn prove_equal(versions: Versions, notes: &mut Notes) -> Result<(), Doubt> {
+    let [before, after] = versions.functions;
     let frames = match versions.functions.map(has_frame) {
         [false, false] => Frames::Neither,
         [false, true] => Frames::Added,
@@ -90,13 +100,13 @@ pub fn prove(versions: Versions, notes: &mut Notes) -> Result<(), Doubt> {
     if let Some(plain) = without_idle_code(after, versions.semantics)
         && frames == Frames::Added
     {
-        return prove(Versions { functions: [before, &plain], ..versions }, notes);
+        return prove_equal(Versions { functions: [before, &plain], ..versions }, notes);
     }
     if let Some(shadow) = versions.semantics.shadow_stack()
         && frames == Frames::Added
         && let Some(plain) = shadow_stack::without(after, &shadow)?
     {
-        return prove(Versions { functions: [before, &plain], ..versions }, notes);
+        return prove_equal(Versions { functions: [before, &plain], ..versions }, notes);
     }
     let gets_frame = frames == Frames::Added
         || before.frame.max_call_frame_size.is_none() && after.frame.max_call_frame_size.is_some();
@@ -198,7 +208,7 @@ fn preserved(versions: &Versions, frames: Frames) -> Result<Vec<PReg>, Doubt> {
     })?;
     // The argument of a tail call is no result: the caller expects that register back all the same.
     let returns = before.all_insts().filter(|&inst| before.is(inst, Property::Return) && !before.is_tail_call(inst));
-    let handed_on = returns.flat_map(|inst| before.instr(inst).uses()).filter(|operand| operand.is_implicit());
+    let handed_on = returns.flat_map(|inst| before.instr(inst).uses()).filter(|operand| operand.reads());
     let mut excused = UnitSet::of(before.machine, handed_on.filter_map(|operand| operand.reg.phys()));
     excused.union_with(&versions.semantics.system_registers(before));
     preserved.retain(|&reg| !excused.meets(before.machine, reg) && Some(reg) != abi.link);

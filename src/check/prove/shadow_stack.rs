@@ -26,6 +26,17 @@ fn matching<'p>(
     patterns.map(|pattern| code.next().filter(|&inst| is_alike(function.instr(inst), pattern))).collect()
 }
 
+/// A function that asks for a shadow stack, and saves its return address, must use it.
+pub fn demand(after: &Function, shadow: &ShadowStack) -> Result<(), Doubt> {
+    let saves_link =
+        after.frame.objects.values().any(|object| object.saves.is_some_and(|save| save.reg == shadow.link));
+    let moves_pointer = || after.all_insts().any(|inst| after.instr(inst).writes(shadow.pointer));
+    if after.attributes.has("shadowcallstack") && saves_link && !moves_pointer() {
+        return Err(Doubt::wrong("the return address never goes to the shadow stack", None, after.source));
+    }
+    Ok(())
+}
+
 /// `after` without that code, unless it has none.
 pub fn without(after: &Function, shadow: &ShadowStack) -> Result<Option<Function>, Doubt> {
     let entry = after.entry();

@@ -61,7 +61,7 @@ impl AArch64 {
         let platform = subtarget.platform();
         // Darwin and Windows keep x18 and FP for themselves.
         let is_elf = platform.unwind_format == UnwindFormat::Dwarf;
-        let keeps_x18 = !is_elf || subtarget.triple_mentions(&["android", "fuchsia", "ohos"]);
+        let keeps_x18 = !is_elf || subtarget.triple_mentions(&["android", "fuchsia", "ohos", "liteos"]);
         let fixed: Vec<PReg> =
             named_registers(machine, features.reserved_names().chain(keeps_x18.then_some("x18"))).collect();
         let mut reserved = unallocatable_units(machine, Some(NZCV));

@@ -347,12 +347,15 @@ impl Semantics for AArch64 {
     }
 
     fn abi(&self, function: &Function) -> Option<Abi> {
+        let frame = &function.frame;
         let has_red_zone = function.target_info.text("hasRedZone") == Some("true");
         Some(Abi {
             word: 8,
             stack_pointer: SP,
             frame_pointer: FP,
             base_pointer: BP,
+            // Beyond so many bytes of arguments, a slot may be out of reach from SP.
+            needs_frame_pointer: frame.has_stack_map || frame.has_patch_point || frame.max_call_frame_size > Some(255),
             link: Some(LR),
             exception_registers: [X0, X1],
             alignment: stack_alignment(function, 16),

@@ -108,6 +108,7 @@ fn holds(opcode: Opcode, offset: i64) -> bool {
         && match opcode {
             PseudoRV32ZdinxLD | PseudoRV32ZdinxSD => fits_immediate(offset + 4),
             PREFETCH_I | PREFETCH_R | PREFETCH_W => offset % 32 == 0,
+            MIPS_PREF => (0..512).contains(&offset),
             // The checker sees an address only in an instruction that adds in full width.
             ADDIW => offset == 0,
             _ => true,
@@ -188,7 +189,7 @@ impl Frames for RiscV {
         let is_rigid = |instr: InstrRef| {
             let mut indices = (0..instr.operands.len()).filter(|&index| instr.operands[index].slot().is_some());
             !instr.is_debug()
-                && indices.any(|index| own_offset(function, instr, index).is_none() || !holds(instr.opcode, 4))
+                && indices.any(|index| own_offset(function, instr, index).is_none() || !holds(instr.opcode, -4))
         };
         if function.unordered_insts().any(|inst| is_rigid(function.instr(inst))) { 0 } else { LARGEST_STEP as u64 }
     }

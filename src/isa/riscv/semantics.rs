@@ -157,7 +157,7 @@ impl RiscV {
             );
             return Some(());
         }
-        let is_prefetch = matches!(instr.opcode, PREFETCH_I | PREFETCH_R | PREFETCH_W);
+        let is_prefetch = matches!(instr.opcode, PREFETCH_I | PREFETCH_R | PREFETCH_W | MIPS_PREF);
         let (bytes, extension) = if is_prefetch { (0, None) } else { access_of(instr.opcode)? };
         let base = usize::from(!is_prefetch);
         let offset = self.offset(function, instr.operands[base + 1], meaning);
@@ -167,7 +167,9 @@ impl RiscV {
         let access = Access { is_on_stack: is_descriptor, ..Access::new(address, bytes) };
         match extension {
             _ if is_prefetch => {
-                meaning.compute(Computation { address: Some(address), ..Computation::bare(instr.opcode, &[], &[]) })
+                let hint = instr.imm_at(2).map(Cell::from);
+                let work = Computation::bare(instr.opcode, &[], hint.as_slice());
+                meaning.compute(Computation { address: Some(address), ..work })
             }
             Some(is_signed) if bytes < self.word() => {
                 let from = meaning.load(access);
@@ -323,6 +325,7 @@ impl Semantics for RiscV {
     fn unencodable(&self, instr: InstrRef) -> Option<String> {
         let (index, range) = match instr.opcode {
             LUI => (1, 0..1 << 20),
+            MIPS_PREF => (1, 0..512),
             SLLI | SRLI | SRAI => (2, 0..8 * i64::from(self.word())),
             ADDI | ADDIW | ANDI | ORI | XORI => (2, -2048..2048),
             other => access_of(other).map(|_| (2, -2048..2048))?,
@@ -336,6 +339,7 @@ impl Semantics for RiscV {
             stack_pointer: SP,
             frame_pointer: FP,
             base_pointer: BP,
+            needs_frame_pointer: false,
             link: Some(RA),
             exception_registers: [A0, x(11)],
             alignment: stack_alignment(function, self.abi_alignment()),

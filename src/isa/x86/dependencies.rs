@@ -37,7 +37,8 @@ pub const OWN: &[Dependency] = &[
         .refused(EITHER, Test(|subject| subject.whole_if(super::frames::stack_alignment(subject.function, 16).is_none()))),
     ModuleFlag.named("Code Model").note("Under the large model, a frame that needs a probe function is refused"),
     ModuleFlag.named("winx64-eh-unwindv2").without_bearing("llc reads the epilogues after frames"),
-    Feature.named("x87, sse, avx, avx512f, avx512bw, avx512vl, egpr").note("Decide which registers there are, and how they are spilled"),
+    Feature.named("x87, sse, avx, avx512f, avx512bw, avx512vl").note("Decide which registers there are, and how they are spilled"),
+    Feature.named("egpr").note("Adds r16 to r31. No class is then widened, since only some encodings reach them"),
     Feature.named("push2pop2, ppx, lea-sp").without_bearing("Other instructions for the same frame"),
     Feature
         .named("retpoline-indirect-calls, retpoline-indirect-branches, lvi-cfi")

@@ -201,8 +201,11 @@ impl Stack for X86 {
     }
 
     fn frame_shape(&self, function: &Function) -> FrameShape {
-        let alignment =
-            if self.width.bytes == 8 || self.subtarget.triple_mentions(&["linux", "kfreebsd"]) { 16 } else { 4 };
+        let alignment = if self.width.bytes == 8 || self.subtarget.triple_mentions(&["linux", "kfreebsd", "hurd"]) {
+            16
+        } else {
+            4
+        };
         let mut usual = FrameShape::usual(function, stack_alignment(function, alignment).unwrap_or(alignment));
         // In 32 bits, an interrupt comes with SP at any alignment.
         if self.width.bytes == 4 && is_handler(function) {

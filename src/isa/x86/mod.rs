@@ -20,7 +20,7 @@ use super::dependency::Subject;
 use super::features::Features;
 use crate::knobs::Settings;
 use crate::machine::{Facts, Machine, PReg, UnitSet};
-use crate::mir::{Function, Problem};
+use crate::mir::{Function, InstrRef, Problem};
 use crate::semantics::Semantics;
 use crate::target::{Backend, Execution, Platform, Stage, Target, Warning};
 use names::*;
@@ -168,6 +168,17 @@ impl Target for X86 {
 impl Backend for X86 {
     fn execution(&self) -> Execution<'_> {
         Execution::Threads(self)
+    }
+
+    /// Only some encodings reach APX's r16 to r31.
+    fn trusts_operand_classes(&self) -> bool {
+        !self.features.has("egpr")
+    }
+
+    /// A high byte rules out the REX prefix.
+    fn can_pair(&self, instr: InstrRef, reg: PReg) -> bool {
+        let mut regs = instr.regs().filter_map(|operand| operand.reg.phys()).chain([reg]);
+        !regs.any(|reg| self.machine.contains(GR8_ABCD_H, reg))
     }
 
     fn check_supported(&self, function: &Function, stage: Stage) -> Result<(), Problem> {

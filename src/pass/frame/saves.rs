@@ -22,11 +22,22 @@ pub fn choose(function: &Function, backend: &dyn Frames, shape: FrameShape, call
     let is_for_frame = |reg: PReg| frame_record.contains(&reg) || shape.has_base_pointer && reg == registers.base;
     let mut saved: Vec<PReg> =
         callee_saved.iter().copied().filter(|&reg| saves_all || is_modified(reg) || is_for_frame(reg)).collect();
+    if !function.attributes.convention.is_empty() {
+        let results = results_of(function);
+        saved.retain(|&reg| is_for_frame(reg) || Some(reg) == registers.link || !results.meets(function.machine, reg));
+    }
     saved.extend(frame_record.iter().filter(|reg| !callee_saved.contains(reg)));
     // A convention may list a register and its half.
     let is_within_another =
         |reg: PReg| saved.iter().any(|&whole| whole != reg && function.machine.index_within(whole, reg).is_some());
     saved.iter().copied().filter(|&reg| !is_within_another(reg)).collect()
+}
+
+/// A convention that preserves most registers may list those of its results too.
+fn results_of(function: &Function) -> UnitSet {
+    let last = function.blocks().filter_map(|block| function.code_before(function.end_of(block)));
+    let returns = last.filter(|&inst| function.is(inst, Property::Return) && !function.is_tail_call(inst));
+    UnitSet::of(function.machine, returns.flat_map(|inst| function.instr(inst).phys_reads()))
 }
 
 /// Refuses a tail call whose target the epilogue would overwrite.

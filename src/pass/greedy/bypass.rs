@@ -5,13 +5,15 @@
 
 use crate::machine::{Opcode, PReg, Property};
 use crate::mir::{Block, Function, Inst, RegFlags};
+use crate::target::Backend;
 use smallvec::SmallVec;
 
 /// How many of a block's last instructions are looked at. Our own bound on the search.
 pub const REACH: usize = 24;
 
-pub fn bypass_copies(function: &mut Function, block: Block) {
-    if !function.insts_reversed(block).any(|inst| function.instr(inst).opcode == Opcode::COPY) {
+pub fn bypass_copies(function: &mut Function, backend: &dyn Backend, block: Block) {
+    let has_copy = function.insts_reversed(block).any(|inst| function.instr(inst).opcode == Opcode::COPY);
+    if !has_copy || !backend.trusts_operand_classes() {
         return;
     }
     let last: SmallVec<[Inst; REACH]> =
@@ -30,7 +32,8 @@ pub fn bypass_copies(function: &mut Function, block: Block) {
         {
             continue;
         }
-        let Some(reads) = reads_to_redirect(function, &last[..position], to, from).filter(|reads| !reads.is_empty())
+        let Some(reads) =
+            reads_to_redirect(function, backend, &last[..position], to, from).filter(|reads| !reads.is_empty())
         else {
             continue;
         };
@@ -58,6 +61,7 @@ pub fn bypass_copies(function: &mut Function, block: Block) {
 /// registers keep their value.
 fn reads_to_redirect(
     function: &Function,
+    backend: &dyn Backend,
     insts: &[Inst],
     to: PReg,
     from: PReg,
@@ -79,6 +83,7 @@ fn reads_to_redirect(
                 || !operand.flags.contains(RegFlags::RENAMABLE)
                 || !machine.contains(class, part)
                 || !machine.can_encode(part)
+                || !backend.can_pair(instr, part)
                 || machine.is_constant(from)
             {
                 return None;

@@ -26,7 +26,7 @@ pub fn run(function: &mut Function, cx: &mut Context) {
         if first.to == second.to || function.early_exit(block).is_some() {
             continue;
         }
-        bypass_copies(function, block);
+        bypass_copies(function, cx.backend, block);
         let mut needs = [first.to, second.to].map(|next| live_in_units(function, next));
         for (side, to) in [first.to, second.to].into_iter().enumerate() {
             if needs[side].is_subset(&needs[1 - side]) {

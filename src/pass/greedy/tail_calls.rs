@@ -5,6 +5,7 @@
 use crate::machine::PReg;
 use crate::mir::{Function, Inst, Problem};
 use crate::target::Backend;
+use rustc_hash::FxHashSet;
 
 pub fn check(function: &Function, backend: &dyn Backend) -> Result<(), Problem> {
     for call in function.tail_calls() {
@@ -25,12 +26,19 @@ pub fn check(function: &Function, backend: &dyn Backend) -> Result<(), Problem> 
     Ok(())
 }
 
-/// Whether `argument` is not set for `call`, or is set from a register that took it over on entry.
+/// Whether `argument` is not set for `call`, or is set from a copy of what it held on entry.
 fn may_be_unchanged(function: &Function, call: Inst, argument: PReg) -> bool {
     let is_argument = |reg: PReg| function.machine.overlap(reg, argument);
     let mut earlier = function.preceding(function.before(call)).map(|inst| function.instr(inst));
     let Some(setter) = earlier.find(|instr| instr.phys_defs().any(is_argument)) else { return true };
     let Some((_, source)) = setter.as_copy() else { return false };
-    let mut copies = function.insts(function.entry()).filter_map(|inst| function.instr(inst).as_copy());
-    copies.any(|(to, from)| to.reg == source.reg && from.reg.phys().is_some_and(is_argument))
+    let mut holders = FxHashSet::default();
+    for inst in function.all_insts() {
+        let Some((to, from)) = function.instr(inst).as_copy() else { continue };
+        let takes_over = function.block_of(inst) == function.entry() && from.reg.phys().is_some_and(is_argument);
+        if to.reg.is_virtual() && (takes_over || holders.contains(&from.reg)) {
+            holders.insert(to.reg);
+        }
+    }
+    holders.contains(&source.reg)
 }

@@ -56,7 +56,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         }
     }
     let sources = rematerialize(function, cx, leftovers.rematerializable);
-    tidy(function, sources, leaders);
+    tidy(function, sources, if cx.backend.trusts_operand_classes() { leaders } else { Vec::new() });
     Ok(())
 }
 

@@ -193,7 +193,7 @@ impl<'a, 'c> Editor<'a, 'c> {
     pub fn inflate_class(&mut self, reg: VReg) {
         let function = self.function();
         let mut class = function.machine.widest_class(function.class(reg));
-        if class == function.class(reg) {
+        if class == function.class(reg) || !self.backend().trusts_operand_classes() {
             return;
         }
         for &inst in self.insts_of(reg) {

@@ -6,7 +6,7 @@ use super::pointers::{Known, State, Tracker};
 use crate::check::prove::finding::Doubt;
 use crate::check::prove::steps::*;
 use crate::check::prove::storage::{Chunk, UNDEFINED, Variable};
-use crate::mir::{MemBase, MemFlags};
+use crate::mir::{InstFlags, MemBase, MemFlags};
 use crate::semantics::Abi;
 use smallvec::SmallVec;
 
@@ -160,8 +160,9 @@ impl Resolver<'_> {
             *step = Self::with_lost(program, *step, lost.into_iter());
         }
         let unprobed = self.tracker.bounds(new).map_or(0, |(_, highest)| state.touched.saturating_sub(highest));
+        let is_prologue = program.function.instr(step.inst).flags.contains(InstFlags::FRAME_SETUP);
         if let Some(interval) = self.probe_interval
-            && self.owns_stack_pointer
+            && (self.owns_stack_pointer || is_prologue)
             && unprobed > interval + UNPROBED_SLACK
         {
             self.complain(

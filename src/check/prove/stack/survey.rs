@@ -25,12 +25,14 @@ pub struct Prologue {
     pub saves: Vec<(Address, i64)>,
     /// It stores the return address while that is not signed.
     pub saves_unsigned_link: bool,
+    pub signs_link: bool,
 }
 
 impl Prologue {
     pub fn of(program: &Program, tracker: &Tracker, preserved: &[Variable], link: Option<Variable>) -> Self {
         let mut prologue = Prologue::default();
         walk(program, tracker, |step, state| {
+            prologue.signs_link |= state.is_signed == Some(true);
             if !is_setup(program, step) {
                 return;
             }

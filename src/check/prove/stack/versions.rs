@@ -59,6 +59,15 @@ fn has_hidden_stack_rules(function: &Function) -> bool {
     may_pop || function.blocks().any(|block| function[block].is_landing_pad())
 }
 
+/// Whether `function` must sign its return address even if it does not save that.
+fn must_sign(function: &Function) -> bool {
+    let attributes = &function.attributes;
+    attributes.get("sign-return-address") == Some("all")
+        && !attributes.has("naked")
+        && attributes.convention != "ghccc"
+        && function.blocks().any(|block| function.is_return_block(block))
+}
+
 impl Stacks<'_, '_> {
     /// For a target without an [`Abi`]: gives the objects that the code still names their addresses.
     pub fn name_objects(programs: &mut [Program; 2]) -> Result<(), Doubt> {
@@ -348,6 +357,8 @@ impl Stacks<'_, '_> {
             && matches!(after.attributes.get("sign-return-address"), Some("all" | "non-leaf"))
         {
             Some("the return address is saved without having been signed")
+        } else if !prologue.signs_link && must_sign(after) {
+            Some("the return address is never signed")
         } else {
             layout.fault(after, top, self.abi.alignment, stack.realignment)
         }

@@ -257,7 +257,7 @@ impl Semantics for X86 {
             || instr.regs().filter(|operand| !operand.is_implicit()).filter_map(|operand| operand.reg.phys());
         let is_high = |reg: PReg| self.machine.contains(GR8_ABCD_H, reg);
         let needs_prefix = |reg: PReg| self.machine.contains(GR8, reg) && !self.machine.contains(GR8_NOREX, reg);
-        if instr.opcode == MOV8rr && explicit().any(is_high) && explicit().any(needs_prefix) {
+        if instr.opcode.0 > Opcode::COPY.0 && explicit().any(is_high) && explicit().any(needs_prefix) {
             return Some("has a high byte beside a register that needs a REX prefix".into());
         }
         let start = match KIND.get(self.machine, instr.opcode) {
@@ -285,13 +285,15 @@ impl Semantics for X86 {
         let is_windows = self.platform.is_windows();
         let convention = function.attributes.convention.as_str();
         let is_system_v = self.is_64_bit() && (convention == "x86_64_sysvcc" || !is_windows && convention != "win64cc");
-        let aligns_widely =
-            self.is_64_bit() || self.subtarget.triple_mentions(&["linux", "darwin", "macos", "ios", "kfreebsd"]);
+        let frame = &function.frame;
+        let aligns_widely = self.is_64_bit()
+            || self.subtarget.triple_mentions(&["linux", "darwin", "macos", "ios", "kfreebsd", "hurd"]);
         Some(Abi {
             word: self.word(),
             stack_pointer: self.by_mode(RSP, ESP),
             frame_pointer: self.by_mode(RBP, EBP),
             base_pointer: self.by_mode(RBX, ESI),
+            needs_frame_pointer: frame.has_opaque_sp_adjustment || frame.has_stack_map || frame.has_patch_point,
             link: None,
             exception_registers: self.by_mode([RAX, RDX], [EAX, EDX]),
             alignment: stack_alignment(function, if aligns_widely { 16 } else { 4 }),
