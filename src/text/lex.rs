@@ -103,7 +103,7 @@ fn blanks_and_comments(mut input: &str) -> &str {
         match input.as_bytes() {
             [b';', ..] => return rest_of_line(input).0,
             // An unclosed comment is left for the parser to stumble on.
-            [b'/', b'*', ..] => match input[2..].find("*/").filter(|&end| !input[..end + 2].contains('\n')) {
+            [b'/', b'*', ..] => match rest_of_line(&input[2..]).1.find("*/") {
                 Some(end) => input = &input[end + 4..],
                 None => return input,
             },

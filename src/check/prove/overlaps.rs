@@ -62,9 +62,10 @@ fn overlaps(function: &Function, inst: Inst) -> Vec<Overlap<'_>> {
     let in_groups = instr.asm_groups().last().map_or(0, |group| group.operands().end);
     let is_named = |index: usize, operand: &RegOperand| !operand.is_implicit() || index < in_groups;
     for (first, result) in instr.indexed_regs().filter(|(_, operand)| operand.is_def()) {
-        let Some(reg) = result.reg.phys().filter(|_| is_named(first, result) || result.is_early_clobber()) else {
+        let Some(reg) = result.reg.phys() else { continue };
+        if !is_named(first, result) && !result.is_early_clobber() {
             continue;
-        };
+        }
         let is_rival = |second: usize, other: &RegOperand| other.is_use() || second > first && is_named(first, result);
         for (second, other) in
             instr.indexed_regs().filter(|&(second, other)| is_named(second, other) && is_rival(second, other))

@@ -42,7 +42,9 @@ fn gather_rivals(state: &mut State, reg: VReg) -> Vec<VReg> {
     let mut next = 0;
     while let Some(&rival) = found.get(next) {
         next += 1;
-        if let Some(class) = operand_class(state, rival).filter(|_| state.backend().trusts_operand_classes()) {
+        if state.backend().trusts_operand_classes()
+            && let Some(class) = operand_class(state, rival)
+        {
             state.editor.widen_class(rival, class);
         }
         for &candidate in state.order(rival) {

@@ -56,7 +56,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         }
     }
     let sources = rematerialize(function, cx, leftovers.rematerializable);
-    tidy(function, sources, if cx.backend.trusts_operand_classes() { leaders } else { Vec::new() });
+    let widenable = if cx.backend.trusts_operand_classes() { leaders } else { Vec::new() };
+    tidy(function, sources, widenable);
     Ok(())
 }
 
