@@ -134,7 +134,7 @@ fn random_edits_keep_the_editor_true_and_the_code_right() {
                 renumberings += editor.epoch();
                 Ok(())
             };
-            rounds::allocate(&mut function, &mut cx, usize::MAX, usize::MAX, allocator).unwrap();
+            rounds::allocate(&mut function, &mut cx, None, usize::MAX, usize::MAX, allocator).unwrap();
             let verdict = check(&loaded.function, &function, &*loaded.target, None).values;
             assert!(verdict.is_ok(), "{} seed {seed}: {verdict:?}", dialect.triple);
         }

@@ -18,7 +18,9 @@ fn has_result(phi: InstrRef, reg: VReg) -> bool {
 
 impl DefUse {
     pub fn new(function: &Function) -> Self {
-        let mut def_use = DefUse(std::iter::repeat_with(InstList::new).take(function.vregs.len()).collect());
+        // The room is for the registers that edits add.
+        let mut def_use = DefUse(Vec::with_capacity(function.vregs.len() * 5 / 4));
+        def_use.0.resize_with(function.vregs.len(), InstList::new);
         for block in function.blocks() {
             for inst in function.insts(block) {
                 def_use.record(inst, function.instr(inst));

@@ -11,7 +11,7 @@ use crate::machine::Lanes;
 use crate::mir::{Function, Inst, VReg};
 use smallvec::SmallVec;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Interval {
     /// The register as a whole; a partial definition reads the value before it.
     pub whole: LiveRange,

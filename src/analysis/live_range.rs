@@ -22,14 +22,14 @@ pub enum Origin {
     Undefined,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ValueDef {
     pub at: Point,
     pub origin: Origin,
 }
 
 /// Sorted, disjoint segments.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct LiveRange {
     pub segments: SmallVec<[Segment; 1]>,
     pub values: SmallVec<[ValueDef; 1]>,

@@ -170,6 +170,16 @@ impl Numbering {
         self.landmarks[(point.0 / STRIDE) as usize].0
     }
 
+    /// What `point` of an `earlier` numbering has become. That had no insertions, and the blocks are the same.
+    pub fn same_point(&self, earlier: &Numbering, point: Point) -> Point {
+        let base = match earlier.landmarks.get(point.position()) {
+            Some(&(_, Some(inst))) => self.of(inst),
+            Some(&(block, None)) => self.span(block).start,
+            None => self.end(),
+        };
+        Point(base.0 | point.0 & 3)
+    }
+
     /// Each debug instruction in layout order, with the point [`Numbering::at`] its place.
     pub fn debug_points(&self, function: &Function) -> Vec<(Inst, Point)> {
         let mut points: Vec<(Inst, Point)> = Vec::new();
@@ -239,8 +249,12 @@ impl Numbering {
         all.sort_by_key(|&(point, _, inst)| (point, inst.is_some_and(|inst| function.is_removed(inst))));
         all.dedup_by_key(|&mut (point, ..)| point);
         let old: Vec<Point> = all.iter().map(|&(point, ..)| point).collect();
+        let mut firsts: Vec<usize> = (0..old.len()).filter(|&index| old[index].0 % STRIDE == 0).collect();
+        firsts.extend([old.len(); 2]);
         let moved = move |point: Point| {
-            Point((old.partition_point(|&each| each < point.base()) as u64 * STRIDE) | (point.0 & 3))
+            let first = firsts[point.position()];
+            let passed = old[first..firsts[point.position() + 1]].partition_point(|&each| each < point.base());
+            Point(((first + passed) as u64 * STRIDE) | (point.0 & 3))
         };
         let mut points = std::mem::take(&mut self.points);
         for point in points.values_mut() {

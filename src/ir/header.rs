@@ -163,14 +163,13 @@ impl<'a> Header<'a> {
     }
 
     /// `group` gives the list of attributes that has a number.
-    pub fn attributes(&self, group: impl Fn(&str) -> Option<&'a str>) -> Attributes {
+    pub fn attributes<'g>(&self, group: impl Fn(&str) -> Option<&'g Attributes>) -> Attributes {
         let mut attributes = Attributes::default();
         attributes.convention = self.convention();
         for clause in self.clauses() {
             if let Clause::Group(number) = clause {
-                let mut tokens = Tokens::new(group(number).unwrap_or_default());
-                while let Some(member) = next_clause(&mut tokens) {
-                    record(&mut attributes, member);
+                if let Some(group) = group(number) {
+                    attributes.add_group(group);
                 }
             } else {
                 record(&mut attributes, clause);
@@ -197,6 +196,16 @@ pub fn split_parameter(parameter: &str) -> (&str, Option<&str>) {
             None => return (parameter, None),
         }
     }
+}
+
+/// The attributes of a group, whose `list` starts after its opening brace.
+pub fn group_attributes(list: &str) -> Attributes {
+    let mut attributes = Attributes::default();
+    let mut tokens = Tokens::new(list);
+    while let Some(member) = next_clause(&mut tokens) {
+        record(&mut attributes, member);
+    }
+    attributes
 }
 
 fn record(attributes: &mut Attributes, clause: Clause) {

@@ -26,7 +26,7 @@ use crate::mir::Attributes;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use tokens::{Token, Tokens, items, quoted_at};
 
 /// A function's IR, with the module around it.
@@ -85,6 +85,8 @@ pub struct Module<'a> {
     definitions: FxHashMap<Cow<'a, str>, &'a str>,
     /// By number, each from after its opening brace.
     attribute_groups: FxHashMap<&'a str, &'a str>,
+    /// The same groups, each read when a function first has it.
+    group_attributes: FxHashMap<&'a str, OnceLock<Attributes>>,
     metadata: FxHashMap<u32, &'a str>,
     named_metadata: FxHashMap<&'a str, &'a str>,
     flags: Arc<BTreeMap<String, String>>,
@@ -161,6 +163,7 @@ impl<'a> Module<'a> {
                     && let Some((_, list)) = onwards.split_once('{')
                 {
                     self.attribute_groups.insert(number, list);
+                    self.group_attributes.insert(number, OnceLock::new());
                 }
             }
             Some(Token::Name('!', name)) if tokens.accept(Token::Mark('=')) => match name.parse() {
@@ -215,7 +218,10 @@ impl<'a> Module<'a> {
 
     pub fn attributes(&self, definition: &Definition<'a>) -> Attributes {
         let header = definition.header();
-        let mut attributes = header.attributes(|number| self.attribute_groups.get(number).copied());
+        let mut attributes = header.attributes(|number| {
+            let list = self.attribute_groups.get(number)?;
+            Some(self.group_attributes.get(number)?.get_or_init(|| header::group_attributes(list)))
+        });
         attributes.module_flags = self.flags.clone();
         attributes.has_debug_info = self.named_nodes("llvm.dbg.cu").next().is_some();
         attributes.has_scalable_signature = types::any_is_scalable(self, header.signature());

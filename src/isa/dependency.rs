@@ -99,7 +99,7 @@ impl Dependency {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
-        self.names.split_terminator(", ")
+        self.names.split_terminator(',').map(str::trim_ascii_start)
     }
 
     /// The name by which the entry applies to `subject`, and where.

@@ -31,7 +31,7 @@ pub struct Attributes {
     /// As the IR spells it; empty for the C convention.
     pub convention: String,
     /// Keywords such as `nounwind` have an empty value; `uwtable(sync)` has the value `sync`.
-    values: BTreeMap<String, String>,
+    values: Arc<BTreeMap<String, String>>,
     /// Each value is without its type or quotes.
     pub module_flags: Arc<BTreeMap<String, String>>,
     pub has_personality: bool,
@@ -54,14 +54,24 @@ impl Attributes {
 
     pub fn add_keyword(&mut self, keyword: &str, argument: &str) {
         if Self::is_keyword(keyword) {
-            self.values.insert(keyword.to_owned(), argument.to_owned());
+            Arc::make_mut(&mut self.values).insert(keyword.to_owned(), argument.to_owned());
         }
     }
 
     pub fn add_string(&mut self, key: &str, value: &str) {
         if !Self::is_keyword(key) {
-            self.values.insert(key.to_owned(), value.to_owned());
+            Arc::make_mut(&mut self.values).insert(key.to_owned(), value.to_owned());
         }
+    }
+
+    /// Most functions have the attributes of one group, and share its table.
+    pub fn add_group(&mut self, group: &Attributes) {
+        if self.values.is_empty() {
+            self.values = Arc::clone(&group.values);
+        } else {
+            Arc::make_mut(&mut self.values).extend(BTreeMap::clone(&group.values));
+        }
+        self.has_personality |= group.has_personality;
     }
 
     pub fn has(&self, key: &str) -> bool {

@@ -6,13 +6,13 @@ use super::input::{Input, Loaded};
 use super::table::{AFTER_SHRINK_WRAP, Action, COALESCE, FRAMES_FOLLOW, PEI, Pass, SHRINK_WRAP};
 use crate::analysis::FlowCache;
 use crate::check::prove::{Doubt, Finding};
-use crate::check::verify::{Depth, find_nonsense, verify};
+use crate::check::verify::{Depth, find_nonsense, verify, verify_with};
 use crate::check::{Report, check};
 use crate::context::{Context, Log};
 use crate::ir::Source;
 use crate::mir::debug_values::reserve_debug_numbers;
 use crate::mir::{Function, FunctionFlags, InstrRef, Problem};
-use crate::pass::out_of_ssa::SsaAnalyses;
+use crate::pass::out_of_ssa::Analyses;
 use crate::pass::{bundles, shrink_wrap};
 use crate::report::history::{History, Origin, Stage};
 use crate::report::remarks::{self, Remark};
@@ -63,7 +63,8 @@ pub fn process(input: &Input, number: usize, options: &Options) -> Visited<Strin
             Ok(job.driver(options).timed("print", |driver| {
                 let mut text = String::with_capacity(input.documents.functions[number].len());
                 write_function(&mut text, &function, driver.target, options.style);
-                text
+                // The text is kept to the end of the run, and this allocator would not shrink it in place.
+                text.as_str().to_owned()
             }))
         },
     )
@@ -115,7 +116,7 @@ impl<'a> Job<'a> {
             stages: None,
             frames_follow: false,
             has_bundles: false,
-            analyses: SsaAnalyses::default(),
+            analyses: Analyses::default(),
             flows: FlowCache::default(),
         }
     }
@@ -170,7 +171,7 @@ struct Driver<'a> {
     /// Whether mirtool's `pei` is still to come, in this run or a later one.
     frames_follow: bool,
     has_bundles: bool,
-    analyses: SsaAnalyses,
+    analyses: Analyses,
     flows: FlowCache,
 }
 
@@ -184,7 +185,13 @@ impl Driver<'_> {
     }
 
     fn verify(&mut self, function: &Function, depth: Depth) -> Result<(), Vec<Problem>> {
-        let problems = self.timed("verify", |driver| verify(function, driver.target, depth));
+        if function.block_count() == 0 {
+            return Ok(());
+        }
+        let problems = self.timed("verify", |driver| {
+            let flow = driver.flows.of(function);
+            verify_with(function, driver.target, depth, &flow.order, &flow.dominators)
+        });
         if problems.is_empty() { Ok(()) } else { Err(problems) }
     }
 
@@ -240,7 +247,9 @@ impl Driver<'_> {
             && let Ok(backend) = self.target.backend()
         {
             let makes_frames = passes.iter().any(|pass| pass.is(&PEI));
-            let problems = self.timed("verify", |_| find_nonsense(function, backend, makes_frames));
+            let problems = self.timed("verify", |driver| {
+                find_nonsense(function, backend, &driver.flows.of(function).order, makes_frames)
+            });
             if !problems.is_empty() {
                 return Err(Failure::Input(problems));
             }
@@ -268,7 +277,7 @@ impl Driver<'_> {
             Action::Nothing => {}
             Action::Verify => self.verify(function, Depth::Full).map_err(Failure::Input)?,
             Action::Report(_) => self.call(function, pass)?,
-            Action::Transform(_) | Action::TransformSsa(_) => self.transform(function, pass, is_named)?,
+            Action::Transform(_) | Action::TransformSharing(_) => self.transform(function, pass, is_named)?,
         }
         self.dump_after(function, pass, old_text);
         Ok(())
@@ -346,7 +355,7 @@ impl Driver<'_> {
             return self.call(function, pass);
         }
         let packed = bundles::pack(function)?;
-        self.analyses = SsaAnalyses::default();
+        self.analyses = Analyses::default();
         self.call(function, pass)?;
         packed.unpack(function);
         Ok(())
@@ -379,9 +388,9 @@ impl Driver<'_> {
             match pass.action {
                 Action::Nothing | Action::Verify => Ok(()),
                 Action::Report(run) => run(function, cx),
-                Action::TransformSsa(run) => run(function, cx, &mut driver.analyses),
+                Action::TransformSharing(run) => run(function, cx, &mut driver.analyses),
                 Action::Transform(run) => {
-                    driver.analyses = SsaAnalyses::default();
+                    driver.analyses = Analyses::default();
                     run(function, cx)
                 }
             }

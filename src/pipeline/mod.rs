@@ -146,17 +146,19 @@ pub fn run(source: &str, options: &Options) -> Result<Output, Error> {
 pub(crate) fn run_into(source: &str, options: &Options, output: &mut Output) -> Result<(), Error> {
     let start = Instant::now();
     let input = Input::new(source, &options.target)?;
-    output.pieces.push(String::new());
-    if let Some(lines) = input.documents.module {
-        write_module(&mut output.pieces[0], lines);
-    }
     output.add_time("IR module", start.elapsed());
     let mut visited = for_each_function(&input, options.threads, |number| driver::process(&input, number, options));
     for (outcome, _) in &mut visited {
         output.add(outcome);
     }
     let mut texts = gather(visited)?;
-    number_expressions(&mut output.pieces[0], &mut texts, options.style.expressions);
+    // Printed last, the module takes the memory that the passes have given back.
+    let mut module = String::new();
+    if let Some(lines) = input.documents.module {
+        write_module(&mut module, lines);
+    }
+    number_expressions(&mut module, &mut texts, options.style.expressions);
+    output.pieces.push(module);
     output.pieces.extend(texts);
     Ok(())
 }

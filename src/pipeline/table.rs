@@ -4,7 +4,7 @@ use super::forms::{Form, admit_selected};
 use crate::context::Context;
 use crate::knobs::{Knob, Settings};
 use crate::mir::{Function, FunctionFlags, Problem};
-use crate::pass::out_of_ssa::{SsaAnalyses, coalesce, compares, constants, dead_code, load_pairs, phis, two_address};
+use crate::pass::out_of_ssa::{Analyses, coalesce, compares, constants, dead_code, load_pairs, phis, two_address};
 use crate::pass::{cleanup, frame, greedy, postra_sink, shrink_wrap, sink, slot_coloring};
 use crate::report::{analyses, dot, reaching};
 
@@ -24,11 +24,11 @@ pub enum Action {
     Report(Run),
     Transform(Run),
     /// A transformation that shares its analyses with its neighbours of the same kind.
-    TransformSsa(RunOnSsa),
+    TransformSharing(RunSharing),
 }
 
 pub type Run = fn(&mut Function, &mut Context) -> Result<(), Problem>;
-pub type RunOnSsa = fn(&mut Function, &mut Context, &mut SsaAnalyses) -> Result<(), Problem>;
+pub type RunSharing = fn(&mut Function, &mut Context, &mut Analyses) -> Result<(), Problem>;
 
 pub struct Pass {
     /// The first is the pass's own; the rest are llc's.
@@ -54,44 +54,44 @@ fn add_frames(function: &mut Function, cx: &mut Context) -> Result<(), Problem> 
     frame::run(function, cx)
 }
 
-use Action::{Nothing, Report, Transform, TransformSsa, Verify};
+use Action::{Nothing, Report, Transform, TransformSharing, Verify};
 
 static DEAD_CODE: Pass = pass(
     &["dead-code"],
     Form::Selected,
-    TransformSsa(dead_code::run),
+    TransformSharing(dead_code::run),
     "Remove unreachable blocks, undefined values and unread results",
 );
 static SIMPLIFY_COMPARES: Pass = pass(
     &["simplify-compares"],
     Form::Ssa,
-    TransformSsa(compares::run),
+    TransformSharing(compares::run),
     "Drop unread results of comparisons, and needless tests",
 );
 static SPREAD_CONSTANTS: Pass = pass(
     &["spread-constants"],
     Form::Ssa,
-    TransformSsa(constants::run),
+    TransformSharing(constants::run),
     "Rematerialise constants in the colder blocks that use them",
 );
 static GATHER_LOAD_PAIRS: Pass = pass(
     &["gather-load-pairs"],
     Form::Ssa,
-    TransformSsa(load_pairs::run),
+    TransformSharing(load_pairs::run),
     "Bring together loads that the target can pair",
 );
 static PHI_ELIM: Pass =
-    pass(&["phi-elim", "phi-node-elimination"], Form::Selected, TransformSsa(phis::run), "Replace PHIs by copies");
+    pass(&["phi-elim", "phi-node-elimination"], Form::Selected, TransformSharing(phis::run), "Replace PHIs by copies");
 static TWO_ADDRESS: Pass = pass(
     &["two-address", "twoaddressinstruction", "two-address-instruction"],
     Form::WithoutPhis,
-    Transform(two_address::run),
+    TransformSharing(two_address::run),
     "Give tied operands one register",
 );
 pub static COALESCE: Pass = pass(
     &["coalesce", "register-coalescer"],
     Form::WithoutPhis,
-    Transform(coalesce::run),
+    TransformSharing(coalesce::run),
     "Join the two sides of copies",
 );
 pub static SINK: Pass = pass(
@@ -103,19 +103,21 @@ pub static SINK: Pass = pass(
 pub static GREEDY: Pass = pass(
     &["greedy", "greedy<all>", "greedy<vgpr>"],
     Form::Selected,
-    Transform(|function, cx| greedy::run(function, cx, usize::MAX, add_frames)),
+    TransformSharing(|function, cx, analyses| {
+        greedy::run(function, cx, analyses.take_intervals(), usize::MAX, add_frames)
+    }),
     "Allocate registers, leaving SSA form first where needed",
 );
 static FIRST_ROUND: Pass = pass(
     &["greedy<first>", "greedy<sgpr>"],
     Form::Selected,
-    Transform(|function, cx| greedy::run(function, cx, 1, add_frames)),
+    TransformSharing(|function, cx, analyses| greedy::run(function, cx, analyses.take_intervals(), 1, add_frames)),
     "Run the first round of allocation alone, on a target that has several",
 );
 static TWO_ROUNDS: Pass = pass(
     &["greedy<second>", "greedy<wwm>"],
     Form::Selected,
-    Transform(|function, cx| greedy::run(function, cx, 2, add_frames)),
+    TransformSharing(|function, cx, analyses| greedy::run(function, cx, analyses.take_intervals(), 2, add_frames)),
     "Run the rounds of allocation up to the second",
 );
 pub static SHRINK_WRAP: Pass =
@@ -262,7 +264,7 @@ impl Pass {
     }
 
     pub fn transforms(&self) -> bool {
-        matches!(self.action, Transform(_) | TransformSsa(_))
+        matches!(self.action, Transform(_) | TransformSharing(_))
     }
 
     /// Whether this is one of the passes that ready a function for leaving SSA form.

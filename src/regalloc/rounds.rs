@@ -2,15 +2,17 @@
 
 use super::editor::Editor;
 use super::turn::Turn;
+use crate::analysis::LiveIntervals;
 use crate::context::Context;
 use crate::mir::{Function, FunctionFlags, Problem};
 use crate::target::{Round, RoundEnd};
 
 /// `allocator` must assign or spill every register of its editor. No class offers more than `register_limit` registers.
-/// Rounds after the first `rounds` are left for a later run.
+/// Rounds after the first `rounds` are left for a later run. On a CPU, the `known` intervals are not built again.
 pub fn allocate(
     function: &mut Function,
     cx: &mut Context,
+    known: Option<LiveIntervals>,
     rounds: usize,
     register_limit: usize,
     mut allocator: impl FnMut(&mut Editor) -> Result<(), Problem>,
@@ -21,7 +23,8 @@ pub fn allocate(
             let first_slot = function.frame.objects.next_key();
             let mut assigned = Vec::new();
             if let Some(turn) = Turn::new(function, waves, round) {
-                let mut editor = Editor::new(function, cx, register_limit, Some(turn), None)?;
+                let intervals = LiveIntervals::new(function);
+                let mut editor = Editor::new(function, cx, intervals, register_limit, Some(turn), None)?;
                 allocator(&mut editor)?;
                 assigned.extend(editor.function().vregs.keys().filter_map(|reg| editor.assigned(reg)));
                 editor.rewrite()?;
@@ -34,7 +37,8 @@ pub fn allocate(
         }
     } else {
         let only = if rounds == 1 { cx.backend.first_round() } else { None };
-        let mut editor = Editor::new(function, cx, register_limit, None, only)?;
+        let intervals = known.unwrap_or_else(|| LiveIntervals::new(function));
+        let mut editor = Editor::new(function, cx, intervals, register_limit, None, only)?;
         allocator(&mut editor)?;
         editor.rewrite()?;
         if only.is_some() {

@@ -10,8 +10,7 @@ fn at_block(function: &Function, block: Block, message: String) -> Problem {
     Problem::new(message).at(function[block].source.or(function.source))
 }
 
-pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Problem>) {
-    let order = Order::new(function);
+pub fn check(function: &Function, target: &dyn Target, order: &Order, problems: &mut Vec<Problem>) {
     for block in function.blocks() {
         check_order(function, block, problems);
         check_edges(function, block, problems);
@@ -20,7 +19,7 @@ pub fn check(function: &Function, target: &dyn Target, problems: &mut Vec<Proble
         }
     }
     if let Ok(backend) = target.backend() {
-        check_call_sequences(function, backend, &order, problems);
+        check_call_sequences(function, backend, order, problems);
     }
 }
 

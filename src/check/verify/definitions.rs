@@ -28,36 +28,39 @@ fn complain(function: &Function, inst: Inst, reg: VReg, complaint: &str) -> Prob
     function.problem_at(inst, message + complaint)
 }
 
-pub fn check(function: &Function, problems: &mut Vec<Problem>) {
+pub fn check(function: &Function, dominators: &DominatorTree, problems: &mut Vec<Problem>) {
     if function.vregs.is_empty() {
         return;
     }
     let is_ssa = function.flags.contains(FunctionFlags::SSA);
     let mut defs = side_table::<VReg, Option<Def>>(function.vregs.len());
+    let mut reads = Vec::new();
     for (inst, position) in function.all_insts().zip(0..) {
-        for reg in function.instr(inst).defs().filter_map(|def| def.reg.virt()) {
-            if defs[reg].replace(Def { block: function.block_of(inst), position }).is_some() && is_ssa {
-                problems.push(complain(function, inst, reg, " is defined twice in an SSA function"));
+        let instr = function.instr(inst);
+        let block = function.block_of(inst);
+        for (index, operand) in instr.indexed_regs() {
+            let Some(reg) = operand.reg.virt() else { continue };
+            if operand.is_def() {
+                if defs[reg].replace(Def { block, position }).is_some() && is_ssa {
+                    problems.push(complain(function, inst, reg, " is defined twice in an SSA function"));
+                }
+            } else if operand.reads() && !instr.is_debug() {
+                let incoming =
+                    if instr.is_phi() { instr.operands.get(index + 1).and_then(Operand::block) } else { None };
+                // Most reads follow their definition, and need no second look.
+                if !defs[reg].is_some_and(|def| def.reaches(block, position, incoming, dominators)) {
+                    reads.push((inst, reg, position, incoming));
+                }
             }
         }
     }
-    let dominators = is_ssa.then(|| DominatorTree::new(function));
-    for (inst, position) in function.all_insts().zip(0..).filter(|&(inst, _)| !function.instr(inst).is_debug()) {
-        let instr = function.instr(inst);
-        let block = function.block_of(inst);
-        for (index, reg) in instr
-            .indexed_regs()
-            .filter(|(_, operand)| operand.is_use() && operand.reads())
-            .filter_map(|(index, operand)| Some((index, operand.reg.virt()?)))
-        {
-            let incoming = if instr.is_phi() { instr.operands.get(index + 1).and_then(Operand::block) } else { None };
-            match (defs[reg], &dominators) {
-                (None, _) => problems.push(complain(function, inst, reg, " is read, but never defined")),
-                (Some(def), Some(dominators)) if !def.reaches(block, position, incoming, dominators) => {
-                    problems.push(complain(function, inst, reg, " is not defined on every path to this use"))
-                }
-                _ => {}
+    for (inst, reg, position, incoming) in reads {
+        match defs[reg] {
+            None => problems.push(complain(function, inst, reg, " is read, but never defined")),
+            Some(def) if is_ssa && !def.reaches(function.block_of(inst), position, incoming, dominators) => {
+                problems.push(complain(function, inst, reg, " is not defined on every path to this use"))
             }
+            Some(_) => {}
         }
     }
 }

@@ -10,6 +10,7 @@ mod sense;
 pub use physical::{always_live, untracked};
 pub use sense::find_nonsense;
 
+use crate::analysis::{DominatorTree, Order};
 use crate::machine::Property;
 use crate::mir::{Function, FunctionFlags, Inst, Problem};
 use crate::target::Target;
@@ -23,15 +24,29 @@ pub enum Depth {
 }
 
 pub fn verify(function: &Function, target: &dyn Target, depth: Depth) -> Vec<Problem> {
+    if function.block_count() == 0 {
+        return Vec::new();
+    }
+    verify_with(function, target, depth, &Order::new(function), &DominatorTree::new(function))
+}
+
+/// [`verify`], for a caller that has the two analyses.
+pub fn verify_with(
+    function: &Function,
+    target: &dyn Target,
+    depth: Depth,
+    order: &Order,
+    dominators: &DominatorTree,
+) -> Vec<Problem> {
     let mut problems = Vec::new();
-    if function.block_count() == 0 || depth == Depth::Full && function.flags.contains(FunctionFlags::FAILED_ISEL) {
+    if depth == Depth::Full && function.flags.contains(FunctionFlags::FAILED_ISEL) {
         return problems;
     }
     operands::check(function, &mut problems);
     // The rest reads operands by position.
     if problems.is_empty() {
-        control::check(function, target, &mut problems);
-        definitions::check(function, &mut problems);
+        control::check(function, target, order, &mut problems);
+        definitions::check(function, dominators, &mut problems);
         if depth == Depth::Full && function.flags.contains(FunctionFlags::TRACKS_LIVENESS) {
             physical::check(function, target, &mut problems);
         }

@@ -7,16 +7,16 @@ use crate::mir::{Block, Function, Inst, InstFlags, InstrRef, Problem, RegFlags, 
 use crate::target::Backend;
 
 /// `function` must have passed the verifier. `gets_frame` says that a pass is to add its prologue and epilogues.
-pub fn find_nonsense(function: &Function, backend: &dyn Backend, gets_frame: bool) -> Vec<Problem> {
+pub fn find_nonsense(function: &Function, backend: &dyn Backend, order: &Order, gets_frame: bool) -> Vec<Problem> {
     let mut problems = Vec::new();
     let mut open_on_entry = side_table::<Block, Option<u64>>(function.block_count());
-    for inst in function.all_insts() {
+    for inst in function.unordered_insts() {
         let complaint = in_operands(function, inst).or_else(|| in_terminator(function, inst, gets_frame));
         problems.extend(
             complaint.map(|complaint| function.problem_at(inst, format!("{} {complaint}", function.opcode_name(inst)))),
         );
     }
-    for block in Order::new(function).reverse_postorder {
+    for &block in &order.reverse_postorder {
         let mut open = open_on_entry[block];
         for (inst, marker) in backend.call_frame_markers(function, block) {
             let opened = std::mem::replace(&mut open, marker.opens.then_some(marker.bytes));

@@ -34,6 +34,7 @@ mod weights;
 
 pub use options::{KNOBS, register_limit};
 
+use crate::analysis::LiveIntervals;
 use crate::context::decisions::Step;
 use crate::context::{Context, counters};
 use crate::mir::{Function, Problem, VReg};
@@ -51,11 +52,22 @@ counters! { "regalloc":
 /// What is to become of a function after allocation. Trials are judged by its result.
 pub type Finish = fn(&mut Function, &mut Context) -> Result<(), Problem>;
 
-/// Allocates the registers of the target's first `rounds` rounds.
-pub fn run(function: &mut Function, cx: &mut Context, rounds: usize, finish: Finish) -> Result<(), Problem> {
+/// Allocates the registers of the target's first `rounds` rounds. `known` is what earlier passes have handed on.
+pub fn run(
+    function: &mut Function,
+    cx: &mut Context,
+    known: Option<LiveIntervals>,
+    rounds: usize,
+    finish: Finish,
+) -> Result<(), Problem> {
     if rounds == 1 && cx.backend.first_round().is_some() {
         cx.backend.check_supported(function, Work::FirstRound)?;
-        return allocate(function, cx, Options { rounds, moves_to_edges: false, ..Options::new(cx.settings, false) });
+        return allocate(
+            function,
+            cx,
+            known,
+            Options { rounds, moves_to_edges: false, ..Options::new(cx.settings, false) },
+        );
     }
     cx.backend.check_supported(function, Work::Allocation)?;
     if cx.frames_follow {
@@ -64,19 +76,26 @@ pub fn run(function: &mut Function, cx: &mut Context, rounds: usize, finish: Fin
     let runs_waves = cx.backend.waves().is_some();
     let given = Options { rounds, ..Options::new(cx.settings, runs_waves) };
     if runs_waves {
-        return allocate(function, cx, given);
+        return allocate(function, cx, None, given);
     }
     tail_calls::check(function, cx.backend)?;
     let options = trials::cheapest(function, cx, given, given.variants(), |function, cx, options| {
-        allocate(function, cx, options)?;
+        allocate(function, cx, None, options)?;
         finish(function, cx)
     });
-    allocate(function, cx, options)?;
+    allocate(function, cx, known, options)?;
     cx.backend.check_supported(function, Work::Allocated)
 }
 
-fn allocate(function: &mut Function, cx: &mut Context, options: Options) -> Result<(), Problem> {
-    rounds::allocate(function, cx, options.rounds, options.register_limit, |editor| allocate_round(editor, options))?;
+fn allocate(
+    function: &mut Function,
+    cx: &mut Context,
+    known: Option<LiveIntervals>,
+    options: Options,
+) -> Result<(), Problem> {
+    rounds::allocate(function, cx, known, options.rounds, options.register_limit, |editor| {
+        allocate_round(editor, options)
+    })?;
     if options.moves_to_edges && cx.backend.waves().is_none() {
         exits::run(function, cx);
     }

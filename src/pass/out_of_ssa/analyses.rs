@@ -1,50 +1,30 @@
-//! The analyses that the steps out of SSA form share, each built when it is first asked for.
+//! The analyses that the steps from SSA form to allocation hand on, each built when it is first asked for.
 
-use crate::analysis::{DefUse, Interval, IntervalBuilder, Numbering, side_table};
-use crate::mir::{Function, VReg};
-use cranelift_entity::SecondaryMap;
+use crate::analysis::{DefUse, LiveIntervals};
+use crate::mir::Function;
 
-/// What one pass on SSA form hands to the next. A pass that takes it keeps it true, or empties it.
-///
-/// A def-use list may still hold instructions that have been removed.
+/// What one pass hands to the next. A pass that takes it keeps it true, or empties it.
 #[derive(Default)]
-pub struct SsaAnalyses {
+pub struct Analyses {
+    /// In SSA form. A list may be out of order, and hold instructions that have been removed.
     def_use: Option<DefUse>,
+    /// Once PHIs are gone.
+    intervals: Option<LiveIntervals>,
 }
 
-impl SsaAnalyses {
+impl Analyses {
     pub(super) fn def_use(&mut self, function: &Function) -> &mut DefUse {
         self.def_use.get_or_insert_with(|| DefUse::new(function))
     }
-}
 
-/// The live intervals of code that does not change while they are in use.
-pub(super) struct LazyIntervals {
-    pub numbering: Numbering,
-    pub def_use: DefUse,
-    builder: IntervalBuilder,
-    built: Vec<Interval>,
-    /// Where in `built` the interval of each register is.
-    positions: SecondaryMap<VReg, Option<u32>>,
-}
-
-impl LazyIntervals {
-    pub fn new(function: &Function, def_use: DefUse) -> Self {
-        LazyIntervals {
-            numbering: Numbering::new(function),
-            def_use,
-            builder: IntervalBuilder::default(),
-            built: Vec::with_capacity(function.vregs.len()),
-            positions: side_table(function.vregs.len()),
-        }
+    /// Leaves nothing behind.
+    pub fn take_intervals(&mut self) -> Option<LiveIntervals> {
+        std::mem::take(self).intervals
     }
 
-    #[inline]
-    pub fn of(&mut self, function: &Function, reg: VReg) -> &Interval {
-        let position = *self.positions[reg].get_or_insert_with(|| {
-            self.built.push(self.builder.build(function, &self.numbering, reg, &self.def_use[reg], true));
-            self.built.len() as u32 - 1
-        });
-        &self.built[position as usize]
+    /// Hands on `intervals`, which are older than some edits of `function`. `def_use` is not.
+    pub(super) fn keep_intervals(&mut self, function: &Function, mut intervals: LiveIntervals, def_use: DefUse) {
+        intervals.update(function, def_use);
+        self.intervals = Some(intervals);
     }
 }

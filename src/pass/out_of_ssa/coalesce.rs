@@ -2,9 +2,11 @@
 //! values at once. All joins are decided on the unchanged code, which is then renamed in one sweep.
 //! A copy that stays is replaced by a rematerialisation of its value, if that is as cheap.
 
+use super::analyses::Analyses;
 use super::groups::Groups;
+use super::values::{root, value_at};
 use super::{rename, reorder, reserved_copies};
-use crate::analysis::{DefUse, Frequencies, Origin};
+use crate::analysis::{DefUse, Frequencies, LiveIntervals, Origin};
 use crate::context::decisions::Decision;
 use crate::context::{Context, counters};
 use crate::knobs::Knob;
@@ -39,14 +41,16 @@ struct Leftovers {
     reorderable: Vec<Inst>,
 }
 
-pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
+pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut Analyses) -> Result<(), Problem> {
+    let known = analyses.take_intervals();
     function.flags -= FunctionFlags::SSA;
     if !cx.settings.flag(&JOIN) {
         return Ok(());
     }
     let reserved = cx.backend.reserved(function);
-    let def_use = reserved_copies::forward(function, &cx.flow(function).order, &reserved);
-    let mut groups = Groups::new(function, def_use);
+    let mut intervals = known.unwrap_or_else(|| LiveIntervals::new(function));
+    reserved_copies::forward(function, &cx.flow(function).order, &reserved, &mut intervals.def_use);
+    let mut groups = Groups::new(function, intervals);
     let leftovers = join_copies(function, cx, &mut groups);
     let leaders = rename::apply(function, &mut groups);
     record_joins(function, cx, &groups);
@@ -56,8 +60,12 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
         }
     }
     let sources = rematerialize(function, cx, leftovers.rematerializable);
-    let widenable = if cx.backend.trusts_operand_classes() { leaders } else { Vec::new() };
-    tidy(function, sources, widenable);
+    let mut def_use = DefUse::new(function);
+    remove_unread(function, &mut def_use, sources);
+    if cx.backend.trusts_operand_classes() {
+        widen_classes(function, &def_use, leaders);
+    }
+    analyses.keep_intervals(function, groups.intervals, def_use);
     Ok(())
 }
 
@@ -167,9 +175,9 @@ fn cheap_definition(function: &Function, cx: &Context, groups: &mut Groups, copy
     if insts.len() <= MOST_SCREENED && !insts.iter().any(may_be_cheap) {
         return None;
     }
-    let value =
-        intervals.value_at(function, from.reg.virt()?, machine.subreg_lanes(from.sub), intervals.numbering.of(copy))?;
-    let root = intervals.root(function, value);
+    let point = intervals.numbering.of(copy);
+    let value = value_at(intervals, function, from.reg.virt()?, machine.subreg_lanes(from.sub), point)?;
+    let root = root(intervals, function, value);
     let Origin::Inst(def) = root.origin else { return None };
     let class = function.class(root.reg);
     let to = *function.instr(copy).reg_at(0);
@@ -182,17 +190,13 @@ fn cheap_definition(function: &Function, cx: &Context, groups: &mut Groups, copy
     (fits && is_whole && is_cheap && cx.backend.is_rematerializable(function, def)).then_some(def)
 }
 
-/// Deletes the definitions of registers that nothing reads any more, and widens the classes that
-/// only vanished copies had narrowed.
-fn tidy(function: &mut Function, unused: Vec<VReg>, mut joined: Vec<VReg>) {
-    joined.retain(|&reg| function.machine.widest_class(function.class(reg)) != function.class(reg));
-    if unused.is_empty() && joined.is_empty() {
-        return;
-    }
-    let mut def_use = DefUse::new(function);
-    remove_unread(function, &mut def_use, unused);
+/// Widens the classes that only vanished copies had narrowed.
+fn widen_classes(function: &mut Function, def_use: &DefUse, joined: Vec<VReg>) {
     for reg in joined {
         let widest = function.machine.widest_class(function.class(reg));
+        if widest == function.class(reg) {
+            continue;
+        }
         let allowed = def_use[reg]
             .iter()
             .try_fold(widest, |class, &inst| function.class_allowed_by(function.instr(inst), reg, class));

@@ -1,7 +1,7 @@
 //! Compare simplification, on SSA form: an instruction that is needed only for its flags loses its result, and a test
 //! goes if the instruction that made the tested value has set the flags already. llc does both in `peephole-opt`.
 
-use super::analyses::SsaAnalyses;
+use super::analyses::Analyses;
 use crate::analysis::DefUse;
 use crate::context::{Context, counters};
 use crate::knobs::Knob;
@@ -22,7 +22,7 @@ counters! { "phi-node-elimination":
     SIMPLIFIED "NumCmps" "Number of comparisons simplified or dropped",
 }
 
-pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses) -> Result<(), Problem> {
+pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut Analyses) -> Result<(), Problem> {
     let Some(flags) = cx.backend.flags_register() else { return Ok(()) };
     let def_use = analyses.def_use(function);
     let sets_flags = |&inst: &Inst| function.instr(inst).defs().any(|def| def.reg == flags && !def.is_dead());

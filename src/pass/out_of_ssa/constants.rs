@@ -2,7 +2,7 @@
 //! Sinking leaves such a constant, since it moves an instruction to one block only; and the allocator rematerialises
 //! only what a single instruction makes.
 
-use super::analyses::SsaAnalyses;
+use super::analyses::Analyses;
 use crate::analysis::{DefUse, Flow, PhiInputs, live_in_units};
 use crate::context::{Context, counters};
 use crate::knobs::Knob;
@@ -34,7 +34,7 @@ struct Spreader<'a> {
     phi_inputs: PhiInputs,
 }
 
-pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses) -> Result<(), Problem> {
+pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut Analyses) -> Result<(), Problem> {
     if function.block_count() < 2 {
         return Ok(());
     }

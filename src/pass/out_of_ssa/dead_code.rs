@@ -1,7 +1,7 @@
 //! Removes what should take no register: unreachable blocks and, in SSA form, undefined values and instructions whose
 //! results nothing reads. As the first step towards allocation, it refuses what the allocator does not support.
 
-use super::analyses::SsaAnalyses;
+use super::analyses::Analyses;
 use crate::analysis::{DefUse, Order, PhiInputs};
 use crate::context::Context;
 use crate::machine::Opcode;
@@ -9,9 +9,9 @@ use crate::mir::{Block, Function, FunctionFlags, Inst, InstrRef, Problem, RegFla
 use crate::target::Stage;
 use rustc_hash::FxHashSet;
 
-pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses) -> Result<(), Problem> {
+pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut Analyses) -> Result<(), Problem> {
     cx.backend.check_supported(function, Stage::Allocation)?;
-    *analyses = SsaAnalyses::default();
+    *analyses = Analyses::default();
     for block in removable_blocks(function, &cx.flow(function).order) {
         remove_block(function, block);
     }

@@ -1,9 +1,8 @@
 //! Groups of virtual registers that will become one. Each member lies at a sub-register index of
 //! its group's leader, and two members overlap in a lane only where they hold the same value.
 
-use super::analyses::LazyIntervals;
-use super::values::Value;
-use crate::analysis::{DefUse, IntervalUnion, Origin, OwnedSegment, Point, ValueDef, side_table};
+use super::values::{Value, is_narrowed, root, value_at};
+use crate::analysis::{IntervalUnion, LiveIntervals, Origin, OwnedSegment, Point, ValueDef, side_table};
 use crate::machine::{Class, Lanes, Machine, Opcode, SubReg};
 use crate::mir::{Function, Inst, RegOperand, VReg};
 use cranelift_entity::SecondaryMap;
@@ -20,9 +19,16 @@ pub struct Group {
     asm_class: Option<Class>,
     /// Disjoint lanes of the leader, each with its segments.
     parts: SmallVec<[(Lanes, IntervalUnion<VReg>); 1]>,
+    /// Some value of a member is undefined, and has no segments.
+    has_undefined: bool,
 }
 
 impl Group {
+    /// Whether all of it is live wherever a member is read.
+    pub fn is_fully_defined(&self) -> bool {
+        self.parts.len() == 1 && !self.has_undefined
+    }
+
     pub fn live_lanes(&self, point: Point) -> Lanes {
         self.parts
             .iter()
@@ -64,7 +70,7 @@ struct Join {
 }
 
 pub struct Groups {
-    pub intervals: LazyIntervals,
+    pub intervals: LiveIntervals,
     pub machine: Machine,
     /// Absent for a register that is its own leader.
     places: SecondaryMap<VReg, Option<(VReg, SubReg)>>,
@@ -72,9 +78,9 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub fn new(function: &Function, def_use: DefUse) -> Self {
+    pub fn new(function: &Function, intervals: LiveIntervals) -> Self {
         Groups {
-            intervals: LazyIntervals::new(function, def_use),
+            intervals,
             machine: function.machine,
             places: side_table(function.vregs.len()),
             groups: side_table(function.vregs.len()),
@@ -111,7 +117,8 @@ impl Groups {
         let class = function.class(reg);
         let is_asm_operand = self.intervals.def_use[reg].iter().any(|&inst| function.instr(inst).is_inline_asm());
         let asm_class = is_asm_operand.then_some(class);
-        let mut group = Box::new(Group { class, members: smallvec![reg], asm_class, parts: SmallVec::new() });
+        let mut group =
+            Box::new(Group { class, members: smallvec![reg], asm_class, parts: SmallVec::new(), has_undefined: false });
         let is_defined = |value: ValueDef| {
             value.origin != Origin::Undefined
                 && value.inst().is_none_or(|def| function.instr(def).opcode != Opcode::IMPLICIT_DEF)
@@ -123,6 +130,7 @@ impl Groups {
                     segments.push(MemberSegment { start: segment.start, end: segment.end, owner: reg });
                 }
             }
+            group.has_undefined |= segments.len() < range.segments.len();
             group.parts.push((lanes & function.machine.class_lanes(class), segments.into()));
         }
         group
@@ -191,6 +199,7 @@ impl Groups {
             self.places[member] = Some((leader, composed.expect("a part of a part is a part")));
         }
         outer.members.extend_from_slice(&inner.members);
+        outer.has_undefined |= inner.has_undefined;
         outer.asm_class = outer.asm_class.or(inner.asm_class);
     }
 
@@ -223,11 +232,11 @@ impl Groups {
         let values = [0, 1].map(|side| {
             let MemberSegment { owner: member, start, .. } = segments[side];
             let own_lanes = function.machine.lanes_in_part(self.place(member).1, lanes[side]);
-            self.intervals.value_at(function, member, own_lanes, start)
+            value_at(&mut self.intervals, function, member, own_lanes, start)
         });
         let [Some(a), Some(b)] = values else { return false };
         let later = segments[0].start.max(segments[1].start);
-        self.intervals.root(function, a) == self.intervals.root(function, b)
+        root(&mut self.intervals, function, a) == root(&mut self.intervals, function, b)
             && [a, b].into_iter().all(|value| value.at != later || self.spares_the_rest(function, value, join))
     }
 
@@ -240,7 +249,7 @@ impl Groups {
             place => Some(place),
         };
         function.instr(def).as_copy().is_none_or(|(to, from)| joined(to) == joined(from))
-            || !self.intervals.is_narrowed(function, value)
+            || !is_narrowed(&mut self.intervals, function, value)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Load gathering, on SSA form: brings together two loads that the target can do in one instruction. llc pairs them
 //! after allocation, but only if nothing in between has reused the first one's register.
 
-use super::analyses::SsaAnalyses;
+use super::analyses::Analyses;
 use crate::context::{Context, counters};
 use crate::knobs::Knob;
 use crate::machine::Property;
@@ -20,7 +20,7 @@ counters! { "phi-node-elimination":
 }
 
 /// Loads move only within their blocks, so the analyses stay true.
-pub fn run(function: &mut Function, cx: &mut Context, _: &mut SsaAnalyses) -> Result<(), Problem> {
+pub fn run(function: &mut Function, cx: &mut Context, _: &mut Analyses) -> Result<(), Problem> {
     let mut pairs = Vec::new();
     for block in function.blocks() {
         find_pairs(function, cx.backend, block, &mut pairs);

@@ -21,4 +21,4 @@ mod subregs;
 mod ties;
 mod values;
 
-pub use analyses::SsaAnalyses;
+pub use analyses::Analyses;

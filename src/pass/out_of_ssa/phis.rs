@@ -2,7 +2,7 @@
 //! block then copies out; that is right without ordering the copies, and coalescing removes most.
 //! The target's early pseudo-instructions are expanded here too.
 
-use super::analyses::SsaAnalyses;
+use super::analyses::Analyses;
 use crate::analysis::{Cycles, DefUse, PhiInputs};
 use crate::context::{Context, counters};
 use crate::knobs::Knob;
@@ -25,7 +25,7 @@ counters! { "phi-node-elimination":
     EDGES_SPLIT "NumCriticalEdgesSplit" "Number of critical edges split",
 }
 
-pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses) -> Result<(), Problem> {
+pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut Analyses) -> Result<(), Problem> {
     let has_phis = function.blocks().any(|block| function.phis(block).next().is_some());
     let may_split = has_phis && !cx.settings.flag(&KEEP_EDGES);
     let edges = if may_split {
@@ -33,7 +33,7 @@ pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut SsaAnalyses
     } else {
         Vec::new()
     };
-    *analyses = SsaAnalyses::default();
+    *analyses = Analyses::default();
     cx.backend.expand_early_pseudos(function);
     if has_phis {
         let split = split_edges(function, cx.backend, &edges);

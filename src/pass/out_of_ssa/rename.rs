@@ -30,6 +30,7 @@ pub fn apply(function: &mut Function, groups: &mut Groups) -> Vec<VReg> {
     for reg in function.vregs.keys() {
         if let Some(group) = groups.joined(reg) {
             function.set_class(reg, group.class);
+            groups.intervals.known.take(reg);
             leaders.push(reg);
         }
     }
@@ -79,7 +80,7 @@ fn rename_operand(groups: &Groups, inst: Option<Inst>, operand: &mut RegOperand)
     let named = groups.machine.subreg_lanes(sub);
     if operand.is_def() {
         operand.flags.set(RegFlags::UNDEF, !sub.is_whole() && (group.live_lanes(point) & !named).is_empty());
-    } else if !group.live_lanes(point).meets(named) {
+    } else if !(sub.is_whole() && group.is_fully_defined()) && !group.live_lanes(point).meets(named) {
         operand.flags |= RegFlags::UNDEF;
     }
 }

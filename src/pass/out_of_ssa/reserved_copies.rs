@@ -7,11 +7,10 @@ use crate::mir::{Function, Inst, Instr, RegFlags, RegOperand, VReg};
 /// How far a copy of a register that can change is followed, in instructions. Our own bound on the search.
 const LONGEST_REACH: usize = 256;
 
-/// Returns the def-use lists of the code as it then is.
-pub fn forward(function: &mut Function, order: &Order, reserved: &UnitSet) -> DefUse {
-    let mut def_use = DefUse::new(function);
+/// Keeps `def_use` true.
+pub fn forward(function: &mut Function, order: &Order, reserved: &UnitSet, def_use: &mut DefUse) {
     if !function.unordered_insts().any(|inst| as_reserved_copy(function, reserved, inst).is_some()) {
-        return def_use;
+        return;
     }
     for &block in &order.reverse_postorder {
         let mut cursor = function.first(block);
@@ -20,11 +19,10 @@ pub fn forward(function: &mut Function, order: &Order, reserved: &UnitSet) -> De
             if let Some((reg, source)) = as_reserved_copy(function, reserved, inst)
                 && def_use.only_def(function, reg).is_some()
             {
-                forward_copy(function, &mut def_use, inst, reg, source);
+                forward_copy(function, def_use, inst, reg, source);
             }
         }
     }
-    def_use
 }
 
 fn as_reserved_copy(function: &Function, reserved: &UnitSet, inst: Inst) -> Option<(VReg, PReg)> {

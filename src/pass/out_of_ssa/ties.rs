@@ -1,8 +1,7 @@
 //! Chooses how each tie is met. A tie costs a copy unless its source dies there, so operands are
 //! commuted, or the instruction changed for an untied one, where that looks likely to save it.
 
-use super::analyses::LazyIntervals;
-use crate::analysis::{DefUse, side_table};
+use crate::analysis::{LiveIntervals, side_table};
 use crate::machine::{Opcode, PReg};
 use crate::mir::{Function, Inst, Instr, InstrRef, Reg, VReg};
 use crate::target::Backend;
@@ -53,7 +52,7 @@ type Chain = SmallVec<[Reg; 2 * LONGEST_CHAIN]>;
 pub struct Chooser<'a> {
     function: &'a Function,
     backend: &'a dyn Backend,
-    intervals: LazyIntervals,
+    intervals: &'a mut LiveIntervals,
     /// For the result of a tie that is settled, the source whose register it can take over.
     tied_sources: SecondaryMap<VReg, Option<VReg>>,
     /// The answers of [`Chooser::only_def`] so far; a register may have thousands of users.
@@ -61,11 +60,11 @@ pub struct Chooser<'a> {
 }
 
 impl<'a> Chooser<'a> {
-    pub fn new(function: &'a Function, backend: &'a dyn Backend) -> Self {
+    pub fn new(function: &'a Function, backend: &'a dyn Backend, intervals: &'a mut LiveIntervals) -> Self {
         Chooser {
             function,
             backend,
-            intervals: LazyIntervals::new(function, DefUse::new(function)),
+            intervals,
             tied_sources: side_table(function.vregs.len()),
             defs: side_table(function.vregs.len()),
         }

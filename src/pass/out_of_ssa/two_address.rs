@@ -1,7 +1,9 @@
 //! Gives each tied pair of operands one register, and turns the sub-register pseudo-instructions into copies.
 
+use super::analyses::Analyses;
 use super::subregs::{is_subreg_pseudo, lower_pseudo};
 use super::ties::{Choice, Chooser, open_ties};
+use crate::analysis::{DefUse, LiveIntervals};
 use crate::context::{Context, counters};
 use crate::machine::{Opcode, SubReg};
 use crate::mir::{Function, FunctionFlags, Inst, Instr, InstrRef, Problem, Reg, RegFlags, RegOperand, VReg};
@@ -21,14 +23,17 @@ pub fn is_needed(function: &Function) -> bool {
     function.unordered_insts().any(|inst| is_open(function.instr(inst)))
 }
 
-pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
+pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut Analyses) -> Result<(), Problem> {
+    *analyses = Analyses::default();
     if function.flags.contains(FunctionFlags::SSA) {
         cx.backend.expand_early_pseudos(function);
     }
     let has_tie = |instr: InstrRef| instr.regs().any(|operand| operand.tie.is_some());
     let is_open = |instr: InstrRef| is_subreg_pseudo(instr) || has_tie(instr) && open_ties(instr).next().is_some();
     let work: Vec<Inst> = function.all_insts().filter(|&inst| is_open(function.instr(inst))).collect();
-    let choices = choose_all(function, cx, &work);
+    let has_ties = work.iter().any(|&inst| !is_subreg_pseudo(function.instr(inst)));
+    let mut intervals = has_ties.then(|| LiveIntervals::new(function));
+    let choices = choose_all(function, cx, &work, intervals.as_mut());
     for (inst, choice) in work.into_iter().zip(choices) {
         if is_subreg_pseudo(function.instr(inst)) {
             lower_pseudo(function, inst);
@@ -37,20 +42,22 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
             apply(function, cx, inst, choice)?;
         }
     }
+    if let Some(intervals) = intervals {
+        analyses.keep_intervals(function, intervals, DefUse::new(function));
+    }
     function.flags -= FunctionFlags::SSA;
     Ok(())
 }
 
 /// How each tie of `work` is to be met, judged on the unchanged code.
-fn choose_all(function: &Function, cx: &Context, work: &[Inst]) -> Vec<Choice> {
-    let mut chooser = None;
+fn choose_all(function: &Function, cx: &Context, work: &[Inst], intervals: Option<&mut LiveIntervals>) -> Vec<Choice> {
+    let mut chooser = intervals.map(|intervals| Chooser::new(function, cx.backend, intervals));
     let mut choices = Vec::with_capacity(work.len());
     for &inst in work {
-        if is_subreg_pseudo(function.instr(inst)) {
-            choices.push(Choice::default());
-        } else {
-            choices.push(chooser.get_or_insert_with(|| Chooser::new(function, cx.backend)).choose(inst));
-        }
+        choices.push(match &mut chooser {
+            Some(chooser) if !is_subreg_pseudo(function.instr(inst)) => chooser.choose(inst),
+            _ => Choice::default(),
+        });
     }
     choices
 }

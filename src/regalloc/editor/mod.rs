@@ -25,7 +25,7 @@ use super::original::Original;
 use super::registers::Registers;
 use super::slots::Slots;
 use super::turn::{Turn, drop_unread_lanes};
-use crate::analysis::{DefUse, Flow, Interval, IntervalBuilder, LiveRange, Numbering};
+use crate::analysis::{DefUse, Flow, Interval, IntervalBuilder, KnownIntervals, LiveIntervals, LiveRange, Numbering};
 use crate::context::Context;
 use crate::machine::{Class, Machine, Opcode, PReg, Property};
 use crate::mir::{Block, Function, Inst, Place, Problem, Slot, VReg};
@@ -91,11 +91,12 @@ impl<'a, 'c> Editor<'a, 'c> {
     pub(super) fn new(
         function: &'a mut Function,
         cx: &'a mut Context<'c>,
+        intervals: LiveIntervals,
         register_limit: usize,
         turn: Option<Turn<'c>>,
         only: Option<fn(Machine, Class) -> bool>,
     ) -> Result<Self, Problem> {
-        let numbering = Numbering::new(function);
+        let LiveIntervals { numbering, def_use, builder, known } = intervals;
         let mut reserved = cx.backend.reserved(function);
         if let Some(turn) = &turn {
             reserved.union_with(&turn.waves.withheld(function, turn.round));
@@ -109,13 +110,13 @@ impl<'a, 'c> Editor<'a, 'c> {
         let registers = Registers::new(function.machine, reserved, cx.backend.callee_saved(function)?, register_limit);
         let mut editor = Editor {
             flow: cx.flow(function),
-            def_use: DefUse::new(function),
+            def_use,
             matrix: Matrix::new(function, &numbering, &registers, tracks_lanes),
             registers,
             tracks_lanes,
             originals: SecondaryMap::new(),
             slots: Slots::default(),
-            builder: IntervalBuilder::default(),
+            builder,
             initial: Vec::new(),
             touched: Vec::new(),
             rebuilt: Vec::new(),
@@ -127,16 +128,19 @@ impl<'a, 'c> Editor<'a, 'c> {
             function,
             cx,
         };
-        editor.build_intervals();
+        editor.build_intervals(known);
         Ok(editor)
     }
 
-    fn build_intervals(&mut self) {
+    fn build_intervals(&mut self, mut known: KnownIntervals) {
         for reg in self.function.vregs.keys() {
             if self.def_use[reg].is_empty() || !self.allocates(reg) {
                 continue;
             }
-            self.regs[reg].liveness = self.build_liveness(reg);
+            self.regs[reg].liveness = match known.take(reg) {
+                Some(interval) if interval.parts.is_empty() => self.summarise(interval),
+                _ => self.build_liveness(reg),
+            };
             for component in self.separate_components(reg) {
                 let freedom = self.restrict(component);
                 self.initial.push((component, freedom));
@@ -178,6 +182,10 @@ impl<'a, 'c> Editor<'a, 'c> {
         if self.turn.is_some() {
             drop_unread_lanes(&mut interval);
         }
+        self.summarise(interval)
+    }
+
+    fn summarise(&self, interval: Interval) -> Liveness {
         let whole = &interval.whole;
         let block = self.numbering.span(self.numbering.block_at(whole.start()));
         let is_local = block.start < whole.start() && whole.end() < block.end;

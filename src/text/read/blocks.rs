@@ -61,7 +61,11 @@ impl<'a> Reader<'a, '_> {
     pub(super) fn declare_blocks(&mut self, body: &'a str) -> Done<'a> {
         let starts_line = |&at: &usize| body[..at].trim_end_matches([' ', '\t']).ends_with('\n');
         let mut unread = body.len();
-        let labels: Vec<usize> = memchr::memmem::find_iter(body.as_bytes(), "bb.").filter(starts_line).collect();
+        let mut labels: Vec<usize> = memchr::memmem::find_iter(body.as_bytes(), "bb.").collect();
+        let mentions = labels.len();
+        labels.retain(starts_line);
+        // A block is mentioned about this often by its label, by lists of successors and by branches.
+        let phi_inputs = mentions.saturating_sub(4 * labels.len());
         // Split edges seldom add more than a quarter.
         self.function.reserve_blocks(labels.len() * 5 / 4);
         self.block_contents.reserve(labels.len());
@@ -76,7 +80,7 @@ impl<'a> Reader<'a, '_> {
         }
         // Leaving SSA form adds a copy for each input of a PHI, and growing the pool would copy all of it.
         let lines = memchr::memchr_iter(b'\n', body.as_bytes()).count();
-        self.function.reserve_insts(lines + lines / 2);
+        self.function.reserve_insts(lines + lines / 8 + phi_inputs);
         Ok(())
     }
 

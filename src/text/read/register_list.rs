@@ -45,7 +45,8 @@ pub fn in_usual_layout<'a>(mut input: &'a str, entries: &mut Vec<Entry<'a>>) -> 
 impl<'a> Reader<'a, '_> {
     /// One of the two lists is empty.
     pub(super) fn register_list(&mut self, usual: &[Entry<'a>], nodes: &[Node<'a>]) -> Done<'a> {
-        self.function.vregs.reserve(usual.len() + nodes.len());
+        // The passes seldom add more than half as many again.
+        self.function.vregs.reserve((usual.len() + nodes.len()) * 3 / 2);
         for entry in usual {
             self.declare_register(entry)?;
         }

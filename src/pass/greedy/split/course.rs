@@ -163,10 +163,15 @@ impl Batch {
 
     /// Whether `member` is held at all its crowded points.
     pub fn is_whole(&self, member: usize) -> bool {
-        let is_kept =
-            |crossing: &Crossing| crossing.points.is_empty() || !has(crossing.members & !crossing.holders, member);
-        self.courses[member].gaps.iter().all(|gap| gap.is_held || gap.points.is_empty())
-            && self.crossings.iter().all(is_kept)
+        !self.any_given_up(member, |_| true)
+    }
+
+    /// Whether `member` goes without a register at some stretch of crowded points that passes `test`.
+    pub fn any_given_up(&self, member: usize, test: impl Fn(&Range<u32>) -> bool) -> bool {
+        let passes = |points: &Range<u32>| !points.is_empty() && test(points);
+        let is_given_up = |crossing: &&Crossing| has(crossing.members & !crossing.holders, member);
+        self.courses[member].gaps.iter().any(|gap| !gap.is_held && passes(&gap.points))
+            || self.crossings.iter().filter(is_given_up).any(|crossing| passes(&crossing.points))
     }
 
     /// The split that leaves to the complement all of `member` that is not held.

@@ -102,6 +102,10 @@ fn fill(plan: &mut Plan, scratch: &mut Scratch, mut room: Vec<i32>, prices: &Pri
             let batch = &mut plan.batches[batch];
             let width = batch.width;
             if pass > 0 {
+                // Lower prices make a value want more, and never less.
+                if !batch.any_given_up(member, |points| !is_full(&room, points, width)) {
+                    return true;
+                }
                 occupy(&mut room, batch, member, -1);
             }
             if pass > 0 || !can_stay_whole(&room, batch, member) {
