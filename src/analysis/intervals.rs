@@ -50,7 +50,7 @@ struct Event {
 
 const NO_VALUE: u32 = u32::MAX;
 /// Single-entry single-exit regions are found once blocks have been visited this often on average.
-const VISITS_BEFORE_REGIONS: usize = 32;
+const VISITS_BEFORE_REGIONS: usize = 128;
 /// So many visits for a single value take as long as one for several.
 const SINGLE_VALUE_DISCOUNT: usize = 4;
 

@@ -167,7 +167,11 @@ impl Numbering {
     }
 
     pub fn block_at(&self, point: Point) -> Block {
-        self.landmarks[(point.0 / STRIDE) as usize].0
+        self.block_at_position(point.position())
+    }
+
+    pub fn block_at_position(&self, position: usize) -> Block {
+        self.landmarks[position].0
     }
 
     /// What `point` of an `earlier` numbering has become. That had no insertions, and the blocks are the same.

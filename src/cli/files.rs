@@ -81,16 +81,16 @@ fn search(folder: &Path, found: &mut Vec<(PathBuf, String)>) -> Result<()> {
     Ok(())
 }
 
-fn write_all(sink: impl Write, pieces: &[String]) -> io::Result<()> {
+fn write_all(sink: impl Write, pieces: &[impl AsRef<str>]) -> io::Result<()> {
     let mut buffered = BufWriter::with_capacity(1 << 18, sink);
     for piece in pieces {
-        buffered.write_all(piece.as_bytes())?;
+        buffered.write_all(piece.as_ref().as_bytes())?;
     }
     buffered.flush()
 }
 
 /// Writes beside the file that `path` leads to, then renames; a device or pipe is written in place.
-fn replace(path: &Path, pieces: &[String]) -> io::Result<()> {
+fn replace(path: &Path, pieces: &[impl AsRef<str>]) -> io::Result<()> {
     let existing = fs::metadata(path).ok();
     if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) || existing.is_none() && path.is_symlink() {
         return write_all(fs::File::create(path)?, pieces);
@@ -103,7 +103,7 @@ fn replace(path: &Path, pieces: &[String]) -> io::Result<()> {
     temporary.persist(target).map(drop).map_err(|failure| failure.error)
 }
 
-pub fn write(path: &Path, pieces: &[String]) -> Result<()> {
+pub fn write(path: &Path, pieces: &[impl AsRef<str>]) -> Result<()> {
     // An open stream may lead to a file that others write too, which must be neither replaced nor cut short.
     let written = match path.to_str().unwrap_or_default() {
         "-" | "/dev/stdout" | "/dev/fd/1" => write_all(io::stdout().lock(), pieces),

@@ -26,12 +26,12 @@ pub fn transform(matches: &ArgMatches) -> Result<(Source, Output)> {
     let mut output = Output::default();
     let result = run_into(&source.text, &options, &mut output);
     say(&output.log);
-    result.map_err(|error| Located::new(error, &source))?;
+    let pieces = result.map_err(|error| Located::new(error, &source))?;
     side_files::write_remarks(matches, &output.remarks)?;
     side_files::write_graphs(matches, &output.graphs)?;
     let is_replaced = !output.graphs.is_empty() && side_files::graphs_replace_code(matches);
     if !is_replaced && !llc_options::prints_nothing(matches) {
-        files::write(arguments::path(matches, "o"), &output.pieces)?;
+        files::write(arguments::path(matches, "o"), &pieces)?;
     }
     if arguments::is_set(matches, "stats-json") {
         say(&tables::statistics_json(&output.statistics));

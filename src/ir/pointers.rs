@@ -27,6 +27,7 @@ pub struct Pointer<'a> {
 
 pub struct Pointers<'a> {
     module: &'a Module<'a>,
+    /// Only those that a trace can pass or classify.
     instructions: FxHashMap<&'a str, &'a str>,
     arguments: FxHashMap<&'a str, &'a str>,
 }
@@ -44,7 +45,8 @@ impl<'a> Pointers<'a> {
     pub fn new<'t: 'a>(module: &'a Module<'a>, function: &Definition<'t>) -> Self {
         let named = |parameter: &'a str| Some((split_parameter(parameter).1?, parameter));
         let arguments = items(function.header().parameters).filter_map(named).collect();
-        Pointers { module, instructions: function.assignments().collect(), arguments }
+        let is_followed = |(_, text): &(&str, &str)| text.starts_with("getelementptr ") || text.starts_with("alloca ");
+        Pointers { module, instructions: function.assignments().filter(is_followed).collect(), arguments }
     }
 
     /// `value` is spelled as in a memory operand: `%ir.name`, `@name`, or a constant in backquotes.

@@ -18,11 +18,12 @@ use crate::mir::Problem;
 use crate::report::remarks::Remark;
 use crate::report::tables::Statistics;
 use crate::target::Warning;
-use crate::text::{number_expressions, write_module};
+use crate::text::{module_document, number_expressions};
 use driver::{Failure, Outcome, Visited};
 use input::Input;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
+use std::borrow::Cow;
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -123,15 +124,16 @@ fn thread_pool(input: &Input, threads: usize) -> Option<rayon::ThreadPool> {
     rayon::ThreadPoolBuilder::new().num_threads(threads).build().ok()
 }
 
-/// Maps `work` over the functions of `input`, in order.
+/// Maps `work` over the functions of `input`. The results are in file order.
 pub(crate) fn for_each_function<T: Send>(input: &Input, threads: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
-    let count = input.documents.functions.len();
-    let Some(pool) = thread_pool(input, threads) else { return (0..count).map(work).collect() };
-    // The largest first, so that no thread is left with one at the end.
-    let mut by_size: Vec<usize> = (0..count).collect();
+    // The largest first: no thread is left with one at the end, and results take the memory that its turn has freed.
+    let mut by_size: Vec<usize> = (0..input.documents.functions.len()).collect();
     by_size.sort_by_key(|&number| std::cmp::Reverse(input.documents.functions[number].len()));
-    let mut done: Vec<(usize, T)> =
-        pool.install(|| by_size.into_iter().par_bridge().map(|number| (number, work(number))).collect());
+    let numbered = |number: usize| (number, work(number));
+    let mut done: Vec<(usize, T)> = match thread_pool(input, threads) {
+        Some(pool) => pool.install(|| by_size.into_iter().par_bridge().map(numbered).collect()),
+        None => by_size.into_iter().map(numbered).collect(),
+    };
     done.sort_by_key(|&(number, _)| number);
     done.into_iter().map(|(_, result)| result).collect()
 }
@@ -139,11 +141,17 @@ pub(crate) fn for_each_function<T: Send>(input: &Input, threads: usize, work: im
 /// Runs the passes of `options` on the MIR in `source`.
 pub fn run(source: &str, options: &Options) -> Result<Output, Error> {
     let mut output = Output::default();
-    run_into(source, options, &mut output).map(|()| output)
+    output.pieces = run_into(source, options, &mut output)?.into_iter().map(Cow::into_owned).collect();
+    Ok(output)
 }
 
-/// Like [`run`], but `output` keeps the log even where there is an error.
-pub(crate) fn run_into(source: &str, options: &Options, output: &mut Output) -> Result<(), Error> {
+/// Like [`run`], but the text is returned, in pieces that may borrow from `source`. `output` gets the rest, and has the
+/// log even where there is an error.
+pub(crate) fn run_into<'a>(
+    source: &'a str,
+    options: &'a Options,
+    output: &mut Output,
+) -> Result<Vec<Cow<'a, str>>, Error> {
     let start = Instant::now();
     let input = Input::new(source, &options.target)?;
     output.add_time("IR module", start.elapsed());
@@ -152,15 +160,10 @@ pub(crate) fn run_into(source: &str, options: &Options, output: &mut Output) -> 
         output.add(outcome);
     }
     let mut texts = gather(visited)?;
-    // Printed last, the module takes the memory that the passes have given back.
-    let mut module = String::new();
-    if let Some(lines) = input.documents.module {
-        write_module(&mut module, lines);
-    }
-    number_expressions(&mut module, &mut texts, options.style.expressions);
-    output.pieces.push(module);
-    output.pieces.extend(texts);
-    Ok(())
+    let mut pieces = input.documents.module.map(module_document).unwrap_or_default();
+    number_expressions(&mut pieces, &mut texts, options.style.expressions);
+    pieces.extend(texts.into_iter().map(Cow::from));
+    Ok(pieces)
 }
 
 /// Each function's result, or else the first internal fault, or else all the problems.

@@ -18,7 +18,7 @@ pub use extract::{extract, join_documents};
 pub use lines::Lines;
 pub use read::{FunctionText, WrittenNumbers};
 pub use write::{
-    Expressions, Style, number_expressions, write_function, write_instr, write_module, write_reg, write_slot,
+    Expressions, Style, module_document, number_expressions, write_function, write_instr, write_reg, write_slot,
 };
 
 /// The names that `stack-id` accepts besides `default`.

@@ -32,11 +32,13 @@ impl Sinker<'_, '_> {
         let new = (first_new..self.function.inst_count() as u32).map(Inst::from_u32);
         for debug in passed.into_iter().chain(new) {
             for reg in self.function.instr(debug).regs().filter_map(|operand| operand.reg.virt()) {
-                self.debug_users[reg].push(debug);
+                self.debug_users.entry(reg).or_default().push(debug);
             }
         }
         for reg in results {
-            self.debug_users[reg].retain(|&debug| self.function.instr(debug).mentions(reg));
+            if let Some(users) = self.debug_users.get_mut(&reg) {
+                users.retain(|&debug| self.function.instr(debug).mentions(reg));
+            }
         }
         self.distrust_kills(inst);
         self.wake_around(inst);
@@ -48,7 +50,7 @@ impl Sinker<'_, '_> {
 
     /// The debug values of `regs` that `block` does not dominate.
     fn debug_users_outside(&self, regs: &[VReg], block: Block) -> Vec<Inst> {
-        let mut users: Vec<Inst> = regs.iter().flat_map(|&reg| self.debug_users[reg].iter().copied()).collect();
+        let mut users: Vec<Inst> = regs.iter().filter_map(|reg| self.debug_users.get(reg)).flatten().copied().collect();
         users.retain(|&debug| {
             !self.function.is_removed(debug) && !self.flow.dominators.dominates(block, self.function.block_of(debug))
         });
@@ -85,7 +87,7 @@ impl Sinker<'_, '_> {
         self.record(copy, Verdict::Vanishes);
         self.remove(copy);
         let users = std::mem::take(&mut self.def_use[to]);
-        let debug_users = std::mem::take(&mut self.debug_users[to]);
+        let debug_users = self.debug_users.remove(&to).unwrap_or_default();
         for &user in users.iter().chain(&debug_users) {
             self.phi_inputs.rename(self.function, user, to, from);
         }
@@ -93,7 +95,9 @@ impl Sinker<'_, '_> {
             self.wake(self.function.block_of(user));
         }
         self.def_use[from].extend(users);
-        self.debug_users[from].extend(debug_users);
+        if !debug_users.is_empty() {
+            self.debug_users.entry(from).or_default().extend(debug_users);
+        }
         self.stale_kills.insert(from);
         self.cx.count(COALESCED);
         true
@@ -123,7 +127,7 @@ impl Sinker<'_, '_> {
     /// Removes a definition that has no users left.
     pub(super) fn remove_unused(&mut self, def: Inst) {
         for reg in self.results_of(def) {
-            for debug in std::mem::take(&mut self.debug_users[reg]) {
+            for debug in self.debug_users.remove(&reg).unwrap_or_default() {
                 if !self.function.is_removed(debug) && self.function.instr(debug).mentions(reg) {
                     debug_values::abandon(self.function, debug);
                 }

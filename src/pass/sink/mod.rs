@@ -70,7 +70,7 @@ struct Sinker<'a, 'c> {
     post_dominators: OnceCell<DominatorTree>,
     def_use: DefUse,
     phi_inputs: PhiInputs,
-    debug_users: SecondaryMap<VReg, Vec<Inst>>,
+    debug_users: FxHashMap<VReg, Vec<Inst>>,
     /// How often a definition has sunk past each debug value.
     forwardings: SecondaryMap<Inst, u8>,
     aliases: Aliases<'c>,
@@ -112,7 +112,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
         for unit in cx.backend.reserved(function).iter() {
             changing.remove(unit);
         }
-        let mut debug_users = SecondaryMap::<VReg, Vec<Inst>>::new();
+        let mut debug_users = FxHashMap::<VReg, Vec<Inst>>::default();
         for inst in function.unordered_insts() {
             for reg in function.instr(inst).phys_defs() {
                 changing.add(machine, reg);
@@ -121,7 +121,7 @@ impl<'a, 'c> Sinker<'a, 'c> {
         if function.may_have_debug_instrs() {
             for inst in function.all_insts().filter(|&inst| function.instr(inst).is_debug()) {
                 for reg in function.instr(inst).regs().filter_map(|operand| operand.reg.virt()) {
-                    debug_users[reg].push(inst);
+                    debug_users.entry(reg).or_default().push(inst);
                 }
             }
         }

@@ -46,7 +46,7 @@ pub struct Crowded {
 pub struct Points {
     /// By bank, and then in the order of the code.
     pub crowded: Vec<Crowded>,
-    /// For each bank and moment, how many of `crowded` come before.
+    /// For each bank and moment, how many of `crowded` come before. Empty for a bank that is never crowded.
     positions: Vec<Vec<u32>>,
     needs: SecondaryMap<VReg, Need>,
     /// For each class, the moments of the calls that preserve none of its registers.
@@ -58,9 +58,10 @@ struct Census<'a> {
     numbering: &'a Numbering,
     registers: &'a Registers,
     seats: Seats,
-    /// For each bank and moment, the registers that the values need, and how many there are if that may be too few.
+    /// For each bank and moment, the registers that the values need.
     demands: Vec<Vec<i32>>,
-    supplies: Vec<Vec<i32>>,
+    /// For each bank, the moments at which there are fewer, each with how many. The last comes first.
+    shortages: Vec<Vec<(u32, i32)>>,
     fatal_calls: Vec<(Class, Vec<usize>)>,
 }
 
@@ -85,20 +86,27 @@ impl Census<'_> {
     /// `fixed` are the units that the code itself holds at `moment`, and `taken` is their number.
     #[inline]
     fn count_supply(&mut self, moment: usize, fixed: &UnitSet, taken: usize) {
-        for (bank, (supplies, demands)) in self.supplies.iter_mut().zip(&self.demands).enumerate() {
+        for bank in 0..self.demands.len() {
             let all = self.seats.banks[bank].len();
             // Each unit takes one seat at most.
-            if demands[moment] as usize + taken > all {
-                supplies[moment] = if taken == 0 { all } else { self.seats.free(bank, fixed, |_| true) } as i32;
+            if self.demands[bank][moment] as usize + taken > all {
+                self.note_supply(bank, moment, if taken == 0 { all } else { self.seats.free(bank, fixed, |_| true) });
             }
+        }
+    }
+
+    fn note_supply(&mut self, bank: usize, moment: usize, supply: usize) {
+        if self.demands[bank][moment] > supply as i32 {
+            self.shortages[bank].push((moment as u32, supply as i32));
         }
     }
 
     /// Counts the registers that last through `call`, which clobbers at `moment`.
     fn count_preserved(&mut self, call: InstrRef, moment: usize, fixed: &UnitSet) {
-        for (bank, supplies) in self.supplies.iter_mut().enumerate() {
+        for bank in 0..self.demands.len() {
             if self.demands[bank][moment] > 0 {
-                supplies[moment] = self.seats.free(bank, fixed, |reg| is_preserved(self.function, call, reg)) as i32;
+                let preserved = self.seats.free(bank, fixed, |reg| is_preserved(self.function, call, reg));
+                self.note_supply(bank, moment, preserved);
             }
         }
         for (class, calls) in &mut self.fatal_calls {
@@ -164,10 +172,10 @@ impl Points {
         }
         let allocatable = UnitSet::of(function.machine, seats.banks.iter().flatten().flatten().copied());
         let moments = moment(numbering.end(), MOMENTS) + 1;
-        let demands = vec![vec![0; moments]; seats.banks.len()];
-        let supplies = vec![vec![i32::MAX; moments]; seats.banks.len()];
+        let demands = seats.banks.iter().map(|_| vec![0; moments]).collect();
+        let shortages = vec![Vec::new(); seats.banks.len()];
         let fatal_calls = classes.iter().map(|&class| (class, Vec::new())).collect();
-        let mut census = Census { function, numbering, registers, seats, demands, supplies, fatal_calls };
+        let mut census = Census { function, numbering, registers, seats, demands, shortages, fatal_calls };
         census.add_demand(values, &needs);
 
         for rank in (0..numbering.rank_count()).rev() {
@@ -178,23 +186,23 @@ impl Points {
         for (_, calls) in &mut points.fatal_calls {
             calls.reverse();
         }
-        for (demands, supplies) in census.demands.iter().zip(&census.supplies) {
-            points.add_bank(demands, supplies, numbering, frequency);
+        points.crowded.reserve_exact(census.shortages.iter().map(Vec::len).sum());
+        for (demands, shortages) in census.demands.into_iter().zip(census.shortages) {
+            points.add_bank(&demands, &shortages, numbering, frequency);
         }
         points
     }
 
-    fn add_bank(&mut self, demands: &[i32], supplies: &[i32], numbering: &Numbering, frequency: &Frequencies) {
+    fn add_bank(&mut self, demands: &[i32], shortages: &[(u32, i32)], numbering: &Numbering, frequency: &Frequencies) {
+        if shortages.is_empty() {
+            return self.positions.push(Vec::new());
+        }
         let mut positions = Vec::with_capacity(demands.len());
-        for rank in 0..numbering.rank_count() {
-            let frequency = frequency[numbering.block_of_rank(rank)];
-            for moment in positions.len()..moment(numbering.start_of_rank(rank + 1), READS) {
-                let excess = demands[moment] - supplies[moment];
-                positions.push(self.crowded.len() as u32);
-                if excess > 0 {
-                    self.crowded.push(Crowded { excess, capacity: supplies[moment], frequency });
-                }
-            }
+        for &(moment, capacity) in shortages.iter().rev() {
+            let moment = moment as usize;
+            let frequency = frequency[numbering.block_at_position(moment / MOMENTS)];
+            positions.resize(moment + 1, self.crowded.len() as u32);
+            self.crowded.push(Crowded { excess: demands[moment] - capacity, capacity, frequency });
         }
         positions.resize(demands.len(), self.crowded.len() as u32);
         self.positions.push(positions);
@@ -213,7 +221,7 @@ impl Points {
     #[inline]
     pub fn during(&self, reg: VReg, moments: &Range<usize>) -> Range<u32> {
         let positions = &self.positions[self.needs[reg].bank];
-        positions[moments.start]..positions[moments.end]
+        if positions.is_empty() { 0..0 } else { positions[moments.start]..positions[moments.end] }
     }
 
     /// Whether no register of `class` lasts through `moments`.

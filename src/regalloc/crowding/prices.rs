@@ -21,12 +21,19 @@ pub struct Prices(Vec<f64>);
 
 impl Prices {
     pub fn new(prices: impl Iterator<Item = f64>) -> Self {
+        let mut totals = Prices(Vec::new());
+        totals.set(prices);
+        totals
+    }
+
+    fn set(&mut self, prices: impl Iterator<Item = f64>) {
         let mut sum = 0.0;
-        let sums = [0.0].into_iter().chain(prices).map(|price| {
+        self.0.clear();
+        self.0.push(sum);
+        self.0.extend(prices.map(move |price| {
             sum += price;
             sum
-        });
-        Prices(sums.collect())
+        }));
     }
 
     #[inline]
@@ -87,12 +94,15 @@ pub fn search(
     let mut direction = vec![0.0; points.len()];
     let mut step = schedule.first_step / GROWTH;
     let mut is_cut_short = false;
+    let mut totals = Prices(Vec::new());
+    let mut takings = Takings::new(points);
     for round in 1..=schedule.rounds {
         for (((price, best), point), direction) in prices.iter_mut().zip(&best_prices).zip(points).zip(&direction) {
             *price = f64::max(best + step * point.frequency * direction, 0.0);
         }
-        let mut takings = Takings::new(points);
-        let mut paid = bid(&Prices::new(prices.iter().copied()), &mut takings);
+        totals.set(prices.iter().copied());
+        takings.0.fill(0);
+        let mut paid = bid(&totals, &mut takings);
         let recency = RECENCY.max(1.0 / round as f64);
         for (((direction, price), &capacity), taken) in
             direction.iter_mut().zip(&prices).zip(capacities).zip(takings.totals())

@@ -242,6 +242,7 @@ impl<'a> Reader<'a, '_> {
             }
             let (mut rest, ()) = self.instruction(input, instr)?;
             instr.flags.set(InstFlags::BUNDLED, open_bundle.is_some());
+            self.evidence.note(instr.view());
             self.function.insert_copy(self.function.end_of(block), instr.view());
             if let Some(inside) = rest.strip_prefix('{') {
                 open_bundle.replace(rest).map_or(Ok(()), |_| fail(rest, "bundles cannot nest"))?;

@@ -2,8 +2,7 @@
 
 use super::register_list::Entry;
 use super::{Done, Reader, whole};
-use crate::machine::Opcode;
-use crate::mir::{Function, FunctionFlags, Inst, Record, Value};
+use crate::mir::{FunctionFlags, Inst, Record, Value};
 use crate::text::lex::{Failure, demand, expect, fail, failure, keyword, symbol, unsigned32};
 use crate::text::yaml::{Fields, Map, Node, is_simple_key, is_simple_scalar};
 use crate::{machine::Property, mir::Block};
@@ -42,26 +41,6 @@ const JUMP_TABLE_KINDS: [&str; 7] = [
     "custom32",
 ];
 
-/// The properties that follow from the code.
-fn evident_flags(function: &Function) -> FunctionFlags {
-    let mut flags = FunctionFlags::NO_PHIS | FunctionFlags::SSA;
-    flags.set(FunctionFlags::NO_VREGS, function.vregs.is_empty());
-    let mut is_defined = vec![false; function.vregs.len()];
-    for instr in function.unordered_insts().map(|inst| function.instr(inst)) {
-        match instr.opcode {
-            Opcode::FAKE_USE => flags |= FunctionFlags::FAKE_USES,
-            _ if instr.is_phi() => flags -= FunctionFlags::NO_PHIS,
-            _ => {}
-        }
-        for (def, reg) in instr.defs().filter_map(|def| Some((def, def.reg.virt()?))) {
-            if std::mem::replace(&mut is_defined[reg.as_u32() as usize], true) || !def.sub.is_whole() {
-                flags -= FunctionFlags::SSA;
-            }
-        }
-    }
-    flags
-}
-
 impl<'a> Reader<'a, '_> {
     pub(super) fn function_fields(&mut self, map: &Map<'a>, registers: &[Entry<'a>]) -> Done<'a> {
         let fields =
@@ -83,7 +62,7 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn flags(&mut self, fields: Fields<'_, 'a>) -> Done<'a> {
-        let evident = evident_flags(&self.function);
+        let evident = self.evidence.flags(&self.function);
         let claims = FunctionFlags::NO_PHIS | FunctionFlags::SSA | FunctionFlags::NO_VREGS;
         for (bit, key) in FunctionFlags::KEYS.into_iter().enumerate() {
             let flag = FunctionFlags::from_bits_retain(1 << bit);

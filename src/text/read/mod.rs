@@ -3,6 +3,7 @@
 mod blocks;
 mod cfi;
 mod constants;
+mod evidence;
 mod frame;
 mod header;
 mod instruction;
@@ -55,6 +56,7 @@ struct Reader<'a, 'c> {
     target: &'c dyn Target,
     ir: Option<(&'c Module<'a>, &'c Definition<'a>)>,
     function: Function,
+    evidence: evidence::Evidence,
     /// Registers up to here have the number that the text gives them; this spares most look-ups.
     regs_in_order: u64,
     numbered_regs: FxHashMap<u64, VReg>,
@@ -108,6 +110,7 @@ impl<'a> FunctionText<'a> {
             target,
             ir,
             function: Function::new(target.machine(), self.name, attributes),
+            evidence: evidence::Evidence::default(),
             regs_in_order: 0,
             numbered_regs: FxHashMap::default(),
             named_regs: FxHashMap::default(),

@@ -5,6 +5,7 @@
 
 use memchr::memmem;
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::ops::Range;
 
@@ -21,11 +22,14 @@ pub enum Expressions {
     Numbered,
 }
 
-/// `module` and `functions` are whole documents, as printed.
-pub fn number_expressions(module: &mut String, functions: &mut [String], choice: Expressions) {
-    if choice == Expressions::InPlace || choice == Expressions::Auto && !has_debug_info(module) {
+/// The pieces of the module, and each of `functions`, make whole documents, as printed.
+pub fn number_expressions(pieces: &mut Vec<Cow<str>>, functions: &mut [String], choice: Expressions) {
+    if choice == Expressions::InPlace
+        || choice == Expressions::Auto && !pieces.iter().any(|piece| has_debug_info(piece))
+    {
         return;
     }
+    let module = &pieces.concat();
     let Some(mut lines) = module.strip_suffix("...\n").map(str::to_owned) else { return };
     let nodes: Vec<(u64, &str)> = module.lines().filter_map(|line| definition(line.trim_start())).collect();
     let sites: Vec<Vec<Range<usize>>> = functions.iter().map(|text| sites_in(text)).collect();
@@ -51,7 +55,7 @@ pub fn number_expressions(module: &mut String, functions: &mut [String], choice:
     for (text, sites) in functions.iter_mut().zip(sites).filter(|(_, sites)| !sites.is_empty()) {
         *text = with_numbers(text, sites, &mut number_of);
     }
-    *module = lines + "...\n";
+    *pieces = vec![(lines + "...\n").into()];
 }
 
 fn has_debug_info(module: &str) -> bool {

@@ -14,6 +14,7 @@ pub use expressions::{Expressions, number_expressions};
 use super::document::without_tabs;
 use crate::mir::Function;
 use crate::target::Target;
+use std::borrow::Cow;
 
 #[derive(Clone, Copy, Default)]
 pub struct Style {
@@ -30,22 +31,38 @@ pub fn write_function(out: &mut String, function: &Function, target: &dyn Target
     out.push_str("...\n");
 }
 
-/// Prints the IR module as it was read, but for the white space at the ends of its lines.
-pub fn write_module(out: &mut String, lines: &str) {
-    out.reserve(lines.len() + 16);
-    out.push_str("--- |\n");
+/// The document of the IR module, in pieces. It is as it was read, but for the white space at the ends of its lines.
+/// Most modules need no change, and are then not copied.
+pub fn module_document(lines: &str) -> Vec<Cow<'_, str>> {
     let lines = lines.trim_matches('\n');
+    let mut pieces = vec!["--- |\n".into()];
+    let mut unchanged_from = 0;
     let mut start = 0;
     for end in memchr::memchr_iter(b'\n', lines.as_bytes()).chain([lines.len()]) {
-        let line = lines[std::mem::replace(&mut start, end + 1)..end].trim_ascii_end();
-        if line.is_empty() {
-            out.push_str("  \n");
-        } else if !line.starts_with('#') {
-            out.push_str(&without_tabs(line));
-            out.push('\n');
+        if let Some(changed) = tidied(&lines[start..end]) {
+            pieces.extend([lines[unchanged_from..start].into(), changed.into()]);
+            unchanged_from = end + 1;
         }
+        start = end + 1;
     }
-    out.push_str("...\n");
+    if unchanged_from <= lines.len() {
+        pieces.extend([&lines[unchanged_from..], "\n"].map(Cow::from));
+    }
+    pieces.push("...\n".into());
+    pieces
+}
+
+/// What stands for `line` of the module and its line break, if not they themselves.
+fn tidied(line: &str) -> Option<String> {
+    const BLANK: &str = "  ";
+    let content = line.trim_ascii_end();
+    if content.is_empty() {
+        return (line != BLANK).then(|| format!("{BLANK}\n"));
+    }
+    if content.starts_with('#') {
+        return Some(String::new());
+    }
+    (content.len() < line.len() || content.starts_with('\t')).then(|| format!("{}\n", without_tabs(content)))
 }
 
 fn write_number(out: &mut String, number: impl itoa::Integer) {

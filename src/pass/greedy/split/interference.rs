@@ -6,7 +6,7 @@ use crate::machine::PReg;
 use crate::mir::Block;
 use crate::regalloc::Editor;
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// From the start of the first interference to the end of the last; either may lie outside the block.
 pub type Taken = Option<(Point, Point)>;
@@ -82,10 +82,11 @@ impl Cache {
             Home::CallerSaved => Some(PReg::NONE),
             Home::Any => None,
         };
+        let units = editor.function().machine.units(reg.unwrap_or(PReg::NONE));
         let entries = self.entries.entry(home).or_insert_with(|| Entries {
             crossings: vec![None; editor.numbering().rank_count()],
             spans: vec![Default::default(); editor.numbering().rank_count()],
-            heeded: smallvec![0; editor.function().machine.units(reg.unwrap_or(PReg::NONE)).len()],
+            heeded: units.iter().map(|&unit| editor.matrix().changes(unit).len()).collect(),
         });
         if let Home::Register(reg) = home {
             entries.forget_changed(editor, reg);
