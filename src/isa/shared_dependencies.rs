@@ -118,7 +118,7 @@ fn leaves_values_to_a_call(subject: &Subject) -> Option<Site> {
     subject.find_among(
         |opcode| opcode == Opcode::STATEPOINT,
         |instr| {
-            let is_kept = |reg| instr.masks().all(|mask| function.mask(mask).preserves(reg));
+            let is_kept = |reg| function.masks_preserve(instr, reg);
             instr.locations().into_iter().any(|location| {
                 let value = instr.operands[location.operands.start].reg().filter(|value| value.reads());
                 value.is_some_and(|value| location.is_relocated || !value.reg.phys().is_some_and(is_kept))

@@ -125,6 +125,22 @@ impl Function {
         narrowed.filter(|&class| self.machine.class_is_allocatable(class))
     }
 
+    /// Whether the register masks of `instr`, if it has any, keep all of `reg`.
+    pub fn masks_preserve(&self, instr: InstrRef, reg: PReg) -> bool {
+        instr.masks().all(|mask| self.mask(mask).preserves(reg))
+    }
+
+    /// Whether `inst` may change some part of `reg`, by an operand or by a mask.
+    pub fn modifies(&self, inst: Inst, reg: PReg) -> bool {
+        let instr = self.instr(inst);
+        instr.phys_defs().any(|def| self.machine.overlap(def, reg)) || !self.masks_preserve(instr, reg)
+    }
+
+    /// Whether `reg` keeps its value, as far as `inst` is a call. A link register is preserved by the callee, but not by the call.
+    pub fn survives_call(&self, inst: Inst, reg: PReg) -> bool {
+        self.instr(inst).masks().next().is_none() || !self.modifies(inst, reg)
+    }
+
     /// The tail calls that end a block.
     pub fn tail_calls(&self) -> impl Iterator<Item = Inst> {
         self.blocks().filter_map(|block| self.code_before(self.end_of(block))).filter(|&last| self.is_tail_call(last))

@@ -6,7 +6,6 @@ use super::peaks::{Peaks, highest};
 use crate::analysis::{Interval, LiveRange, Numbering, Point};
 use crate::cost::distinct_elements;
 use crate::machine::{Class, Machine, PReg, UnitSet};
-use crate::mir::{Function, Inst};
 use crate::target::Backend;
 use std::ops::Range;
 
@@ -133,12 +132,4 @@ fn banks(backend: &dyn Backend, orders: &[(Class, Vec<PReg>)]) -> Vec<Bank> {
         }
     };
     groups.into_iter().map(bank).collect()
-}
-
-/// Whether `reg` keeps its value, as far as `inst` is a call. A link register is preserved by the callee, but not by the call.
-pub fn survives(function: &Function, inst: Inst, reg: PReg) -> bool {
-    let instr = function.instr(inst);
-    instr.masks().all(|mask| {
-        function.mask(mask).preserves(reg) && !instr.phys_defs().any(|def| function.machine.overlap(def, reg))
-    })
 }

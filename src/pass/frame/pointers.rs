@@ -133,5 +133,5 @@ fn clobbers(function: &Function, inst: Inst, pointer: Pointer) -> bool {
     let uses_frame_later = || function.following(inst).any(|later| names_slot(function.instr(later)));
     instr.is_inline_asm() && is_written()
         || instr.flags.contains(InstFlags::FRAME_DESTROY) && is_written() && uses_frame_later()
-        || instr.masks().any(|mask| !function.mask(mask).preserves(pointer.reg))
+        || !function.masks_preserve(instr, pointer.reg)
 }

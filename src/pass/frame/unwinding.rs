@@ -48,12 +48,7 @@ fn last_in_run(function: &Function, first: Inst, members: &FxHashSet<Inst>) -> I
 
 /// To pair two stores, llc may move a save down as far as this, past any directive.
 fn before_first_write(function: &Function, save: Inst, reg: PReg) -> Place {
-    let ends_the_overlap = |&inst: &Inst| {
-        let instr = function.instr(inst);
-        function.is(inst, Property::Terminator)
-            || instr.phys_defs().any(|def| function.machine.overlap(def, reg))
-            || instr.masks().any(|mask| !function.mask(mask).preserves(reg))
-    };
+    let ends_the_overlap = |&inst: &Inst| function.is(inst, Property::Terminator) || function.modifies(inst, reg);
     Place { block: function.block_of(save), before: function.following(save).find(ends_the_overlap) }
 }
 

@@ -6,7 +6,7 @@ use crate::machine::{Class, PReg, Property};
 use crate::mir::{Function, Inst, Problem, VReg};
 use crate::report::history::{History, Site};
 use crate::report::naming::{Name, RegisterNames};
-use crate::report::pressure::{Pressure, is_live_after, survives};
+use crate::report::pressure::{Pressure, is_live_after};
 use crate::report::rounds::Liveness;
 use crate::report::stats::rounded;
 use rustc_hash::FxHashMap;
@@ -73,7 +73,7 @@ impl Census<'_> {
             let Some(inst) = inst else { continue };
             let limit = match function.instr(inst).masks().next() {
                 Some(mask) => *preserved.entry(mask).or_insert_with(|| {
-                    distinct_elements(self.history.backend, members().filter(|&reg| survives(function, inst, reg)))
+                    distinct_elements(self.history.backend, members().filter(|&reg| function.survives_call(inst, reg)))
                 }),
                 None => self.pressure.banks[bank].limit,
             };

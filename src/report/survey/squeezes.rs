@@ -4,7 +4,6 @@ use crate::machine::{Class, PReg};
 use crate::mir::Inst;
 use crate::report::allocated::{Allocated, AllocatedValue, Location};
 use crate::report::history::Site;
-use crate::report::pressure::survives;
 use crate::report::stats::rounded;
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
@@ -48,11 +47,6 @@ impl<'a, 'h> Squeezes<'a, 'h> {
         Squeezes { allocated, banks: RefCell::default() }
     }
 
-    fn survives(&self, reg: PReg, inst: Inst) -> bool {
-        let function = self.allocated.function;
-        survives(function, inst, reg)
-    }
-
     fn usable(&self, class: Class) -> impl Iterator<Item = PReg> {
         self.allocated.function.machine.usable_order(class, self.allocated.classifier.reserved())
     }
@@ -74,7 +68,8 @@ impl<'a, 'h> Squeezes<'a, 'h> {
         let members: Vec<PReg> = self.usable(class).collect();
         let count = |(row, &(_, inst)): (usize, &(_, Option<Inst>))| {
             let is_free = |&&reg: &&PReg| {
-                allocated.in_register(reg, row).is_none() && inst.is_none_or(|inst| self.survives(reg, inst))
+                allocated.in_register(reg, row).is_none()
+                    && inst.is_none_or(|inst| allocated.function.survives_call(inst, reg))
             };
             members.iter().filter(is_free).count() as u32
         };
@@ -115,7 +110,7 @@ impl<'a, 'h> Squeezes<'a, 'h> {
             holders: Vec::new(),
             free: Vec::new(),
         };
-        for &reg in bank.members.iter().filter(|&&reg| self.survives(reg, inst)) {
+        for &reg in bank.members.iter().filter(|&&reg| self.allocated.function.survives_call(inst, reg)) {
             let register = history.physical(reg);
             match allocated.in_register(reg, row) {
                 Some(holder) => {
