@@ -7,7 +7,7 @@ use crate::mir::{Block, Inst, Instr, InstrRef};
 use std::iter::successors;
 
 /// A position between instructions: before `before`, or at the end of `block`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Place {
     pub block: Block,
     pub before: Option<Inst>,

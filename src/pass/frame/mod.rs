@@ -23,6 +23,7 @@ mod saves;
 mod scalable;
 mod scavenge;
 mod separate;
+mod tail_calls;
 mod unused;
 mod unwinding;
 mod variables;

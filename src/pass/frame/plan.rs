@@ -4,7 +4,7 @@
 use super::noreturn::NoreturnFrames;
 use super::region::FramedBlocks;
 use super::separate::SeparateSave;
-use super::{layout, pointers, saves, scalable, separate};
+use super::{layout, pointers, saves, scalable, separate, tail_calls};
 use crate::context::Context;
 use crate::machine::PReg;
 use crate::mir::{Function, Inst, Problem, Slot};
@@ -42,7 +42,7 @@ impl Lowering {
         let region = FramedBlocks::of(function)?;
         let noreturn = NoreturnFrames::plan(function, backend, shape, &region)?;
         let mut saved = saves::choose(function, backend, shape, &callee_saved);
-        saves::check_tail_calls(function, &saved)?;
+        tail_calls::check(function, backend, &saved)?;
         let separate = separate::plan(function, backend, shape, &region, &saved, cx);
         saved.retain(|&reg| separate.iter().all(|save| save.reg != reg));
 

@@ -3,7 +3,7 @@
 use super::extent::{extent_of_objects, most_frame_indices};
 use crate::analysis::live_in_units;
 use crate::machine::{PReg, Property, UnitSet};
-use crate::mir::{Function, FunctionFlags, Problem};
+use crate::mir::{Function, FunctionFlags};
 use crate::target::{FrameShape, Frames};
 
 /// In the convention's order.
@@ -38,20 +38,6 @@ fn results_of(function: &Function) -> UnitSet {
     let last = function.blocks().filter_map(|block| function.code_before(function.end_of(block)));
     let returns = last.filter(|&inst| function.is(inst, Property::Return) && !function.is_tail_call(inst));
     UnitSet::of(function.machine, returns.flat_map(|inst| function.instr(inst).phys_reads()))
-}
-
-/// Refuses a tail call whose target the epilogue would overwrite.
-pub fn check_tail_calls(function: &Function, saved: &[PReg]) -> Result<(), Problem> {
-    let machine = function.machine;
-    for call in function.tail_calls() {
-        let sources = function.instr(call).uses().filter(|source| !source.is_implicit() && source.reads());
-        let is_restored = |&reg: &PReg| saved.iter().any(|&saved| machine.overlap(saved, reg));
-        if let Some(reg) = sources.filter_map(|source| source.reg.phys()).find(is_restored) {
-            let message = format!("this tail call jumps by ${}, which the epilogue restores", machine.reg_name(reg));
-            return Err(function.problem_at(call, message).help("let mirtool's greedy allocate the function"));
-        }
-    }
-    Ok(())
 }
 
 /// A register that `function` never names, and that can serve as its one scratch register once it is saved.
