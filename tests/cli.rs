@@ -185,6 +185,26 @@ fn an_internal_fault_exits_3_and_saves_a_reproducer() {
 }
 
 #[test]
+fn a_reproducer_counts_the_bisect_limit_from_its_own_function() {
+    let folder = tempfile::tempdir().unwrap();
+    let input = folder.path().join("in.mir");
+    // No pass runs on a function without blocks, but it takes its share of the limit.
+    let body = "tracksRegLiveness: true\nbody: |\n  bb.0:\n    PseudoRET\n";
+    fs::write(&input, format!("---\nname: empty\n---\nname: f\n{body}")).unwrap();
+    for (limit, rebased) in [("3", Some("1")), ("1", Some("0")), ("-1", None)] {
+        let output = Command::new(env!("CARGO_BIN_EXE_mirtool"))
+            .args(["-mtriple=riscv64", "-passes=cleanup,postra-sink,trigger-crash", input.to_str().unwrap()])
+            .arg(format!("-opt-bisect-limit={limit}"))
+            .env("TMPDIR", folder.path())
+            .output()
+            .unwrap();
+        let log = String::from_utf8_lossy(&output.stderr).into_owned();
+        assert_fails(output, 3, "internal fault in trigger-crash on function 'f'");
+        assert_eq!(log.split_whitespace().find_map(|word| word.strip_prefix("-opt-bisect-limit=")), rebased);
+    }
+}
+
+#[test]
 fn check_does_not_prove_a_load_of_another_constant() {
     let folder = tempfile::tempdir().unwrap();
     let [one, two] = ["1.0", "2.0"].map(|value| {

@@ -96,10 +96,21 @@ pub struct Options {
     pub(crate) threads: usize,
 }
 
+/// Whether the runs of `pass` count towards the bisect limit.
+pub(super) fn is_optional(pass: &Pass) -> bool {
+    ["sink", "cleanup", "postra-sink", "shrink-wrap"].contains(&pass.names[0])
+}
+
 impl Options {
     /// `passes` is a comma-separated list, as for `-passes`.
     pub fn new(passes: &str) -> Result<Self, Error> {
         Ok(Options { passes: passes_named(passes)?, ..Options::default() })
+    }
+
+    /// What is left of the bisect limit when the function with this `number` has its turn.
+    pub(crate) fn bisect_limit_at(&self, number: usize) -> Option<usize> {
+        let runs_each = self.passes.iter().filter(|pass| is_optional(pass)).count();
+        Some(self.bisect_limit?.saturating_sub(number * runs_each))
     }
 
     /// Overrides the module's target triple, as `-mtriple` does.
