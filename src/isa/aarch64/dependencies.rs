@@ -27,7 +27,7 @@ pub const OWN: &[Dependency] = &[
     Attribute
         .named("shadowcallstack")
         .note("A saved return address also goes to the stack at x18, which must be reserved"),
-    Triple.named("android, fuchsia, ohos").note("Reserve x18"),
+    Triple.named("android, fuchsia, ohos, liteos").note("Reserve x18"),
     Triple
         .named("aarch64_32, gnu_ilp32")
         .case("the ILP32 ABI")
