@@ -46,11 +46,11 @@ fn of_passes(subject: &Subject, matches: &ArgMatches) -> Result<Explanation> {
         if let Question::Spills(_) = question {
             allocated.clone()?;
         }
-        let mut explanation = Explanation::new(history, &subject.source.name, question, allocated.is_ok())?;
+        let mut explanation =
+            Explanation::new(history, &subject.source.name, question, filter(matches), allocated.is_ok())?;
         if numbers.len() == 1 && explanation.spilled > 0 && allocated.is_ok() {
             explanation.bound = quick_bound(history, register_limit(&subject.options.settings));
         }
-        explanation.keep(filter(matches));
         Ok(explanation)
     })?;
     let mut explanation = match parts.len() {

@@ -55,8 +55,15 @@ pub enum Question<'a> {
 }
 
 impl Explanation {
-    /// `is_allocated` says whether the cost model applies to the last stage of `history`.
-    pub fn new(history: &History, file: &str, question: Question, is_allocated: bool) -> Result<Self, Problem> {
+    /// `is_allocated` says whether the cost model applies to the last stage of `history`. Values that `filter` does not
+    /// ask for are left out.
+    pub fn new(
+        history: &History,
+        file: &str,
+        question: Question,
+        filter: Filter,
+        is_allocated: bool,
+    ) -> Result<Self, Problem> {
         let rounds = Round::all(history);
         let function = history.output();
         let narrator = Narrator::new(history, &rounds);
@@ -74,16 +81,22 @@ impl Explanation {
             skipped: Vec::new(),
             is_ranking: matches!(question, Question::Spills(_)),
         };
+        let admitted_story = |reg| {
+            let story = narrator.story(reg);
+            let definition = story.definition.as_ref().and_then(|definition| definition.site.source.clone());
+            filter.admits(&story.variables, definition.into_iter().chain(narrator.sources(reg))).then_some(story)
+        };
         match question {
             Question::Spills(count) => {
                 let mut ranked: Vec<_> = spilled().collect();
                 ranked.sort_by(|(_, a), (_, b)| {
                     b.slot.is_some().cmp(&a.slot.is_some()).then(b.tallies.cost().total_cmp(&a.tallies.cost()))
                 });
-                explanation.values = ranked.into_iter().take(count).map(|(&reg, _)| narrator.story(reg)).collect();
+                explanation.values =
+                    ranked.into_iter().take(count).filter_map(|(&reg, _)| admitted_story(reg)).collect();
             }
             Question::Value(name) => {
-                explanation.values = narrator.called(name)?.into_iter().map(|reg| narrator.story(reg)).collect()
+                explanation.values = narrator.called(name)?.into_iter().filter_map(admitted_story).collect()
             }
             Question::Line(line) => explanation.instruction = Some(narrator.movements.on_line(line)?),
         }
@@ -116,14 +129,6 @@ impl Explanation {
     pub fn of_survey(survey: Survey) -> Self {
         let spilled = survey.functions.iter().map(|function| function.spilled.len()).sum();
         Explanation { spilled, survey: Some(survey), ..Explanation::merged(Vec::new(), 0) }
-    }
-
-    /// Drops the values that `filter` does not ask for.
-    pub fn keep(&mut self, filter: Filter) {
-        self.values.retain(|story| {
-            let definition = story.definition.as_ref().and_then(|definition| definition.site.source.as_ref());
-            filter.admits(&story.variables, definition.into_iter().chain(&story.sources))
-        });
     }
 
     pub fn has_values(&self) -> bool {

@@ -44,9 +44,6 @@ pub struct Story {
     pub steps: Vec<StoryStep>,
     /// The pieces that ended in registers, the longest first.
     pub pieces: Vec<Piece>,
-    /// Where in the source the code that was added for it stands.
-    #[serde(skip)]
-    pub sources: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -233,10 +230,21 @@ impl<'h> Narrator<'h> {
             definition: group.iter().find_map(definition).map(|inst| self.movements.story(inst)),
             ..Story::default()
         };
-        if let Some((round, value)) = self.rounds.iter().find_map(|round| Some((round, round.values.get(&leader)?))) {
+        if let Some((round, value)) = self.allocation_of(leader) {
             self.add_allocation(&mut story, round, leader, value);
         }
         story
+    }
+
+    /// Where in the source the code that was added for `reg` stands.
+    pub fn sources(&self, reg: VReg) -> impl Iterator<Item = String> {
+        self.allocation_of(self.value_of(reg)).into_iter().flat_map(|(round, value)| {
+            value.added.iter().filter_map(|&(inst, _)| self.history.site(round.after.function, inst).source)
+        })
+    }
+
+    fn allocation_of(&self, leader: VReg) -> Option<(&'h Round<'h>, &'h Value<'h>)> {
+        self.rounds.iter().find_map(|round| Some((round, round.values.get(&leader)?)))
     }
 
     fn add_allocation(&self, story: &mut Story, round: &Round, reg: VReg, value: &Value) {
@@ -267,7 +275,6 @@ impl<'h> Narrator<'h> {
         story.hottest = round
             .hottest(value)
             .map(|inst| Hottest { site: history.site(function, inst), runs: rounded(round.runs(inst)) });
-        story.sources = value.added.iter().filter_map(|&(inst, _)| history.site(function, inst).source).collect();
         story.peak = bank
             .zip(round.before.intervals.get(&reg))
             .and_then(|(bank, interval)| self.peak(round, bank, Some(&interval.whole)));

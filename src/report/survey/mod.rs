@@ -87,14 +87,14 @@ impl Filter<'_> {
             && self.register.is_none_or(|wanted| names.any(|name| is_it(wanted, name)))
     }
 
-    /// `sources` are of the form `file:line:column`.
-    pub fn admits<'s>(&self, variables: &[String], mut sources: impl Iterator<Item = &'s String>) -> bool {
-        let is_at = |source: &String, (file, line): (&str, u32)| {
+    /// `sources` are of the form `file:line:column`. They are read only if a line is asked for.
+    pub fn admits(&self, variables: &[String], mut sources: impl Iterator<Item = impl AsRef<str>>) -> bool {
+        let is_at = |source: &str, (file, line): (&str, u32)| {
             let place = source.rsplit_once(':').and_then(|(place, _)| place.rsplit_once(':'));
             place.is_some_and(|(path, number)| is_same_file(path, file) && number.parse() == Ok(line))
         };
         self.variable.is_none_or(|name| variables.iter().any(|variable| variable == name))
-            && self.line.is_none_or(|line| sources.any(|source| is_at(source, line)))
+            && self.line.is_none_or(|line| sources.any(|source| is_at(source.as_ref(), line)))
     }
 }
 
