@@ -2,7 +2,7 @@
 
 use super::input::Input;
 use super::options::TargetChoice;
-use super::{Error, Options, Problems, for_each_function};
+use super::{Error, Options, Problems, defined_twice, for_each_function};
 use crate::check::Report;
 use crate::check::prove::{Doubt, Finding};
 use crate::check::verify::{Depth, verify};
@@ -81,7 +81,7 @@ fn names(input: &Input) -> Result<Vec<String>, Problem> {
     for document in &input.documents.functions {
         let name = FunctionText::name_of(input.file, document)?;
         if let Some(name) = names.replace(name) {
-            return Err(Problem::new(format!("the function '{name}' is defined twice")));
+            return Err(defined_twice(&name));
         }
     }
     Ok(names.into_iter().collect())

@@ -161,6 +161,10 @@ pub(crate) fn run_into(source: &str, options: &Options, output: &mut Output) -> 
     Ok(())
 }
 
+fn defined_twice(name: &str) -> Problem {
+    Problem::new(format!("the function '{name}' is defined twice"))
+}
+
 /// Each function's result, or else the first internal fault, or else all the problems.
 fn gather<T>(visited: Vec<Visited<T>>) -> Result<Vec<T>, Error> {
     let mut results = Vec::new();
@@ -172,9 +176,7 @@ fn gather<T>(visited: Vec<Visited<T>>) -> Result<Vec<T>, Error> {
             Err(Failure::Internal(step, found)) => {
                 return Err(Error::Internal { step, function: name, problems: Problems(found) });
             }
-            Ok(_) if !names.insert(name.clone()) => {
-                problems.push(Problem::new(format!("the function '{name}' is defined twice")).at(source))
-            }
+            Ok(_) if !names.insert(name.clone()) => problems.push(defined_twice(&name).at(source)),
             Ok(result) => results.push(result),
         }
     }
