@@ -40,6 +40,12 @@ impl Function {
     }
 
     pub fn rename_slots(&mut self, renamed: impl Fn(Slot) -> Slot) {
+        self.map_slots(|slot| Some(renamed(slot)));
+    }
+
+    /// A memory operand loses its base where `mapped` gives none. All else then keeps its slot.
+    fn map_slots(&mut self, mapped: impl Fn(Slot) -> Option<Slot>) {
+        let renamed = |slot| mapped(slot).unwrap_or(slot);
         for inst in self.all_inst_list() {
             let instr = self.instr_mut(inst);
             for operand in instr.operands {
@@ -48,13 +54,15 @@ impl Function {
                 }
             }
             for access in instr.memory {
-                if let MemBase::Slot(slot) = &mut access.base {
-                    *slot = renamed(*slot);
+                let MemBase::Slot(slot) = access.base else { continue };
+                match mapped(slot) {
+                    Some(new) => access.base = MemBase::Slot(new),
+                    None => *access = access.without_base(),
                 }
             }
         }
-        self.frame.stack_protector = self.frame.stack_protector.map(&renamed);
-        self.frame.function_context = self.frame.function_context.map(&renamed);
+        self.frame.stack_protector = self.frame.stack_protector.map(renamed);
+        self.frame.function_context = self.frame.function_context.map(renamed);
         for (_, value) in &mut self.target_info.fields {
             if let Value::Slot(slot) = value {
                 *slot = renamed(*slot);
@@ -72,13 +80,6 @@ impl Function {
             }
         }
         self.frame.fixed_slots = self.frame.fixed_slots.iter().filter_map(|&slot| renumbered[slot]).collect();
-        for inst in self.all_inst_list() {
-            for access in self.instr_mut(inst).memory {
-                if matches!(access.base, MemBase::Slot(slot) if renumbered[slot].is_none()) {
-                    *access = access.without_base();
-                }
-            }
-        }
-        self.rename_slots(|slot| renumbered[slot].unwrap_or(slot));
+        self.map_slots(|slot| renumbered[slot]);
     }
 }
