@@ -72,6 +72,10 @@ impl FrameObject {
     pub fn is_scalable(&self) -> bool {
         self.stack_id.is_some_and(|id| id.starts_with("scalable"))
     }
+
+    pub fn holds_registers(&self) -> bool {
+        self.kind == ObjectKind::Spill || self.saves.is_some()
+    }
 }
 
 #[derive(Clone, Debug, Default)]

@@ -8,7 +8,7 @@ mod meaning;
 pub use meaning::{Access, Act, Cell, Computation, Meaning, Sum};
 
 use crate::machine::{Class, Opcode, PReg, UnitSet};
-use crate::mir::{Block, Function, Inst, Instr, InstrRef, Problem};
+use crate::mir::{Block, FrameObject, Function, Inst, Instr, InstrRef, Problem};
 use smallvec::SmallVec;
 
 /// Where a register that is no tuple lies in the hardware.
@@ -174,4 +174,12 @@ pub trait Semantics {
     fn restate(&self, _before: &Function, _after: &Function) -> Option<Result<Restated, Objection>> {
         None
     }
+}
+
+/// What the checker says where [`has_shrunk`] holds.
+pub const SHRUNK_OBJECT: &str = "a stack object has lost size or alignment";
+
+/// Whether `new` is too small or too loosely aligned to stand for `old`. Slots for registers are checked by their accesses.
+pub fn has_shrunk(old: &FrameObject, new: &FrameObject) -> bool {
+    !old.holds_registers() && (new.size < old.size || new.alignment < old.alignment)
 }

@@ -5,6 +5,7 @@ use crate::check::prove::finding::Doubt;
 use crate::check::prove::steps::{Address, Origin};
 use crate::check::prove::storage::{Home, Storage, Variable};
 use crate::mir::{FrameObject, Function, ObjectKind, Slot};
+use crate::semantics::{SHRUNK_OBJECT, has_shrunk};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 /// The origin of the objects that lie at fixed distances from each other before there is a frame.
@@ -55,10 +56,6 @@ pub fn size_of(object: &FrameObject) -> i64 {
     i64::try_from(object.size).unwrap_or(i64::MAX).saturating_mul(if object.is_scalable() { 2 } else { 1 })
 }
 
-pub fn holds_registers(object: &FrameObject) -> bool {
-    object.kind == ObjectKind::Spill || object.saves.is_some()
-}
-
 fn floating(function: &Function) -> Vec<Slot> {
     function.frame.objects.keys().filter(|&slot| !function[slot].is_fixed).collect()
 }
@@ -68,8 +65,8 @@ pub fn counterparts(before: &Function, after: &Function) -> Result<Vec<[Slot; 2]
     let mut lists = [before, after].map(floating);
     let keeps_kind = |(&old, &new): (&Slot, &Slot)| before[old].kind == after[new].kind;
     if lists[0].len() > lists[1].len() || !lists[0].iter().zip(&lists[1]).all(keeps_kind) {
-        lists[0].retain(|&slot| !holds_registers(&before[slot]));
-        lists[1].retain(|&slot| !holds_registers(&after[slot]));
+        lists[0].retain(|&slot| !before[slot].holds_registers());
+        lists[1].retain(|&slot| !after[slot].holds_registers());
     }
     if lists[1].is_empty() && before.has_only_unused_locals() {
         return Ok(Vec::new());
@@ -77,12 +74,8 @@ pub fn counterparts(before: &Function, after: &Function) -> Result<Vec<[Slot; 2]
         return Err(Doubt::unsupported("stack objects have been merged or dropped", None, after.source));
     }
     let pairs: Vec<[Slot; 2]> = lists[0].iter().zip(&lists[1]).map(|(&old, &new)| [old, new]).collect();
-    let has_shrunk = |&[old, new]: &[Slot; 2]| {
-        !holds_registers(&before[old])
-            && (after[new].size < before[old].size || after[new].alignment < before[old].alignment)
-    };
-    if pairs.iter().any(has_shrunk) {
-        return Err(Doubt::wrong("a stack object has lost size or alignment", None, after.source));
+    if pairs.iter().any(|&[old, new]| has_shrunk(&before[old], &after[new])) {
+        return Err(Doubt::wrong(SHRUNK_OBJECT, None, after.source));
     }
     Ok(pairs)
 }

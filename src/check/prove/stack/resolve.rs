@@ -1,7 +1,7 @@
 //! Rewrites the steps of one version by what is known of the stack. An access to a private object becomes a copy, by its
 //! true address and width, and a known address becomes a constant. On the way, it notes the first rule that is broken.
 
-use super::layout::{Extent, Layout, holds_registers, size_of};
+use super::layout::{Extent, Layout, size_of};
 use super::pointers::{Known, State, Tracker};
 use crate::check::prove::finding::Doubt;
 use crate::check::prove::steps::*;
@@ -335,7 +335,7 @@ impl Resolver<'_> {
                 .is_some_and(|start| Extent { start, size, slot: None, variable: None }.meets(address, 1))
         };
         let concerns_spills = !self.layout().private_at(address, 1).is_empty()
-            || named.iter().any(|&slot| holds_registers(&function[slot]));
+            || named.iter().any(|&slot| function[slot].holds_registers());
         if concerns_spills && !named.is_empty() && !named.iter().any(holds_it) {
             self.complain(program, step, "the address and the memory operand name different stack objects", true);
         }

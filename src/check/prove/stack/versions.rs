@@ -150,7 +150,7 @@ impl Stacks<'_, '_> {
     /// The layout in which the spill slots are private, but for `exposed`, and so are the objects of `unpaired`.
     fn layout(&mut self, function: &Function, places: Places, exposed: &[Slot], unpaired: &[Slot]) -> Layout {
         let mut private = EntitySet::new();
-        private.extend(function.frame.objects.keys().filter(|&slot| layout::holds_registers(&function[slot])));
+        private.extend(function.frame.objects.keys().filter(|&slot| function[slot].holds_registers()));
         private.extend(unpaired.iter().copied());
         for &slot in exposed {
             private.remove(slot);
@@ -161,7 +161,7 @@ impl Stacks<'_, '_> {
     /// The pairs of objects that are public, given that the first version has no frame.
     fn public_pairs(&mut self, before: &Program, pairs: &[[Slot; 2]]) -> Result<Vec<[Slot; 2]>, Doubt> {
         let function = before.function;
-        let is_own = |pair: &[Slot; 2]| !layout::holds_registers(&function[pair[BEFORE]]);
+        let is_own = |pair: &[Slot; 2]| !function[pair[BEFORE]].holds_registers();
         let places =
             layout::abstract_places(function, pairs.iter().filter(|pair| is_own(pair)).map(|pair| pair[BEFORE]));
         let stack = Stack { layout: self.layout(function, places, &[], &[]), ..Stack::default() };

@@ -13,7 +13,7 @@ use crate::machine::{Opcode, PReg};
 use crate::mir::{
     FrameObject, Function, Inst, InstFlags, MemFlags, ObjectKind, Operand, Problem, RegFlags, RegOperand, Slot,
 };
-use crate::semantics::Objection;
+use crate::semantics::{Objection, SHRUNK_OBJECT, has_shrunk};
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 
@@ -159,14 +159,13 @@ impl Framing {
             Some(after[self.counterparts[old]?].offset - object.local_offset?)
         };
         let shifts: Vec<i64> = before.frame.objects.iter().filter_map(shift).collect();
-        let has_shrunk = |(old, object): (Slot, &FrameObject)| {
-            self.counterparts[old].map(|new| &after[new]).is_some_and(|now| {
-                let are_locals = object.kind != ObjectKind::Spill && now.kind != ObjectKind::Spill;
-                are_locals && (now.size < object.size || now.alignment < object.alignment)
-            })
+        // Partners go by position, so a spill slot may stand in the place of a local that was dropped.
+        let is_shrunk = |(old, object): (Slot, &FrameObject)| {
+            let now = self.counterparts[old].map(|new| &after[new]);
+            now.is_some_and(|now| now.kind != ObjectKind::Spill && has_shrunk(object, now))
         };
         let faults = [
-            (before.frame.objects.iter().any(has_shrunk), "a stack object has lost size or alignment"),
+            (before.frame.objects.iter().any(is_shrunk), SHRUNK_OBJECT),
             (placed.windows(2).any(|pair| end(pair[0]) > pair[1].offset), "two stack objects overlap"),
             (
                 placed.iter().any(|object| object.offset < lowest || end(object) > highest),
