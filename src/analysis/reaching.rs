@@ -1,11 +1,11 @@
 //! Reaching definitions on allocated code, by register unit and for stack slots.
 //!
-//! Entry to the function defines everything. A call defines what its mask clobbers. Debug
-//! instructions neither define nor use, and can be asked about like any other.
+//! Entry to the function defines everything. A call defines what its mask clobbers, be that only the upper
+//! part of a register. Debug instructions neither define nor use, and can be asked about like any other.
 
 use super::live_out_units;
 use crate::machine::{PReg, Property, Unit};
-use crate::mir::{Block, Function, Inst, MemBase, MemFlags, Place, Slot};
+use crate::mir::{Block, Function, Inst, Mask, MemBase, MemFlags, Place, Slot};
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
@@ -21,6 +21,8 @@ pub enum Location {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Cell {
     Unit(Unit),
+    /// The bits of a register that have no unit of their own, such as those of `$ymm6` above `$xmm6`.
+    Excess(PReg),
     Slot(Slot),
 }
 
@@ -39,6 +41,8 @@ pub struct ReachingDefs<'f> {
     spans: SecondaryMap<Block, (u32, u32)>,
     /// The numbers of each cell's definitions, each with whether it overwrites all of the cell.
     defs: FxHashMap<Cell, Vec<(u32, bool)>>,
+    /// The registers that have a [`Cell::Excess`].
+    kept_in_part: Vec<PReg>,
     most_edges: usize,
 }
 
@@ -50,6 +54,7 @@ impl<'f> ReachingDefs<'f> {
             numbers: SecondaryMap::new(),
             spans: SecondaryMap::new(),
             defs: FxHashMap::default(),
+            kept_in_part: kept_in_part(function),
             most_edges: usize::MAX,
         };
         for block in function.blocks() {
@@ -83,6 +88,9 @@ impl<'f> ReachingDefs<'f> {
                 define(Cell::Unit(unit), true);
             }
         }
+        for &reg in self.kept_in_part.iter().filter(|&&reg| function.modifies(inst, reg)) {
+            define(Cell::Excess(reg), true);
+        }
         for (slot, is_whole) in slots_accessed(function, inst, Property::MayStore) {
             define(Cell::Slot(slot), is_whole);
         }
@@ -98,7 +106,10 @@ impl<'f> ReachingDefs<'f> {
 
     fn cells(&self, location: Location) -> SmallVec<[Cell; 4]> {
         match location {
-            Location::Reg(reg) => self.function.machine.units(reg).iter().copied().map(Cell::Unit).collect(),
+            Location::Reg(reg) => {
+                let units = self.function.machine.units(reg).iter().copied().map(Cell::Unit);
+                units.chain(self.kept_in_part.contains(&reg).then_some(Cell::Excess(reg))).collect()
+            }
             Location::Slot(slot) => smallvec![Cell::Slot(slot)],
         }
     }
@@ -209,6 +220,7 @@ impl<'f> ReachingDefs<'f> {
                 Cell::Unit(unit) => {
                     function.instr(inst).phys_reads().any(|reg| function.machine.units(reg).contains(&unit))
                 }
+                Cell::Excess(reg) => function.instr(inst).phys_reads().any(|read| read == reg),
                 Cell::Slot(slot) => slots_accessed(function, inst, Property::MayLoad).any(|(read, _)| read == slot),
             }
     }
@@ -325,6 +337,19 @@ impl<'f> ReachingDefs<'f> {
         }
         Some(doomed)
     }
+}
+
+/// The registers that some call clobbers although it preserves all their units.
+fn kept_in_part(function: &Function) -> Vec<PReg> {
+    let machine = function.machine;
+    let masks: FxHashSet<Mask> = function.all_insts().flat_map(|inst| function.instr(inst).masks()).collect();
+    let mut regs = BTreeSet::new();
+    for mask in masks {
+        let units = function.preserved_units(mask);
+        let clobbered = machine.regs().filter(|&reg| !function.mask(mask).preserves(reg) && !machine.is_constant(reg));
+        regs.extend(clobbered.filter(|&reg| units.covers(machine, reg)));
+    }
+    regs.into_iter().collect()
 }
 
 /// The stack objects that `inst` loads or stores, by `direction`, each with whether it covers the object.

@@ -4,9 +4,7 @@
 use crate::analysis::{Def, Location, ReachingDefs, live_out_units, step_back};
 use crate::context::{Context, counters};
 use crate::machine::{PReg, UnitSet};
-use crate::mir::{
-    Block, Function, FunctionFlags, Inst, InstFlags, Mask, ObjectKind, Place, Problem, RegFlags, debug_values,
-};
+use crate::mir::{Block, Function, FunctionFlags, Inst, InstFlags, ObjectKind, Place, Problem, RegFlags, debug_values};
 use crate::target::Backend;
 use rustc_hash::FxHashSet;
 
@@ -46,17 +44,10 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<(), Problem> {
 /// The copies and reloads that change nothing, each with the register that it sets.
 fn redundant_moves(function: &Function, backend: &dyn Backend, reserved: &UnitSet) -> Vec<(Inst, PReg)> {
     let analysis = ReachingDefs::new(function).within(MOST_EDGES);
-    let masks: FxHashSet<Mask> = function.all_insts().flat_map(|inst| function.instr(inst).masks()).collect();
-    // Units cannot show that a call keeps `$xmm6` and not the rest of `$ymm6`.
-    let is_kept_in_part = |reg: PReg| {
-        let keeps_part = |&mask: &Mask| function.preserved_units(mask).covers(function.machine, reg);
-        masks.iter().filter(|&&mask| !function.mask(mask).preserves(reg)).any(keeps_part)
-    };
     let mut moves = Vec::new();
     for inst in function.all_insts() {
         if let Some(reg) = redundant_result(function, backend, &analysis, inst)
             && !reserved.meets(function.machine, reg)
-            && !function.instr(inst).regs().filter_map(|operand| operand.reg.phys()).any(is_kept_in_part)
         {
             moves.push((inst, reg));
         }
