@@ -55,13 +55,22 @@ pub fn members_of(comparison: Amounts) -> Members {
     comparison.to_bitmask() as Members
 }
 
+/// `amount` for `members`, and zero for the rest.
+#[inline(always)]
+pub fn for_members(members: Members, amount: f32) -> Amounts {
+    let bits = wide::i32x8::from([1, 2, 4, 8, 16, 32, 64, 128]);
+    let is_member: Amounts = bytemuck::must_cast((wide::i32x8::splat(members.into()) & bits).simd_eq(bits));
+    is_member & Amounts::splat(amount)
+}
+
 /// Combines each subset's entry with those of its own subsets.
 #[inline(always)]
 fn over_subsets(table: &mut [Amounts], combine: impl Fn(Amounts, Amounts) -> Amounts) {
     for bit in 0..table.len().ilog2() {
-        for subset in 0..table.len() {
-            if subset >> bit & 1 != 0 {
-                table[subset] = combine(table[subset], table[subset ^ 1 << bit]);
+        for pair in table.chunks_exact_mut(2 << bit) {
+            let (without, with) = pair.split_at_mut(1 << bit);
+            for (own, &part) in with.iter_mut().zip(&*without) {
+                *own = combine(*own, part);
             }
         }
     }
@@ -151,6 +160,7 @@ impl Elimination {
                 1 => self.eliminate(first, 2, coefficients, choices),
                 2 => self.eliminate(first, 4, coefficients, choices),
                 3 => self.eliminate(first, 8, coefficients, choices),
+                4 => self.eliminate(first, 16, coefficients, choices),
                 count => self.eliminate(first, 1 << count, coefficients, choices),
             };
         }

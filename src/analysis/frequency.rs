@@ -77,6 +77,9 @@ impl Solver<'_> {
     }
 
     fn component_of(&self, block: Block) -> Option<Cycle> {
+        if self.components.is_empty() {
+            return None;
+        }
         self.cycles.outermost(block).filter(|&cycle| !self.components[cycle].is_empty())
     }
 
@@ -104,7 +107,8 @@ impl Solver<'_> {
 
     /// The product of the trip counts of the cycles that an edge enters, inside `within`.
     fn entering(&self, from: Option<Block>, to: Block, within: Option<Cycle>) -> f64 {
-        if self.component_of(to).is_some() {
+        // Outside a component, a cycle is entered only at its header.
+        if !self.cycles.is_header(to) || self.component_of(to).is_some() {
             return 1.0;
         }
         let is_entered =

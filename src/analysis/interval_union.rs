@@ -59,7 +59,7 @@ impl<T: Copy + PartialEq> IntervalUnion<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &OwnedSegment<T>> {
-        self.earlier.iter().flat_map(|(_, page)| page).chain(&self.last)
+        self.during(Point::default()..Point::MAX)
     }
 
     pub fn covers(&self, point: Point) -> bool {
@@ -85,9 +85,15 @@ impl<T: Copy + PartialEq> IntervalUnion<T> {
     /// The segments that overlap `span`.
     #[inline]
     pub fn during(&self, span: Range<Point>) -> impl Iterator<Item = &OwnedSegment<T>> {
-        let number = self.page_at(span.start);
-        let later = (number + 1..self.earlier.len() + 1).flat_map(|number| self.page(number));
-        ending_after(self.page(number), span.start).iter().chain(later).take_while(move |each| each.start < span.end)
+        let mut number = self.page_at(span.start);
+        let mut ahead = ending_after(self.page(number), span.start).iter();
+        std::iter::from_fn(move || {
+            if ahead.len() == 0 && number < self.earlier.len() {
+                number += 1;
+                ahead = self.page(number).iter();
+            }
+            ahead.next().filter(|each| each.start < span.end)
+        })
     }
 
     /// From the start of the first segment that overlaps `span` to the end of the last.

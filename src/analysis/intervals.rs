@@ -369,7 +369,7 @@ impl IntervalBuilder {
         self.touched = touched;
     }
 
-    /// A block whose one predecessor has had its turn simply takes over that one's value.
+    /// A block whose predecessors have all had their turn, and agree, simply takes over their value.
     fn suppose_merges(&mut self, touched: &[Rank], written: u32) -> Vec<Rank> {
         let mut merges = std::mem::take(&mut self.merges);
         merges.clear();
@@ -380,7 +380,15 @@ impl IntervalBuilder {
                 continue;
             }
             let inherited = match (self.states[block as usize].entered_from, self.predecessors.of(block)) {
-                (Some(only), _) | (_, &[only]) if block != 0 => self.states[only as usize].value_out(),
+                (Some(only), _) if block != 0 => self.states[only as usize].value_out(),
+                (None, &[first, ref others @ ..]) if block != 0 => {
+                    let value = self.states[first as usize].value_out();
+                    if others.iter().all(|&other| self.states[other as usize].value_out() == value) {
+                        value
+                    } else {
+                        NO_VALUE
+                    }
+                }
                 _ => NO_VALUE,
             };
             self.states[block as usize].value_in =
@@ -401,10 +409,14 @@ impl IntervalBuilder {
             let origin = if self.predecessors.of(block).is_empty() { Origin::Undefined } else { Origin::Merge };
             range.values.push(ValueDef { at: numbering.start_of_rank(block as usize), origin });
         }
+        for value in 0..numbers.len() {
+            numbers[value] = numbers[self.resolve(value as u32) as usize];
+        }
+        let numbers = &numbers[..];
         for &block in touched {
-            if self.states[block as usize].is_live_in {
-                self.states[block as usize].value_in =
-                    numbers[self.resolve(self.states[block as usize].value_in) as usize];
+            let state = &mut self.states[block as usize];
+            if state.is_live_in {
+                state.value_in = numbers[state.value_in as usize];
             }
         }
     }

@@ -22,7 +22,10 @@ pub struct KnownIntervals {
 
 impl KnownIntervals {
     fn new(function: &Function) -> Self {
-        KnownIntervals { built: Vec::new(), positions: side_table(function.vregs.len()) }
+        KnownIntervals {
+            built: Vec::with_capacity(function.vregs.len() / 4),
+            positions: side_table(function.vregs.len()),
+        }
     }
 
     fn add(&mut self, function: &Function, reg: VReg, interval: Interval) -> u32 {

@@ -32,14 +32,19 @@ impl PhiInputs {
         if is_wide(function, inst) {
             return self.0.get(&(inst, reg)).cloned().unwrap_or_default();
         }
-        let own = function.instr(inst).indexed_regs().filter(|(_, operand)| operand.is_use() && operand.reg == reg);
-        own.map(|(index, _)| index).collect()
+        let mut uses = SmallVec::new();
+        for (index, operand) in function.instr(inst).indexed_regs() {
+            if operand.reg == reg && operand.is_use() {
+                uses.push(index);
+            }
+        }
+        uses
     }
 
     /// The predecessors from which `phi` takes `reg`.
-    pub fn sources(&self, function: &Function, phi: Inst, reg: VReg) -> SmallVec<[Block; 4]> {
-        let source = |index: usize| function.instr(phi).operands.get(index + 1)?.block();
-        self.uses(function, phi, reg).into_iter().filter_map(source).collect()
+    pub fn sources(&self, function: &Function, phi: Inst, reg: VReg) -> impl Iterator<Item = Block> {
+        let source = move |index: usize| function.instr(phi).operands.get(index + 1)?.block();
+        self.uses(function, phi, reg).into_iter().filter_map(source)
     }
 
     /// Makes `user`, which need not be a PHI, read `to` in place of `from`.

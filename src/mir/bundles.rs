@@ -7,6 +7,9 @@ impl Function {
     pub fn bundles(&self) -> Vec<Vec<Inst>> {
         let is_bundled = |inst: &Inst| self.instr(*inst).flags.contains(InstFlags::BUNDLED);
         let mut bundles = Vec::new();
+        if !self.unordered_insts().any(|inst| is_bundled(&inst)) {
+            return bundles;
+        }
         for first in self.all_insts() {
             if !is_bundled(&first) && self.next(first).as_ref().is_some_and(is_bundled) {
                 bundles.push([first].into_iter().chain(self.following(first).take_while(is_bundled)).collect());

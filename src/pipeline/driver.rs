@@ -3,6 +3,7 @@
 use super::Options;
 use super::forms::Form;
 use super::input::{Input, Loaded};
+use super::options::is_optional;
 use super::table::{AFTER_SHRINK_WRAP, Action, COALESCE, FRAMES_FOLLOW, PEI, Pass, SHRINK_WRAP};
 use crate::analysis::FlowCache;
 use crate::check::prove::{Doubt, Finding};
@@ -226,12 +227,9 @@ impl Driver<'_> {
 
     /// As in llc, runs count function by function.
     fn is_past_bisect_limit(&self, function: &Function, position: usize) -> bool {
-        let Some(limit) = self.options.bisect_limit else { return false };
-        let is_optional = |pass: &&&Pass| ["sink", "cleanup", "postra-sink", "shrink-wrap"].contains(&pass.names[0]);
+        let Some(limit) = self.options.bisect_limit_at(function.number) else { return false };
         let passes = &self.options.passes;
-        let earlier = function.number * passes.iter().filter(is_optional).count()
-            + passes[..position].iter().filter(is_optional).count();
-        is_optional(&&passes[position]) && earlier >= limit
+        is_optional(passes[position]) && passes[..position].iter().filter(|pass| is_optional(pass)).count() >= limit
     }
 
     /// Refuses input that the passes could not rely on.

@@ -113,11 +113,16 @@ impl<'a> FixedRanges<'a> {
         }
     }
 
-    /// The ranges of each unit.
-    pub fn finish(self) -> UnitMap<IntervalUnion<Option<VReg>>> {
-        self.segments.map(|mut segments| {
+    /// The ranges of each unit, and the units that have any.
+    pub fn finish(self) -> (UnitMap<IntervalUnion<Option<VReg>>>, UnitSet) {
+        let mut used = UnitSet::new(self.function.machine);
+        for (unit, _) in self.segments.iter().filter(|(_, segments)| !segments.is_empty()) {
+            used.insert(unit);
+        }
+        let ranges = self.segments.map(|mut segments| {
             segments.reverse();
             segments.into()
-        })
+        });
+        (ranges, used)
     }
 }

@@ -8,7 +8,7 @@ use super::snapshots::Snapshots;
 use super::unit_map::UnitMap;
 use crate::analysis::side_table;
 use crate::analysis::{Interval, IntervalUnion, LiveRange, Numbering, Point, gallop};
-use crate::machine::{Machine, PReg, Unit};
+use crate::machine::{Machine, PReg, Unit, UnitSet};
 use crate::mir::{Function, Mask, VReg};
 use cranelift_entity::SecondaryMap;
 use std::ops::Range;
@@ -45,6 +45,8 @@ pub struct Matrix {
     assignments: SecondaryMap<VReg, Option<PReg>>,
     fixed: UnitMap<Holders>,
     held: UnitMap<Holders>,
+    /// The units at which either of the two has a segment.
+    used: UnitSet,
     /// From start to end, each range that has come to or gone from `held` since the points were last spread.
     changes: UnitMap<Vec<(Point, Point)>>,
     calls: Vec<Calls>,
@@ -59,6 +61,7 @@ impl Matrix {
             assignments: side_table(function.vregs.len()),
             fixed: UnitMap::new(function.machine),
             held: UnitMap::new(function.machine),
+            used: UnitSet::new(function.machine),
             changes: UnitMap::new(function.machine),
             calls: Vec::new(),
             snapshots: Snapshots::new(function.machine, numbering),
@@ -67,7 +70,7 @@ impl Matrix {
         for rank in (0..numbering.rank_count()).rev() {
             scan.scan_block(numbering.block_of_rank(rank), |mask, point| matrix.add_call(function, mask, point));
         }
-        matrix.fixed = scan.finish();
+        (matrix.fixed, matrix.used) = scan.finish();
         for calls in &mut matrix.calls {
             calls.points.reverse();
         }
@@ -185,6 +188,9 @@ impl Matrix {
     pub(super) fn assign(&mut self, reg: VReg, interval: &Interval, to: PReg) {
         for (unit, range) in self.holdings(interval, to) {
             self.held[unit].add(range, Some(reg));
+            if !range.is_empty() {
+                self.used.insert(unit);
+            }
             self.changes[unit].push((range.start(), range.end()));
         }
         self.snapshots.mark(interval, to);
@@ -196,6 +202,9 @@ impl Matrix {
         let from = self.assignment(reg)?;
         for (unit, range) in self.holdings(interval, from) {
             self.held[unit].remove(range, Some(reg));
+            if self.held(unit).is_empty() && self.fixed(unit).is_empty() {
+                self.used.remove(unit);
+            }
             self.changes[unit].push((range.start(), range.end()));
         }
         self.snapshots.unmark(interval, from);
@@ -214,7 +223,7 @@ impl Matrix {
     }
 
     pub fn is_used(&self, reg: PReg) -> bool {
-        self.machine.units(reg).iter().any(|&unit| !self.held(unit).is_empty() || !self.fixed(unit).is_empty())
+        self.used.meets(self.machine, reg)
     }
 
     /// `numbering` and the intervals have their new points already.

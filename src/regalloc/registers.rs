@@ -1,6 +1,7 @@
 //! The registers that one function may use, in the order in which they are tried.
 
 use crate::machine::{Class, Machine, PReg, UnitSet};
+use smallvec::SmallVec;
 use std::cell::OnceCell;
 
 pub struct Registers {
@@ -40,8 +41,11 @@ impl Registers {
     /// The target's order, with the registers that need a save last.
     pub fn order(&self, class: Class) -> &[PReg] {
         self.orders[class.index()].get_or_init(|| {
-            let mut order: Vec<PReg> = self.machine.usable_order(class, &self.reserved).collect();
-            order.sort_by_key(|&reg| self.save_for(reg).is_some());
+            let mut order = Vec::with_capacity(self.machine.raw_order(class).len());
+            order.extend(self.machine.usable_order(class, &self.reserved));
+            let saved: SmallVec<[PReg; 16]> =
+                order.extract_if(.., |reg| self.saved_units.meets(self.machine, *reg)).collect();
+            order.extend_from_slice(&saved);
             order.truncate(self.limit);
             order
         })

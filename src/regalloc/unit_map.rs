@@ -7,13 +7,19 @@ pub struct UnitMap<T> {
     positions: Vec<u16>,
     /// The first stands for all the units that have never been written.
     entries: Vec<T>,
+    /// The unit of each of the others.
+    units: Vec<Unit>,
 }
 
 impl<T: Default> UnitMap<T> {
     pub fn new(machine: Machine) -> Self {
         let mut entries = Vec::with_capacity(32);
         entries.push(T::default());
-        UnitMap { positions: vec![0; machine.unit_count()], entries }
+        UnitMap { positions: vec![0; machine.unit_count()], entries, units: Vec::with_capacity(32) }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Unit, &T)> {
+        self.units.iter().copied().zip(&self.entries[1..])
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
@@ -21,7 +27,11 @@ impl<T: Default> UnitMap<T> {
     }
 
     pub fn map<U>(self, convert: impl FnMut(T) -> U) -> UnitMap<U> {
-        UnitMap { positions: self.positions, entries: self.entries.into_iter().map(convert).collect() }
+        UnitMap {
+            positions: self.positions,
+            units: self.units,
+            entries: self.entries.into_iter().map(convert).collect(),
+        }
     }
 }
 
@@ -41,6 +51,7 @@ impl<T: Default> IndexMut<Unit> for UnitMap<T> {
         if *position == 0 {
             *position = self.entries.len() as u16;
             self.entries.push(T::default());
+            self.units.push(unit);
         }
         &mut self.entries[usize::from(*position)]
     }

@@ -100,10 +100,13 @@ pub trait Stack {
 
     /// The markers of the whole function, in no order.
     fn all_call_frame_markers(&self, function: &Function) -> Vec<(Inst, CallFrameMarker)> {
-        function
-            .unordered_insts()
-            .filter_map(|inst| Some((inst, self.call_frame_marker(function.instr(inst))?)))
-            .collect()
+        let mut markers = Vec::new();
+        for inst in function.unordered_insts() {
+            if let Some(marker) = self.call_frame_marker(function.instr(inst)) {
+                markers.push((inst, marker));
+            }
+        }
+        markers
     }
 
     /// How far an ordinary instruction, such as a push, lowers SP.

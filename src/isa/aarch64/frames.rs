@@ -208,14 +208,18 @@ impl Frames for AArch64 {
     /// llc describes a signed return address by itself. It splits edges for speculation hardening, and expands a
     /// compare-and-swap into a loop. No row can hold a scalable offset.
     fn needs_plain_frame(&self, function: &Function) -> bool {
-        let becomes_loop = |inst: Inst| COMPARE_AND_SWAP_LOOPS.contains(&function.instr(inst).opcode);
+        let becomes_loop = |opcode: Opcode| COMPARE_AND_SWAP_LOOPS.contains(&opcode);
+        let has_loops = || {
+            function.possible_opcodes().iter().any(|&opcode| becomes_loop(opcode))
+                && function.unordered_insts().any(|inst| becomes_loop(function.instr(inst).opcode))
+        };
         function.attributes.get("sign-return-address").is_some_and(|scope| scope != "none")
             || function.attributes.has("speculative_load_hardening")
             || self.platform.needs_plain_frame(function)
             || function.attributes.has("shadowcallstack")
             || function.frame.has_scalable_objects()
             || self.has_scalable_convention(function)
-            || function.unordered_insts().any(becomes_loop)
+            || has_loops()
     }
 
     fn complete_saves(&self, function: &Function, _: FrameShape, saved: &mut Vec<PReg>) {

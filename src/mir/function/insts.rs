@@ -36,8 +36,20 @@ impl Function {
         self.insts(block).collect()
     }
 
+    /// In layout order. `flat_map` would do, but compiles to a call for each instruction.
+    #[inline]
     pub fn all_insts(&self) -> impl Iterator<Item = Inst> {
-        self.blocks().flat_map(|block| self.insts(block))
+        let mut blocks = self.blocks();
+        let mut cursor = None;
+        std::iter::from_fn(move || {
+            loop {
+                if let Some(inst) = cursor {
+                    cursor = self.next(inst);
+                    return Some(inst);
+                }
+                cursor = self.first(blocks.next()?);
+            }
+        })
     }
 
     pub fn all_inst_list(&self) -> Vec<Inst> {

@@ -92,7 +92,8 @@ impl Instr {
     }
 
     pub fn copy(to: RegOperand, from: RegOperand) -> Self {
-        Self::bare(Opcode::COPY, [to.with(RegFlags::DEF).into(), from.into()])
+        let operands = Operands::from_slice(&[to.with(RegFlags::DEF).into(), from.into()]);
+        Instr { opcode: Opcode::COPY, flags: InstFlags::empty(), operands, memory: Vec::new(), notes: Notes::NONE }
     }
 
     pub fn cfi(directive: Cfi) -> Self {

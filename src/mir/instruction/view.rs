@@ -1,5 +1,6 @@
 //! Reading an instruction, wherever it is stored.
 
+use super::owned::Operands;
 use super::{AsmGroup, InstFlags, Instr, Notes};
 use crate::machine::{Opcode, PReg};
 use crate::mir::{Block, Cfi, Mask, MemOperand, Operand, Reg, RegOperand};
@@ -43,7 +44,7 @@ impl Instr {
 impl<'a> InstrRef<'a> {
     pub fn to_instr(self) -> Instr {
         let InstrRef { header: Header { opcode, flags }, operands, memory, notes } = self;
-        Instr { opcode, flags, operands: operands.into(), memory: memory.to_vec(), notes: *notes }
+        Instr { opcode, flags, operands: Operands::from_slice(operands), memory: memory.to_vec(), notes: *notes }
     }
 
     /// A second instruction that does the same. Debug references stay with the first.

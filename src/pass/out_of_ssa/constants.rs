@@ -111,8 +111,8 @@ impl Spreader<'_> {
         let dominators = &self.flow.dominators;
         let mut destinations = Blocks::new();
         for &user in self.def_use[reg].iter().filter(|&&user| user != def && !function.is_removed(user)) {
-            let readers = if function.instr(user).is_phi() {
-                self.phi_inputs.sources(function, user, reg)
+            let readers: Blocks = if function.instr(user).is_phi() {
+                self.phi_inputs.sources(function, user, reg).collect()
             } else {
                 smallvec![function.block_of(user)]
             };

@@ -3,7 +3,7 @@
 //! The target's early pseudo-instructions are expanded here too.
 
 use super::analyses::Analyses;
-use crate::analysis::{Cycles, DefUse, PhiInputs};
+use crate::analysis::{Cycles, DefUse, PhiInputs, side_table};
 use crate::context::{Context, counters};
 use crate::knobs::Knob;
 use crate::machine::Opcode;
@@ -11,7 +11,9 @@ use crate::mir::{
     Block, Function, FunctionFlags, Inst, Instr, InstrRef, Operand, Place, Problem, RegFlags, RegOperand, VReg,
 };
 use crate::target::split_edges;
-use rustc_hash::{FxHashMap, FxHashSet};
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 const KEEP_EDGES: Knob =
     Knob::flag("disable-phi-elim-edge-splitting", false, "Never split a critical edge to hold a PHI's copy");
@@ -24,6 +26,9 @@ counters! { "phi-node-elimination":
     LOWERED "NumLowered" "Number of phis lowered",
     EDGES_SPLIT "NumCriticalEdgesSplit" "Number of critical edges split",
 }
+
+/// For each block, the register with which it was last marked. So one table serves a set of blocks for each in turn.
+type Marks = SecondaryMap<Block, Option<VReg>>;
 
 pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut Analyses) -> Result<(), Problem> {
     let has_phis = function.blocks().any(|block| function.phis(block).next().is_some());
@@ -38,15 +43,16 @@ pub fn run(function: &mut Function, cx: &mut Context, analyses: &mut Analyses) -
     if has_phis {
         let split = split_edges(function, cx.backend, &edges);
         cx.add(EDGES_SPLIT, split);
+        let mut served = side_table(function.block_count());
         for block in function.block_list() {
-            lower_phis(function, cx, block);
+            lower_phis(function, cx, block, &mut served);
         }
     }
     function.flags = (function.flags - FunctionFlags::SSA) | FunctionFlags::NO_PHIS;
     Ok(())
 }
 
-fn lower_phis(function: &mut Function, cx: &mut Context, block: Block) {
+fn lower_phis(function: &mut Function, cx: &mut Context, block: Block, served: &mut Marks) {
     let phis: Vec<Inst> = function.phis(block).collect();
     if phis.is_empty() {
         return;
@@ -60,21 +66,19 @@ fn lower_phis(function: &mut Function, cx: &mut Context, block: Block) {
     for (&phi, &owner) in phis.iter().zip(&owners) {
         copy_out(function, phi, carriers[owner], place);
     }
-    let mut seen = FxHashSet::default();
     for (position, phi) in phis.into_iter().enumerate() {
         if owners[position] == position {
-            copy_in(function, phi, carriers[position], &mut seen);
+            copy_in(function, phi, carriers[position], served);
         }
         function.remove(phi);
         cx.count(LOWERED);
     }
 }
 
-/// The blocks into which an SSA value is live, a PHI's use counting for its predecessor.
-fn live_in_blocks(function: &Function, def_use: &DefUse, inputs: &PhiInputs, reg: VReg) -> FxHashSet<Block> {
+/// Sets to `reg` the `marks` of the blocks into which that is live, a PHI's use counting for its predecessor.
+fn mark_live_in(function: &Function, def_use: &DefUse, inputs: &PhiInputs, reg: VReg, marks: &mut Marks) {
     let home = def_use.only_def(function, reg).map(|def| function.block_of(def));
-    let mut live = FxHashSet::default();
-    let mut pending = Vec::new();
+    let mut pending = SmallVec::<[Block; 32]>::new();
     for user in def_use.users(function, reg).filter(|&user| !function.is_removed(user)) {
         if function.instr(user).is_phi() {
             pending.extend(inputs.sources(function, user, reg));
@@ -83,39 +87,52 @@ fn live_in_blocks(function: &Function, def_use: &DefUse, inputs: &PhiInputs, reg
         }
     }
     while let Some(block) = pending.pop() {
-        if Some(block) != home && live.insert(block) {
-            pending.extend(function.predecessors(block));
+        if Some(block) != home && marks[block].replace(reg) != Some(reg) {
+            for &pred in function.predecessors(block) {
+                pending.push(pred);
+            }
         }
     }
-    live
+}
+
+/// Each register that a PHI reads along a critical edge other than a back edge, with that edge, in layout order.
+fn critical_inputs(function: &Function, cycles: &Cycles) -> Vec<(VReg, Block, Block)> {
+    let mut found = Vec::new();
+    for block in function.blocks() {
+        for phi in function.phis(block).map(|phi| function.instr(phi)) {
+            for (index, pred) in phi.phi_inputs().filter(|&(_, pred)| function.successors(pred).len() > 1) {
+                let is_back_edge = pred == block || cycles.is_header(block) && cycles.of(pred) == cycles.of(block);
+                if !is_back_edge && phi.reg_at(index).reads() {
+                    found.extend(phi.operands[index].virt().map(|reg| (reg, pred, block)));
+                }
+            }
+        }
+    }
+    found
 }
 
 /// The critical edges whose copy could not be coalesced, because its source lives on along another
 /// edge, and would then run needlessly there.
 fn edges_to_split(function: &Function, cycles: &Cycles, def_use: &DefUse) -> Vec<(Block, Block)> {
     let inputs = PhiInputs::new(function);
-    let mut live_in = FxHashMap::default();
-    let mut seen = FxHashSet::default();
+    let mut by_register: Vec<_> = critical_inputs(function, cycles).into_iter().zip(0u32..).collect();
+    by_register.sort_unstable();
+    let mut marks = side_table(function.block_count());
     let mut edges = Vec::new();
-    for phi in function.blocks().flat_map(|block| function.phis(block)) {
-        let block = function.block_of(phi);
-        let phi = function.instr(phi);
-        for (index, pred) in phi.phi_inputs().filter(|&(_, pred)| function.successors(pred).len() > 1) {
-            let Some(reg) = phi.operands[index].virt() else { continue };
-            let is_back_edge = pred == block || cycles.is_header(block) && cycles.of(pred) == cycles.of(block);
-            if is_back_edge || !phi.reg_at(index).reads() || seen.contains(&(pred, block)) {
-                continue;
-            }
-            let live: &FxHashSet<Block> =
-                live_in.entry(reg).or_insert_with(|| live_in_blocks(function, def_use, &inputs, reg));
+    for reads in by_register.chunk_by(|((a, ..), _), ((b, ..), _)| a == b) {
+        let ((reg, ..), _) = reads[0];
+        mark_live_in(function, def_use, &inputs, reg, &mut marks);
+        let is_live_in = |block: Block| marks[block] == Some(reg);
+        for &((_, pred, block), position) in reads {
             let leaves_cycle = cycles.of(pred).is_some_and(|cycle| !cycles.contains(cycle, block));
-            if function.successors(pred).any(|next| live.contains(&next)) && (!live.contains(&block) || leaves_cycle) {
-                seen.insert((pred, block));
-                edges.push((pred, block));
+            if (!is_live_in(block) || leaves_cycle) && function.successors(pred).any(is_live_in) {
+                edges.push((position, (pred, block)));
             }
         }
     }
-    edges
+    edges.sort_unstable();
+    let mut seen = FxHashSet::default();
+    edges.into_iter().map(|(_, edge)| edge).filter(|&edge| seen.insert(edge)).collect()
 }
 
 /// As late as possible, yet before control can leave for `to`.
@@ -168,18 +185,22 @@ fn copy_out(function: &mut Function, phi: Inst, carrier: VReg, place: Place) {
     function.insert(place, Instr::copy(result, RegOperand::read(carrier)).located_as(function.instr(phi).notes));
 }
 
-/// Writes `carrier` once in each predecessor. `seen` is scratch memory.
-fn copy_in(function: &mut Function, phi: Inst, carrier: VReg, seen: &mut FxHashSet<Block>) {
-    let instr = function.instr(phi).to_instr();
+/// Writes `carrier` once in each predecessor. Those that are `served` have that copy already.
+fn copy_in(function: &mut Function, phi: Inst, carrier: VReg, served: &mut Marks) {
     let block = function.block_of(phi);
-    seen.clear();
-    for (index, pred) in instr.view().phi_inputs().filter(|&(_, pred)| seen.insert(pred)) {
-        let source = instr.view().reg_at(index).as_source();
+    for index in (1..function.instr(phi).operands.len()).step_by(2) {
+        let instr = function.instr(phi);
+        let Some(pred) = instr.operands.get(index + 1).and_then(Operand::block) else { continue };
+        if served[pred].replace(carrier) == Some(carrier) {
+            continue;
+        }
+        let source = instr.reg_at(index).as_source();
         let write = if source.flags.contains(RegFlags::UNDEF) {
             Instr::bare(Opcode::IMPLICIT_DEF, [RegOperand::write(carrier).into()])
         } else {
             Instr::copy(RegOperand::write(carrier), source)
         };
-        function.insert(copy_place(function, pred, block, source), write.with_source(instr.notes.source));
+        let write = write.with_source(instr.notes.source);
+        function.insert(copy_place(function, pred, block, source), write);
     }
 }

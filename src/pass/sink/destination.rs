@@ -111,7 +111,7 @@ impl Sinker<'_, '_> {
         let user = self.def_use.users(function, reg).next()?;
         let block = function.block_of(user);
         let reader =
-            if function.instr(user).is_phi() { *self.phi_inputs.sources(function, user, reg).first()? } else { block };
+            if function.instr(user).is_phi() { self.phi_inputs.sources(function, user, reg).next()? } else { block };
         candidates.serving(&self.flow.dominators, block, reader)
     }
 

@@ -5,6 +5,9 @@ use crate::machine::Property::{Call, MayLoad, MayStore};
 use crate::mir::{Block, Inst};
 use rustc_hash::FxHashSet;
 
+/// The search for stores seldom sees more blocks than this.
+const USUAL_BLOCKS: usize = 48;
+
 impl Sinker<'_, '_> {
     /// Whether no ordinary load of the same block may move past `inst`.
     pub(super) fn orders_loads(&self, inst: Inst) -> bool {
@@ -27,7 +30,8 @@ impl Sinker<'_, '_> {
             self.post_dominators().dominates(to, block)
                 || outermost.is_some_and(|cycle| self.flow.cycles.contains(cycle, block))
         };
-        let mut seen = FxHashSet::from_iter([from]);
+        let mut seen = FxHashSet::with_capacity_and_hasher(USUAL_BLOCKS, Default::default());
+        seen.insert(from);
         let mut pending = vec![from];
         let mut passed = 0;
         while let Some(block) = pending.pop() {

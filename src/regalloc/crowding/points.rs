@@ -2,7 +2,7 @@
 //!
 //! Each instruction has three *moments*: as it reads; in between, when a call clobbers; and as it writes.
 
-use super::seats::{Need, Seats, is_preserved};
+use super::seats::{Need, Seats};
 use crate::analysis::{Frequencies, Interval, Numbering, Point, Segment, live_out_units, side_table, step_back};
 use crate::machine::{Class, UnitSet};
 use crate::mir::{Block, Function, InstrRef, Operand, VReg};
@@ -105,13 +105,13 @@ impl Census<'_> {
     fn count_preserved(&mut self, call: InstrRef, moment: usize, fixed: &UnitSet) {
         for bank in 0..self.demands.len() {
             if self.demands[bank][moment] > 0 {
-                let preserved = self.seats.free(bank, fixed, |reg| is_preserved(self.function, call, reg));
+                let preserved = self.seats.free(bank, fixed, |reg| self.function.masks_preserve(call, reg));
                 self.note_supply(bank, moment, preserved);
             }
         }
         for (class, calls) in &mut self.fatal_calls {
             let order = self.registers.order(self.function.machine.widest_class(*class));
-            if !order.iter().rev().any(|&reg| is_preserved(self.function, call, reg)) {
+            if !order.iter().rev().any(|&reg| self.function.masks_preserve(call, reg)) {
                 calls.push(moment);
             }
         }

@@ -3,7 +3,6 @@
 
 use crate::analysis::UnionFind;
 use crate::machine::{Class, Machine, PReg, UnitSet};
-use crate::mir::{Function, InstrRef};
 use crate::regalloc::registers::Registers;
 use crate::target::Backend;
 use smallvec::SmallVec;
@@ -23,10 +22,6 @@ pub struct Seats {
     pub banks: Vec<Vec<Seat>>,
     /// In the order of the classes that were given.
     pub needs: Vec<Need>,
-}
-
-pub fn is_preserved(function: &Function, instr: InstrRef, reg: PReg) -> bool {
-    instr.masks().all(|mask| function.mask(mask).preserves(reg))
 }
 
 impl Seats {

@@ -199,13 +199,19 @@ impl<'a> Reader<'a, '_> {
     /// Completes the ties that the text gives, adds the opcode's, and puts implicit operands last.
     fn settle_ties(&self, instr: &mut Instr, at: &'a str) -> Done<'a> {
         let mut ties = SmallVec::<[_; 2]>::new();
-        for tie in instr.view().indexed_regs().filter_map(|(used, operand)| Some((usize::from(operand.tie?), used))) {
-            ties.push(tie);
+        let mut has_implicit = false;
+        let mut is_in_order = true;
+        for (used, operand) in instr.operands.iter().enumerate() {
+            is_in_order &= operand.is_implicit() || !has_implicit;
+            has_implicit |= operand.is_implicit();
+            if let Some(def) = operand.reg().and_then(|operand| operand.tie) {
+                ties.push((usize::from(def), used));
+            }
         }
-        if ties.is_empty() && !instr.view().is_inline_asm() && !instr.operands.is_sorted_by_key(Operand::is_implicit) {
+        if !is_in_order && ties.is_empty() && !instr.view().is_inline_asm() {
             instr.operands.sort_by_key(Operand::is_implicit);
         }
-        for (def, used) in ties {
+        for &(def, used) in &ties {
             let is_free_def =
                 instr.operands.get(def).and_then(Operand::reg).is_some_and(|def| def.is_def() && def.tie.is_none());
             if !is_free_def || used.max(def) > LAST_TIEABLE {

@@ -1,7 +1,7 @@
 //! Sets up the [courses](super::course) of a function's values: their batches, their gaps, and what each choice costs.
 
 use super::course::{ALL_MEMBERS, Batch, Course, Crossing, Gap};
-use crate::analysis::elimination::{Amounts, BATCH_SIZE, Members};
+use crate::analysis::elimination::{Amounts, BATCH_SIZE, Members, for_members};
 use crate::analysis::{EdgeBundles, Elimination, Segment, elimination_order};
 use crate::cost::Kind;
 use crate::mir::{Block, Inst, VReg};
@@ -175,7 +175,7 @@ impl<'s, 'a, 'c> Builder<'s, 'a, 'c> {
         let block = numbering.block_of_rank(rank as usize);
         let frequency = self.frequency(block);
         let members = self.crossers[rank as usize];
-        let shares = Amounts::from(std::array::from_fn(|member| f32::from(members >> member & 1)));
+        let shares = for_members(members, 1.0);
         let stores = shares * tariffs.definitions.fast_min(Amounts::splat(frequency)) * STORE;
         let fetches = shares * tariffs.fetches * frequency;
         let cost = stores + fetches;
@@ -190,7 +190,7 @@ impl<'s, 'a, 'c> Builder<'s, 'a, 'c> {
         }
         let span = numbering.span(block);
         let points = self.points.during(batch.courses[0].reg, &(moment(span.start, READS)..moment(span.end, READS)));
-        batch.crossings.push(Crossing { block, ends, term, points, members, cost, holders: members });
+        batch.crossings.push(Crossing { block, ends, term, points, members, cost, holders: members, grantees: 0 });
     }
 
     /// Finds the gaps of `reg` and the blocks that it crosses.
@@ -268,7 +268,7 @@ impl<'s, 'a, 'c> Builder<'s, 'a, 'c> {
             _ => (None, cost),
         };
         let points = self.points.during(reg, &moments);
-        self.gaps.push(Gap { block, bounds, border, points, cost, cost_in_memory, is_held: true });
+        self.gaps.push(Gap { block, bounds, border, points, cost, cost_in_memory, is_held: true, is_granted: false });
     }
 
     /// What `inst` costs with `reg` in memory, and whether it then does without a register.

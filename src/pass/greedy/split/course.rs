@@ -8,7 +8,7 @@
 
 use super::draft::Draft;
 use crate::analysis::Elimination;
-use crate::analysis::elimination::{Amounts, Members, TermIndex, members_of};
+use crate::analysis::elimination::{Amounts, Members, TermIndex, for_members, members_of};
 use crate::mir::{Block, Inst, VReg};
 use crate::pass::greedy::standing::Stage;
 use crate::regalloc::Editor;
@@ -28,6 +28,8 @@ pub struct Crossing {
     /// Of leaving the register in the block and coming back. It is zero for the other values.
     pub cost: Amounts,
     pub holders: Members,
+    /// The values that have been granted their registers here.
+    pub grantees: Members,
 }
 
 pub struct Gap {
@@ -42,6 +44,8 @@ pub struct Gap {
     /// Of not being held at the border.
     pub cost_in_memory: f32,
     pub is_held: bool,
+    /// The value has been granted its registers here.
+    pub is_granted: bool,
 }
 
 /// A member of a batch.
@@ -85,13 +89,20 @@ fn updated(old: Members, new: Members, members: Members) -> Members {
 
 impl Batch {
     /// Finds the best courses of `members`, at the prices that `price_of` gives for a register over stretches of points.
-    pub fn settle(&mut self, members: Members, scratch: &mut Scratch, price_of: impl Fn(&Range<u32>) -> f64) {
+    /// A value cannot be held where `is_full` says so, unless it has been granted that stretch.
+    pub fn settle(
+        &mut self,
+        members: Members,
+        scratch: &mut Scratch,
+        price_of: impl Fn(&Range<u32>) -> f64,
+        is_full: impl Fn(&Range<u32>) -> bool,
+    ) {
         let width = self.width as f32;
         let price_of = |points: &Range<u32>| width * price_of(points) as f32;
         let Scratch { coefficients, choices, answers } = scratch;
         coefficients.clone_from(&self.coefficients);
-        self.charge_crossings(members, coefficients, price_of);
-        self.charge_gaps(members, coefficients, price_of);
+        self.charge_crossings(members, coefficients, price_of, &is_full);
+        self.charge_gaps(members, coefficients, price_of, &is_full);
 
         choices.resize(coefficients.len(), 0);
         answers.resize(self.holders.len(), 0);
@@ -106,9 +117,13 @@ impl Batch {
         members: Members,
         coefficients: &mut [Amounts],
         price_of: impl Fn(&Range<u32>) -> f32,
+        is_full: impl Fn(&Range<u32>) -> bool,
     ) {
         for crossing in self.crossings.iter_mut().filter(|crossing| crossing.members & members != 0) {
-            let price = Amounts::splat(price_of(&crossing.points));
+            let mut price = Amounts::splat(price_of(&crossing.points));
+            if crossing.members & members & !crossing.grantees != 0 && is_full(&crossing.points) {
+                price += for_members(!crossing.grantees, f32::INFINITY);
+            }
             coefficients[crossing.term as usize] += price.fast_min(crossing.cost);
             let buyers = members_of(price.simd_lt(crossing.cost));
             crossing.holders = updated(crossing.holders, buyers, members);
@@ -116,11 +131,18 @@ impl Batch {
     }
 
     /// Leaves a gap held if it is worth its price.
-    fn charge_gaps(&mut self, members: Members, coefficients: &mut [Amounts], price_of: impl Fn(&Range<u32>) -> f32) {
+    fn charge_gaps(
+        &mut self,
+        members: Members,
+        coefficients: &mut [Amounts],
+        price_of: impl Fn(&Range<u32>) -> f32,
+        is_full: impl Fn(&Range<u32>) -> bool,
+    ) {
         for (member, course) in self.courses.iter_mut().enumerate().filter(|&(member, _)| has(members, member)) {
             course.paid = course.cost_in_memory;
             for gap in &mut course.gaps {
-                let price = price_of(&gap.points).min(gap.cost);
+                let is_denied = !gap.is_granted && is_full(&gap.points);
+                let price = if is_denied { gap.cost } else { price_of(&gap.points).min(gap.cost) };
                 gap.is_held = price == 0.0 || price < gap.cost;
                 match gap.border {
                     Some(border) => {
@@ -161,17 +183,33 @@ impl Batch {
         }
     }
 
-    /// Whether `member` is held at all its crowded points.
-    pub fn is_whole(&self, member: usize) -> bool {
-        !self.any_given_up(member, |_| true)
+    /// Whether `member` is held at some stretch that it has not been granted, and that `is_full`.
+    pub fn oversteps(&self, member: usize, is_full: impl Fn(&Range<u32>) -> bool) -> bool {
+        let is_new = |crossing: &&Crossing| has(crossing.holders & !crossing.grantees, member);
+        self.courses[member].gaps.iter().any(|gap| gap.is_held && !gap.is_granted && is_full(&gap.points))
+            || self.crossings.iter().filter(is_new).any(|crossing| is_full(&crossing.points))
     }
 
-    /// Whether `member` goes without a register at some stretch of crowded points that passes `test`.
-    pub fn any_given_up(&self, member: usize, test: impl Fn(&Range<u32>) -> bool) -> bool {
-        let passes = |points: &Range<u32>| !points.is_empty() && test(points);
-        let is_given_up = |crossing: &&Crossing| has(crossing.members & !crossing.holders, member);
-        self.courses[member].gaps.iter().any(|gap| !gap.is_held && passes(&gap.points))
-            || self.crossings.iter().filter(is_given_up).any(|crossing| passes(&crossing.points))
+    /// Grants `member` just what it holds. `take` hears of each stretch that changes, with the registers taken or, if
+    /// negative, given back.
+    pub fn grant(&mut self, member: usize, mut take: impl FnMut(&Range<u32>, i32)) {
+        let change = |is_held: bool| if is_held { self.width } else { -self.width };
+        for crossing in self.crossings.iter_mut().filter(|crossing| has(crossing.holders ^ crossing.grantees, member)) {
+            crossing.grantees ^= 1 << member;
+            take(&crossing.points, change(has(crossing.holders, member)));
+        }
+        for gap in self.courses[member].gaps.iter_mut().filter(|gap| gap.is_held != gap.is_granted) {
+            gap.is_granted = gap.is_held;
+            take(&gap.points, change(gap.is_held));
+        }
+    }
+
+    /// Whether `member` is held at all its crowded points.
+    pub fn is_whole(&self, member: usize) -> bool {
+        let is_kept =
+            |crossing: &Crossing| crossing.points.is_empty() || !has(crossing.members & !crossing.holders, member);
+        self.courses[member].gaps.iter().all(|gap| gap.is_held || gap.points.is_empty())
+            && self.crossings.iter().all(is_kept)
     }
 
     /// The split that leaves to the complement all of `member` that is not held.

@@ -7,6 +7,7 @@
 use super::batching::{batches, weighted};
 use super::course::{ALL_MEMBERS, Batch, Scratch};
 use super::draft::carry_out;
+use crate::analysis::elimination::Members;
 use crate::context::decisions::SplitKind;
 use crate::mir::VReg;
 use crate::pass::greedy::standing::Stage;
@@ -55,21 +56,12 @@ fn capacities(points: &[Crowded], batches: &[Batch]) -> Vec<i32> {
     points.iter().zip(wanted.totals()).map(|(point, wanted)| (wanted - point.excess).max(0)).collect()
 }
 
-/// Takes the registers of `member`, or with a `sign` of -1 gives them back.
-fn occupy(room: &mut [i32], batch: &Batch, member: usize, sign: i32) {
-    batch.each_claim(1 << member, |points, registers| {
-        for room in &mut room[points.start as usize..points.end as usize] {
-            *room -= sign * registers;
-        }
-    });
-}
-
 /// The values, in the order of what they gain for the registers that they take.
 fn by_gain(batches: &mut [Batch], scratch: &mut Scratch, points: &[Crowded], prices: &Prices) -> Vec<Value> {
     let frequencies = Prices::new(points.iter().map(|point| point.frequency));
     let mut ranked = Vec::new();
     for (position, batch) in batches.iter_mut().enumerate() {
-        batch.settle(ALL_MEMBERS, scratch, |points| prices.of(points));
+        batch.settle(ALL_MEMBERS, scratch, |points| prices.of(points), |_| false);
         for (member, course) in batch.courses.iter().enumerate() {
             let mut size = 0.0;
             batch.each_claim(1 << member, |points, _| size += frequencies.of(points));
@@ -86,34 +78,34 @@ fn is_full(room: &[i32], points: &Range<u32>, registers: i32) -> bool {
     room[points.start as usize..points.end as usize].iter().any(|&room| room < registers)
 }
 
-/// A value that is held throughout at the full prices would stay so at lower ones.
-fn can_stay_whole(room: &[i32], batch: &Batch, member: usize) -> bool {
-    let mut can_stay = batch.is_whole(member);
-    if can_stay {
-        batch.each_claim(1 << member, |points, registers| can_stay &= !is_full(room, points, registers));
+fn take(room: &mut [i32], points: &Range<u32>, registers: i32) {
+    for room in &mut room[points.start as usize..points.end as usize] {
+        *room -= registers;
     }
-    can_stay
 }
 
 /// Gives each value its best course in the room that the others leave. Later passes take up what is still idle.
+///
+/// Room only shrinks, since lower prices make a value want more and never less. So a course that was found along with
+/// that of another member is still the best at its own turn, if it fits.
 fn fill(plan: &mut Plan, scratch: &mut Scratch, mut room: Vec<i32>, prices: &Prices) {
-    for (pass, share) in PRICE_SHARES.into_iter().enumerate() {
-        plan.split.retain(|&Value { batch, member }| {
-            let batch = &mut plan.batches[batch];
+    for share in PRICE_SHARES {
+        let mut waiting: Vec<Members> = vec![0; plan.batches.len()];
+        for value in &plan.split {
+            waiting[value.batch] |= 1 << value.member;
+        }
+        let mut is_repriced = vec![false; plan.batches.len()];
+        plan.split.retain(|&Value { batch: position, member }| {
+            let batch = &mut plan.batches[position];
             let width = batch.width;
-            if pass > 0 {
-                // Lower prices make a value want more, and never less.
-                if !batch.any_given_up(member, |points| !is_full(&room, points, width)) {
-                    return true;
-                }
-                occupy(&mut room, batch, member, -1);
+            let is_full = |points: &_| is_full(&room, points, width);
+            let is_current = is_repriced[position] || batch.is_whole(member);
+            if !is_current || batch.oversteps(member, is_full) {
+                batch.settle(waiting[position], scratch, |points| share * prices.of(points), is_full);
+                is_repriced[position] = true;
             }
-            if pass > 0 || !can_stay_whole(&room, batch, member) {
-                let price_of =
-                    |points: &_| if is_full(&room, points, width) { f64::INFINITY } else { share * prices.of(points) };
-                batch.settle(1 << member, scratch, price_of);
-            }
-            occupy(&mut room, batch, member, 1);
+            waiting[position] &= !(1 << member);
+            batch.grant(member, |points, registers| take(&mut room, points, registers));
             !batch.is_whole(member)
         });
     }
@@ -146,7 +138,7 @@ fn plan(state: &State) -> Plan {
     let found = crowding::search(&points.crowded, &room, schedule, |prices, takings| {
         let mut paid = 0.0;
         for batch in &mut batches {
-            batch.settle(ALL_MEMBERS, &mut scratch, |points| prices.of(points));
+            batch.settle(ALL_MEMBERS, &mut scratch, |points| prices.of(points), |_| false);
             batch.each_claim(ALL_MEMBERS, |points, registers| takings.add(points, registers));
             paid += batch.courses.iter().map(|course| course.paid).sum::<f64>();
         }
