@@ -253,7 +253,7 @@ impl Numbering {
         all.sort_by_key(|&(point, _, inst)| (point, inst.is_some_and(|inst| function.is_removed(inst))));
         all.dedup_by_key(|&mut (point, ..)| point);
         let old: Vec<Point> = all.iter().map(|&(point, ..)| point).collect();
-        let mut firsts: Vec<usize> = (0..old.len()).filter(|&index| old[index].0 % STRIDE == 0).collect();
+        let mut firsts: Vec<usize> = (0..old.len()).filter(|&index| old[index].0.is_multiple_of(STRIDE)).collect();
         firsts.extend([old.len(); 2]);
         let moved = move |point: Point| {
             let first = firsts[point.position()];

@@ -1,7 +1,7 @@
 //! Live intervals, whole and by lane, against a search of the paths ahead; and the numbering under them.
 
 use super::{function, parse, reached};
-use crate::analysis::{DefUse, IntervalBuilder, Numbering, Side};
+use crate::analysis::{DefUse, IntervalBuilder, LiveIntervals, Numbering, Side};
 use crate::mir::{Block, Function, Inst, VReg};
 use fastrand::Rng;
 
@@ -36,6 +36,43 @@ fn a_register_is_live_where_some_path_needs_it() {
             }
         }
     }
+}
+
+/// Removes, repeats or delays one addition, within its block.
+fn edit_at_random(function: &mut Function, rng: &mut Rng) {
+    let additions: Vec<Inst> = function.all_insts().filter(|&inst| function.opcode_name(inst) == "ADDI").collect();
+    let Some(inst) = rng.choice(additions) else { return };
+    let end = function.before_terminators(function.block_of(inst));
+    match rng.u8(..3) {
+        0 => function.remove(inst),
+        1 => _ = function.insert(end, function.instr(inst).duplicate()),
+        _ => function.move_to(inst, end),
+    }
+}
+
+#[test]
+fn an_interval_that_is_carried_over_an_edit_equals_one_built_afresh() {
+    let mut carried = 0;
+    let mut dropped = 0;
+    for seed in 0..300 {
+        let mut function = function(seed);
+        let mut intervals = LiveIntervals::new(&function);
+        for reg in function.vregs.keys() {
+            intervals.of(&function, reg);
+        }
+        edit_at_random(&mut function, &mut Rng::with_seed(seed));
+        intervals.update(&function, DefUse::new(&function));
+        let mut fresh = LiveIntervals::new(&function);
+        for reg in function.vregs.keys() {
+            if let Some(interval) = intervals.known.take(reg) {
+                assert_eq!(&interval, fresh.of(&function, reg), "seed {seed}");
+                carried += 1;
+            } else {
+                dropped += 1;
+            }
+        }
+    }
+    assert!(carried > 100 && dropped > 100, "{carried} carried, {dropped} dropped");
 }
 
 /// The ways to name a tuple of four words, each with the words that it stands for, as bits.

@@ -290,7 +290,8 @@ mod tests {
     fn read(text: &str) -> Attributes {
         let (header, body) = Header::split(text);
         assert_eq!(body, "{ ret void }", "{text}");
-        header.attributes(|_| Some(r#"minsize alignstack=32 uwtable(sync) "a\22b"="c d" } noredzone"#))
+        let group = group_attributes(r#"minsize alignstack=32 uwtable(sync) "a\22b"="c d" } noredzone"#);
+        header.attributes(|_| Some(&group))
     }
 
     #[test]

@@ -80,7 +80,10 @@ fn rename_operand(groups: &Groups, inst: Option<Inst>, operand: &mut RegOperand)
     let named = groups.machine.subreg_lanes(sub);
     if operand.is_def() {
         operand.flags.set(RegFlags::UNDEF, !sub.is_whole() && (group.live_lanes(point) & !named).is_empty());
-    } else if !(sub.is_whole() && group.is_fully_defined()) && !group.live_lanes(point).meets(named) {
+        return;
+    }
+    let is_defined = sub.is_whole() && group.is_fully_defined() || group.live_lanes(point).meets(named);
+    if !is_defined {
         operand.flags |= RegFlags::UNDEF;
     }
 }

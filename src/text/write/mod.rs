@@ -68,3 +68,12 @@ fn tidied(line: &str) -> Option<String> {
 fn write_number(out: &mut String, number: impl itoa::Integer) {
     out.push_str(itoa::Buffer::new().format(number));
 }
+
+#[test]
+fn only_the_lines_of_a_module_that_need_it_are_changed() {
+    let printed = |lines| module_document(lines).concat();
+    assert_eq!(printed("\n  a\n  \n  b\n"), "--- |\n  a\n  \n  b\n...\n");
+    assert_eq!(printed("\n  a \n\n# note\n\tb\n  c\t"), "--- |\n  a\n  \n    b\n  c\n...\n");
+    assert_eq!(printed("\n  a\n# note"), "--- |\n  a\n...\n");
+    assert_eq!(printed(""), "--- |\n  \n...\n");
+}
