@@ -76,6 +76,21 @@ impl LiveRange {
         self.segments.iter().map(|segment| segment.start.distance_to(segment.end)).sum()
     }
 
+    /// So many ranges, each with the values that `part_of_value` gives it, in their order.
+    pub fn divided(&self, part_of_value: &[usize], count: usize) -> Vec<LiveRange> {
+        let mut parts = vec![LiveRange::default(); count];
+        let mut numbers = Vec::with_capacity(self.values.len());
+        for (&value, &part) in self.values.iter().zip(part_of_value) {
+            numbers.push(parts[part].values.len() as u32);
+            parts[part].values.push(value);
+        }
+        for &segment in &self.segments {
+            let value = segment.value as usize;
+            parts[part_of_value[value]].segments.push(Segment { value: numbers[value], ..segment });
+        }
+        parts
+    }
+
     pub fn move_points(&mut self, moved: &impl Fn(Point) -> Point) {
         for segment in self.segments.iter_mut() {
             (segment.start, segment.end) = (moved(segment.start), moved(segment.end));

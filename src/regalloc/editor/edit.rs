@@ -1,7 +1,7 @@
 //! Changing the code: the steps that splitting and spilling are made of, and the repair that follows them.
 
 use super::{Editor, Register};
-use crate::analysis::{Origin, Point, Side, UnionFind};
+use crate::analysis::{Origin, Side};
 use crate::context::counters;
 use crate::machine::{Class, PReg, Property};
 use crate::mir::{Inst, Instr, InstrRef, Operand, Place, RegOperand, Slot, VReg};
@@ -9,7 +9,7 @@ use crate::regalloc::original::Spills;
 use crate::regalloc::remat;
 use crate::regalloc::slots::NO_SLOT_SHARING;
 use crate::target::Waves;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::ops::Deref;
 
 counters! { "regalloc":
@@ -136,57 +136,6 @@ impl<'a, 'c> Editor<'a, 'c> {
         };
         let unread = range.segments.iter().filter(|segment| segment.end == segment.start.dead());
         unread.filter_map(|segment| range.values[segment.value as usize].inst()).filter(is_needless).collect()
-    }
-
-    /// Gives each connected component of the range of `reg` a register of its own, and returns them all.
-    pub fn separate_components(&mut self, reg: VReg) -> SmallVec<[VReg; 2]> {
-        let mut components = smallvec![reg];
-        if self.range(reg).values.len() < 2 {
-            return components;
-        }
-        let roots = self.component_of_each_value(reg);
-        if roots.iter().all(|&root| root == 0) {
-            return components;
-        }
-        self.edit(|edit| {
-            let mut owners = vec![reg; roots.len()];
-            for value in (1..roots.len()).filter(|&value| roots[value] as usize == value) {
-                owners[value] = edit.new_sibling(reg);
-                components.push(owners[value]);
-            }
-            for inst in edit.insts_of(reg).to_vec() {
-                let point = edit.numbering().of(inst);
-                let point = if edit.function().instr(inst).writes(reg) { point.register() } else { point };
-                let owner = edit.range(reg).value_at(point).map_or(reg, |value| owners[roots[value as usize] as usize]);
-                if owner != reg {
-                    edit.rename(inst, reg, owner);
-                }
-            }
-        });
-        components
-    }
-
-    /// A value is connected to those that flow into it: at a join, or through an instruction that reads and writes.
-    fn component_of_each_value(&self, reg: VReg) -> Vec<u32> {
-        let range = self.range(reg);
-        let mut sets = UnionFind::new(range.values.len());
-        for (value, def) in (0..).zip(&range.values) {
-            let mut connect = |point: Point| {
-                if let Some(input) = range.value_at(point.just_before()) {
-                    sets.join(value, input);
-                }
-            };
-            match def.origin {
-                Origin::Merge => {
-                    for &pred in self.function.predecessors(self.numbering.block_at(def.at)) {
-                        connect(self.numbering.span(pred).end);
-                    }
-                }
-                Origin::Inst(_) => connect(def.at),
-                Origin::Undefined => {}
-            }
-        }
-        (0..range.values.len() as u32).map(|value| sets.root(value)).collect()
     }
 
     /// Gives `reg` the widest class that its instructions allow.

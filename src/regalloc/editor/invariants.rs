@@ -1,11 +1,12 @@
 //! Holds an editor against what building everything again from its code would give.
 
 use super::Editor;
-use crate::analysis::{DefUse, LiveRange, Point};
+use crate::analysis::{DefUse, LiveRange, Point, ValueDef};
 use crate::mir::VReg;
 
-fn extent(range: &LiveRange) -> Vec<(Point, Point)> {
-    range.segments.iter().map(|segment| (segment.start, segment.end)).collect()
+/// Merges may be numbered in any order, so each segment comes with its value, and not with the number of that.
+fn extent(range: &LiveRange) -> Vec<(Point, Point, ValueDef)> {
+    range.segments.iter().map(|segment| (segment.start, segment.end, range.values[segment.value as usize])).collect()
 }
 
 impl Editor<'_, '_> {

@@ -8,8 +8,10 @@
 //!   its last interval;
 //! - the matrix holds each assigned register's interval, and no two that overlap share a unit.
 //!
-//! The code changes only inside [`Editor::edit`], which restores them as it ends. A register's class may widen outside it.
+//! A caller changes the code only inside [`Editor::edit`], which restores them as it ends. A register's class may widen
+//! outside it.
 
+mod components;
 mod debug_locations;
 mod edit;
 mod invariants;
