@@ -176,7 +176,13 @@ pub fn save_callee_saved(
     }
     let machine = gpu.machine;
     let is_modified = modified_by(function);
-    let reserved = gpu.reserved_given(function, info);
+    // The frame saves the reserved registers that it borrows, but not those that assembly takes.
+    let mut reserved = gpu.reserved_given(function, info);
+    for instr in function.unordered_insts().map(|inst| function.instr(inst)).filter(|instr| instr.is_inline_asm()) {
+        for reg in instr.phys_defs() {
+            reserved.subtract(machine, reg);
+        }
+    }
     let mut saved = preserved_for_caller(gpu, function, info)?;
     saved.retain(|&reg| Bank::of(machine, reg) == Bank::Scalar && is_modified(reg) && !reserved.meets(machine, reg));
     let entry = function.entry();
