@@ -1,8 +1,10 @@
 //! Refuses a tail call whose target or argument the epilogue would overwrite.
+//!
+//! `greedy` asks the same of virtual registers, and refuses only what is surely new. Here all doubt is refused.
 
 use crate::analysis::{Location, slots_accessed};
 use crate::machine::{Opcode, PReg, Property, UnitSet};
-use crate::mir::{Function, Inst, ObjectKind, Place, Problem};
+use crate::mir::{Function, Inst, ObjectKind, Operand, Place, Problem};
 use crate::target::Frames;
 use rustc_hash::FxHashSet;
 
@@ -35,7 +37,7 @@ fn check_arguments(function: &Function, backend: &dyn Frames, arguments: &[(Inst
     for &(call, reg) in arguments {
         if !reserved.meets(machine, reg) && !tracer.is_unchanged(call, reg) {
             let name = machine.reg_name(reg);
-            let message = format!("this tail call passes a new value in ${name}, which the epilogue restores");
+            let message = format!("this tail call may pass a new value in ${name}, which the epilogue restores");
             return Err(function.problem_at(call, message));
         }
     }
@@ -61,8 +63,13 @@ impl Tracer<'_> {
                 continue;
             }
             match function.preceding(place).find(|&inst| self.writes(inst, holder)) {
-                // Any value will do for an undefined one.
-                Some(writer) if function.instr(writer).opcode == Opcode::IMPLICIT_DEF => {}
+                // Any value will do for an undefined one, but the rest of the register still counts.
+                Some(writer) if function.instr(writer).opcode == Opcode::IMPLICIT_DEF => {
+                    if !self.writes_all(writer, holder, argument) {
+                        pending.push((function.before(writer), holder));
+                    }
+                }
+                Some(writer) if !self.writes_all(writer, holder, argument) => return false,
                 Some(writer) => {
                     let Some(source) = self.source_of(writer) else { return false };
                     pending.push((function.before(writer), source));
@@ -82,6 +89,23 @@ impl Tracer<'_> {
         match holder {
             Location::Reg(reg) => self.function.modifies(inst, reg),
             Location::Slot(slot) => slots_accessed(self.function, inst, Property::MayStore).any(|(to, _)| to == slot),
+        }
+    }
+
+    /// Whether `inst`, which writes `holder`, replaces all that this holds of `argument`. A `KILL` moves nothing.
+    fn writes_all(&self, inst: Inst, holder: Location, argument: PReg) -> bool {
+        let machine = self.function.machine;
+        let instr = self.function.instr(inst);
+        match holder {
+            Location::Reg(_) if instr.opcode == Opcode::KILL => true,
+            Location::Reg(reg) => {
+                let result = instr.operands.first().and_then(Operand::phys);
+                result.is_some_and(|result| machine.index_within(result, reg).is_some())
+            }
+            Location::Slot(_) => {
+                let stored = self.backend.slot_access(instr).and_then(|access| access.reg.reg.phys());
+                stored.is_some_and(|stored| machine.reg_bytes(stored) >= machine.reg_bytes(argument))
+            }
         }
     }
 
