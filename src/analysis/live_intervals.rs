@@ -64,8 +64,8 @@ impl LiveIntervals {
     }
 
     /// Follows edits within the blocks, after which `def_use` was built. A register keeps its interval if it is in the
-    /// same instructions as before, in the same order. Whoever changes how those name it must [take](KnownIntervals::take)
-    /// the interval first.
+    /// same instructions as before, in the same order. If an edit has changed whether those read or write it, the
+    /// interval must have been [taken](KnownIntervals::take) by now. Debug builds check each one that is kept.
     pub fn update(&mut self, function: &Function, def_use: DefUse) {
         let old_numbering = std::mem::replace(&mut self.numbering, Numbering::new(function));
         let old_def_use = std::mem::replace(&mut self.def_use, def_use);

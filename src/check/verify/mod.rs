@@ -30,7 +30,7 @@ pub fn verify(function: &Function, target: &dyn Target, depth: Depth) -> Vec<Pro
     verify_with(function, target, depth, &Order::new(function), &DominatorTree::new(function))
 }
 
-/// [`verify`], for a caller that has the two analyses.
+/// [`verify`], for a caller that has the two analyses, and so a function with blocks.
 pub fn verify_with(
     function: &Function,
     target: &dyn Target,

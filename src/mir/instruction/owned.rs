@@ -92,8 +92,7 @@ impl Instr {
     }
 
     pub fn copy(to: RegOperand, from: RegOperand) -> Self {
-        let operands = Operands::from_slice(&[to.with(RegFlags::DEF).into(), from.into()]);
-        Instr { opcode: Opcode::COPY, flags: InstFlags::empty(), operands, memory: Vec::new(), notes: Notes::NONE }
+        Self::bare(Opcode::COPY, [to.with(RegFlags::DEF).into(), from.into()])
     }
 
     pub fn cfi(directive: Cfi) -> Self {

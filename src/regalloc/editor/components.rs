@@ -51,7 +51,13 @@ impl Editor<'_, '_> {
     fn deal_interval(&mut self, registers: &[VReg], components: &[usize]) {
         let ranges = self.range(registers[0]).divided(components, registers.len());
         for (&reg, whole) in registers.iter().zip(ranges) {
-            self.regs[reg].liveness = self.summarise(Interval { whole, parts: Vec::new() });
+            // In an irreducible cycle, merges of one value can feed each other. Building finds that none is needed.
+            let definitions = whole.values.iter().filter(|value| value.origin != Origin::Merge).count();
+            self.regs[reg].liveness = if definitions == 1 && whole.values.len() > 1 {
+                self.build_liveness(reg)
+            } else {
+                self.summarise(Interval { whole, parts: Vec::new() })
+            };
             self.rebuilt.push(reg);
         }
     }

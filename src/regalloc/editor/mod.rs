@@ -90,6 +90,7 @@ pub struct Editor<'a, 'c> {
 }
 
 impl<'a, 'c> Editor<'a, 'c> {
+    /// The `intervals` are new, or have just been updated; so none that is known has parts.
     pub(super) fn new(
         function: &'a mut Function,
         cx: &'a mut Context<'c>,
@@ -140,8 +141,8 @@ impl<'a, 'c> Editor<'a, 'c> {
                 continue;
             }
             self.regs[reg].liveness = match known.take(reg) {
-                Some(interval) if interval.parts.is_empty() => self.summarise(interval),
-                _ => self.build_liveness(reg),
+                Some(interval) => self.summarise(interval),
+                None => self.build_liveness(reg),
             };
             for component in self.separate_components(reg) {
                 let freedom = self.restrict(component);

@@ -86,8 +86,8 @@ fn take(room: &mut [i32], points: &Range<u32>, registers: i32) {
 
 /// Gives each value its best course in the room that the others leave. Later passes take up what is still idle.
 ///
-/// Room only shrinks, since lower prices make a value want more and never less. So a course that was found along with
-/// that of another member is still the best at its own turn, if it fits.
+/// But for ties, room only shrinks: lower prices make a value want more, and never less. So a course that was found
+/// along with that of another member is still the best at its own turn, if it fits.
 fn fill(plan: &mut Plan, scratch: &mut Scratch, mut room: Vec<i32>, prices: &Prices) {
     for share in PRICE_SHARES {
         let mut waiting: Vec<Members> = vec![0; plan.batches.len()];
