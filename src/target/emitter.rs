@@ -74,6 +74,8 @@ pub struct Emitter<'a> {
     pub keeps_block: bool,
     /// A register that is free throughout, for a probe loop.
     pub loop_scratch: Option<PReg>,
+    /// The registers whose values on entry the function may read.
+    pub arguments: &'a [PReg],
     /// Blocks made on the way, in layout order; they have no live-ins yet.
     pub new_blocks: Vec<Block>,
 }
@@ -95,6 +97,7 @@ impl<'a> Emitter<'a> {
             keeps_flags: false,
             keeps_block: false,
             loop_scratch: None,
+            arguments: &[],
             new_blocks: Vec::new(),
         }
     }
@@ -219,7 +222,7 @@ impl<'a> Emitter<'a> {
     /// `reg` as the source of its own save: it dies there, unless the function reads the caller's value.
     pub fn saved_value(&self, reg: PReg) -> Operand {
         let machine = self.function.machine;
-        let is_read = self.function.live_ins.iter().any(|&(argument, _)| machine.overlap(argument, reg))
+        let is_read = self.arguments.iter().any(|&argument| machine.overlap(argument, reg))
             || self.function.frame.is_return_address_taken;
         RegOperand::read(reg).with(if is_read { RegFlags::empty() } else { RegFlags::KILL }).into()
     }

@@ -12,7 +12,7 @@ use crate::target::{Emitter, FramePlan, Frames};
 
 pub fn frame_code(function: &mut Function, backend: &dyn Frames, plan: &Lowering) -> Result<(), Problem> {
     if let Some(frames) = &plan.noreturn {
-        noreturn_prologues(function, backend, frames)?;
+        noreturn_prologues(function, backend, frames, &plan.arguments)?;
     }
     // Prologue and epilogues go in after the separate saves, at the very ends of their blocks, and so enclose them.
     let mut separate = Vec::new();
@@ -35,11 +35,16 @@ pub fn frame_code(function: &mut Function, backend: &dyn Frames, plan: &Lowering
     Ok(())
 }
 
-fn noreturn_prologues(function: &mut Function, backend: &dyn Frames, frames: &NoreturnFrames) -> Result<(), Problem> {
+fn noreturn_prologues(
+    function: &mut Function,
+    backend: &dyn Frames,
+    frames: &NoreturnFrames,
+    arguments: &[PReg],
+) -> Result<(), Problem> {
     with_objects(function, &mut frames.objects.clone(), |function| {
         for &block in &frames.blocks {
             let body = function.first(block);
-            backend.prologue(&mut prologue_emitter(function, backend, block), &frames.frame)?;
+            backend.prologue(&mut prologue_emitter(function, backend, block, arguments), &frames.frame)?;
             // The memory operands of the saves name slots that the function does not have.
             let prologue: Vec<Inst> = function.insts(block).take_while(|&inst| Some(inst) != body).collect();
             for inst in prologue {
@@ -108,7 +113,7 @@ fn epilogue(function: &mut Function, backend: &dyn Frames, frame: &FramePlan, bl
 }
 
 fn prologue(function: &mut Function, backend: &dyn Frames, plan: &Lowering, save: Block) -> Result<(), Problem> {
-    let mut emitter = prologue_emitter(function, backend, save);
+    let mut emitter = prologue_emitter(function, backend, save, &plan.arguments);
     if emitter.probe_interval().is_some() {
         emitter.loop_scratch = free_at_save_point(emitter.function, backend, plan, save);
     }
@@ -120,11 +125,17 @@ fn prologue(function: &mut Function, backend: &dyn Frames, plan: &Lowering, save
     Ok(())
 }
 
-fn prologue_emitter<'a>(function: &'a mut Function, backend: &'a dyn Frames, block: Block) -> Emitter<'a> {
+fn prologue_emitter<'a>(
+    function: &'a mut Function,
+    backend: &'a dyn Frames,
+    block: Block,
+    arguments: &'a [PReg],
+) -> Emitter<'a> {
     let place = function.start_of(block);
     let mut emitter = Emitter::new(function, backend, place, InstFlags::FRAME_SETUP);
     emitter.keeps_flags = flags_are_live(emitter.function, backend, place);
     emitter.cfa = Some(backend.entry_cfa());
+    emitter.arguments = arguments;
     emitter
 }
 

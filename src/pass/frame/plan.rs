@@ -15,6 +15,8 @@ pub struct Lowering {
     pub frame: FramePlan,
     /// Where that frame is set up and taken down.
     pub region: FramedBlocks,
+    /// The registers whose values on entry the function may read.
+    pub arguments: Vec<PReg>,
     /// All the registers that the caller expects back.
     pub callee_saved: Vec<PReg>,
     /// The registers that the prologue saves.
@@ -59,6 +61,24 @@ impl Lowering {
             layout::place_objects(function, backend, shape, (area, scalable), &separate, spare.is_some())?;
         frame.is_frame_pointer_clobbered = is_frame_pointer_clobbered;
         debug_assert_eq!(function.inst_count(), inst_count, "planning emits nothing");
-        Ok(Lowering { frame, region, callee_saved, saved, separate, noreturn, emergency_slots, base_repairs })
+        let arguments = arguments(function);
+        Ok(Lowering {
+            frame,
+            region,
+            arguments,
+            callee_saved,
+            saved,
+            separate,
+            noreturn,
+            emergency_slots,
+            base_repairs,
+        })
     }
+}
+
+/// Hand-written MIR often lists them in the entry block alone.
+fn arguments(function: &Function) -> Vec<PReg> {
+    let in_header = function.live_ins.iter().map(|&(reg, _)| reg);
+    let in_entry = function[function.entry()].live_ins.iter().map(|live| live.reg);
+    in_header.chain(in_entry).collect()
 }
