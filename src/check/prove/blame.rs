@@ -14,9 +14,9 @@ use super::storage::{Home, Storage};
 use super::{AFTER, BEFORE};
 use crate::machine::{Opcode, Property};
 use crate::mir::Operand;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-/// How many nodes are looked at to find out whether two values have a source in common.
+/// How many of the nodes that a value comes from are looked at.
 const MOST_ANCESTORS: usize = 64;
 
 pub struct Blame<'a, 'p> {
@@ -120,7 +120,7 @@ impl<'a, 'p> Blame<'a, 'p> {
             return false;
         }
         if failure.fault == Fault::IsOffset {
-            return !self.is_known_by_branch(failure);
+            return !self.is_known_by_branch(failure) && !self.is_newly_stepped(failure.claim.read[AFTER]);
         }
         if self.is_lost_address(failure) {
             return false;
@@ -168,6 +168,21 @@ impl<'a, 'p> Blame<'a, 'p> {
         let unknown = if is_address(found) { expected } else { found };
         is_address(expected) != is_address(found)
             && self.sources(unknown, &[Kind::Merge, Kind::Sum]).into_iter().any(is_address)
+    }
+
+    /// Whether a loop steps `read` by a sum that the first version lacks there. The checker does not count trips.
+    fn is_newly_stepped(&self, read: Piece) -> bool {
+        let graph = &self.prover.graph;
+        let mut surplus: FxHashMap<u32, i32> = FxHashMap::default();
+        for sum in graph.nodes.iter().filter(|node| node.kind == Kind::Sum) {
+            *surplus.entry(sum.station).or_default() += if usize::from(sum.side) == AFTER { 1 } else { -1 };
+        }
+        let sources = |node: NodeId| self.sources(node, &[Kind::Merge, Kind::Sum]);
+        let is_new_sum = |&node: &NodeId| graph[node].kind == Kind::Sum && surplus[&graph[node].station] > 0;
+        let feeds_itself = |&sum: &NodeId| graph.inputs(sum).any(|input| sources(input[0].node).contains(&sum));
+        let mut new_sums: Vec<NodeId> = sources(read.node).into_iter().filter(is_new_sum).collect();
+        new_sums.sort_unstable();
+        new_sums.iter().rev().take(MOST_ANCESTORS).any(feeds_itself)
     }
 
     /// Whether the claim is about bytes above the lowest of what its reader takes.
