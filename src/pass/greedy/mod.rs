@@ -16,6 +16,7 @@ mod bypass;
 mod copies;
 mod evict;
 mod exits;
+mod gotos;
 mod hints;
 mod invariants;
 mod operands;
@@ -99,6 +100,7 @@ fn allocate(
     if options.moves_to_edges && cx.backend.waves().is_none() {
         exits::run(function, cx);
     }
+    gotos::run(function, cx.backend);
     Ok(())
 }
 
