@@ -6,7 +6,7 @@ use super::{AArch64, SINK_FOLD};
 use crate::isa::common::{direction, opposite, slot_memory};
 use crate::knobs::Knob;
 use crate::machine::{Class, Opcode, PReg, Property, SubReg};
-use crate::mir::{Block, FrameObject, Function, Inst, Instr, InstrRef, Operand, Reg, RegOperand, Slot};
+use crate::mir::{Block, FrameObject, Function, Inst, Instr, InstrRef, Operand, Reg, RegFlags, RegOperand, Slot};
 use crate::target::{Branch, Instructions, PairPosition, SlotAccess, is_self_contained};
 
 const OPPOSITES: [[Opcode; 2]; 4] = [[CBZW, CBNZW], [CBZX, CBNZX], [TBZW, TBNZW], [TBZX, TBNZX]];
@@ -36,6 +36,10 @@ pub const TRANSFERS: [(Class, Opcode, Opcode); 21] = [
     (PPR2, LDR_PPXI, STR_PPXI),
 ];
 
+/// The pairs that `casp` takes: class, load, store and halves.
+const PAIR_TRANSFERS: [(Class, Opcode, Opcode, [SubReg; 2]); 2] =
+    [(X_PAIRS, LDPXi, STPXi, [sube64, subo64]), (W_PAIRS, LDPWi, STPWi, [sube32, subo32])];
+
 /// Whether `value` is a rotated run of ones, repeated: what a logical instruction can hold.
 fn is_bit_pattern(value: u64) -> bool {
     let period = [2, 4, 8, 16, 32, 64].into_iter().find(|&period| value.rotate_left(period) == value).unwrap_or(64);
@@ -52,6 +56,22 @@ fn is_short_immediate(value: u64) -> bool {
     matching(0).max(matching(0xffff)) >= 2
         || is_bit_pattern(value)
         || [0, 16, 32, 48].into_iter().any(is_patched_pattern)
+}
+
+impl AArch64 {
+    fn pair_transfer(&self, function: &Function, pair: RegOperand, class: Class, slot: Slot) -> Option<Instr> {
+        let &(_, load, store, halves) =
+            PAIR_TRANSFERS.iter().find(|&&(bank, ..)| self.machine.is_subclass(class, bank))?;
+        let half = |index: SubReg| match pair.reg.phys() {
+            _ if !pair.sub.is_whole() => None,
+            Some(reg) => Some(RegOperand { reg: self.machine.sub_register(reg, index)?.into(), ..pair }),
+            None if pair.is_def() => Some(pair.part(index).with(RegFlags::UNDEF)),
+            None => Some(pair.part(index)),
+        };
+        let operands = [half(halves[0])?.into(), half(halves[1])?.into(), slot.into(), Operand::Imm(0)];
+        let memory = slot_memory(function, slot, direction(pair), self.machine.spill_size(class));
+        Some(Instr::bare(if pair.is_def() { load } else { store }, operands).accessing(memory))
+    }
 }
 
 impl Instructions for AArch64 {
@@ -80,7 +100,10 @@ impl Instructions for AArch64 {
     }
 
     fn slot_transfer(&self, function: &Function, reg: RegOperand, class: Class, slot: Slot) -> Option<Instr> {
-        let &(_, load, store) = TRANSFERS.iter().find(|&&(bank, ..)| self.machine.is_subclass(class, bank))?;
+        let Some(&(_, load, store)) = TRANSFERS.iter().find(|&&(bank, ..)| self.machine.is_subclass(class, bank))
+        else {
+            return self.pair_transfer(function, reg, class, slot);
+        };
         let operands =
             [reg.into(), slot.into(), Operand::Imm(0)].into_iter().take(self.machine.desc(load).operand_count());
         let memory = slot_memory(function, slot, direction(reg), self.machine.spill_size(class));

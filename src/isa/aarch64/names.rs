@@ -8,7 +8,7 @@ names!(Opcode, opcode_named:
     ADDXri ADDSXri SUBXri ANDXri SUBSXrx64 ADDXrr ADDXrs ADDXrx ADDWrs SUBXrs SUBWrs SBFMXri ORRWrs MOVi32imm MOVi64imm
     LDRBui LDRHui LDRSui LDRDui LDRQui LDRWui LDRXui STRBui STRHui STRSui STRDui STRQui STRWui STRXui
     LD1Twov1d LD1Threev1d LD1Fourv1d LD1Twov2d LD1Threev2d LD1Fourv2d ST1Twov1d ST1Threev1d ST1Fourv1d ST1Twov2d ST1Threev2d ST1Fourv2d
-    LDPXi LDPDi LDPQi STPXi STPDi STPQi LDPXpost LDPDpost LDPQpost STPXpre STPDpre STPQpre
+    LDPWi LDPXi LDPDi LDPQi STPWi STPXi STPDi STPQi LDPXpost LDPDpost LDPQpost STPXpre STPDpre STPQpre
     LDRXpost LDRDpost LDRQpost STRXpre STRDpre STRQpre PAUTH_PROLOGUE PAUTH_EPILOGUE
     RETAA RETAB PACIASP PACIBSP AUTIASP AUTIBSP XPACI XPACLRI PRFMui ADDWri SUBXrr ADDXrx64 SUBXrx64 MOVZXi MOVZWi
     ORRXrs ORRWrr ORRXrr ORRv16i8 FMOVDr FMOVSr FMOVXDr FMOVDXr FMOVWSr FMOVSWr
@@ -29,6 +29,7 @@ names!(Class, class_named:
     DD = "dd" DDD = "ddd" DDDD = "dddd" QQ = "qq" QQQ = "qqq" QQQQ = "qqqq" ZPR = "zpr" PPR = "ppr" PNR = "pnr"
     ZPR2 = "zpr2" ZPR3 = "zpr3" ZPR4 = "zpr4" PPR2 = "ppr2" PREDICATES = "pprorpnr"
     ZPR2_STRIDED = "zpr2stridedorcontiguous" ZPR4_STRIDED = "zpr4stridedorcontiguous"
+    X_PAIRS = "xseqpairsclass" W_PAIRS = "wseqpairsclass"
 );
 names!(SubReg, subreg_named:
     sub_32 ssub dsub dsub0 dsub1 dsub2 dsub3 qsub0 qsub1 qsub2 qsub3 zsub0 zsub1 zsub2 zsub3 psub0 psub1
