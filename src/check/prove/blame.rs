@@ -13,7 +13,7 @@ use super::steps::{Cause, Effect, Origin, Role};
 use super::storage::{Home, Storage};
 use super::{AFTER, BEFORE};
 use crate::machine::{Opcode, Property};
-use crate::mir::Operand;
+use crate::mir::{Operand, Reg};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How many of the nodes that a value comes from are looked at.
@@ -110,8 +110,7 @@ impl<'a, 'p> Blame<'a, 'p> {
         let [expected, found] = failure.claim.pieces;
         // Whether code relies on the zeros above a narrow result shows only before `SUBREG_TO_REG` is coalesced away.
         if expected.node == ZERO && self.is_upper_part(failure) {
-            let function = graph.programs[BEFORE].function;
-            return function.all_insts().any(|inst| function.instr(inst).opcode == Opcode::SUBREG_TO_REG);
+            return self.relies_on_zeros(failure);
         } else if self.may_be_unset(failure.claim.read[BEFORE]) {
             return false;
         } else if graph.is_undefined(found) {
@@ -140,6 +139,33 @@ impl<'a, 'p> Blame<'a, 'p> {
             return false;
         }
         is_still_there || !self.are_related(expected.node, found.node)
+    }
+
+    /// Whether the reader in the first version takes a result of `SUBREG_TO_REG`, perhaps through copies.
+    fn relies_on_zeros(&self, failure: Failure) -> bool {
+        let graph = &self.prover.graph;
+        let function = graph.programs[BEFORE].function;
+        let Some(reader) = graph.step_of(self.prover.readers[failure.claim.readers as usize].nodes[BEFORE]) else {
+            return false;
+        };
+        let mut widened = Vec::new();
+        let mut copies: FxHashMap<Reg, Vec<Reg>> = FxHashMap::default();
+        for instr in function.all_insts().map(|inst| function.instr(inst)) {
+            if instr.opcode == Opcode::SUBREG_TO_REG {
+                widened.push(instr.reg_at(0).reg);
+            } else if instr.is_phi() || instr.as_full_copy().is_some() {
+                for source in instr.uses() {
+                    copies.entry(source.reg).or_default().push(instr.reg_at(0).reg);
+                }
+            }
+        }
+        while let Some(reg) = widened.pop() {
+            if function.instr(reader.inst).uses().any(|source| source.reg == reg) {
+                return true;
+            }
+            widened.extend(copies.remove(&reg).unwrap_or_default());
+        }
+        false
     }
 
     /// Whether `read` is a slot that holds nothing on some path. On another, it may just hold something stale.

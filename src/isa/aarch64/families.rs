@@ -126,3 +126,18 @@ pub static WITHOUT_FLAGS: OpcodeTable<Option<Opcode>> = OpcodeTable::new(&FACTS,
         ["ADD", "SUB", "AND", "BIC"].into_iter().find_map(|stem| Some((stem, name.strip_prefix(stem)?)))?;
     FACTS.opcode_named(&[stem, form.strip_prefix('S').filter(|form| form.starts_with(['W', 'X']))?].concat())
 });
+
+/// For an instruction whose last two operands are a vector and one of its lanes: the most bytes that a lane has.
+pub static LANE_BYTES: OpcodeTable<Option<u16>> = OpcodeTable::new(&FACTS, lane_bytes);
+
+/// The names are like `UMOVvi8`, `DUPv2i64lane` and `FMULv2i32_indexed`.
+fn lane_bytes(name: &str) -> Option<u16> {
+    let is_move = ["UMOVvi", "SMOVvi", "DUPi"].iter().any(|stem| name.starts_with(stem))
+        || ["DUPv", "INSv"].iter().any(|stem| name.starts_with(stem) && name.ends_with("lane"));
+    if !is_move && !name.ends_with("_indexed") {
+        return None;
+    }
+    let (_, shape) = name.split_once('i')?;
+    let bits: u16 = shape.split(|next: char| !next.is_ascii_digit()).next()?.parse().ok()?;
+    Some(bits / 8)
+}

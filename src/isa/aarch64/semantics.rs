@@ -199,6 +199,18 @@ impl AArch64 {
         }
     }
 
+    /// One that picks a lane in the low half of a vector does not read the upper half.
+    fn computation(&self, instr: InstrRef) -> Computation {
+        let mut computation = Computation::of(instr);
+        if let Some(bytes) = families::LANE_BYTES.get(self.machine, instr.opcode)
+            && let [.., vector, lane] = &mut computation.arguments[..]
+            && lane.imm().is_some_and(|lane| (0..i64::from(8 / bytes)).contains(&lane))
+        {
+            *vector = vector.low(8);
+        }
+        computation
+    }
+
     fn convention_mask(&self, function: &Function) -> Option<&'static str> {
         let attributes = &function.attributes;
         let is_scalable = |&(reg, _): &(PReg, _)| self.machine.contains(ZPR, reg) || self.machine.contains(PPR, reg);
@@ -298,7 +310,7 @@ impl Semantics for AArch64 {
             .or_else(|| arithmetic(instr, instr.opcode, meaning))
             .is_none()
         {
-            meaning.compute(Computation::of(instr));
+            meaning.compute(self.computation(instr));
         }
     }
 
