@@ -192,6 +192,16 @@ fn first_step(function: &Function, block: Block) -> Option<Inst> {
     None
 }
 
+/// A place with the last row of `block` that lies on every way out of it, if there is one; else its end.
+fn before_exits(function: &Function, block: Block) -> Place {
+    match function.early_exit(block) {
+        Some(exit) if function.following(exit).all(|inst| function.instr(inst).as_cfi().is_none()) => {
+            function.before(exit)
+        }
+        _ => function.before_terminators(block),
+    }
+}
+
 /// The entry block leaves the commonest row on the unwinder's stack of remembered rows. Every other block takes
 /// it from there, puts it back, and states how its own row differs.
 fn state_rows(function: &mut Function, backend: &dyn Frames, rows: &Rows) {
@@ -211,7 +221,7 @@ fn state_rows(function: &mut Function, backend: &dyn Frames, rows: &Rows) {
         if block == function.entry() {
             let own = &rows.distinct[end];
             let directives = [own.directives_to(common), vec![Cfi::RememberState], common.directives_to(own)];
-            function.insert_all(function.before_terminators(block), directives.concat().into_iter().map(Instr::cfi));
+            function.insert_all(before_exits(function, block), directives.concat().into_iter().map(Instr::cfi));
         } else {
             // If llc duplicates the block and merges the copies again, the new block starts at this fence.
             let place = function.after_labels(block);

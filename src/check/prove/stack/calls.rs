@@ -87,10 +87,13 @@ pub fn are_reserved(before: &Program, after: &Program, tracker: &Tracker, bottom
     if before.function.frame.has_variable_sized_objects() || before.steps.iter().any(pushes) {
         return false;
     }
+    // Speculative load hardening hides SP just before a call, without moving it.
+    let mut last_known = bottom;
     for (run, mut state) in tracker.solve(after) {
         for step in after.steps_of(run) {
+            last_known = state.address_in(tracker.stack_pointer).unwrap_or(last_known);
             if step.operation().is_some_and(|operation| operation.outgoing > Some(0)) {
-                return state.address_in(tracker.stack_pointer) == Some(bottom);
+                return last_known == bottom;
             }
             tracker.advance(after, step, &mut state);
         }

@@ -6,7 +6,7 @@ use crate::check::prove::finding::Finding;
 use crate::check::prove::steps::{Address, Origin, Program, Role, Source, Step, Work, Write};
 use crate::check::prove::storage::{Home, Storage, Variable, width};
 use crate::machine::{PReg, Property};
-use crate::mir::{Cfa, Cfi, Function, Inst, UnwindRow};
+use crate::mir::{Cfa, Cfi, Function, Inst, InstFlags, UnwindRow};
 use crate::semantics::Abi;
 use smallvec::SmallVec;
 
@@ -139,6 +139,9 @@ impl Walker<'_, '_> {
         let mut last = None;
         let mut is_checked = false;
         for step in program.steps_of(run) {
+            if is_part_of_longjmp(program.function, step.inst) {
+                return;
+            }
             let is_first = last.replace(step.inst) != Some(step.inst);
             let is_call = step.operation().is_some_and(|operation| operation.role == Role::Call);
             let is_seen = is_call || self.is_asynchronous && is_first && run > 0 && self.has_address(step.inst);
@@ -233,6 +236,15 @@ impl Walker<'_, '_> {
         }
         None
     }
+}
+
+/// `__builtin_longjmp` loads another frame's FP and SP, and jumps there. No row could describe that.
+fn is_part_of_longjmp(function: &Function, inst: Inst) -> bool {
+    let block = function.block_of(inst);
+    let jumps_away = |last: Inst| function.is(last, Property::IndirectBranch) && !function.is(last, Property::Return);
+    function.instr(inst).flags.contains(InstFlags::FRAME_DESTROY)
+        && function.edges(block).is_empty()
+        && function.terminators(block).last().is_some_and(jumps_away)
 }
 
 fn direct(state: &mut State, directive: Cfi) {
