@@ -4,7 +4,7 @@ use super::dependency::Kind::{Attribute, ModuleFlag, Pass};
 use super::dependency::Sign::{Name, Opcodes, Test, ValueOtherThan};
 use super::dependency::{Dependency, EITHER, FRAMES, Site, Subject, code};
 use crate::machine::Opcode;
-use crate::mir::{FunctionFlags, Operand, SymbolKind};
+use crate::mir::{FunctionFlags, InstFlags, Operand, SymbolKind};
 use crate::target::UnwindFormat;
 use crate::target::{Loss, Stage};
 
@@ -100,6 +100,9 @@ pub const EVERY_CPU: &[Dependency] = &[
     code("llc prints the labels of these instructions without names, and cannot tell them apart when it resumes")
         .warned(Loss::LabelNames, Test(has_nameless_label))
         .note("give the first llc -save-temp-labels"),
+    code("llc cannot read the flag `nomerge`")
+        .warned(Loss::Lasting, Test(|subject| subject.find(|_, instr| instr.flags.contains(InstFlags::NO_MERGE))))
+        .note("delete the flag; llc may then merge such calls and traps"),
 ];
 
 /// For the CPUs that have only inline probes.

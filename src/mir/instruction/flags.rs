@@ -9,6 +9,7 @@ bitflags! {
         const FRAME_SETUP = 1;
         const FRAME_DESTROY = 1 << 1;
         const NO_FP_EXCEPT = 1 << 12;
+        const NO_MERGE = 1 << 13;
         const NO_CONVERGENT = 1 << 15;
         /// Bundled with the instruction before.
         const BUNDLED = 1 << 31;

@@ -1,6 +1,7 @@
 //! Memory operands: `(volatile load (s32) from %ir.p + 4, align 2, !tbaa !5)`.
 
 use super::Reader;
+use super::registers::SCALAR_LIMIT;
 use crate::mir::{MemBase, MemFlags, MemOperand, Text};
 use crate::text::lex::*;
 use nom::Parser;
@@ -82,6 +83,11 @@ impl<'a> Reader<'a, '_> {
 
     fn access_size(&mut self, input: &'a str, access: &mut MemOperand) -> Parsed<'a, ()> {
         if let Some(inside) = input.strip_prefix('(') {
+            // At -O0, llc gives an access the size of its whole object, and cannot read a scalar that large.
+            if let Ok((rest, SCALAR_LIMIT..)) = preceded(symbol("s"), unsigned).parse(inside) {
+                access.bits = None;
+                return demand(")")(rest);
+            }
             let (rest, ty) = self.low_level_type(blanks(inside))?;
             access.bits = Some(ty.bits);
             if !ty.text.starts_with('s') {
@@ -93,7 +99,11 @@ impl<'a> Reader<'a, '_> {
         let rest;
         (rest, access.bits) = expect("an ordering, a type in parentheses or 'unknown-size'", size)(input)?;
         // It is printed as a scalar type, which has this limit.
-        if access.bits >= Some(1 << 16) { fail(input, "the size of this access is too large") } else { Ok((rest, ())) }
+        if access.bits >= Some(SCALAR_LIMIT) {
+            fail(input, "the size of this access is too large")
+        } else {
+            Ok((rest, ()))
+        }
     }
 
     fn access_base(&mut self, input: &'a str) -> Parsed<'a, MemBase> {

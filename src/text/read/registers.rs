@@ -12,6 +12,9 @@ use nom::character::complete::char;
 use nom::combinator::opt;
 use nom::sequence::{preceded, terminated};
 
+/// llc reads no scalar type with this many bits.
+pub(super) const SCALAR_LIMIT: u64 = 1 << 16;
+
 pub(super) fn register_flag(word: &str) -> Option<RegFlags> {
     Some(match word {
         "killed" => RegFlags::KILL,
@@ -203,7 +206,7 @@ impl<'a> Reader<'a, '_> {
         let (rest, (kind, number)) =
             (alt((char('s'), char('p'))), expect("a number after 's' or 'p'", unsigned)).parse(input)?;
         match kind {
-            's' if number < 1 << 16 => Ok((rest, number)),
+            's' if number < SCALAR_LIMIT => Ok((rest, number)),
             'p' if number < 1 << 24 => Ok((rest, self.target.pointer_bits(number as u32).into())),
             _ => fail(input, "the size or address space of this type is too large"),
         }
