@@ -2,12 +2,22 @@
 
 use crate::analysis::is_live_at;
 use crate::context::counters;
-use crate::machine::Class;
+use crate::machine::{Class, Opcode};
 use crate::mir::{Function, Instr, InstrRef, Place, RegFlags, RegOperand};
 use crate::target::Backend;
 
 counters! { "regalloc":
     REMATS "NumRemats" "Number of rematerialized defs",
+}
+
+/// The class in which `instr` can give its result. An opcode that states none, as `SUBREG_TO_REG` does, is known to work
+/// only in the class that its result has now; but a copy reaches any.
+fn result_class(function: &Function, instr: InstrRef) -> Option<Class> {
+    let stated = function.operand_class(instr, 0);
+    if stated.is_some() || matches!(instr.opcode, Opcode::COPY | Opcode::IMPLICIT_DEF) {
+        return stated;
+    }
+    instr.reg_at(0).reg.virt().map(|reg| function.class(reg))
 }
 
 /// A copy of `def` at `place` that writes `to`, and the class that `to` then needs if it is virtual.
@@ -24,7 +34,7 @@ pub fn rematerialise(
         backend.flags_register().is_some_and(|flags| def.writes(flags) && is_live_at(function, place, flags));
     let mut instr = if destroys_flags { backend.keeping_flags(def)? } else { def.to_instr() };
     let result = *def.reg_at(0);
-    let demanded = function.operand_class(instr.view(), 0);
+    let demanded = result_class(function, instr.view());
     instr.notes.debug_number = None;
     for operand in instr.regs_mut() {
         operand.flags -= RegFlags::KILL;
