@@ -95,6 +95,17 @@ pub fn select(subtarget: &Subtarget) -> Result<Arc<dyn Target>, Problem> {
     })
 }
 
+/// What llc makes of a module's `triple`. It takes the second part for the vendor there, and so finds no system in
+/// `i386-linux-gnu`, although it does when `-mtriple` says the same.
+pub fn module_triple(triple: &str) -> &str {
+    const SYSTEMS: &str = "linux win mingw cygwin uefi darwin macos ios tvos watchos kfreebsd hurd fuchsia liteos \
+                           elfiamcu amdhsa amdpal mesa3d";
+    let Some((architecture, rest)) = triple.split_once('-') else { return triple };
+    let lacks_vendor = SYSTEMS.split(' ').any(|system| rest.starts_with(system));
+    // A triple that will be refused stays whole, so that the error quotes it.
+    if lacks_vendor && architecture_of(triple).is_some() { architecture } else { triple }
+}
+
 /// `triple` with the architecture that `-march` names.
 pub fn with_architecture(triple: &str, march: &str) -> String {
     let architecture = if march == "x86-64" { "x86_64" } else { march };

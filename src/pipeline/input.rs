@@ -32,7 +32,7 @@ impl<'a> Input<'a> {
         let documents = Documents::split(file)?;
         let module = documents.module.map(Module::index);
         let written = module.as_ref().and_then(|module| module.triple).filter(|triple| !triple.is_empty());
-        let triple = choice.triple.as_deref().or(written).unwrap_or(isa::DEFAULT_TRIPLE);
+        let triple = choice.triple.as_deref().or(written.map(isa::module_triple)).unwrap_or(isa::DEFAULT_TRIPLE);
         let triple = choice
             .architecture
             .as_ref()
