@@ -95,15 +95,17 @@ pub fn select(subtarget: &Subtarget) -> Result<Arc<dyn Target>, Problem> {
     })
 }
 
-/// What llc makes of a module's `triple`. It takes the second part for the vendor there, and so finds no system in
-/// `i386-linux-gnu`, although it does when `-mtriple` says the same.
+/// What llc makes of a module's `triple`. Unlike that of `-mtriple`, it is not normalised: the second part is taken for
+/// the vendor, and `mingw32` does not become `windows-gnu`. So neither `i386-linux-gnu` nor `x86_64-w64-mingw32` names a
+/// system.
 pub fn module_triple(triple: &str) -> &str {
-    const SYSTEMS: &str = "linux win mingw cygwin uefi darwin macos ios tvos watchos kfreebsd hurd fuchsia liteos \
-                           elfiamcu amdhsa amdpal mesa3d";
+    const SYSTEMS: &str = "linux win uefi darwin macos ios tvos watchos kfreebsd hurd fuchsia liteos elfiamcu amdhsa \
+                           amdpal mesa3d";
     let Some((architecture, rest)) = triple.split_once('-') else { return triple };
     let lacks_vendor = SYSTEMS.split(' ').any(|system| rest.starts_with(system));
+    let has_alias = rest.split('-').any(|part| part.starts_with("mingw") || part.starts_with("cygwin"));
     // A triple that will be refused stays whole, so that the error quotes it.
-    if lacks_vendor && architecture_of(triple).is_some() { architecture } else { triple }
+    if (lacks_vendor || has_alias) && architecture_of(triple).is_some() { architecture } else { triple }
 }
 
 /// `triple` with the architecture that `-march` names.
