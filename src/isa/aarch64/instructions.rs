@@ -70,7 +70,11 @@ impl AArch64 {
         };
         let operands = [half(halves[0])?.into(), half(halves[1])?.into(), slot.into(), Operand::Imm(0)];
         let memory = slot_memory(function, slot, direction(pair), self.machine.spill_size(class));
-        Some(Instr::bare(if pair.is_def() { load } else { store }, operands).accessing(memory))
+        if pair.is_def() {
+            return Some(Instr::bare(load, operands).accessing(memory));
+        }
+        // One half may be undefined. Naming the pair keeps llc from deleting the copy that makes it count as live.
+        Some(Instr::bare(store, operands).accessing(memory).with_implicit(pair))
     }
 }
 
