@@ -188,6 +188,12 @@ impl Function {
         self.insts_reversed(block).find(may_leave)
     }
 
+    /// Whether control may leave the block at `inst`, so that code put after it does not run on every way on.
+    pub fn may_leave_at(&self, inst: Inst) -> bool {
+        let is_candidate = self.instr(inst).opcode == Opcode::INLINEASM_BR || self.is(inst, Property::Call);
+        self.is(inst, Property::Terminator) || is_candidate && self.early_exit(self.block_of(inst)) == Some(inst)
+    }
+
     /// Where control leaves `from` for its successor `to`.
     pub fn departure(&self, from: Block, to: Block) -> Place {
         let exit = self[to].is_entered_abnormally().then(|| self.early_exit(from)).flatten();

@@ -237,19 +237,25 @@ impl Groups {
         let [Some(a), Some(b)] = values else { return false };
         let later = segments[0].start.max(segments[1].start);
         root(&mut self.intervals, function, a) == root(&mut self.intervals, function, b)
-            && [a, b].into_iter().all(|value| value.at != later || self.spares_the_rest(function, value, join))
+            && [a, b].into_iter().all(|value| value.at != later || self.may_redefine(function, value, join))
     }
 
-    /// Whether the definition of `value` leaves the rest of the joined register alone. A copy that takes only a part
-    /// of its source may clear the bits above that part, even those without a lane, so it must vanish in the join.
-    fn spares_the_rest(&mut self, function: &Function, value: Value, join: Join) -> bool {
+    /// Whether the copy that defines `value` may write it over an equal value. Two kinds must vanish in the join. One
+    /// that takes only a part of its source may clear the bits above that part, even those without a lane. One after an
+    /// early exit would make the older value look dead, although a label or a landing pad reads it.
+    fn may_redefine(&mut self, function: &Function, value: Value, join: Join) -> bool {
         let Origin::Inst(def) = value.origin else { return true };
         let joined = |operand| match self.resolve(operand)? {
             (leader, sub) if leader == join.inner => Some((join.outer, function.machine.compose(join.index, sub)?)),
             place => Some(place),
         };
-        function.instr(def).as_copy().is_none_or(|(to, from)| joined(to) == joined(from))
-            || !is_narrowed(&mut self.intervals, function, value)
+        if function.instr(def).as_copy().is_none_or(|(to, from)| joined(to) == joined(from)) {
+            return true;
+        }
+        let numbering = &self.intervals.numbering;
+        let early_exit = function.early_exit(function.block_of(def));
+        early_exit.is_none_or(|exit| numbering.of(def) < numbering.of(exit))
+            && !is_narrowed(&mut self.intervals, function, value)
     }
 }
 

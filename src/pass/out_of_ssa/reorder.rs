@@ -1,10 +1,10 @@
 //! Reorders instructions to save a copy. Its two sides interfere if one is defined just before the last read of the
 //! other. Exchanging that definition and that read ends the interference, and the allocator's hints remove the copy.
 //!
-//! Only instructions without effects move, and only a short way within their block.
+//! Only instructions without effects move, and only a short way within their block, never past an early way out of it.
 
 use crate::analysis::is_live_at;
-use crate::machine::{Property, UnitSet};
+use crate::machine::{Opcode, Property, UnitSet};
 use crate::mir::{Function, Inst, InstrRef, Reg, RegFlags, RegOperand, debug_values};
 use smallvec::SmallVec;
 use std::iter::successors;
@@ -24,7 +24,8 @@ pub fn around(function: &mut Function, reserved: &UnitSet, copy: Inst, dies_at: 
 }
 
 fn nearby(function: &Function, insts: impl Iterator<Item = Inst>) -> Window {
-    insts.take(REACH).take_while(|&inst| !function.is(inst, Property::Call)).collect()
+    let is_barrier = |inst| function.is(inst, Property::Call) || function.instr(inst).opcode == Opcode::INLINEASM_BR;
+    insts.take(REACH).take_while(|&inst| !is_barrier(inst)).collect()
 }
 
 /// `from = ...; read to; to = COPY from`, as at the step of a loop: from the definition to the read.

@@ -93,6 +93,9 @@ fn close_tie(function: &mut Function, inst: Inst, def: usize, used: usize) -> Re
     let Some(reg) = result.reg.virt() else { return close_physical_tie(function, inst, result.reg, used) };
     // Outside SSA form the result may also be an input, which a copy ahead would destroy.
     if function.instr(inst).reads(reg) {
+        if function.may_leave_at(inst) {
+            return Err(function.problem_at(inst, "the tied result of this branch is also another of its inputs"));
+        }
         let class = if result.sub.is_whole() { None } else { function.operand_class(function.instr(inst), def) };
         let fresh = function.new_vreg(class.unwrap_or(function.class(reg)));
         function.insert(function.after(inst), Instr::copy(RegOperand { tie: None, ..result }, RegOperand::read(fresh)));

@@ -335,11 +335,11 @@ impl<'a, 'c> Editor<'a, 'c> {
         self.has_rounds() && self.insts_of(reg).iter().any(defines)
     }
 
-    /// The first place in `block` at which a copy moves the whole value.
+    /// The first place in `block` at which a copy runs on every way in, and moves the whole value.
     pub fn first_split_place(&self, block: Block) -> Place {
         match self.turn.as_ref().and_then(|turn| turn.join_in(block)) {
             Some(join) => self.function.after(join),
-            None => self.function.start_of(block),
+            None => self.function.after_labels(block),
         }
     }
 

@@ -5,7 +5,7 @@
 
 use super::{RELOADS, SPILLS};
 use crate::analysis::{Point, Side};
-use crate::machine::{Class, Lanes, Opcode, Property, SubReg};
+use crate::machine::{Class, Lanes, Opcode, SubReg};
 use crate::mir::{Function, Inst, Instr, InstrRef, Place, RegFlags, RegOperand, Slot, VReg};
 use crate::regalloc::editor::Edit;
 use crate::target::Waves;
@@ -146,7 +146,7 @@ fn surround(
         edit.narrow_class(own, class);
         owners.push(own);
     }
-    if edit.function().is(inst, Property::Terminator) && edit.function().instr(inst).writes(reg) {
+    if edit.function().instr(inst).writes(reg) && edit.function().may_leave_at(inst) {
         return false;
     }
     let live = edit.liveness(reg).interval.live_lanes(edit.numbering().of(inst).dead());

@@ -33,6 +33,10 @@ fn rematerialise_at(edit: &mut Edit, reg: VReg, inst: Inst) -> Option<VReg> {
     if !user.reads(reg) || user.writes(reg) && original.is_divisible || only_records(user, reg) {
         return None;
     }
+    // The copy of a tied result would miss the ways out.
+    if user.writes(reg) && edit.function().may_leave_at(inst) {
+        return None;
+    }
     let Some(def) = original.remat_at(edit.numbering().of(inst)).cloned() else {
         return rematerialise_from_operands(edit, reg, inst);
     };

@@ -129,10 +129,11 @@ impl Site {
                 operand.flags -= RegFlags::DEAD;
             }
         });
+        let has_one_way_on = !edit.function().may_leave_at(self.inst);
         for place in self.places_after(edit)? {
             let store = self.insert_transfer(edit, RegOperand::read(own), own, place)?;
             // The stores on the several ways out of an `asm goto` must all stay.
-            if instr.opcode != Opcode::INLINEASM_BR {
+            if has_one_way_on {
                 self.record_transfer(edit, store, true);
             }
         }
@@ -156,7 +157,7 @@ impl Site {
             function[next].is_entered_abnormally() && edit.range(self.reg).is_live_at(edit.numbering().span(next).start)
         };
         let mut labels = Vec::new();
-        if function.instr(self.inst).opcode == Opcode::INLINEASM_BR {
+        if function.may_leave_at(self.inst) {
             labels.extend(function.successors(function.block_of(self.inst)).filter(needs_value));
         }
         if function.is(self.inst, Property::Terminator)
