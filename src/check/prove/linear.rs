@@ -104,6 +104,12 @@ impl Linear {
         }
     }
 
+    /// The value that the sum leaves as it is, if it adds nothing to one.
+    pub fn only_term(&self) -> Option<&Pieces> {
+        let [Term { value, factor: 1 }] = &self.terms[..] else { return None };
+        (self.constant == 0 && self.origins.is_empty()).then_some(value)
+    }
+
     /// The stack address to which all else is an offset.
     pub fn origin(&self) -> Option<Origin> {
         if let [(origin, 1)] = self.origins[..] { Some(origin) } else { None }

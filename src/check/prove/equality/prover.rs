@@ -280,7 +280,7 @@ impl<'a, 'p> Prover<'a, 'p> {
             }
             _ => {}
         }
-        if !self.assume(claim.pieces) {
+        if !self.assume(claim.pieces) || self.reduce_idle_sum(claim) {
             return Ok(());
         }
         let rank = self.graph[expected.node].rank.max(self.graph[found.node].rank);

@@ -1,7 +1,7 @@
 //! Two sums are equal if they can be opened up into equal terms.
 
 use super::prover::{Claim, Fault, Matching, Prover};
-use crate::check::prove::graph::{Kind, Piece, slice};
+use crate::check::prove::graph::{Kind, Piece, Pieces, slice};
 use crate::check::prove::linear::{Linear, MOST_OPENINGS};
 use crate::check::prove::{AFTER, BEFORE};
 use rustc_hash::FxHashSet;
@@ -74,6 +74,25 @@ impl Prover<'_, '_> {
         }
         self.claim_one_of(rest, readers);
         Ok(())
+    }
+
+    /// Looks through the upper bytes of a sum that adds nothing, and returns whether `claim` has such. They must be
+    /// compared without the lower bytes, which either side may have inserted from elsewhere.
+    pub(super) fn reduce_idle_sum(&mut self, claim: Claim) -> bool {
+        for side in [BEFORE, AFTER] {
+            let piece = claim.pieces[side];
+            if self.graph[piece.node].kind != Kind::Sum || piece.offset == 0 || piece.end() > 8 {
+                continue;
+            }
+            let sum = Linear::opened(&self.graph, &[Piece { offset: 0, len: piece.end(), ..piece }]);
+            if let Some(term) = sum.only_term().filter(|term| term[0].node != piece.node) {
+                let mut values = claim.pieces.map(|piece| Pieces::from_elem(piece, 1));
+                values[side] = slice(term, piece.offset, piece.len);
+                self.claim_values(&values[BEFORE], &values[AFTER], claim.readers, Some(claim.read));
+                return true;
+            }
+        }
+        false
     }
 
     /// Opens the terms that are one constant on every path, as SP is after a merge of paths that have pushed and popped.
