@@ -1,7 +1,7 @@
 //! Control flow: the order of instructions in a block, edges against branches, PHIs against edges, call sequences.
 
 use crate::analysis::{Order, side_table};
-use crate::machine::Property;
+use crate::machine::{Opcode, Property};
 use crate::mir::{Block, Function, Inst, InstFlags, Problem};
 use crate::target::{Backend, Target};
 use smallvec::SmallVec;
@@ -14,6 +14,9 @@ pub fn check(function: &Function, target: &dyn Target, order: &Order, problems: 
     for block in function.blocks() {
         check_order(function, block, problems);
         check_edges(function, block, problems);
+        if function.may_have(Opcode::INLINEASM_BR) {
+            check_labels(function, block, problems);
+        }
         if order.is_reachable(block) {
             check_phis(function, block, problems);
         }
@@ -86,6 +89,15 @@ fn check_edges(function: &Function, block: Block, problems: &mut Vec<Problem>) {
             block,
             format!("bb.{} is listed as a successor, but nothing leads there", stray.as_u32()),
         ));
+    }
+}
+
+fn check_labels(function: &Function, block: Block, problems: &mut Vec<Problem>) {
+    for goto in function.insts(block).filter(|&inst| function.instr(inst).opcode == Opcode::INLINEASM_BR) {
+        for label in function.instr(goto).blocks().filter(|&label| function.successors(block).all(|to| to != label)) {
+            let message = format!("control can pass to bb.{}, which is not listed as a successor", label.as_u32());
+            problems.push(function.problem_at(goto, message));
+        }
     }
 }
 
