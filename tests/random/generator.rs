@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use std::fmt::Write;
+use std::mem::take;
 
 /// Instruction templates. `D` is the result, `A` and `B` are sources, `T` a new register and `N` a small number.
 #[derive(Clone, Copy)]
@@ -11,6 +12,7 @@ pub struct Dialect {
     class: &'static str,
     arguments: [&'static str; 2],
     constant: &'static str,
+    /// The last is a call.
     operations: &'static [&'static str],
     branch: &'static str,
     jump: &'static str,
@@ -227,6 +229,45 @@ impl Generator<'_> {
         }
         text
     }
+
+    /// The `successors` line, with random weights.
+    fn edges(&mut self, targets: &[usize]) -> String {
+        let weighted: Vec<String> = targets.iter().map(|to| format!("%bb.{to}({})", self.rng.u32(1..20))).collect();
+        format!("successors: {}\n", weighted.join(", "))
+    }
+
+    /// Code that an `asm goto` or a call may leave early, for a side block. Both ways lead to the rest of `block`.
+    fn detour(&mut self, block: usize, available: &mut Vec<usize>, length: usize) -> String {
+        let Dialect { jump, operations, .. } = *self.dialect;
+        let before = self.straight_line(available, length);
+        let side = SIDE + block;
+        let (exit, mark, label) = if self.rng.bool() {
+            let goto =
+                format!("INLINEASM_BR &\"\", 1, 10, def <D>, 2147483657, <A>(tied-def 3), 9, <B>, 13, %bb.{side}");
+            let (goto, result) = self.instantiate(&goto, available);
+            available.push(result);
+            (goto, "inlineasm-br-indirect-target", "")
+        } else {
+            (self.instantiate(operations.last().unwrap(), available).0, "landing-pad", "EH_LABEL <mcsymbol >\n")
+        };
+        let [after, aside] = [(); 2].map(|()| self.straight_line(&mut available.clone(), length));
+        // Instruction selection puts no call after an exit.
+        let after = if after.contains("ADJCALLSTACK") { "" } else { &after };
+        let onwards = format!("{jump} %bb.{}\n", REST + block);
+        format!("{before}{exit}{after}{onwards}bb.{side} ({mark}):\n{label}{aside}{onwards}")
+    }
+}
+
+/// What is added to a block's number for the side block of its detour, and for the part that follows the detour.
+const SIDE: usize = 100;
+const REST: usize = 200;
+
+#[derive(Clone, Copy)]
+struct Shape {
+    /// The entry block, and each other one, has fewer operations than these.
+    lengths: [usize; 2],
+    /// Each block but the entry starts with a detour, and each conditional branch is an `asm goto`.
+    has_early_exits: bool,
 }
 
 /// Each block leads to the next and maybe to one other; the last returns.
@@ -244,16 +285,21 @@ pub fn control_flow(rng: &mut Rng) -> Vec<Vec<usize>> {
 }
 
 pub fn function(dialect: &Dialect, seed: u64) -> String {
-    function_of_length(dialect, seed, [24, 10])
+    function_of_shape(dialect, seed, Shape { lengths: [24, 10], has_early_exits: false })
+}
+
+/// Control may leave most blocks before their end, for a label or a landing pad.
+pub fn with_early_exits(dialect: &Dialect, seed: u64) -> String {
+    let lengths = if seed.is_multiple_of(2) { [24, 5] } else { [4, 2] };
+    function_of_shape(dialect, seed, Shape { lengths, has_early_exits: true })
 }
 
 /// Little but PHIs, so that many registers hold one value and the coalescer has most to decide.
 pub fn web_of_copies(dialect: &Dialect, seed: u64) -> String {
-    function_of_length(dialect, seed, [2, 2])
+    function_of_shape(dialect, seed, Shape { lengths: [2, 2], has_early_exits: false })
 }
 
-/// The entry block, and each other one, has fewer operations than `lengths` say.
-fn function_of_length(dialect: &Dialect, seed: u64, lengths: [usize; 2]) -> String {
+fn function_of_shape(dialect: &Dialect, seed: u64, Shape { lengths, has_early_exits }: Shape) -> String {
     let mut generator = Generator { rng: Rng::with_seed(seed), dialect, registers: 1 };
     let successors = control_flow(&mut generator.rng);
     let predecessors = |block: usize| {
@@ -270,6 +316,7 @@ fn function_of_length(dialect: &Dialect, seed: u64, lengths: [usize; 2]) -> Stri
     let mut bodies = vec![arguments + &generator.straight_line(&mut everywhere, length)];
     let mut at_end = vec![everywhere.clone()];
     let mut phis = vec![vec![]];
+    let mut detours = vec![None];
     for block in 1..successors.len() {
         let mut available =
             if predecessors(block).count() == 1 { at_end[block - 1].clone() } else { everywhere.clone() };
@@ -277,39 +324,46 @@ fn function_of_length(dialect: &Dialect, seed: u64, lengths: [usize; 2]) -> Stri
         let length = generator.rng.usize(..lengths[1]);
         let (own, widenings): (Vec<Phi>, String) = (0..count).map(|_| generator.phi(&mut available)).unzip();
         phis.push(own);
-        bodies.push(widenings + &generator.straight_line(&mut available, length));
+        let mut body = widenings;
+        detours.push(has_early_exits.then(|| take(&mut body) + &generator.detour(block, &mut available, length)));
+        bodies.push(body + &generator.straight_line(&mut available, length));
         at_end.push(available);
     }
     for (block, own) in phis.iter_mut().enumerate() {
         for pred in predecessors(block) {
+            let last_part = if detours[pred].is_some() { REST + pred } else { pred };
             for phi in own.iter_mut() {
-                bodies[pred] += &generator.feed(phi, pred, &at_end[pred]);
+                bodies[pred] += &generator.feed(phi, last_part, &at_end[pred]);
             }
         }
     }
     let mut text = String::new();
     for (block, targets) in successors.iter().enumerate() {
-        let weighted: Vec<String> =
-            targets.iter().map(|to| format!("%bb.{to}({})", generator.rng.u32(1..20))).collect();
-        _ = writeln!(
-            text,
-            "bb.{block}:\nsuccessors: {}\nliveins: {}",
-            weighted.join(", "),
-            if block == 0 { dialect.arguments.join(", ") } else { String::new() }
-        );
-        for phi in phis[block].iter() {
-            _ = writeln!(text, "{} {}", phi.start, phi.inputs.join(", "));
-        }
+        let is_label = has_early_exits && successors.iter().any(|list| list.len() == 2 && list[0] == block);
+        let mark = if is_label { " (inlineasm-br-indirect-target)" } else { "" };
+        let own_phis: String =
+            phis[block].iter().map(|phi| format!("{} {}\n", phi.start, phi.inputs.join(", "))).collect();
+        let edges = generator.edges(targets);
+        let live_ins = if block == 0 { dialect.arguments.join(", ") } else { String::new() };
+        _ = writeln!(text, "bb.{block}{mark}:");
+        text += &match &detours[block] {
+            Some(detour) => {
+                let ways = generator.edges(&[REST + block, SIDE + block]);
+                format!("{ways}{own_phis}{detour}bb.{}:\n{edges}", REST + block)
+            }
+            None => format!("{edges}liveins: {live_ins}\n{own_phis}"),
+        };
+        let branch = if has_early_exits { "INLINEASM_BR &\"\", 1, 9, <A>, 13, <L>" } else { dialect.branch };
         let ending = match targets[..] {
             [] => dialect.ret.to_owned(),
             [only] => format!("{} %bb.{only}", dialect.jump),
             [taken, next, ..] => {
-                format!("{}\n{} %bb.{next}", dialect.branch.replace("<L>", &format!("%bb.{taken}")), dialect.jump)
+                format!("{}\n{} %bb.{next}", branch.replace("<L>", &format!("%bb.{taken}")), dialect.jump)
             }
         };
         text += &(bodies[block].clone() + &generator.instantiate(&ending, &at_end[block]).0);
     }
-    let header = "tracksRegLiveness: true\nframeInfo: { adjustsStack: true, hasCalls: true }\nstack: [ { id: 0, size: 256, alignment: 8 } ]";
+    let header = "tracksRegLiveness: true\nframeInfo: { adjustsStack: true, hasCalls: true }\nstack: [ { id: 0, size: 1024, alignment: 8 } ]";
     format!(
         "name: seed{seed}\n{header}\nbody: |\n{}",
         text.lines().map(|line| format!("  {line}\n")).collect::<String>()

@@ -57,6 +57,18 @@ fn functions_of_other_platforms_allocate_and_are_proved() {
 }
 
 #[test]
+fn functions_with_labels_and_landing_pads_allocate_and_are_proved() {
+    for (dialect, seed) in DIALECTS.iter().flat_map(|dialect| seeds().map(move |seed| (dialect, seed))) {
+        let source = generator::with_early_exits(dialect, seed);
+        let mut options = options(dialect, "sink,greedy,cleanup,postra-sink,shrink-wrap,pei", seed / 2);
+        options.check_each_pass();
+        if let Err(error) = mirtool::run(&source, &options) {
+            panic!("{} seed {seed}: {error}\n{source}", dialect.triple);
+        }
+    }
+}
+
+#[test]
 fn instructions_that_take_every_register_allocate_and_are_proved() {
     for (file, seed) in full::FILES.iter().flat_map(|file| seeds().map(move |seed| (file, seed))) {
         let source = full::function(file, seed);
