@@ -9,6 +9,20 @@ fn extent(range: &LiveRange) -> Vec<(Point, Point, ValueDef)> {
     range.segments.iter().map(|segment| (segment.start, segment.end, range.values[segment.value as usize])).collect()
 }
 
+/// Where the range is live, parted only at definitions. In an irreducible cycle, needless merges can keep each other,
+/// so two right intervals may agree only this far.
+fn outline(range: &LiveRange) -> Vec<(Point, Point)> {
+    let mut outline: Vec<(Point, Point)> = Vec::new();
+    for (start, end, value) in extent(range) {
+        let is_written_here = value.inst().is_some() && value.at == start;
+        match outline.last_mut() {
+            Some(last) if last.1 == start && !is_written_here => last.1 = end,
+            _ => outline.push((start, end)),
+        }
+    }
+    outline
+}
+
 impl Editor<'_, '_> {
     /// Panics at the first invariant that does not hold. It takes as long as making a new editor.
     pub fn assert_invariants(&mut self) {
@@ -41,7 +55,12 @@ impl Editor<'_, '_> {
     fn assert_interval(&mut self, reg: VReg) {
         let fresh = self.build_liveness(reg);
         let kept = self.liveness(reg);
-        assert_eq!(extent(&kept.interval.whole), extent(&fresh.interval.whole), "the interval of {reg:?} is stale");
+        let cycles = &self.flow().cycles;
+        if cycles.all().all(|cycle| cycles.is_reducible(cycle)) {
+            assert_eq!(extent(&kept.interval.whole), extent(&fresh.interval.whole), "the interval of {reg:?} is stale");
+        } else {
+            assert_eq!(outline(&kept.interval.whole), outline(&fresh.interval.whole), "the extent of {reg:?} is stale");
+        }
         assert!(kept.is_local == fresh.is_local && kept.crossed == fresh.crossed, "the summary of {reg:?} is stale");
         let Some(assigned) = self.assigned(reg) else { return };
         for (unit, live) in self.matrix.holdings(&kept.interval, assigned) {
