@@ -26,14 +26,18 @@ fn options(dialect: &Dialect, passes: &str, seed: u64) -> Options {
 
 fn allocates_and_proves(dialect: &Dialect) {
     for seed in seeds() {
-        let source = generator::function(dialect, seed);
-        let mut options = options(dialect, "sink,greedy,cleanup,postra-sink,shrink-wrap,pei", seed);
-        options.check_each_pass();
-        let output = mirtool::run(&source, &options)
-            .unwrap_or_else(|error| panic!("{} {} seed {seed}: {error}\n{source}", dialect.triple, dialect.features))
-            .to_string();
-        assert!(output.contains("noVRegs:         true"), "seed {seed}");
+        assert_allocated_and_proved(dialect, &generator::function(dialect, seed), seed);
     }
+}
+
+/// `variant` picks the knobs. The function's name holds its seed.
+fn assert_allocated_and_proved(dialect: &Dialect, source: &str, variant: u64) {
+    let mut options = options(dialect, "sink,greedy,cleanup,postra-sink,shrink-wrap,pei", variant);
+    options.check_each_pass();
+    let output = mirtool::run(source, &options)
+        .unwrap_or_else(|error| panic!("{} {}: {error}\n{source}", dialect.triple, dialect.features))
+        .to_string();
+    assert!(output.contains("noVRegs:         true"), "{source}");
 }
 
 #[test]
@@ -59,12 +63,8 @@ fn functions_of_other_platforms_allocate_and_are_proved() {
 #[test]
 fn functions_with_labels_and_landing_pads_allocate_and_are_proved() {
     for (dialect, seed) in DIALECTS.iter().flat_map(|dialect| seeds().map(move |seed| (dialect, seed))) {
-        let source = generator::with_early_exits(dialect, seed);
-        let mut options = options(dialect, "sink,greedy,cleanup,postra-sink,shrink-wrap,pei", seed / 2);
-        options.check_each_pass();
-        if let Err(error) = mirtool::run(&source, &options) {
-            panic!("{} seed {seed}: {error}\n{source}", dialect.triple);
-        }
+        // The seed's lowest bit picks the length, and both lengths must meet every knob.
+        assert_allocated_and_proved(dialect, &generator::with_early_exits(dialect, seed), seed / 2);
     }
 }
 

@@ -71,11 +71,7 @@ fn check_edges(function: &Function, block: Block, problems: &mut Vec<Problem>) {
     let next = if function.may_fall_through(block) { function.next_block(block) } else { None };
     let after_branch = if targets.is_empty() { None } else { next };
     for missing in targets.iter().chain(&after_branch).filter(|to| !successors.contains(to)) {
-        problems.push(at_block(
-            function,
-            block,
-            format!("control can pass to bb.{}, which is not listed as a successor", missing.as_u32()),
-        ));
+        problems.push(at_block(function, block, unlisted_successor(*missing)));
     }
     if !targets.is_empty() && next.is_none() && function.may_fall_through(block) {
         problems.push(at_block(function, block, "a conditional branch falls off the end of the function".into()));
@@ -94,11 +90,14 @@ fn check_edges(function: &Function, block: Block, problems: &mut Vec<Problem>) {
 
 fn check_labels(function: &Function, block: Block, problems: &mut Vec<Problem>) {
     for goto in function.insts(block).filter(|&inst| function.instr(inst).opcode == Opcode::INLINEASM_BR) {
-        for label in function.instr(goto).blocks().filter(|&label| function.successors(block).all(|to| to != label)) {
-            let message = format!("control can pass to bb.{}, which is not listed as a successor", label.as_u32());
-            problems.push(function.problem_at(goto, message));
+        for label in function.instr(goto).blocks().filter(|&label| !function.has_edge(block, label)) {
+            problems.push(function.problem_at(goto, unlisted_successor(label)));
         }
     }
+}
+
+fn unlisted_successor(to: Block) -> String {
+    format!("control can pass to bb.{}, which is not listed as a successor", to.as_u32())
 }
 
 fn check_phis(function: &Function, block: Block, problems: &mut Vec<Problem>) {

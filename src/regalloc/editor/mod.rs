@@ -343,13 +343,15 @@ impl<'a, 'c> Editor<'a, 'c> {
         }
     }
 
+    /// Whether `block` is a label or a landing pad that needs `reg`, so that the value must be ready at the early exit.
+    pub(super) fn is_needed_early(&self, reg: VReg, block: Block) -> bool {
+        self.function[block].is_entered_abnormally() && self.range(reg).is_live_at(self.numbering.span(block).start)
+    }
+
     /// The last place in `block` at which a copy of `reg` still reaches every successor that needs it.
     pub fn last_split_place(&self, reg: VReg, block: Block) -> Place {
         let function = self.function();
-        let is_needed_early = |next: Block| {
-            function[next].is_entered_abnormally() && self.range(reg).is_live_at(self.numbering.span(next).start)
-        };
-        if function.successors(block).any(is_needed_early)
+        if function.successors(block).any(|next| self.is_needed_early(reg, next))
             && let Some(exit) = function.early_exit(block)
         {
             return function.before(exit);

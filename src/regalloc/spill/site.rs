@@ -132,7 +132,7 @@ impl Site {
         let has_one_way_on = !edit.function().may_leave_at(self.inst);
         for place in self.places_after(edit)? {
             let store = self.insert_transfer(edit, RegOperand::read(own), own, place)?;
-            // The stores on the several ways out of an `asm goto` must all stay.
+            // The stores on the several ways out of an `asm goto` or a throwing call must all stay.
             if has_one_way_on {
                 self.record_transfer(edit, store, true);
             }
@@ -153,9 +153,7 @@ impl Site {
     /// Every place where control goes on after the instruction, and still needs the value.
     fn places_after(&self, edit: &Edit) -> Result<Vec<Place>, Problem> {
         let function = edit.function();
-        let needs_value = |&next: &Block| {
-            function[next].is_entered_abnormally() && edit.range(self.reg).is_live_at(edit.numbering().span(next).start)
-        };
+        let needs_value = |&next: &Block| edit.is_needed_early(self.reg, next);
         let mut labels = Vec::new();
         if function.may_leave_at(self.inst) {
             labels.extend(function.successors(function.block_of(self.inst)).filter(needs_value));
